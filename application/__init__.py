@@ -1,0 +1,1 @@
+"""Run procedures exactly as agreed, and prove what ran."""
