@@ -1,0 +1,17 @@
+"""Documents as files: our own format, Agent SOPs, Agent Skills and Markdown runbooks."""
+
+from bythebook.adapters.formats.files import find_documents, read_file
+from bythebook.adapters.formats.problems import InvalidDocument, Problem
+from bythebook.adapters.formats.reader import Reading, read
+from bythebook.adapters.formats.writer import scaffold, write
+
+__all__ = [
+    "InvalidDocument",
+    "Problem",
+    "Reading",
+    "find_documents",
+    "read",
+    "read_file",
+    "scaffold",
+    "write",
+]

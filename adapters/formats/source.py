@@ -1,0 +1,85 @@
+"""From a file as it was saved to the text that it means (I11)."""
+
+import codecs
+import re
+from dataclasses import dataclass
+
+from bythebook.adapters.formats.problems import InvalidDocument, Report
+from bythebook.domain import limits
+
+_BYTE_ORDER_MARKS = (  # UTF-32 first: its little-endian mark starts with that of UTF-16
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+_NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
+_OPENING = re.compile(r"\n*---\n")
+_CLOSING = re.compile(r"^(?:---|\.\.\.)$", re.MULTILINE)
+_FIRST_KEY = re.compile(r"""(?:\n|[ ]*\#.*\n)*+[ ]*(?:\{|["']?[\w.-][\w .-]*["']?:)""")
+
+
+@dataclass(frozen=True)
+class Passage:
+    text: str
+    line: int  # of the file, where the text starts
+
+
+def decode(source: str | bytes, report: Report) -> str:
+    """The text with LF line ends, no byte order mark and no trailing spaces."""
+    if len(source) > limits.DOCUMENT_BYTES:
+        raise _too_large(report)
+    text = source if isinstance(source, str) else _decode_bytes(source, report)
+    if isinstance(source, str) and len(text.encode(errors="replace")) > limits.DOCUMENT_BYTES:
+        raise _too_large(report)
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if found := _NOT_TEXT.search(text):
+        raise report.invalid(
+            text.count("\n", 0, found.start()) + 1,
+            f"This is not text: it holds the character U+{ord(found[0]):04X}",
+            "Save it as Markdown in UTF-8.",
+        )
+    if not text.strip():
+        raise report.invalid(1, "The document is empty", "`bythebook new NAME` starts one.")
+    return "\n".join(line.rstrip(" \t") for line in text.split("\n")).rstrip("\n") + "\n"
+
+
+def split(text: str, report: Report) -> tuple[Passage | None, Passage]:
+    """The front matter, if there is any, and the Markdown."""
+    opening = _OPENING.match(text)
+    if not opening:
+        return None, Passage(text, 1)
+    start = opening.end()
+    line = text.count("\n", 0, start) + 1
+    closing = _CLOSING.search(text, start)
+    has_keys = _FIRST_KEY.match(text, start) is not None
+    if not closing and has_keys:
+        raise report.invalid(line - 1, "The front matter never ends", "End it with a `---` line.")
+    if not closing:
+        return None, Passage(text, 1)
+    front = text[start : closing.start()]
+    if not has_keys and front.strip() and not re.search(r"^\w+:", front, re.MULTILINE):
+        return None, Passage(text, 1)  # Markdown between two rules
+    return Passage(front, line), Passage(text[closing.end() + 1 :], line + front.count("\n") + 1)
+
+
+def _decode_bytes(data: bytes, report: Report) -> str:
+    encoding = _encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, errors="replace").count("\n") + 1
+        cause = f"The file is not valid {encoding.upper()}"
+        raise report.invalid(line, cause, "Save it as UTF-8.") from None
+
+
+def _encoding(data: bytes) -> str:
+    for marks, encoding in _BYTE_ORDER_MARKS:
+        if data.startswith(marks):
+            return encoding
+    if b"\0" in data[:2]:  # UTF-16 with no mark: Markdown all but always opens with ASCII
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"
+
+
+def _too_large(report: Report) -> InvalidDocument:
+    cause = f"The document is too large; the limit is 1 MiB ({limits.DOCUMENT_BYTES:,} bytes)"
+    return report.too_large(1, cause, "Split it, or link to the long parts.")
