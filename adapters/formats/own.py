@@ -3,6 +3,7 @@
 from functools import partial
 
 from bythebook.adapters.formats.fields import FieldReader, Fields, nearest, resembles
+from bythebook.adapters.formats.header import Header
 from bythebook.adapters.formats.nodes import QUOTE_IT, Node, Tree
 from bythebook.adapters.formats.problems import Report, excerpt
 from bythebook.domain import limits, validation
@@ -13,10 +14,12 @@ _KINDS = ("protocol", "skill")
 _PROTOCOL_ONLY = ("steps", "post_checks", *FALLBACK_KEYS)
 
 
-def claims(front_matter: dict[str, str]) -> bool:
+def claims(header: Header) -> bool:
     """Even with a mistyped key, so that a protocol is never taken for advice."""
-    return resembles(front_matter.get("kind", "?"), _KINDS) or any(
-        resembles(key, _PROTOCOL_ONLY) for key in front_matter
+    return (
+        "steps" in header.keys
+        or resembles(header.text("kind") or "?", _KINDS)
+        or any(resembles(key, _PROTOCOL_ONLY) for key in header.keys[:100])
     )
 
 

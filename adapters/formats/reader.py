@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from bythebook.adapters.formats import foreign, own
+from bythebook.adapters.formats import own, skill
+from bythebook.adapters.formats.header import Header
 from bythebook.adapters.formats.nodes import Tree
 from bythebook.adapters.formats.problems import Problem, Report, in_file_order
-from bythebook.adapters.formats.source import decode, split
+from bythebook.adapters.formats.source import Passage, decode, split
 from bythebook.domain import validation
 from bythebook.domain.documents import Protocol, Skill
 
 Kind = Literal["protocol", "skill"]
+
+_BINDING_KEYS = ("params", "preconditions", "exclusive", "approval", "check", "run")
 
 
 @dataclass(frozen=True)
@@ -44,17 +47,35 @@ def read(
 
 def _read(text: str, kind: Kind | None, section: str | None, report: Report) -> Skill | Protocol:
     front_matter, body = split(text, report)
-    header = foreign.Header.of(front_matter, report)
-    if front_matter is None or not own.claims(header.texts):
-        return foreign.read(header, body, kind, section, report)
+    header = Header(front_matter, report)
+    if section is not None:
+        kind = "protocol"
+    if front_matter is None or not own.claims(header):
+        return _read_foreign(header, body, kind, section, report)
     document = own.read(header.tree or Tree(front_matter, report), body.text, report)
     if isinstance(document, Skill):
-        if kind == "protocol" or section is not None:
-            return foreign.read(header, body, "protocol", section, report)
-        return document
+        return (
+            _read_foreign(header, body, kind, section, report) if kind == "protocol" else document
+        )
     if kind == "skill" or section is not None:
         cause = "This protocol lists its own steps, so it is not a skill and has no sections"
-        raise report.invalid(front_matter.line, cause, "Add it without `--as` and `--section`.")
+        raise report.invalid(front_matter.line, cause, "Add it without --as and --section.")
     for finding in validation.unused_parameters(document):
         report.add(finding)
     return document
+
+
+def _read_foreign(
+    header: Header, body: Passage, kind: Kind | None, section: str | None, report: Report
+) -> Skill | Protocol:
+    for key in (key for key in _BINDING_KEYS if key in header.keys):
+        cause = f"`{key}` is ignored, as the front matter has no `steps`"
+        report.warn(header.line(key), cause, "Use `bythebook convert`, and add it to the result.")
+    if kind != "protocol" and skill.claims(header, report.path):
+        return skill.read(header, body, report)
+    from bythebook.adapters.formats import runbook  # only now: markdown-it is slow to import
+
+    if kind == "skill":
+        heading, introduction = runbook.title_and_introduction(body, report)
+        return skill.of(header.name(heading), header.description or introduction, header, body)
+    return runbook.read(header, body, section, report)

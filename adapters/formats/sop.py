@@ -1,36 +1,58 @@
-"""Agent SOPs."""
+"""The parameters of an Agent SOP: `- **name** (required|optional[, default: "v"]): text`."""
 
 import re
 
-from markdown_it import MarkdownIt
+from bythebook.adapters.formats.outline import Item, Outline
+from bythebook.adapters.formats.problems import Report, excerpt
+from bythebook.adapters.formats.vocabulary import PARAMETERS, topic
+from bythebook.domain.documents import Parameter
 
-from bythebook.adapters.formats.problems import Report
-from bythebook.adapters.formats.source import Passage
-from bythebook.domain.documents import Parameter, Protocol, Step
-
-_PARAMETER = re.compile(
-    r"^- \*\*(\w+)\*\* \((required|optional)(?:, default: (.*?))?\): (.*)", re.M
+_DECLARATION = re.compile(
+    r"""[*`]*(?P<name>[\w-]{1,200})[*`]*:?\s?[*_]?
+    \((?P<terms>(?:"[^"]*"|`[^`]*`|\([^()]*\)|[^()])*+)\)[*_]*\s?[:\-\u2013\u2014]?(?P<text>.*)""",
+    re.VERBOSE | re.DOTALL,
 )
+_NEED = re.compile(
+    r"\b(?:(?P<always>required(?!\s+(?:if|when|for|unless|only)))|required|optional|conditional|default)",
+    re.I,
+)
+_DEFAULT = re.compile(
+    r"""\bdefaults?(?:\ to|:|\ =)?\s+(?:"([^"]*)"|'([^']*)'|`"?([^`"]*)"?`|([^\s,]+)$)""", re.I
+)
+_LOOKS_DECLARED = re.compile(r"(\*\*|`)+[a-z][\w-]*(\*\*|`)")
 
 
-def read(body: Passage, name: str, report: Report) -> Protocol:
-    lines = body.text.split("\n")
-    tokens = MarkdownIt().disable("inline").parse(body.text)
-    headings = [
-        (int(token.tag[1]), tokens[index + 1].content, token.map[0])
-        for index, token in enumerate(tokens)
-        if token.type == "heading_open" and token.map and token.level == 0
-    ]
-    bounds = [h for h in headings if h[0] <= 3 and not re.match(r"\d+\.\d", h[1])]
-    ends = [start for _, _, start in bounds[1:]] + [len(lines)]
-    steps = tuple(
-        Step(title=numbered[1], description="\n".join(lines[start + 1 : end]).strip("\n"))
-        for (level, title, start), end in zip(bounds, ends, strict=False)
-        if level == 3 and (numbered := re.fullmatch(r"\d+\.? (.*)", title))
-    )
-    params = {
-        key: Parameter(description=text, default=None if need == "required" else value.strip('"'))
-        for key, need, value, text in _PARAMETER.findall(body.text)
-    }
-    name = next((title for level, title, _ in headings if level == 1), name)
-    return Protocol(kind="protocol", name=name, params=params, steps=steps)
+def parameters(outline: Outline, report: Report) -> dict[str, Parameter]:
+    params: dict[str, Parameter] = {}
+    for item in _items(outline):
+        lead, rest = outline.item_text(item)
+        line = outline.line(item.start)
+        declared = _DECLARATION.match(lead)
+        if not declared or not (need := _NEED.search(declared["terms"])):
+            if _LOOKS_DECLARED.match(lead):
+                cause = f"`{excerpt(lead, 40)}` was not read as a parameter"
+                report.warn(line, cause, "Write `- **name** (required): text`, or `(optional)`.")
+            continue
+        name = declared["name"].replace("-", "_")
+        if name in params:
+            report.error(line, f"The parameter `{name}` is declared twice", "Keep one.")
+        report.lines["params", name] = line
+        description = f"{declared['text'].strip()}\n{rest}".strip()
+        terms = " ".join(declared["terms"].split())
+        if given := _DEFAULT.search(terms):
+            default: str | None = given[given.lastindex or 0]
+        else:
+            default = None if need["always"] else ""
+            if terms.lower() not in ("required", "optional"):  # prose, such as "default: the cwd"
+                description = f"({terms}) {description}".strip()
+        params[name] = Parameter(description=description, default=default)
+    return params
+
+
+def _items(outline: Outline) -> list[Item]:
+    """The items under the first Parameters heading. Later ones describe tools or examples."""
+    sections = (s for s in outline.root.walk() if s.level <= 2)
+    section = next((s for s in sections if PARAMETERS.fullmatch(topic(s.heading))), None)
+    if section is None:
+        return []
+    return [item for part in section.walk() for block in part.blocks for item in block.items]

@@ -1,0 +1,206 @@
+"""Markdown as nested sections of blocks, each of which knows its lines (counted from 0)."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.common.utils import normalizeReference
+from markdown_it.rules_block import StateBlock
+from markdown_it.token import Token
+
+from bythebook.adapters.formats.problems import Report
+from bythebook.adapters.formats.source import Passage
+from bythebook.adapters.formats.vocabulary import STEP_LABEL
+from bythebook.domain import limits
+
+_MOST_TOKENS = 100_000  # about 20,000 list items
+_MOST_LINES = 100_000
+_MOST_ITEMS = 5 * limits.PROTOCOL_STEPS  # and headings, at the top level: not all are steps
+_LABEL_LEVEL = 7  # a "Step 1:" paragraph acts as a heading below all real ones
+_CONTAINERS = ("list_item", "blockquote")
+
+_MARKER = re.compile(r" *(?:[-+*]|\d+[.)])(?: {1,4}(?! )|[ \t]|$)")
+_BOX = re.compile(r"(?:\[[ xX]?\](?![(\[:])|[☐☑☒])[ \t]*")
+_COMMENT = re.compile(r"\s*<!--(?:(?!-->).)*+-->\s*", re.DOTALL)
+_LINK_LABEL = re.compile(r"\[([^\[\]]{1,200})\]")
+_HTML_MARKUP = re.compile(r"<!--|</?(?:a|b|br|em|i|img|kbd|span|strong|sup|u)[\s/>]")
+_INLINE = MarkdownIt("commonmark")
+
+
+@dataclass
+class Item:
+    start: int
+    end: int
+    number: int | None
+    has_box: bool = False  # itself, or on an item inside it
+    lead_end: int | None = None  # where its opening paragraph ends, if it opens with one
+
+
+@dataclass
+class Block:
+    type: str  # paragraph, bullet_list, ordered_list, fence and so on
+    start: int
+    end: int
+    items: list[Item] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Section:
+    level: int  # 0 for the whole document
+    heading: str
+    start: int
+    content_start: int
+    end: int = 0  # subsections included
+    blocks: list[Block] = field(default_factory=list)  # up to the first subsection
+    children: list["Section"] = field(default_factory=list)
+
+    def walk(self) -> Iterator["Section"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+class Outline:
+    def __init__(self, source: Passage, report: Report) -> None:
+        self.lines = source.text.split("\n")
+        self.root = Section(0, "", 0, 0, len(self.lines))
+        self._first_line = source.line
+        self._report = report
+        self._env: dict[str, Any] = {}
+        self._open = [self.root]
+        self._items = self._counted_tokens = 0
+        self._build(self._parse(source.text))
+
+    def line(self, index: int) -> int:
+        """The line number in the file."""
+        return self._first_line + index
+
+    def text(self, start: int, end: int) -> str:
+        return "\n".join(self.lines[start:end]).strip("\n")
+
+    def item_text(self, item: Item) -> tuple[str, str]:
+        """An item's opening paragraph and the rest of it, without marker, box or indentation."""
+        first, *others = self.lines[item.start : item.end]
+        marker = _MARKER.match(first)
+        indent = marker.end() if marker else 0
+        lines = [first[indent:], *(_unindent(line, indent) for line in others)]
+        split = 0 if item.lead_end is None else item.lead_end - item.start
+        lead = "\n".join(line.strip() for line in lines[:split]).strip()
+        box = _BOX.match(lead)
+        rest = "\n".join(lines[split:]).strip("\n")
+        return lead[box.end() if box else 0 :], rest if rest[:4].isspace() else textwrap.dedent(
+            rest
+        )
+
+    def plain(self, markdown: str) -> str:
+        """The start of inline Markdown on one line, without link targets, bold or comments."""
+        markdown = markdown[:1_000]
+        if re.search(r"[\[<*&\\]", markdown):
+            tokens = _INLINE.parseInline(markdown, self._env)[0].children or []
+            markdown = "".join(map(_plain, tokens))
+        return " ".join("".join(c if c.isprintable() else " " for c in markdown).split())
+
+    def link_definitions(self, text: str) -> str:
+        """The `[label]: url` lines that the text needs once it is cut out of the document."""
+        known = self._env.get("references", {})
+        labels = dict.fromkeys(map(normalizeReference, _LINK_LABEL.findall(text) if known else ()))
+        definitions = (
+            self.text(*known[label]["map"]).strip() for label in labels if label in known
+        )
+        return "\n".join(line for line in definitions if line not in text)
+
+    def _parse(self, text: str) -> list[Token]:
+        if len(self.lines) > _MOST_LINES:
+            cause = f"The Markdown has too many lines; the limit is {_MOST_LINES:,}"
+            raise self._report.too_large(1, f"{cause}, in at most 1,000 steps", "Split it.")
+        parser = MarkdownIt("commonmark", {"maxNesting": 4 * limits.DOCUMENT_DEPTH})
+        parser.disable(["inline", "text_join"])
+        parser.block.ruler.before("code", "limits", self._check_limits, {"alt": ["list"]})
+        return parser.parse(text, self._env)
+
+    def _check_limits(self, state: StateBlock, line: int, _end: int, _silent: bool) -> bool:
+        """A parser rule that matches nothing, so that a huge document is refused early."""
+        if state.level > 2 * limits.DOCUMENT_DEPTH:  # a list and its item are two levels
+            raise self._report.too_deep(self.line(line))
+        for token in state.tokens[self._counted_tokens :]:
+            self._items += token.level <= 1 and token.type in ("list_item_open", "heading_open")
+        self._counted_tokens = len(state.tokens)
+        if self._items > _MOST_ITEMS or len(state.tokens) > _MOST_TOKENS:
+            raise self._report.too_large(
+                self.line(line),
+                "There are far more headings, list items and paragraphs than fit the limit of "
+                f"{limits.PROTOCOL_STEPS:,} steps",
+                "Split the document.",
+            )
+        return False
+
+    def _build(self, tokens: list[Token]) -> None:
+        depth = 0
+        for index, token in enumerate(tokens):
+            depth += token.nesting * token.type.startswith(_CONTAINERS)
+            if token.map is None or token.type == "inline":
+                continue
+            start, end = token.map
+            if depth > limits.DOCUMENT_DEPTH:
+                raise self._report.too_deep(self.line(start))
+            if token.level > 0:
+                self._note_inside_list(tokens, index)
+            elif token.type == "heading_open":
+                self._open_section(int(token.tag[1]), tokens[index + 1].content, start, end)
+            elif token.type == "paragraph_open":
+                self._add_paragraph(start, end)
+            elif token.type != "hr" and not _COMMENT.fullmatch(token.content):
+                self._open[-1].blocks.append(Block(token.type.removesuffix("_open"), start, end))
+        for section in self._open:
+            section.end = len(self.lines)
+
+    def _note_inside_list(self, tokens: list[Token], index: int) -> None:
+        token, block = tokens[index], self._open[-1].blocks[-1:]
+        if token.type != "list_item_open" or not token.map or not block[0].type.endswith("list"):
+            return
+        items, inner = block[0].items, tokens[index + 1]
+        if token.level == 1:
+            items.append(Item(token.map[0], token.map[1], int(token.info) if token.info else None))
+        if inner.type in ("paragraph_open", "heading_open") and inner.map:
+            items[-1].has_box |= bool(_BOX.match(tokens[index + 2].content))
+            if token.level == 1:
+                items[-1].lead_end = inner.map[1]
+
+    def _add_paragraph(self, start: int, end: int) -> None:
+        if not STEP_LABEL.match(self.lines[start]):
+            self._open[-1].blocks.append(Block("paragraph", start, end))
+            return
+        labels = [index for index in range(start, end) if STEP_LABEL.match(self.lines[index])]
+        for first, last in zip(labels, [*labels[1:], end], strict=True):
+            self._open_section(_LABEL_LEVEL, self.text(first, last).strip(), first, last)
+
+    def _open_section(self, level: int, heading: str, start: int, end: int) -> None:
+        while self._open[-1].level >= level:
+            self._open.pop().end = start
+        section = Section(level, heading, start, end)
+        self._open[-1].children.append(section)
+        self._open.append(section)
+
+
+def _unindent(line: str, columns: int) -> str:
+    width = 0
+    for index, character in enumerate(line):
+        if width >= columns or character not in " \t":
+            return " " * max(0, width - columns) + line[index:]
+        width += 1 if character == " " else 4 - width % 4
+    return ""
+
+
+def _plain(token: Token) -> str:
+    if token.type == "code_inline":
+        return f"{token.markup}{token.content}{token.markup}"
+    if token.type.endswith("break"):
+        return " "
+    if token.type == "html_inline":  # any other tag is a blank to fill in, such as <namespace>
+        return "" if _HTML_MARKUP.match(token.content) else token.content
+    if token.type.startswith(("em_", "strong_")):  # as likely a glob or __init__ as emphasis
+        return "" if token.markup == "**" else token.markup
+    return token.content
