@@ -64,8 +64,8 @@ def unused_parameters(protocol: Protocol) -> Iterator[Finding]:
             )
 
 
-def too_many_steps(count: str, at: KeyPath = ("steps",)) -> Finding:
-    cause = f"There are {count} steps; the limit is {limits.PROTOCOL_STEPS:,}"
+def too_many_steps(count: int, at: KeyPath = ("steps",)) -> Finding:
+    cause = f"There are {count:,} steps; the limit is {limits.PROTOCOL_STEPS:,}"
     return Finding(at, cause, "Split the protocol into several.", "too_large")
 
 
@@ -74,7 +74,7 @@ def _outline(protocol: Protocol) -> Iterator[Finding]:
         yield Finding(("steps",), "The protocol has no steps", "List at least one under `steps`.")
     for key, steps in (("steps", protocol.steps), ("post_checks", protocol.post_checks)):
         if len(steps) > limits.PROTOCOL_STEPS:
-            yield too_many_steps(f"{len(steps):,}", (key,))
+            yield too_many_steps(len(steps), (key,))
     if not protocol.post_checks:
         yield Finding(
             ("post_checks",),
@@ -113,6 +113,10 @@ def _allowed_values(parameter: Parameter, at: KeyPath) -> Iterator[Finding]:
         cause = f"The default {default!r} is not one of the `choices`"
         yield Finding((*at, "default"), cause, "Add it to them, or change it.")
     if parameter.pattern is None:
+        return
+    if posix_class := re.search(r"\[:[a-z]+:\]", parameter.pattern):
+        cause = f"Python's `re` reads {posix_class[0]} as a set of those few characters"
+        yield Finding((*at, "pattern"), cause, "Write a range such as [A-Za-z0-9].")
         return
     try:
         with warnings.catch_warnings(action="ignore"):  # `re` warns of syntax it may give a meaning

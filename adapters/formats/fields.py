@@ -19,7 +19,7 @@ _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{1,20})?) ?(ms|[dhms])"
 DURATION = rf"(?:{_DURATION_PART} ?)+"
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_COMMENT = re.compile(r"([ \t]+)#(.*)")
+_COMMENT = re.compile(r"([ \t]+|\n +(?=#[0-9]))#(.*)")  # or "#42", wrapped onto the next line
 _NESTED_ITEM = re.compile(r"\n[ \t]*+- ")
 # What other tools call our keys.
 _SYNONYMS = {
@@ -109,8 +109,12 @@ class Fields:
         return node.text
 
     def text(self, node: Node, at: KeyPath) -> str:
+        return self.exact(node, at).strip()
+
+    def prose(self, node: Node, at: KeyPath) -> str:
+        """Markdown or a script, in which indentation counts."""
         text = self.exact(node, at)
-        return text.strip("\n") if "\n" in text.strip() else text.strip()
+        return text.strip("\n") if node.style in ("|", ">") else text
 
     def command(self, node: Node, at: KeyPath) -> str:
         is_inline = node.shape == "text" and node.style not in ("|", ">")
@@ -120,7 +124,7 @@ class Fields:
                 "YAML joins the lines of this command into one",
                 f"Write `{at[-1]}: |` to keep the lines, or `{at[-1]}: >` to join them.",
             )
-        return self.exact(node, at).strip("\n")
+        return self.prose(node, at)
 
     def sentence(self, node: Node, at: KeyPath) -> str:
         """An item of a list, which may hold a colon, as in `Deploy: staging first`."""
@@ -176,9 +180,7 @@ class Fields:
         if not comment:
             return
         gap, remark = comment.groups()
-        cause = (
-            f"YAML drops `#{excerpt(remark) if remark[:1] != ' ' else remark[:60]}` as a comment"
-        )
+        cause = f"YAML drops `{excerpt('#' + remark)}` as a comment"
         fix = "If it is part of the text, put it in quotes. If not, write it as `  # comment`."
         splits_a_quote = any(
             node.text.count(quote) % 2 and remark.count(quote) % 2 for quote in '"`'

@@ -8,7 +8,7 @@ from bythebook.adapters.formats.reader import Kind, Reading, read
 from bythebook.domain import limits
 
 _SUFFIXES = (".md", ".markdown", ".mdx")
-_OTHER_PEOPLES_FILES = {"node_modules", "site-packages", "venv"}
+_OTHER_PEOPLES_FILES = {"node_modules", "site-packages", "vendor", "venv"}
 _HIDDEN_BUT_OURS = {".agents", ".claude", ".codex", ".cursor", ".github", ".gitlab", ".kiro"}
 
 

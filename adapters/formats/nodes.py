@@ -65,9 +65,6 @@ class Tree:
         self._values = self._characters = 0
         self.root = self._parse()
 
-    def rest_of_line(self, index: int) -> str:
-        return self.source[index : self.source.find("\n", index)]
-
     def _line(self, index: int) -> int:
         return self._first_line + bisect_right(self._line_ends, index)
 
@@ -165,7 +162,9 @@ class Tree:
         noticed_late = any(word in (error.context or "") for word in ("quoted", "flow", "simple"))
         mark = (error.context_mark if noticed_late else None) or error.problem_mark
         index = min(mark.index if mark else 0, len(self.source) - 1)
-        typed = self.rest_of_line(self.source.rfind("\n", 0, index) + 1)
+        if "nesting" in (error.problem or ""):  # libyaml's own limit, met as it looks ahead
+            return self._report.too_deep(self._line(index))
+        typed = self.source[self.source.rfind("\n", 0, index) + 1 : index + 1]
         fix = f"{QUOTE_IT} Otherwise check the indentation."
         if typed.lstrip(" ").startswith("\t"):
             fix = "Indent with spaces, not tabs."

@@ -11,13 +11,15 @@ from markdown_it.common.utils import normalizeReference
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
-from bythebook.adapters.formats.problems import Report
+from bythebook.adapters.formats.problems import InvalidDocument, Report
 from bythebook.adapters.formats.source import Passage
 from bythebook.adapters.formats.vocabulary import STEP_LABEL
 from bythebook.domain import limits
 
-_MOST_TOKENS = 100_000  # about 20,000 list items
+# These bound the time and memory that parsing takes.
+_MOST_TOKENS = 70_000  # about 14,000 list items
 _MOST_LINES = 100_000
+_MOST_LINE_VISITS = 200_000  # nested blocks go over the same line once each
 _MOST_ITEMS = 5 * limits.PROTOCOL_STEPS  # and headings, at the top level: not all are steps
 _LABEL_LEVEL = 7  # a "Step 1:" paragraph acts as a heading below all real ones
 _CONTAINERS = ("list_item", "blockquote")
@@ -25,9 +27,10 @@ _CONTAINERS = ("list_item", "blockquote")
 _MARKER = re.compile(r" *(?:[-+*]|\d+[.)])(?: {1,4}(?! )|[ \t]|$)")
 _BOX = re.compile(r"(?:\[[ xX]?\](?![(\[:])|[☐☑☒])[ \t]*")
 _COMMENT = re.compile(r"\s*<!--(?:(?!-->).)*+-->\s*", re.DOTALL)
+_MARKUP = re.compile(r"[\[<*&\\]")
 _LINK_LABEL = re.compile(r"\[([^\[\]]{1,200})\]")
 _HTML_MARKUP = re.compile(r"<!--|</?(?:a|b|br|em|i|img|kbd|span|strong|sup|u)[\s/>]")
-_INLINE = MarkdownIt("commonmark")
+_INLINE = MarkdownIt("commonmark", {"maxNesting": 4})  # enough for a badge; more can be slow
 
 
 @dataclass
@@ -71,7 +74,7 @@ class Outline:
         self._report = report
         self._env: dict[str, Any] = {}
         self._open = [self.root]
-        self._items = self._counted_tokens = 0
+        self._items = self._counted_tokens = self._line_visits = 0
         self._build(self._parse(source.text))
 
     def line(self, index: int) -> int:
@@ -98,7 +101,7 @@ class Outline:
     def plain(self, markdown: str) -> str:
         """The start of inline Markdown on one line, without link targets, bold or comments."""
         markdown = markdown[:1_000]
-        if re.search(r"[\[<*&\\]", markdown):
+        if 0 < len(_MARKUP.findall(markdown)) < 60:  # more is not prose, and is slow to parse
             tokens = _INLINE.parseInline(markdown, self._env)[0].children or []
             markdown = "".join(map(_plain, tokens))
         return " ".join("".join(c if c.isprintable() else " " for c in markdown).split())
@@ -114,11 +117,11 @@ class Outline:
 
     def _parse(self, text: str) -> list[Token]:
         if len(self.lines) > _MOST_LINES:
-            cause = f"The Markdown has too many lines; the limit is {_MOST_LINES:,}"
-            raise self._report.too_large(1, f"{cause}, in at most 1,000 steps", "Split it.")
+            raise self._too_many(f"has over {_MOST_LINES:,} lines", _MOST_LINES)
         parser = MarkdownIt("commonmark", {"maxNesting": 4 * limits.DOCUMENT_DEPTH})
         parser.disable(["inline", "text_join"])
-        parser.block.ruler.before("code", "limits", self._check_limits, {"alt": ["list"]})
+        inside = ["list", "blockquote", "paragraph", "reference"]
+        parser.block.ruler.before("code", "limits", self._check_limits, {"alt": inside})
         return parser.parse(text, self._env)
 
     def _check_limits(self, state: StateBlock, line: int, _end: int, _silent: bool) -> bool:
@@ -126,16 +129,22 @@ class Outline:
         if state.level > 2 * limits.DOCUMENT_DEPTH:  # a list and its item are two levels
             raise self._report.too_deep(self.line(line))
         for token in state.tokens[self._counted_tokens :]:
-            self._items += token.level <= 1 and token.type in ("list_item_open", "heading_open")
+            if token.level <= 1 and token.type in ("list_item_open", "heading_open"):
+                self._count_items(1, line)
         self._counted_tokens = len(state.tokens)
-        if self._items > _MOST_ITEMS or len(state.tokens) > _MOST_TOKENS:
-            raise self._report.too_large(
-                self.line(line),
-                "There are far more headings, list items and paragraphs than fit the limit of "
-                f"{limits.PROTOCOL_STEPS:,} steps",
-                "Split the document.",
-            )
+        self._line_visits += 1
+        if len(state.tokens) > _MOST_TOKENS or self._line_visits > _MOST_LINE_VISITS:
+            raise self._too_many("has tens of thousands of blocks", line)
         return False
+
+    def _count_items(self, count: int, line: int) -> None:
+        self._items += count
+        if self._items > _MOST_ITEMS:
+            raise self._too_many(f"has over {_MOST_ITEMS:,} headings and list items", line)
+
+    def _too_many(self, what: str, line: int) -> InvalidDocument:
+        cause = f"The Markdown {what}, too much for the limit of {limits.PROTOCOL_STEPS:,} steps"
+        return self._report.too_large(self.line(line), cause, "Split the document.")
 
     def _build(self, tokens: list[Token]) -> None:
         depth = 0
@@ -174,6 +183,7 @@ class Outline:
             self._open[-1].blocks.append(Block("paragraph", start, end))
             return
         labels = [index for index in range(start, end) if STEP_LABEL.match(self.lines[index])]
+        self._count_items(len(labels), start)
         for first, last in zip(labels, [*labels[1:], end], strict=True):
             self._open_section(_LABEL_LEVEL, self.text(first, last).strip(), first, last)
 

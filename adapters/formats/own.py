@@ -16,11 +16,13 @@ _PROTOCOL_ONLY = ("steps", "post_checks", *FALLBACK_KEYS)
 
 def claims(header: Header) -> bool:
     """Even with a mistyped key, so that a protocol is never taken for advice."""
-    return (
-        "steps" in header.keys
-        or resembles(header.text("kind") or "?", _KINDS)
-        or any(resembles(key, _PROTOCOL_ONLY) for key in header.keys[:100])
-    )
+    if header.tree is None and not header.keys:
+        return True  # nothing in it can be read, so let its syntax error be the answer
+    if "steps" in header.keys or any(resembles(key, _PROTOCOL_ONLY) for key in header.keys[:100]):
+        return True
+    kind = header.text("kind") or "?"
+    # A skill binds nobody, so one with broken YAML is left to the lenient reader.
+    return resembles(kind, _KINDS) and not (kind == "skill" and header.tree is None)
 
 
 def read(tree: Tree, body: str, report: Report) -> Skill | Protocol:
@@ -31,7 +33,8 @@ class _OwnFormat(Fields):
     def __init__(self, tree: Tree, report: Report) -> None:
         super().__init__(tree, report)
         self.skill_keys: dict[str, FieldReader] = {
-            **dict.fromkeys(("kind", "name", "description", "area"), self.text),
+            **dict.fromkeys(("kind", "name", "area"), self.text),
+            "description": self.prose,
             **dict.fromkeys(("triggers", "tags"), self.texts),
         }
         self.protocol_keys: dict[str, FieldReader] = {
@@ -43,7 +46,8 @@ class _OwnFormat(Fields):
             "exclusive": self.boolean,
         }
         self.step_keys: dict[str, FieldReader] = {
-            **dict.fromkeys(("title", "description"), self.text),
+            "title": self.text,
+            "description": self.prose,
             **dict.fromkeys(("run", "check"), self.command),
             **dict.fromkeys(("approval", "idempotent"), self.boolean),
             "retries": self.count,
@@ -51,7 +55,7 @@ class _OwnFormat(Fields):
             **dict.fromkeys(("parallel", "role", "wait_for"), self.text),
         }
         self.parameter_keys: dict[str, FieldReader] = {
-            "description": self.text,
+            "description": self.prose,
             **dict.fromkeys(("default", "pattern"), self._given),
             "choices": partial(self.items, read=self.exact),
             "secret": self.boolean,
@@ -103,7 +107,7 @@ class _OwnFormat(Fields):
 
     def _steps(self, node: Node, at: KeyPath) -> tuple[Step, ...]:
         if node.shape == "list" and len(node.children) > limits.PROTOCOL_STEPS:
-            self.report.add(validation.too_many_steps(f"{len(node.children):,}", at))
+            self.report.add(validation.too_many_steps(len(node.children), at))
         return self.items(node, at, self._step)
 
     def _step(self, node: Node, at: KeyPath) -> Step:

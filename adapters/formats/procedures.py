@@ -1,44 +1,18 @@
 """Which parts of a Markdown document are its steps. Whatever is in doubt gets a warning."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Literal
 
 from bythebook.adapters.formats import vocabulary as words
-from bythebook.adapters.formats.outline import Block, Item, Outline, Section
+from bythebook.adapters.formats.outline import Outline, Section
 from bythebook.adapters.formats.problems import Report, excerpt
-from bythebook.adapters.formats.vocabulary import Numbering, numbering, topic
-
-Form = Literal["headings", "boxes", "numbers", "bullets"]
-Role = Literal["main", "procedure", "preconditions", "background", "troubleshooting", "rollback"]
-Run = list[tuple[Section, Numbering]]
+from bythebook.adapters.formats.series import Form, Series, all_series, role_of
+from bythebook.adapters.formats.vocabulary import numbering, topic
 
 _PICK = "Pick one with --section and its heading or line number."
 _PLACES_NAMED = 12
-
-
-@dataclass(eq=False)
-class Series:
-    """Headings or list items that follow one another in a section, and so may be steps."""
-
-    form: Form
-    role: Role
-    section: Section
-    entries: list[Section | Item]
-    numbers: list[int]
-
-    @property
-    def start(self) -> int:
-        return self.entries[0].start
-
-    def is_continued_by(self, other: "Series") -> bool:
-        if self.form != other.form or not (self.numbers and other.numbers):
-            return self.form == other.form == "boxes" and self.section is other.section
-        # Markdown lets every item be "1.", and an unindented fence then cuts the list in two.
-        all_ones = self.numbers[0] == self.numbers[-1] == other.numbers[0]
-        return other.numbers[0] > self.numbers[-1] or (all_ones and self.section is other.section)
 
 
 class Finder:
@@ -50,13 +24,13 @@ class Finder:
     def find(self, section: str | None) -> tuple[Section, list[Series], list[Series]]:
         """The part of the document that was read, its steps, and its preconditions."""
         scope = self._outline.root
-        found = self._all_series(scope)
+        found = all_series(self._outline, scope, self._title)
         if section is not None:
             for series in found:
                 if section.strip() == str(self._outline.line(series.start)):
                     return series.section, [series], []
             scope = self._section(section)
-            found = self._all_series(scope)
+            found = all_series(self._outline, scope, self._title)
         chosen = self._choose(found) or self._last_resort(scope, found, section is not None)
         others = [series for series in found if series not in chosen]
         self._warn_of_doubts(chosen, others)
@@ -77,76 +51,37 @@ class Finder:
         places = self._places([(s, s.start) for s in matches or sections]) or "none"
         raise self._report.invalid(1, f"{cause}. The headings: {places}", _PICK)
 
-    def _all_series(self, scope: Section) -> list[Series]:
-        merged: list[Series] = []
-        latest: dict[Form, Series] = {}
-        for series in sorted(self._series_in(scope, "main"), key=lambda series: series.start):
-            last = latest.get(series.form)
-            if last and last.section is series.section and last.is_continued_by(series):
-                last.entries += series.entries
-                last.numbers += series.numbers
-            else:
-                merged.append(series)
-                latest[series.form] = series
-        return merged
-
-    def _series_in(self, section: Section, role: Role) -> Iterator[Series]:
-        for block in section.blocks:
-            if block.items and not self._is_table_of_contents(block):
-                numbers = [item.number for item in block.items if item.number is not None]
-                form: Form = "numbers" if numbers else "bullets"
-                if any(item.has_box for item in block.items):
-                    form, numbers = "boxes", []
-                yield Series(form, role, section, list(block.items), numbers)
-        covered: set[int] = set()
-        for run in _numbered_runs(section.children, role):
-            steps = _without_substeps(run)
-            # A step takes in its substeps, and any other heading up to the next step.
-            ends = [*(step.start for step, _ in steps[1:]), run[-1][0].end]
-            entries = [replace(step, end=end) for (step, _), end in zip(steps, ends, strict=True)]
-            yield Series("headings", role, section, [*entries], [n.major for _, n in steps])
-            covered.update(range(run[0][0].start, ends[-1]))
-        for child in section.children:
-            if child.start not in covered:
-                yield from self._series_in(
-                    child, role if child is self._title else _role(child, role)
-                )
-
-    def _is_table_of_contents(self, block: Block) -> bool:
-        lines = (self._outline.lines[item.start] for item in block.items)
-        return not block.items[0].has_box and all(
-            line.lstrip(" -+*.)0123456789").startswith("[") and "](#" in line for line in lines
-        )
-
     def _choose(self, found: list[Series]) -> list[Series]:
         usable = [series for series in found if _may_be_steps(series)]
         named = [s for s in usable if s.role == "procedure" and s.form != "bullets"]
         headings = [series for series in named or usable if series.form == "headings"]
         # A few numbered headings inside a longer checklist do not replace it.
-        if headings and (named or _count(headings) * 2 >= _count(usable, "boxes")):
+        if headings and (named or _count(headings, "headings") * 2 >= _count(usable, "boxes")):
             return headings
         strong = [series for series in usable if series.form != "bullets"]
         if named:
             strong = [series for series in strong if series in named or series.form == "boxes"]
-        if _count(strong, "boxes") < 1:
+        if any(series.form != "boxes" for series in strong) or not strong:
             return strong
-        before = [s for s in found if s.role == "preconditions" and s.form == "boxes"]
-        is_checklist = all(series.form == "boxes" for series in strong)
-        return sorted(strong + before * is_checklist, key=lambda series: series.start)
+        # In a checklist, the boxes under "Prerequisites" are ticked like the others.
+        return [s for s in found if s in strong or (s.form, s.role) == ("boxes", "preconditions")]
 
     def _last_resort(self, scope: Section, found: list[Series], picked: bool) -> list[Series]:
-        for section in scope.walk():
-            named = words.PROCEDURE.fullmatch(topic(section.heading))
-            if len(section.children) > 1 and (named or (picked and section is scope)):
-                return [Series("headings", "main", section, list(section.children), [])]
-        bullets = [series for series in found if series.form == "bullets" and _may_be_steps(series)]
-        actions = [series for series in bullets if self._reads_as_actions(series)]
-        invited = [s for s in bullets if words.CALL_TO_ACT.search(s.section.heading[:200])]
-        remedies = [
-            s for s in found if s.role in ("troubleshooting", "rollback") and s.form != "bullets"
-        ]
-        only = bullets if picked or len(found) == 1 else []
-        if chosen := actions or remedies or invited[:1] or only or found * picked:
+        """With nothing numbered and no boxes, only the wording tells steps from other text."""
+        bullets = [s for s in found if s.form == "bullets" and _may_be_steps(s)]
+        remedies = [s for s in found if s.role in ("troubleshooting", "rollback")]
+        at_the_top = [s for s in bullets if s.section in (self._outline.root, self._title)]
+        chosen = (
+            list(_plain_headings(scope, lambda parent: _is_about(parent, words.PROCEDURE)))[:1]
+            or [series for series in bullets if self._reads_as_actions(series)]
+            or [s for s in bullets if s.role == "procedure" or _calls_to_act(s.section)][:1]
+            or list(_plain_headings(scope, _has_stages))[:1]
+            or [series for series in remedies if series.form != "bullets"]
+            or (at_the_top if len(found) == 1 else [])
+        )
+        if picked:
+            chosen = chosen or found or list(_plain_headings(scope, lambda s: s is scope))
+        if chosen:
             return chosen
         fix = "Write them as a numbered list, `- [ ]` items or numbered headings."
         if found:
@@ -164,7 +99,7 @@ class Finder:
             cause = (
                 f"These may be several procedures, but were read as one: {self._describe(chosen)}"
             )
-            self._report.warn(line, cause, f"If they are alternatives: {_PICK.lower()}")
+            self._report.warn(line, cause, f"Are they alternatives? {_PICK}")
         if chosen[0].form == "bullets":
             self._report.warn(
                 line,
@@ -172,10 +107,12 @@ class Finder:
                 + self._describe(chosen),
                 "Check the steps. Number them, or pick a list with --section.",
             )
-        forms = {"headings", "boxes", "numbers", chosen[0].form}
-        if chosen[0].form == "headings" and chosen[0].role == "procedure":
-            forms = {"headings"}  # the author has marked out the steps twice over
-        left = [s for s in others if s.role == "rollback" or (s.form in forms and _may_be_steps(s))]
+        if chosen[0].form == "headings" and not chosen[0].numbers:
+            places = [(e, e.start) for e in chosen[0].entries if isinstance(e, Section)]
+            cause = "Unnumbered headings are ambiguous, but these were read as steps: "
+            fix = "Check the steps. Number them, or pick a part with --section."
+            self._report.warn(line, cause + self._places(places), fix)
+        left = [series for series in others if self._may_be_missed(series, chosen)]
         if left:
             self._report.warn(
                 self._outline.line(left[0].start),
@@ -189,6 +126,21 @@ class Finder:
                     cause = f"The step headings jump from {before} to {number}"
                     fix = "Check that no step is missing or at another heading level."
                     self._report.warn(self._outline.line(entry.start), cause, fix)
+
+    def _may_be_missed(self, series: Series, chosen: list[Series]) -> bool:
+        first = chosen[0]
+        if series.role == "rollback" or (series.form, series.role) == ("boxes", "troubleshooting"):
+            return True
+        if not _may_be_steps(series):
+            return False
+        if series.form == first.form:
+            return True
+        if (first.form, first.role) == ("headings", "procedure"):
+            return False  # the author has marked out the steps twice over
+        if series.form != "bullets":
+            return True
+        stands_apart = all(series.section is not other.section for other in chosen)
+        return first.form != "headings" and stands_apart and self._reads_as_actions(series)
 
     def _may_be_several(self, chosen: list[Series]) -> bool:
         if any(series.form != "boxes" for series in chosen):
@@ -225,21 +177,6 @@ class Finder:
         return ", ".join(named) + (f" and {more} more" if more else "")
 
 
-def _role(section: Section, inherited: Role) -> Role:
-    title = topic(section.heading)
-    if inherited not in ("main", "procedure"):
-        return inherited
-    if words.ROLLBACK.search(title):
-        return "rollback"
-    roles: dict[Role, object] = {
-        "procedure": words.PROCEDURE.fullmatch(title),
-        "preconditions": words.PRECONDITIONS.fullmatch(title),
-        "troubleshooting": words.TROUBLESHOOTING.fullmatch(title),
-        "background": words.BACKGROUND.fullmatch(title),
-    }
-    return next((role for role, fits in roles.items() if fits), inherited)
-
-
 def _may_be_steps(series: Series) -> bool:
     """A box is there to be ticked, and "Step 1" is a step, even under a heading like "Overview"."""
     first = series.entries[0]
@@ -248,41 +185,30 @@ def _may_be_steps(series: Series) -> bool:
     return series.role in ("main", "procedure") or (series.role == "background" and explicit)
 
 
-def _count(found: list[Series], form: Form | None = None) -> int:
-    return sum(len(series.entries) for series in found if form in (None, series.form))
+def _is_about(section: Section, topics: re.Pattern[str]) -> bool:
+    return topics.fullmatch(topic(section.heading)) is not None
 
 
-def _numbered_runs(siblings: list[Section], role: Role) -> list[Run]:
-    """Sibling headings whose numbers count up as steps do."""
-    runs: list[Run] = []
-    for section in siblings:
-        number = numbering(section.heading)
-        if number is None:
-            continue
-        last = runs[-1][-1][1] if runs else None
-        expected = (last.major, last.major + 1) if last else (0, 1)
-        if not (number.has_word or number.has_mark or number.minor or number.major in expected):
-            continue  # such as "404 errors"
-        if last and (number.major >= last.major or number.major > 1):
-            runs[-1].append((section, number))
-        else:
-            runs.append([(section, number)])
-    return [run for run in runs if _counts_steps(run, role)]
+def _calls_to_act(section: Section) -> bool:
+    return bool(words.CALL_TO_ACT.search(topic(section.heading)))
 
 
-def _counts_steps(run: Run, role: Role) -> bool:
-    if run[0][1].has_word:
-        return True
-    roles = Counter(_role(section, "main") for section, _ in run)
-    numbers_chapters = roles["background"] > 1 or (roles["background"] and roles["procedure"])
-    return not numbers_chapters and (len(run) > 1 or role == "procedure")
+def _has_stages(parent: Section) -> bool:
+    """Such as "Diagnosis" and "Mitigation", or "Bump the version" and "Tag it"."""
+    parts = _working_parts(parent)
+    stages = [s for s in parts if _is_about(s, words.STAGE) or words.IMPERATIVE.match(s.heading)]
+    return 2 * len(stages) > len(parts)
 
 
-def _without_substeps(run: Run) -> Run:
-    """Drops "3.1" after "3", written at the level of the steps. "Step 3.1" is one of its own."""
-    whole = {number.major for _, number in run if not number.minor}
-    return run[:1] + [
-        (section, number)
-        for section, number in run[1:]
-        if not number.minor or number.has_word or number.major not in whole
-    ]
+def _working_parts(parent: Section) -> list[Section]:
+    return [child for child in parent.children if role_of(child, "main") in ("main", "procedure")]
+
+
+def _plain_headings(scope: Section, holds_steps: Callable[[Section], bool]) -> Iterator[Series]:
+    for parent in scope.walk():
+        if len(parts := _working_parts(parent)) > 1 and holds_steps(parent):
+            yield Series("headings", "main", parent, [*parts], [])
+
+
+def _count(found: list[Series], form: Form) -> int:
+    return sum(len(series.entries) for series in found if series.form == form)

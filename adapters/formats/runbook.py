@@ -11,7 +11,8 @@ from bythebook.adapters.formats import sop
 from bythebook.adapters.formats.header import Header
 from bythebook.adapters.formats.outline import Item, Outline, Section
 from bythebook.adapters.formats.problems import Report, excerpt
-from bythebook.adapters.formats.procedures import Finder, Series
+from bythebook.adapters.formats.procedures import Finder
+from bythebook.adapters.formats.series import Series
 from bythebook.adapters.formats.source import Passage
 from bythebook.adapters.formats.vocabulary import PROCEDURE, numbering, topic
 from bythebook.domain import limits, validation
@@ -29,7 +30,7 @@ def read(header: Header, body: Passage, section: str | None, report: Report) -> 
     title = _title(outline.root)
     scope, chosen, prerequisites = Finder(outline, title, report).find(section)
     if (count := sum(len(series.entries) for series in chosen)) > limits.PROTOCOL_STEPS:
-        report.add(validation.too_many_steps(f"{count:,}"))
+        report.add(validation.too_many_steps(count))
     cutter = _Cutter(outline, report)
     steps = cutter.steps(chosen)
     heading = outline.plain(title.heading) if title else ""
@@ -74,6 +75,8 @@ def _title(root: Section) -> Section | None:
     """The first heading, if it is of level 1 or has all the others below it."""
     first = root.children[0] if root.children else None
     if first is None or (numbering(first.heading) and len(root.children) > 1):
+        return None
+    if PROCEDURE.fullmatch(topic(first.heading)):
         return None
     holds_all = len(root.children) == 1 and not any(block.items for block in root.blocks)
     return first if first.level == 1 or (holds_all and first.level <= 6) else None

@@ -15,7 +15,7 @@ _DESCRIPTION_LENGTH = 1_024
 
 def claims(header: Header, path: str | None) -> bool:
     keys = set(header.keys)
-    if _is_skill_file(path):
+    if _is_skill_file(path) or header.text("kind") == "skill":
         return True
     if (path or "").lower().endswith(".sop.md") or keys & _ISSUE_TEMPLATE_KEYS:
         return False

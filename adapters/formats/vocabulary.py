@@ -14,7 +14,7 @@ _STEP_WORD = (
 )
 _AFTER_NUMBER = r".:)\]\-\u2013\u2014\uff1a\u3001\uff0e\ufe0f\u20e3"  # with dashes, CJK and keycaps
 _NUMBERED = re.compile(
-    rf"[\W_]{{0,8}}(?P<word>{_STEP_WORD}\s?\#?)?(?P<major>[0-9]{{1,4}})"
+    rf"[\W_]{{0,8}}(?P<word>{_STEP_WORD}\s?[\#a-z]?(?<!steps))?(?P<major>[0-9]{{1,4}})"
     r"(?P<minor>(?:\.[0-9]{1,3})+|\.?[a-z](?=[.:)\s]))?步?"
     rf"(?:(?P<mark>\ ?[{_AFTER_NUMBER}]+)(?![0-9])|(?=[\s*])|$)",
     re.IGNORECASE,
@@ -38,24 +38,28 @@ BACKGROUND = _any_of(r"""
     overview | summary | introduction | background | purpose | scope | meaning | impact | symptoms?
     | (possible\ |common\ |likely\ |root\ )?causes? | definitions | glossary | features | goals?
     | (roles\ and\ )?responsibilities | contacts? | (table\ of\ )?contents | toc | licen[cs]e
-    | (.*\ )?(references?|resources|links) | see\ also | further\ reading | related(\ .*)?
+    | ((additional|bundled|external|helpful|other|quick|useful)\ )?(references?|resources|links)
+    | see\ also | further\ reading | related(\ .*)?
     | (important\ |additional\ )?notes? | tips | faqs? | examples?(\ .*)? | best\ practices
-    | (key\ |core\ )?principles | (.*\ )?rules | constraints | gotchas | when\ (not\ )?to\ use.*
+    | ((core|critical|general|global|ground|key)\ )?(principles|rules)
+    | constraints | gotchas | when\ (not\ )?to\ use.*
     | (input\ )?parameters | (revision\ |version\ )?history | change.?log | unreleased
     | v?[0-9]+\.[0-9]+\.[0-9]+\S*([\W0-9]*)
+""")
+STAGE = _any_of(r"""
+    triage | diagnosis | investigation | mitigation | remediation | resolution | verification
 """)
 TROUBLESHOOTING = _any_of(r"troubleshooting | (common|known)\ (issues|problems|errors|mistakes)")
 # These are searched for in a heading.
 ROLLBACK = _any_of(r"\b(roll(ing)?.?back | back.?out | reverting | undoing | go(es)?\ wrong)\b")
 VARIANT = _any_of(r"""
     ^(if|option|alternative|method|scenario|case)\b
-    | \b(major|minor|patch|point|hot.?fix|bug.?fix|emergency|stable|nightly)\ (release|version)
+    | ^(?=.*(releas|version)).*\b(major|minor|patch|point|hot.?fix|bug.?fix|emergency|nightly)\b
 """)
 CALL_TO_ACT = _any_of(r"""
-    \b(steps|procedure|process|workflow|instructions|check.?list|how\ to|to.?do|actions?
-    |diagnosis|mitigation|remediation|resolution|releas(e|ing)|deploy\w*)\b
+    \b(steps|procedure|instructions|check.?list|to.?do|releasing|release\ process)$ | ^how\ to\b
 """)
-# Matched against the start of a bullet.
+# Matched against the start of a bullet or a heading.
 IMPERATIVE = _any_of(r"""
     (add|announce|apply|archive|ask|back\ up|build|bump|call|change|check|checkout|choose|clean
     |clear|click|clone|close|commit|configure|confirm|connect|contact|copy|create|delete|deploy

@@ -1,0 +1,137 @@
+"""Every run of headings or list items in a document that could be its steps."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from bythebook.adapters.formats import vocabulary as words
+from bythebook.adapters.formats.outline import Block, Item, Outline, Section
+from bythebook.adapters.formats.vocabulary import Numbering, numbering, topic
+
+Form = Literal["headings", "boxes", "numbers", "bullets"]
+Role = Literal["main", "procedure", "preconditions", "background", "troubleshooting", "rollback"]
+Run = list[tuple[Section, Numbering]]
+
+
+@dataclass(eq=False)
+class Series:
+    """Headings or list items that follow one another in a section, and so may be steps."""
+
+    form: Form
+    role: Role
+    section: Section
+    entries: list[Section | Item]
+    numbers: list[int]
+
+    @property
+    def start(self) -> int:
+        return self.entries[0].start
+
+    def is_continued_by(self, other: "Series") -> bool:
+        if self.form != other.form or not (self.numbers and other.numbers):
+            return self.form == other.form == "boxes" and self.section is other.section
+        # Markdown lets every item be "1.", and an unindented fence then cuts the list in two.
+        all_ones = self.numbers[0] == self.numbers[-1] == other.numbers[0]
+        return other.numbers[0] > self.numbers[-1] or (all_ones and self.section is other.section)
+
+
+def all_series(outline: Outline, scope: Section, title: Section | None) -> list[Series]:
+    """In the order of the document, with a list that something interrupts joined up again."""
+    merged: list[Series] = []
+    latest: dict[Form, Series] = {}
+    for series in sorted(
+        _series_in(outline, scope, "main", title), key=lambda series: series.start
+    ):
+        last = latest.get(series.form)
+        if last and last.section is series.section and last.is_continued_by(series):
+            last.entries += series.entries
+            last.numbers += series.numbers
+        else:
+            merged.append(series)
+            latest[series.form] = series
+    return merged
+
+
+def _series_in(
+    outline: Outline, section: Section, role: Role, title: Section | None
+) -> Iterator[Series]:
+    for block in section.blocks:
+        if block.items and not _is_table_of_contents(outline, block):
+            numbers = [item.number for item in block.items if item.number is not None]
+            form: Form = "numbers" if numbers else "bullets"
+            if any(item.has_box for item in block.items):
+                form, numbers = "boxes", []
+            yield Series(form, role, section, list(block.items), numbers)
+    covered: set[int] = set()
+    for run in _numbered_runs(section.children, role):
+        steps = _without_substeps(run)
+        # A step takes in its substeps, and any other heading up to the next step.
+        ends = [*(step.start for step, _ in steps[1:]), run[-1][0].end]
+        entries = [replace(step, end=end) for (step, _), end in zip(steps, ends, strict=True)]
+        yield Series("headings", role, section, [*entries], [n.major for _, n in steps])
+        covered.update(range(run[0][0].start, ends[-1]))
+    for child in section.children:
+        if child.start not in covered:
+            child_role = role if child is title else role_of(child, role)
+            if child_role == "rollback" and title and words.ROLLBACK.search(topic(title.heading)):
+                child_role = role  # rolling back is what the whole document is about
+            yield from _series_in(outline, child, child_role, title)
+
+
+def _is_table_of_contents(outline: Outline, block: Block) -> bool:
+    lines = (outline.lines[item.start] for item in block.items)
+    return not block.items[0].has_box and all(
+        line.lstrip(" -+*.)0123456789").startswith("[") and "](#" in line for line in lines
+    )
+
+
+def role_of(section: Section, inherited: Role) -> Role:
+    title = topic(section.heading)
+    if inherited not in ("main", "procedure"):
+        return inherited
+    if words.ROLLBACK.search(title):
+        return "rollback"
+    roles: dict[Role, object] = {
+        "procedure": words.PROCEDURE.fullmatch(title),
+        "preconditions": words.PRECONDITIONS.fullmatch(title),
+        "troubleshooting": words.TROUBLESHOOTING.fullmatch(title),
+        "background": words.BACKGROUND.fullmatch(title),
+    }
+    return next((role for role, fits in roles.items() if fits), inherited)
+
+
+def _numbered_runs(siblings: list[Section], role: Role) -> list[Run]:
+    """Sibling headings whose numbers count up as steps do."""
+    runs: list[Run] = []
+    for section in siblings:
+        number = numbering(section.heading)
+        if number is None:
+            continue
+        last = runs[-1][-1][1] if runs else None
+        expected = (last.major, last.major + 1) if last else (0, 1)
+        if not (number.has_word or number.has_mark or number.minor or number.major in expected):
+            continue  # such as "404 errors"
+        if last and (number.major >= last.major or number.major > 1):
+            runs[-1].append((section, number))
+        else:
+            runs.append([(section, number)])
+    return [run for run in runs if _counts_steps(run, role)]
+
+
+def _counts_steps(run: Run, role: Role) -> bool:
+    if run[0][1].has_word:
+        return True
+    roles = Counter(role_of(section, "main") for section, _ in run)
+    numbers_chapters = roles["background"] > 1 or (roles["background"] and roles["procedure"])
+    return not numbers_chapters and (len(run) > 1 or role == "procedure")
+
+
+def _without_substeps(run: Run) -> Run:
+    """Drops "3.1" after "3", written at the level of the steps. "Step 3.1" is one of its own."""
+    whole = {number.major for _, number in run if not number.minor}
+    return run[:1] + [
+        (section, number)
+        for section, number in run[1:]
+        if not number.minor or number.has_word or number.major not in whole
+    ]
