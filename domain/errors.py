@@ -20,3 +20,21 @@ class StoreUnavailable(Exception):
     """The store cannot be reached, is busy or cannot be used. No run fails because of it."""
 
     code = "store_unavailable"
+
+
+class BrokenChain(StoreUnavailable):
+    """A stream is not as it was written, so nothing may be decided from it."""
+
+    code = "broken_chain"
+
+    def __init__(self, stream_id: str, version: int, problem: str) -> None:
+        super().__init__(stream_id, version, problem)
+        self.stream_id = stream_id
+        self.version = version
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return (
+            f"The record is broken at stream {self.stream_id}, version {self.version}: "
+            f"{self.problem}. Run `bythebook verify`, and restore the store from a backup."
+        )

@@ -12,6 +12,8 @@ NOTE_BYTES = 64 * 1024
 NAME_CHARACTERS = 200
 OUTPUT_BYTES = 16 * 1024
 
+FIELD_NAME = re.compile(r"[\w.-]{1,200}")
+
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
@@ -44,4 +46,11 @@ def name(text: object, what: str) -> str:
         )
     if _UNPRINTABLE.search(text):
         raise Refused("invalid_argument", f"The {what} must be one line of printable text.")
+    return text
+
+
+def field(text: object) -> str:
+    """The name of a field. It is stored for good, so it must be a name and not free text."""
+    if not isinstance(text, str) or not FIELD_NAME.fullmatch(text):
+        raise Refused("invalid_argument", "A field's name is 1 to 200 letters, digits, _, - and .")
     return text

@@ -1,0 +1,1 @@
+"""The catalog's rules: versioned entries, and who may change them."""

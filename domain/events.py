@@ -1,0 +1,102 @@
+"""What every event and every aggregate has in common.
+
+A rule is a generator: it looks at an aggregate's state, yields the events that should follow and
+may raise `Refused`. Whatever it yielded before refusing is recorded, which is how an attempt
+reaches the log. Applying an event (`mutate`) never checks anything and never fails, so a rule can
+be tightened without breaking old history.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Generic, TypedDict, TypeVar
+
+from bythebook.domain.documents import Value
+
+ERASED = "[erased]"
+
+
+@dataclass(frozen=True)
+class Erasable:
+    """Marks a field as free text, stored apart from the chain. Once erased it reads as `blank`."""
+
+    blank: object = ERASED
+
+
+FreeText = Annotated[str, Erasable()]
+
+
+class Act(TypedDict):
+    """When a command was given, by whom, and through which channel."""
+
+    at: datetime
+    by: str
+    via: str
+
+
+class Receipt(Value):
+    """Enough to answer a repeated request as it was answered the first time (I7)."""
+
+    request_id: str
+    arguments: str  # a digest, salted along with the rest of the event's free text
+    subject: str | None  # the id of what the command acted on
+    versions: dict[str, int]  # of each stream that the command saw, once it was done
+
+
+class Event(Value):
+    """A fact. As with documents, defaults are not stored and so can never change."""
+
+    TOPIC: ClassVar[str]
+    SCHEMA_VERSION: ClassVar[int] = 1
+    BY_TOPIC: ClassVar[dict[str, type["Event"]]] = {}
+
+    at: datetime
+    by: str
+    via: str
+    receipt: Annotated[Receipt | None, Erasable(None)] = None
+
+    def __init_subclass__(cls, topic: str, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.TOPIC = topic
+        Event.BY_TOPIC[topic] = cls
+
+    @classmethod
+    def upcast(cls, fields: dict[str, Any], schema_version: int) -> dict[str, Any]:
+        """Turn the fields of one schema version into those of the next."""
+        return fields
+
+    def mutate(self, state: Any, /) -> Any:
+        """The aggregate's state after this event. Some events are only there for the log."""
+        return state
+
+
+Decision = Iterator[Event]
+
+
+class Erased(Event, topic="Stream.Erased"):
+    """The free text of every earlier event in this stream has been removed."""
+
+    reason: FreeText
+
+
+class Acknowledged(Event, topic="Stream.Acknowledged"):
+    """Carries the receipt of a request that changed nothing, so that a repeat does not either."""
+
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True, eq=False)
+class Aggregate(Generic[State]):
+    """A kind of stream. Its name is the first part of its events' topics."""
+
+    name: str
+    state_type: type[State]
+    empty: State | None = None  # the state before any event, for kinds that have one
+
+
+def derived_id(*parts: str) -> str:
+    """The same UUID for the same parts, so that a stream can be found with no lookup."""
+    digits = hashlib.sha256("\0".join(parts).encode()).hexdigest()
+    return f"{digits[:8]}-{digits[8:12]}-8{digits[13:16]}-a{digits[17:20]}-{digits[20:32]}"

@@ -1,0 +1,28 @@
+"""The stop gate: whether an agent may end its turn (D5-D7)."""
+
+from bythebook.domain.events import Act, Decision
+from bythebook.domain.plan.events import GateGaveWay, StopBlocked, TurnBegan
+from bythebook.domain.plan.state import Plan
+from bythebook.domain.run.state import ProtocolRun
+
+DEFAULT_CAP = 3
+
+
+def has_work(plan: Plan, run: ProtocolRun | None) -> bool:
+    """A held run never blocks: an agent that may not wait looks for a way round the hold."""
+    return not run.holds if run else plan.has_open_steps
+
+
+def try_to_stop(plan: Plan, run: ProtocolRun | None, cap: int, act: Act) -> Decision:
+    if not has_work(plan, run):
+        return
+    if plan.stops_blocked < cap:
+        yield StopBlocked(**act)
+    elif not plan.gate_gave_way:
+        yield GateGaveWay(**act)
+
+
+def begin_turn(plan: Plan, act: Act) -> Decision:
+    """Only human input resets the count. If progress did, a looping agent would never stop."""
+    if plan.stops_blocked or plan.gate_gave_way:
+        yield TurnBegan(**act)

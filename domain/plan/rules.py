@@ -1,0 +1,122 @@
+"""Setting a plan, updating its own steps and placing a run in it (B1-B8, C4, F5-F7, I1)."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+
+from bythebook.domain import limits
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act, Decision
+from bythebook.domain.plan.events import OwnStepUpdated, Planned, StepInserted, Task
+from bythebook.domain.plan.state import Plan
+from bythebook.domain.progress import WORKED_ON, Progress, StepStatus, Update
+from bythebook.domain.run.state import ProtocolRun
+
+
+def replan(plan: Plan, tasks: Sequence[Task], run: ProtocolRun | None, act: Act) -> Decision:
+    """Replaces the agent's own steps. The unchanged prefix keeps its progress."""
+    if run:
+        tasks = _without_echoes(tasks, plan, run)
+    _require_room(len(tasks) + plan.run_size)
+    kept = 0
+    for old, new in zip(plan.own, tasks, strict=False):
+        if (old.title, old.description) != (new.title, new.description):
+            break
+        kept += 1
+    ended_runs = any(block.run_id != plan.run_id for block in plan.blocks)
+    if ended_runs or not kept == len(tasks) == len(plan.own):
+        yield Planned(**act, kept=kept, added=len(tasks) - kept, tasks=tuple(tasks[kept:]))
+
+
+def update(number: int, said: Update, act: Act) -> Decision:
+    """The agent's own steps go in any order and may be reopened."""
+    if said.status is StepStatus.DONE:
+        said.require_validation()
+    yield OwnStepUpdated(
+        **act,
+        number=number,
+        status=said.status,
+        validation=said.validation or None,
+        summary=said.summary,
+        artifacts=said.artifacts,
+    )
+
+
+def require_no_run(run: ProtocolRun | None) -> None:
+    """C4."""
+    if run:
+        raise Refused(
+            "run_active",
+            f'This session is already running "{run.protocol.name}" version {run.version} '
+            f"(run {run.id}). Finish, cancel or fail it first.",
+        )
+
+
+def require_run(run: ProtocolRun | None) -> ProtocolRun:
+    if run is None:
+        raise Refused("no_run", "No protocol is running in this session. Start one first.")
+    return run
+
+
+def insert(plan: Plan, run: ProtocolRun, after: int | None, act: Act) -> Decision:
+    size = len(run.protocol.steps)
+    _require_room(plan.size + size)
+    if after is None:
+        after = _last_worked_on(plan)
+    elif after != 0:
+        plan.at(after)
+    yield StepInserted(**act, run_id=run.id, size=size, after=after)
+
+
+def stale_positions(plan: Plan, run: ProtocolRun | None, restarted_at: datetime) -> list[int]:
+    """The steps that were in progress before a restart, and have not been pointed out (B8)."""
+
+    def is_stale(progress: Progress) -> bool:
+        since, noticed = progress.since, plan.restart_noticed_at
+        if progress.status is not StepStatus.IN_PROGRESS or since is None:
+            return False
+        return since < restarted_at and (noticed is None or noticed <= since)
+
+    positions = [
+        plan.position_of_own(n) for n, own in enumerate(plan.own) if is_stale(own.progress)
+    ]
+    if run and not run.lease:
+        positions += [
+            plan.run_position + n for n, step in enumerate(run.progress) if is_stale(step)
+        ]
+    return sorted(positions)
+
+
+def _last_worked_on(plan: Plan) -> int:
+    """B4."""
+    positions = [
+        start + block.reached - block.first - 1
+        for start, block in plan.placed_blocks()
+        if block.first < block.reached <= block.first + block.size
+    ]
+    own = (n for n in reversed(range(len(plan.own))) if plan.own[n].progress.status in WORKED_ON)
+    if (number := next(own, None)) is not None:
+        positions.append(plan.position_of_own(number))
+    return max(positions, default=0)
+
+
+def _without_echoes(tasks: Sequence[Task], plan: Plan, run: ProtocolRun) -> list[Task]:
+    """Agents often send the whole list back, run steps and all. Those must not be doubled."""
+    echoes = Counter(task.title for task in tasks) - Counter(step.title for step in plan.own)
+    echoes &= Counter(map(run.title, run.step_ids))
+    own = []
+    for task in reversed(tasks):
+        if echoes[task.title] > 0:
+            echoes[task.title] -= 1
+        else:
+            own.append(task)
+    return own[::-1]
+
+
+def _require_room(size: int) -> None:
+    if size > limits.PLAN_STEPS:
+        raise Refused(
+            "too_large",
+            f"The plan would have {size:,} steps; the limit is {limits.PLAN_STEPS:,}. Set a "
+            "shorter plan, which also clears the steps of ended runs.",
+        )

@@ -1,0 +1,105 @@
+"""How far a step has got. A run's steps and an agent's own steps share these words."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from bythebook.domain.documents import Value
+from bythebook.domain.errors import Refused
+
+
+class StepStatus(StrEnum):
+    PENDING = "pending"
+    IN_PROGRESS = "in_progress"
+    DONE = "done"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+OPEN = frozenset({StepStatus.PENDING, StepStatus.IN_PROGRESS})
+WORKED_ON = frozenset({StepStatus.IN_PROGRESS, StepStatus.DONE, StepStatus.FAILED})
+
+
+class Evidence(StrEnum):
+    CLAIMED = "claimed"  # somebody said so
+    REPORTED = "reported"  # a remote runner says that it ran the check
+    PROVEN = "proven"  # the engine ran the command or the check
+
+
+class SkipCause(StrEnum):
+    ALREADY_DONE = "already_done"
+    WAIVED = "waived"
+    ABANDONED = "abandoned"
+
+
+class Outcome(StrEnum):
+    """How a command ended."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+
+class Artifact(Value):
+    name: str
+    path: str
+    type: str
+    description: str = ""
+    sha256: str | None = None
+
+
+class Execution(NamedTuple):
+    """The attempts at a step's command, which share an id and a deadline (E14)."""
+
+    id: str
+    attempt: int
+    deadline: datetime | None
+    outcome: Outcome | None = None  # with none, the attempt has no completion record
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether nobody can say if the command took effect (E9, E10)."""
+        return self.outcome in (None, Outcome.CANCELLED, Outcome.UNKNOWN)
+
+
+class Progress(NamedTuple):
+    status: StepStatus = StepStatus.PENDING
+    since: datetime | None = None
+    validation: str | None = None
+    evidence: Evidence | None = None
+    skip_cause: SkipCause | None = None
+    summary: str = ""
+    artifacts: tuple[Artifact, ...] = ()
+    feedback: str = ""
+    execution: Execution | None = None
+
+
+class Update(NamedTuple):
+    """What an agent or a person says about a step."""
+
+    status: StepStatus
+    validation: str = ""
+    summary: str = ""
+    artifacts: tuple[Artifact, ...] = ()
+
+    def require_validation(self) -> None:
+        """B3, and C7 for a skip."""
+        if not self.validation.strip():
+            proof = "that its result already exists" if self.status == "skipped" else "it is done"
+            raise Refused(
+                "validation_required",
+                f"Marking a step {self.status} needs a validation note. Say how you know {proof}.",
+            )
+
+
+_STATUSES = {status.value: status for status in StepStatus}
+
+
+def step_status(name: object) -> StepStatus:
+    if isinstance(name, str) and name in _STATUSES:
+        return _STATUSES[name]
+    raise Refused(
+        "invalid_argument", f"{name!r:.50} is not a status. Use one of: {', '.join(_STATUSES)}."
+    )

@@ -1,0 +1,44 @@
+"""Which roles may run commands. A store has one set of policies, so every route agrees (I3)."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from bythebook.domain.documents import Step
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act, Aggregate, Decision, Event, derived_id
+
+
+class Policy(StrEnum):
+    ALLOW = "allow"
+    ASK = "ask"
+    DENY = "deny"
+
+
+class Roles(NamedTuple):
+    policies: dict[str, Policy]
+
+    def policy_for(self, step: Step) -> Policy:
+        """A role that has no policy asks, so that a mistyped one cannot grant anything."""
+        if step.role is None or step.run is None:
+            return Policy.ALLOW
+        return self.policies.get(step.role, Policy.ASK)
+
+
+NO_ROLES = Roles({})
+ROLES = Aggregate("Roles", Roles, NO_ROLES)
+ROLES_ID = derived_id("roles")
+
+
+class PolicySet(Event, topic="Roles.PolicySet"):
+    role: str
+    policy: Policy
+
+    def mutate(self, roles: Roles) -> Roles:
+        return Roles({**roles.policies, self.role: self.policy})
+
+
+def set_policy(roles: Roles, role: str, policy: str, act: Act) -> Decision:
+    if policy not in tuple(Policy):
+        raise Refused("invalid_argument", f"A role's policy is one of: {', '.join(Policy)}.")
+    if roles.policies.get(role) != policy:
+        yield PolicySet(**act, role=role, policy=Policy(policy))

@@ -1,0 +1,81 @@
+"""The three ways in which a run ends (C1, C8-C13)."""
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Decision
+from bythebook.domain.progress import SkipCause, StepStatus
+from bythebook.domain.run import guards
+from bythebook.domain.run.events import AttemptRefused, Cancelled, Failed, Finished, StepClosed
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.proof import require_proof
+from bythebook.domain.run.state import ProtocolRun
+
+_OPEN_STEPS_NAMED = 10
+
+
+def finish(run: ProtocolRun, report: str, caller: Caller) -> Decision:
+    guards.require_control(run, caller)
+    if not report.strip():
+        raise Refused(
+            "report_required",
+            "Finishing needs a report. Say what was done and how each post-check came out.",
+        )
+    guards.require_no_failure(run, caller)
+    yield from _require_closed_steps(run, caller)
+    yield from guards.require_no_hold(run, None, "finish", caller)
+    proven = {}
+    for step in run.post_check_ids:
+        if run.spec(step).check and run.is_open(step):
+            proven[step] = yield from require_proof(run, step, caller)
+    # Only now that all have passed: a post-check must hold at the end, not once upon a time.
+    for step, evidence in proven.items():
+        yield StepClosed(
+            **caller.act,
+            step=step,
+            status=StepStatus.DONE,
+            evidence=evidence,
+            validation="The check exited 0.",
+        )
+    yield Finished(**caller.act, report=report)
+
+
+def cancel(run: ProtocolRun, reason: str, caller: Caller) -> Decision:
+    guards.require_control(run, caller)
+    _require_reason(reason, "Cancelling")
+    guards.require_no_failure(run, caller)
+    yield Cancelled(**caller.act, reason=reason)
+
+
+def fail(run: ProtocolRun, reason: str, caller: Caller) -> Decision:
+    guards.require_control(run, caller)
+    _require_reason(reason, "Failing")
+    yield Failed(**caller.act, reason=reason)
+
+
+def abandoned(run: ProtocolRun) -> list[str]:
+    """The steps that were still open when the run was cancelled or failed (C12)."""
+    return [s for s in run.step_ids if run.progress_of(s).skip_cause is SkipCause.ABANDONED]
+
+
+def _require_reason(reason: str, ending: str) -> None:
+    if not reason.strip():
+        raise Refused(
+            "reason_required",
+            f"{ending} a run needs a reason. Say why, and what state things are in.",
+        )
+
+
+def _require_closed_steps(run: ProtocolRun, caller: Caller) -> Decision:
+    if not run.current:
+        return
+    still_open = [step for step in run.step_ids if run.is_open(step)]
+    lines = [
+        f"- {guards.label(run, step, caller)} is {run.progress_of(step).status}"
+        for step in still_open[:_OPEN_STEPS_NAMED]
+    ]
+    if len(still_open) > len(lines):
+        lines.append(f"- and {len(still_open) - len(lines)} more")
+    code = "steps_open"
+    yield from guards.logged(
+        run, AttemptRefused(**caller.act, code=code, step=None, attempted="finish")
+    )
+    raise Refused(code, "\n".join(["The run cannot finish until these steps are closed:", *lines]))

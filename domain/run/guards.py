@@ -1,0 +1,133 @@
+"""What must be true before anybody moves a run, whichever command they use (I3)."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act, Decision
+from bythebook.domain.progress import Evidence, Outcome
+from bythebook.domain.run.events import AttemptRefused, CheckRan
+from bythebook.domain.run.state import ProtocolRun, StepRef
+from bythebook.domain.text import one_line
+
+LOGGED_REPEATS = 3  # of one refusal, until a step closes: a looping agent must not fill the store
+
+
+class Result(NamedTuple):
+    """What came of a command or a check."""
+
+    outcome: Outcome
+    exit_code: int | None
+    seconds: float
+    output: str
+    evidence: Evidence = Evidence.PROVEN
+
+    @property
+    def summary(self) -> str:
+        if self.outcome in (Outcome.SUCCEEDED, Outcome.FAILED):
+            return f"exited {self.exit_code}"
+        words = {Outcome.TIMED_OUT: "timed out", Outcome.CANCELLED: "was cancelled"}
+        return words.get(self.outcome, "gave no result")
+
+
+class Caller(NamedTuple):
+    """Whoever gives a command, and what they bring to it."""
+
+    act: Act
+    position: int = 1  # of the run's first step in their plan, for messages
+    checks: Mapping[StepRef, Result] = {}  # those run for this command, and for no other
+    epoch: int | None = None  # of the lease that they took
+
+
+class Leased(Refused):
+    """Another worker holds the lease. Whether it is still alive is not for the rules to know."""
+
+    def __init__(self, run: ProtocolRun) -> None:
+        super().__init__(
+            "busy", f"Another worker is driving run {run.id[:8]}. Try again when it has stopped."
+        )
+        self.run = run
+
+
+def label(run: ProtocolRun, step: str, caller: Caller) -> str:
+    title = one_line(run.title(step), 120)
+    if step[0] == "p":
+        return f'post-check {step} "{title}"'
+    return f'step {caller.position + run.slot(step)} "{title}"'
+
+
+def require_running(run: ProtocolRun) -> None:
+    """C13."""
+    if not run.running:
+        raise Refused(
+            "run_closed", f"Run {run.id[:8]} has ended as {run.status}, and its record is final."
+        )
+
+
+def require_control(run: ProtocolRun, caller: Caller) -> None:
+    """The run is open, and nobody else is driving it (E7)."""
+    require_running(run)
+    if caller.epoch is None:
+        if run.lease:
+            raise Leased(run)
+    elif run.lease is None or run.lease.epoch != caller.epoch:
+        raise Refused(
+            "lease_lost",
+            f"This worker lost its lease on run {run.id[:8]} and can record nothing more. "
+            "Resume the run to see where it stands.",
+        )
+
+
+def require_no_failure(run: ProtocolRun, caller: Caller) -> None:
+    """C10."""
+    if run.failed_step:
+        raise Refused(
+            "step_failed",
+            f"The run cannot go on, because {label(run, run.failed_step, caller)} failed. "
+            "End it with fail and a reason.",
+        )
+
+
+def require_open(run: ProtocolRun, step: str, caller: Caller) -> None:
+    """I2."""
+    if not run.is_open(step):
+        status = run.progress_of(step).status
+        raise Refused(
+            "step_closed", f"A closed step stays closed: {label(run, step, caller)} is {status}."
+        )
+
+
+def require_no_hold(run: ProtocolRun, step: str | None, attempted: str, caller: Caller) -> Decision:
+    if run.holds:
+        hold = run.holds[0]
+        yield from logged(
+            run, AttemptRefused(**caller.act, code="held", step=step, attempted=attempted)
+        )
+        raise Refused(
+            "held",
+            f"The run is held ({hold.kind}, hold {hold.id[:8]}): {one_line(hold.reason, 400)} "
+            "Only a person can answer it. Tell the user and wait.",
+        )
+
+
+def require_turn(run: ProtocolRun, step: str, attempted: str, caller: Caller) -> Decision:
+    """The step is the one to work on now (C7)."""
+    require_open(run, step, caller)
+    require_no_failure(run, caller)
+    yield from require_no_hold(run, step, attempted, caller)
+    current = run.current
+    if step not in current:
+        code = "out_of_order"
+        yield from logged(
+            run, AttemptRefused(**caller.act, code=code, step=step, attempted=attempted)
+        )
+        raise Refused(
+            code,
+            f"Steps go in order: close {label(run, current[0], caller)} before "
+            f"{label(run, step, caller)}.",
+        )
+
+
+def logged(run: ProtocolRun, attempt: AttemptRefused | CheckRan) -> Decision:
+    if run.refusals.count(attempt.refusal) < LOGGED_REPEATS:
+        yield attempt

@@ -1,0 +1,119 @@
+"""Opening holds: the moments when a run must wait for a person (E1, E11, E15, I6)."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from bythebook.domain import limits
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Decision, derived_id
+from bythebook.domain.roles import Policy, Roles
+from bythebook.domain.run import guards
+from bythebook.domain.run.events import HoldOpened
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, StepRef
+from bythebook.domain.text import one_line
+
+
+class Need(NamedTuple):
+    """A hold that is about to open."""
+
+    kind: HoldKind
+    step: str | None
+    reason: str
+    field: str | None = None
+    asked_by_agent: bool = False
+    inherited_from: StepRef | None = None
+
+
+def opened(run: ProtocolRun, needs: Iterable[Need], caller: Caller) -> Decision:
+    """Asking again for a hold that is open yields no other."""
+    count = len(run.holds) + len(run.past_holds)
+    for need in needs:
+        subject = (need.kind, need.step, need.field, need.asked_by_agent, need.inherited_from)
+        if all(
+            subject
+            != (hold.kind, hold.step_id, hold.field, hold.asked_by_agent, hold.inherited_from)
+            for hold in run.holds
+        ):
+            count += 1
+            yield HoldOpened(**caller.act, hold_id=derived_id(run.id, str(count)), **need._asdict())
+
+
+def due(run: ProtocolRun, roles: Roles, caller: Caller) -> Decision:
+    """The holds that the current steps call for.
+
+    They open as soon as a step is reached. An agent works first and reports afterwards, so a hold
+    that waited for its report would come too late.
+    """
+    current = run.current
+    needs = [need for step in current for need in _needs(run, step, roles)]
+    if needs and not run.failed_step and not (run.lease and any(map(run.in_doubt, current))):
+        yield from opened(run, needs, caller)
+
+
+def ask(
+    run: ProtocolRun, question: str, field: str | None, review: bool, caller: Caller
+) -> Decision:
+    """The agent asks for an answer, a missing field or a review of its current step."""
+    guards.require_control(run, caller)
+    if not question.strip():
+        raise Refused("question_required", "Asking needs a question. Say what you need to know.")
+    guards.require_no_failure(run, caller)
+    if field is not None and limits.field(field) in run.fields:
+        value = one_line(run.fields[field])
+        raise Refused("field_set", f"There is no need to wait: {field} is already set to: {value}")
+    step = next(iter(run.current), None)
+    yield from opened(
+        run, [Need(_kind_asked(review), step, question, field, asked_by_agent=True)], caller
+    )
+
+
+def asked(run: ProtocolRun, field: str | None, review: bool) -> Hold:
+    """The open hold that `ask` opened, or found."""
+    wanted = (True, _kind_asked(review), field)
+    return next(h for h in reversed(run.holds) if (h.asked_by_agent, h.kind, h.field) == wanted)
+
+
+def need_person(run: ProtocolRun, steps: Iterable[str], caller: Caller) -> Decision:
+    """The executor has reached steps or post-checks that have no command."""
+    guards.require_control(run, caller)
+    needs = [Need(HoldKind.MANUAL, step, f"{named(run, step)} needs a person.") for step in steps]
+    yield from opened(run, needs, caller)
+
+
+def unproven_post_checks(run: ProtocolRun) -> list[str]:
+    """An agent's report answers for these. The executor cannot, so it needs a person."""
+    return [step for step in run.post_check_ids if run.is_open(step) and not run.spec(step).check]
+
+
+def named(run: ProtocolRun, step: str) -> str:
+    """A hold outlives plan positions, so it names its step by id."""
+    return f'{"Post-check" if step[0] == "p" else "Step"} {step} "{one_line(run.title(step), 120)}"'
+
+
+def _kind_asked(review: bool) -> HoldKind:
+    return HoldKind.REVIEW if review else HoldKind.WAITING
+
+
+def _needs(run: ProtocolRun, step: str, roles: Roles) -> Iterator[Need]:
+    spec = run.spec(step)
+    if (
+        spec.wait_for
+        and spec.wait_for not in run.fields
+        and not _passed(run, step, HoldKind.WAITING)
+    ):
+        reason = f"{named(run, step)} waits for the field {spec.wait_for}."
+        yield Need(HoldKind.WAITING, step, reason, spec.wait_for)
+    if spec.approval and not _passed(run, step, HoldKind.CONFIRMATION):
+        yield Need(HoldKind.CONFIRMATION, step, f"{named(run, step)} needs approval.")
+    if roles.policy_for(spec) is Policy.ASK and not _passed(run, step, HoldKind.PERMISSION):
+        reason = f"{named(run, step)} runs a command, and its role, {spec.role}, must ask first."
+        yield Need(HoldKind.PERMISSION, step, reason, spec.wait_for)
+
+
+def _passed(run: ProtocolRun, step: str, kind: HoldKind) -> bool:
+    """An answer is kept for its step and not asked for again (E3)."""
+    return any(
+        hold.step_id == step and hold.kind is kind and hold.answer and not hold.asked_by_agent
+        for hold in run.past_holds
+    )

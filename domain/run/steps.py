@@ -1,0 +1,79 @@
+"""Moving a run's step, as an agent or a person says (B3, C7, I2, I4)."""
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Decision
+from bythebook.domain.progress import OPEN, Evidence, Outcome, SkipCause, StepStatus, Update
+from bythebook.domain.run import guards
+from bythebook.domain.run.events import AttemptRefused, StepClosed, StepMarked
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.proof import require_proof
+from bythebook.domain.run.state import ProtocolRun
+
+
+def update(run: ProtocolRun, step: str, said: Update, caller: Caller) -> Decision:
+    guards.require_control(run, caller)
+    yield from guards.require_turn(run, step, said.status, caller)
+    if said.status in OPEN:
+        if run.progress_of(step).status is not said.status:
+            yield StepMarked(**caller.act, step=step, status=said.status)
+        return
+    evidence = Evidence.CLAIMED
+    if said.status is not StepStatus.FAILED:
+        said.require_validation()
+        spec = run.spec(step)
+        if spec.check:
+            evidence = yield from require_proof(run, step, caller)
+        elif spec.run:
+            yield from _require_completion_record(run, step, said, caller)
+            evidence = Evidence.PROVEN
+    yield StepClosed(
+        **caller.act,
+        step=step,
+        status=said.status,
+        evidence=evidence,
+        skip_cause=SkipCause.ALREADY_DONE if said.status is StepStatus.SKIPPED else None,
+        validation=said.validation,
+        summary=said.summary,
+        artifacts=said.artifacts,
+    )
+
+
+def waive(run: ProtocolRun, step: str, reason: str, caller: Caller) -> Decision:
+    """An operator excuses a step or post-check. The log shows it as waived, never as done."""
+    guards.require_control(run, caller)
+    if step not in run.step_ids + run.post_check_ids:
+        last = " and ".join(
+            f"{ids[0]} to {ids[-1]}" for ids in (run.step_ids, run.post_check_ids) if ids
+        )
+        raise Refused("no_such_step", f"The run has no step {step!r:.50}. It has {last}.")
+    if not reason.strip():
+        raise Refused("reason_required", "A waiver needs a reason. Say why the step is excused.")
+    guards.require_open(run, step, caller)
+    guards.require_no_failure(run, caller)
+    yield waived(step, reason, caller)
+
+
+def waived(step: str, reason: str, caller: Caller) -> StepClosed:
+    return StepClosed(
+        **caller.act,
+        step=step,
+        status=StepStatus.SKIPPED,
+        evidence=Evidence.CLAIMED,
+        skip_cause=SkipCause.WAIVED,
+        validation=reason,
+    )
+
+
+def _require_completion_record(
+    run: ProtocolRun, step: str, said: Update, caller: Caller
+) -> Decision:
+    execution = run.progress_of(step).execution
+    if execution is None or execution.outcome is not Outcome.SUCCEEDED:
+        code = "execution_required"
+        attempt = AttemptRefused(**caller.act, code=code, step=step, attempted=said.status)
+        yield from guards.logged(run, attempt)
+        raise Refused(
+            code,
+            f"A note cannot close {guards.label(run, step, caller)}, which has a command and no "
+            "check. Have the engine execute it, or ask an operator to waive it.",
+        )

@@ -1,0 +1,21 @@
+"""Keeping users' text as text when it is set among our own lines (I12)."""
+
+import re
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """The text with its line breaks and tabs, and every other control character made visible."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 200) -> str:
+    """The text on a single line of at most `width` characters, so that it cannot forge another."""
+    line = text if text.isprintable() else printable(" ".join(text.split()))
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def quoted(text: str) -> str:
+    """The text with every line marked as somebody else's."""
+    return "\n".join(f"  | {line}" for line in printable(text).splitlines())
