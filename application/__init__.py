@@ -1,1 +1,47 @@
-"""Run procedures exactly as agreed, and prove what ran."""
+"""Run procedures exactly as agreed, and prove what ran.
+
+The names in `__all__` are the public Python interface. They load on first use, because a hook
+starts a process for every call and often needs none of them.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bythebook.clock import Clock as Clock
+    from bythebook.domain.errors import Refused as Refused
+    from bythebook.domain.errors import StoreUnavailable as StoreUnavailable
+    from bythebook.engine import Engine as Engine
+    from bythebook.projections.views import Hold as Hold
+    from bythebook.projections.views import Run as Run
+    from bythebook.projections.views import Step as Step
+    from bythebook.runs.runner import Command as Command
+    from bythebook.runs.runner import CommandResult as CommandResult
+    from bythebook.runs.worker import Watcher as Watcher
+    from bythebook.sessions.session import Session as Session
+    from bythebook.tools.tool import Tool as Tool
+    from bythebook.tools.tool import ToolResult as ToolResult
+
+_HOMES = {
+    "Clock": "clock",
+    "Command": "runs.runner",
+    "CommandResult": "runs.runner",
+    "Engine": "engine",
+    "Hold": "projections.views",
+    "Refused": "domain.errors",
+    "Run": "projections.views",
+    "Session": "sessions.session",
+    "Step": "projections.views",
+    "StoreUnavailable": "domain.errors",
+    "Tool": "tools.tool",
+    "ToolResult": "tools.tool",
+    "Watcher": "runs.worker",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name not in _HOMES:
+            raise AttributeError(f"module 'bythebook' has no attribute {name!r}")
+        return getattr(import_module(f"bythebook.{_HOMES[name]}"), name)

@@ -1,0 +1,32 @@
+"""The two stores, Postgres and SQLite. They share their SQL, and differ in a `Database`."""
+
+import os
+import re
+from pathlib import Path
+
+from bythebook.adapters.store.sql_store import SqlStore
+from bythebook.domain.errors import StoreUnavailable
+
+_SCHEME = re.compile(r"([A-Za-z][\w+.-]*):/")
+_LIBPQ_KEYWORDS = re.compile(r"\b(host|dbname|user|password|service)\s*=")
+
+
+def open_store(location: str | os.PathLike[str], timeout: float) -> SqlStore:
+    """Nothing connects until the first call, and a driver is imported only if it is needed."""
+    if isinstance(location, str):
+        scheme = _SCHEME.match(location)
+        if location.startswith(("postgresql://", "postgres://")) or (
+            not scheme and _LIBPQ_KEYWORDS.search(location)
+        ):
+            from bythebook.adapters.store.postgres import Postgres
+
+            return SqlStore(Postgres(location, timeout))
+        if scheme or location.strip() in ("", ":memory:") or "\0" in location:
+            # The rest of a URL is not repeated, as it may hold a password.
+            given = f"a {scheme[1]}: URL" if scheme else repr(location)
+            raise StoreUnavailable(
+                f"A store is the path of a file or a postgresql:// URL, not {given}."
+            )
+    from bythebook.adapters.store.sqlite import Sqlite
+
+    return SqlStore(Sqlite(Path(location).expanduser().absolute(), timeout))

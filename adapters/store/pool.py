@@ -1,0 +1,76 @@
+"""A pool of connections, for both databases.
+
+It starts no threads and connects only when asked, so a short-lived process pays for one
+connection and a failure to connect reaches the caller with its own cause.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Generic, Protocol, TypeVar
+
+from bythebook.domain.errors import StoreUnavailable
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=Closable)
+
+
+class Pool(Generic[C]):
+    def __init__(self, connect: Callable[[], C], size: int, timeout: float) -> None:
+        self._connect = connect
+        self._size = size
+        self._timeout = timeout
+        self._closed = False
+        self._idle: list[C] = []
+        self._inherited: list[C] = []
+        self._begin()
+
+    def take(self) -> C:
+        if self._closed:
+            raise StoreUnavailable("The engine has been closed. Open a new one.")
+        if self._pid != os.getpid():
+            self._begin()
+        try:
+            self._permits.get(timeout=self._timeout)
+        except Empty:
+            raise StoreUnavailable("Every connection to the store is busy. Try again.") from None
+        try:
+            with suppress(IndexError):
+                return self._idle.pop()
+            return self._connect()
+        except BaseException:
+            self._permits.put(None)
+            raise
+
+    def give_back(self, connection: C) -> None:
+        self._idle.append(connection)
+        self._permits.put(None)
+        if self._closed:
+            self.drain()
+
+    def discard(self, connection: C) -> None:
+        self._permits.put(None)
+        connection.close()
+
+    def drain(self) -> None:
+        with suppress(IndexError):
+            while self._pid == os.getpid():
+                self._idle.pop().close()
+
+    def close(self) -> None:
+        self._closed = True
+        self.drain()
+
+    def _begin(self) -> None:
+        """A forked child may neither use its parent's connections nor close them."""
+        self._inherited += self._idle
+        self._idle = []
+        self._permits: SimpleQueue[None] = SimpleQueue()
+        for _ in range(self._size):
+            self._permits.put(None)
+        self._pid = os.getpid()

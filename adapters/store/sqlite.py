@@ -1,0 +1,143 @@
+"""SQLite: the store that needs no set-up. A commit is on disk before it is acknowledged."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from bythebook.adapters.store import schema
+from bythebook.adapters.store.database import Dialect
+from bythebook.adapters.store.pool import Pool
+from bythebook.domain.errors import StoreUnavailable
+from bythebook.ledger.store import ChainedEvent
+from bythebook.projections.tables import Row
+
+T = TypeVar("T")
+
+_INSERT_EVENT = f"INSERT INTO bythebook_events ({schema.EVENT_COLUMNS}) VALUES (?,?,?,?,?,?,?)"
+_FIXES = {
+    "BUSY": "Another process holds it. Try again.",
+    "CANTOPEN": "Check that its folder exists and that you may write there.",
+    "FULL": "Free some disk space and try again.",
+    "NOTADB": "Give the path of a bythebook store, or of a new file.",
+    "READONLY": "Check the permissions of the file and of its folder.",
+}
+
+
+class Sqlite:
+    dialect = Dialect(
+        types={str: "text", int: "integer", bool: "integer", bytes: "blob", datetime: "text"},
+        events_ddl=[
+            """CREATE TABLE IF NOT EXISTS bythebook_events (
+                position integer PRIMARY KEY,
+                originator_id text NOT NULL,
+                originator_version integer NOT NULL,
+                topic text NOT NULL,
+                state blob NOT NULL,
+                free_text blob,
+                link blob NOT NULL,
+                request_key text,
+                UNIQUE (originator_id, originator_version))"""
+        ],
+        now="((julianday('now') - 2440587.5) * 86400)",
+    )
+
+    def __init__(self, path: Path, timeout: float) -> None:
+        self.path = path
+        self._timeout = timeout
+        self._pool = Pool(self._connect, size=8, timeout=timeout)
+        self._writing = threading.Lock()  # threads queue here, as SQLite's own wait is a poll
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        return self.with_connection(lambda db: db.execute(sql, _bound(values)).fetchall())
+
+    def append(
+        self, events: Sequence[ChainedEvent], expected: Mapping[str, bytes], rows: Sequence[Row]
+    ) -> bool:
+        def write(db: sqlite3.Connection) -> bool:
+            db.execute("BEGIN IMMEDIATE")
+            with db:
+                for stream_id, link in expected.items():
+                    (head,) = db.execute(f"SELECT {schema.HEAD_LINK}", (stream_id,)).fetchone()
+                    if (head or b"") != link:
+                        return False
+                db.executemany(_INSERT_EVENT, map(schema.event_values, events))
+                for row in rows:
+                    marks = ",".join("?" * len(row))
+                    db.execute(schema.upsert(type(row), f"VALUES ({marks})"), _bound(row))
+            return True
+
+        if not self._writing.acquire(timeout=self._timeout):
+            raise StoreUnavailable(f"The store {self.path} is busy. Try again.")
+        try:
+            return self.with_connection(write)
+        except sqlite3.IntegrityError:
+            return False
+        finally:
+            self._writing.release()
+
+    def with_connection(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            db = self._pool.take()
+            try:
+                result = work(db)
+            except BaseException:
+                self._pool.discard(db)  # which ends any transaction that is still open
+                raise
+        except sqlite3.IntegrityError:
+            raise
+        except sqlite3.Error as error:
+            name = getattr(error, "sqlite_errorname", "SQLITE_").split("_")[1]
+            problem = f"The store {self.path} cannot be used: {error}. {_FIXES.get(name, '')}"
+            raise StoreUnavailable(problem.strip()) from None
+        self._pool.give_back(db)
+        return result
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(
+            self.path, self._timeout, isolation_level=None, check_same_thread=False
+        )
+        try:
+            db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA secure_delete = ON")  # erased text must leave the file
+            if statements := schema.upgrade(_format(db), self.dialect):
+                self._use_wal(db)
+                db.executescript(";".join(["BEGIN IMMEDIATE", *statements, "COMMIT"]))
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _use_wal(self, db: sqlite3.Connection) -> None:
+        """Changing the journal mode does not wait for a lock, so racing processes retry."""
+        deadline = time.monotonic() + self._timeout
+        while True:
+            try:
+                db.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+
+def _format(db: sqlite3.Connection) -> int:
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'bythebook_format'").fetchall():
+        return 0
+    return db.execute(schema.READ_FORMAT).fetchone()[0] or 0
+
+
+def _bound(values: Sequence[object]) -> list[object]:
+    """Times are text of one length and zone, so that they sort."""
+    return [
+        value.astimezone(UTC).isoformat(timespec="microseconds")
+        if type(value) is datetime
+        else value
+        for value in values
+    ]

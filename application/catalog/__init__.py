@@ -1,0 +1,1 @@
+"""The catalog: adding, finding and governing skills and protocols."""

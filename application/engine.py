@@ -1,0 +1,149 @@
+"""The way in: an engine opens a store, and hands out sessions and the operator's commands."""
+
+import os
+from typing import TYPE_CHECKING, Self
+
+from bythebook import wiring
+from bythebook.clock import Clock
+from bythebook.domain import limits
+from bythebook.domain.plan.gate import DEFAULT_CAP
+from bythebook.domain.roles import ROLES, ROLES_ID, Policy
+from bythebook.ledger.ledger import Ledger
+from bythebook.projections.views import Hold, Run
+from bythebook.runs import lookup, operator
+from bythebook.runs.commands import Commands
+from bythebook.runs.runner import Runner
+from bythebook.runtime import Actor, Runtime
+from bythebook.sessions.desk import Desk
+from bythebook.sessions.session import Session
+
+if TYPE_CHECKING:
+    from bythebook.catalog.catalog import Catalog
+    from bythebook.runs.executor import Executor
+
+
+class Engine:
+    """Safe across threads. It connects on first use.
+
+    `db` is a file's path or a postgresql:// URL. `user` and `channel` are what the log shows for
+    acts that name nobody else. `runner` runs commands and checks; with None, nothing is run.
+    `timeout` is how many seconds a call waits for the store.
+    """
+
+    def __init__(
+        self,
+        db: str | os.PathLike[str] | None = None,
+        *,
+        user: str | None = None,
+        channel: str = "library",
+        runner: Runner | None = wiring.run_in_shell,
+        clock: Clock | None = None,
+        timeout: float = 10.0,
+    ) -> None:
+        user = limits.name(wiring.default_user() if user is None else user, "user")
+        self._actor = Actor(user, limits.name(channel, "channel"))
+        self._ledger = Ledger(wiring.open_store(db, timeout), timeout)
+        self._runtime = Runtime(self._ledger, clock or Clock(), Commands(runner, wiring.processes))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._ledger.store.close()
+
+    def acting_as(self, user: str, channel: str | None = None) -> Self:
+        """This engine, with its connections and its cache, on behalf of somebody else."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _actor=self._by(user, channel))
+        return other
+
+    def session(
+        self,
+        id: str,
+        user: str | None = None,
+        *,
+        folder: str | os.PathLike[str] | None = None,
+        stop_cap: int = DEFAULT_CAP,
+    ) -> Session:
+        """`folder` is where its runs' commands run; by default, the working folder at start.
+
+        `stop_cap` is how often in one turn the gate may block a stop. With 0 the gate is off.
+        """
+        session_id, place = (
+            limits.name(id, "session id"),
+            None if folder is None else os.fspath(folder),
+        )
+        return Session(Desk(self._runtime, self._by(user), session_id, stop_cap, place))
+
+    @property
+    def catalog(self) -> "Catalog":
+        from bythebook.catalog.catalog import Catalog
+
+        return Catalog(self._runtime, self._actor)
+
+    @property
+    def executor(self) -> "Executor":
+        from bythebook.runs.executor import Executor
+
+        return Executor(self._runtime, self._actor, self.session)
+
+    # Runs and holds, in every session. Ids may be shortened.
+
+    def run(self, run_id: str) -> Run:
+        return lookup.run(self._ledger, lookup.run_id(self._ledger, run_id))
+
+    def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:
+        """Newest first."""
+        return lookup.newest(self._ledger, [], limit)
+
+    def holds(self) -> list[Hold]:
+        """Those that are open, oldest first."""
+        return lookup.open_holds(self._ledger)
+
+    # An operator's acts
+
+    def answer(
+        self,
+        hold_id: str,
+        choice: str | None = None,
+        *,
+        note: str | None = None,
+        by: str | None = None,
+        request_id: str | None = None,
+    ) -> Hold:
+        """A note with no choice is kept as guidance, and the hold stays open."""
+        return operator.answer(self._runtime, self._by(by), hold_id, choice, note or "", request_id)
+
+    def waive(
+        self,
+        run_id: str,
+        step: str | int,
+        reason: str,
+        *,
+        by: str | None = None,
+        request_id: str | None = None,
+    ) -> Run:
+        """Excuses a step (2 or "s2") or a post-check ("p1"), as when its check is wrong."""
+        return operator.waive(self._runtime, self._by(by), run_id, step, reason, request_id)
+
+    def set_field(self, run_id: str, field: str, value: str, *, by: str | None = None) -> None:
+        """Gives a run a value that it waits for. The next `sweep` wakes it."""
+        operator.set_field(self._runtime, self._by(by), run_id, field, value)
+
+    def sweep(self) -> int:
+        """Releases the waits whose field is now set, and returns how many."""
+        return operator.sweep(self._runtime, self._actor)
+
+    def set_role(self, role: str, policy: str, *, by: str | None = None) -> None:
+        """Says whether steps with this role may run commands: allow, ask or deny."""
+        operator.set_role(self._runtime, self._by(by), role, policy)
+
+    def roles(self) -> dict[str, Policy]:
+        return dict(self._ledger.view(lambda change: change.get(ROLES, ROLES_ID)).policies)
+
+    def _by(self, user: str | None, channel: str | None = None) -> Actor:
+        name = self._actor.name if user is None else limits.name(user, "user")
+        return Actor(name, channel or self._actor.channel)

@@ -1,0 +1,1 @@
+"""Between the rules and the store: loading streams, and committing what was decided."""

@@ -1,0 +1,180 @@
+"""Running a command against the store, in one round trip when the cache is right.
+
+A command decides on cached state. Its commit is guarded by the head of every stream that it saw,
+so a stale cache costs a retry and never a wrong record. An answer that writes nothing, such as a
+read or a refusal, is confirmed against the same heads before it is given.
+"""
+
+import random
+import time
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar
+
+from eventsourcing.application import LRUCache
+from eventsourcing.persistence import IntegrityError
+
+from bythebook.domain.chain import NO_LINK
+from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
+from bythebook.domain.events import Aggregate, Receipt, State
+from bythebook.ledger import snapshots
+from bythebook.ledger.change import Change
+from bythebook.ledger.mapper import Recorded, decode, seal
+from bythebook.ledger.requests import Request
+from bythebook.ledger.store import Head, Store
+from bythebook.ledger.streams import Stream, Streams, empty
+from bythebook.projections.tables import Row, rows_of
+
+T = TypeVar("T")
+
+CACHED_STREAMS = 4096
+_NO_HEAD = Head(0, NO_LINK)
+
+
+class Ledger:
+    def __init__(self, store: Store, timeout: float) -> None:
+        self.store = store
+        self.streams = Streams(store)
+        self._timeout = timeout
+        self._cache: LRUCache[str, Stream[Any]] = LRUCache(CACHED_STREAMS)
+
+    def load(self, kind: Aggregate[State], stream_id: str) -> Stream[State]:
+        """One stream, as it is now."""
+        return self._catch_up([self._cached({}, kind, stream_id, False)])[stream_id]
+
+    def view(self, read: Callable[[Change], T]) -> T:
+        """What `read` makes of any number of streams, as they all were at one moment."""
+        results: list[T] = []
+        self.transact(lambda change: results.append(read(change)))
+        return results[-1]
+
+    def transact(
+        self, command: Callable[[Change], object], request: Request | None = None
+    ) -> Change:
+        """Commits what `command` decides. It may be called again, so it must do nothing else."""
+        confirmed: Mapping[str, Stream[Any]] = {}
+        deadline = time.monotonic() + self._timeout
+        for attempt in count():
+            change, error = self._decide(command, confirmed)
+            if error and request and (first := self.first_result(request)):
+                return first
+            if change.events:
+                settled = self._commit(change, None if error else request)
+            else:
+                settled = all(confirmed.get(s.id) is s for s in change.seen.values())
+            if not settled:
+                confirmed = self._catch_up(change.seen.values())
+                if request and (first := self.first_result(request)):
+                    return first
+                unmoved = all(confirmed[s.id] is s for s in change.seen.values())
+                settled = unmoved and not change.events
+            if settled:
+                if error:
+                    raise error
+                return change
+            _give_way(attempt, deadline)
+        raise AssertionError
+
+    def _decide(
+        self, command: Callable[[Change], object], confirmed: Mapping[str, Stream[Any]]
+    ) -> tuple[Change, Exception | None]:
+        change = Change(partial(self._cached, confirmed))
+        try:
+            command(change)
+        except StoreUnavailable:
+            raise
+        except Exception as error:  # any verdict on stale state may be wrong, not only a refusal
+            change.attempts = change.attempts if isinstance(error, Refused) else []
+            change.keep_only_attempts()
+            return change, error
+        return change, None
+
+    def _commit(self, change: Change, request: Request | None) -> bool:
+        after: dict[str, Stream[Any]] = {}
+        recorded: list[Recorded] = []
+        for stream_id, event in change.events:
+            key = None
+            if request and not recorded:
+                key = request.key
+                event = event.model_copy(update={"receipt": _receipt(request, change)})
+            last = after.get(stream_id) or change.seen[stream_id]
+            recorded.append(sealed := seal(event, stream_id, last.version + 1, last.link, key))
+            state = change.states[stream_id]
+            after[stream_id] = Stream(
+                last.kind, stream_id, state, last.version + 1, sealed.row.link
+            )
+        # A stream that begins here needs no guard: its first version can be taken only once.
+        expected = {s.id: s.link for s in change.seen.values() if s.version or s.id not in after}
+        rows = [row for new in after.values() for row in _changed_rows(change.seen[new.id], new)]
+        try:
+            self.streams.events.put(recorded, expected=expected, rows=rows)
+        except IntegrityError:
+            return False
+        for stream in after.values():
+            self._cache.put(stream.id, stream)
+        return True
+
+    def _cached(
+        self,
+        confirmed: Mapping[str, Stream[Any]],
+        kind: Aggregate[State],
+        stream_id: str,
+        exists: bool,
+    ) -> Stream[State]:
+        try:
+            stream = confirmed.get(stream_id) or self._cache.get(stream_id)
+        except KeyError:
+            stream = empty(kind, stream_id)
+        if exists and not stream.version:
+            stream = self._catch_up([stream])[stream_id]
+            if not stream.version:
+                raise BrokenChain(stream_id, 1, "other records refer to it, but it is missing")
+        return stream
+
+    def _catch_up(self, streams: Iterable[Stream[Any]]) -> dict[str, Stream[Any]]:
+        current = {stream.id: stream for stream in streams}
+        heads = self.store.events.heads(list(current))
+        for stream in current.values():
+            head = heads.get(stream.id, _NO_HEAD)
+            if head.link != stream.link:
+                current[stream.id] = self.streams.advance(stream, head)
+                self._cache.put(stream.id, current[stream.id])
+        return current
+
+    def first_result(self, request: Request) -> Change | None:
+        row = self.store.events.find_request(request.key)
+        if row is None:
+            return None
+        receipt = request.match(decode(row).receipt)
+        change = Change(
+            lambda kind, id_, _: self.streams.replay(kind, id_, receipt.versions.get(id_))
+        )
+        change.subject, change.repeated = receipt.subject, True
+        return change
+
+
+def _receipt(request: Request, change: Change) -> Receipt:
+    return Receipt(
+        request_id=request.id,
+        arguments=request.arguments,
+        subject=change.subject,
+        versions=change.versions(),
+    )
+
+
+def _changed_rows(before: Stream[Any], after: Stream[Any]) -> list[Row]:
+    old = set(rows_of(before.kind, before.state))
+    rows = [row for row in rows_of(after.kind, after.state) if row not in old]
+    if snapshots.is_due(before.version, after.version):
+        rows.append(snapshots.take(after.kind, after.id, after.state, after.version, after.link))
+    return rows
+
+
+def _give_way(attempt: int, deadline: float) -> None:
+    """The first retries only fill the cache. Later ones mean that writers are racing."""
+    if attempt < 4:
+        return
+    if time.monotonic() > deadline:
+        raise StoreUnavailable("Other writers keep changing this record first. Try again.")
+    time.sleep(random.uniform(0, min(0.001 * attempt, 0.05)))

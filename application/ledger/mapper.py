@@ -1,0 +1,108 @@
+"""Events to rows and back. The free text goes into its own column, where it can be erased."""
+
+import json
+import os
+from functools import cache
+from typing import Any, NamedTuple
+
+from eventsourcing.persistence import Mapper
+
+from bythebook.domain import chain
+from bythebook.domain.errors import BrokenChain, StoreUnavailable
+from bythebook.domain.events import Erasable, Event
+from bythebook.ledger.store import ChainedEvent
+
+_DIGEST = slice(-66, -2)  # the text's digest is the last value in an event's state
+
+
+class Recorded(NamedTuple):
+    """An event, and the row that holds it."""
+
+    event: Event
+    row: ChainedEvent
+
+    @property
+    def originator_id(self) -> str:
+        return self.row.originator_id
+
+    @property
+    def originator_version(self) -> int:
+        return self.row.originator_version
+
+
+class ChainMapper(Mapper[str]):
+    """Needs no transcoder: pydantic writes and reads the JSON, and topics are explicit."""
+
+    def __init__(self) -> None:
+        pass
+
+    def to_stored_event(self, domain_event: Any) -> ChainedEvent:
+        row: ChainedEvent = domain_event.row
+        return row
+
+    def to_domain_event(self, stored_event: Any) -> Recorded:
+        return Recorded(decode(stored_event), stored_event)
+
+
+def seal(
+    event: Event, stream_id: str, version: int, previous: bytes, request_key: str | None = None
+) -> Recorded:
+    """Makes the event the next link of a chain."""
+    erasable, serializer = _erasable(type(event)).keys(), event.__pydantic_serializer__
+    public = serializer.to_json(event, exclude=set(erasable), exclude_defaults=True)[1:-1]
+    private = serializer.to_json(event, include=set(erasable), exclude_defaults=True)[1:-1]
+    salt = os.urandom(chain.SALT_BYTES).hex().encode()
+    free_text = b'{"salt":"%b"%b%b}' % (salt, b"," if private else b"", private)
+    digest = chain.text_digest(free_text)
+    state = b'{"schema":%d,%b,"text_sha256":"%b"}' % (event.SCHEMA_VERSION, public, digest)
+    link = chain.link(stream_id, version, event.TOPIC, state, previous)
+    row = ChainedEvent(stream_id, version, event.TOPIC, state, free_text, link, request_key)
+    return Recorded(event, row)
+
+
+def check_link(row: ChainedEvent, version: int, previous: bytes) -> None:
+    """Raises `BrokenChain` unless the row is, untouched, what followed that version and link."""
+    if row.originator_version != version + 1:
+        raise BrokenChain(row.originator_id, version + 1, "the event is missing")
+    if row.link != chain.link(row.originator_id, version + 1, row.topic, row.state, previous):
+        raise BrokenChain(row.originator_id, version + 1, "the event does not match its link")
+    if row.free_text is not None and chain.text_digest(row.free_text) != row.state[_DIGEST]:
+        raise BrokenChain(row.originator_id, version + 1, "the text does not match its digest")
+
+
+def decode(row: ChainedEvent) -> Event:
+    kind = Event.BY_TOPIC.get(row.topic)
+    if kind is None:
+        raise _from_the_future(row)
+    try:
+        if row.free_text and row.state.startswith(b'{"schema":%d,' % kind.SCHEMA_VERSION):
+            return kind.model_validate_json(b"%b,%b" % (row.state[:-1], row.free_text[1:]))
+        fields = json.loads(row.state)
+        fields |= json.loads(row.free_text) if row.free_text else _erasable(kind)
+        if fields["schema"] > kind.SCHEMA_VERSION:
+            raise _from_the_future(row)
+        for schema_version in range(fields["schema"], kind.SCHEMA_VERSION):
+            fields = kind.upcast(fields, schema_version)
+        return kind.model_validate(fields)
+    except (ValueError, KeyError, TypeError):
+        # The cause is dropped because a validation error quotes the free text.
+        raise BrokenChain(row.originator_id, row.originator_version, "it cannot be read") from None
+
+
+@cache
+def _erasable(kind: type[Event]) -> dict[str, object]:
+    """The fields that hold free text, and what each reads as once it is erased."""
+    return {
+        name: mark.blank
+        for name, field in kind.model_fields.items()
+        for mark in field.metadata
+        if isinstance(mark, Erasable)
+    }
+
+
+def _from_the_future(row: ChainedEvent) -> StoreUnavailable:
+    return StoreUnavailable(
+        f"Stream {row.originator_id} has an event at version {row.originator_version} "
+        f"({row.topic!r:.80}) that this release cannot read. Upgrade bythebook, or run "
+        "`bythebook verify` if no newer release has used this store."
+    )

@@ -1,0 +1,33 @@
+"""Request ids: a command that is sent twice happens once (I7)."""
+
+import hashlib
+import json
+from typing import NamedTuple
+
+from bythebook.domain import limits
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Receipt, derived_id
+
+
+class Request(NamedTuple):
+    id: str
+    key: str  # unique in the store
+    arguments: str
+
+    def match(self, receipt: Receipt | None) -> Receipt:
+        """The receipt of the first call, if this one really repeats it."""
+        if receipt is None or receipt.arguments != self.arguments:
+            raise Refused(
+                "request_reused",
+                f"The request id {self.id} was already used for another command. Use a new one.",
+            )
+        return receipt
+
+
+def request(request_id: str | None, scope: str, *arguments: object) -> Request | None:
+    """An id is unique within its scope: a session, or the operator who acts."""
+    if request_id is None:
+        return None
+    key = derived_id("request", scope, limits.name(request_id, "request id"))
+    digest = hashlib.sha256(json.dumps(arguments, sort_keys=True, default=repr).encode())
+    return Request(request_id, key, digest.hexdigest()[:32])

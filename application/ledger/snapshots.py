@@ -1,0 +1,55 @@
+"""Snapshots, so that loading a long stream costs no more than loading a short one.
+
+They are only a cache. One that another release wrote, or that cannot be read, is ignored.
+"""
+
+import zlib
+from functools import cache
+from typing import Any, get_args
+
+from pydantic import TypeAdapter
+
+from bythebook.domain.events import Aggregate, State
+from bythebook.ledger.store import Query, Store
+from bythebook.projections.tables import SnapshotRow
+
+INTERVAL = 128
+
+
+def is_due(before: int, after: int) -> bool:
+    return before // INTERVAL != after // INTERVAL
+
+
+def take(
+    kind: Aggregate[State], stream_id: str, state: State, version: int, link: bytes
+) -> SnapshotRow:
+    packed = zlib.compress(_adapter(kind).dump_json(state), level=1)
+    return SnapshotRow(stream_id, version, link, layout(kind), packed)
+
+
+def load(store: Store, kind: Aggregate[State], stream_id: str) -> tuple[State, int, bytes] | None:
+    where = [("id = ?", stream_id), ("layout = ?", layout(kind))]
+    for row in store.select(Query(SnapshotRow, where)):
+        try:
+            return _adapter(kind).validate_json(zlib.decompress(row.state)), row.version, row.link
+        except (ValueError, zlib.error):
+            break
+    return None
+
+
+@cache
+def layout(kind: Aggregate[Any]) -> str:
+    """Changes whenever a field of the state does. Named tuples are stored by position."""
+    return f"{zlib.crc32(_shape(kind.state_type).encode()):08x}"
+
+
+def _shape(annotation: Any) -> str:
+    if hasattr(annotation, "_fields"):
+        fields = annotation.__annotations__.items()
+        return "(" + ",".join(f"{name}:{_shape(kind)}" for name, kind in fields) + ")"
+    return "".join(map(_shape, get_args(annotation)))
+
+
+@cache
+def _adapter(kind: Aggregate[State]) -> TypeAdapter[State]:
+    return TypeAdapter(kind.state_type)

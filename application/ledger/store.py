@@ -1,0 +1,99 @@
+"""What the engine needs of a database."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from uuid import UUID
+
+from eventsourcing.persistence import AggregateRecorder, StoredEvent
+
+from bythebook.projections.tables import Row
+
+R = TypeVar("R", bound=Row)
+
+
+@dataclass(frozen=True)
+class ChainedEvent(StoredEvent):
+    """A row of `bythebook_events`."""
+
+    originator_id: str
+    free_text: bytes | None  # none once erased
+    link: bytes
+    request_key: str | None = None
+
+
+class Head(NamedTuple):
+    """A stream's last event."""
+
+    version: int
+    link: bytes
+
+
+class Recorder(AggregateRecorder):
+    @abstractmethod
+    def insert_events(
+        self,
+        stored_events: Sequence[Any],
+        *,
+        expected: Mapping[str, bytes] = {},
+        rows: Sequence[Row] = (),
+        **kwargs: Any,
+    ) -> None:
+        """Appends the `ChainedEvent`s and puts the rows, all or nothing.
+
+        Raises `IntegrityError` if a version or request key is taken, or if a stream in
+        `expected` does not end in the link given for it.
+        """
+
+    @abstractmethod
+    def select_events(
+        self,
+        originator_id: UUID | str,
+        *,
+        gt: int | None = None,
+        lte: int | None = None,
+        desc: bool = False,
+        limit: int | None = None,
+    ) -> Sequence[ChainedEvent]: ...
+
+    @abstractmethod
+    def heads(self, stream_ids: Sequence[str]) -> dict[str, Head]:
+        """Where those streams that exist end, all at one moment."""
+
+    @abstractmethod
+    def find_request(self, request_key: str) -> ChainedEvent | None: ...
+
+
+@dataclass(frozen=True)
+class Query(Generic[R]):
+    """Rows of one table. Conditions are (SQL with ? marks, values...), and all must hold."""
+
+    row: type[R]
+    where: Sequence[tuple[Any, ...]] = ()
+    order: str = "id"
+    limit: int | None = None
+
+
+class Heartbeats(Protocol):
+    """Signs of life from lease holders, timed by the store so that workers' clocks do not count."""
+
+    def beat(self, lease_id: str, seconds: float) -> None: ...
+
+    def is_beating(self, lease_id: str) -> bool: ...
+
+    def forget(self, lease_id: str) -> None: ...
+
+
+class Store(Protocol):
+    """Any call may raise `StoreUnavailable`."""
+
+    @property
+    def events(self) -> Recorder: ...
+
+    @property
+    def heartbeats(self) -> Heartbeats: ...
+
+    def select(self, query: Query[R]) -> list[R]: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,22 @@
+"""Log events, with ids and codes and never free text.
+
+Logging is the host's to set up. Left to itself structlog prints, so until the host configures it
+events go to the standard logger "bythebook", which is silent by default.
+"""
+
+import logging
+import sys
+
+_STANDARD = logging.getLogger("bythebook")
+_STANDARD.addHandler(logging.NullHandler())
+
+
+def log(event: str, level: int = logging.INFO, **fields: object) -> None:
+    loaded = sys.modules.get("structlog")  # importing it would cost a hook a third of its time
+    if loaded and loaded.is_configured():
+        loaded.get_logger("bythebook").bind(**fields).log(level, event)
+    elif _STANDARD.isEnabledFor(level):
+        import structlog
+
+        render = structlog.processors.KeyValueRenderer(key_order=["event"])
+        structlog.wrap_logger(_STANDARD, processors=[render]).bind(**fields).log(level, event)

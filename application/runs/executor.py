@@ -1,0 +1,107 @@
+"""The executor: drives a run as far as it can go without a person."""
+
+import threading
+import uuid
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from pathlib import Path
+
+from bythebook.catalog.finding import find
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act
+from bythebook.domain.run import ending, execution, holds, starting
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.state import RUN, ProtocolRun, RunStatus
+from bythebook.projections import report
+from bythebook.projections.views import Run, run_view
+from bythebook.runs import lookup
+from bythebook.runs.worker import Watcher, Worker
+from bythebook.runtime import Actor, Runtime
+from bythebook.sessions.session import Session
+
+_BUSY_POLL_SECONDS = 0.2
+_OWN_SESSION = "executor-"
+
+
+class Executor:
+    """`run` and `resume` return the run once it has ended or is held.
+
+    If a check does not pass they raise `Refused`, and the run stays open: fix the cause and
+    resume, or waive the step. Its command is not repeated.
+    """
+
+    def __init__(self, runtime: Runtime, actor: Actor, session: Callable[[str], Session]) -> None:
+        self._runtime = runtime
+        self._actor = actor
+        self._session = session
+
+    def run(
+        self,
+        name: str,
+        params: Mapping[str, object] | None = None,
+        *,
+        session: str | None = None,
+        from_run: str | None = None,
+        watcher: Watcher | None = None,
+    ) -> Run:
+        """Starts a protocol, in a session of its own unless one is given, and drives it."""
+        run = self._session(session or own_session()).start(name, params, from_run=from_run)
+        return self.resume(run.id, watcher=watcher)
+
+    def left_open(self) -> list[Run]:
+        """This user's open runs in sessions of their own, newest first."""
+        where = [
+            ("status = ?", RunStatus.RUNNING),
+            ("user_name = ? AND session_id LIKE ?", self._actor.name, f"{_OWN_SESSION}%"),
+        ]
+        return lookup.newest(self._runtime.ledger, where, lookup.DEFAULT_PAGE)
+
+    def dry_run(self, name: str, params: Mapping[str, object] | None = None) -> Run:
+        """The run as it would begin. Nothing is recorded, and nothing is run."""
+        entry = self._runtime.ledger.view(lambda change: find(change, name, self._actor.name))
+        act = Act(at=self._runtime.clock.now(), by=self._actor.name, via=self._actor.channel)
+        folder = str(Path.cwd())
+        (started,) = starting.start("dry-run", entry, "", params or {}, folder, None, Caller(act))
+        return run_view(started.mutate(None), [])
+
+    def resume(self, run_id: str, *, wait: float = 0, watcher: Watcher | None = None) -> Run:
+        """If another worker drives the run for `wait` more seconds, the refusal is "busy"."""
+        ledger, clock = self._runtime.ledger, self._runtime.clock
+        run_id = lookup.run_id(ledger, run_id)
+        deadline = clock.now() + timedelta(seconds=wait)
+        while ledger.view(lambda change: change.get(RUN, run_id)).running:
+            try:
+                _drive(Worker(self._runtime, self._actor, run_id, watcher or Watcher()))
+                break
+            except Refused as refusal:
+                if refusal.code != "busy" or clock.now() >= deadline:
+                    raise
+            clock.sleep(_BUSY_POLL_SECONDS, threading.Event())
+        return lookup.run(ledger, run_id)
+
+
+def own_session() -> str:
+    return f"{_OWN_SESSION}{uuid.uuid4().hex[:12]}"
+
+
+def _drive(worker: Worker) -> None:
+    if worker.recover().holds:
+        return
+    with worker.lease():
+        run = worker.run
+        while run.running and not run.holds:
+            if not run.failed_step and any(map(run.in_doubt, run.current)):
+                return  # ending the lease holds the run
+            _advance(worker, run)
+            run = worker.run
+
+
+def _advance(worker: Worker, run: ProtocolRun) -> None:
+    if run.failed_step:
+        worker.decide(lambda run, caller: ending.fail(run, report.failure(run), caller))
+    elif steps := execution.commands_due(run):
+        worker.execute(run, steps)
+    elif steps := run.current or holds.unproven_post_checks(run):
+        worker.decide(lambda run, caller: holds.need_person(run, steps, caller))
+    else:
+        worker.decide(lambda run, caller: ending.finish(run, report.success(run), caller))

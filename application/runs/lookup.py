@@ -1,0 +1,62 @@
+"""Finding runs and holds across sessions."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.plan.state import PLAN, plan_id
+from bythebook.domain.run.state import RUN, HoldStatus
+from bythebook.ledger.change import Change
+from bythebook.ledger.ledger import Ledger
+from bythebook.ledger.store import Query, R
+from bythebook.projections.tables import HoldRow, RunRow
+from bythebook.projections.views import Hold, Run, hold_view, run_view
+
+DEFAULT_PAGE = 20
+LARGEST_PAGE = 200
+
+
+def by_id(ledger: Ledger, row: type[R], given: str, what: str) -> R:
+    """The row with this id, or the only one whose id begins this way."""
+    prefix = str(given).strip().lower()
+    found = []
+    if re.fullmatch(r"[0-9a-f-]{1,36}", prefix):
+        starts = ("id >= ? AND id < ?", prefix, prefix + "~")
+        found = ledger.store.select(Query(row, [starts], limit=2))
+    if not found:
+        raise Refused(
+            f"no_such_{what}", f"There is no {what} {given!r:.60}. `bythebook {what}s` lists them."
+        )
+    if len(found) > 1:
+        raise Refused(
+            "ambiguous_id", f"More than one {what} begins with {prefix}. Give more of its id."
+        )
+    return found[0]
+
+
+def run_id(ledger: Ledger, given: str) -> str:
+    return by_id(ledger, RunRow, given, "run").id
+
+
+def view_of(change: Change, run_id: str) -> Run:
+    run = change.get(RUN, run_id)
+    return run_view(run, change.get(PLAN, plan_id(run.user, run.session)).positions_of(run_id))
+
+
+def run(ledger: Ledger, run_id: str) -> Run:
+    return ledger.view(lambda change: view_of(change, run_id))
+
+
+def newest(ledger: Ledger, where: Sequence[tuple[Any, ...]], limit: int) -> list[Run]:
+    """C15."""
+    page = max(1, min(limit, LARGEST_PAGE))
+    rows = ledger.store.select(Query(RunRow, where, "started_at DESC, id DESC", page))
+    return ledger.view(lambda change: [view_of(change, row.id) for row in rows])
+
+
+def open_holds(ledger: Ledger) -> list[Hold]:
+    """Oldest first."""
+    rows = ledger.store.select(Query(HoldRow, [("status = ?", HoldStatus.OPEN)], "opened_at, id"))
+    runs = (ledger.load(RUN, run_id).state for run_id in dict.fromkeys(row.run_id for row in rows))
+    return [hold_view(run, hold) for run in runs if run for hold in run.holds]

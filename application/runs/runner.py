@@ -1,0 +1,40 @@
+"""How the engine has a command run. Pass your own runner to use a sandbox or another machine."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str  # for a POSIX shell
+    folder: str
+    env: Mapping[str, str]  # to add to the runner's own environment
+    timeout: float | None  # seconds
+    write: Callable[[str], None]  # takes output as it comes
+    cancel: threading.Event  # once set, end the command and its children
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    exit_code: int | None  # none if it is not known, which never counts as success
+    output: str = ""  # whatever was not already given to `Command.write`
+    timed_out: bool = False
+    cancelled: bool = False
+
+
+Runner = Callable[[Command], CommandResult]
+
+
+class Processes(Protocol):
+    """What the engine can see of the machine that it is on."""
+
+    def identity(self) -> str:
+        """Names this process, for `is_dead` in another."""
+
+    def is_dead(self, identity: str) -> bool:
+        """False for a process on another machine, as there is no telling."""
+
+    def with_variable(self, name: str, value: str) -> list[int]:
+        """The live processes that have this in their environment."""

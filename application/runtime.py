@@ -1,0 +1,96 @@
+"""What every command passes through, between a caller and the ledger."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from bythebook.clock import Clock
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act
+from bythebook.domain.run import execution
+from bythebook.domain.run.guards import Caller, Leased, Result
+from bythebook.domain.run.proof import CheckNeeded
+from bythebook.domain.run.state import RUN, ProtocolRun, StepRef
+from bythebook.ledger.change import Change
+from bythebook.ledger.ledger import Ledger
+from bythebook.ledger.requests import Request
+from bythebook.logs import log
+from bythebook.runs.commands import Commands
+
+Rule = Callable[[Change, Caller], object]
+
+
+class Actor(NamedTuple):
+    """Who gives a command, and through which channel. It comes from the host, never a model."""
+
+    name: str
+    channel: str
+    epoch: int | None = None  # of the lease that this actor holds
+    cancel: threading.Event | None = None  # ends a check that is being run for this actor
+
+
+class Runtime:
+    def __init__(self, ledger: Ledger, clock: Clock, commands: Commands) -> None:
+        self.ledger = ledger
+        self.clock = clock
+        self.commands = commands
+        self.opened_at = clock.now()
+
+    def command(self, actor: Actor, rule: Rule, request: Request | None = None) -> Change:
+        """Commits what `rule` decides, first fetching whatever facts it asks for."""
+        checks: dict[StepRef, Result] = {}
+
+        def decide(change: Change) -> None:
+            act = Act(at=self.clock.now(), by=actor.name, via=actor.channel)
+            rule(change, Caller(act, 1, checks, actor.epoch))
+
+        while True:
+            try:
+                change = self.ledger.transact(decide, request)
+            except CheckNeeded as need:
+                result = self.commands.check(need.run, need.step, actor.cancel)
+                checks[StepRef(need.run.id, need.step)] = result
+            except Leased as leased:
+                if self._holder_lives(leased.run):
+                    raise Refused(leased.code, leased.message) from None
+                self.end_lease(leased.run, actor)
+            else:
+                _log(change)
+                return change
+
+    def end_lease(self, run: ProtocolRun, actor: Actor) -> None:
+        """Ends the run's lease, and holds the run if a command was left in doubt (E9)."""
+        assert run.lease
+        lease_id, in_doubt = run.lease.id, list(filter(run.in_doubt, run.current))
+        survivors = {step: self.commands.survivors([StepRef(run.id, step)]) for step in in_doubt}
+        advice = {}
+        for step in in_doubt:
+            if run.spec(step).check and not run.spec(step).idempotent:
+                with suppress(Refused):  # as when commands are off: then there is no advice
+                    advice[StepRef(run.id, step)] = self.commands.check(run, step, actor.cancel)
+
+        def end(change: Change, caller: Caller) -> None:
+            change.subject, caller = run.id, caller._replace(checks=advice)
+            decision = execution.end_lease(change.get(RUN, run.id), lease_id, survivors, caller)
+            change.decide(RUN, run.id, decision)
+
+        self.command(actor, end)
+        self.ledger.store.heartbeats.forget(lease_id)
+
+    def _holder_lives(self, run: ProtocolRun) -> bool:
+        assert run.lease
+        dead = self.commands.processes().is_dead(run.lease.process)
+        return not dead and self.ledger.store.heartbeats.is_beating(run.lease.id)
+
+
+def _log(change: Change) -> None:
+    run = change.states.get(change.subject or "")
+    about = (
+        {"session": run.session, "run": run.id, "version": run.version}
+        if isinstance(run, ProtocolRun)
+        else {}
+    )
+    for stream_id, event in change.events:
+        log(event.TOPIC, logging.INFO, stream=stream_id, **about)

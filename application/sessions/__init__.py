@@ -1,0 +1,1 @@
+"""A session: one agent conversation, or one person at a terminal."""

@@ -1,0 +1,62 @@
+"""Where one session's commands are decided: its identity, its plan and its running run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Acknowledged
+from bythebook.domain.plan.state import PLAN, plan_id
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.state import RUN
+from bythebook.ledger.change import Change
+from bythebook.ledger.requests import Request, request
+from bythebook.logs import log
+from bythebook.projections.guidance import Situation
+from bythebook.runtime import Actor, Runtime
+
+SessionRule = Callable[[Change, Situation, Caller], object]
+
+
+@dataclass
+class Desk:
+    runtime: Runtime
+    actor: Actor
+    session_id: str
+    stop_cap: int
+    folder: str | None = None  # where commands run; with none, the working folder at start
+    sub_agent: tuple[str, ...] = ()  # the names that lead from the main agent to this one
+    plan_id: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.plan_id = plan_id(self.actor.name, self.session_id, *self.sub_agent)
+
+    def situation(self, change: Change) -> Situation:
+        plan = change.get(PLAN, self.plan_id)
+        return Situation(plan, change.get(RUN, plan.run_id) if plan.run_id else None)
+
+    def look(self) -> Situation:
+        return self.runtime.ledger.view(self.situation)
+
+    def request(self, request_id: str | None, *arguments: object) -> Request | None:
+        return request(request_id, self.plan_id, *arguments)
+
+    def command(self, rule: SessionRule, asked: Request | None = None) -> Change:
+        def decide(change: Change, caller: Caller) -> None:
+            now = self.situation(change)
+            rule(change, now, Caller(caller.act, now.plan.run_position or 1, caller.checks))
+            if asked and not change.events:
+                change.decide(PLAN, self.plan_id, [Acknowledged(**caller.act)])
+
+        try:
+            return self.runtime.command(self.actor, decide, asked)
+        except Refused as refusal:
+            log("refused", session=self.session_id, code=refusal.code)
+            raise
+
+    def require_main_agent(self) -> None:
+        """B7."""
+        if self.sub_agent:
+            raise Refused(
+                "sub_agent",
+                "A sub-agent has its own todo list, and leaves runs and the catalog to its parent.",
+            )

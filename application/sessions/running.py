@@ -1,0 +1,128 @@
+"""A session's commands on its run. The typed methods and the tools both come here."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from itertools import takewhile
+from pathlib import Path
+
+from bythebook.catalog.finding import find
+from bythebook.domain import interlock, limits
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Decision
+from bythebook.domain.interlock import INTERLOCK, interlock_id
+from bythebook.domain.plan import rules
+from bythebook.domain.plan.state import PLAN
+from bythebook.domain.run import execution, holds, starting
+from bythebook.domain.run.events import CommandEnded, LeaseTaken
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.state import RUN, ProtocolRun
+from bythebook.ledger.change import Change
+from bythebook.projections.guidance import Situation
+from bythebook.runs import lookup
+from bythebook.runs.moves import move
+from bythebook.sessions.desk import Desk
+
+Ending = Callable[[ProtocolRun, str, Caller], Decision]
+
+
+def start(
+    desk: Desk,
+    name: str,
+    params: Mapping[str, object] | None,
+    after: int | None = None,
+    from_run: str | None = None,
+    request_id: str | None = None,
+) -> Change:
+    desk.require_main_agent()
+    if not isinstance(params, Mapping | None):
+        raise Refused("invalid_argument", "Parameters are a mapping of names to values.")
+    given, folder, run_id = dict(params or {}), _folder(desk), str(uuid.uuid4())
+    earlier_id = lookup.run_id(desk.runtime.ledger, from_run) if from_run else None
+
+    def decide(change: Change, now: Situation, caller: Caller) -> None:
+        rules.require_no_run(now.run)
+        entry = find(change, name, desk.actor.name)
+        earlier = change.get(RUN, earlier_id) if earlier_id else None
+        began = starting.start(run_id, entry, desk.session_id, given, folder, earlier, caller)
+        run = change.decide(RUN, run_id, began)
+        desk.runtime.commands.require_secrets(run.protocol)
+        change.decide(PLAN, desk.plan_id, rules.insert(now.plan, run, after, caller.act))
+        lock_id = interlock_id(entry.id)
+        lock = change.get(INTERLOCK, lock_id)
+        change.decide(INTERLOCK, lock_id, interlock.enter(lock, run, caller.act))
+        if earlier:
+            run = change.decide(RUN, run_id, starting.carry_over(run, earlier, caller))
+        doubts = [(change.get(RUN, ref.run_id), ref.step_id) for ref in lock.doubts]
+        move(change, run, starting.inherit(run, doubts, caller), caller)
+
+    asked = desk.request(
+        request_id, "start", name, {str(k): v for k, v in given.items()}, after, earlier_id
+    )
+    return desk.command(decide, asked)
+
+
+def end(desk: Desk, ending: Ending, text: str, request_id: str | None) -> Change:
+    """`ending` is the rule for finish, cancel or fail, and `text` its report or reason."""
+    desk.require_main_agent()
+    limits.note(text, "report or reason")
+
+    def decide(change: Change, now: Situation, caller: Caller) -> None:
+        run = rules.require_run(now.run)
+        said = desk.runtime.commands.without_secrets(run.protocol, text)
+        move(change, run, ending(run, said, caller), caller)
+
+    return desk.command(decide, desk.request(request_id, ending.__name__, text))
+
+
+def ask(
+    desk: Desk, question: str, field: str | None, review: bool, request_id: str | None
+) -> Change:
+    desk.require_main_agent()
+    limits.note(question, "question")
+
+    def decide(change: Change, now: Situation, caller: Caller) -> None:
+        run = rules.require_run(now.run)
+        said = desk.runtime.commands.without_secrets(run.protocol, question)
+        move(change, run, holds.ask(run, said, field, review, caller), caller)
+
+    return desk.command(decide, desk.request(request_id, "ask", question, field, review))
+
+
+def execute(desk: Desk, request_id: str | None) -> tuple[str, list[CommandEnded]]:
+    """Has the engine run the current step. Returns the run's id, and how each attempt ended."""
+    from bythebook.runs.worker import Watcher, Worker  # threads are slow to import
+
+    desk.require_main_agent()
+    ledger, asked = desk.runtime.ledger, desk.request(request_id, "execute")
+    taken = asked and ledger.first_result(asked)
+    if not taken:
+        worker = Worker(desk.runtime, desk.actor, rules.require_run(desk.look().run).id, Watcher())
+        worker.recover()
+        run = worker.decide(execution.require_command)
+        desk.runtime.commands.require_ready(run.protocol)
+        with worker.lease(asked) as taken:
+            run = taken.get(RUN, run.id)
+            if not taken.repeated:
+                worker.execute(run, execution.commands_due(run))
+    assert taken.subject
+    taken.get(RUN, taken.subject)
+    since = (
+        each.event
+        for each in ledger.streams.history(taken.subject, taken.versions()[taken.subject])
+    )
+    under_lease = takewhile(lambda event: not isinstance(event, LeaseTaken), since)
+    return taken.subject, [event for event in under_lease if isinstance(event, CommandEnded)]
+
+
+def subject(change: Change) -> ProtocolRun:
+    assert change.subject
+    return change.get(RUN, change.subject)
+
+
+def _folder(desk: Desk) -> str:
+    try:
+        return limits.note(str(Path(desk.folder or "").absolute()), "working folder")
+    except FileNotFoundError:
+        raise Refused(
+            "invalid_argument", "The working folder is gone. Change to one that exists."
+        ) from None

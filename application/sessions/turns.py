@@ -1,0 +1,80 @@
+"""What a host asks on each turn. A store that fails never breaks the turn (D8)."""
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import TypeVar
+
+from bythebook.domain.errors import StoreUnavailable
+from bythebook.domain.plan import gate
+from bythebook.domain.plan.events import GateGaveWay, StopBlocked
+from bythebook.domain.plan.state import PLAN
+from bythebook.domain.run import answers
+from bythebook.domain.run.events import LeftOpen
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.state import RUN
+from bythebook.ledger.change import Change
+from bythebook.logs import log
+from bythebook.projections import reminder as texts
+from bythebook.projections import replies
+from bythebook.projections.guidance import Situation
+from bythebook.sessions import planning
+from bythebook.sessions.desk import Desk
+
+T = TypeVar("T")
+
+
+def never_breaks_the_turn(ask: Callable[[Desk], T | None]) -> Callable[[Desk], T | None]:
+    @wraps(ask)
+    def guarded(desk: Desk) -> T | None:
+        try:
+            return ask(desk)
+        except StoreUnavailable as error:
+            log(
+                f"{ask.__name__}_left_out",
+                logging.WARNING,
+                session=desk.session_id,
+                code=error.code,
+            )
+            return None
+
+    return guarded
+
+
+@never_breaks_the_turn
+def reminder(desk: Desk) -> str | None:
+    return texts.reminder(desk.look())
+
+
+@never_breaks_the_turn
+def stop_nudge(desk: Desk) -> str | None:
+    if not desk.stop_cap:
+        return None
+
+    def decide(change: Change, now: Situation, caller: Caller) -> None:
+        events = list(gate.try_to_stop(now.plan, now.run, desk.stop_cap, caller.act))
+        change.decide(PLAN, desk.plan_id, events)
+        if now.run and any(isinstance(event, GateGaveWay) for event in events):
+            change.subject = now.run.id
+            change.decide(RUN, now.run.id, [LeftOpen(**caller.act)])
+
+    change = desk.command(decide)
+    blocked = any(isinstance(event, StopBlocked) for _, event in change.events)
+    return texts.stop_nudge(desk.situation(change)) if blocked else None
+
+
+@never_breaks_the_turn
+def new_turn(desk: Desk) -> None:
+    def decide(change: Change, now: Situation, caller: Caller) -> None:
+        change.decide(PLAN, desk.plan_id, gate.begin_turn(now.plan, caller.act))
+        if now.run:
+            change.subject = now.run.id
+            change.decide(RUN, now.run.id, answers.hear_user(now.run, caller))
+
+    desk.command(decide)
+
+
+@never_breaks_the_turn
+def restart_notice(desk: Desk) -> str | None:
+    positions = planning.stale_positions(desk)
+    return replies.stale(positions) if positions else None

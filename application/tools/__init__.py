@@ -1,0 +1,1 @@
+"""The tools that an agent is given. Each is a thin caller of a session's commands."""

@@ -1,0 +1,129 @@
+"""The `protocol` tool: start a run, see where it stands, and end it."""
+
+from typing import Any
+
+from pydantic import Field
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.progress import Outcome
+from bythebook.domain.run import ending, holds
+from bythebook.domain.run.guards import Result
+from bythebook.domain.run.state import ProtocolRun
+from bythebook.domain.text import quoted
+from bythebook.ledger.change import Change
+from bythebook.projections import replies
+from bythebook.projections.views import hold_view, run_view
+from bythebook.sessions import running, turns
+from bythebook.sessions.desk import Desk
+from bythebook.tools.tool import Arguments, Reply, Tool
+
+MANUAL = """\
+Run an agreed procedure exactly as written. Its steps join your todo list: close them in order \
+with the todo tool, each with evidence, then finish. One run at a time.
+- start: name (or id), params
+- status: where the run stands
+- execute: have the engine run the current step's command
+- ask: question; pauses the run for the user's reply, for a missing field, or for a review
+- finish: report, covering each post-check
+- fail, cancel: reason. Fail if a step cannot be done; cancel if the run is no longer wanted
+If the run is held, only a person can release it: tell the user and wait."""
+
+
+class ProtocolArguments(Arguments):
+    name: str = ""
+    id: str = ""
+    params: dict[str, Any] = Field(default={}, description="The protocol's parameters, by name")
+    report: str = ""
+    reason: str = ""
+    question: str = ""
+    field: str = Field(default="", description="ask: the value that an operator must set")
+    review: bool = Field(default=False, description="ask: have an operator review this step")
+
+
+def _start(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
+    if not (given.id or given.name).strip():
+        raise Refused("invalid_argument", "start needs the protocol's name or id.")
+    change = running.start(desk, given.id or given.name, given.params, request_id=request_id)
+    now, run = desk.situation(change), running.subject(change)
+    data = _identity(run) | {"step_indexes": now.plan.positions_of(run.id)}
+    return Reply(now, replies.started(now, run), data)
+
+
+def _status(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
+    notice, now = turns.restart_notice(desk), desk.look()
+    lines = replies.status(now) + ([notice] if notice else [])
+    if now.run is None:
+        return Reply(now, lines, {"run_id": None})
+    view = run_view(now.run, now.plan.positions_of(now.run.id)).to_dict()
+    return Reply(now, lines, {"run_id": view.pop("id"), **view})
+
+
+def _execute(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
+    run_id, attempts = running.execute(desk, request_id)
+    now, lines = desk.look(), []
+    last = {attempt.step: attempt for attempt in attempts}
+    for step, ended in last.items():
+        summary = Result(ended.outcome, ended.exit_code, ended.seconds, "").summary
+        lines.append(f"The command of step {now.position(step)} {summary}.")
+        lines += [quoted(ended.output)] if ended.output else []
+    kept = {"step", "outcome", "exit_code", "seconds", "output"}
+    data = {
+        "run_id": run_id,
+        "commands": [a.model_dump(mode="json", include=kept) for a in last.values()],
+    }
+    succeeded = all(ended.outcome is Outcome.SUCCEEDED for ended in last.values())
+    return Reply(now, lines + replies.progress(now), data, None if succeeded else "command_failed")
+
+
+def _ask(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
+    field = given.field or None
+    change = running.ask(desk, given.question, field, given.review, request_id)
+    run = running.subject(change)
+    hold = hold_view(run, holds.asked(run, field, given.review))
+    data = {"run_id": run.id, "hold_id": hold.id, "kind": hold.kind.value}
+    return Reply(desk.situation(change), ["The run now waits."], data)
+
+
+def _finish(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
+    return _ended(desk, running.end(desk, ending.finish, given.report, request_id))
+
+
+def _cancel(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
+    return _ended(desk, running.end(desk, ending.cancel, given.reason, request_id))
+
+
+def _fail(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
+    return _ended(desk, running.end(desk, ending.fail, given.reason, request_id))
+
+
+def _ended(desk: Desk, change: Change) -> Reply:
+    now, run = desk.situation(change), running.subject(change)
+    positions = now.plan.positions_of(run.id)
+    skipped = [positions[run.slot(step)] for step in ending.abandoned(run)]
+    data = _identity(run) | {"status": run.status.value, "skipped_indexes": skipped}
+    return Reply(now, replies.ended(run, skipped), data)
+
+
+def _identity(run: ProtocolRun) -> dict[str, Any]:
+    return {
+        "run_id": run.id,
+        "protocol_id": run.protocol_id,
+        "name": run.protocol.name,
+        "version": run.version,
+    }
+
+
+TOOL = Tool(
+    "protocol",
+    MANUAL,
+    ProtocolArguments,
+    {
+        "start": _start,
+        "status": _status,
+        "execute": _execute,
+        "ask": _ask,
+        "finish": _finish,
+        "cancel": _cancel,
+        "fail": _fail,
+    },
+)

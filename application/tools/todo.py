@@ -1,0 +1,63 @@
+"""The `todo` tool: the agent's plan, with its runs' steps in it."""
+
+from pydantic import Field
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.plan.events import Task
+from bythebook.domain.progress import StepStatus, Update
+from bythebook.ledger.change import Change
+from bythebook.projections import replies
+from bythebook.sessions import planning, turns
+from bythebook.sessions.desk import Desk
+from bythebook.tools.tool import Arguments, Reply, Tool
+
+MANUAL = """\
+Your plan. It is stored, so it outlives your context. Do not end your turn with steps open.
+- set: tasks; replaces your own steps. The unchanged beginning keeps its progress, and a running \
+protocol's steps stay
+- update: index, status, validation. A protocol's steps go in order and stay closed. Skip one \
+only if its result already exists
+- read"""
+
+
+class TodoArguments(Arguments):
+    tasks: list[str | Task] | None = None
+    index: int | None = Field(default=None, description="The step's position, from 1")
+    status: StepStatus | None = None
+    validation: str = Field(default="", description="What you saw that proves it; needed to close")
+    summary: str = Field(default="", description="What later steps need to know")
+
+
+def _set(desk: Desk, given: TodoArguments, request_id: str | None) -> Reply:
+    if given.tasks is None:
+        raise Refused("invalid_argument", "set needs tasks: a list of your own steps.")
+    return _listing(desk, planning.set_plan(desk, given.tasks, request_id))
+
+
+def _update(desk: Desk, given: TodoArguments, request_id: str | None) -> Reply:
+    if given.index is None or given.status is None:
+        raise Refused("invalid_argument", "update needs the step's index and its new status.")
+    said = Update(given.status, given.validation, given.summary)
+    change = planning.update(desk, given.index, said, request_id)
+    now, step = desk.situation(change), planning.step_at(desk, change, given.index)
+    return Reply(now, replies.updated(now, step), step.to_dict())
+
+
+def _read(desk: Desk, _: TodoArguments, request_id: str | None) -> Reply:
+    notice = turns.restart_notice(desk)
+    reply = desk.runtime.ledger.view(lambda change: _listing(desk, change))
+    return reply._replace(lines=[*reply.lines, notice]) if notice else reply
+
+
+def _listing(desk: Desk, change: Change) -> Reply:
+    now, steps = desk.situation(change), planning.listed(desk, change)
+    return Reply(now, replies.plan(now, steps), {"steps": [step.to_dict() for step in steps]})
+
+
+TOOL = Tool(
+    "todo",
+    MANUAL,
+    TodoArguments,
+    {"set": _set, "update": _update, "read": _read},
+    for_sub_agents=True,
+)

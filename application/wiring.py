@@ -1,0 +1,39 @@
+"""The one place where the application names its default adapters. Each loads on first use."""
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bythebook.domain.documents import Protocol, Skill
+    from bythebook.ledger.store import Store
+    from bythebook.runs.runner import Command, CommandResult, Processes
+
+
+def open_store(db: str | os.PathLike[str] | None, timeout: float) -> "Store":
+    from bythebook.adapters import locations, store
+
+    return store.open_store(locations.default_store() if db is None else db, timeout)
+
+
+def default_user() -> str:
+    from bythebook.adapters import locations
+
+    return locations.default_user()
+
+
+def read_document(text: str | bytes) -> "Protocol | Skill":
+    from bythebook.adapters import formats
+
+    return formats.read(text).document
+
+
+def run_in_shell(command: "Command") -> "CommandResult":
+    from bythebook.adapters import shell
+
+    return shell.run_in_shell(command)
+
+
+def processes() -> "Processes":
+    from bythebook.adapters.processes import LocalProcesses
+
+    return LocalProcesses()

@@ -1,0 +1,105 @@
+"""The tables that answer questions across streams, such as "which runs?" and "which holds?".
+
+A stream's rows are a function of its state. They are written with the events that change them,
+can be rebuilt at any time, and hold none of the text that erasure removes.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from bythebook.domain.catalog.entries import ENTRY, Entry, name_key
+from bythebook.domain.events import Aggregate
+from bythebook.domain.run.state import RUN, ProtocolRun
+
+Row = tuple[Any, ...]  # one of the named tuples below. The first field, `id`, is the key
+
+
+class Table(NamedTuple):
+    name: str
+    indexes: tuple[str, ...] = ()
+
+
+class RunRow(NamedTuple):
+    id: str
+    protocol_id: str
+    name: str
+    version: int
+    status: str
+    user_name: str
+    session_id: str
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class HoldRow(NamedTuple):
+    id: str
+    run_id: str
+    status: str
+    opened_at: datetime
+
+
+class EntryRow(NamedTuple):
+    id: str
+    owner: str  # empty if shared
+    name_key: str
+    name: str
+    kind: str
+    version: int
+
+
+class SnapshotRow(NamedTuple):
+    """A long stream's latest state. It does hold free text, so erasure must replace it."""
+
+    id: str
+    version: int
+    link: bytes
+    layout: str
+    state: bytes
+
+
+TABLES: dict[type[Row], Table] = {
+    RunRow: Table(
+        "bythebook_runs",
+        (
+            "started_at, id",
+            "session_id, user_name, started_at",
+            "protocol_id, started_at",
+            "status, started_at",
+        ),
+    ),
+    HoldRow: Table("bythebook_holds", ("status, opened_at",)),
+    EntryRow: Table("bythebook_entries", ("name_key",)),
+    SnapshotRow: Table("bythebook_snapshots"),
+}
+
+
+def _run_rows(run: ProtocolRun) -> Sequence[Row]:
+    row = RunRow(
+        run.id,
+        run.protocol_id,
+        run.protocol.name,
+        run.version,
+        run.status,
+        run.user,
+        run.session,
+        run.started_at,
+        run.ended_at,
+    )
+    return [
+        row,
+        *(HoldRow(h.id, run.id, h.status, h.opened_at) for h in run.past_holds + run.holds),
+    ]
+
+
+def _entry_rows(entry: Entry) -> Sequence[Row]:
+    owner = entry.owner or ""
+    return [EntryRow(entry.id, owner, name_key(entry.name), entry.name, entry.kind, entry.version)]
+
+
+_ROWS: dict[Aggregate[Any], Callable[[Any], Sequence[Row]]] = {RUN: _run_rows, ENTRY: _entry_rows}
+
+
+def rows_of(kind: Aggregate[Any], state: object) -> Sequence[Row]:
+    project = _ROWS.get(kind)
+    return project(state) if project and state is not None else ()

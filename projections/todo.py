@@ -1,0 +1,46 @@
+"""The todo view: the agent's own steps and its runs' steps, as one list (B1, B5)."""
+
+from collections.abc import Callable, Iterable
+
+from bythebook.domain.documents import step_id
+from bythebook.domain.plan.state import Plan
+from bythebook.domain.run.state import ProtocolRun
+from bythebook.domain.text import one_line
+from bythebook.projections.views import Step, run_step_view, step_view
+
+Runs = Callable[[str], ProtocolRun]
+
+
+def steps(plan: Plan, runs: Runs) -> list[Step]:
+    listed: list[Step] = []
+    own = 0
+    for start, block in plan.placed_blocks():
+        listed += [
+            _own(plan, n, start - block.own_before + n) for n in range(own, block.own_before)
+        ]
+        own, run = block.own_before, runs(block.run_id)
+        listed += [
+            run_step_view(run, step_id(block.first + n), start + n) for n in range(block.size)
+        ]
+    first = len(listed) + 1 - own
+    return listed + [_own(plan, n, first + n) for n in range(own, len(plan.own))]
+
+
+def step_at(plan: Plan, position: int, runs: Runs) -> Step:
+    found = plan.at(position)
+    if isinstance(found, int):
+        return _own(plan, found, position)
+    return run_step_view(runs(found.run_id), found.step_id, position)
+
+
+def line(position: int, status: str, text: str) -> str:
+    return f"{position}. [{status}] {one_line(text, 160)}"
+
+
+def lines(listed: Iterable[Step]) -> list[str]:
+    return [line(step.index, step.status, step.text) for step in listed]
+
+
+def _own(plan: Plan, number: int, position: int) -> Step:
+    title, description, progress = plan.own[number]
+    return step_view(position, title, description, progress)
