@@ -1,0 +1,157 @@
+"""`run` and `resume`: the executor at a terminal, asking a person whenever the run is held."""
+
+import os
+import signal
+import threading
+from functools import partial
+
+import click
+
+from bythebook.adapters.cli import render
+from bythebook.adapters.cli.command import (
+    Exit,
+    Invocation,
+    command,
+    from_option,
+    params_option,
+    say,
+)
+from bythebook.domain.errors import Refused
+from bythebook.domain.text import one_line
+from bythebook.projections.views import Hold, Run, Step
+from bythebook.runs.executor import own_session
+from bythebook.runs.worker import Watcher
+
+_LATER = "later"
+
+
+@command(in_session=True)
+@click.argument("name")
+@params_option
+@from_option
+@click.option("--dry-run", is_flag=True, help="Show what would run, and record nothing.")
+def run(
+    cli: Invocation, name: str, params: dict[str, str], from_run: str | None, dry_run: bool
+) -> Exit:
+    """Start the protocol NAME and drive it to its end, in a session of its own.
+
+    Steps with a command are executed. For the others, and for approvals, you are asked. With no
+    terminal the run is held and the exit code is 3: answer the hold, then resume.
+    """
+    if dry_run:
+        preview = cli.engine.executor.dry_run(name, params)
+        cli.show(preview, *_preview_lines(preview))
+        return Exit.DONE
+    session = cli.engine.session(own_session() if cli.session_id is None else cli.session_id)
+    started = session.start(name, params, from_run=from_run)
+    for text in started.preconditions:
+        say(f"Before you begin: {one_line(text, 1000)}", err=cli.as_json)
+    return _drive(cli, started, 0)
+
+
+@command(in_session=True)
+@click.argument("run_id", metavar="[RUN]", required=False)
+@click.option("--wait", default=0.0, metavar="SECONDS", help="How long to wait if it is busy.")
+def resume(cli: Invocation, run_id: str | None, wait: float) -> Exit:
+    """Carry on with RUN: by default this session's, or else the only one that `run` left open."""
+    return _drive(cli, cli.engine.run(run_id) if run_id else _the_open_run(cli), wait)
+
+
+class _Progress(Watcher):
+    def __init__(self, run: Run, to_stderr: bool) -> None:
+        self._steps = len(run.steps)
+        self._say = partial(say, err=to_stderr)
+        self._unfinished: dict[int, str] = {}
+        self._lock = threading.Lock()
+
+    def started(self, step: Step, attempt: int) -> None:
+        again = f" (attempt {attempt})" if attempt > 1 else ""
+        with self._lock:
+            self._flush(step)
+            self._say(f"[{step.index}/{self._steps}] {one_line(step.text)}{again}", bold=True)
+
+    def output(self, step: Step, text: str) -> None:
+        """Whole lines, each marked with its step, as a group's output is interleaved."""
+        text = self._unfinished.get(step.index, "") + text.replace("\r\n", "\n").replace("\r", "\n")
+        *lines, self._unfinished[step.index] = text.split("\n")
+        with self._lock:
+            for line in lines:
+                self._say(f"  {step.index} | {line}")
+            if len(self._unfinished[step.index]) > 4096:
+                self._flush(step)
+
+    def ended(self, step: Step) -> None:
+        colour = {"done": "green", "failed": "red"}.get(step.status, "yellow")
+        with self._lock:
+            self._flush(step)
+            self._say(render.step_line(step), fg=colour)
+
+    def _flush(self, step: Step) -> None:
+        if rest := self._unfinished.pop(step.index, ""):
+            self._say(f"  {step.index} | {rest}")
+
+
+def _drive(cli: Invocation, run: Run, wait: float) -> Exit:
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # end the commands too, as Ctrl-C does
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
+    say(render.headline(run), err=cli.as_json, bold=True)
+    watcher = _Progress(run, cli.as_json)
+    at_terminal = os.isatty(0) and not cli.as_json
+    try:
+        while (run := cli.engine.executor.resume(run.id, wait=wait, watcher=watcher)).holds:
+            if not at_terminal or not _ask(cli, run.holds[0]):
+                break
+    except (KeyboardInterrupt, click.Abort):
+        run = cli.engine.run(run.id)
+    except Refused as refusal:
+        if refusal.code == "busy":
+            raise
+        hint = f"The run is still open. Carry on with: bythebook resume {run.id[:8]}"
+        raise Refused(refusal.code, f"{refusal}\n{hint}") from None
+    if run.status == "running":
+        holds = [line for hold in run.holds for line in render.hold_lines(hold)]
+        cli.show(run, *holds, f"Carry on with: bythebook resume {run.id[:8]}")
+        return Exit.HELD if run.holds else Exit.REFUSED
+    cli.show(run, render.headline(run), render.indented(run.report or run.reason or ""))
+    return Exit.DONE if run.status == "done" else Exit.REFUSED
+
+
+def _ask(cli: Invocation, hold: Hold) -> bool:
+    """False if the person leaves the hold for later."""
+    say("\n".join(["", *render.hold_lines(hold)[:-1]]), fg="yellow")
+    choice = click.prompt("Your answer", type=click.Choice([*hold.choices, _LATER]))
+    if choice == _LATER:
+        return False
+    note = click.prompt("How do you know?" if choice == "done" else "Note", "", show_default=False)
+    try:
+        cli.engine.answer(hold.id, choice, note=note)
+    except Refused as refusal:
+        say(str(refusal), fg="red")
+    return True
+
+
+def _the_open_run(cli: Invocation) -> Run:
+    if run := cli.session.status():
+        return run
+    left = cli.engine.executor.left_open() if cli.session_id is None else []
+    if len(left) == 1:
+        return left[0]
+    if not left:
+        raise Refused("no_run", "There is no open run to resume. `bythebook runs` lists them all.")
+    listed = "\n".join(f"  {render.headline(run)}" for run in left)
+    raise Refused("ambiguous_id", f"More than one run is open. Name the one to resume:\n{listed}")
+
+
+def _preview_lines(run: Run) -> list[str]:
+    lines = [f"{one_line(run.name)} version {run.version} would run in {run.folder}"]
+    lines += [f"  {name} = {one_line(value)}" for name, value in run.params.items()]
+    lines += [f"Before you begin: {one_line(text, 1000)}" for text in run.preconditions]
+    for step in run.steps + run.post_checks:
+        lines.append(f"{step.step_id}. {one_line(step.text, 500)}")
+        by_engine = step.command or (step.check and step in run.post_checks)
+        lines += ["    needs approval"] if step.approval else []
+        lines += [] if by_engine else ["    needs a person"]
+        for name, text in (("run:   ", step.command), ("check: ", step.check)):
+            lines += [f"    {name}{render.indented(text, 11).lstrip()}"] if text else []
+    return lines

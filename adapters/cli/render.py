@@ -1,0 +1,82 @@
+"""Runs, steps and holds, laid out for a person at a terminal."""
+
+import shlex
+import textwrap
+from datetime import datetime
+
+from bythebook.domain.progress import OPEN, StepStatus
+from bythebook.domain.text import one_line
+from bythebook.projections.views import Hold, Run, Step
+
+_MARKS = {
+    StepStatus.PENDING: " ",
+    StepStatus.IN_PROGRESS: ">",
+    StepStatus.DONE: "x",
+    StepStatus.FAILED: "!",
+    StepStatus.SKIPPED: "-",
+}
+
+
+def when(moment: datetime) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def indented(text: str, spaces: int = 4) -> str:
+    return textwrap.indent(text.rstrip("\n"), " " * spaces)
+
+
+def step_line(step: Step) -> str:
+    line = f"[{_MARKS[step.status]}] {step.index}. {one_line(step.text, 500)}"
+    how = ", ".join(filter(None, [step.status, step.skip_cause or step.evidence]))
+    return line if step.status is StepStatus.PENDING else f"{line}  ({how})"
+
+
+def headline(run: Run) -> str:
+    return f"{one_line(run.name)} version {run.version}, run {run.id[:8]}: {run.status}"
+
+
+def run_lines(run: Run) -> list[str]:
+    lines = [headline(run), f"Started {when(run.started_at)}", *map(step_line, run.steps)]
+    if run.post_checks:
+        lines += ["Post-checks", *map(step_line, run.post_checks)]
+    return lines + next_lines(run)
+
+
+def next_lines(run: Run) -> list[str]:
+    """What a person does next."""
+    if run.status != "running":
+        return []
+    if run.holds:
+        return [line for hold in run.holds for line in ("", *hold_lines(hold))]
+    if any(step.status == "failed" for step in run.steps):
+        return ["", "Next: bythebook fail --reason '...'"]
+    step = next((step for step in run.steps if step.status in OPEN), None)
+    if step is None:
+        return ["", "Next: bythebook finish --report '...'"]
+    how = f"resume {run.id[:8]}" if step.command else f"done {step.index} --validation '...'"
+    details = [indented(step.description)] if step.description else []
+    return [
+        "",
+        f"Now: {step.index}. {one_line(step.text, 2000)}",
+        *details,
+        f"Next: bythebook {how}",
+    ]
+
+
+def hold_lines(hold: Hold) -> list[str]:
+    """An approver sees what would run, where, and with which values (I5)."""
+    asked = ", asked by the agent" if hold.asked_by_agent else ""
+    facts = [
+        ("run", f"{one_line(hold.name)} version {hold.version}, {hold.run_id[:8]}, of {hold.user}"),
+        ("details", hold.description),
+        ("command", hold.command),
+        ("check", hold.check),
+        *(("param", f"{name}={shlex.quote(value)}") for name, value in hold.params.items()),
+        ("folder", hold.folder),
+        *(("guidance", f"{said.by}: {said.note}") for said in hold.guidance),
+    ]
+    return [
+        f"Hold {hold.id[:8]} ({hold.kind}{asked}): {one_line(hold.reason, 2000)}",
+        *(f"  {name:<9}{indented(text, 11).lstrip()}" for name, text in facts if text),
+        f"  bythebook answer {hold.id[:8]} {'|'.join(hold.choices)}",
+    ]

@@ -1,0 +1,67 @@
+"""The list of commands. A command's module loads only when it is called, so `--help` is quick."""
+
+from importlib import import_module
+
+import click
+
+# Section, then name: (module, summary). The function has the command's name.
+COMMANDS = {
+    "Catalog": {
+        "add": ("catalog", "Add documents, or new versions of them."),
+    },
+    "A run, step by step": {
+        "start": ("session", "Start a protocol in this session."),
+        "status": ("session", "Show the running run and its current step."),
+        "todo": ("session", "List this session's steps."),
+        "done": ("session", "Close a step, with evidence."),
+        "skip": ("session", "Skip a step whose result already exists."),
+        "finish": ("session", "End the run as done, with a report."),
+        "cancel": ("session", "End a run that is no longer wanted."),
+        "fail": ("session", "End a run that cannot be done."),
+        "reminder": ("session", "Print what an agent is told on each turn."),
+        "call": ("session", "Call an agent's tool."),
+    },
+    "Executor and holds": {
+        "run": ("executor", "Start a protocol and drive it to its end."),
+        "resume": ("executor", "Carry on with a run that was held or interrupted."),
+        "holds": ("operator", "List what is waiting for a person."),
+        "answer": ("operator", "Answer a hold."),
+        "waive": ("operator", "Excuse a step or a post-check."),
+        "field": ("operator", "Set a field that a run waits for."),
+        "sweep": ("operator", "Wake the runs whose fields are set."),
+        "role": ("operator", "Show or set which roles may run commands."),
+    },
+    "Audit": {
+        "runs": ("audit", "List runs, newest first."),
+    },
+}
+_MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _MODULES:
+            return None
+        module = import_module(f"bythebook.adapters.cli.{_MODULES[name]}")
+        command: click.Command = getattr(module, name.replace("-", "_"))
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, summary) for name, (_, summary) in section.items()])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="bythebook")
+@click.option("--db", hidden=True)
+@click.option("--json", "as_json", is_flag=True, hidden=True)
+def bythebook(db: str | None, as_json: bool) -> None:
+    """Run procedures exactly as agreed, and prove what ran.
+
+    Every command takes --db and --json. It exits with 0 when done, 1 if refused or failed, 2 on
+    bad usage, 3 if the run is held, 4 if the store is unavailable and 5 if the run is busy.
+    """

@@ -1,0 +1,110 @@
+"""Working through a run by hand, one step at a time."""
+
+import sys
+
+import click
+
+from bythebook.adapters.cli import render
+from bythebook.adapters.cli.command import (
+    Exit,
+    Invocation,
+    command,
+    exit_for,
+    from_option,
+    params_option,
+)
+
+_validation = click.option("--validation", "-m", default="", help="What you saw that proves it.")
+_reason = click.option("--reason", "-m", default="", help="Why, and what state things are in.")
+
+
+@command(in_session=True)
+@click.argument("name")
+@params_option
+@from_option
+def start(cli: Invocation, name: str, params: dict[str, str], from_run: str | None) -> None:
+    """Start the protocol NAME, and put its steps in this session's todo list."""
+    run = cli.session.start(name, params, from_run=from_run)
+    before = [f"Before you begin: {text}" for text in run.preconditions]
+    cli.show(run, *before, *render.run_lines(run))
+
+
+@command(in_session=True)
+def status(cli: Invocation) -> None:
+    """Show this session's running run, and what to do next."""
+    run = cli.session.status()
+    cli.show(run, *(render.run_lines(run) if run else ["No protocol is running in this session."]))
+
+
+@command(in_session=True)
+def todo(cli: Invocation) -> None:
+    """List this session's steps."""
+    steps = cli.session.todo()
+    cli.show(steps, *(map(render.step_line, steps) if steps else ["The plan is empty."]))
+
+
+@command(in_session=True)
+@click.argument("index", type=int)
+@_validation
+@click.option("--summary", default="", help="What later steps need to know.")
+def done(cli: Invocation, index: int, validation: str, summary: str) -> None:
+    """Close step INDEX as done. If it has a check, that is run and must pass."""
+    _close(cli, index, "done", validation, summary)
+
+
+@command(in_session=True)
+@click.argument("index", type=int)
+@_validation
+def skip(cli: Invocation, index: int, validation: str) -> None:
+    """Skip step INDEX, because its result already exists."""
+    _close(cli, index, "skipped", validation, "")
+
+
+@command(in_session=True)
+@click.option("--report", "-m", default="", help="What was done, covering each post-check.")
+def finish(cli: Invocation, report: str) -> None:
+    """End the run as done. Post-checks that have a command are run and must pass."""
+    run = cli.session.finish(report)
+    cli.show(run, render.headline(run))
+
+
+@command(in_session=True)
+@_reason
+def cancel(cli: Invocation, reason: str) -> None:
+    """End a run that is no longer wanted. Its open steps are skipped."""
+    run = cli.session.cancel(reason)
+    cli.show(run, render.headline(run))
+
+
+@command(in_session=True)
+@_reason
+def fail(cli: Invocation, reason: str) -> None:
+    """End a run that cannot be done. Its open steps are skipped."""
+    run = cli.session.fail(reason)
+    cli.show(run, render.headline(run))
+
+
+@command(in_session=True)
+def reminder(cli: Invocation) -> None:
+    """Print what an agent is told on each turn. With no run, nothing."""
+    cli.session.status()  # a reminder hides a store's failure, which a person wants to hear of
+    text = cli.session.reminder()
+    cli.show({"reminder": text}, *filter(None, [text]))
+
+
+@command(in_session=True)
+@click.argument("tool")
+@click.argument("arguments", metavar="JSON")
+@click.option("--request-id", help="Repeating a call with the same id records nothing more.")
+def call(cli: Invocation, tool: str, arguments: str, request_id: str | None) -> Exit:
+    """Call an agent's TOOL, as in: call protocol '{"op": "status"}'. With -, JSON is stdin."""
+    given = sys.stdin.buffer.read() if arguments == "-" else arguments
+    result = cli.session.call(tool, given, request_id=request_id)
+    cli.show(result, result.text)
+    return exit_for(result.code)
+
+
+def _close(cli: Invocation, index: int, status: str, validation: str, summary: str) -> None:
+    step = cli.session.update(index, status, validation, summary=summary)
+    run = cli.session.status()
+    cli.show(step, render.step_line(step), *(render.next_lines(run) if run else []))

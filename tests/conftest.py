@@ -1,0 +1,92 @@
+import json
+import os
+import signal
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from bythebook import Engine
+from bythebook.adapters.cli.root import bythebook
+from support.helpers import FakeClock
+from support.postgres import Postgres
+
+settings.register_profile(
+    "ci", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("ci")
+
+
+@pytest.fixture(autouse=True)
+def _own_surroundings(tmp_path, monkeypatch):
+    """Each test has its own working folder, and cannot reach the developer's own store."""
+    for name in list(os.environ):
+        if name.startswith("BYTHEBOOK_") and not name.startswith(
+            ("BYTHEBOOK_TEST", "BYTHEBOOK_SHARED")
+        ):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("BYTHEBOOK_USER", "ana")
+    for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / name.lower()))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request, tmp_path):
+    """An empty store of each kind, so that whatever uses it runs on both."""
+    if request.param == "sqlite":
+        return str(tmp_path / "store.db")
+    return request.getfixturevalue("postgres").new_store()
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def reopen(db, clock):
+    """Opens another engine on the same store, as after a restart."""
+    engines = []
+
+    def open_engine(**options):
+        engines.append(Engine(db, **{"clock": clock} | options))
+        return engines[-1]
+
+    yield open_engine
+    for engine in engines:
+        engine.close()
+
+
+@pytest.fixture
+def engine(reopen):
+    return reopen()
+
+
+@pytest.fixture
+def session(engine):
+    return engine.session("chat")
+
+
+@pytest.fixture
+def cli(db, monkeypatch):
+    """Runs a command in this process, checks its exit code and returns what it printed."""
+    monkeypatch.setenv("BYTHEBOOK_DB", db)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+
+    def run(*arguments, exits=0, input=None):
+        result = CliRunner().invoke(
+            bythebook, list(map(str, arguments)), input, catch_exceptions=False
+        )
+        assert result.exit_code == exits, result.output
+        return json.loads(result.stdout) if "--json" in arguments else result.output
+
+    yield run
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
