@@ -11,6 +11,7 @@ from typing import Any
 import click
 from pydantic_core import to_jsonable_python
 
+from bythebook.adapters.extras import MissingExtra
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.text import printable
 from bythebook.engine import Engine
@@ -132,7 +133,7 @@ def _session_option() -> click.Option:
 def _reporting_errors(cli: Invocation, act: Callable[[], Exit | None]) -> int:
     try:
         return int(act() or Exit.DONE)
-    except (Refused, StoreUnavailable) as error:
+    except (Refused, StoreUnavailable, MissingExtra) as error:
         cli.show({"ok": False, "code": error.code, "text": str(error)})
         say(str(error), err=True, fg="red")
         return int(exit_for(error.code))
