@@ -19,7 +19,7 @@ QUOTE_IT = "If it is text or a command, put it in quotes."
 _MOST_VALUES = 60_000  # 1,000 steps that use every key have 23,000
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # YAML rejects most of these, takes three for line breaks and may drop U+FEFF.
-_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 @dataclass(slots=True)
@@ -69,7 +69,7 @@ class Tree:
         return self._first_line + bisect_right(self._line_ends, index)
 
     def _parse(self) -> Node:
-        if found := _INVISIBLE.search(self.source):
+        if found := INVISIBLE.search(self.source):
             cause = f"The front matter holds the invisible character U+{ord(found[0]):04X}"
             raise self._report.invalid(self._line(found.start()), cause, "Remove it.")
         try:

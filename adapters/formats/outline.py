@@ -28,6 +28,8 @@ _MARKER = re.compile(r" *(?:[-+*]|\d+[.)])(?: {1,4}(?! )|[ \t]|$)")
 _BOX = re.compile(r"(?:\[[ xX]?\](?![(\[:])|[☐☑☒])[ \t]*")
 _COMMENT = re.compile(r"\s*<!--(?:(?!-->).)*+-->\s*", re.DOTALL)
 _MARKUP = re.compile(r"[\[<*&\\]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_INDENT_AND_MARKER = re.compile(r"^[ \xa0]*+(?:(?:[-+*]|[0-9]+[.)]|#+)[ \xa0]+)?", re.MULTILINE)
 _LINK_LABEL = re.compile(r"\[([^\[\]]{1,200})\]")
 _HTML_MARKUP = re.compile(r"<!--|</?(?:a|b|br|em|i|img|kbd|span|strong|sup|u)[\s/>]")
 _INLINE = MarkdownIt("commonmark", {"maxNesting": 4})  # enough for a badge; more can be slow
@@ -68,14 +70,17 @@ class Section:
 
 class Outline:
     def __init__(self, source: Passage, report: Report) -> None:
-        self.lines = source.text.split("\n")
+        text = source.text
+        if "\xa0" in text:  # pasted from a web page, a no-break space would hide an item
+            text = _INDENT_AND_MARKER.sub(lambda found: found[0].replace("\xa0", " "), text)
+        self.lines = [line.rstrip(" ") for line in text.split("\n")]
         self.root = Section(0, "", 0, 0, len(self.lines))
         self._first_line = source.line
         self._report = report
         self._env: dict[str, Any] = {}
         self._open = [self.root]
         self._items = self._counted_tokens = self._line_visits = 0
-        self._build(self._parse(source.text))
+        self._build(self._parse(text))
 
     def line(self, index: int) -> int:
         """The line number in the file."""
@@ -104,7 +109,7 @@ class Outline:
         if 0 < len(_MARKUP.findall(markdown)) < 60:  # more is not prose, and is slow to parse
             tokens = _INLINE.parseInline(markdown, self._env)[0].children or []
             markdown = "".join(map(_plain, tokens))
-        return " ".join("".join(c if c.isprintable() else " " for c in markdown).split())
+        return " ".join(_CONTROL.sub(" ", markdown).split())
 
     def link_definitions(self, text: str) -> str:
         """The `[label]: url` lines that the text needs once it is cut out of the document."""

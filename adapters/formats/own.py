@@ -71,10 +71,9 @@ class _OwnFormat(Fields):
             self.report.error(root.line, f"The {kind} has no `name`", "Add `name: ...`.")
         self.report.raise_errors()
         values |= {"kind": kind, "body": body}
-        # Not validated again: pydantic would reject the lone surrogates that `findings` reports.
         if kind == "skill":
-            return Skill.model_construct(**values)
-        return Protocol.model_construct(**{"steps": (), **values})
+            return Skill(**values)
+        return Protocol(**{"steps": (), **values})
 
     def _kind(self) -> str:
         pairs = self.tree.root.pairs if self.tree.root.shape == "mapping" else []
@@ -93,9 +92,7 @@ class _OwnFormat(Fields):
 
     def _parameters(self, node: Node, at: KeyPath) -> dict[str, Parameter]:
         return {
-            name.text: Parameter.model_construct(
-                **self.mapping(value, (*at, name.text), self.parameter_keys)
-            )
+            name.text: Parameter(**self.mapping(value, (*at, name.text), self.parameter_keys))
             for name, value in self.pairs(node, at)
         }
 
@@ -117,7 +114,7 @@ class _OwnFormat(Fields):
         )
         if node.shape != "mapping" or (self.is_sentence_with_colon(node) and not has_step_key):
             title, _, description = self.sentence(node, at).partition("\n")
-            return Step.model_construct(title=title.strip(), description=description.strip("\n"))
+            return Step(title=title.strip(), description=description.strip("\n"))
         values = self.mapping(node, at, self.step_keys)
         if "title" not in values and any(keys):
             self.report.error(
@@ -125,4 +122,4 @@ class _OwnFormat(Fields):
                 f"The step has no `title`: YAML reads `{excerpt(keys[0])}:` as a key",
                 "Add `title: ...`. If the line is the step's text, put it in quotes.",
             )
-        return Step.model_construct(**{"title": "", **values})
+        return Step(**{"title": "", **values})

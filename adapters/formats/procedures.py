@@ -155,15 +155,9 @@ class Finder:
         return variants > 1 or sum(count > 1 for count in texts.values()) > 1
 
     def _describe(self, found: list[Series]) -> str:
-        neighbours = Counter(series.section for series in found)
+        """Gives the line that --section needs: the heading's, unless it has other lists too."""
         return self._places(
-            [
-                (
-                    s.section,
-                    s.section.start if s.section.level and neighbours[s.section] == 1 else s.start,
-                )
-                for s in found
-            ]
+            [(s.section, s.start if s.shares_section else s.section.start) for s in found]
         )
 
     def _places(self, places: list[tuple[Section, int]]) -> str:

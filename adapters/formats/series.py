@@ -23,6 +23,7 @@ class Series:
     section: Section
     entries: list[Section | Item]
     numbers: list[int]
+    shares_section: bool = False  # with another series
 
     @property
     def start(self) -> int:
@@ -50,6 +51,9 @@ def all_series(outline: Outline, scope: Section, title: Section | None) -> list[
         else:
             merged.append(series)
             latest[series.form] = series
+    neighbours = Counter(series.section for series in merged)
+    for series in merged:
+        series.shares_section = neighbours[series.section] > 1 or not series.section.level
     return merged
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from bythebook.adapters.formats.fields import SECONDS
+from bythebook.adapters.formats.nodes import INVISIBLE
 from bythebook.domain import limits
 from bythebook.domain.documents import Parameter, Protocol, Skill, Step, Value
 
 # Plain in YAML, and text to any YAML reader: not a number, a date, a boolean or null.
 _PLAIN = re.compile(r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)([^\W\d]|[$/(]|\.+/).*")
 _ENDS_PLAIN = re.compile(r": | #|[: ]$")
-_ESCAPES = {"\n": "\\n", "\t": "\\t", '"': '\\"', "\\": "\\\\"}
+_NEEDS_ESCAPE = re.compile(rf"[\n\t]|{INVISIBLE.pattern}")
 
 
 def write(document: Skill | Protocol) -> str:
@@ -77,18 +78,14 @@ def _entry(head: str, value: Any, indent: str) -> Iterator[str]:
                 yield from _entry(f"{indent}-", item, indent + "  ")
         case str() if _fits_a_block(value):
             yield f"{head} |-"
-            yield from ((indent + line).rstrip() for line in value.split("\n"))
+            yield from ((indent + line).rstrip(" ") for line in value.split("\n"))
         case _:
             yield f"{head} {_inline(value)}"
 
 
 def _fits_a_block(text: str) -> bool:
-    lines = text.split("\n")
-    return (
-        len(lines) > 1
-        and text == text.strip()
-        and all(line == line.rstrip() and line.replace("\t", "").isprintable() for line in lines)
-    )
+    has_trailing_space = re.search(r"[ \t]\n", text) or text != text.strip()
+    return "\n" in text and not has_trailing_space and not INVISIBLE.search(text)
 
 
 def _inline(value: str | bool | int | float) -> str:
@@ -97,12 +94,9 @@ def _inline(value: str | bool | int | float) -> str:
         return f"{value / SECONDS[unit]:.3f}".rstrip("0").removesuffix(".") + unit
     if not isinstance(value, str):
         return str(value).lower()
-    if not value.isprintable():
-        return '"' + "".join(map(_escaped, value)) + '"'
+    if _NEEDS_ESCAPE.search(value):
+        quoted = value.replace("\\", "\\\\").replace('"', '\\"')
+        return '"' + _NEEDS_ESCAPE.sub(lambda found: ascii(found[0])[1:-1], quoted) + '"'
     if _PLAIN.fullmatch(value) and not _ENDS_PLAIN.search(value):
         return value
     return "'" + value.replace("'", "''") + "'"
-
-
-def _escaped(character: str) -> str:
-    return _ESCAPES.get(character, character if character.isprintable() else ascii(character)[1:-1])

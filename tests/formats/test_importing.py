@@ -2,7 +2,7 @@
 
 import pytest
 
-from bythebook.adapters.formats import InvalidDocument, find_documents, read, read_file
+from bythebook.adapters.formats import InvalidDocument, find_documents, read, read_file, write
 from bythebook.domain.documents import Parameter, Step
 
 
@@ -24,6 +24,7 @@ def doubts(text, **options):
         "1. Drain\n<!-- why -->\n2. Patch",
         "1. Drain\n   1. nested\n   2. nested\n2. Patch",
         "1. **Drain**\n   More.\n2. [Patch](https://example.com)",
+        "1. Drain\n2.\xa0Patch",
         "1.\tDrain\n2.\tPatch",
         "- [ ] Drain\n- [x] Patch\n- [ ]",
         "* [ ]  Drain\n  * [ ] nested\n+ [ ] Patch",
@@ -55,7 +56,7 @@ def test_clearly_marked_steps_are_read_without_a_doubt(steps):
     ("steps", "expected", "said"),
     [
         ("- A\n- B", "AB", "Plain bullets"),
-        ("## Impact\n- X\n## Diagnosis\n- Check\n\nCauses:\n- Y", ["Check"], "Plain bullets"),
+        ("## Impact\n- X\n## Diagnosis\n- Check\n\nCauses:\n- Y", ["Check"], '"Diagnosis" (line 8)'),
         ("## Linux\n1. A\n## Mac\n1. B", "AB", '"Linux" (line 2), "Mac" (line 4)'),
         ("## Major release\n- [ ] A\n## Patch release\n- [ ] B", "AB", "several procedures"),
         ("## X\n- [ ] A\n- [ ] B\n## Y\n- [ ] A\n- [ ] B", "ABAB", "several procedures"),
@@ -87,6 +88,11 @@ def test_a_page_that_is_no_procedure_is_refused(text):
 
 def test_a_runbook_for_rolling_back_keeps_its_rollback():
     assert titles("# Roll back\n## Prepare\n1. A\n## Rollback\n2. B") == ["A", "B"]
+
+
+def test_joiners_stay_in_a_title_and_are_written_as_they_are():
+    title = "Ask \U0001f469\u200d\U0001f4bb \u0645\u06cc\u200c\u0631\u0648\u062f"
+    assert f"  - {title}\n" in write(read(f"# T\n1. {title}").document)
 
 
 RUNBOOK = """\
