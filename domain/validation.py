@@ -223,7 +223,7 @@ def _templates(protocol: Protocol) -> Iterator[tuple[KeyPath, str]]:
     for at, step in _steps(protocol):
         yield (*at, "title"), step.title
         yield (*at, "description"), step.description
-    for key in FALLBACK_KEYS:
+    for key in (*FALLBACK_KEYS, "body"):
         yield (key,), getattr(protocol, key)
 
 

@@ -47,6 +47,7 @@ def read(
 
 def _read(text: str, kind: Kind | None, section: str | None, report: Report) -> Skill | Protocol:
     front_matter, body = split(text, report)
+    report.lines["body",] = body.line
     header = Header(front_matter, report)
     if section is not None:
         kind = "protocol"

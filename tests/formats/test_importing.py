@@ -56,7 +56,11 @@ def test_clearly_marked_steps_are_read_without_a_doubt(steps):
     ("steps", "expected", "said"),
     [
         ("- A\n- B", "AB", "Plain bullets"),
-        ("## Impact\n- X\n## Diagnosis\n- Check\n\nCauses:\n- Y", ["Check"], '"Diagnosis" (line 8)'),
+        (
+            "## Impact\n- X\n## Diagnosis\n- Check\n\nCauses:\n- Y",
+            ["Check"],
+            '"Diagnosis" (line 8)',
+        ),
         ("## Linux\n1. A\n## Mac\n1. B", "AB", '"Linux" (line 2), "Mac" (line 4)'),
         ("## Major release\n- [ ] A\n## Patch release\n- [ ] B", "AB", "several procedures"),
         ("## X\n- [ ] A\n- [ ] B\n## Y\n- [ ] A\n- [ ] B", "ABAB", "several procedures"),

@@ -296,6 +296,11 @@ def test_all_mistakes_are_reported_at_once_in_an_ordinary_refusal():
     assert pickle.loads(pickle.dumps(error)).problems == error.problems
 
 
+def test_a_parameter_may_be_used_in_the_body_alone():
+    text = protocol("  - T\npost_checks: [U]\nparams: {dir: {}}") + "About {{ dir }}."
+    assert read(text).warnings == ()
+
+
 def test_a_go_template_in_a_command_is_left_alone():
     command = "docker inspect -f '{{range .Mounts}}{{.Name}}{{end}}' web"
     assert read(protocol(f"  - title: T\n    check: {command}")).document.steps[0].check == command
