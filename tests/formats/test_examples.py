@@ -87,7 +87,8 @@ def rehearse(tmp_path):
         folder.mkdir()
         assert passes(f"set -e\n{setup}")
         for number, step in enumerate(protocol.steps + protocol.post_checks, 1):
-            if work := step.run or (by_hand or {}).get(number):
+            work = step.run or (by_hand or {}).get(number)
+            if work not in (None, "true"):
                 assert not passes(step.check), step.title
                 assert passes(work), step.title
             assert step.check is None or passes(step.check), step.title
