@@ -1,0 +1,55 @@
+"""The agent's tools as MCP describes and calls them."""
+
+import mcp_types as types
+
+from bythebook.sessions.session import Session
+
+# Only `protocol` executes a step's command. The others touch nothing but the store and run checks.
+_ACTS_ON_THE_WORLD = {"protocol"}
+
+_RESULT = {
+    "type": "object",
+    "properties": {
+        "ok": {"type": "boolean"},
+        "text": {"type": "string"},
+        "data": {"type": "object"},
+        "code": {"type": ["string", "null"]},
+        "reminder": {"type": "string"},
+    },
+    "required": ["ok", "text", "data", "code"],
+}
+
+
+def listed(session: Session) -> types.ListToolsResult:
+    return types.ListToolsResult(
+        tools=[
+            types.Tool(
+                name=tool.name,
+                description=tool.description,
+                input_schema=tool.schema,
+                output_schema=_RESULT,
+                annotations=types.ToolAnnotations(
+                    read_only_hint=False,
+                    destructive_hint=tool.name in _ACTS_ON_THE_WORLD,
+                    open_world_hint=tool.name in _ACTS_ON_THE_WORLD,
+                ),
+            )
+            for tool in session.tools()
+        ]
+    )
+
+
+def call(
+    session: Session, params: types.CallToolRequestParams, remind: bool
+) -> types.CallToolResult:
+    """MCP cannot push a reminder, so results carry it: clients show either form, so in both."""
+    request_id = dict(params.meta or {}).get("bythebook/requestId")
+    result = session.call(
+        params.name, params.arguments, request_id=None if request_id is None else str(request_id)
+    )
+    reminder = session.reminder() if remind and result.code != "store_unavailable" else None
+    return types.CallToolResult(
+        content=[types.TextContent(text=text) for text in (result.text, reminder) if text],
+        structured_content=result.to_dict() | ({"reminder": reminder} if reminder else {}),
+        is_error=not result.ok,
+    )
