@@ -20,6 +20,7 @@ from bythebook.sessions.session import Session
 if TYPE_CHECKING:
     from bythebook.catalog.catalog import Catalog
     from bythebook.runs.executor import Executor
+    from bythebook.tokens import Tokens
 
 
 class Engine:
@@ -89,6 +90,12 @@ class Engine:
         from bythebook.runs.executor import Executor
 
         return Executor(self._runtime, self._actor, self.session)
+
+    @property
+    def tokens(self) -> "Tokens":
+        from bythebook.tokens import Tokens
+
+        return Tokens(self._runtime, self._actor)
 
     # Runs and holds, in every session. Ids may be shortened.
 

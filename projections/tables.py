@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from bythebook.domain.catalog.entries import ENTRY, Entry, name_key
 from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN, ProtocolRun
+from bythebook.domain.tokens import TOKEN
 
 Row = tuple[Any, ...]  # one of the named tuples below. The first field, `id`, is the key
 
@@ -48,6 +49,11 @@ class EntryRow(NamedTuple):
     version: int
 
 
+class TokenRow(NamedTuple):
+    id: str
+    created_at: datetime
+
+
 class SnapshotRow(NamedTuple):
     """A long stream's latest state. It does hold free text, so erasure must replace it."""
 
@@ -70,6 +76,7 @@ TABLES: dict[type[Row], Table] = {
     ),
     HoldRow: Table("bythebook_holds", ("status, opened_at",)),
     EntryRow: Table("bythebook_entries", ("name_key",)),
+    TokenRow: Table("bythebook_tokens"),
     SnapshotRow: Table("bythebook_snapshots"),
 }
 
@@ -97,7 +104,11 @@ def _entry_rows(entry: Entry) -> Sequence[Row]:
     return [EntryRow(entry.id, owner, name_key(entry.name), entry.name, entry.kind, entry.version)]
 
 
-_ROWS: dict[Aggregate[Any], Callable[[Any], Sequence[Row]]] = {RUN: _run_rows, ENTRY: _entry_rows}
+_ROWS: dict[Aggregate[Any], Callable[[Any], Sequence[Row]]] = {
+    RUN: _run_rows,
+    ENTRY: _entry_rows,
+    TOKEN: lambda token: [TokenRow(token.id, token.created_at)],
+}
 
 
 def rows_of(kind: Aggregate[Any], state: object) -> Sequence[Row]:

@@ -34,6 +34,10 @@ COMMANDS = {
     "Audit": {
         "runs": ("audit", "List runs, newest first."),
     },
+    "Team server": {
+        "serve": ("server", "Serve the API, MCP and the web pages."),
+        "token": ("server", "Make, list and revoke tokens."),
+    },
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
 

@@ -17,7 +17,7 @@ DEFAULT_PAGE = 20
 LARGEST_PAGE = 200
 
 
-def by_id(ledger: Ledger, row: type[R], given: str, what: str) -> R:
+def by_id(ledger: Ledger, row: type[R], given: str, what: str, listing: str = "") -> R:
     """The row with this id, or the only one whose id begins this way."""
     prefix = str(given).strip().lower()
     found = []
@@ -25,9 +25,8 @@ def by_id(ledger: Ledger, row: type[R], given: str, what: str) -> R:
         starts = ("id >= ? AND id < ?", prefix, prefix + "~")
         found = ledger.store.select(Query(row, [starts], limit=2))
     if not found:
-        raise Refused(
-            f"no_such_{what}", f"There is no {what} {given!r:.60}. `bythebook {what}s` lists them."
-        )
+        way_on = f"`bythebook {listing or what + 's'}` lists them."
+        raise Refused(f"no_such_{what}", f"There is no {what} {given!r:.60}. {way_on}")
     if len(found) > 1:
         raise Refused(
             "ambiguous_id", f"More than one {what} begins with {prefix}. Give more of its id."

@@ -1,0 +1,80 @@
+"""Errors as problem details (RFC 9457), with the engine's own code and message."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.text import one_line
+
+MEDIA_TYPE = "application/problem+json"
+
+_STATUSES = {
+    "unauthorized": 401,
+    "forbidden": 403,
+    "four_eyes": 403,
+    "wrong_origin": 403,
+    "not_found": 404,
+    "too_large": 413,
+    "wrong_host": 421,
+    "invalid_argument": 422,
+    "invalid_document": 422,
+    "invalid_parameter": 422,
+    "request_reused": 422,
+    "unknown_choice": 422,
+    "too_many_attempts": 429,
+}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
+
+
+class Problem(BaseModel):
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+def status_of(error: Refused | StoreUnavailable) -> int:
+    """Most refusals are a matter of the state that a run is in, which is a conflict."""
+    if isinstance(error, StoreUnavailable):
+        return 503
+    return 404 if error.code.startswith("no_such_") else _STATUSES.get(error.code, 409)
+
+
+def response(error: Refused | StoreUnavailable) -> JSONResponse:
+    status = status_of(error)
+    return _problem(status, error.code, str(error), _HEADERS.get(status))
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(Refused)
+    @app.exception_handler(StoreUnavailable)
+    async def refused(_: Request, error: Refused | StoreUnavailable) -> JSONResponse:
+        return response(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        found = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
+        return response(Refused("invalid_argument", one_line("; ".join(found), 600)))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(_: Request, error: HTTPException) -> JSONResponse:
+        code = HTTPStatus(error.status_code).name.lower()
+        return _problem(error.status_code, code, error.detail, error.headers)
+
+
+def _problem(
+    status: int, code: str, detail: str, headers: Mapping[str, str] | None
+) -> JSONResponse:
+    text = detail.encode(errors="replace").decode()  # it may quote input that is not Unicode
+    body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=text)
+    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)

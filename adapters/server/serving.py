@@ -1,0 +1,48 @@
+"""Listening on a port until the process is told to stop."""
+
+import socket
+from collections.abc import Callable
+
+import uvicorn
+from fastapi import FastAPI
+
+from bythebook.domain.errors import Refused
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Bound before anything is announced, so that port 0 works and a taken port is a refusal."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise Refused(
+            "cannot_listen",
+            f"Cannot listen on {host} port {port}: {error.strerror}. Change --host or --port.",
+        ) from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class Server(uvicorn.Server):
+    """`ready` is called once requests are being answered."""
+
+    def __init__(self, app: FastAPI, ready: Callable[[], object]) -> None:
+        # No access log: a sign-in link's secret is in its URL.
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=5,
+        )
+        super().__init__(config)
+        self._ready = ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started:
+            self._ready()

@@ -1,0 +1,21 @@
+"""How a server was started. No request can change any of it."""
+
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+@dataclass(frozen=True)
+class Settings:
+    url: str = "http://127.0.0.1:8750"  # where people reach it, for links and for the Host check
+    other_hosts: tuple[str, ...] = ()  # further names that it answers to
+    four_eyes: bool = False
+    commands_in: str | None = None  # the one folder in which it runs commands, if any
+    webhooks: tuple[str, ...] = ()
+    webhook_secret: str = field(default="", repr=False)
+
+    @property
+    def hosts(self) -> frozenset[str]:
+        names = (*LOOPBACK, urlsplit(self.url).hostname or "", *self.other_hosts)
+        return frozenset(name.lower() for name in names if name)

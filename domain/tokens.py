@@ -1,0 +1,87 @@
+"""Tokens: who may use the server, as whom, and for what. Only a digest of the secret is kept."""
+
+import hashlib
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act, Aggregate, Decision, Event, derived_id
+
+
+class Role(StrEnum):
+    AGENT = "agent"  # the tools, in its own person's sessions
+    OPERATOR = "operator"  # also holds and the catalog, and it reads everybody's runs
+    AUDITOR = "auditor"  # reads everything, and changes nothing
+
+
+class Token(NamedTuple):
+    id: str
+    digest: str
+    person: str
+    role: Role
+    reports_checks: bool  # its holder may run checks where the work is, and report the results
+    label: str
+    created_by: str
+    created_at: datetime
+    revoked_at: datetime | None = None
+
+
+TOKEN = Aggregate("Token", Token)
+
+
+def digest_of(secret: str) -> str:
+    """A secret is 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def token_id(digest: str) -> str:
+    """Derived, so that a secret leads to its stream with no lookup."""
+    return derived_id("token", digest)
+
+
+class Issued(Event, topic="Token.Issued"):
+    digest: str
+    person: str
+    role: Role
+    reports_checks: bool = False
+    label: str = ""
+
+    def mutate(self, _: None) -> Token:
+        return Token(
+            token_id(self.digest),
+            self.digest,
+            self.person,
+            self.role,
+            self.reports_checks,
+            self.label,
+            self.by,
+            self.at,
+        )
+
+
+class Revoked(Event, topic="Token.Revoked"):
+    def mutate(self, token: Token) -> Token:
+        return token._replace(revoked_at=self.at)
+
+
+def issue(
+    digest: str, person: str, role: str, reports_checks: bool, label: str, act: Act
+) -> Decision:
+    if role not in tuple(Role):
+        raise Refused("invalid_argument", f"A token's role is one of: {', '.join(Role)}.")
+    if reports_checks and role == Role.AUDITOR:
+        raise Refused("invalid_argument", "An auditor only reads, so it cannot report checks.")
+    yield Issued(
+        **act,
+        digest=digest,
+        person=person,
+        role=Role(role),
+        reports_checks=reports_checks,
+        label=label,
+    )
+
+
+def revoke(token: Token, act: Act) -> Decision:
+    if token.revoked_at is None:
+        yield Revoked(**act)
