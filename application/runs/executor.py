@@ -64,14 +64,27 @@ class Executor:
         (started,) = starting.start("dry-run", entry, "", params or {}, folder, None, Caller(act))
         return run_view(started.mutate(None), [])
 
-    def resume(self, run_id: str, *, wait: float = 0, watcher: Watcher | None = None) -> Run:
-        """If another worker drives the run for `wait` more seconds, the refusal is "busy"."""
+    def resume(
+        self,
+        run_id: str,
+        *,
+        wait: float = 0,
+        watcher: Watcher | None = None,
+        pause: threading.Event | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Run:
+        """If another worker drives the run for `wait` more seconds, the refusal is "busy".
+
+        Another thread can have it return early, with the run open. Once `pause` is set, it returns
+        after the step in hand. `cancel` ends that step's command, which holds the run (E10).
+        """
         ledger, clock = self._runtime.ledger, self._runtime.clock
         run_id = lookup.run_id(ledger, run_id)
         deadline = clock.now() + timedelta(seconds=wait)
         while ledger.view(lambda change: change.get(RUN, run_id)).running:
             try:
-                _drive(Worker(self._runtime, self._actor, run_id, watcher or Watcher()))
+                actor = self._actor._replace(cancel=cancel)
+                _drive(Worker(self._runtime, actor, run_id, watcher or Watcher()), pause)
                 break
             except Refused as refusal:
                 if refusal.code != "busy" or clock.now() >= deadline:
@@ -84,12 +97,12 @@ def own_session() -> str:
     return f"{_OWN_SESSION}{uuid.uuid4().hex[:12]}"
 
 
-def _drive(worker: Worker) -> None:
+def _drive(worker: Worker, pause: threading.Event | None) -> None:
     if worker.recover().holds:
         return
     with worker.lease():
         run = worker.run
-        while run.running and not run.holds:
+        while run.running and not (run.holds or worker.cancelled or (pause and pause.is_set())):
             if not run.failed_step and any(map(run.in_doubt, run.current)):
                 return  # ending the lease holds the run
             _advance(worker, run)

@@ -41,7 +41,7 @@ class Watcher:
 class Worker:
     def __init__(self, runtime: Runtime, actor: Actor, run_id: str, watcher: Watcher) -> None:
         self._runtime = runtime
-        self._cancel = threading.Event()
+        self._cancel = actor.cancel or threading.Event()
         self._actor = actor._replace(cancel=self._cancel)
         self._run_id = run_id
         self._watcher = watcher
@@ -49,6 +49,10 @@ class Worker:
     @property
     def run(self) -> ProtocolRun:
         return self._runtime.ledger.view(lambda change: change.get(RUN, self._run_id))
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancel.is_set()
 
     def decide(self, rule: Callable[[ProtocolRun, Caller], Iterable[Event]]) -> ProtocolRun:
         return self._command(lambda _, run, caller: rule(run, caller)).get(RUN, self._run_id)
