@@ -19,6 +19,7 @@ Row = tuple[Any, ...]  # one of the named tuples below. The first field, `id`, i
 class Table(NamedTuple):
     name: str
     indexes: tuple[str, ...] = ()
+    stream: str = "id"  # the column that holds the id of the stream that a row comes from
 
 
 class RunRow(NamedTuple):
@@ -72,9 +73,10 @@ TABLES: dict[type[Row], Table] = {
             "session_id, user_name, started_at",
             "protocol_id, started_at",
             "status, started_at",
+            "user_name, started_at",
         ),
     ),
-    HoldRow: Table("bythebook_holds", ("status, opened_at",)),
+    HoldRow: Table("bythebook_holds", ("status, opened_at", "run_id"), stream="run_id"),
     EntryRow: Table("bythebook_entries", ("name_key",)),
     TokenRow: Table("bythebook_tokens"),
     SnapshotRow: Table("bythebook_snapshots"),

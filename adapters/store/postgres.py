@@ -19,6 +19,7 @@ from bythebook.adapters.store import schema
 from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.pool import Pool
 from bythebook.adapters.store.postgres_connection import Connection
+from bythebook.adapters.store.postgres_feed import begin_era_if_restored
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.ledger.store import ChainedEvent
 from bythebook.projections.tables import Row
@@ -53,6 +54,7 @@ class Postgres:
                 position bigint GENERATED ALWAYS AS IDENTITY,
                 originator_id uuid NOT NULL,
                 originator_version integer NOT NULL,
+                era integer NOT NULL DEFAULT 0,
                 topic text NOT NULL,
                 state bytea NOT NULL,
                 free_text bytea,
@@ -60,7 +62,7 @@ class Postgres:
                 request_key uuid,
                 PRIMARY KEY (originator_id, originator_version))""",
             "CREATE INDEX IF NOT EXISTS bythebook_events_feed"
-            " ON bythebook_events (transaction_id, position)",
+            " ON bythebook_events (era, transaction_id, position)",
         ],
         now="extract(epoch FROM clock_timestamp())::float8",
     )
@@ -149,6 +151,7 @@ class Postgres:
         try:
             if statements := schema.upgrade(_format(connection), self.dialect):
                 connection.execute_script([_SCHEMA_LOCK, *statements])
+            begin_era_if_restored(connection)
         except BaseException:
             connection.close()
             raise

@@ -1,0 +1,22 @@
+"""Every kind of stream. Whatever reads a whole store imports this, and so knows every event."""
+
+from typing import Any
+
+from bythebook.domain.catalog.entries import ENTRY
+from bythebook.domain.events import Aggregate
+from bythebook.domain.interlock import INTERLOCK
+from bythebook.domain.plan import events as _plan_events  # noqa: F401
+from bythebook.domain.plan.state import PLAN
+from bythebook.domain.roles import ROLES
+from bythebook.domain.run import events as _run_events  # noqa: F401
+from bythebook.domain.run.state import RUN
+from bythebook.domain.tokens import TOKEN
+
+KINDS: dict[str, Aggregate[Any]] = {
+    kind.name: kind for kind in (ENTRY, INTERLOCK, PLAN, ROLES, RUN, TOKEN)
+}
+
+
+def kind_of(topic: str) -> Aggregate[Any] | None:
+    """None for the `Stream.` events, which may be in a stream of any kind."""
+    return KINDS.get(topic.partition(".")[0])
