@@ -48,7 +48,11 @@ class Invocation:
 
     @cached_property
     def engine(self) -> Engine:
-        engine = Engine(self.db, user=self.user, channel="cli")
+        return self.open_engine()
+
+    def open_engine(self, channel: str = "cli", **options: Any) -> Engine:
+        """It is closed when the command ends."""
+        engine = Engine(self.db, user=self.user, channel=channel, **options)
         return click.get_current_context().with_resource(engine)
 
     @property
