@@ -16,6 +16,7 @@ from bythebook.runs.runner import Runner
 from bythebook.runtime import Actor, Runtime
 from bythebook.sessions.desk import Desk
 from bythebook.sessions.session import Session
+from bythebook.terms import Terms
 
 if TYPE_CHECKING:
     from bythebook.catalog.catalog import Catalog
@@ -27,8 +28,9 @@ class Engine:
     """Safe across threads. It connects on first use.
 
     `db` is a file's path or a postgresql:// URL. `user` and `channel` are what the log shows for
-    acts that name nobody else. `runner` runs commands and checks; with None, nothing is run.
-    `timeout` is how many seconds a call waits for the store.
+    acts that name nobody else. `runner` runs commands and checks; with None, nothing is run,
+    and a step that has a check is held for review. `timeout` is how many seconds a call waits for
+    the store.
     """
 
     def __init__(
@@ -55,10 +57,14 @@ class Engine:
     def close(self) -> None:
         self._ledger.store.close()
 
-    def acting_as(self, user: str, channel: str | None = None) -> Self:
+    def acting_as(
+        self, user: str, channel: str | None = None, *, _terms: Terms | None = None
+    ) -> Self:
         """This engine, with its connections and its cache, on behalf of somebody else."""
         other = object.__new__(type(self))
         vars(other).update(vars(self), _actor=self._by(user, channel))
+        if _terms:
+            other._runtime = self._runtime.under(_terms)
         return other
 
     def session(

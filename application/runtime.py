@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from typing import NamedTuple
 
 from bythebook.clock import Clock
@@ -18,6 +19,7 @@ from bythebook.ledger.ledger import Ledger
 from bythebook.ledger.requests import Request
 from bythebook.logs import log
 from bythebook.runs.commands import Commands
+from bythebook.terms import Terms
 
 Rule = Callable[[Change, Caller], object]
 
@@ -37,14 +39,21 @@ class Runtime:
         self.clock = clock
         self.commands = commands
         self.opened_at = clock.now()
+        self.four_eyes = False
+
+    def under(self, terms: Terms) -> "Runtime":
+        other = copy(self)
+        other.commands, other.four_eyes = self.commands.under(terms), terms.four_eyes
+        other.opened_at = terms.opened_at or self.opened_at
+        return other
 
     def command(self, actor: Actor, rule: Rule, request: Request | None = None) -> Change:
         """Commits what `rule` decides, first fetching whatever facts it asks for."""
-        checks: dict[StepRef, Result] = {}
+        checks: dict[StepRef, Result | None] = {}
 
         def decide(change: Change) -> None:
             act = Act(at=self.clock.now(), by=actor.name, via=actor.channel)
-            rule(change, Caller(act, 1, checks, actor.epoch))
+            rule(change, Caller(act, 1, checks, actor.epoch, self.four_eyes))
 
         while True:
             try:
@@ -68,7 +77,7 @@ class Runtime:
         advice = {}
         for step in in_doubt:
             if run.spec(step).check and not run.spec(step).idempotent:
-                with suppress(Refused):  # as when commands are off: then there is no advice
+                with suppress(Refused):  # as when a secret is missing: then there is no advice
                     advice[StepRef(run.id, step)] = self.commands.check(run, step, actor.cancel)
 
         def end(change: Change, caller: Caller) -> None:

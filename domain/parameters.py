@@ -39,10 +39,10 @@ def bind(protocol: Protocol, given: Mapping[str, object]) -> dict[str, str]:
     }
 
 
-def secrets(protocol: Protocol, environment: Mapping[str, str]) -> dict[str, str]:
+def secrets(params: Mapping[str, Parameter], environment: Mapping[str, str]) -> dict[str, str]:
     """The secret parameters' values, by name."""
     found = {}
-    for name, spec in protocol.params.items():
+    for name, spec in params.items():
         if spec.secret:
             if not environment.get(variable(name)):
                 raise Refused(

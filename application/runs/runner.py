@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from bythebook.domain.progress import Outcome
+
 
 @dataclass(frozen=True)
 class Command:
@@ -22,6 +24,16 @@ class CommandResult:
     output: str = ""  # whatever was not already given to `Command.write`
     timed_out: bool = False
     cancelled: bool = False
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.cancelled:
+            return Outcome.CANCELLED
+        if self.timed_out:
+            return Outcome.TIMED_OUT
+        if self.exit_code is None:
+            return Outcome.UNKNOWN
+        return Outcome.SUCCEEDED if self.exit_code == 0 else Outcome.FAILED
 
 
 Runner = Callable[[Command], CommandResult]

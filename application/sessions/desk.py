@@ -43,7 +43,7 @@ class Desk:
     def command(self, rule: SessionRule, asked: Request | None = None) -> Change:
         def decide(change: Change, caller: Caller) -> None:
             now = self.situation(change)
-            rule(change, now, Caller(caller.act, now.plan.run_position or 1, caller.checks))
+            rule(change, now, caller._replace(position=now.plan.run_position or 1))
             if asked and not change.events:
                 change.decide(PLAN, self.plan_id, [Acknowledged(**caller.act)])
 

@@ -45,7 +45,7 @@ def start(
         earlier = change.get(RUN, earlier_id) if earlier_id else None
         began = starting.start(run_id, entry, desk.session_id, given, folder, earlier, caller)
         run = change.decide(RUN, run_id, began)
-        desk.runtime.commands.require_secrets(run.protocol)
+        desk.runtime.commands.require_secrets(run)
         change.decide(PLAN, desk.plan_id, rules.insert(now.plan, run, after, caller.act))
         lock_id = interlock_id(entry.id)
         lock = change.get(INTERLOCK, lock_id)
@@ -99,6 +99,7 @@ def execute(desk: Desk, request_id: str | None) -> tuple[str, list[CommandEnded]
         worker = Worker(desk.runtime, desk.actor, rules.require_run(desk.look().run).id, Watcher())
         worker.recover()
         run = worker.decide(execution.require_command)
+        desk.runtime.commands.require_here(run)
         desk.runtime.commands.require_ready(run.protocol)
         with worker.lease(asked) as taken:
             run = taken.get(RUN, run.id)
@@ -120,6 +121,8 @@ def subject(change: Change) -> ProtocolRun:
 
 
 def _folder(desk: Desk) -> str:
+    if desk.folder == "":  # a remote caller named none, and the server's own would mislead
+        return ""
     try:
         return limits.note(str(Path(desk.folder or "").absolute()), "working folder")
     except FileNotFoundError:

@@ -12,6 +12,7 @@ from bythebook.domain.text import one_line
 from bythebook.logs import log
 from bythebook.projections import guidance
 from bythebook.projections.guidance import Situation
+from bythebook.runs.reports import CheckOrdered
 from bythebook.sessions.desk import Desk
 from bythebook.tools import protocol, todo
 from bythebook.tools.tool import Reply, Tool, ToolResult
@@ -29,10 +30,14 @@ def call(desk: Desk, name: str, arguments: object, request_id: str | None) -> To
     try:
         try:
             reply = _dispatch(desk, name, arguments, request_id)
+        except CheckOrdered:
+            raise
         except Refused as refusal:
             reply = Reply(desk.look(), [f"Refused: {refusal}"], {}, refusal.code)
         text = "\n".join([*reply.lines, *_way_on(desk, reply.now)])
         return ToolResult(reply.code is None, text, reply.data, reply.code)
+    except CheckOrdered:  # on a server only: it is for the remote client, and not for its model
+        raise
     except StoreUnavailable as error:
         log("store_unavailable", logging.WARNING, session=desk.session_id, code=error.code)
         return ToolResult(False, f"{error}\n{_TRY_AGAIN}", code=error.code)

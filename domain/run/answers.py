@@ -23,12 +23,7 @@ def answer(run: ProtocolRun, hold: Hold, choice: str | None, note: str, caller: 
     if choice is None and note.strip():
         yield GuidanceGiven(**caller.act, hold_id=hold.id, note=note)
         return
-    if choice is None or choice not in CHOICES[hold.kind]:
-        raise Refused(
-            "unknown_choice",
-            f"A {hold.kind} hold is answered with one of: {', '.join(CHOICES[hold.kind])}. "
-            "A note with no choice is kept as guidance.",
-        )
+    choice = _allowed(run, hold, choice, caller)
     # Consequences first: one of them may refuse, and then the hold must stay open.
     step = hold.step_id if hold.step_id and run.is_open(hold.step_id) else None
     words = note if note.strip() else f"{caller.act['by']} answered {choice} to a {hold.kind} hold."
@@ -37,7 +32,7 @@ def answer(run: ProtocolRun, hold: Hold, choice: str | None, note: str, caller: 
         if hold.kind is HoldKind.MANUAL:
             Update(StepStatus.DONE, note).require_validation()
         if run.spec(step).check:
-            evidence = yield from require_proof(run, step, caller)
+            evidence = yield from require_proof(run, step, caller, note)
 
     yield HoldAnswered(**caller.act, hold_id=hold.id, choice=choice, note=note)
     if step and choice in ("done", "fail"):
@@ -80,6 +75,18 @@ def hear_user(run: ProtocolRun, caller: Caller) -> Decision:
         if hold.asked_by_agent and hold.kind is HoldKind.WAITING and hold.field is None:
             note = "The user replied in the conversation."
             yield HoldAnswered(**caller.act, hold_id=hold.id, choice="resolved", note=note)
+
+
+def _allowed(run: ProtocolRun, hold: Hold, choice: str | None, caller: Caller) -> str:
+    if choice is None or choice not in CHOICES[hold.kind]:
+        raise Refused(
+            "unknown_choice",
+            f"A {hold.kind} hold is answered with one of: {', '.join(CHOICES[hold.kind])}. "
+            "A note with no choice is kept as guidance.",
+        )
+    if choice in ("approve", "skip") or (hold.kind, choice) == (HoldKind.INTERRUPTED, "done"):
+        steps.require_second_person(run, caller)
+    return choice
 
 
 def _require_open(hold: Hold) -> None:

@@ -2,7 +2,7 @@
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
-from bythebook.domain.progress import SkipCause, StepStatus
+from bythebook.domain.progress import Evidence, SkipCause, StepStatus
 from bythebook.domain.run import guards
 from bythebook.domain.run.events import AttemptRefused, Cancelled, Failed, Finished, StepClosed
 from bythebook.domain.run.guards import Caller
@@ -10,6 +10,7 @@ from bythebook.domain.run.proof import require_proof
 from bythebook.domain.run.state import ProtocolRun
 
 _OPEN_STEPS_NAMED = 10
+_REVIEWED = "The check was not run. An operator reviewed the claim."
 
 
 def finish(run: ProtocolRun, report: str, caller: Caller) -> Decision:
@@ -25,7 +26,7 @@ def finish(run: ProtocolRun, report: str, caller: Caller) -> Decision:
     proven = {}
     for step in run.post_check_ids:
         if run.spec(step).check and run.is_open(step):
-            proven[step] = yield from require_proof(run, step, caller)
+            proven[step] = yield from require_proof(run, step, caller, report)
     # Only now that all have passed: a post-check must hold at the end, not once upon a time.
     for step, evidence in proven.items():
         yield StepClosed(
@@ -33,7 +34,7 @@ def finish(run: ProtocolRun, report: str, caller: Caller) -> Decision:
             step=step,
             status=StepStatus.DONE,
             evidence=evidence,
-            validation="The check exited 0.",
+            validation=_REVIEWED if evidence is Evidence.CLAIMED else "The check exited 0.",
         )
     yield Finished(**caller.act, report=report)
 

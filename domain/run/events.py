@@ -165,6 +165,8 @@ class CheckRan(Event, topic="ProtocolRun.CheckRan"):
         return f"check {self.step} {self.exit_code} {zlib.crc32(self.output.encode())}"
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        count = run.checks_run.get(self.step, 0) + 1
+        run = run._replace(checks_run={**run.checks_run, self.step: count})
         if self.outcome is Outcome.SUCCEEDED:
             return run
         return run._replace(refusals=(*run.refusals, self.refusal))

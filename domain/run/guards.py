@@ -35,8 +35,9 @@ class Caller(NamedTuple):
 
     act: Act
     position: int = 1  # of the run's first step in their plan, for messages
-    checks: Mapping[StepRef, Result] = {}  # those run for this command, and for no other
+    checks: Mapping[StepRef, Result | None] = {}  # run for this command only; none if nobody may
     epoch: int | None = None  # of the lease that they took
+    four_eyes: bool = False  # they may not approve what they themselves asked for
 
 
 class Leased(Refused):

@@ -100,18 +100,18 @@ def _needs(run: ProtocolRun, step: str, roles: Roles) -> Iterator[Need]:
     if (
         spec.wait_for
         and spec.wait_for not in run.fields
-        and not _passed(run, step, HoldKind.WAITING)
+        and not passed(run, step, HoldKind.WAITING)
     ):
         reason = f"{named(run, step)} waits for the field {spec.wait_for}."
         yield Need(HoldKind.WAITING, step, reason, spec.wait_for)
-    if spec.approval and not _passed(run, step, HoldKind.CONFIRMATION):
+    if spec.approval and not passed(run, step, HoldKind.CONFIRMATION):
         yield Need(HoldKind.CONFIRMATION, step, f"{named(run, step)} needs approval.")
-    if roles.policy_for(spec) is Policy.ASK and not _passed(run, step, HoldKind.PERMISSION):
+    if roles.policy_for(spec) is Policy.ASK and not passed(run, step, HoldKind.PERMISSION):
         reason = f"{named(run, step)} runs a command, and its role, {spec.role}, must ask first."
         yield Need(HoldKind.PERMISSION, step, reason, spec.wait_for)
 
 
-def _passed(run: ProtocolRun, step: str, kind: HoldKind) -> bool:
+def passed(run: ProtocolRun, step: str, kind: HoldKind) -> bool:
     """An answer is kept for its step and not asked for again (E3)."""
     return any(
         hold.step_id == step and hold.kind is kind and hold.answer and not hold.asked_by_agent

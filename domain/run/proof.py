@@ -7,12 +7,13 @@ check, outside any transaction, and asks the rule again.
 from collections.abc import Generator
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Event
+from bythebook.domain.events import Decision, Event
 from bythebook.domain.progress import Evidence, Outcome
+from bythebook.domain.run import holds
 from bythebook.domain.run.events import CheckRan
 from bythebook.domain.run.guards import Caller, Result, label, logged
-from bythebook.domain.run.state import ProtocolRun, StepRef
-from bythebook.domain.text import quoted
+from bythebook.domain.run.state import HoldKind, ProtocolRun, StepRef
+from bythebook.domain.text import one_line, quoted
 
 
 class CheckNeeded(Exception):
@@ -21,20 +22,25 @@ class CheckNeeded(Exception):
         self.step = step
 
 
-def result_of_check(run: ProtocolRun, step: str, caller: Caller) -> Result:
-    result = caller.checks.get(StepRef(run.id, step))
-    if result is None:
+def result_of_check(run: ProtocolRun, step: str, caller: Caller) -> Result | None:
+    """None if nobody may run it."""
+    if (ref := StepRef(run.id, step)) not in caller.checks:
         raise CheckNeeded(run, step)
-    return result
+    return caller.checks[ref]
 
 
 def check_ran(step: str, result: Result, caller: Caller) -> CheckRan:
     return CheckRan(**caller.act, step=step, **result._asdict())
 
 
-def require_proof(run: ProtocolRun, step: str, caller: Caller) -> Generator[Event, None, Evidence]:
+def require_proof(
+    run: ProtocolRun, step: str, caller: Caller, claim: str = ""
+) -> Generator[Event, None, Evidence]:
     """Refuses unless the step's check passes. Returns the grade of that evidence."""
     result = result_of_check(run, step, caller)
+    if result is None:
+        yield from _require_review(run, step, claim, caller)
+        return Evidence.CLAIMED
     if result.outcome is Outcome.SUCCEEDED:
         yield check_ran(step, result, caller)
         return result.evidence
@@ -44,4 +50,27 @@ def require_proof(run: ProtocolRun, step: str, caller: Caller) -> Generator[Even
         "check_failed",
         f"The check of {label(run, step, caller)} {result.summary}, so it stays open. {output}\n"
         "Fix the cause and try again. If the check itself is wrong, an operator can waive it.",
+    )
+
+
+def _require_review(run: ProtocolRun, step: str, claim: str, caller: Caller) -> Decision:
+    """A person's approval stands in for the check. Post-checks are put to them all at once."""
+    if holds.passed(run, step, HoldKind.REVIEW):
+        return
+    said = f" {caller.act['by']} says: {one_line(claim, 1000)}" if claim.strip() else ""
+    needs = [
+        holds.Need(
+            HoldKind.REVIEW,
+            each,
+            f"{holds.named(run, each)} has a check that nobody here may run.{said}",
+        )
+        for each in (run.post_check_ids if step[0] == "p" else [step])
+        if run.spec(each).check and run.is_open(each)
+        if not holds.passed(run, each, HoldKind.REVIEW)
+    ]
+    yield from holds.opened(run, needs, caller)
+    raise Refused(
+        "held",
+        f"Nobody here may run the check of {label(run, step, caller)}, so the run is held for "
+        "review. Tell the user and wait. Once an operator has approved, make this call again.",
     )

@@ -65,7 +65,8 @@ def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decisi
             continue
         evidence = before.evidence
         if run.spec(step).check:
-            result = result_of_check(earlier, step, caller)
+            if (result := result_of_check(earlier, step, caller)) is None:
+                continue
             yield check_ran(step, result, caller)
             evidence = result.evidence if result.outcome is Outcome.SUCCEEDED else None
         if evidence:

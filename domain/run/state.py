@@ -103,6 +103,7 @@ class ProtocolRun(NamedTuple):
     ended_at: datetime | None = None
     report: str | None = None
     reason: str | None = None
+    checks_run: dict[str, int] = {}  # noqa: RUF012 (how many results each step has in the log)
 
     @property
     def running(self) -> bool:

@@ -1,5 +1,6 @@
 """Moving a run's step, as an agent or a person says (B3, C7, I2, I4)."""
 
+from bythebook.domain import four_eyes
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.progress import OPEN, Evidence, Outcome, SkipCause, StepStatus, Update
@@ -22,7 +23,7 @@ def update(run: ProtocolRun, step: str, said: Update, caller: Caller) -> Decisio
         said.require_validation()
         spec = run.spec(step)
         if spec.check:
-            evidence = yield from require_proof(run, step, caller)
+            evidence = yield from require_proof(run, step, caller, said.validation)
         elif spec.run:
             yield from _require_completion_record(run, step, said, caller)
             evidence = Evidence.PROVEN
@@ -50,7 +51,12 @@ def waive(run: ProtocolRun, step: str, reason: str, caller: Caller) -> Decision:
         raise Refused("reason_required", "A waiver needs a reason. Say why the step is excused.")
     guards.require_open(run, step, caller)
     guards.require_no_failure(run, caller)
+    require_second_person(run, caller)
     yield waived(step, reason, caller)
+
+
+def require_second_person(run: ProtocolRun, caller: Caller) -> None:
+    four_eyes.require_other(caller, "started this run or works on it", run.started_by, run.user)
 
 
 def waived(step: str, reason: str, caller: Caller) -> StepClosed:

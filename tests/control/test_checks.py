@@ -130,13 +130,14 @@ def test_an_operator_can_waive_a_wrong_check(db, engine, session):
     assert events(db, run.id)[1]["by"] == "ben"
 
 
-def test_with_commands_off_a_checked_step_cannot_close(reopen):
+def test_with_commands_off_a_checked_step_is_held_for_review(reopen):
     engine = reopen(runner=None)
     start(engine, {"title": "Build", "run": "touch ran", "check": "true"})
     with refused("commands_off"):
-        engine.session("chat").update(1, "done", "seen")
-    with refused("commands_off"):
         engine.session("chat").execute()
+    with refused("held", "Nobody here may run the check"):
+        engine.session("chat").update(1, "done", "seen")
+    assert [hold.kind for hold in engine.holds()] == ["review"]
     assert statuses(engine.session("chat").todo()) == ["pending"]
 
 

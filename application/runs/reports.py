@@ -1,0 +1,63 @@
+"""Checks that a remote client runs where the work is.
+
+A command that needs one is refused with an order. The client runs it, and sends the command again
+with its report. The server keeps nothing in between, so any server can take the second request.
+"""
+
+from collections.abc import Iterable
+
+from bythebook.domain import limits
+from bythebook.domain.documents import Parameter, Value
+from bythebook.domain.errors import Refused
+from bythebook.domain.progress import Evidence
+from bythebook.domain.run.guards import Result
+from bythebook.runs.runner import CommandResult
+
+
+class CheckId(Value):
+    """What a report is bound to. Once a result is logged, the next attempt needs another."""
+
+    run_id: str
+    step_id: str
+    attempt: int
+    command: str
+
+
+class CheckOrder(Value):
+    id: CheckId
+    folder: str  # empty if the run was started by a caller who named none
+    env: dict[str, str]
+    secrets: dict[str, Parameter]  # whose values are in the environment of whoever runs it
+    timeout: float
+
+
+class CheckReport(Value):
+    id: CheckId
+    exit_code: int | None
+    timed_out: bool = False
+    seconds: float = 0
+    output: str = ""
+
+
+class CheckOrdered(Refused):
+    def __init__(self, order: CheckOrder) -> None:
+        super().__init__(
+            "check_ordered",
+            f"Run the check of step {order.id.step_id}, and repeat this request with its report.",
+        )
+        self.order = order
+
+
+def reported(order: CheckOrder, reports: Iterable[CheckReport]) -> Result:
+    report = next((each for each in reports if each.id == order.id), None)
+    if report is None:
+        raise CheckOrdered(order)
+    output = limits.note(report.output, "check's output")
+    if len(output.encode()) > limits.OUTPUT_BYTES or not 0 <= report.seconds < float("inf"):
+        raise Refused(
+            "invalid_argument",
+            f"A report has the seconds that its check took, and at most {limits.OUTPUT_BYTES:,} "
+            "bytes of output. Keep the head and the tail.",
+        )
+    outcome = CommandResult(report.exit_code, timed_out=report.timed_out).outcome
+    return Result(outcome, report.exit_code, report.seconds, output, Evidence.REPORTED)

@@ -1,0 +1,14 @@
+"""Four eyes: whoever asked for something is not the one who approves it."""
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.run.guards import Caller
+
+
+def require_other(caller: Caller, did: str, *people: str) -> None:
+    """`people` did what `did` says. A person is the same whichever token they hold."""
+    approver = caller.act["by"]
+    if caller.four_eyes and approver.casefold() in (person.casefold() for person in people):
+        raise Refused(
+            "four_eyes",
+            f"{approver} {did}, and the rule of four eyes applies. Ask another operator.",
+        )
