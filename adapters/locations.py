@@ -1,8 +1,10 @@
 """Which store and which user, when nobody says. Hooks import this, so it must stay light."""
 
+# ruff: noqa: PTH (pathlib is slow to load)
+
 import os
+import sys
 from contextlib import suppress
-from pathlib import Path
 
 PROJECT_FOLDER = ".bythebook"
 STORE_FILE = "store.db"
@@ -12,16 +14,25 @@ def default_store() -> str:
     """$BYTHEBOOK_DB, else the nearest .bythebook/ folder upward, else the user's data folder."""
     if named := os.environ.get("BYTHEBOOK_DB"):
         return named
-    here = Path.cwd()
-    for folder in (here, *here.parents):
-        if (folder / PROJECT_FOLDER).is_dir():
-            return str(folder / PROJECT_FOLDER / STORE_FILE)
-    from platformdirs import user_data_path
+    folder = os.getcwd()
+    while not os.path.isdir(os.path.join(folder, PROJECT_FOLDER)):
+        if folder == os.path.dirname(folder):
+            return os.path.join(_data_folder(), STORE_FILE)
+        folder = os.path.dirname(folder)
+    return os.path.join(folder, PROJECT_FOLDER, STORE_FILE)
 
-    data = user_data_path("bythebook")
+
+def _data_folder() -> str:
+    if sys.platform == "linux":  # as platformdirs has it, which takes as long to load as Python
+        shared = os.environ.get("XDG_DATA_HOME", "").strip()
+        data = os.path.join(shared or os.path.expanduser("~/.local/share"), "bythebook")
+    else:
+        from platformdirs import user_data_dir
+
+        data = user_data_dir("bythebook")
     with suppress(OSError):  # opening the store will say what is wrong, and name the path
-        data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return str(data / STORE_FILE)
+        os.makedirs(data, mode=0o700, exist_ok=True)
+    return data
 
 
 def default_user() -> str:

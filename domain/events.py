@@ -6,13 +6,13 @@ reaches the log. Applying an event (`mutate`) never checks anything and never fa
 be tightened without breaking old history.
 """
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Generic, TypedDict, TypeVar
 
 from bythebook.domain.documents import Value
+from bythebook.domain.ids import derived_id as derived_id
 
 ERASED = "[erased]"
 
@@ -94,9 +94,3 @@ class Aggregate(Generic[State]):
     name: str
     state_type: type[State]
     empty: State | None = None  # the state before any event, for kinds that have one
-
-
-def derived_id(*parts: str) -> str:
-    """The same UUID for the same parts, so that a stream can be found with no lookup."""
-    digits = hashlib.sha256("\0".join(parts).encode()).hexdigest()
-    return f"{digits[:8]}-{digits[8:12]}-8{digits[13:16]}-a{digits[17:20]}-{digits[20:32]}"

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from bythebook.domain.documents import step_id
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Aggregate, derived_id
+from bythebook.domain.events import Aggregate
+from bythebook.domain.ids import plan_id as plan_id
 from bythebook.domain.progress import OPEN, Progress
 from bythebook.domain.run.state import StepRef
 
@@ -87,7 +88,3 @@ class Plan(NamedTuple):
 
 
 PLAN = Aggregate("Plan", Plan, Plan())
-
-
-def plan_id(user: str, session: str, *sub_agents: str) -> str:
-    return derived_id("plan", user, session, *sub_agents)
