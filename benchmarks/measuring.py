@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))  # for the servers that the tests know how to start
 
 NOTE = "Seen in the deploy log at 10:02, all ok."  # 40 characters
+RATIOS = "| | figures | ratio | target |\n|---|---|---|---|"  # heads the lines of print_ratio
 
 
 def protocol(name: str, steps: int) -> str:

@@ -10,7 +10,7 @@ from functools import partial
 
 import psycopg
 from client import Client
-from measuring import folder_on_disk, medians, print_ratio
+from measuring import RATIOS, folder_on_disk, medians, print_ratio
 
 from support.postgres import Postgres
 
@@ -86,7 +86,7 @@ def report(times, rates):
         rate = "".join(f" {r[name]:,.0f} |" if name in r else " |" for r in rates.values())
         print(f"| {name} | {ms} | {t['bytes']:,} |{rate}")
     ours, peers = times[OURS], [name for name in times if not name.startswith((OURS, FLOOR))]
-    print("\n| | figures | ratio | target |\n|---|---|---|---|")
+    print(f"\n{RATIOS}")
     print_ratio("Step, to DBOS's", ours["step"], times["DBOS"]["step"], "≤ 0.5")
     print_ratio("Step, to the floor", ours["step"], times[FLOOR]["step"], "≤ 2")
     floor, on_sqlite = (times[name]["step"] for name in ON_SQLITE)
