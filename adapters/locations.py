@@ -1,6 +1,7 @@
 """Which store and which user, when nobody says. Hooks import this, so it must stay light."""
 
-# ruff: noqa: PTH (pathlib is slow to load)
+# pathlib is slow to load.
+# ruff: noqa: PTH103, PTH109, PTH111, PTH112, PTH118, PTH120
 
 import os
 import sys
