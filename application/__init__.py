@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from bythebook.domain.errors import Refused as Refused
     from bythebook.domain.errors import StoreUnavailable as StoreUnavailable
     from bythebook.engine import Engine as Engine
+    from bythebook.projections.catalog import Entry as Entry
+    from bythebook.projections.catalog import Listing as Listing
+    from bythebook.projections.catalog import Proposal as Proposal
     from bythebook.projections.views import Hold as Hold
     from bythebook.projections.views import Run as Run
     from bythebook.projections.views import Step as Step
@@ -25,7 +28,10 @@ _HOMES = {
     "Command": "runs.runner",
     "CommandResult": "runs.runner",
     "Engine": "engine",
+    "Entry": "projections.catalog",
     "Hold": "projections.views",
+    "Listing": "projections.catalog",
+    "Proposal": "projections.catalog",
     "Refused": "domain.errors",
     "Run": "projections.views",
     "Session": "sessions.session",

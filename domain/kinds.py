@@ -3,6 +3,7 @@
 from typing import Any
 
 from bythebook.domain.catalog.entries import ENTRY
+from bythebook.domain.catalog.proposals import PROPOSAL
 from bythebook.domain.events import Aggregate
 from bythebook.domain.interlock import INTERLOCK
 from bythebook.domain.plan import events as _plan_events  # noqa: F401
@@ -13,7 +14,7 @@ from bythebook.domain.run.state import RUN
 from bythebook.domain.tokens import TOKEN
 
 KINDS: dict[str, Aggregate[Any]] = {
-    kind.name: kind for kind in (ENTRY, INTERLOCK, PLAN, ROLES, RUN, TOKEN)
+    kind.name: kind for kind in (ENTRY, INTERLOCK, PLAN, PROPOSAL, ROLES, RUN, TOKEN)
 }
 
 

@@ -9,9 +9,12 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from bythebook.domain.catalog.entries import ENTRY, Entry, name_key
+from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
+from bythebook.domain.documents import Protocol
 from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.domain.tokens import TOKEN
+from bythebook.projections import terms
 
 Row = tuple[Any, ...]  # one of the named tuples below. The first field, `id`, is the key
 
@@ -48,6 +51,29 @@ class EntryRow(NamedTuple):
     name: str
     kind: str
     version: int
+    content_hash: str
+    description: str
+    area: str
+    area_key: str
+    trigger_terms: str  # a line for each trigger
+    retired: bool
+
+
+class SearchRow(NamedTuple):
+    """An entry's terms, from the column that counts most to the one that counts least."""
+
+    id: str
+    name: str
+    triggers: str
+    summary: str
+    content: str
+
+
+class ProposalRow(NamedTuple):
+    id: str
+    owner: str  # empty if shared
+    status: str
+    proposed_at: datetime
 
 
 class TokenRow(NamedTuple):
@@ -78,6 +104,8 @@ TABLES: dict[type[Row], Table] = {
     ),
     HoldRow: Table("bythebook_holds", ("status, opened_at", "run_id"), stream="run_id"),
     EntryRow: Table("bythebook_entries", ("name_key",)),
+    SearchRow: Table("bythebook_search"),
+    ProposalRow: Table("bythebook_proposals", ("status, proposed_at",)),
     TokenRow: Table("bythebook_tokens"),
     SnapshotRow: Table("bythebook_snapshots"),
 }
@@ -102,13 +130,42 @@ def _run_rows(run: ProtocolRun) -> Sequence[Row]:
 
 
 def _entry_rows(entry: Entry) -> Sequence[Row]:
-    owner = entry.owner or ""
-    return [EntryRow(entry.id, owner, name_key(entry.name), entry.name, entry.kind, entry.version)]
+    document = entry.document
+    steps = document.steps + document.post_checks if isinstance(document, Protocol) else ()
+    details = [f"{step.description} {step.run or ''} {step.check or ''}" for step in steps]
+    return [
+        EntryRow(
+            entry.id,
+            entry.owner or "",
+            name_key(entry.name),
+            entry.name,
+            entry.kind,
+            entry.version,
+            entry.content_hash,
+            document.description,
+            document.area,
+            name_key(document.area),
+            "\n".join(" ".join(terms.sought(trigger)) for trigger in document.triggers),
+            entry.retired is not None,
+        ),
+        SearchRow(
+            entry.id,
+            terms.indexed([entry.name]),
+            terms.indexed(document.triggers),
+            terms.indexed([*document.tags, document.area, document.description]),
+            terms.indexed([*(step.title for step in steps), *details, document.body]),
+        ),
+    ]
+
+
+def _proposal_rows(proposal: Proposal) -> Sequence[Row]:
+    return [ProposalRow(proposal.id, proposal.owner or "", proposal.status, proposal.proposed_at)]
 
 
 _ROWS: dict[Aggregate[Any], Callable[[Any], Sequence[Row]]] = {
     RUN: _run_rows,
     ENTRY: _entry_rows,
+    PROPOSAL: _proposal_rows,
     TOKEN: lambda token: [TokenRow(token.id, token.created_at)],
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from bythebook.adapters.store.full_text import FullText
 from bythebook.ledger.store import ChainedEvent
 from bythebook.projections.tables import Row
 
@@ -11,6 +12,7 @@ class Dialect(NamedTuple):
     types: Mapping[type, str]  # the column type for each Python type
     events_ddl: Sequence[str]
     now: str  # an expression for the store's clock, in seconds
+    full_text: FullText
 
 
 class Database(Protocol):

@@ -15,7 +15,7 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from bythebook.adapters.store import schema
+from bythebook.adapters.store import full_text, schema
 from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.pool import Pool
 from bythebook.adapters.store.postgres_connection import Connection
@@ -65,6 +65,7 @@ class Postgres:
             " ON bythebook_events (era, transaction_id, position)",
         ],
         now="extract(epoch FROM clock_timestamp())::float8",
+        full_text=full_text.POSTGRES,
     )
 
     def __init__(self, url: str, timeout: float) -> None:

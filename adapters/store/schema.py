@@ -35,6 +35,7 @@ def _format_1(dialect: Dialect) -> Iterator[str]:
         yield f"CREATE TABLE IF NOT EXISTS {table.name} ({columns}, PRIMARY KEY (id))"
         for number, index in enumerate(table.indexes, 1):
             yield f"CREATE INDEX IF NOT EXISTS {table.name}_{number} ON {table.name} ({index})"
+    yield from dialect.full_text.ddl
 
 
 # The statements that lead to each format from the one before. Two first connections may both see

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bythebook.adapters.store import schema
+from bythebook.adapters.store import full_text, schema
 from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.pool import Pool
 from bythebook.domain.errors import StoreUnavailable
@@ -43,6 +43,7 @@ class Sqlite:
                 UNIQUE (originator_id, originator_version))"""
         ],
         now="((julianday('now') - 2440587.5) * 86400)",
+        full_text=full_text.SQLITE,
     )
 
     def __init__(self, path: Path, timeout: float) -> None:

@@ -1,30 +1,158 @@
-"""The catalog as an operator uses it."""
+"""The catalog's public face. Each method is a thin caller of the modules beside it."""
 
-from bythebook import wiring
-from bythebook.catalog.finding import find
+import builtins
+
+from bythebook.catalog import changes, searching, syncing, versions
+from bythebook.catalog.changes import Source
+from bythebook.catalog.finding import find, visible_to
+from bythebook.domain import limits
 from bythebook.domain.catalog import entries
-from bythebook.domain.catalog.entries import ENTRY, Entry
-from bythebook.domain.documents import Protocol, Skill
+from bythebook.domain.catalog.entries import ENTRY
+from bythebook.domain.catalog.proposals import PROPOSAL, ProposalStatus
+from bythebook.domain.errors import Refused
 from bythebook.domain.run.guards import Caller
 from bythebook.ledger.change import Change
-from bythebook.runtime import Actor, Runtime
+from bythebook.ledger.store import Query
+from bythebook.projections.catalog import (
+    Entry,
+    Listing,
+    Proposal,
+    Synced,
+    entry_view,
+    listing,
+    proposal_view,
+)
+from bythebook.projections.diff import Difference, compare
+from bythebook.projections.tables import ProposalRow
+from bythebook.runs import lookup
+from bythebook.runtime import Actor, Rule, Runtime
 
 
 class Catalog:
+    """What one user sees: the shared entries, and their own personal ones.
+
+    A `name` may also be an entry's id. A proposal's id may be shortened.
+    """
+
     def __init__(self, runtime: Runtime, actor: Actor) -> None:
         self._runtime = runtime
+        self._ledger = runtime.ledger
         self._actor = actor
 
-    def add(self, text: str | bytes | Protocol | Skill) -> Entry:
-        """Adds a document, or a new version of it. Unchanged content makes no new version."""
-        document = text if isinstance(text, Protocol | Skill) else wiring.read_document(text)
-        entry_id = entries.entry_id(document.name, None)
-
-        def decide(change: Change, caller: Caller) -> None:
-            entry = change.find(ENTRY, entry_id)
-            change.decide(ENTRY, entry_id, entries.publish(entry, document, None, caller.act))
-
-        return self._runtime.command(self._actor, decide).get(ENTRY, entry_id)
+    # Finding
 
     def get(self, name: str) -> Entry:
-        return self._runtime.ledger.view(lambda change: find(change, name, self._actor.name))
+        """The latest version, or with NAME@N that one. A retired entry can still be read."""
+        return entry_view(versions.resolve(self._ledger, name, self._actor.name))
+
+    def list(
+        self, *, area: str | None = None, kind: str | None = None, retired: bool = False
+    ) -> builtins.list[Listing]:
+        """By name. With `retired`, those are listed too."""
+        where = searching.conditions(self._actor.name, area, kind, retired)
+        return [listing(row) for row in searching.listed(self._ledger.store, where)]
+
+    def search(
+        self, query: str = "", *, area: str | None = None, kind: str | None = None, limit: int = 20
+    ) -> builtins.list[Listing]:
+        """Best first. With no query, by name."""
+        where = searching.conditions(self._actor.name, area, kind)
+        rows = searching.search(self._ledger.store, query, where, _page(limit))
+        return [listing(row) for row in rows]
+
+    def match(self, message: str, *, limit: int = 3) -> builtins.list[Listing]:
+        """The protocols that have a trigger that fits a user's message, best first."""
+        where = searching.conditions(self._actor.name, None, "protocol")
+        rows = searching.match(self._ledger.store, message, where, _page(limit))
+        return [listing(row) for row in rows]
+
+    def history(self, name: str) -> builtins.list[Entry]:
+        """Every version, oldest first."""
+        entry = versions.resolve(self._ledger, name, self._actor.name)
+        return [entry_view(version) for version in versions.history(self._ledger, entry.id)]
+
+    def diff(self, before: str, after: str | None = None) -> builtins.list[Difference]:
+        """Between two versions, each NAME or NAME@N. Given one, what that version changed."""
+        first = self.get(before)
+        if after is not None:
+            return compare(first.document, self.get(after).document)
+        earlier = versions.history(self._ledger, first.id)[: first.version - 1]
+        return compare(earlier[-1].document if earlier else None, first.document)
+
+    # An operator's acts
+
+    def add(self, text: Source, *, personal: bool = False) -> Entry:
+        """Adds a document, or a new version of it. Unchanged content makes no new version."""
+        document, owner = changes.document_of(text), self._actor.name if personal else None
+        return self._entry(
+            lambda change, caller: changes.publish(change, document, owner, caller.act)
+        )
+
+    def retire(self, name: str, reason: str = "") -> Entry:
+        """It can no longer be found or started. Running runs go on, and adding it restores it."""
+        limits.note(reason, "reason")
+
+        def decide(change: Change, caller: Caller) -> None:
+            entry = find(change, name, self._actor.name, retired=True)
+            change.subject = entry.id
+            change.decide(ENTRY, entry.id, entries.retire(entry, reason, caller.act))
+
+        return self._entry(decide)
+
+    def sync(self, source: "Catalog") -> builtins.list[Synced]:
+        """Takes in another store's shared entries, and only reads from it."""
+        return list(syncing.pull(self._runtime, self._actor, source._ledger))
+
+    # Proposals
+
+    def propose(self, text: Source, *, replaces: str | None = None) -> Proposal:
+        """For the shared entry of the document's name, or for the entry that it `replaces`."""
+        document = changes.document_of(text)
+        made = self._runtime.command(
+            self._actor,
+            lambda change, caller: changes.propose(change, document, replaces, caller.act),
+        )
+        assert made.subject
+        return self._proposal(made.subject)
+
+    def proposals(self, status: str | None = "pending") -> builtins.list[Proposal]:
+        """Oldest first. With no status, all of them."""
+        if status not in (None, *ProposalStatus):
+            raise Refused("invalid_argument", f"A status is one of: {', '.join(ProposalStatus)}.")
+        where = [visible_to(self._actor.name), *([("status = ?", status)] if status else [])]
+        rows = self._ledger.store.select(Query(ProposalRow, where, "proposed_at, id"))
+        return [self._proposal(row.id) for row in rows]
+
+    def proposal(self, proposal_id: str) -> Proposal:
+        return self._proposal(self._proposal_id(proposal_id))
+
+    def accept(self, proposal_id: str, *, against: int | None = None) -> Entry:
+        """If the proposal is stale, give the `against` of the diff that the person has read."""
+        found = self._proposal_id(proposal_id)
+        return self._entry(lambda change, caller: changes.accept(change, found, against, caller))
+
+    def reject(self, proposal_id: str, reason: str = "") -> Proposal:
+        found, reason = self._proposal_id(proposal_id), limits.note(reason, "reason")
+        self._runtime.command(
+            self._actor, lambda change, caller: changes.reject(change, found, reason, caller.act)
+        )
+        return self._proposal(found)
+
+    def _entry(self, decide: Rule) -> Entry:
+        change = self._runtime.command(self._actor, decide)
+        assert change.subject
+        changed = any(stream_id == change.subject for stream_id, _ in change.events)
+        return entry_view(change.get(ENTRY, change.subject), changed)
+
+    def _proposal_id(self, given: str) -> str:
+        mine = [visible_to(self._actor.name)]
+        return lookup.by_id(self._ledger, ProposalRow, given, "proposal", where=mine).id
+
+    def _proposal(self, proposal_id: str) -> Proposal:
+        proposal = self._ledger.view(lambda change: change.get(PROPOSAL, proposal_id))
+        past = versions.history(self._ledger, proposal.entry_id)[: proposal.decided_against]
+        return proposal_view(proposal, past[-1] if past else None)
+
+
+def _page(limit: int) -> int:
+    return max(1, min(limit, lookup.LARGEST_PAGE))

@@ -65,6 +65,15 @@ class Recorder(AggregateRecorder):
     def find_request(self, request_key: str) -> ChainedEvent | None: ...
 
 
+class Words(NamedTuple):
+    """What to look for in the full-text index of entries. A hit can be ordered by `score`."""
+
+    terms: Sequence[str]
+    every: bool = True  # or else any
+    beginnings: bool = False  # a term may be the start of a longer one
+    in_triggers: bool = False
+
+
 @dataclass(frozen=True)
 class Query(Generic[R]):
     """Rows of one table. Conditions are (SQL with ? marks, values...), and all must hold."""
@@ -73,6 +82,7 @@ class Query(Generic[R]):
     where: Sequence[tuple[Any, ...]] = ()
     order: str = "id"
     limit: int | None = None
+    matching: Words | None = None
 
 
 class Heartbeats(Protocol):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from pathlib import Path
 
-from bythebook.catalog.finding import find
+from bythebook.catalog import versions
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Act
 from bythebook.domain.run import ending, execution, holds, starting
@@ -58,7 +58,7 @@ class Executor:
 
     def dry_run(self, name: str, params: Mapping[str, object] | None = None) -> Run:
         """The run as it would begin. Nothing is recorded, and nothing is run."""
-        entry = self._runtime.ledger.view(lambda change: find(change, name, self._actor.name))
+        entry = versions.latest(self._runtime.ledger, name, self._actor.name, retired=False)
         act = Act(at=self._runtime.clock.now(), by=self._actor.name, via=self._actor.channel)
         folder = str(Path.cwd())
         (started,) = starting.start("dry-run", entry, "", params or {}, folder, None, Caller(act))

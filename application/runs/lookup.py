@@ -17,13 +17,20 @@ DEFAULT_PAGE = 20
 LARGEST_PAGE = 200
 
 
-def by_id(ledger: Ledger, row: type[R], given: str, what: str, listing: str = "") -> R:
+def by_id(
+    ledger: Ledger,
+    row: type[R],
+    given: str,
+    what: str,
+    listing: str = "",
+    where: Sequence[tuple[Any, ...]] = (),
+) -> R:
     """The row with this id, or the only one whose id begins this way."""
     prefix = str(given).strip().lower()
     found = []
     if re.fullmatch(r"[0-9a-f-]{1,36}", prefix):
         starts = ("id >= ? AND id < ?", prefix, prefix + "~")
-        found = ledger.store.select(Query(row, [starts], limit=2))
+        found = ledger.store.select(Query(row, [starts, *where], limit=2))
     if not found:
         way_on = f"`bythebook {listing or what + 's'}` lists them."
         raise Refused(f"no_such_{what}", f"There is no {what} {given!r:.60}. {way_on}")

@@ -1,12 +1,33 @@
-"""A catalog entry: one name, and every version that it has had (A1, I5)."""
+"""A catalog entry: one name, and every version that it has had (A1, A6, I5)."""
 
+import re
 import unicodedata
 from datetime import datetime
 from typing import NamedTuple
 
 from bythebook.domain.documents import Document, Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, Aggregate, Decision, Event, derived_id
+from bythebook.domain.events import Act, Aggregate, Decision, Event, FreeText, derived_id
+
+
+class Origin(NamedTuple):
+    """Where a version came from, other than the hands of whoever added it."""
+
+    proposal_id: str | None = None
+    proposed_by: str | None = None
+    synced: bool = False
+
+
+FIRST_HAND = Origin()
+
+
+class Verdict(NamedTuple):
+    """Who retired an entry or decided on a proposal."""
+
+    by: str
+    at: datetime
+    via: str
+    reason: str
 
 
 class Entry(NamedTuple):
@@ -19,6 +40,9 @@ class Entry(NamedTuple):
     document: Document
     added_by: str
     added_at: datetime
+    added_via: str
+    origin: Origin = FIRST_HAND
+    retired: Verdict | None = None
 
     @property
     def kind(self) -> str:
@@ -30,6 +54,8 @@ class Entry(NamedTuple):
 
 
 ENTRY = Aggregate("Entry", Entry)
+# Only an entry's id has the variant digit b, so a run's or a proposal's is never loaded as one.
+ENTRY_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-8[0-9a-f]{3}-b[0-9a-f]{3}-[0-9a-f]{12}")
 
 
 def name_key(name: str) -> str:
@@ -39,7 +65,8 @@ def name_key(name: str) -> str:
 
 def entry_id(name: str, owner: str | None) -> str:
     """Derived from the name, so that a name is unique with no lock and alike in every store."""
-    return derived_id("entry", owner or "", name_key(name))
+    plain = derived_id("entry", owner or "", name_key(name))
+    return f"{plain[:19]}b{plain[20:]}"
 
 
 class Published(Event, topic="Entry.Published"):
@@ -48,6 +75,9 @@ class Published(Event, topic="Entry.Published"):
     version: int
     content_hash: str
     document: Document
+    proposal_id: str | None = None
+    proposed_by: str | None = None
+    synced: bool = False
 
     def mutate(self, _: Entry | None) -> Entry:
         return Entry(
@@ -58,26 +88,82 @@ class Published(Event, topic="Entry.Published"):
             self.document,
             self.by,
             self.at,
+            self.via,
+            Origin(self.proposal_id, self.proposed_by, self.synced),
         )
 
 
+class Retired(Event, topic="Entry.Retired"):
+    reason: FreeText = ""
+
+    def mutate(self, entry: Entry) -> Entry:
+        return entry._replace(retired=Verdict(self.by, self.at, self.via, self.reason))
+
+
+class Restored(Event, topic="Entry.Restored"):
+    def mutate(self, entry: Entry) -> Entry:
+        return entry._replace(retired=None)
+
+
 def publish(
-    entry: Entry | None, document: Protocol | Skill, owner: str | None, act: Act
+    entry: Entry | None,
+    document: Protocol | Skill,
+    owner: str | None,
+    act: Act,
+    origin: Origin = FIRST_HAND,
 ) -> Decision:
-    """Unchanged content makes no new version."""
+    """Unchanged content makes no new version. Either way, a retired entry comes back."""
+    require_same_kind(entry, document)
+    digest = content_hash(document)
+    if entry is None or entry.content_hash != digest:
+        yield Published(
+            **act,
+            **origin._asdict(),
+            entry_id=entry_id(document.name, owner),
+            owner=owner,
+            version=entry.version + 1 if entry else 1,
+            content_hash=digest,
+            document=document,
+        )
+    elif entry.retired:
+        yield Restored(**act)
+
+
+def retire(entry: Entry, reason: str, act: Act) -> Decision:
+    if not entry.retired:
+        yield Retired(**act, reason=reason)
+
+
+def require_same_kind(entry: Entry | None, document: Protocol | Skill) -> None:
     if entry and entry.kind != document.kind:
         raise Refused(
             "kind_changed",
             f'"{entry.name}" is a {entry.kind}, and an entry\'s kind never changes. Give the '
             f"{document.kind} another name.",
         )
-    digest = content_hash(document)
-    if entry is None or entry.content_hash != digest:
-        yield Published(
-            **act,
-            entry_id=entry_id(document.name, owner),
-            owner=owner,
-            version=entry.version + 1 if entry else 1,
-            content_hash=digest,
-            document=document,
+
+
+def require_same_name(entry: Entry, document: Protocol | Skill) -> None:
+    if name_key(entry.name) != name_key(document.name):
+        raise Refused(
+            "name_changed",
+            f'This is called "{document.name}", so it cannot replace "{entry.name}": an entry\'s '
+            "name never changes. Keep the name, or make it a new entry.",
+        )
+
+
+def require_no_shadow(shared: Entry | None, personal: Protocol | Skill) -> None:
+    """A protocol wins its name, so the skill could never be loaded by it (I5)."""
+    if shared and not shared.retired and (shared.kind, personal.kind) == ("protocol", "skill"):
+        require_same_kind(shared, personal)
+
+
+def require_skill(subject: Entry | Protocol | Skill) -> None:
+    """A6."""
+    if subject.kind == "protocol":
+        raise Refused(
+            "needs_proposal",
+            f'"{subject.name}" is a protocol, which only a person can add or change. Propose it '
+            'with skills {"op": "propose", "content": "..."}. Advice needs a name of its own, '
+            "and `kind: skill` in its front matter.",
         )

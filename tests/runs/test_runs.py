@@ -48,11 +48,13 @@ def test_a_skill_cannot_be_started(engine, session):
         session.start("Advice")
 
 
-def test_a_protocol_with_no_steps_never_opens_a_run(engine, session):
+def test_a_protocol_with_no_steps_never_opens_a_run(engine, session, monkeypatch):
     """C2, C6."""
     with refused("invalid_document"):
         engine.catalog.add("---\nkind: protocol\nname: Empty\nsteps: []\n---\n")
+    monkeypatch.setattr("bythebook.domain.validation.findings", lambda _: ())  # a laxer release
     engine.catalog.add(Protocol(kind="protocol", name="Empty", steps=()))
+    monkeypatch.undo()
     with refused("invalid_document"):
         session.start("Empty")
     assert session.runs() == []

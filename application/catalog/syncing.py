@@ -1,0 +1,64 @@
+"""Taking another store's shared entries. A conflict becomes a proposal, never an overwrite."""
+
+from collections.abc import Iterator
+
+from bythebook.catalog import searching, versions
+from bythebook.domain.catalog import entries, lineage, proposals
+from bythebook.domain.catalog.entries import ENTRY, Entry, Origin
+from bythebook.domain.catalog.proposals import PROPOSAL
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act, derived_id
+from bythebook.ledger.change import Change
+from bythebook.ledger.ledger import Ledger
+from bythebook.projections.catalog import Synced
+from bythebook.runtime import Actor, Runtime
+
+_SHARED = [("owner = ''",)]
+
+
+def pull(runtime: Runtime, actor: Actor, source: Ledger) -> Iterator[Synced]:
+    """Each entry is a commit of its own, so a sync that is cut short can simply be repeated."""
+    here = {row.id: row for row in searching.listed(runtime.ledger.store, _SHARED)}
+    for row in searching.listed(source.store, _SHARED):
+        ours = here.get(row.id)
+        if row.retired:
+            if ours and not ours.retired:
+                yield Synced(row.name, "kept", "it is retired in the other store")
+        elif ours is None or ours.content_hash != row.content_hash:
+            yield from _pull_entry(runtime, actor, versions.history(source, row.id))
+
+
+def _pull_entry(runtime: Runtime, actor: Actor, theirs: list[Entry]) -> list[Synced]:
+    outcomes: list[Synced | None] = []
+    newest = theirs[-1]
+
+    def decide(change: Change, act: Act) -> Synced | None:
+        entry = change.find(ENTRY, newest.id)
+        ours = versions.history(runtime.ledger, newest.id)[: entry.version] if entry else []
+        news = lineage.news([v.content_hash for v in ours], [v.content_hash for v in theirs])
+        if news is None or (news and entry and entry.retired):
+            return _propose(change, entry, newest, act)
+        for position in news:
+            copied = entries.publish(
+                entry, theirs[position].document, None, act, Origin(synced=True)
+            )
+            entry = change.decide(ENTRY, newest.id, copied)
+        if not (news and entry):
+            return None
+        return Synced(entry.name, "updated" if ours else "added", f"version {entry.version}")
+
+    try:
+        runtime.command(actor, lambda change, caller: outcomes.append(decide(change, caller.act)))
+    except Refused as refusal:
+        return [Synced(newest.name, "kept", str(refusal))]
+    return [outcome for outcome in outcomes[-1:] if outcome]
+
+
+def _propose(change: Change, entry: Entry | None, theirs: Entry, act: Act) -> Synced:
+    """Each of their versions is proposed once, so a rejected one does not come back."""
+    new_id = derived_id("sync", theirs.id, str(theirs.version), theirs.content_hash)
+    proposal = change.find(PROPOSAL, new_id) or change.decide(
+        PROPOSAL, new_id, proposals.propose(new_id, entry, theirs.document, act, synced=True)
+    )
+    detail = f"both stores changed it; proposal {new_id[:8]} is {proposal.status}"
+    return Synced(theirs.name, "kept" if proposal.verdict else "proposed", detail, new_id)

@@ -1,0 +1,145 @@
+"""A proposed document. It is no part of the catalog until a person accepts it (A7, A8, I6)."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from bythebook.domain import four_eyes
+from bythebook.domain.catalog import entries
+from bythebook.domain.catalog.entries import Entry, Origin, Verdict
+from bythebook.domain.documents import Document, Protocol, Skill, content_hash
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act, Aggregate, Decision, Event, FreeText
+from bythebook.domain.run.guards import Caller
+
+
+class ProposalStatus(StrEnum):
+    PENDING = "pending"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+
+
+class Proposal(NamedTuple):
+    id: str
+    owner: str | None  # of the entry that it would make or replace
+    base_version: int  # what that entry was at; 0 if there was none
+    document: Document
+    synced: bool
+    proposed_by: str
+    proposed_at: datetime
+    proposed_via: str
+    status: ProposalStatus = ProposalStatus.PENDING
+    verdict: Verdict | None = None
+    decided_against: int | None = None  # what the entry was at by then
+
+    @property
+    def entry_id(self) -> str:
+        return entries.entry_id(self.document.name, self.owner)
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.id, self.proposed_by, self.synced)
+
+
+PROPOSAL = Aggregate("Proposal", Proposal)
+
+
+class Proposed(Event, topic="Proposal.Proposed"):
+    proposal_id: str
+    owner: str | None = None
+    base_version: int
+    document: Document
+    synced: bool = False
+
+    def mutate(self, _: None) -> Proposal:
+        return Proposal(
+            self.proposal_id,
+            self.owner,
+            self.base_version,
+            self.document,
+            self.synced,
+            self.by,
+            self.at,
+            self.via,
+        )
+
+
+class Accepted(Event, topic="Proposal.Accepted"):
+    against: int
+
+    def mutate(self, proposal: Proposal) -> Proposal:
+        verdict = Verdict(self.by, self.at, self.via, "")
+        return proposal._replace(
+            status=ProposalStatus.ACCEPTED, verdict=verdict, decided_against=self.against
+        )
+
+
+class Rejected(Event, topic="Proposal.Rejected"):
+    against: int
+    reason: FreeText = ""
+
+    def mutate(self, proposal: Proposal) -> Proposal:
+        verdict = Verdict(self.by, self.at, self.via, self.reason)
+        return proposal._replace(
+            status=ProposalStatus.REJECTED, verdict=verdict, decided_against=self.against
+        )
+
+
+def version_of(entry: Entry | None) -> int:
+    return entry.version if entry else 0
+
+
+def propose(
+    proposal_id: str,
+    entry: Entry | None,
+    document: Protocol | Skill,
+    act: Act,
+    synced: bool = False,
+) -> Decision:
+    """`entry` is what it would replace. A new entry is a shared one."""
+    entries.require_same_kind(entry, document)
+    if entry and not entry.retired and entry.content_hash == content_hash(document):
+        raise Refused(
+            "unchanged",
+            f'Version {entry.version} of "{entry.name}" already says exactly this, so there is '
+            "nothing to propose.",
+        )
+    yield Proposed(
+        **act,
+        proposal_id=proposal_id,
+        owner=entry.owner if entry else None,
+        base_version=version_of(entry),
+        document=document,
+        synced=synced,
+    )
+
+
+def accept(
+    proposal: Proposal, entry: Entry | None, against: int | None, caller: Caller
+) -> Decision:
+    """`against` is the version that the person compared it with; by default, its base."""
+    _require_pending(proposal)
+    four_eyes.require_other(caller, "proposed this", proposal.proposed_by)
+    current = version_of(entry)
+    if current != (proposal.base_version if against is None else against):
+        raise Refused(
+            "stale_proposal",
+            f'"{proposal.document.name}" is at version {current}, not the one that this proposal '
+            "was compared with, so accepting could undo a change unseen. Read the diff with "
+            f"`bythebook proposals {proposal.id[:8]}`, then accept with `--against {current}`.",
+        )
+    yield Accepted(**caller.act, against=current)
+
+
+def reject(proposal: Proposal, entry: Entry | None, reason: str, act: Act) -> Decision:
+    _require_pending(proposal)
+    yield Rejected(**act, against=version_of(entry), reason=reason)
+
+
+def _require_pending(proposal: Proposal) -> None:
+    if proposal.verdict:
+        raise Refused(
+            "already_decided",
+            f"Proposal {proposal.id[:8]} was already {proposal.status} by {proposal.verdict.by}. "
+            "To change the entry, add or propose another version.",
+        )

@@ -1,0 +1,141 @@
+"""Entries and proposals as callers see them. These classes are public."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from bythebook.domain.catalog import entries, proposals
+from bythebook.domain.catalog.proposals import ProposalStatus
+from bythebook.domain.documents import Protocol, Skill, content_hash
+from bythebook.projections.diff import Difference, compare
+from bythebook.projections.tables import EntryRow
+from bythebook.projections.views import View
+
+
+@dataclass
+class Verdict(View):
+    by: str
+    at: datetime
+    via: str
+    reason: str
+
+
+@dataclass
+class Listing(View):
+    """An entry in brief, as lists and searches give it."""
+
+    id: str
+    kind: str
+    name: str
+    version: int
+    content_hash: str
+    description: str
+    area: str
+    owner: str | None  # with none, it is shared
+    retired: bool
+
+
+@dataclass
+class Entry(Listing):
+    """One version of an entry, in full."""
+
+    document: Protocol | Skill
+    added_by: str  # or accepted by
+    added_at: datetime
+    added_via: str
+    proposal_id: str | None
+    proposed_by: str | None
+    synced: bool  # it came from another store
+    retirement: Verdict | None
+    changed: bool = field(default=False, compare=False)  # by the call that returned it
+
+
+@dataclass
+class Proposal(View):
+    id: str
+    status: ProposalStatus
+    entry_id: str
+    kind: str
+    name: str
+    owner: str | None
+    content_hash: str
+    document: Protocol | Skill
+    proposed_by: str
+    proposed_at: datetime
+    proposed_via: str
+    synced: bool
+    base_version: int  # what the entry was at when this was proposed; 0 if there was none
+    against: int  # what it is at now, or was at when this was decided
+    stale: bool  # those two differ
+    restores: bool  # accepting would bring back a retired entry
+    diff: list[Difference]  # from version `against`
+    decision: Verdict | None
+
+
+@dataclass
+class Synced(View):
+    """What a sync did about one entry that differed."""
+
+    name: str
+    outcome: Literal["added", "updated", "proposed", "kept"]
+    detail: str
+    proposal_id: str | None = None
+
+
+def listing(row: EntryRow) -> Listing:
+    return Listing(
+        row.id,
+        row.kind,
+        row.name,
+        row.version,
+        row.content_hash,
+        row.description,
+        row.area,
+        row.owner or None,
+        row.retired,
+    )
+
+
+def entry_view(entry: entries.Entry, changed: bool = False) -> Entry:
+    return Entry(
+        entry.id,
+        entry.kind,
+        entry.name,
+        entry.version,
+        entry.content_hash,
+        entry.document.description,
+        entry.document.area,
+        entry.owner,
+        entry.retired is not None,
+        entry.document,
+        entry.added_by,
+        entry.added_at,
+        entry.added_via,
+        *entry.origin,
+        retirement=Verdict(*entry.retired) if entry.retired else None,
+        changed=changed,
+    )
+
+
+def proposal_view(proposal: proposals.Proposal, against: entries.Entry | None) -> Proposal:
+    document, version = proposal.document, proposals.version_of(against)
+    return Proposal(
+        proposal.id,
+        proposal.status,
+        proposal.entry_id,
+        document.kind,
+        document.name,
+        proposal.owner,
+        content_hash(document),
+        document,
+        proposal.proposed_by,
+        proposal.proposed_at,
+        proposal.proposed_via,
+        proposal.synced,
+        proposal.base_version,
+        against=version,
+        stale=version != proposal.base_version,
+        restores=bool(against and against.retired and not proposal.verdict),
+        diff=compare(against.document if against else None, document),
+        decision=Verdict(*proposal.verdict) if proposal.verdict else None,
+    )
