@@ -9,7 +9,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import count
+from itertools import count, filterfalse
 from typing import Any, TypeVar
 
 from eventsourcing.application import LRUCache
@@ -164,8 +164,8 @@ def _receipt(request: Request, change: Change) -> Receipt:
 
 
 def _changed_rows(before: Stream[Any], after: Stream[Any]) -> list[Row]:
-    old = set(rows_of(before.kind, before.state))
-    rows = [row for row in rows_of(after.kind, after.state) if row not in old]
+    old, new = rows_of(before.kind, before.state), rows_of(after.kind, after.state)
+    rows = [] if new == old else list(filterfalse(set(old).__contains__, new))
     if snapshots.is_due(before.version, after.version):
         rows.append(snapshots.take(after.kind, after.id, after.state, after.version, after.link))
     return rows
