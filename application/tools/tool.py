@@ -55,6 +55,20 @@ class Tool(Generic[A]):
             "required": ["op"],
         }
 
+    def to_anthropic(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "input_schema": self.schema}
+
+    def to_openai(self) -> dict[str, Any]:
+        """For Chat Completions."""
+        return {"type": "function", "function": self._function()}
+
+    def to_openai_responses(self) -> dict[str, Any]:
+        """Not strict, which would make the model fill in every operation's arguments."""
+        return {"type": "function", **self._function(), "strict": False}
+
+    def _function(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": self.schema}
+
 
 def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
     """Without references, titles, defaults or nulls."""

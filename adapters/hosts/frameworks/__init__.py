@@ -1,0 +1,1 @@
+"""Agent frameworks. Each gets tools, reminder, stop gate and identity from a public `Session`."""

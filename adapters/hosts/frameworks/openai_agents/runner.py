@@ -1,0 +1,103 @@
+"""What takes the place of the SDK's `Runner`."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Any, Literal
+
+from agents import Agent, Runner, RunResult, RunResultStreaming, StreamEvent
+
+from bythebook.adapters.hosts.frameworks.openai_agents.equipment import Equipment, behind_the_gate
+from bythebook.adapters.hosts.frameworks.openai_agents.turn import Input, Turn
+from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
+from bythebook.aio import in_thread
+from bythebook.sessions.session import Session
+
+
+class ByTheBook:
+    """`await ByTheBook(engine).run(agent, prompt, session=history)`, with `Runner`'s arguments.
+
+    With an engine, the session is `session.session_id`, else `conversation_id`, else the run
+    config's `group_id`. `source` may also be one session, or a function from `context` to one.
+    """
+
+    def __init__(self, source: "Source[Any] | None" = None) -> None:
+        how = "Pass session=, conversation_id= or RunConfig(group_id=) to the run"
+        self._sessions = Sessions(source, how)
+
+    async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
+        turn = await in_thread(self._turn, starting_agent, input, options)
+        while True:
+            with behind_the_gate():
+                result = await Runner.run(**turn.arguments)
+            if not await in_thread(turn.goes_on, result):
+                return result
+
+    def run_sync(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
+        turn = self._turn(starting_agent, input, options)
+        while True:
+            with behind_the_gate():
+                result = Runner.run_sync(**turn.arguments)
+            if not turn.goes_on(result):
+                return result
+
+    def run_streamed(self, starting_agent: Agent[Any], input: Input, **options: Any) -> "Stream":
+        return Stream(lambda: self._turn(starting_agent, input, options))
+
+    def equip(self, agent: Agent[Any], **options: Any) -> Agent[Any]:
+        """The copy that a run with these options uses. `RunState.from_json` needs it."""
+        return Equipment(self._session(options)).fit(agent)
+
+    def _turn(self, agent: Agent[Any], input: Input, options: dict[str, Any]) -> Turn:
+        return Turn(self._session(options), agent, input, options)
+
+    def _session(self, options: dict[str, Any]) -> Session:
+        config = options.get("run_config") or {}
+        conversation = (
+            getattr(options.get("session"), "session_id", None)
+            or options.get("conversation_id")
+            or (config.get("group_id") if isinstance(config, dict) else config.group_id)
+        )
+        return self._sessions.find(options.get("context"), conversation)
+
+
+class Stream:
+    """The events of all a turn's runs. Other attributes are the latest `RunResultStreaming`'s."""
+
+    def __init__(self, begin: Callable[[], Turn]) -> None:
+        self._begin = begin
+        self._latest: RunResultStreaming | None = None
+        self._cancelled = False
+        self._events = self._stream()
+        self.is_complete = False
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or self._latest is None:
+            raise AttributeError(f"There is no {name} yet. The run starts in stream_events().")
+        return getattr(self._latest, name)
+
+    def stream_events(self) -> AsyncIterator[StreamEvent]:
+        return self._events
+
+    def cancel(self, mode: Literal["immediate", "after_turn"] = "immediate") -> None:
+        """The application's own stop, which the gate lets through."""
+        self._cancelled = True
+        if self._latest:
+            self._latest.cancel(mode)
+
+    async def _stream(self) -> AsyncIterator[StreamEvent]:
+        turn = await in_thread(self._begin)
+        try:
+            while not self._cancelled:
+                with behind_the_gate():
+                    self._latest = Runner.run_streamed(**turn.arguments)
+                async for event in self._latest.stream_events():
+                    yield event
+                if self._cancelled or not await in_thread(turn.goes_on, self._latest):
+                    break
+        except GeneratorExit:
+            if not self._cancelled:
+                how = "its stream was dropped. Read it to the end, or call cancel()."
+                self.cancel()
+                warn_of_escape(turn.session, how)
+            raise
+        finally:
+            self.is_complete = True

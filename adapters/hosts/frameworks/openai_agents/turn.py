@@ -1,0 +1,52 @@
+"""One turn of a conversation: a run of the SDK, and one more for each stop that is blocked."""
+
+from typing import Any
+
+from agents import Agent, RunResult, RunResultStreaming, RunState, TResponseInputItem, Usage
+
+from bythebook.adapters.hosts.frameworks.openai_agents.equipment import Equipment, is_equipped
+from bythebook.adapters.hosts.frameworks.sessions import warn_of_escape
+from bythebook.sessions.session import Session
+
+Input = str | list[TResponseInputItem] | RunState[Any]
+
+
+class Turn:
+    """`arguments` are those of the next run. Making a turn, and `goes_on`, wait for the store."""
+
+    def __init__(
+        self, session: Session, agent: Agent[Any], input: Input, options: dict[str, Any]
+    ) -> None:
+        self.session = session
+        self._equipment = Equipment(session)
+        self._spent = Usage()
+        self.arguments = {"starting_agent": self._equipment.fit(agent), "input": input, **options}
+        if _is_human(input):
+            session.new_turn()
+
+    def goes_on(self, result: RunResult | RunResultStreaming) -> bool:
+        result.context_wrapper.usage.add(self._spent)
+        if not is_equipped(result.last_agent):
+            warn_of_escape(
+                self.session,
+                "a saved run went on without tools or reminder. Restore it with "
+                "RunState.from_json(book.equip(agent, session=...), saved).",
+            )
+        if result.interruptions or not (nudge := self.session.stop_nudge()):
+            return False
+        self._spent = result.context_wrapper.usage
+        given = self.arguments
+        if given.get("previous_response_id") or given.get("auto_previous_response_id"):
+            given["previous_response_id"] = result.last_response_id
+        keepers = ("session", "conversation_id", "previous_response_id")
+        history = [] if any(given.get(k) is not None for k in keepers) else result.to_input_list()
+        given["input"] = [*history, {"role": "user", "content": nudge}]
+        given["starting_agent"] = self._equipment.fit(result.last_agent)
+        given["context"] = result.context_wrapper.context
+        return True
+
+
+def _is_human(input: Input) -> bool:
+    if isinstance(input, list):
+        return any(item.get("role") == "user" for item in input[-1:])
+    return isinstance(input, str)

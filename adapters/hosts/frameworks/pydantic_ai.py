@@ -1,0 +1,120 @@
+"""A pydantic-ai capability."""
+
+from collections.abc import AsyncIterable
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import AgentRunResult, DeferredToolRequests, FunctionToolset, RunContext, Tool
+from pydantic_ai.capabilities import AbstractCapability, AgentNode, NodeResult
+from pydantic_ai.messages import (
+    AgentStreamEvent,
+    FinalResultEvent,
+    ModelRequest,
+    SystemPromptPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.output import PendingModelResponse
+from pydantic_graph import End
+
+import bythebook
+from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
+from bythebook.aio import AsyncSession, in_thread
+from bythebook.domain.progress import OPEN
+
+
+class ByTheBook(AbstractCapability[Any]):
+    """`Agent(model, capabilities=[ByTheBook(engine)])`.
+
+    With an engine, the session is the run's `conversation_id` and `user_id`. `source` may also be
+    one session, or a function from the `RunContext` to a session.
+    """
+
+    def __init__(self, source: "Source[RunContext[Any]] | None" = None) -> None:
+        self._sessions = Sessions(source, "Pass conversation_id= to the run")
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        """An engine cannot be written in an agent spec."""
+
+    async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        found = await in_thread(self._sessions.find, ctx, ctx.conversation_id, ctx.user_id)
+        session = AsyncSession(found)
+        return _Turn(session, await session.tools())
+
+
+class _Turn(AbstractCapability[Any]):
+    def __init__(self, session: AsyncSession, tools: "list[bythebook.Tool[Any]]") -> None:
+        self._session = session
+        self._toolset = FunctionToolset[Any]([self._offer(tool) for tool in tools])
+        self._nudge_unheard = False
+
+    def get_toolset(self) -> FunctionToolset[Any]:
+        return self._toolset
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        if _has_human_input(ctx):
+            await self._session.new_turn()
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        self._nudge_unheard = False
+        if not (reminder := await self._session.reminder()):
+            return request_context
+        request = ModelRequest([SystemPromptPart(reminder)])
+        return replace(request_context, messages=[*request_context.messages, request])
+
+    async def after_node_run(
+        self, ctx: RunContext[Any], *, node: "AgentNode[Any]", result: "NodeResult[Any]"
+    ) -> "NodeResult[Any]":
+        pauses = DeferredToolRequests | PendingModelResponse
+        stops = isinstance(result, End) and not isinstance(result.data.output, pauses)
+        if stops and (nudge := await self._session.stop_nudge()):
+            ctx.enqueue(nudge, priority="when_idle")
+            self._nudge_unheard = True
+        return result
+
+    @property
+    def has_wrap_run_event_stream(self) -> bool:
+        """Otherwise every request would be streamed, whether or not the caller asked."""
+        return False
+
+    async def wrap_run_event_stream(
+        self, ctx: RunContext[Any], *, stream: AsyncIterable[AgentStreamEvent]
+    ) -> AsyncIterable[AgentStreamEvent]:
+        """`run_stream` ends at the first FinalResultEvent. Without one, it goes by the gate."""
+        async for event in super().wrap_run_event_stream(ctx, stream=stream):
+            if not (isinstance(event, FinalResultEvent) and await self._may_be_blocked()):
+                yield event
+
+    async def after_run(
+        self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
+    ) -> AgentRunResult[Any]:
+        if self._nudge_unheard:
+            warn_of_escape(
+                self._session.sync,
+                "run_stream() took text as the final output, and work was opened in the same "
+                "response. Use run_stream_events() or run().",
+            )
+        return result
+
+    async def _may_be_blocked(self) -> bool:
+        try:
+            steps = await self._session.todo()
+        except bythebook.StoreUnavailable:
+            return False  # D8
+        return any(step.status in OPEN for step in steps) or bool(await self._session.reminder())
+
+    def _offer(self, tool: "bythebook.Tool[Any]") -> Tool[Any]:
+        async def call(**arguments: object) -> str:
+            return (await self._session.call(tool.name, arguments)).text
+
+        # Steps close in order, so the calls of one response must be made in order.
+        return Tool.from_schema(call, tool.name, tool.description, tool.schema, sequential=True)
+
+
+def _has_human_input(ctx: RunContext[Any]) -> bool:
+    """A UI adapter puts the prompt at the end of the history. A resumed run has none."""
+    last_parts = [part for message in ctx.messages[-1:] for part in message.parts]
+    return ctx.prompt is not None or any(isinstance(part, UserPromptPart) for part in last_parts)

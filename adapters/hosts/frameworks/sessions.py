@@ -1,0 +1,71 @@
+"""What the frameworks share: finding a conversation's session, and warning of a missed gate."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar, cast
+
+from bythebook.aio import AsyncEngine, AsyncSession
+from bythebook.domain.errors import Refused
+from bythebook.engine import Engine
+from bythebook.logs import log
+from bythebook.sessions.session import Session
+from bythebook.tools.tool import Tool
+
+Context = TypeVar("Context")
+Source = Engine | AsyncEngine | Session | AsyncSession | Callable[[Context], Session | AsyncSession]
+
+
+class GateWarning(RuntimeWarning):
+    """A turn took a route on which the stop gate cannot hold the agent."""
+
+
+class Sessions(Generic[Context]):
+    """From an engine, one session, or a function of the host's context.
+
+    They are told apart by what they can do, so that remote ones serve too.
+    """
+
+    def __init__(self, source: "Source[Context] | None", how_to_name: str) -> None:
+        self._source: Any = Engine() if source is None else _plain(source)
+        self._how_to_name = how_to_name
+        self.named_by_host = hasattr(self._source, "session")
+        if not (self.named_by_host or callable(self._source) or hasattr(self._source, "call")):
+            raise TypeError(
+                "ByTheBook takes an engine, a session or a function that returns a session, not "
+                f"{type(source).__name__}. For a store's path or URL, pass Engine(db)."
+            )
+
+    def find(self, context: Context, conversation: object, user: str | None = None) -> Session:
+        if not self.named_by_host:
+            found = self._source(context) if callable(self._source) else self._source
+            return cast(Session, _plain(found))
+        if conversation is None:
+            raise Refused(
+                "no_session",
+                f"bythebook cannot tell which conversation this is. {self._how_to_name}, or give "
+                'ByTheBook a session: ByTheBook(engine.session("chat-1")).',
+            )
+        return cast(Session, self._source.session(str(conversation), user))
+
+
+def tools_beside(session: Session, taken: Iterable[object]) -> list[Tool[Any]]:
+    """Replies name our tools, so they cannot be renamed, and a host may shadow one silently."""
+    tools, names = session.tools(), set(taken)
+    if clash := [tool.name for tool in tools if tool.name in names]:
+        raise Refused(
+            "tool_name_taken",
+            f"The agent already has a tool named {clash[0]!r}, as bythebook does. Rename yours.",
+        )
+    return tools
+
+
+def warn_of_escape(session: Session, how: str) -> None:
+    """Python shows a warning once for each text, so it names the session."""
+    log("gate_escaped", logging.WARNING, session=session.id)
+    message = f"The stop gate could not hold session {session.id!r}: {how}"
+    warnings.warn(message, GateWarning, stacklevel=2)
+
+
+def _plain(source: object) -> object:
+    return source.sync if isinstance(source, AsyncEngine | AsyncSession) else source

@@ -1,0 +1,112 @@
+"""The same scripts on every host's real library, by every route that it offers to run a turn."""
+
+from pathlib import Path
+
+import pytest
+
+from support.drivers import HOSTS
+from support.helpers import protocol, statuses, topics
+from support.scripted import Script, call, done, finish, start
+
+
+def on(hosts):
+    return pytest.mark.parametrize("host", hosts, ids=lambda host: f"{host.driver}-{host.route}")
+
+
+every_host = on(HOSTS)
+hosts_with_a_gate = on([host for host in HOSTS if host.pushes])
+
+pytestmark = pytest.mark.filterwarnings("error:The stop gate could not hold")
+
+
+@pytest.fixture
+def db(tmp_path):
+    return str(tmp_path / "store.db")
+
+
+@pytest.fixture
+def turn(host, engine, db):
+    """One human message, and the model's moves. It fails unless the turn ends at the last."""
+    return lambda *moves, chat="chat": host.turn(engine, db, chat, Script(*moves))
+
+
+@every_host
+def test_a_wayward_model_is_brought_to_the_end(host, turn, engine):
+    """C7, I4, D1, D3, D5, E1."""
+    build, ship = {"title": "Build", "check": "test -e built"}, {"title": "Ship", "approval": True}
+    engine.catalog.add(protocol("Announce", build, ship))
+    skip_ahead, false_claim, unapproved = done(2), done(2), done(3)
+    early_stop = ["That is all."] if host.pushes else []
+
+    def look():
+        """Where a host cannot push a reminder, a result carries it."""
+        return [] if host.pushes else [call("todo", op="read")]
+
+    ask_user = call("protocol", op="ask", question="The build is missing. Can you make it?")
+    model = turn(start(), skip_ahead, done(1), false_claim, *early_stop, ask_user, "Can you?")
+    (run,) = engine.runs()
+    assert "Refused" in model.after(skip_ahead)
+    assert "Refused" in model.after(false_claim)
+    assert "check" in model.after(false_claim)
+    assert all("there are steps left" in model.after(stop) for stop in early_stop)
+    assert statuses(run.steps) == ["done", "pending", "pending"]
+
+    Path("built").touch()
+    if not host.pushes:  # nor can it tell that the user has replied
+        engine.answer(engine.holds()[0].id, "resolved")
+    model = turn(*look(), done(2), unapproved, "It needs your approval.")
+    with_no_history = model.shown[len(look())]
+    assert f'PROTOCOL ACTIVE: "Deploy" version 1, run {run.id}: 1 of 3' in with_no_history
+    assert "Refused" in model.after(unapproved)
+    (hold,) = engine.holds()
+    assert (hold.kind, hold.step_id) == ("confirmation", "s3")
+
+    engine.answer(hold.id, "approve", by="omar")
+    model = turn(done(3), *early_stop, finish(), "Shipped.")
+    assert all("still open and must be closed" in model.after(stop) for stop in early_stop)
+    run = engine.run(run.id)
+    assert (run.status, statuses(run.steps)) == ("done", ["done"] * 3)
+
+
+@hosts_with_a_gate
+def test_progress_does_not_reset_the_cap_and_human_input_does(turn, engine, db):
+    """D6, D7."""
+    engine.catalog.add(protocol("One", "Two", "Three", "Four"))
+    model = turn(start(), "No.", done(1), "No!", done(2), "No!!", done(3), "I give up.")
+    assert "Please carry on" in model.after("No.")
+    assert "Do not stop. You must" in model.after("No!")
+    assert "LeftOpen" in topics(db, engine.runs()[0].id)
+    turn("Still no.", done(4), finish(), "Done.")
+
+
+@every_host
+def test_two_conversations_never_see_each_other(turn, engine):
+    """I8."""
+    engine.catalog.add(protocol())
+    turn(start(), call("protocol", op="ask", question="Now?"), "Now?")
+    (run,) = engine.runs()
+    intrusion = done(1)
+    model = turn(call("protocol", op="status"), intrusion, "Nothing to do.", chat="other")
+    assert "Refused" in model.after(intrusion)
+    assert run.id not in "".join(model.shown)
+    assert engine.run(run.id) == run
+
+
+@every_host
+def test_calls_made_at_once_keep_their_order_and_a_bad_one_is_refused(turn, engine):
+    """C7, C17."""
+    engine.catalog.add(protocol())
+    mistaken = call("todo", op="update", index="first", colour="red")
+    batch = [start(), done(1), done(2), done(3), finish()]
+    model = turn(mistaken, batch, "Done.")
+    assert "The arguments of todo are" in model.after(mistaken)
+    assert "Refused" not in model.after(batch)
+    assert engine.runs()[0].status == "done"
+
+
+@hosts_with_a_gate
+def test_an_unreadable_store_never_breaks_the_turn(turn, db):
+    """C17, D8."""
+    Path(db).write_text("This is not a database. " * 100)
+    attempt = start()
+    assert "try the same call again" in turn(attempt, "The store is down.").after(attempt)

@@ -1,0 +1,31 @@
+"""One small driver for each host, through which tests/hosts/test_scenarios.py plays its scripts.
+
+A driver module has `turn(route, engine, db, conversation, script)`. It gives the host one human
+message in a conversation whose history is lost, asks `script.move(everything shown)` wherever the
+host would ask a model, and returns when the host lets the turn end.
+"""
+
+from importlib import import_module
+from typing import NamedTuple
+
+
+class Host(NamedTuple):
+    driver: str  # a module here, imported on first use: host libraries are slow to load
+    route: str
+    pushes: bool = True  # whether it can remind unasked and block a stop. MCP alone cannot
+
+    def turn(self, engine, db, conversation, script):
+        import_module(f"{__name__}.{self.driver}").turn(
+            self.route, engine, db, conversation, script
+        )
+        assert script.is_over, f"the turn ended before {script.moves[len(script.shown)]}"
+        return script
+
+
+ROUTES = {
+    "loop": ["async"],
+    "pydantic_ai": ["run_sync", "run", "run_stream", "run_stream_events", "iter"],
+    "langchain": ["invoke", "ainvoke", "stream", "astream"],
+    "openai_agents": ["run_sync", "run", "run_streamed"],
+}
+HOSTS = [Host(driver, route) for driver, routes in ROUTES.items() for route in routes]
