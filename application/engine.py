@@ -19,6 +19,7 @@ from bythebook.sessions.session import Session
 from bythebook.terms import Terms
 
 if TYPE_CHECKING:
+    from bythebook.audit.audit import Audit
     from bythebook.catalog.catalog import Catalog
     from bythebook.runs.executor import Executor
     from bythebook.tokens import Tokens
@@ -96,6 +97,12 @@ class Engine:
         from bythebook.runs.executor import Executor
 
         return Executor(self._runtime, self._actor, self.session)
+
+    @property
+    def audit(self) -> "Audit":
+        from bythebook.audit.audit import Audit
+
+        return Audit(self._runtime, self._actor)
 
     @property
     def tokens(self) -> "Tokens":

@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from bythebook.audit.archive import Archive
     from bythebook.domain.documents import Protocol, Skill
     from bythebook.ledger.store import Store
     from bythebook.runs.runner import Command, CommandResult, Processes
@@ -13,6 +14,12 @@ def open_store(db: str | os.PathLike[str] | None, timeout: float) -> "Store":
     from bythebook.adapters import locations, store
 
     return store.open_store(locations.default_store() if db is None else db, timeout)
+
+
+def archive_of(store: "Store") -> "Archive":
+    from bythebook.adapters.store import archives
+
+    return archives.archive_of(store)
 
 
 def default_user() -> str:
@@ -25,6 +32,12 @@ def read_document(text: str | bytes) -> "Protocol | Skill":
     from bythebook.adapters import formats
 
     return formats.read(text).document
+
+
+def write_document(document: "Protocol | Skill") -> str:
+    from bythebook.adapters import formats
+
+    return formats.write(document)
 
 
 def run_in_shell(command: "Command") -> "CommandResult":

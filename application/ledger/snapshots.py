@@ -30,11 +30,15 @@ def take(
 def load(store: Store, kind: Aggregate[State], stream_id: str) -> tuple[State, int, bytes] | None:
     where = [("id = ?", stream_id), ("layout = ?", layout(kind))]
     for row in store.select(Query(SnapshotRow, where)):
-        try:
-            return _adapter(kind).validate_json(zlib.decompress(row.state)), row.version, row.link
-        except (ValueError, zlib.error):
-            break
+        return unpack(kind, row)
     return None
+
+
+def unpack(kind: Aggregate[State], row: SnapshotRow) -> tuple[State, int, bytes] | None:
+    try:
+        return _adapter(kind).validate_json(zlib.decompress(row.state)), row.version, row.link
+    except (ValueError, TypeError, zlib.error):
+        return None
 
 
 @cache

@@ -54,10 +54,15 @@ def run(ledger: Ledger, run_id: str) -> Run:
     return ledger.view(lambda change: view_of(change, run_id))
 
 
-def newest(ledger: Ledger, where: Sequence[tuple[Any, ...]], limit: int) -> list[Run]:
+def page_size(limit: int, largest: int = LARGEST_PAGE) -> int:
     """C15."""
-    page = max(1, min(limit, LARGEST_PAGE))
-    rows = ledger.store.select(Query(RunRow, where, "started_at DESC, id DESC", page))
+    if not isinstance(limit, int):
+        raise Refused("invalid_argument", "A limit is a whole number.")
+    return max(1, min(limit, largest))
+
+
+def newest(ledger: Ledger, where: Sequence[tuple[Any, ...]], limit: int) -> list[Run]:
+    rows = ledger.store.select(Query(RunRow, where, "started_at DESC, id DESC", page_size(limit)))
     return ledger.view(lambda change: [view_of(change, row.id) for row in rows])
 
 

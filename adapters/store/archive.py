@@ -1,0 +1,144 @@
+"""The audit's port, in SQL that both databases understand. Pages are found by key, not offset."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import groupby, starmap, takewhile
+from typing import Any, ClassVar
+
+from bythebook.adapters.store import schema
+from bythebook.adapters.store.database import Database
+from bythebook.ledger.store import ChainedEvent, R
+from bythebook.projections.tables import TABLES, Row
+
+PAGE = 1000
+BLANK = (
+    "UPDATE bythebook_events SET free_text = NULL"
+    " WHERE originator_id = ? AND originator_version < ? AND free_text IS NOT NULL"
+)
+_VALUES_AT_ONCE = 7000  # well under either database's limit on parameters
+
+
+class SqlArchive(ABC):
+    FEED_ORDER: ClassVar[tuple[str, ...]]
+    SETTLED: ClassVar[str]  # whether no event can still be committed ahead of this one
+
+    def __init__(self, database: Database) -> None:
+        self._query = database.query
+        # SQLite lets an edit turn bytes into text, which must be a finding and not a crash.
+        blob = database.dialect.types[bytes]
+        self._columns = (
+            "CAST(originator_id AS text) AS stream, originator_version, topic,"
+            f" CAST(state AS {blob}), CAST(free_text AS {blob}), CAST(link AS {blob}),"
+            " CAST(request_key AS text)"
+        )
+
+    @abstractmethod
+    def erase(self, erasure: ChainedEvent, rows: Sequence[Row]) -> bool: ...
+
+    @abstractmethod
+    def scrub(self) -> None: ...
+
+    def count(self) -> int:
+        return int(self._query("SELECT count(*) FROM bythebook_events")[0][0])
+
+    def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[ChainedEvent]]:
+        key = {"originator_id": 0, "originator_version": 1}
+        where = "true" if stream_ids is None else f"originator_id IN {marks(len(stream_ids))}"
+        select = f"SELECT {self._columns} FROM bythebook_events WHERE {where}"
+        for page in self._pages(select, stream_ids or (), key):
+            yield list(starmap(ChainedEvent, page))
+
+    def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
+        order = ", ".join(self.FEED_ORDER)
+        where = "true"
+        if after:
+            where = (
+                f"({order}) > (SELECT {order} FROM bythebook_events"
+                " WHERE originator_id = ? AND originator_version = ?)"
+            )
+        found = self._query(
+            f"SELECT {self._columns}, {self.SETTLED} FROM bythebook_events"
+            f" WHERE {where} ORDER BY {order} LIMIT ?",
+            (after.originator_id, after.originator_version, limit) if after else (limit,),
+        )
+        settled = [ChainedEvent(*row[:-1]) for row in takewhile(lambda row: row[-1], found)]
+        return settled, len(settled) < len(found)
+
+    def feed_end(self) -> ChainedEvent | None:
+        order = ", ".join(f"{column} DESC" for column in self.FEED_ORDER)
+        found = self._query(
+            f"SELECT {self._columns} FROM bythebook_events"
+            f" WHERE {self.SETTLED} ORDER BY {order} LIMIT 1"
+        )
+        return ChainedEvent(*found[0]) if found else None
+
+    def rows(self, row: type[R], stream_id: str | None = None) -> Iterator[R]:
+        table, columns = TABLES[row], schema.columns_of(row)
+        select = f"SELECT {', '.join(columns)} FROM {table.name} WHERE {table.stream}"
+        if stream_id is None:
+            key = {name: list(columns).index(name) for name in (table.stream, "id")}
+            pages = self._pages(f"{select} IS NOT NULL", (), key)
+        else:
+            pages = self._pages(f"{select} = ?", (stream_id,), {"id": 0})
+        for page in pages:
+            for found in page:
+                yield row(*map(_as_found, columns.values(), found))
+
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        for row, alike in groupby(sorted(rows, key=lambda row: type(row).__name__), type):
+            self._insert(TABLES[row].name, ", ".join(schema.columns_of(row)), list(alike))
+
+    def replace_row(self, old: Row, new: Row | None) -> None:
+        table, names = TABLES[type(old)].name, list(schema.columns_of(type(old)))
+        unchanged = " AND ".join(
+            f"{name} IS NULL" if value is None else f"{name} = ?"
+            for name, value in zip(names, old, strict=True)
+        )
+        known = [value for value in old if value is not None]
+        if new is None:
+            self._query(f"DELETE FROM {table} WHERE {unchanged}", known)
+        else:
+            changes = ", ".join(f"{name} = ?" for name in names)
+            self._query(f"UPDATE {table} SET {changes} WHERE {unchanged}", [*new, *known])
+
+    def add_events(self, events: Sequence[ChainedEvent]) -> None:
+        values = [schema.event_values(event) for event in events]
+        self._insert("bythebook_events", schema.EVENT_COLUMNS, values)
+
+    def _insert(self, table: str, columns: str, rows: Sequence[Sequence[object]]) -> None:
+        width = columns.count(",") + 1
+        for start in range(0, len(rows), _VALUES_AT_ONCE // width):
+            batch = rows[start : start + _VALUES_AT_ONCE // width]
+            self._query(
+                f"INSERT INTO {table} ({columns}) VALUES {', '.join([marks(width)] * len(batch))}"
+                " ON CONFLICT DO NOTHING",
+                [value for row in batch for value in row],
+            )
+
+    def _pages(
+        self, select: str, values: Sequence[object], key: dict[str, int]
+    ) -> Iterator[list[tuple[Any, ...]]]:
+        """`key` gives each column of the order, and its place among those selected."""
+        order = f"ORDER BY {', '.join(key)} LIMIT {PAGE}"
+        onward = f"{select} AND ({', '.join(key)}) > {marks(len(key))} {order}"
+        page = self._query(f"{select} {order}", values)
+        while len(page) == PAGE:
+            yield page
+            page = self._query(onward, [*values, *(page[-1][place] for place in key.values())])
+        if page:
+            yield page
+
+
+def marks(count: int) -> str:
+    return f"({', '.join('?' * count)})"
+
+
+def _as_found(kind: type, value: Any) -> Any:
+    """A time that SQLite holds in any form but ours would sort wrongly, so it stays text."""
+    if kind is datetime and isinstance(value, str):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(value).astimezone(UTC)
+            return moment if moment.isoformat(timespec="microseconds") == value else value
+    return value

@@ -1,0 +1,32 @@
+"""What an audit does in its own way on Postgres."""
+
+from collections.abc import Sequence
+
+from bythebook.adapters.store import postgres_feed, schema
+from bythebook.adapters.store.archive import BLANK, SqlArchive, marks
+from bythebook.ledger.store import ChainedEvent
+from bythebook.projections.tables import Row
+
+_IF_APPENDED = "EXISTS (SELECT FROM appended)"
+
+
+class PostgresArchive(SqlArchive):
+    FEED_ORDER = postgres_feed.FEED_ORDER
+    SETTLED = postgres_feed.SETTLED
+
+    def erase(self, erasure: ChainedEvent, rows: Sequence[Row]) -> bool:
+        event = schema.event_values(erasure)
+        parts = [
+            f"appended AS (INSERT INTO bythebook_events ({schema.EVENT_COLUMNS})"
+            f" VALUES {marks(len(event))} ON CONFLICT DO NOTHING RETURNING 1)",
+            f"blanked AS ({BLANK} AND {_IF_APPENDED})",
+        ]
+        values = [*event, erasure.originator_id, erasure.originator_version]
+        for number, row in enumerate(rows):
+            source = f"SELECT {', '.join('?' * len(row))} WHERE {_IF_APPENDED}"
+            parts.append(f"row_{number} AS ({schema.upsert(type(row), source)})")
+            values += row
+        return bool(self._query(f"WITH {', '.join(parts)} SELECT 1 FROM appended", values))
+
+    def scrub(self) -> None:
+        """Old row versions, the log and backups are the server's, and beyond a client's reach."""

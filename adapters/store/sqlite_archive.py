@@ -1,0 +1,51 @@
+"""What an audit does in its own way on SQLite."""
+
+import sqlite3
+from collections.abc import Sequence
+
+from bythebook.adapters.store import schema
+from bythebook.adapters.store.archive import BLANK, SqlArchive, marks
+from bythebook.adapters.store.sqlite import Sqlite, _bound
+from bythebook.domain.errors import StoreUnavailable
+from bythebook.ledger.store import ChainedEvent
+from bythebook.projections.tables import Row
+
+
+class SqliteArchive(SqlArchive):
+    FEED_ORDER = ("position",)
+    SETTLED = "true"  # there is one writer at a time
+
+    def __init__(self, database: Sqlite) -> None:
+        super().__init__(database)
+        self._database = database
+
+    def erase(self, erasure: ChainedEvent, rows: Sequence[Row]) -> bool:
+        def write(db: sqlite3.Connection) -> None:
+            values = schema.event_values(erasure)
+            insert = f"INSERT INTO bythebook_events ({schema.EVENT_COLUMNS}) VALUES"
+            db.execute("BEGIN IMMEDIATE")
+            with db:
+                db.execute(f"{insert} {marks(len(values))}", values)
+                db.execute(BLANK, (erasure.originator_id, erasure.originator_version))
+                for row in rows:
+                    db.execute(schema.upsert(type(row), f"VALUES {marks(len(row))}"), _bound(row))
+
+        try:
+            self._database.with_connection(write)
+        except sqlite3.IntegrityError:
+            return False
+        return True
+
+    def scrub(self) -> None:
+        """`secure_delete` misses the copies that moving a row between pages leaves behind."""
+        unfinished = (
+            "The text is erased, but its old bytes may still be in the store's files. "
+            "Erase again to remove them."
+        )
+        try:
+            self._query("VACUUM")
+            ((blocked, _, _),) = self._query("PRAGMA wal_checkpoint(TRUNCATE)")
+        except StoreUnavailable as error:
+            raise StoreUnavailable(f"{error} {unfinished}") from None
+        if blocked:
+            raise StoreUnavailable(f"Another process keeps a transaction open. {unfinished}")

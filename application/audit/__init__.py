@@ -1,0 +1,1 @@
+"""Reading the record, proving that it is untouched, and looking after it."""

@@ -1,0 +1,69 @@
+"""What an audit needs of a database, beyond what a run does: all of it, a page at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Protocol
+
+from bythebook.ledger.store import ChainedEvent, R
+from bythebook.projections.tables import Row
+
+Progress = Callable[[str, int, int], None]  # what is being done, how many so far, of how many or 0
+
+
+class Archive(Protocol):
+    """Any call may raise `StoreUnavailable`. None holds a lock or a transaction between pages."""
+
+    def count(self) -> int:
+        """Of events."""
+
+    def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[ChainedEvent]]:
+        """Pages of those streams' events, or of all, by stream and then by version."""
+
+    def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
+        """The next events in the store's order, and whether an open transaction hides more."""
+
+    def feed_end(self) -> ChainedEvent | None:
+        """The last event that the feed gives now."""
+
+    def rows(self, row: type[R], stream_id: str | None = None) -> Iterator[R]:
+        """One stream's rows, or all by stream. A value of the wrong type is given as found."""
+
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        """Those whose ids are free."""
+
+    def replace_row(self, old: Row, new: Row | None) -> None:
+        """Changes or removes a row, unless somebody else has changed it first."""
+
+    def add_events(self, events: Sequence[ChainedEvent]) -> None:
+        """Those whose versions are free, in this order."""
+
+    def erase(self, erasure: ChainedEvent, rows: Sequence[Row]) -> bool:
+        """Appends the event, blanks the text before it and puts the rows, all or nothing.
+
+        False means that another writer took its version.
+        """
+
+    def scrub(self) -> None:
+        """Removes what erasures have left in the store's files, where a client can."""
+
+
+def no_progress(doing: str, done: int, total: int) -> None:
+    pass
+
+
+def events_of(archive: Archive, stream_id: str) -> Iterator[ChainedEvent]:
+    return chain.from_iterable(archive.scan([stream_id]))
+
+
+def all_events(archive: Archive, doing: str, progress: Progress) -> Iterator[ChainedEvent]:
+    return chain.from_iterable(reported(archive.scan(), doing, archive.count(), progress))
+
+
+def reported(
+    pages: Iterable[list[ChainedEvent]], doing: str, total: int, progress: Progress
+) -> Iterator[list[ChainedEvent]]:
+    done = 0
+    for page in pages:
+        yield page
+        done += len(page)
+        progress(doing, done, max(done, total))

@@ -1,0 +1,126 @@
+"""Comparing the stored projections and snapshots with what the events say that they should be."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from bythebook.audit import history
+from bythebook.audit.archive import Archive, events_of
+from bythebook.audit.links import NO_HEAD
+from bythebook.domain.errors import BrokenChain, StoreUnavailable
+from bythebook.ledger import snapshots
+from bythebook.ledger.mapper import Recorded
+from bythebook.ledger.store import ChainedEvent, Store
+from bythebook.ledger.streams import Stream, fold
+from bythebook.projections.tables import TABLES, Row, SnapshotRow, rows_of
+
+_TRIES = 100
+
+
+class Drift(NamedTuple):
+    stored: Row | None
+    expected: Row | None
+    harmless: bool = False  # a snapshot that is absent or that the engine ignores
+
+    @property
+    def problem(self) -> str:
+        row = self.stored or self.expected
+        assert row
+        where = f"row {str(row[0])[:36]} of {TABLES[type(row)].name}"
+        if self.stored is None:
+            return f"{where} is missing"
+        if self.expected is None:
+            return f"{where} comes from no event"
+        names = getattr(row, "_fields", ())
+        differ = [n for n, a, b in zip(names, self.stored, self.expected, strict=True) if a != b]
+        return f"{where} differs from the events in {', '.join(differ)}"
+
+
+class Comparison(NamedTuple):
+    stream: Stream[Any]
+    drifts: list[Drift]
+
+
+Material = tuple[str, Iterator[ChainedEvent], list[Row]]  # a stream's id, events and stored rows
+
+
+def by_stream(archive: Archive, events: Iterable[ChainedEvent]) -> Iterator[Material]:
+    """Joins the events to every table, all being in the order of their streams.
+
+    The parts are read at different moments, so a difference means nothing until `confirm` agrees.
+    """
+    tables = [_with_streams(archive, row) for row in TABLES]
+    tagged = ((event.originator_id, event) for event in events)
+    merged: Iterator[tuple[str, Any]] = heapq.merge(*tables, tagged, key=itemgetter(0))
+    for stream_id, group in groupby(merged, itemgetter(0)):
+        items, rows, first = map(itemgetter(1), group), [], []
+        for item in items:
+            if type(item) is ChainedEvent:
+                first.append(item)
+                break
+            rows.append(item)
+        yield stream_id, chain(first, items), rows
+
+
+def compare(stream_id: str, events: Iterable[ChainedEvent], stored: list[Row]) -> Comparison:
+    stream, rest = history.begin(stream_id, events)
+    found = {(type(row), row[0]): row for row in stored}
+    snapshot: Any = found.pop((SnapshotRow, stream_id), None)
+    used = snapshot is not None and snapshot.layout == snapshots.layout(stream.kind)
+    sound = False
+    if used and isinstance(snapshot.version, int):
+        stream = _fold(stream, islice(rest, max(snapshot.version, 0)))
+        sound = snapshots.unpack(stream.kind, snapshot) == (
+            stream.state,
+            stream.version,
+            stream.link,
+        )
+    stream = _fold(stream, rest)
+    expected = rows_of(stream.kind, stream.state) if stream.version else ()
+    pairs = [Drift(found.pop((type(row), row[0]), None), row) for row in expected]
+    drifts = [drift for drift in pairs if drift.stored != drift.expected]
+    drifts += [Drift(row, None) for row in found.values()]
+    if not sound and (fresh := snapshot_of(stream)) != snapshot:
+        drifts.append(Drift(snapshot, fresh, harmless=not used))
+    return Comparison(stream, drifts)
+
+
+def confirm(store: Store, archive: Archive, stream_id: str) -> Comparison:
+    """One stream's rows against its events, both as they were at one moment."""
+    if not history.STREAM_ID.fullmatch(stream_id):
+        return compare(stream_id, (), _rows_of(archive, stream_id))
+
+    def head() -> int:
+        return store.events.heads([stream_id]).get(stream_id, NO_HEAD).version
+
+    for _ in range(_TRIES):
+        version, rows = head(), _rows_of(archive, stream_id)
+        if head() == version:
+            comparison = compare(stream_id, islice(events_of(archive, stream_id), version), rows)
+            just_erased = comparison.stream.blank_at and head() != version
+            if not just_erased:
+                return comparison
+    raise StoreUnavailable(f"Writers keep changing stream {stream_id}. Try again.")
+
+
+def snapshot_of(stream: Stream[Any]) -> SnapshotRow | None:
+    if not snapshots.is_due(0, stream.version) or stream.state is None:
+        return None
+    return snapshots.take(stream.kind, stream.id, stream.state, stream.version, stream.link)
+
+
+def _fold(stream: Stream[Any], events: Iterable[Recorded]) -> Stream[Any]:
+    try:
+        return fold(stream, events)
+    except (AttributeError, LookupError, TypeError, ValueError):  # only a forged chain gets here
+        raise BrokenChain(stream.id, 1, "its events make no sense in this order") from None
+
+
+def _rows_of(archive: Archive, stream_id: str) -> list[Row]:
+    return [found for row in TABLES for found in archive.rows(row, stream_id)]
+
+
+def _with_streams(archive: Archive, row: type[Row]) -> Iterator[tuple[str, Row]]:
+    return ((str(getattr(found, TABLES[row].stream)), found) for found in archive.rows(row))

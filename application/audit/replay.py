@@ -1,0 +1,109 @@
+"""A session as it was at some moment. It is a fold of old events, so nothing is executed."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, partial
+from typing import Any
+
+from bythebook.audit import history
+from bythebook.audit.archive import Archive
+from bythebook.domain.errors import BrokenChain, Refused
+from bythebook.domain.events import Aggregate
+from bythebook.domain.plan.state import plan_id
+from bythebook.domain.run.state import RUN
+from bythebook.ledger.change import Change
+from bythebook.ledger.mapper import Recorded
+from bythebook.ledger.streams import Stream, empty, fold
+from bythebook.projections import reminder
+from bythebook.projections.views import Run, Step, View
+from bythebook.runs import lookup
+from bythebook.runtime import Actor, Runtime
+from bythebook.sessions import planning
+from bythebook.sessions.desk import Desk
+
+
+@dataclass
+class Replay(View):
+    at: datetime
+    user: str
+    session: str
+    todo: list[Step]
+    reminder: str | None
+    run: Run | None
+    event: int  # how many of that run's events had happened
+    events: int  # how many it has now
+
+
+class Past:
+    def __init__(self, runtime: Runtime, archive: Archive) -> None:
+        self._runtime = runtime
+        self._history = cache(lambda id_: list(history.recorded(history.read(archive, id_))))
+
+    def of_run(self, run_id: str, event: int | None, at: datetime | None) -> Replay:
+        """With neither `event` nor `at`, after its last event."""
+        events: list[Recorded] = self._history(run_id)
+        if not events:
+            raise BrokenChain(run_id, 1, "the run log lists it, but it is missing")
+        if at is None:
+            version = _end_of_command(events, len(events) if event is None else event)
+            at = events[version - 1].event.at
+        elif not (version := _count_until(events, at)):
+            began = events[0].event.at.isoformat()
+            raise Refused("invalid_argument", f"The run began later, at {began}. Give that time.")
+        change = Change(partial(self._stream, at, {run_id: version}))
+        run = change.get(RUN, run_id)
+        return self._view(change, at, run.user, run.session, run_id)
+
+    def of_session(self, user: str, session: str, at: datetime | None) -> Replay:
+        if not self._history(plan_id(user, session)):
+            raise Refused(
+                "no_such_session",
+                f"{user} has no session {session}. `bythebook runs` shows users and sessions.",
+            )
+        change = Change(partial(self._stream, at, {}))
+        return self._view(change, at or self._runtime.clock.now(), user, session, None)
+
+    def _view(
+        self, change: Change, at: datetime, user: str, session: str, run_id: str | None
+    ) -> Replay:
+        desk = Desk(self._runtime, Actor(user, "replay"), session, stop_cap=0)
+        now = desk.situation(change)
+        run_id = run_id or now.plan.run_id
+        return Replay(
+            at,
+            user,
+            session,
+            planning.listed(desk, change),
+            reminder.reminder(now),
+            lookup.view_of(change, run_id) if run_id else None,
+            change.seen[run_id].version if run_id else 0,
+            len(self._history(run_id)) if run_id else 0,
+        )
+
+    def _stream(
+        self,
+        at: datetime | None,
+        versions: dict[str, int],
+        kind: Aggregate[Any],
+        stream_id: str,
+        exists: bool,
+    ) -> Stream[Any]:
+        events = self._history(stream_id)
+        if exists and not events:
+            raise BrokenChain(stream_id, 1, "other records refer to it, but it is missing")
+        version = versions.get(stream_id) or (_count_until(events, at) if at else len(events))
+        return fold(empty(kind, stream_id), events[: max(version, exists)])
+
+
+def _count_until(events: list[Recorded], at: datetime) -> int:
+    """Up to the last event by then, and not the first after: writers' clocks may disagree."""
+    return next((n for n in range(len(events), 0, -1) if events[n - 1].event.at <= at), 0)
+
+
+def _end_of_command(events: list[Recorded], number: int) -> int:
+    """A command's events share one time and one commit, so no state between them ever existed."""
+    if not isinstance(number, int) or not 1 <= number <= len(events):
+        raise Refused("invalid_argument", f"The run's events are numbered 1 to {len(events)}.")
+    while number < len(events) and events[number].event.at == events[number - 1].event.at:
+        number += 1
+    return number

@@ -1,0 +1,41 @@
+"""Histories for an auditor to look into."""
+
+from support.helpers import protocol, refused
+
+RELEASE = protocol(
+    "Tell {{ who }}",
+    {"title": "Build it", "check": "echo built for $PARAM_WHO; test -e built"},
+    {"title": "Ship it", "approval": True},
+    name="Release",
+    params={"who": {"description": "Whom to tell"}},
+    post_checks=["It is live"],
+)
+
+
+def release(engine, folder, session="chat", who="Zoë Private", report="Live, says Zoë Private"):
+    """One run with a refusal, a failed check, a passed one and an approval by bo."""
+    engine.catalog.add(RELEASE)
+    chat = engine.session(session, folder=folder)
+    run = chat.start("Release", {"who": who})
+    first = run.steps[0].index
+    with refused("out_of_order"):
+        chat.update(first + 2, "done", "skipping ahead")
+    chat.update(first, "done", f"told {who}")
+    (folder / "built").unlink(missing_ok=True)
+    with refused("check_failed"):
+        chat.update(first + 1, "done", "built, I think")
+    (folder / "built").touch()
+    chat.update(first + 1, "done", "built")
+    engine.answer(chat.status().holds[0].id, "approve", by="bo", note=f"{who} agrees")
+    chat.update(first + 2, "done", "shipped")
+    return chat.finish(report)
+
+
+def quick(engine, session="chat", name="Deploy", user=None, end="cancel"):
+    """Starts a protocol, and ends it at once unless `end` is None."""
+    chat = engine.session(session, user)
+    run = chat.start(name)
+    if end == "finish":
+        for step in run.steps:
+            chat.update(step.index, "done", "seen")
+    return getattr(chat, end)("because") if end else run
