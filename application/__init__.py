@@ -9,10 +9,15 @@ if TYPE_CHECKING:
     from bythebook.clock import Clock as Clock
     from bythebook.domain.errors import Refused as Refused
     from bythebook.domain.errors import StoreUnavailable as StoreUnavailable
+    from bythebook.domain.history import HistoryEntry as HistoryEntry
+    from bythebook.domain.tasks.reports import TaskReport as TaskReport
     from bythebook.engine import Engine as Engine
     from bythebook.projections.catalog import Entry as Entry
     from bythebook.projections.catalog import Listing as Listing
     from bythebook.projections.catalog import Proposal as Proposal
+    from bythebook.projections.context import Work as Work
+    from bythebook.projections.tasks import Manifest as Manifest
+    from bythebook.projections.tasks import Task as Task
     from bythebook.projections.views import Hold as Hold
     from bythebook.projections.views import Run as Run
     from bythebook.projections.views import Step as Step
@@ -29,17 +34,22 @@ _HOMES = {
     "CommandResult": "runs.runner",
     "Engine": "engine",
     "Entry": "projections.catalog",
+    "HistoryEntry": "domain.history",
     "Hold": "projections.views",
     "Listing": "projections.catalog",
     "Proposal": "projections.catalog",
+    "Manifest": "projections.tasks",
     "Refused": "domain.errors",
     "Run": "projections.views",
     "Session": "sessions.session",
     "Step": "projections.views",
     "StoreUnavailable": "domain.errors",
+    "Task": "projections.tasks",
+    "TaskReport": "domain.tasks.reports",
     "Tool": "tools.tool",
     "ToolResult": "tools.tool",
     "Watcher": "runs.worker",
+    "Work": "projections.context",
 }
 
 if not TYPE_CHECKING:

@@ -5,16 +5,34 @@ from typing import Any
 from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.catalog.proposals import PROPOSAL
 from bythebook.domain.events import Aggregate
+from bythebook.domain.family import FAMILY
 from bythebook.domain.interlock import INTERLOCK
+from bythebook.domain.offers.state import OFFERS
 from bythebook.domain.plan import events as _plan_events  # noqa: F401
 from bythebook.domain.plan.state import PLAN
 from bythebook.domain.roles import ROLES
 from bythebook.domain.run import events as _run_events  # noqa: F401
 from bythebook.domain.run.state import RUN
+from bythebook.domain.scratchpad import SCRATCHPAD
+from bythebook.domain.tasks import events as _task_events  # noqa: F401
+from bythebook.domain.tasks.state import TASKS
 from bythebook.domain.tokens import TOKEN
 
 KINDS: dict[str, Aggregate[Any]] = {
-    kind.name: kind for kind in (ENTRY, INTERLOCK, PLAN, PROPOSAL, ROLES, RUN, TOKEN)
+    kind.name: kind
+    for kind in (
+        ENTRY,
+        FAMILY,
+        INTERLOCK,
+        OFFERS,
+        PLAN,
+        PROPOSAL,
+        ROLES,
+        RUN,
+        SCRATCHPAD,
+        TASKS,
+        TOKEN,
+    )
 }
 
 

@@ -19,20 +19,25 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 def note(text: object, what: str) -> str:
     """Free text, such as a validation note, a report or a reason. It may be empty."""
-    if not isinstance(text, str):
-        raise Refused("invalid_argument", f"The {what} must be text, not {type(text).__name__}.")
-    try:
-        size = len(text.encode())
-    except UnicodeEncodeError:
-        raise Refused(
-            "invalid_argument", f"The {what} is not valid Unicode. Send it as UTF-8."
-        ) from None
-    if size > NOTE_BYTES:
+    if (size := size_of(text, what)) > NOTE_BYTES:
         raise Refused(
             "too_large",
             f"The {what} is {size:,} bytes; the limit is {NOTE_BYTES:,} (64 KiB). Shorten it.",
         )
+    assert isinstance(text, str)
     return text
+
+
+def size_of(text: object, what: str) -> int:
+    """In UTF-8 bytes."""
+    if not isinstance(text, str):
+        raise Refused("invalid_argument", f"The {what} must be text, not {type(text).__name__}.")
+    try:
+        return len(text.encode())
+    except UnicodeEncodeError:
+        raise Refused(
+            "invalid_argument", f"The {what} is not valid Unicode. Send it as UTF-8."
+        ) from None
 
 
 def name(text: object, what: str) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bythebook.domain.documents import Value
 from bythebook.domain.errors import Refused
+from bythebook.domain.text import one_line
 
 
 class StepStatus(StrEnum):
@@ -50,6 +51,23 @@ class Artifact(Value):
     sha256: str | None = None
 
 
+def merged(old: tuple[Artifact, ...], new: tuple[Artifact, ...]) -> tuple[Artifact, ...]:
+    """An artifact replaces an earlier one of the same name."""
+    return tuple({each.name: each for each in old + new}.values()) if old else new
+
+
+class Wait(Value):
+    """A background task that a step launched, and that has not ended."""
+
+    host: str
+    ref: str  # the host's id for it
+    description: str
+
+    @property
+    def label(self) -> str:
+        return f'task {one_line(self.ref, 40)} "{one_line(self.description, 80)}"'
+
+
 class Execution(NamedTuple):
     """The attempts at a step's command, which share an id and a deadline (E14)."""
 
@@ -74,6 +92,33 @@ class Progress(NamedTuple):
     artifacts: tuple[Artifact, ...] = ()
     feedback: str = ""
     execution: Execution | None = None
+    waits: tuple[Wait, ...] = ()
+    needs_approval: str = ""  # on an agent's own step. A run's step has a hold instead
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self.waits or self.needs_approval)
+
+    def noted(self, summary: str, artifacts: tuple[Artifact, ...]) -> "Progress":
+        return self._replace(
+            summary=summary or self.summary, artifacts=merged(self.artifacts, artifacts)
+        )
+
+    def waiting_for(self, host: str, ref: str, description: str) -> "Progress":
+        return self._replace(waits=(*self.waits, Wait(host=host, ref=ref, description=description)))
+
+    def released_from(self, host: str, ref: str) -> "Progress":
+        return self._replace(waits=tuple(w for w in self.waits if (w.host, w.ref) != (host, ref)))
+
+    def require_settled(self) -> None:
+        """A step is not done while work that it launched may still fail."""
+        if self.waits:
+            more = f" and {len(self.waits) - 5} more" if len(self.waits) > 5 else ""
+            raise Refused(
+                "tasks_running",
+                f"This step stays open until its background tasks have ended: "
+                f"{', '.join(wait.label for wait in self.waits[:5])}{more}. Wait, or stop them.",
+            )
 
 
 class Update(NamedTuple):
@@ -83,6 +128,7 @@ class Update(NamedTuple):
     validation: str = ""
     summary: str = ""
     artifacts: tuple[Artifact, ...] = ()
+    needs_approval: str = ""  # what a person is asked before the step goes on (F3)
 
     def require_validation(self) -> None:
         """B3, and C7 for a skip."""

@@ -6,8 +6,9 @@ Every line that holds users' text begins with something of ours, so none can be 
 from typing import NamedTuple
 
 from bythebook.domain.documents import step_id
+from bythebook.domain.plan import focus
 from bythebook.domain.plan.state import Plan
-from bythebook.domain.progress import OPEN
+from bythebook.domain.progress import Progress, Wait
 from bythebook.domain.run import execution
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line, quoted
@@ -74,6 +75,8 @@ def current_step_lines(now: Situation, run: ProtocolRun) -> list[str]:
     for step in [] if run.failed_step else run.current[:_NAMED]:
         spec = run.spec(step)
         lines.append(f"Current step {now.position(step)}: {one_line(run.title(step), 2000)}")
+        if waits := run.progress_of(step).waits:
+            lines += wait_lines(waits)
         parts = {
             "Details:": run.fill(spec.description),
             "Feedback from an operator:": run.progress_of(step).feedback,
@@ -86,14 +89,15 @@ def current_step_lines(now: Situation, run: ProtocolRun) -> list[str]:
     return lines
 
 
+def wait_lines(waits: tuple[Wait, ...]) -> list[str]:
+    return bullets("It launched these, and stays open until they end:", [w.label for w in waits], 5)
+
+
 def next_call(now: Situation) -> str:
     """The call that the rules would accept."""
     plan, run = now
     if run is None:
-        number = next((n for n, own in enumerate(plan.own) if own.progress.status in OPEN), None)
-        if number is None:
-            return 'Next: nothing is open. To begin, call protocol {"op": "start", "name": "..."}.'
-        return _close(plan.position_of_own(number))
+        return _next_own(plan)
     if run.failed_step:
         return 'Next: a step has failed, so call protocol {"op": "fail", "reason": "..."}.'
     if run.holds:
@@ -106,10 +110,31 @@ def next_call(now: Situation) -> str:
             'Next: call protocol {"op": "finish", "report": "..."}, with a report that covers '
             "each post-check."
         )
-    step = current[0]
+    step = next((step for step in current if not run.progress_of(step).waits), None)
+    if step is None:
+        return _wait(now.position(current[0]), run.progress_of(current[0]))
     if run.spec(step).run and not execution.has_succeeded(run, step):
         return f'Next: call protocol {{"op": "execute"}} to run step {now.position(step)}.'
     return _close(now.position(step))
+
+
+def _next_own(plan: Plan) -> str:
+    number = focus.next_own(plan)
+    if number is None:
+        return 'Next: nothing is open. To begin, call protocol {"op": "start", "name": "..."}.'
+    if plan.own[number].progress.waiting or focus.only_waits(plan, None):
+        in_hand = focus.own_in_hand(plan)
+        number = min(in_hand, key=lambda n: in_hand[n].waiting)
+    position, progress = plan.position_of_own(number), plan.own[number].progress
+    return _wait(position, progress) if progress.waiting else _close(position)
+
+
+def _wait(position: int, progress: Progress) -> str:
+    what = "the user's approval" if progress.needs_approval else "its background tasks to end"
+    return (
+        f"Next: step {position} waits for {what}, and the turn may end meanwhile. After that, call "
+        f'todo {{"op": "update", "index": {position}, "status": "...", "validation": "..."}}.'
+    )
 
 
 def _close(position: int) -> str:

@@ -53,8 +53,10 @@ def _standing(now: Situation, run: ProtocolRun) -> str:
         return f"Step {now.position(run.failed_step)} failed, and no later step may start."
     if run.holds:
         return "Only a person can answer a hold. The turn may end here."
-    if not run.current:
+    if not (current := run.current):
         return "Every step is done or skipped. The run is open until it is finished."
+    if all(run.progress_of(step).waits for step in current):
+        return "Background tasks are still running. Their step cannot be closed yet."
     return (
         "Steps close in order, each with evidence. If one cannot be done, fail the run; if it is "
         "no longer wanted, cancel it. Both need a reason. Do not stop yet."

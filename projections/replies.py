@@ -10,12 +10,9 @@ _BODY_CHARACTERS = 4000
 
 
 def started(now: Situation, run: ProtocolRun) -> list[str]:
-    protocol = run.protocol
     return [
         f"PROTOCOL STARTED: {guidance.headline(run)}",
-        *_background(run),
-        *guidance.bullets("Parameters:", [f"{k} = {v}" for k, v in run.params.items()]),
-        *guidance.bullets("Preconditions:", [run.fill(text) for text in protocol.preconditions]),
+        *briefing(run),
         "Steps, now in your todo list:",
         *guidance.step_lines(now, run, whole=True),
         *guidance.post_check_lines(run, whole=True),
@@ -72,6 +69,14 @@ def stale(positions: list[int]) -> str:
         f"Step {', '.join(map(str, positions))} was left in_progress before a restart. Find out "
         "how far it got before you repeat any of it."
     )
+
+
+def briefing(run: ProtocolRun) -> list[str]:
+    return [
+        *_background(run),
+        *guidance.bullets("Parameters:", [f"{k} = {v}" for k, v in run.params.items()]),
+        *guidance.bullets("Preconditions:", list(map(run.fill, run.protocol.preconditions))),
+    ]
 
 
 def fallbacks(run: ProtocolRun) -> list[str]:

@@ -13,6 +13,7 @@ from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Protocol
 from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN, ProtocolRun
+from bythebook.domain.tasks.state import TASKS, Board, board_id
 from bythebook.domain.tokens import TOKEN
 from bythebook.projections import terms
 
@@ -81,6 +82,14 @@ class TokenRow(NamedTuple):
     created_at: datetime
 
 
+class ManifestRow(NamedTuple):
+    id: str
+    board_id: str
+    plan_id: str
+    status: str  # open or settled
+    recorded_at: datetime
+
+
 class SnapshotRow(NamedTuple):
     """A long stream's latest state. It does hold free text, so erasure must replace it."""
 
@@ -107,6 +116,9 @@ TABLES: dict[type[Row], Table] = {
     SearchRow: Table("bythebook_search"),
     ProposalRow: Table("bythebook_proposals", ("status, proposed_at",)),
     TokenRow: Table("bythebook_tokens"),
+    ManifestRow: Table(
+        "bythebook_manifests", ("status, recorded_at, id", "board_id"), stream="board_id"
+    ),
     SnapshotRow: Table("bythebook_snapshots"),
 }
 
@@ -162,10 +174,18 @@ def _proposal_rows(proposal: Proposal) -> Sequence[Row]:
     return [ProposalRow(proposal.id, proposal.owner or "", proposal.status, proposal.proposed_at)]
 
 
+def _manifest_rows(board: Board) -> Sequence[Row]:
+    return [
+        ManifestRow(m.id, board_id(m.plan_id), m.plan_id, m.status, m.recorded_at)
+        for m in board.manifests.values()
+    ]
+
+
 _ROWS: dict[Aggregate[Any], Callable[[Any], Sequence[Row]]] = {
     RUN: _run_rows,
     ENTRY: _entry_rows,
     PROPOSAL: _proposal_rows,
+    TASKS: _manifest_rows,
     TOKEN: lambda token: [TokenRow(token.id, token.created_at)],
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from bythebook.domain.progress import Artifact, Evidence, Progress, SkipCause, StepStatus
+from bythebook.domain.progress import Artifact, Evidence, Progress, SkipCause, StepStatus, Wait
 from bythebook.domain.run import state
 from bythebook.domain.run.state import CHOICES, HoldKind, HoldStatus, ProtocolRun, RunStatus
 
@@ -36,6 +36,8 @@ class Step(View):
     summary: str
     feedback: str
     artifacts: tuple[Artifact, ...]
+    waits: tuple[Wait, ...]  # the background tasks that keep it open
+    needs_approval: str  # what the agent asks of the user, on a step of its own
 
 
 @dataclass
@@ -126,6 +128,8 @@ def step_view(
         progress.summary,
         progress.feedback,
         progress.artifacts,
+        progress.waits,
+        progress.needs_approval,
     )
 
 

@@ -33,6 +33,11 @@ class Commands:
     def under(self, terms: Terms) -> "Commands":
         return Commands(self._runner, self.processes, terms)
 
+    @property
+    def is_local(self) -> bool:
+        """Whether the caller works on this machine, so that its paths mean our files."""
+        return self._terms is None and self._runner is not None
+
     def runs_here(self, run: ProtocolRun) -> bool:
         """A server runs commands in the folder that it was given, never in a caller's."""
         allowed = self._terms is None or self._terms.commands_in == run.folder

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from bythebook.domain import family
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Acknowledged
 from bythebook.domain.plan.state import PLAN, plan_id
@@ -46,12 +47,18 @@ class Desk:
             rule(change, now, caller._replace(position=now.plan.run_position or 1))
             if asked and not change.events:
                 change.decide(PLAN, self.plan_id, [Acknowledged(**caller.act)])
+            if self.sub_agent and change.events:
+                self._join_family(change, caller)
 
         try:
             return self.runtime.command(self.actor, decide, asked)
         except Refused as refusal:
             log("refused", session=self.session_id, code=refusal.code)
             raise
+
+    def masked(self, now: Situation, text: str) -> str:
+        """The text without the running run's secrets."""
+        return self.runtime.commands.without_secrets(now.run.protocol, text) if now.run else text
 
     def require_main_agent(self) -> None:
         """B7."""
@@ -60,3 +67,8 @@ class Desk:
                 "sub_agent",
                 "A sub-agent has its own todo list, and leaves runs and the catalog to its parent.",
             )
+
+    def _join_family(self, change: Change, caller: Caller) -> None:
+        stream_id = family.family_id(self.actor.name, self.session_id)
+        known = change.get(family.FAMILY, stream_id)
+        change.decide(family.FAMILY, stream_id, family.join(known, self.sub_agent, caller.act))

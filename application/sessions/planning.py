@@ -7,8 +7,9 @@ from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.events import RestartNoticed, Task
+from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import PLAN
-from bythebook.domain.progress import Update
+from bythebook.domain.progress import OPEN, Update
 from bythebook.domain.run import steps
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN
@@ -17,36 +18,65 @@ from bythebook.projections import todo
 from bythebook.projections.guidance import Situation
 from bythebook.projections.views import Step
 from bythebook.runs.moves import move
+from bythebook.sessions import artifacts
 from bythebook.sessions.desk import Desk
 
 TaskLike = str | Mapping[str, str] | Task
+_STEP_KEYS = {"title", "description", "feedback"}
 
 
-def set_plan(desk: Desk, given: Sequence[TaskLike], request_id: str | None) -> Change:
+def set_plan(
+    desk: Desk, given: Sequence[TaskLike], goal: str | None, request_id: str | None
+) -> Change:
     if isinstance(given, str) or not isinstance(given, Sequence):
         raise _bad_tasks()
-    tasks = [_task(each) for each in given]
+    drafts = [_draft(each) for each in given]
+    goal = None if goal is None else limits.note(goal, "goal").strip()
 
     def decide(change: Change, now: Situation, caller: Caller) -> None:
-        change.decide(PLAN, desk.plan_id, rules.replan(now.plan, tasks, now.run, caller.act))
+        change.decide(PLAN, desk.plan_id, rules.set_goal(now.plan, goal, caller.act))
+        change.decide(PLAN, desk.plan_id, rules.replan(now.plan, drafts, now.run, caller.act))
 
-    return desk.command(decide, desk.request(request_id, "set", tasks))
+    return desk.command(decide, desk.request(request_id, "set", drafts, goal))
 
 
 def update(desk: Desk, index: int, said: Update, request_id: str | None) -> Change:
     limits.note(said.validation, "validation note")
     limits.note(said.summary, "summary")
+    asked = desk.request(request_id, "update", index, said)
+    if said.needs_approval:
+        _check_approval(said)
+    if said.artifacts:
+        said = said._replace(artifacts=artifacts.digested(desk, said.artifacts))
 
     def decide(change: Change, now: Situation, caller: Caller) -> None:
         target = now.plan.at(index)
         told = _without_secrets(desk, now, said)
         if isinstance(target, int):
-            change.decide(PLAN, desk.plan_id, rules.update(target, told, caller.act))
+            change.decide(PLAN, desk.plan_id, rules.update(now.plan, target, told, caller.act))
         else:
             run = change.get(RUN, target.run_id)
             move(change, run, steps.update(run, target.step_id, told, caller), caller)
 
-    return desk.command(decide, desk.request(request_id, "update", index, said))
+    return desk.command(decide, asked)
+
+
+def give_feedback(desk: Desk, index: int, text: str, by: str | None) -> Change:
+    """An operator's act: no tool leads here."""
+    limits.note(text, "feedback")
+    author = desk.actor.name if by is None else limits.name(by, "user")
+
+    def decide(change: Change, now: Situation, caller: Caller) -> None:
+        target, said = now.plan.at(index), desk.masked(now, text)
+        caller = caller._replace(act={**caller.act, "by": author})
+        if isinstance(target, int):
+            given = rules.give_feedback(now.plan, target, said, caller.act)
+            change.decide(PLAN, desk.plan_id, given)
+        else:
+            run = change.get(RUN, target.run_id)
+            change.decide(RUN, run.id, steps.give_feedback(run, target.step_id, said, caller))
+
+    return desk.command(decide)
 
 
 def listed(desk: Desk, change: Change) -> list[Step]:
@@ -73,23 +103,37 @@ def stale_positions(desk: Desk) -> list[int]:
 def _without_secrets(desk: Desk, now: Situation, said: Update) -> Update:
     if now.run is None or not now.run.protocol.params:
         return said
-    mask = partial(desk.runtime.commands.without_secrets, now.run.protocol)
-    return said._replace(validation=mask(said.validation), summary=mask(said.summary))
+    mask = partial(desk.masked, now)
+    return Update(
+        said.status,
+        mask(said.validation),
+        mask(said.summary),
+        artifacts.masked(said.artifacts, mask),
+        mask(said.needs_approval),
+    )
 
 
-def _task(given: object) -> Task:
+def _check_approval(said: Update) -> None:
+    if not limits.note(said.needs_approval, "request for approval").strip():
+        raise Refused("invalid_argument", "Say what it is that needs approval.")
+    if said.status not in OPEN:
+        raise Refused(
+            "invalid_argument", "A step that needs approval stays open. Mark it in_progress."
+        )
+
+
+def _draft(given: object) -> Draft:
     fields = {"title": given} if isinstance(given, str) else given
-    if not isinstance(fields, Mapping | Task) or not dict(fields).keys() <= {
-        "title",
-        "description",
-    }:
+    if not isinstance(fields, Mapping | Task) or not dict(fields).keys() <= _STEP_KEYS:
         raise _bad_tasks()
     fields = dict(fields)
     title = limits.note(fields.get("title", ""), "step's title").strip()
     if not title:
         raise Refused("invalid_argument", "Every step needs a title that is not blank.")
-    return Task(
-        title=title, description=limits.note(fields.get("description") or "", "description")
+    description, feedback = fields.get("description") or "", fields.get("feedback")
+    return Draft(
+        Task(title=title, description=limits.note(description, "description")),
+        None if feedback is None else limits.note(feedback, "feedback"),
     )
 
 

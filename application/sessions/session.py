@@ -10,10 +10,14 @@ from bythebook.domain.run import ending, holds
 from bythebook.ledger.change import Change
 from bythebook.projections.views import Hold, Run, Step, hold_view, run_view
 from bythebook.runs import lookup
+from bythebook.sessions import artifacts as produced
 from bythebook.sessions import planning, running, turns
 from bythebook.sessions.desk import Desk
 
 if TYPE_CHECKING:
+    from bythebook.projections.context import Work
+    from bythebook.sessions.offers import Offers
+    from bythebook.sessions.scratchpad import Scratchpad
     from bythebook.tools.tool import Tool, ToolResult
 
 
@@ -46,10 +50,14 @@ class Session:
         return self._desk.runtime.ledger.view(lambda change: planning.listed(self._desk, change))
 
     def set_plan(
-        self, tasks: Sequence[planning.TaskLike], *, request_id: str | None = None
+        self,
+        tasks: Sequence[planning.TaskLike],
+        *,
+        goal: str | None = None,
+        request_id: str | None = None,
     ) -> list[Step]:
         """Replaces the agent's own steps. A running run's steps stay."""
-        return planning.listed(self._desk, planning.set_plan(self._desk, tasks, request_id))
+        return planning.listed(self._desk, planning.set_plan(self._desk, tasks, goal, request_id))
 
     def update(
         self,
@@ -58,13 +66,47 @@ class Session:
         validation: str | None = None,
         *,
         summary: str = "",
+        artifacts: Sequence[Mapping[str, str]] = (),
+        needs_approval: str = "",
         request_id: str | None = None,
     ) -> Step:
         """Moves a step. Closing one that has a check runs the check."""
-        said = Update(step_status(status), validation or "", summary)
+        files = produced.parsed(artifacts) if artifacts else ()
+        said = Update(step_status(status), validation or "", summary, files, needs_approval)
         return planning.step_at(
             self._desk, planning.update(self._desk, index, said, request_id), index
         )
+
+    def give_feedback(self, index: int, text: str, *, by: str | None = None) -> Step:
+        """An operator's words on a step, shown when it is current. They replace earlier ones."""
+        change = planning.give_feedback(self._desk, index, text, by)
+        return planning.step_at(self._desk, change, index)
+
+    # Long work. None of it loads until it is used.
+
+    def context(self) -> str | None:
+        """All that a model with no history needs for the current step."""
+        from bythebook.sessions import context
+
+        return context.text(self._desk)
+
+    def work(self) -> "Work":
+        """The phase, goal, steps and scratchpad, as data."""
+        from bythebook.sessions import context
+
+        return context.work(self._desk)
+
+    @property
+    def scratchpad(self) -> "Scratchpad":
+        from bythebook.sessions.scratchpad import Scratchpad
+
+        return Scratchpad(self._desk)
+
+    @property
+    def offers(self) -> "Offers":
+        from bythebook.sessions.offers import Offers
+
+        return Offers(self._desk)
 
     # The run
 

@@ -65,6 +65,8 @@ def stop_nudge(desk: Desk) -> str | None:
 
 @never_breaks_the_turn
 def new_turn(desk: Desk) -> None:
+    from bythebook.sessions import offers
+
     def decide(change: Change, now: Situation, caller: Caller) -> None:
         change.decide(PLAN, desk.plan_id, gate.begin_turn(now.plan, caller.act))
         if now.run:
@@ -72,6 +74,7 @@ def new_turn(desk: Desk) -> None:
             change.decide(RUN, now.run.id, answers.hear_user(now.run, caller))
 
     desk.command(decide)
+    offers.expire(desk)
 
 
 @never_breaks_the_turn

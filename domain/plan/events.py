@@ -3,9 +3,9 @@
 from typing import Annotated
 
 from bythebook.domain.documents import Value
-from bythebook.domain.events import ERASED, Erasable, Event
+from bythebook.domain.events import ERASED, Erasable, Event, FreeText
 from bythebook.domain.plan.state import Block, OwnStep, Plan
-from bythebook.domain.progress import Artifact, Progress, StepStatus
+from bythebook.domain.progress import Artifact, StepStatus
 
 
 class Task(Value):
@@ -34,6 +34,13 @@ class Planned(Event, topic="Plan.Planned"):
         return plan._replace(own=own, blocks=blocks, run_position=position)
 
 
+class GoalSet(Event, topic="Plan.GoalSet"):
+    goal: FreeText
+
+    def mutate(self, plan: Plan) -> Plan:
+        return plan._replace(goal=self.goal)
+
+
 class OwnStepUpdated(Event, topic="Plan.OwnStepUpdated"):
     number: int
     status: StepStatus
@@ -42,18 +49,62 @@ class OwnStepUpdated(Event, topic="Plan.OwnStepUpdated"):
     artifacts: Annotated[tuple[Artifact, ...], Erasable(())] = ()
 
     def mutate(self, plan: Plan) -> Plan:
-        own = list(plan.own)
-        title, description, before = own[self.number]
-        progress = Progress(
-            self.status,
-            self.at,
-            self.validation,
-            summary=self.summary,
-            artifacts=self.artifacts,
-            feedback=before.feedback,
+        progress = plan.own[self.number].progress.noted(self.summary, self.artifacts)
+        return plan.with_progress(
+            self.number,
+            progress._replace(
+                status=self.status, since=self.at, validation=self.validation, needs_approval=""
+            ),
         )
-        own[self.number] = OwnStep(title, description, progress)
-        return plan._replace(own=tuple(own))
+
+
+class ApprovalAsked(Event, topic="Plan.ApprovalAsked"):
+    number: int
+    message: FreeText
+
+    def mutate(self, plan: Plan) -> Plan:
+        progress = plan.own[self.number].progress._replace(needs_approval=self.message)
+        return plan.with_progress(self.number, progress)
+
+
+class UserReplied(Event, topic="Plan.UserReplied"):
+    """Whatever the user said of a step that asked for approval, it waits no longer."""
+
+    number: int
+
+    def mutate(self, plan: Plan) -> Plan:
+        progress = plan.own[self.number].progress._replace(needs_approval="")
+        return plan.with_progress(self.number, progress)
+
+
+class FeedbackGiven(Event, topic="Plan.FeedbackGiven"):
+    number: int
+    feedback: FreeText
+
+    def mutate(self, plan: Plan) -> Plan:
+        progress = plan.own[self.number].progress._replace(feedback=self.feedback)
+        return plan.with_progress(self.number, progress)
+
+
+class TaskLaunched(Event, topic="Plan.TaskLaunched"):
+    number: int
+    host: str
+    ref: str
+    description: FreeText
+
+    def mutate(self, plan: Plan) -> Plan:
+        progress = plan.own[self.number].progress.waiting_for(self.host, self.ref, self.description)
+        return plan.with_progress(self.number, progress)
+
+
+class TaskEnded(Event, topic="Plan.TaskEnded"):
+    number: int
+    host: str
+    ref: str
+
+    def mutate(self, plan: Plan) -> Plan:
+        progress = plan.own[self.number].progress.released_from(self.host, self.ref)
+        return plan.with_progress(self.number, progress)
 
 
 class StepInserted(Event, topic="Plan.StepInserted"):

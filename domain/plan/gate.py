@@ -1,7 +1,8 @@
 """The stop gate: whether an agent may end its turn (D5-D7)."""
 
 from bythebook.domain.events import Act, Decision
-from bythebook.domain.plan.events import GateGaveWay, StopBlocked, TurnBegan
+from bythebook.domain.plan import focus
+from bythebook.domain.plan.events import GateGaveWay, StopBlocked, TurnBegan, UserReplied
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.run.state import ProtocolRun
 
@@ -10,7 +11,7 @@ DEFAULT_CAP = 3
 
 def has_work(plan: Plan, run: ProtocolRun | None) -> bool:
     """A held run never blocks: an agent that may not wait looks for a way round the hold."""
-    return not run.holds if run else plan.has_open_steps
+    return (not run.holds if run else plan.has_open_steps) and not focus.only_waits(plan, run)
 
 
 def try_to_stop(plan: Plan, run: ProtocolRun | None, cap: int, act: Act) -> Decision:
@@ -26,3 +27,6 @@ def begin_turn(plan: Plan, act: Act) -> Decision:
     """Only human input resets the count. If progress did, a looping agent would never stop."""
     if plan.stops_blocked or plan.gate_gave_way:
         yield TurnBegan(**act)
+    for number, own in enumerate(plan.own):
+        if own.progress.needs_approval:
+            yield UserReplied(**act, number=number)

@@ -3,20 +3,42 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Act, Decision
-from bythebook.domain.plan.events import OwnStepUpdated, Planned, StepInserted, Task
+from bythebook.domain.plan.events import (
+    ApprovalAsked,
+    FeedbackGiven,
+    GoalSet,
+    OwnStepUpdated,
+    Planned,
+    StepInserted,
+    Task,
+)
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import WORKED_ON, Progress, StepStatus, Update
 from bythebook.domain.run.state import ProtocolRun
 
 
-def replan(plan: Plan, tasks: Sequence[Task], run: ProtocolRun | None, act: Act) -> Decision:
+class Draft(NamedTuple):
+    """A step of a new plan. With no feedback given, a step that is kept keeps its own (F5)."""
+
+    task: Task
+    feedback: str | None = None
+
+
+def set_goal(plan: Plan, goal: str | None, act: Act) -> Decision:
+    if goal is not None and goal != plan.goal:
+        yield GoalSet(**act, goal=goal)
+
+
+def replan(plan: Plan, drafts: Sequence[Draft], run: ProtocolRun | None, act: Act) -> Decision:
     """Replaces the agent's own steps. The unchanged prefix keeps its progress."""
     if run:
-        tasks = _without_echoes(tasks, plan, run)
+        drafts = _without_echoes(drafts, plan, run)
+    tasks = [draft.task for draft in drafts]
     _require_room(len(tasks) + plan.run_size)
     kept = 0
     for old, new in zip(plan.own, tasks, strict=False):
@@ -26,12 +48,22 @@ def replan(plan: Plan, tasks: Sequence[Task], run: ProtocolRun | None, act: Act)
     ended_runs = any(block.run_id != plan.run_id for block in plan.blocks)
     if ended_runs or not kept == len(tasks) == len(plan.own):
         yield Planned(**act, kept=kept, added=len(tasks) - kept, tasks=tuple(tasks[kept:]))
+    for number, (_, feedback) in enumerate(drafts):
+        before = plan.own[number].progress.feedback if number < kept else ""
+        if feedback is not None and feedback != before:
+            yield FeedbackGiven(**act, number=number, feedback=feedback)
 
 
-def update(number: int, said: Update, act: Act) -> Decision:
+def give_feedback(plan: Plan, number: int, feedback: str, act: Act) -> Decision:
+    if feedback != plan.own[number].progress.feedback:
+        yield FeedbackGiven(**act, number=number, feedback=feedback)
+
+
+def update(plan: Plan, number: int, said: Update, act: Act) -> Decision:
     """The agent's own steps go in any order and may be reopened."""
     if said.status is StepStatus.DONE:
         said.require_validation()
+        plan.own[number].progress.require_settled()
     yield OwnStepUpdated(
         **act,
         number=number,
@@ -40,14 +72,16 @@ def update(number: int, said: Update, act: Act) -> Decision:
         summary=said.summary,
         artifacts=said.artifacts,
     )
+    if said.needs_approval:
+        yield ApprovalAsked(**act, number=number, message=said.needs_approval)
 
 
-def require_no_run(run: ProtocolRun | None) -> None:
+def require_no_run(run: ProtocolRun | None, session: str = "This session") -> None:
     """C4."""
     if run:
         raise Refused(
             "run_active",
-            f'This session is already running "{run.protocol.name}" version {run.version} '
+            f'{session} is already running "{run.protocol.name}" version {run.version} '
             f"(run {run.id}). Finish, cancel or fail it first.",
         )
 
@@ -100,16 +134,16 @@ def _last_worked_on(plan: Plan) -> int:
     return max(positions, default=0)
 
 
-def _without_echoes(tasks: Sequence[Task], plan: Plan, run: ProtocolRun) -> list[Task]:
+def _without_echoes(drafts: Sequence[Draft], plan: Plan, run: ProtocolRun) -> list[Draft]:
     """Agents often send the whole list back, run steps and all. Those must not be doubled."""
-    echoes = Counter(task.title for task in tasks) - Counter(step.title for step in plan.own)
+    echoes = Counter(d.task.title for d in drafts) - Counter(step.title for step in plan.own)
     echoes &= Counter(map(run.title, run.step_ids))
     own = []
-    for task in reversed(tasks):
-        if echoes[task.title] > 0:
-            echoes[task.title] -= 1
+    for draft in reversed(drafts):
+        if echoes[draft.task.title] > 0:
+            echoes[draft.task.title] -= 1
         else:
-            own.append(task)
+            own.append(draft)
     return own[::-1]
 
 

@@ -40,6 +40,7 @@ class Plan(NamedTuple):
     stops_blocked: int = 0  # since the last human input (D7)
     gate_gave_way: bool = False
     restart_noticed_at: datetime | None = None
+    goal: str = ""
 
     @property
     def size(self) -> int:
@@ -55,6 +56,11 @@ class Plan(NamedTuple):
         for block in self.blocks:
             yield block.own_before + run_steps + 1, block
             run_steps += block.size
+
+    def with_progress(self, number: int, progress: Progress) -> "Plan":
+        own = list(self.own)
+        own[number] = own[number]._replace(progress=progress)
+        return self._replace(own=tuple(own))
 
     def position_of_own(self, number: int) -> int:
         return number + 1 + sum([b.size for b in self.blocks if b.own_before <= number])

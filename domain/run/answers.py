@@ -29,6 +29,7 @@ def answer(run: ProtocolRun, hold: Hold, choice: str | None, note: str, caller: 
     words = note if note.strip() else f"{caller.act['by']} answered {choice} to a {hold.kind} hold."
     evidence = Evidence.CLAIMED
     if step and choice == "done":
+        run.progress_of(step).require_settled()
         if hold.kind is HoldKind.MANUAL:
             Update(StepStatus.DONE, note).require_validation()
         if run.spec(step).check:

@@ -16,6 +16,7 @@ from bythebook.domain.progress import (
     Progress,
     SkipCause,
     StepStatus,
+    merged,
 )
 from bythebook.domain.run.state import (
     Answer,
@@ -113,6 +114,49 @@ class StepMarked(Event, topic="ProtocolRun.StepMarked"):
         return run._replace(progress=run.with_progress(self.step, progress))
 
 
+class StepNoted(Event, topic="ProtocolRun.StepNoted"):
+    """What an attempt has produced, at a step that stays open (F3)."""
+
+    step: str
+    summary: Annotated[str, Erasable("")] = ""
+    artifacts: Annotated[tuple[Artifact, ...], Erasable(())] = ()
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        progress = run.progress_of(self.step).noted(self.summary, self.artifacts)
+        return run._replace(progress=run.with_progress(self.step, progress))
+
+
+class FeedbackGiven(Event, topic="ProtocolRun.FeedbackGiven"):
+    step: str
+    feedback: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        progress = run.progress_of(self.step)._replace(feedback=self.feedback)
+        return run._replace(progress=run.with_progress(self.step, progress))
+
+
+class TaskLaunched(Event, topic="ProtocolRun.TaskLaunched"):
+    step: str
+    host: str
+    ref: str
+    description: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        progress = run.progress_of(self.step).waiting_for(self.host, self.ref, self.description)
+        return run._replace(progress=run.with_progress(self.step, progress))
+
+
+class TaskEnded(Event, topic="ProtocolRun.TaskEnded"):
+    step: str
+    host: str
+    ref: str
+    status: str | None = None
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        progress = run.progress_of(self.step).released_from(self.host, self.ref)
+        return run._replace(progress=run.with_progress(self.step, progress))
+
+
 class StepClosed(Event, topic="ProtocolRun.StepClosed"):
     """A step or post-check is done, failed or skipped, for good (I2)."""
 
@@ -133,8 +177,8 @@ class StepClosed(Event, topic="ProtocolRun.StepClosed"):
             self.validation,
             self.evidence,
             self.skip_cause,
-            self.summary,
-            self.artifacts,
+            self.summary or progress[slot].summary,
+            merged(progress[slot].artifacts, self.artifacts),
             progress[slot].feedback,
             progress[slot].execution,
         )

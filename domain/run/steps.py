@@ -4,11 +4,17 @@ from bythebook.domain import four_eyes
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.progress import OPEN, Evidence, Outcome, SkipCause, StepStatus, Update
-from bythebook.domain.run import guards
-from bythebook.domain.run.events import AttemptRefused, StepClosed, StepMarked
+from bythebook.domain.run import guards, holds
+from bythebook.domain.run.events import (
+    AttemptRefused,
+    FeedbackGiven,
+    StepClosed,
+    StepMarked,
+    StepNoted,
+)
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.proof import require_proof
-from bythebook.domain.run.state import ProtocolRun
+from bythebook.domain.run.state import HoldKind, ProtocolRun
 
 
 def update(run: ProtocolRun, step: str, said: Update, caller: Caller) -> Decision:
@@ -17,10 +23,16 @@ def update(run: ProtocolRun, step: str, said: Update, caller: Caller) -> Decisio
     if said.status in OPEN:
         if run.progress_of(step).status is not said.status:
             yield StepMarked(**caller.act, step=step, status=said.status)
+        if said.summary or said.artifacts:
+            yield StepNoted(**caller.act, step=step, summary=said.summary, artifacts=said.artifacts)
+        if said.needs_approval:
+            need = holds.Need(HoldKind.REVIEW, step, said.needs_approval, asked_by_agent=True)
+            yield from holds.opened(run, [need], caller)
         return
     evidence = Evidence.CLAIMED
     if said.status is not StepStatus.FAILED:
         said.require_validation()
+        run.progress_of(step).require_settled()
         spec = run.spec(step)
         if spec.check:
             evidence = yield from require_proof(run, step, caller, said.validation)
@@ -37,6 +49,14 @@ def update(run: ProtocolRun, step: str, said: Update, caller: Caller) -> Decisio
         summary=said.summary,
         artifacts=said.artifacts,
     )
+
+
+def give_feedback(run: ProtocolRun, step: str, feedback: str, caller: Caller) -> Decision:
+    """It moves no step, so it needs no lease."""
+    guards.require_running(run)
+    guards.require_open(run, step, caller)
+    if feedback != run.progress_of(step).feedback:
+        yield FeedbackGiven(**caller.act, step=step, feedback=feedback)
 
 
 def waive(run: ProtocolRun, step: str, reason: str, caller: Caller) -> Decision:

@@ -1,0 +1,27 @@
+"""Reading a session's work, and its ancestors', as they all were at one moment."""
+
+from dataclasses import replace
+
+from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id
+from bythebook.ledger.change import Change
+from bythebook.projections import context
+from bythebook.projections.context import Work
+from bythebook.projections.guidance import Situation
+from bythebook.sessions import planning
+from bythebook.sessions.desk import Desk
+
+
+def work(desk: Desk) -> Work:
+    return desk.runtime.ledger.view(lambda change: _read(desk, change))[1]
+
+
+def text(desk: Desk) -> str | None:
+    path = desk.sub_agent
+    line = [replace(desk, sub_agent=path[:depth]) for depth in range(len(path) + 1)]
+    *parents, own = desk.runtime.ledger.view(lambda change: [_read(d, change) for d in line])
+    return context.text(*own, parents)
+
+
+def _read(desk: Desk, change: Change) -> tuple[Situation, Work]:
+    now, notes = desk.situation(change), change.get(SCRATCHPAD, scratchpad_id(desk.plan_id))
+    return now, context.work(now, planning.listed(desk, change), notes.text)

@@ -1,0 +1,132 @@
+"""`session.offers`: one repaired retry of a request that the provider rejected (G1-G13)."""
+
+import logging
+import secrets
+import threading
+from collections.abc import Callable, Iterable
+
+from bythebook.domain.errors import BrokenChain, Refused
+from bythebook.domain.history import History, HistoryEntry, digest, repair
+from bythebook.domain.offers import rules
+from bythebook.domain.offers.rules import Conversation
+from bythebook.domain.offers.state import OFFERS, OfferBook, OfferState, StoredOffer, offers_id
+from bythebook.domain.run.guards import Caller
+from bythebook.ledger.change import Change
+from bythebook.logs import log
+from bythebook.projections.guidance import Situation
+from bythebook.sessions.desk import Desk
+
+_UNREADABLE = OfferBook((StoredOffer("", OfferState.CONSUMED, {}),))
+
+
+class Offers:
+    """`history` is always the whole conversation, unrepaired.
+
+    `setup` is any JSON value that tells one provider set-up from another, such as the model and
+    its endpoint. `request` is what is sent, for a host that sends less or more than its history.
+    """
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._id = offers_id(desk.plan_id)
+
+    def rejected(
+        self,
+        history: History,
+        setup: object,
+        *,
+        reason: str | None = None,
+        request: History | None = None,
+    ) -> str | None:
+        """Call when a request is rejected. Returns the id of an offer, if one can be made.
+
+        `reason` is the provider's, if it gave one that can be acted on. Then there is no offer.
+        """
+        now, offer_id = self._conversation(history, setup, request), secrets.token_hex(16)
+        if (reason and reason.strip()) or rules.is_spent(self._book(), now):
+            return None
+
+        def decide(change: Change, _: Situation, caller: Caller) -> None:
+            book = change.get(OFFERS, self._id)
+            change.decide(OFFERS, self._id, rules.make(book, now, offer_id, caller.act))
+
+        offer = rules.pending(self._desk.command(decide).get(OFFERS, self._id), now)
+        return offer.id if offer else None
+
+    def pending(self, history: History, setup: object) -> str | None:
+        """The id of the offer that could be accepted now. It writes nothing."""
+        offer = rules.pending(self._book(), self._conversation(history, setup))
+        return offer.id if offer else None
+
+    def accept(
+        self,
+        offer_id: str,
+        history: History,
+        setup: object,
+        *,
+        request: History | None = None,
+        admit: Callable[[list[HistoryEntry]], object] | None = None,
+        cancel: threading.Event | None = None,
+        request_id: str | None = None,
+    ) -> list[HistoryEntry]:
+        """Spends the offer, and only then returns the repaired request to send.
+
+        `admit` sees that request first, for the host's own checks, such as a budget. If it raises,
+        or `cancel` is set, the offer stays usable.
+        """
+        now = self._conversation(history, setup, request)
+        asked = self._desk.request(request_id, "accept", offer_id, now.terms.model_dump())
+        if asked and self._desk.runtime.ledger.first_result(asked):
+            sent = history if request is None else request
+            return repair(sent, len(sent))
+        retry = rules.retry(self._book(), now, offer_id)
+        if admit:
+            admit(retry)
+        if cancel and cancel.is_set():
+            raise rules.unavailable()
+
+        def decide(change: Change, _: Situation, caller: Caller) -> None:
+            book = change.get(OFFERS, self._id)
+            change.decide(OFFERS, self._id, rules.consume(book, now, offer_id, caller.act))
+
+        self._desk.command(decide, asked)
+        return retry
+
+    def repaired(self, history: History, setup: object) -> list[HistoryEntry]:
+        """What to send: the history, with the repairs of the offers that were accepted."""
+        return rules.repaired(self._book(), self._conversation(history, setup))
+
+    def _book(self) -> OfferBook:
+        try:
+            return self._desk.runtime.ledger.view(lambda change: change.get(OFFERS, self._id))
+        except BrokenChain:  # G12
+            log("offers_unreadable", logging.WARNING, session=self._desk.session_id)
+            return _UNREADABLE
+
+    def _conversation(
+        self, history: History, setup: object, request: History | None = None
+    ) -> Conversation:
+        try:
+            scope = digest([self._desk.plan_id, setup])
+        except (TypeError, ValueError):
+            raise Refused(
+                "invalid_argument", 'The set-up must be plain JSON data, such as {"model": "m"}.'
+            ) from None
+        return Conversation(scope, _entries(history), request and _entries(request))
+
+
+def expire(desk: Desk) -> None:
+    """Human input has arrived (G10)."""
+    stream_id = offers_id(desk.plan_id)
+
+    def decide(change: Change, caller: Caller) -> None:
+        change.decide(OFFERS, stream_id, rules.expire(change.get(OFFERS, stream_id), caller.act))
+
+    desk.runtime.command(desk.actor, decide)
+
+
+def _entries(given: History) -> History:
+    entries = list(given) if isinstance(given, Iterable) else None
+    if entries is None or not all(isinstance(entry, HistoryEntry) for entry in entries):
+        raise Refused("invalid_argument", "A history is a list of HistoryEntry.")
+    return entries

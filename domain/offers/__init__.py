@@ -1,0 +1,1 @@
+"""One-shot recovery offers: one repaired retry of a request that a provider rejected."""

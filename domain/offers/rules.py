@@ -1,0 +1,117 @@
+"""When an offer is made, when it may be taken, and how long its repair lasts (G1-G13)."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act, Decision
+from bythebook.domain.history import History, HistoryEntry, counted, fingerprint, outcomes, repair
+from bythebook.domain.offers.state import (
+    Consumed,
+    Expired,
+    Made,
+    OfferBook,
+    OfferState,
+    StoredOffer,
+    Terms,
+)
+
+
+class Conversation(NamedTuple):
+    """What the host says is the case now."""
+
+    scope: str
+    history: History
+    request: History | None = None  # what is sent, if that is not all of the repaired history
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(
+            version=1,
+            scope=self.scope,
+            fingerprint=fingerprint(self.history),
+            length=len(counted(self.history)),
+            outcomes=outcomes(self.history),
+        )
+
+
+def unavailable() -> Refused:
+    """One error for every cause, because the host's way on is the same (G6)."""
+    return Refused(
+        "offer_unavailable",
+        "That recovery offer is unavailable. Send the request as it is, and ask for a new offer if "
+        "it is rejected again.",
+    )
+
+
+def make(book: OfferBook, now: Conversation, offer_id: str, act: Act) -> Decision:
+    """For a request that was rejected without a usable reason (G1)."""
+    if pending(book, now) or is_spent(book, now) or not _has_reasoning(_request(book, now)):
+        return
+    yield from expire(book, act)
+    yield Made(**act, offer_id=offer_id, record=now.terms.model_dump())
+
+
+def pending(book: OfferBook, now: Conversation) -> StoredOffer | None:
+    """G5."""
+    newest = _newest_if_pending(book)
+    return newest if newest and newest.terms == now.terms else None
+
+
+def retry(book: OfferBook, now: Conversation, offer_id: str) -> list[HistoryEntry]:
+    """The request that the offer buys (G6)."""
+    offer, request = pending(book, now), _request(book, now)
+    if offer is None or offer.id != offer_id or not _has_reasoning(request):
+        raise unavailable()
+    # The offer ends where the history does. A request that ends elsewhere has lost that boundary.
+    if fingerprint(counted(request)[-1:]) != fingerprint(counted(now.history)[-1:]):
+        raise unavailable()
+    return repair(request, len(request))
+
+
+def consume(book: OfferBook, now: Conversation, offer_id: str, act: Act) -> Decision:
+    retry(book, now, offer_id)
+    yield Consumed(**act, offer_id=offer_id)
+
+
+def expire(book: OfferBook, act: Act) -> Decision:
+    """G10. A record that we cannot read is left as it is."""
+    newest = _newest_if_pending(book)
+    if newest and newest.terms:
+        yield Expired(**act, offer_id=newest.id)
+
+
+def repaired(book: OfferBook, now: Conversation) -> list[HistoryEntry]:
+    """The history, with the repairs that are in force (G9)."""
+    return repair(now.history, max(_repaired_lengths(book, now), default=0))
+
+
+def is_spent(book: OfferBook, now: Conversation) -> bool:
+    """An incident lasts until the agent gets somewhere, so a retry can never loop (G11, G12)."""
+    if book.offers and book.offers[-1].terms is None:
+        return True
+    return any(
+        not any(entry.kind in ("call", "reasoning") for entry in counted(now.history)[length:])
+        for length in _repaired_lengths(book, now)
+    )
+
+
+def _repaired_lengths(book: OfferBook, now: Conversation) -> Iterator[int]:
+    entries = counted(now.history)
+    for offer in book.offers:
+        terms = offer.terms if offer.state is OfferState.CONSUMED else None
+        in_scope = terms and terms.scope == now.scope
+        if terms and in_scope and terms.fingerprint == fingerprint(entries[: terms.length]):
+            yield terms.length
+
+
+def _newest_if_pending(book: OfferBook) -> StoredOffer | None:
+    return next((offer for offer in book.offers[-1:] if offer.state is OfferState.PENDING), None)
+
+
+def _request(book: OfferBook, now: Conversation) -> History:
+    return repaired(book, now) if now.request is None else now.request
+
+
+def _has_reasoning(request: History) -> bool:
+    return any(entry.kind == "reasoning" for entry in request)

@@ -1,0 +1,78 @@
+"""A session's offers, and the events that change them."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Literal, NamedTuple
+
+from bythebook.domain.documents import Value
+from bythebook.domain.events import Aggregate, Erasable, Event, derived_id
+
+
+class OfferState(StrEnum):
+    PENDING = "pending"
+    CONSUMED = "consumed"
+    EXPIRED = "expired"
+
+
+class Terms(Value):
+    """What an offer is bound to (G3)."""
+
+    version: Literal[1]
+    scope: str
+    fingerprint: str
+    length: int
+    outcomes: str
+
+
+class StoredOffer(NamedTuple):
+    id: str
+    state: OfferState
+    record: dict[str, Any]  # as it was written, with whatever a later release added (G13)
+
+    @property
+    def terms(self) -> Terms | None:
+        """None if the record is of another version, damaged or erased (G12)."""
+        try:
+            return Terms.model_validate(self.record)
+        except ValueError:
+            return None
+
+
+class OfferBook(NamedTuple):
+    offers: tuple[StoredOffer, ...] = ()  # oldest first
+
+    def with_state(self, offer_id: str, state: OfferState) -> "OfferBook":
+        return OfferBook(
+            tuple(o._replace(state=state) if o.id == offer_id else o for o in self.offers)
+        )
+
+
+OFFERS = Aggregate("Offers", OfferBook, OfferBook())
+
+
+def offers_id(plan_id: str) -> str:
+    return derived_id("offers", plan_id)
+
+
+class Made(Event, topic="Offers.Made"):
+    """The record is erasable, because a digest of a conversation can confirm a guess at it."""
+
+    offer_id: str
+    record: Annotated[dict[str, Any], Erasable({})]
+
+    def mutate(self, book: OfferBook) -> OfferBook:
+        made = StoredOffer(self.offer_id, OfferState.PENDING, self.record)
+        return OfferBook((*book.offers, made))
+
+
+class Consumed(Event, topic="Offers.Consumed"):
+    offer_id: str
+
+    def mutate(self, book: OfferBook) -> OfferBook:
+        return book.with_state(self.offer_id, OfferState.CONSUMED)
+
+
+class Expired(Event, topic="Offers.Expired"):
+    offer_id: str
+
+    def mutate(self, book: OfferBook) -> OfferBook:
+        return book.with_state(self.offer_id, OfferState.EXPIRED)

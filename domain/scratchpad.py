@@ -1,0 +1,60 @@
+"""An agent's notes to its later self (F11, F12).
+
+They have a stream of their own, so that no snapshot of a busy plan repeats them (I10).
+"""
+
+from typing import Annotated, NamedTuple
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act, Aggregate, Decision, Erasable, Event, FreeText, derived_id
+
+MOST_BYTES = 24_000
+
+
+class Notes(NamedTuple):
+    text: str = ""
+
+
+SCRATCHPAD = Aggregate("Scratchpad", Notes, Notes())
+
+
+def scratchpad_id(plan_id: str) -> str:
+    return derived_id("scratchpad", plan_id)
+
+
+class Written(Event, topic="Scratchpad.Written"):
+    text: FreeText
+
+    def mutate(self, _: Notes) -> Notes:
+        return Notes(self.text)
+
+
+class Appended(Event, topic="Scratchpad.Appended"):
+    text: Annotated[str, Erasable("")]
+
+    def mutate(self, notes: Notes) -> Notes:
+        return Notes(notes.text + self.text)
+
+
+class Cleared(Event, topic="Scratchpad.Cleared"):
+    def mutate(self, _: Notes) -> Notes:
+        return Notes()
+
+
+def write(notes: Notes, text: str, act: Act) -> Decision:
+    """Models often send the old text back with a line added. Only that line is stored."""
+    size = len(text.encode())
+    if size > MOST_BYTES:
+        raise Refused(
+            "too_large",
+            f"The scratchpad would hold {size:,} bytes; the limit is {MOST_BYTES:,}. Write a "
+            "shorter version, and keep long material in a file.",
+        )
+    if text == notes.text:
+        return
+    if not text:
+        yield Cleared(**act)
+    elif notes.text and text.startswith(notes.text):
+        yield Appended(**act, text=text.removeprefix(notes.text))
+    else:
+        yield Written(**act, text=text)

@@ -1,0 +1,81 @@
+"""Everything that can happen to a task or a manifest."""
+
+from typing import Annotated
+
+from bythebook.domain.events import Erasable, Event, FreeText
+from bythebook.domain.tasks.state import Board, Ending, ManifestState, Source, TaskState
+
+
+class Opened(Event, topic="Tasks.Opened"):
+    task_id: str
+    host: str
+    ref: str
+    parent_id: str | None = None
+    run_id: str | None = None
+    description: FreeText
+
+    def mutate(self, board: Board) -> Board:
+        known = (self.host, self.ref, self.description, self.parent_id, self.run_id)
+        return board.with_task(TaskState(self.task_id, *known, self.at))
+
+
+class Updated(Event, topic="Tasks.Updated"):
+    """Holds only what is new."""
+
+    task_id: str
+    status: str | None = None
+    parent_id: str | None = None
+    description: Annotated[str, Erasable("")] = ""
+    summary: Annotated[str, Erasable("")] = ""
+
+    def mutate(self, board: Board) -> Board:
+        task = board.tasks[self.task_id]
+        return board.with_task(
+            task._replace(
+                status=self.status or task.status,
+                parent_id=self.parent_id or task.parent_id,
+                description=self.description or task.description,
+                summary=self.summary or task.summary,
+            )
+        )
+
+
+class Closed(Event, topic="Tasks.Closed"):
+    task_id: str
+    status: str | None = None
+    ending: Ending
+    source: Source
+    summary: Annotated[str, Erasable("")] = ""
+
+    def mutate(self, board: Board) -> Board:
+        return board.with_task(
+            board.tasks[self.task_id]._replace(
+                status=self.status,
+                summary=self.summary,
+                ending=self.ending,
+                source=self.source,
+                closed_at=self.at,
+            )
+        )
+
+
+class ManifestRecorded(Event, topic="Tasks.ManifestRecorded"):
+    manifest_id: str
+    plan_id: str
+    session: str
+    host: str
+    task_ids: tuple[str, ...]
+    transcript: Annotated[str | None, Erasable(None)] = None
+
+    def mutate(self, board: Board) -> Board:
+        whose = (self.plan_id, self.by, self.session, self.host)
+        return board.with_manifest(
+            ManifestState(self.manifest_id, *whose, self.task_ids, self.transcript, self.at)
+        )
+
+
+class ManifestSettled(Event, topic="Tasks.ManifestSettled"):
+    manifest_id: str
+
+    def mutate(self, board: Board) -> Board:
+        return board.with_manifest(board.manifests[self.manifest_id]._replace(settled_at=self.at))

@@ -1,0 +1,128 @@
+"""A task's life, and a manifest's (H1, H3, H7-H11).
+
+Reports come twice, late and out of order, since a transcript repeats what the host has said. So
+one that tells nothing new yields nothing, and none reopens a task.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from bythebook.domain.events import Act, Decision, derived_id
+from bythebook.domain.tasks.events import Closed, ManifestRecorded, ManifestSettled, Opened, Updated
+from bythebook.domain.tasks.reports import TaskReport
+from bythebook.domain.tasks.state import Board, ManifestState, Source, TaskState, task_id
+
+
+class Reporter(NamedTuple):
+    """Whose tasks these are, and how we hear of them."""
+
+    plan_id: str
+    host: str
+    source: Source
+
+    def id_of(self, ref: str) -> str:
+        return task_id(self.plan_id, self.host, ref)
+
+
+def is_launch(board: Board, report: TaskReport, reporter: Reporter) -> bool:
+    """Whether the current step launched it. One that is found afterwards may be of any age."""
+    new = report.kind == "start" and reporter.id_of(report.ref) not in board.tasks
+    return new and reporter.source is Source.HOST and not report.parent
+
+
+def hear(
+    board: Board, report: TaskReport, reporter: Reporter, run_id: str | None, act: Act
+) -> Decision:
+    id_ = reporter.id_of(report.ref)
+    if id_ not in board.tasks:
+        if report.kind in ("update", "unlisted") and not report.status:
+            return
+        opened = Opened(
+            **act,
+            task_id=id_,
+            host=reporter.host,
+            ref=report.ref,
+            parent_id=_parent_id(board, id_, report, reporter),
+            run_id=run_id,
+            description=report.description,
+        )
+        yield opened
+        board = opened.mutate(board)
+    task = board.tasks[id_]
+    yield from _news(task, report, _parent_id(board, id_, report, reporter), act)
+    if task.live and report.ending:
+        yield Closed(
+            **act,
+            task_id=id_,
+            status=report.status,
+            ending=report.ending,
+            source=reporter.source,
+            summary=report.summary,
+        )
+
+
+def unlisted(board: Board, host: str, running: Collection[str]) -> list[TaskReport]:
+    """A task that died with its host sends no notice."""
+    return [TaskReport("unlisted", t.ref) for t in board.live(host) if t.ref not in running]
+
+
+def covering(board: Board, host: str) -> ManifestState | None:
+    """The open manifest that lists every live task."""
+    live = {task.id for task in board.live(host)}
+    manifests = reversed(board.manifests.values())
+    return next((m for m in manifests if live and live <= set(m.task_ids)), None)
+
+
+def leave_running(
+    board: Board, reporter: Reporter, session: str, transcript: str | None, act: Act
+) -> Decision:
+    """H1. Turn after turn may end with the same tasks running, and one manifest does for all."""
+    live = board.live(reporter.host)
+    if live and not covering(board, reporter.host):
+        yield ManifestRecorded(
+            **act,
+            manifest_id=derived_id("manifest", reporter.plan_id, str(len(board.manifests))),
+            plan_id=reporter.plan_id,
+            session=session,
+            host=reporter.host,
+            task_ids=tuple(task.id for task in live),
+            transcript=transcript,
+        )
+
+
+def settle(board: Board, manifest_id: str, act: Act) -> Decision:
+    """H3."""
+    manifest = board.manifests[manifest_id]
+    if not manifest.settled_at and not any(board.tasks[id_].live for id_ in manifest.task_ids):
+        yield ManifestSettled(**act, manifest_id=manifest_id)
+
+
+def _news(task: TaskState, report: TaskReport, parent_id: str | None, act: Act) -> Decision:
+    """A live task takes the latest word. A closed one takes only what it lacks (H8, H11)."""
+    if task.live:
+        latest = report.kind == "update" or (report.kind == "start" and not task.status)
+        status = report.status if latest and not report.ending else None
+        summary = ""
+    else:
+        status = report.status if report.ending and not task.status else None
+        summary = report.summary if report.ending and not task.summary else ""
+    status = None if status == task.status else status
+    parent_id = None if task.parent_id else parent_id
+    description = "" if task.description else report.description
+    if status or parent_id or description or summary:
+        yield Updated(
+            **act,
+            task_id=task.id,
+            status=status,
+            parent_id=parent_id,
+            description=description,
+            summary=summary,
+        )
+
+
+def _parent_id(board: Board, id_: str, report: TaskReport, reporter: Reporter) -> str | None:
+    """None if the task would become its own ancestor."""
+    parent_id = above = reporter.id_of(report.parent) if report.parent else None
+    while above and above != id_:
+        above = board.tasks[above].parent_id if above in board.tasks else None
+    return None if above else parent_id

@@ -1,0 +1,78 @@
+"""Tasks and manifests as callers see them. These classes are public."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from bythebook.domain.tasks.state import Board, Ending, ManifestState, Source, TaskState
+from bythebook.projections.views import View
+
+
+@dataclass
+class Task(View):
+    id: str
+    host: str
+    ref: str  # the host's own id for it
+    description: str
+    parent_id: str | None
+    live: bool
+    status: str | None  # in the host's own word, if it gave one
+    operations: tuple[str, ...]  # what a host may offer its user
+    summary: str
+    ending: Ending | None
+    source: Source | None
+    opened_at: datetime
+    closed_at: datetime | None
+
+
+@dataclass
+class Manifest(View):
+    """The tasks that a turn left running."""
+
+    id: str
+    user: str
+    session: str
+    recorded_at: datetime
+    settled_at: datetime | None
+    tasks: list[Task]
+
+
+def tree(board: Board) -> list[Task]:
+    """Every task, each followed by its descendants (H14)."""
+    children: dict[str | None, list[TaskState]] = {}
+    for task in reversed(board.tasks.values()):
+        parent = task.parent_id if task.parent_id in board.tasks else None
+        children.setdefault(parent, []).append(task)
+    listed, stack = [], children.get(None, [])
+    while stack:
+        listed.append(task_view(stack.pop()))
+        stack += children.get(listed[-1].id, [])
+    return listed
+
+
+def task_view(task: TaskState) -> Task:
+    return Task(
+        id=task.id,
+        host=task.host,
+        ref=task.ref,
+        description=task.description,
+        parent_id=task.parent_id,
+        live=task.live,
+        status=task.status,
+        operations=("stop",) if task.live else (),
+        summary=task.summary,
+        ending=task.ending,
+        source=task.source,
+        opened_at=task.opened_at,
+        closed_at=task.closed_at,
+    )
+
+
+def manifest_view(board: Board, manifest: ManifestState) -> Manifest:
+    return Manifest(
+        id=manifest.id,
+        user=manifest.user,
+        session=manifest.session,
+        recorded_at=manifest.recorded_at,
+        settled_at=manifest.settled_at,
+        tasks=[task_view(board.tasks[id_]) for id_ in manifest.task_ids],
+    )
