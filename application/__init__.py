@@ -6,6 +6,8 @@ starts a process for every call and often needs none of them.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bythebook.aio import AsyncEngine as AsyncEngine
+    from bythebook.aio import AsyncSession as AsyncSession
     from bythebook.clock import Clock as Clock
     from bythebook.domain.errors import Refused as Refused
     from bythebook.domain.errors import StoreUnavailable as StoreUnavailable
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from bythebook.tools.tool import ToolResult as ToolResult
 
 _HOMES = {
+    "AsyncEngine": "aio",
+    "AsyncSession": "aio",
     "Clock": "clock",
     "Command": "runs.runner",
     "CommandResult": "runs.runner",

@@ -8,7 +8,7 @@ import sys
 
 from openai import AsyncOpenAI
 
-from bythebook.aio import AsyncEngine, AsyncSession
+from bythebook import AsyncEngine, AsyncSession
 
 MOST_REQUESTS = 100  # in one turn
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterable
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import AgentRunResult, DeferredToolRequests, FunctionToolset, RunContext, Tool
+from pydantic_ai import DeferredToolRequests, FunctionToolset, RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability, AgentNode, NodeResult
 from pydantic_ai.messages import (
     AgentStreamEvent,
@@ -21,6 +21,11 @@ import bythebook
 from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
 from bythebook.aio import AsyncSession, in_thread
 from bythebook.domain.progress import OPEN
+
+_TOO_LATE = (
+    "run_stream() had already taken its final output when the same response opened work. "
+    "Use run_stream_events() or run()."
+)
 
 
 class ByTheBook(AbstractCapability[Any]):
@@ -47,7 +52,7 @@ class _Turn(AbstractCapability[Any]):
     def __init__(self, session: AsyncSession, tools: "list[bythebook.Tool[Any]]") -> None:
         self._session = session
         self._toolset = FunctionToolset[Any]([self._offer(tool) for tool in tools])
-        self._nudge_unheard = False
+        self._declared_final = False  # in the node that is running
 
     def get_toolset(self) -> FunctionToolset[Any]:
         return self._toolset
@@ -59,7 +64,6 @@ class _Turn(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        self._nudge_unheard = False
         if not (reminder := await self._session.reminder()):
             return request_context
         request = ModelRequest([SystemPromptPart(reminder)])
@@ -70,9 +74,13 @@ class _Turn(AbstractCapability[Any]):
     ) -> "NodeResult[Any]":
         pauses = DeferredToolRequests | PendingModelResponse
         stops = isinstance(result, End) and not isinstance(result.data.output, pauses)
+        # Only run_stream() goes from a declared result to the end with no node between.
+        too_late, self._declared_final = self._declared_final, False
         if stops and (nudge := await self._session.stop_nudge()):
-            ctx.enqueue(nudge, priority="when_idle")
-            self._nudge_unheard = True
+            if too_late:
+                warn_of_escape(self._session.sync, _TOO_LATE)
+            else:
+                ctx.enqueue(nudge, priority="when_idle")
         return result
 
     @property
@@ -85,19 +93,11 @@ class _Turn(AbstractCapability[Any]):
     ) -> AsyncIterable[AgentStreamEvent]:
         """`run_stream` ends at the first FinalResultEvent. Without one, it goes by the gate."""
         async for event in super().wrap_run_event_stream(ctx, stream=stream):
-            if not (isinstance(event, FinalResultEvent) and await self._may_be_blocked()):
-                yield event
-
-    async def after_run(
-        self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
-    ) -> AgentRunResult[Any]:
-        if self._nudge_unheard:
-            warn_of_escape(
-                self._session.sync,
-                "run_stream() took text as the final output, and work was opened in the same "
-                "response. Use run_stream_events() or run().",
-            )
-        return result
+            if isinstance(event, FinalResultEvent):
+                if await self._may_be_blocked():
+                    continue
+                self._declared_final = True
+            yield event
 
     async def _may_be_blocked(self) -> bool:
         try:

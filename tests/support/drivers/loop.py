@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx2
 from openai import AsyncOpenAI
 
-from bythebook.aio import AsyncEngine
+from bythebook import AsyncEngine
 
 take_turn = runpy.run_path(Path(__file__).parents[3] / "examples/agent_loop.py")["take_turn"]
 

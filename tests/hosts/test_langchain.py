@@ -1,0 +1,131 @@
+"""What is particular to LangChain. The rest is in test_scenarios.py."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import SystemMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+from pydantic import BaseModel
+
+from bythebook.adapters.hosts.frameworks import ordering
+from bythebook.langchain import ByTheBook
+from support.drivers.langchain import Model, run
+from support.helpers import protocol, refused, statuses
+from support.scripted import Script, call, done, finish, start
+
+both_ways = pytest.mark.parametrize("route", ["invoke", "ainvoke"])
+
+
+@pytest.fixture
+def db(tmp_path):
+    return str(tmp_path / "store.db")
+
+
+@pytest.fixture(autouse=True)
+def _protocol(engine):
+    engine.catalog.add(protocol("One"))
+
+
+def agent(source, *moves, also=(), **options):
+    model = Model(script=Script(*moves))
+    return create_agent(model, middleware=[*also, ByTheBook(source)], **options)
+
+
+class Answer(BaseModel):
+    text: str
+
+
+@both_ways
+def test_structured_output_goes_by_the_gate(route, engine):
+    """D5."""
+    moves = start(), call("Answer", text="early"), done(1), finish(), call("Answer", text="last")
+    state = run(route, agent(engine, *moves, response_format=ToolStrategy(Answer)))
+    assert state["structured_response"] == Answer(text="last")
+
+
+def test_a_tool_that_returns_directly_goes_by_the_gate(engine):
+    """D5."""
+    leave = tool("leave", return_direct=True, description="Leave")(lambda: "gone")
+    leaving = agent(engine, start(), call("leave"), done(1), finish(), "Done.", tools=[leave])
+    assert run("invoke", leaving)["messages"][-1].text == "Done."
+
+
+@pytest.mark.parametrize("content", ["Be brief.", [{"type": "text", "text": "Be brief."}]])
+def test_the_reminder_follows_the_system_prompt_and_is_not_kept(content, session):
+    """D1."""
+    model = Model(script=Script(start(), done(1), finish(), "Done."))
+    briefed = create_agent(
+        model, system_prompt=SystemMessage(content), middleware=[ByTheBook(session)]
+    )
+    assert "PROTOCOL ACTIVE" not in str(briefed.invoke({"messages": ["Go"]}))
+    assert model.script.shown[1].replace("\n", "").startswith("Be brief.PROTOCOL ACTIVE")
+    assert model.offered == [each.to_openai() for each in session.tools()]
+
+
+@both_ways
+def test_an_agent_inside_a_tool_is_a_sub_agent(route, engine, session):
+    """B7."""
+    inner = Model(script=Script(start(), "I looked."))
+    helper = create_agent(inner, middleware=[ByTheBook(engine)])
+    look = tool("look", description="Look")(lambda: str(helper.invoke({"messages": ["Look"]})))
+    run(route, agent(engine, start(), call("look"), done(1), finish(), "Done.", tools=[look]))
+    assert "protocol" not in [each["function"]["name"] for each in inner.offered]
+    assert "PROTOCOL ACTIVE" not in "".join(inner.script.shown)
+    assert statuses(session.runs()) == ["done"]
+
+
+def test_other_middleware_can_interrupt_our_tools(engine, session):
+    review = HumanInTheLoopMiddleware({"todo": True})
+    moves = start(), done(1), finish(), "Done."
+    reviewed = agent(engine, *moves, also=[review], checkpointer=InMemorySaver())
+    assert run("invoke", reviewed)["__interrupt__"]
+    assert statuses(session.todo()) == ["pending"]
+    run("invoke", reviewed, given=Command(resume={"decisions": [{"type": "approve"}]}))
+    assert statuses(session.runs()) == ["done"]
+
+
+def test_a_call_replayed_from_a_checkpoint_happens_once(engine, session):
+    """I7."""
+    crashes = [ConnectionError()]
+
+    @wrap_tool_call
+    def crash_after_the_commit(request, handler):
+        result = handler(request)
+        if crashes:
+            raise crashes.pop()
+        return result
+
+    moves = start(), done(1), finish(), "Done."
+    crashing = agent(engine, *moves, also=[crash_after_the_commit], checkpointer=InMemorySaver())
+    with pytest.raises(ConnectionError):
+        run("invoke", crashing)
+    state = crashing.invoke(None, {"configurable": {"thread_id": "chat"}})
+    assert state["messages"][2].text.startswith("PROTOCOL STARTED")
+    assert statuses(session.runs()) == ["done"]
+
+
+def test_a_missing_thread_id_and_a_taken_name_are_explained(engine):
+    """I8."""
+    with refused("no_session", "thread_id"):
+        agent(engine).invoke({"messages": ["Go"]})
+    with refused("tool_name_taken", "'todo'"):
+        run("invoke", agent(engine, tools=[tool("todo", description="Mine")(lambda: "")]))
+
+
+def test_calls_that_arrive_backwards_are_made_in_order(monkeypatch):
+    turnstile, made = ordering.Turnstile(), []
+
+    def make(number):
+        with turnstile.in_order("batch", range(5), number):
+            made.append(number)
+
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(make, reversed(range(5))))
+    monkeypatch.setattr(ordering, "_PATIENCE", 0)
+    make(3)  # the calls before it never come
+    assert made == [0, 1, 2, 3, 4, 3]
