@@ -40,6 +40,7 @@ class Runtime:
         self.commands = commands
         self.opened_at = clock.now()
         self.four_eyes = False
+        self.deserted: set[str] = set()  # leases that our own workers left while the store was away
 
     def under(self, terms: Terms) -> "Runtime":
         other = copy(self)
@@ -90,7 +91,7 @@ class Runtime:
 
     def _holder_lives(self, run: ProtocolRun) -> bool:
         assert run.lease
-        dead = self.commands.processes().is_dead(run.lease.process)
+        dead = run.lease.id in self.deserted or self.commands.processes().is_dead(run.lease.process)
         return not dead and self.ledger.store.heartbeats.is_beating(run.lease.id)
 
 

@@ -8,6 +8,7 @@ from bythebook.adapters.store.sql_store import SqlStore
 from bythebook.domain.errors import StoreUnavailable
 
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]*):/")
+_MISTYPED_URL = re.compile(r"://|:[^/\\]*@")  # no file should be made, or named, after a password
 _LIBPQ_KEYWORDS = re.compile(r"\b(host|dbname|user|password|service)\s*=")
 
 
@@ -27,6 +28,11 @@ def open_store(location: str | os.PathLike[str], timeout: float) -> SqlStore:
             raise StoreUnavailable(
                 f"A store is the path of a file or a postgresql:// URL, not {given}."
             )
+    if _MISTYPED_URL.search(os.fspath(location)):
+        raise StoreUnavailable(
+            "The store's location looks like a mistyped URL. Give the path of a file, or text that "
+            "begins with postgresql://."
+        )
     from bythebook.adapters.store.sqlite import Sqlite
 
     return SqlStore(Sqlite(Path(location).expanduser().absolute(), timeout))

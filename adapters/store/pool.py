@@ -5,8 +5,9 @@ connection and a failure to connect reaches the caller with its own cause.
 """
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Generic, Protocol, TypeVar
 
@@ -21,28 +22,28 @@ C = TypeVar("C", bound=Closable)
 
 
 class Pool(Generic[C]):
-    def __init__(self, connect: Callable[[], C], size: int, timeout: float) -> None:
+    def __init__(self, connect: Callable[[float], C], size: int) -> None:
+        """`connect` is given the deadline of the call that needs the connection."""
         self._connect = connect
         self._size = size
-        self._timeout = timeout
         self._closed = False
         self._idle: list[C] = []
         self._inherited: list[C] = []
         self._begin()
 
-    def take(self) -> C:
+    def take(self, deadline: float) -> C:
         if self._closed:
             raise StoreUnavailable("The engine has been closed. Open a new one.")
         if self._pid != os.getpid():
             self._begin()
         try:
-            self._permits.get(timeout=self._timeout)
+            self._permits.get(timeout=max(deadline - time.monotonic(), 0))
         except Empty:
             raise StoreUnavailable("Every connection to the store is busy. Try again.") from None
         try:
             with suppress(IndexError):
                 return self._idle.pop()
-            return self._connect()
+            return self._connect(deadline)
         except BaseException:
             self._permits.put(None)
             raise
@@ -61,6 +62,21 @@ class Pool(Generic[C]):
         with suppress(IndexError):
             while self._pid == os.getpid():
                 self._idle.pop().close()
+
+    @contextmanager
+    def emptied(self, deadline: float) -> Iterator[None]:
+        """Waits for the connections that are in use, closes them all, and opens none meanwhile."""
+        permits, taken = self._permits, 0
+        with suppress(Empty):
+            while taken < self._size and self._pid == os.getpid():
+                permits.get(timeout=max(deadline - time.monotonic(), 0))
+                taken += 1
+        try:
+            self.drain()
+            yield
+        finally:
+            for _ in range(taken):
+                permits.put(None)
 
     def close(self) -> None:
         self._closed = True

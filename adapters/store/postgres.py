@@ -24,6 +24,7 @@ from bythebook.domain.errors import StoreUnavailable
 from bythebook.ledger.store import ChainedEvent
 from bythebook.projections.tables import Row
 
+_OLDEST_SERVER = 13  # for xid8
 _RECONNECT_SECONDS = 1.0
 _SCHEMA_LOCK = "SELECT pg_advisory_xact_lock(hashtext('bythebook schema'))"
 _EVENT = "(?::uuid, ?::integer, ?::text, ?::bytea, ?::bytea, ?::bytea, ?::uuid)"
@@ -71,10 +72,10 @@ class Postgres:
     def __init__(self, url: str, timeout: float) -> None:
         self._settings = _settings(url)
         self._timeout = timeout
-        self._pool = Pool(self._connect, size=16, timeout=timeout)
+        self._pool = Pool(self._connect, size=16)
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
-        return self._persist(sql, values, is_commit=False)[0]
+        return self._persist(sql, values)[0]
 
     def append(
         self, events: Sequence[ChainedEvent], expected: Mapping[str, bytes], rows: Sequence[Row]
@@ -92,47 +93,51 @@ class Postgres:
         find = (
             "SELECT link FROM bythebook_events WHERE originator_id = ? AND originator_version = ?"
         )
-        found, _ = self._persist(
-            find, (ours.originator_id, ours.originator_version), is_commit=True
-        )
+        found, _ = self._persist(find, (ours.originator_id, ours.originator_version), in_doubt=True)
         return found == [(ours.link,)]
 
     def close(self) -> None:
         self._pool.close()
 
     def _persist(
-        self, sql: str, values: Sequence[object], is_commit: bool
+        self, sql: str, values: Sequence[object], is_commit: bool = False, in_doubt: bool = False
     ) -> tuple[list[tuple[Any, ...]], bool]:
-        """Reconnects with backoff (F14). Returns the rows, and whether the statement was resent.
+        """Retries with backoff (F14). Returns the rows, and whether a commit was sent before.
 
         A server that is down is reported soon, unless a commit's outcome depends on its return.
         """
-        began, pause, resent = time.monotonic(), 0.0, False
+        began, pause = time.monotonic(), 0.0
         while True:
             try:
-                return self._execute(sql, values), resent
-            except _LOST_RACE:
-                return [], resent
+                return self._execute(sql, values, began + self._timeout), in_doubt
+            except _LOST_RACE as error:
+                if is_commit:
+                    return [], in_doubt
+                problem, fix = _refusal(error)
             except _Disconnected as lost:
-                resent |= lost.sent
-                in_doubt = resent and is_commit
-                patience = self._timeout if in_doubt else min(self._timeout, _RECONNECT_SECONDS)
-                if time.monotonic() + pause - began > patience:
-                    fix = _IN_DOUBT if in_doubt else "Check the URL, and that the server is up."
-                    raise self._unavailable(f"cannot be reached: {lost}", fix) from None
+                in_doubt |= is_commit and lost.sent
+                problem, fix = f"cannot be reached: {lost}", _IS_IT_UP
             except TimeoutError:
-                fix = _IN_DOUBT if is_commit else "Try again."
-                raise self._unavailable(f"gave no answer in {self._timeout:g} s", fix) from None
+                problem = f"gave no answer in {self._timeout:g} s"
+                raise self._unavailable(problem, "Try again.", in_doubt or is_commit) from None
             except psycopg.Error as error:
-                raise self._unavailable(f"refused: {error.diag.message_primary or error}") from None
+                raise self._unavailable(*_refusal(error), in_doubt) from None
+            except StoreUnavailable as error:
+                raise StoreUnavailable(f"{error} {_IN_DOUBT}") if in_doubt else error from None
+            patience = self._timeout if in_doubt else min(self._timeout, _RECONNECT_SECONDS)
+            if time.monotonic() + pause - began > patience:
+                raise self._unavailable(problem, fix, in_doubt)
             time.sleep(pause)
             pause = min(pause * 2 + 0.02, 1.0)
 
-    def _execute(self, sql: str, values: Sequence[object]) -> list[tuple[Any, ...]]:
+    def _execute(
+        self, sql: str, values: Sequence[object], deadline: float
+    ) -> list[tuple[Any, ...]]:
         try:
-            connection = self._pool.take()
+            connection = self._pool.take(deadline)
         except psycopg.OperationalError as error:
             raise _Disconnected(error, sent=False) from None
+        connection.deadline = deadline
         try:
             rows = connection.execute(sql, values)
         except _LOST_RACE:
@@ -140,16 +145,21 @@ class Postgres:
             raise
         except BaseException as error:
             self._pool.discard(connection)
+            self._pool.drain()  # the others lead to the same server: gone, frozen or demoted
             if isinstance(error, psycopg.Error) and _is_disconnection(error):
-                self._pool.drain()  # the idle connections went to the same server
                 raise _Disconnected(error, sent=True) from None
             raise
         self._pool.give_back(connection)
         return rows
 
-    def _connect(self) -> Connection:
-        connection = Connection(self._settings, self._timeout)
+    def _connect(self, deadline: float) -> Connection:
+        connection = Connection(self._settings, deadline)
         try:
+            if connection.server_version < _OLDEST_SERVER:
+                raise StoreUnavailable(
+                    f"The server runs Postgres {connection.server_version}, and bythebook needs "
+                    f"{_OLDEST_SERVER} or later. Nothing was changed."
+                )
             if statements := schema.upgrade(_format(connection), self.dialect):
                 connection.execute_script([_SCHEMA_LOCK, *statements])
             begin_era_if_restored(connection)
@@ -158,14 +168,32 @@ class Postgres:
             raise
         return connection
 
-    def _unavailable(self, problem: str, fix: str = "") -> StoreUnavailable:
+    def _unavailable(self, problem: str, fix: str, in_doubt: bool) -> StoreUnavailable:
         problem = " ".join(problem.split()).rstrip(".")
         if password := self._settings.get("password"):
             problem = problem.replace(password, "***")
-        return StoreUnavailable(f"Postgres {problem}. {fix}".strip())
+        return StoreUnavailable(f"Postgres {problem}. {_IN_DOUBT if in_doubt else fix}".strip())
 
 
 _IN_DOUBT = "The command may have been recorded: look, or repeat it with the same request id."
+_IS_IT_UP = "Check the URL, and that the server is up."
+_GRANTS = (
+    "Connect once as their owner to make or upgrade the tables, and grant this role what "
+    "docs/operations.md lists."
+)
+_FIXES = {  # by SQLSTATE, or by its class
+    "25006": "Connect to the primary, or list every host in the URL.",
+    "3F000": _GRANTS,
+    "42501": _GRANTS,
+    "53100": "Free some disk space on the server and try again.",
+    **dict.fromkeys(["40", "53", "55", "57"], "Try again."),
+}
+
+
+def _refusal(error: psycopg.Error) -> tuple[str, str]:
+    state = error.sqlstate or ""
+    fix = _FIXES.get(state) or _FIXES.get(state[:2], "")
+    return f"refused: {error.diag.message_primary or error}", fix
 
 
 def _settings(url: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ SQL: it is the right statement or it is missing, and then we do without preparin
 """
 
 import hashlib
-import math
+import os
 import re
 import select
 import time
@@ -28,17 +28,20 @@ _BINARY = pq.Format.BINARY
 
 
 class Connection:
-    def __init__(self, settings: dict[str, Any], timeout: float) -> None:
-        defaults = {"connect_timeout": math.ceil(timeout), "fallback_application_name": "bythebook"}
-        settings = {**defaults, **settings, "client_encoding": "utf8"}
+    def __init__(self, settings: dict[str, Any], deadline: float) -> None:
+        self.deadline = deadline  # of the call that is using the connection
+        settings = {**_defaults(settings, deadline), **settings, "client_encoding": "utf8"}
         self._connection = psycopg.connect(autocommit=True, **settings)
         self._libpq = self._connection.pgconn
         self._transformer = Transformer(self._connection)
-        self._timeout = timeout
         self._prepared: set[bytes] = set()
         self._prepares = True
         self._socket = select.poll()
         self._socket.register(self._libpq.socket, select.POLLIN)
+
+    @property
+    def server_version(self) -> int:
+        return self._libpq.server_version // 10000
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         name, text = _statement(sql)
@@ -78,7 +81,7 @@ class Connection:
 
     def _result(self) -> PGresult:
         """Reads to the end of the server's answer, by when a statement has been committed."""
-        libpq, deadline = self._libpq, time.monotonic() + self._timeout
+        libpq, deadline = self._libpq, self.deadline
         while libpq.flush():
             self._socket.modify(libpq.socket, select.POLLIN | select.POLLOUT)
             self._wait(deadline)
@@ -102,6 +105,18 @@ class Connection:
                 self._connection.cancel_safe(timeout=1)
             raise TimeoutError
         self._libpq.consume_input()
+
+
+def _defaults(settings: dict[str, Any], deadline: float) -> dict[str, Any]:
+    """Several hosts share the time that is left, and only one that takes writes will do."""
+    hosts = str(settings.get("host") or os.environ.get("PGHOST")).count(",") + 1
+    defaults = {
+        "connect_timeout": max(round((deadline - time.monotonic()) / hosts), 2),  # libpq's least
+        "fallback_application_name": "bythebook",
+    }
+    if hosts > 1:
+        defaults["target_session_attrs"] = os.environ.get("PGTARGETSESSIONATTRS", "read-write")
+    return defaults
 
 
 @lru_cache(maxsize=1024)

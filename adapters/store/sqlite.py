@@ -1,12 +1,15 @@
 """SQLite: the store that needs no set-up. A commit is on disk before it is acknowledged."""
 
+import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from bythebook.adapters.store import full_text, schema
 from bythebook.adapters.store.database import Dialect
@@ -21,10 +24,16 @@ _INSERT_EVENT = f"INSERT INTO bythebook_events ({schema.EVENT_COLUMNS}) VALUES (
 _FIXES = {
     "BUSY": "Another process holds it. Try again.",
     "CANTOPEN": "Check that its folder exists and that you may write there.",
+    "CORRUPT": "Restore it from a backup.",
     "FULL": "Free some disk space and try again.",
+    "IOERR": "Check its disk for free space and for faults, and try again.",
     "NOTADB": "Give the path of a bythebook store, or of a new file.",
     "READONLY": "Check the permissions of the file and of its folder.",
 }
+
+
+class _Connection(sqlite3.Connection):
+    inode: int | None = None  # of the file that it opened
 
 
 class Sqlite:
@@ -49,8 +58,9 @@ class Sqlite:
     def __init__(self, path: Path, timeout: float) -> None:
         self.path = path
         self._timeout = timeout
-        self._pool = Pool(self._connect, size=8, timeout=timeout)
+        self._pool = Pool(self._connect, size=8)
         self._writing = threading.Lock()  # threads queue here, as SQLite's own wait is a poll
+        _OPEN_STORES.add(self)
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         return self.with_connection(lambda db: db.execute(sql, _bound(values)).fetchall())
@@ -58,7 +68,12 @@ class Sqlite:
     def append(
         self, events: Sequence[ChainedEvent], expected: Mapping[str, bytes], rows: Sequence[Row]
     ) -> bool:
-        def write(db: sqlite3.Connection) -> bool:
+        def write(db: _Connection) -> bool:
+            if db.inode != _inode(self.path):  # SQLite would commit to the file that is gone
+                raise StoreUnavailable(
+                    f"The store {self.path} was deleted or replaced while it was in use. "
+                    "Put it back, or try again to go on with whatever is there now."
+                )
             db.execute("BEGIN IMMEDIATE")
             with db:
                 for stream_id, link in expected.items():
@@ -80,13 +95,14 @@ class Sqlite:
         finally:
             self._writing.release()
 
-    def with_connection(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def with_connection(self, work: Callable[[_Connection], T]) -> T:
         try:
-            db = self._pool.take()
+            db = self._pool.take(time.monotonic() + self._timeout)
             try:
                 result = work(db)
             except BaseException:
                 self._pool.discard(db)  # which ends any transaction that is still open
+                self._pool.drain()  # the others may be as wrong about the file
                 raise
         except sqlite3.IntegrityError:
             raise
@@ -100,24 +116,33 @@ class Sqlite:
     def close(self) -> None:
         self._pool.close()
 
-    def _connect(self) -> sqlite3.Connection:
+    def shut_until(self, until: ExitStack) -> None:
+        if self._writing.acquire(timeout=self._timeout):
+            until.callback(self._writing.release)
+        until.enter_context(self._pool.emptied(time.monotonic() + self._timeout))
+
+    def _connect(self, deadline: float) -> _Connection:
         db = sqlite3.connect(
-            self.path, self._timeout, isolation_level=None, check_same_thread=False
+            self.path,
+            self._timeout,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
         )
+        db.inode = _inode(self.path)
         try:
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA secure_delete = ON")  # erased text must leave the file
             if statements := schema.upgrade(_format(db), self.dialect):
-                self._use_wal(db)
+                self._use_wal(db, deadline)
                 db.executescript(";".join(["BEGIN IMMEDIATE", *statements, "COMMIT"]))
         except BaseException:
             db.close()
             raise
         return db
 
-    def _use_wal(self, db: sqlite3.Connection) -> None:
+    def _use_wal(self, db: sqlite3.Connection, deadline: float) -> None:
         """Changing the journal mode does not wait for a lock, so racing processes retry."""
-        deadline = time.monotonic() + self._timeout
         while True:
             try:
                 db.execute("PRAGMA journal_mode = WAL")
@@ -126,6 +151,34 @@ class Sqlite:
                 if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
+
+
+# SQLite counts a process's locks in its memory. A forked child inherits the count and not the
+# locks, so once the parent has closed the file, the child commits to a log that has been deleted.
+# No connection may therefore be open at a fork.
+_OPEN_STORES: WeakSet[Sqlite] = WeakSet()
+_FORKING = threading.Lock()
+_AFTER_FORK = ExitStack()
+
+
+def _before_fork() -> None:
+    _AFTER_FORK.enter_context(_FORKING)
+    for store in list(_OPEN_STORES):
+        store.shut_until(_AFTER_FORK)
+
+
+def _after_fork() -> None:
+    _AFTER_FORK.pop_all().close()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 def _format(db: sqlite3.Connection) -> int:

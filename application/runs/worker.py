@@ -5,13 +5,13 @@ import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
-from bythebook.domain.errors import StoreUnavailable
+from bythebook.domain.errors import BrokenChain, StoreUnavailable
 from bythebook.domain.events import Event
 from bythebook.domain.run import execution
-from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.ledger.change import Change
 from bythebook.ledger.requests import Request
@@ -23,6 +23,7 @@ from bythebook.runtime import Actor, Runtime
 LEASE_SECONDS = 30.0
 PARALLEL_COMMANDS = 4
 _LONGEST_BACKOFF = 60.0
+_RECORD_PAUSES = (0.1, 0.2, 0.5, 1.0, 2.0, *[5.0] * 60)  # five minutes
 
 
 class Watcher:
@@ -84,12 +85,14 @@ class Worker:
         finally:
             stop.set()
             renewal.join()
-            with suppress(StoreUnavailable):  # then the lease lapses by itself
+            try:
                 run = self.run
                 if run.lease and run.lease.id == lease_id:
                     self._runtime.end_lease(run, self._actor._replace(cancel=None))
                 else:
                     heartbeats.forget(lease_id)
+            except StoreUnavailable:  # for other engines, the lease lapses by itself
+                self._runtime.deserted.add(lease_id)
             self._actor = self._actor._replace(epoch=None)
 
     def execute(self, run: ProtocolRun, steps: list[str]) -> None:
@@ -136,7 +139,23 @@ class Worker:
         self._watcher.started(view, earlier.attempt + 1 if earlier else 1)
         show, timeout = partial(self._watcher.output, view), self._seconds_left(run, step)
         result = self._runtime.commands.execute(run, step, timeout, show, self._cancel)
-        return self.decide(lambda run, caller: execution.end_command(run, step, result, caller))
+        return self._record(step, result)
+
+    def _record(self, step: str, result: Result) -> ProtocolRun:
+        """Nobody else knows how the command ended, so this waits out a restart of the store."""
+
+        def end(run: ProtocolRun, caller: Caller) -> Iterable[Event]:
+            return execution.end_command(run, step, result, caller)
+
+        for pause in _RECORD_PAUSES:
+            try:
+                return self.decide(end)
+            except StoreUnavailable as error:
+                if self.cancelled or isinstance(error, BrokenChain):
+                    raise
+                log("result_not_recorded", logging.WARNING, run=self._run_id, step=step)
+            self._runtime.clock.sleep(pause, self._cancel)
+        return self.decide(end)
 
     def _command(
         self,

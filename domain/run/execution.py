@@ -133,6 +133,9 @@ def start_command(
 def end_command(run: ProtocolRun, step: str, result: Result, caller: Caller) -> Decision:
     """Records how an attempt ended. A failed attempt fails the step once no retry is left."""
     guards.require_control(run, caller)
+    execution = run.progress_of(step).execution
+    if execution and execution.outcome:
+        return  # the worker did not hear that its record had been committed
     yield CommandEnded(
         **caller.act,
         step=step,
@@ -141,7 +144,6 @@ def end_command(run: ProtocolRun, step: str, result: Result, caller: Caller) -> 
         seconds=result.seconds,
         output=result.output,
     )
-    execution = run.progress_of(step).execution
     attempt = execution.attempt if execution else 1
     spent = result.outcome is Outcome.FAILED and attempt > run.spec(step).retries
     if spent or result.outcome is Outcome.TIMED_OUT:

@@ -3,14 +3,18 @@
 import os
 import pwd
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
+MEMORY = Path("/dev/shm")  # each test's tables are dozens of files, which a disk is slow to delete
 HOW_TO_INSTALL = (
     "These tests need the Postgres server programs. Install them (apt-get install postgresql, or "
     "brew install postgresql), or set $BYTHEBOOK_TEST_PG_BIN to the folder that holds initdb."
@@ -27,13 +31,14 @@ def find_programs():
     return Path(initdb).resolve().parent if initdb else None
 
 
-def programs():
-    if find_programs() is None and os.geteuid() == 0 and shutil.which("apt-get"):
-        install = "apt-get update -qq && apt-get install -qq -y postgresql"
+def installed(find, package, advice):
+    """What `find` returns, after installing the Debian package if it is missing and we may."""
+    if find() is None and os.geteuid() == 0 and shutil.which("apt-get"):
+        install = f"apt-get update -qq && apt-get install -qq -y {package}"
         env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         subprocess.run(["flock", "/run/lock/bythebook-apt", "sh", "-c", install], env=env)
-    if (found := find_programs()) is None:
-        raise RuntimeError(HOW_TO_INSTALL)
+    if (found := find()) is None:
+        raise RuntimeError(advice)
     return found
 
 
@@ -43,35 +48,38 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Postgres:
-    """Use it as a context manager. Unless `durable`, commits do not wait for the disk."""
+def server_folder(in_memory=False):
+    """A new folder, and the `subprocess` options to work in it: servers will not run as root."""
+    in_memory = in_memory and MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 8 << 30
+    folder = Path(tempfile.mkdtemp(prefix="bythebook-pg-", dir=MEMORY if in_memory else None))
+    if os.geteuid() != 0:
+        return folder, {"cwd": folder}
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return folder, {"cwd": folder, "user": nobody.pw_uid, "group": nobody.pw_gid}
 
-    def __init__(self, durable=False):
-        self.programs = programs()
-        self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="bythebook-pg-"))
+
+class Postgres:
+    """Use it as a context manager. Unless `durable`, commits do not wait for the disk.
+
+    With `standby_of` it is a copy of that server, which then waits for it at every commit.
+    """
+
+    def __init__(self, durable=False, standby_of=None, port=None):
+        self.programs = installed(find_programs, "postgresql", HOW_TO_INSTALL)
+        self.port = port or free_port()
+        self.folder, self._as_owner = server_folder(in_memory=not durable)
         self.data = self.folder / "data"
         self._durable = durable
-        # Postgres will not run as root.
-        self.account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
-        if self.account:
-            os.chown(self.folder, self.account.pw_uid, self.account.pw_gid)
+        self._primary = standby_of
 
     def __enter__(self):
-        self.run(
-            "initdb",
-            "-D",
-            self.data,
-            "-U",
-            "postgres",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-sync",
-            "--no-locale",
-        )
-        self.start()
+        if self._primary:
+            self._follow(self._primary)
+        else:
+            options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--nosync", "--no-locale"]
+            self.run("initdb", "-D", self.data, *options)
+            self.start()
         return self
 
     def __exit__(self, *_):
@@ -90,27 +98,54 @@ class Postgres:
         """At once, as in a crash."""
         self.run("pg_ctl", "-D", self.data, "-m", "immediate", "-w", "stop")
 
+    def promote(self):
+        self.run("pg_ctl", "-D", self.data, "-w", "promote")
+
+    @contextmanager
+    def frozen(self):
+        """Its sockets stay open and nothing answers, as when a machine hangs."""
+        postmaster = psutil.Process(int((self.data / "postmaster.pid").read_text().split()[0]))
+        postmaster.suspend()
+        processes = [postmaster, *postmaster.children()]
+        try:
+            _signal(processes, signal.SIGSTOP)
+            yield
+        finally:
+            _signal(processes, signal.SIGCONT)
+
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def execute(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
 
     def new_store(self):
         """The URL of an empty schema, which is much quicker to make than a database."""
         name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE SCHEMA {name}")
+        self.execute(f"CREATE SCHEMA {name}")
         return f"{self.url()}?options=-csearch_path%3D{name}"
 
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
     def run(self, program, *arguments):
-        account = (
-            {"user": self.account.pw_uid, "group": self.account.pw_gid} if self.account else {}
-        )
         command = [self.programs / program, *arguments]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **account)
+        done = subprocess.run(command, capture_output=True, text=True, **self._as_owner)
         if done.returncode:
             raise RuntimeError(f"{program} failed:\n{done.stdout}{done.stderr}")
+
+    def _follow(self, primary):
+        primary.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        primary.execute("SELECT pg_reload_conf()")
+        self.run("pg_basebackup", "-d", primary.url(), "-D", self.data, "-R", "-c", "fast", "-N")
+        self.start()
+
+
+def _signal(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)

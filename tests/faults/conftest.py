@@ -1,0 +1,25 @@
+import pytest
+
+from support.faults import Faults
+from support.postgres import Postgres
+from support.proxy import Proxy
+
+
+@pytest.fixture
+def faults():
+    """Ask for it before `engine`, so that the engine is opened under it."""
+    with Faults().installed() as installed:
+        yield installed
+
+
+@pytest.fixture(scope="session")
+def server():
+    """A Postgres that may be stopped and frozen, as no other test shares it."""
+    with Postgres() as own:
+        yield own
+
+
+@pytest.fixture
+def proxy(server):
+    with Proxy(server.port) as running:
+        yield running

@@ -1,0 +1,197 @@
+"""A real server that restarts, freezes, is cut off mid-commit or fails over (I7, I9, D8, F14)."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+from bythebook import Engine, StoreUnavailable
+from support.helpers import protocol, sql, statuses, topics, wait_until
+from support.postgres import Postgres
+from support.proxy import ANSWER, REQUEST
+
+
+@pytest.fixture
+def db(server):
+    return server.new_store()
+
+
+@contextmanager
+def running(db, **options):
+    with Engine(db, **options) as engine:
+        wait_until(lambda: succeeds(lambda: engine.catalog.add(protocol())))
+        engine.session("chat").start("Deploy")
+        yield engine.session("chat")
+
+
+def succeeds(call):
+    """For engines whose timeout is so short that a loaded machine may miss it."""
+    try:
+        call()
+    except StoreUnavailable:
+        return False
+    return True
+
+
+def both(first, second):
+    return f"postgresql://postgres@127.0.0.1:{first.port},127.0.0.1:{second.port}/postgres"
+
+
+def test_an_engine_outlives_a_restart(server, db):
+    with running(db) as session:
+        server.stop()
+        server.start()
+        session.update(1, "done", "seen")
+        server.stop()
+        with pytest.raises(StoreUnavailable, match="cannot be reached"):
+            session.status()
+        server.start()
+        session.update(2, "done", "seen")
+        assert statuses(session.todo()) == ["done", "done", "pending"]
+
+
+@pytest.mark.parametrize("lost", [REQUEST, ANSWER])
+def test_a_commit_that_is_cut_off_happens_once_with_no_request_id(proxy, db, lost):
+    """I7."""
+    with Engine(proxy.url(db)) as engine:
+        engine.catalog.add(protocol("Only"))
+        session = engine.session("chat")
+        for command in (
+            lambda: session.start("Deploy"),
+            lambda: session.update(1, "done", "seen"),
+            session.stop_nudge,
+            lambda: session.finish("Done."),
+        ):
+            proxy.cut(lost)
+            assert command()
+    assert proxy.cuts == {lost: 4}
+    assert len(topics(db)) == len(set(topics(db))) == 7
+
+
+def test_a_lost_acknowledgement_is_found_behind_later_commits_and_a_restart(proxy, server, db):
+    """I7."""
+
+    def meanwhile():
+        with Engine(db) as other:
+            other.session("chat").update(2, "done", "by another")
+        server.stop()
+        server.start()
+
+    with running(proxy.url(db)) as session:
+        proxy.cut(ANSWER, then=meanwhile)
+        assert session.update(1, "done", "seen").validation == "seen"
+    assert topics(db).count("StepClosed") == 2
+
+
+def test_a_commit_whose_outcome_cannot_be_learned_says_so(proxy, server, db):
+    """I7."""
+    with running(db), Engine(proxy.url(db), timeout=1) as engine:
+        session = engine.session("chat")
+        wait_until(lambda: succeeds(session.status))
+        proxy.cut(ANSWER, then=server.stop)
+        with pytest.raises(StoreUnavailable, match="may have been recorded"):
+            session.update(1, "done", "seen", request_id="one")
+        server.start()
+        wait_until(lambda: succeeds(lambda: session.update(1, "done", "seen", request_id="one")))
+    assert topics(db).count("StepClosed") == 1
+
+
+def test_a_frozen_server_hangs_no_call(server, db):
+    """D8, I9. The first call has a connection that was made before, and the others have none."""
+    with running(db), Engine(db, timeout=0.3) as engine, ThreadPoolExecutor() as pool:
+        session = engine.session("chat")
+        wait_until(lambda: succeeds(session.status))
+        with server.frozen():
+            with pytest.raises(StoreUnavailable, match="no answer"):
+                session.update(1, "done", "seen", request_id="one")
+            turn = [pool.submit(ask) for ask in (session.reminder, session.stop_nudge)]
+            assert session.call("todo", {"op": "read"}).code == "store_unavailable"
+            assert [asked.result(60) for asked in turn] == [None, None]
+        wait_until(lambda: succeeds(lambda: session.update(1, "done", "seen", request_id="one")))
+    assert topics(db).count("StepClosed") == 1
+
+
+def test_a_locked_table_makes_a_call_wait_and_never_fails_the_run(db):
+    """I9."""
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+    with running(db) as session, Engine(db, timeout=0.3) as hasty, ThreadPoolExecutor() as pool:
+        wait_until(lambda: succeeds(hasty.session("chat").status))
+        with psycopg.connect(db) as holder:
+            holder.execute("LOCK bythebook_events IN EXCLUSIVE MODE")
+            with pytest.raises(StoreUnavailable):
+                hasty.session("chat").cancel("This must not be recorded later.")
+            wait_until(lambda: not sql(db, waiting))
+            patient = pool.submit(session.update, 1, "done", "seen")
+            wait_until(lambda: sql(db, waiting))
+        assert patient.result().status == "done"
+        assert session.status().status == "running"
+
+
+def test_the_server_s_own_lock_timeout_is_a_retryable_error(db):
+    """I9."""
+    with running(db + "%20-clock_timeout%3D50") as session, psycopg.connect(db) as holder:
+        holder.execute("LOCK bythebook_events IN EXCLUSIVE MODE")
+        with pytest.raises(StoreUnavailable, match="Try again"):
+            session.update(1, "done", "seen")
+
+
+def test_a_statement_that_the_server_rolls_back_is_not_taken_for_an_empty_answer(db):
+    """As when a standby cancels a read. It would pass for "there is no run"."""
+    with running(db, timeout=2) as session:
+        sql(
+            db,
+            """CREATE FUNCTION conflict() RETURNS boolean LANGUAGE plpgsql
+                AS 'BEGIN RAISE serialization_failure; END';
+            ALTER TABLE bythebook_runs RENAME TO hidden;
+            CREATE VIEW bythebook_runs AS SELECT * FROM hidden WHERE conflict()""",
+        )
+        with pytest.raises(StoreUnavailable, match="Try again"):
+            session.runs()
+
+
+def test_a_store_that_is_restored_under_a_warm_engine_is_believed(db):
+    with running(db) as session:
+        ((backed_up,),) = sql(db, "SELECT max(position) FROM bythebook_events")
+        session.update(1, "done", "lost")
+        sql(db, "DELETE FROM bythebook_events WHERE position > ?", backed_up)
+        assert session.call("todo", {"op": "update", "index": 2, "status": "failed"}).code == (
+            "out_of_order"
+        )
+        assert session.update(1, "done", "again").validation == "again"
+
+
+def test_a_multi_host_url_follows_the_server_that_takes_writes():
+    """The standby is listed first, and there is a moment with no primary at all."""
+    with Postgres() as primary, Postgres(standby_of=primary) as standby:
+        with running(both(standby, primary)) as session:
+            session.update(1, "done", "on the primary")
+            with Engine(standby.url()) as reader:
+                wait_until(lambda: reader.session("chat").reminder())
+                with pytest.raises(StoreUnavailable, match=r"read-only.*primary"):
+                    reader.session("chat").cancel("A standby can be read, and no more.")
+            standby.execute("ALTER SYSTEM RESET synchronous_standby_names")
+            standby.execute("SELECT pg_reload_conf()")
+            primary.stop()
+            promotion = threading.Timer(0.2, standby.promote)
+            promotion.start()
+            wait_until(lambda: succeeds(lambda: session.update(2, "done", "new", request_id="2")))
+            promotion.join()
+            assert [step.validation for step in session.todo()] == ["on the primary", "new", None]
+
+
+def test_one_timeout_is_enough_to_leave_a_frozen_host(server, postgres, db):
+    """However many connections it had. Two unrelated servers stand for the old and the new."""
+    options = db[db.index("?") :]
+    postgres.execute(f"CREATE SCHEMA {options.rpartition('%3D')[2]}")
+    with running(db), Engine(both(server, postgres) + options, timeout=4) as engine:
+        with ThreadPoolExecutor() as pool, psycopg.connect(db) as holder:
+            engine.runs()
+            holder.execute("LOCK bythebook_runs")
+            for _ in range(3):
+                pool.submit(engine.runs)
+            wait_until(lambda: len(sql(db, "SELECT 1 FROM pg_locks WHERE NOT granted")) == 3)
+        with server.frozen():
+            assert not succeeds(engine.runs)
+            assert engine.runs() == []
