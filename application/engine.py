@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 from bythebook import wiring
 from bythebook.clock import Clock
 from bythebook.domain import limits
+from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.roles import ROLES, ROLES_ID, Policy
 from bythebook.ledger.ledger import Ledger
@@ -32,18 +33,26 @@ class Engine:
     acts that name nobody else. `runner` runs commands and checks; with None, nothing is run,
     and a step that has a check is held for review. `timeout` is how many seconds a call waits for
     the store.
+
+    `db` may also be a team server's http(s):// URL, with its `token` (or $BYTHEBOOK_TOKEN).
     """
+
+    def __new__(cls, db: str | os.PathLike[str] | None = None, **_: object) -> Self:
+        return object.__new__(wiring.remote_engine(db) or cls)
 
     def __init__(
         self,
         db: str | os.PathLike[str] | None = None,
         *,
+        token: str | None = None,
         user: str | None = None,
         channel: str = "library",
         runner: Runner | None = wiring.run_in_shell,
         clock: Clock | None = None,
         timeout: float = 10.0,
     ) -> None:
+        if token is not None:
+            raise Refused("invalid_argument", "A token is for a server. Give its http(s):// URL.")
         user = limits.name(wiring.default_user() if user is None else user, "user")
         self._actor = Actor(user, limits.name(channel, "channel"))
         self._ledger = Ledger(wiring.open_store(db, timeout), timeout)

@@ -1,7 +1,7 @@
 """The one place where the application names its default adapters. Each loads on first use."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bythebook.audit.archive import Archive
@@ -20,6 +20,16 @@ def archive_of(store: "Store") -> "Archive":
     from bythebook.adapters.store import archives
 
     return archives.archive_of(store)
+
+
+def remote_engine(db: str | os.PathLike[str] | None) -> "type[Any] | None":
+    """The class of engine that talks to a server, if `db` names one."""
+    named = os.environ.get("BYTHEBOOK_DB") if db is None else db
+    if not (isinstance(named, str) and named.lower().startswith(("http://", "https://"))):
+        return None
+    from bythebook.adapters.remote.engine import RemoteEngine
+
+    return RemoteEngine
 
 
 def default_user() -> str:

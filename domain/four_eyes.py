@@ -1,5 +1,6 @@
 """Four eyes: whoever asked for something is not the one who approves it."""
 
+from bythebook.domain.documents import Protocol, Skill
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.guards import Caller
 
@@ -11,4 +12,14 @@ def require_other(caller: Caller, did: str, *people: str) -> None:
         raise Refused(
             "four_eyes",
             f"{approver} {did}, and the rule of four eyes applies. Ask another operator.",
+        )
+
+
+def require_proposal(caller: Caller, document: Protocol | Skill) -> None:
+    """Adding a protocol directly would be proposing and accepting it in one."""
+    if caller.four_eyes and isinstance(document, Protocol):
+        raise Refused(
+            "four_eyes",
+            "The rule of four eyes applies, so a protocol is not added directly. Propose it, and "
+            "have another operator accept it.",
         )

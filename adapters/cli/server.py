@@ -1,5 +1,7 @@
 """`serve`, and the tokens that its callers hold."""
 
+import logging
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -10,22 +12,48 @@ from bythebook.adapters.cli.command import Invocation, command
 from bythebook.adapters.extras import needs
 from bythebook.adapters.server.settings import Settings
 from bythebook.domain.tokens import Role, Token
-from bythebook.engine import Engine
+
+
+def _origin(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
+    if url is not None and not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?/?", url):
+        raise click.BadParameter("write it as https://host or https://host:port, with no path")
+    return url and url.rstrip("/")
 
 
 @command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=8750, show_default=True, type=click.IntRange(0, 65535))
-def serve(cli: Invocation, host: str, port: int) -> None:
+@click.option("--url", callback=_origin, help="Where people reach it, as behind a proxy.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="A further name to answer to.")
+@click.option("--four-eyes", is_flag=True, help="Whoever proposed or started cannot approve.")
+@click.option(
+    "--allow-commands",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    is_flag=False,
+    flag_value=".",
+    metavar="[FOLDER]",
+    help="Run protocols' commands and checks on this machine, in FOLDER or here.",
+)
+def serve(
+    cli: Invocation,
+    host: str,
+    port: int,
+    url: str | None,
+    allow_host: tuple[str, ...],
+    four_eyes: bool,
+    allow_commands: str | None,
+) -> None:
     """Serve the API, MCP and the web pages."""
     with needs("server"):
         from bythebook.adapters.server import serving
         from bythebook.adapters.server.app import create_app
 
-    with Engine(cli.db, user=cli.user, runner=None) as engine, serving.listen(host, port) as socket:
-        engine.roles()  # a store that cannot be reached is reported now
-        settings = Settings(url=serving.url_of(socket))
-        app = create_app(engine, settings)
+    cli.engine.tokens.list()  # a store that cannot be reached is reported now
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    with serving.listen(host, port) as socket:
+        own = serving.url_of(socket)
+        settings = Settings(url or own, (*allow_host, host), four_eyes, allow_commands)
+        app = create_app(cli.engine, settings)
 
         def announce() -> None:
             # The one-time sign-in link is added here.

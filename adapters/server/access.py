@@ -1,15 +1,23 @@
 """Who is calling, what their role lets them do, and the engine that acts as them."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
 from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPBearer
 
+from bythebook.adapters.server.guesses import Guesses
 from bythebook.adapters.server.settings import Settings
+from bythebook.domain import tokens
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role, Token
 from bythebook.engine import Engine
+from bythebook.runs.reports import CheckReport
+from bythebook.terms import Terms
+
+WORKERS = (Role.AGENT, Role.OPERATOR)
+READERS = (Role.OPERATOR, Role.AUDITOR)
 
 
 class Principal(NamedTuple):
@@ -32,24 +40,46 @@ class Principal(NamedTuple):
 
 
 class Access:
-    """The one way from a request to the engine, for the API, MCP and the pages alike."""
+    """The one way from a request to the engine, for the API, MCP and the pages alike.
+
+    Whatever else checks a secret, such as a sign-in link, shares `guesses`.
+    """
 
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self.engine = engine
         self.settings = settings
+        self.guesses = Guesses(lambda: [t.id for t in engine.tokens.list() if not t.revoked_at])
 
-    def authenticate(self, secret: str, request: Request) -> Principal:
+    def authenticate(self, secret: str) -> Principal:
+        self.guesses.admit(tokens.token_id(tokens.digest_of(secret)))
         token = self.engine.tokens.find(secret)
         if token is None:
+            self.guesses.missed()
             raise Refused(
                 "unauthorized",
                 "The token is not known, or was revoked. `bythebook token create` makes one.",
             )
         return Principal.of(token)
 
-    def engine_for(self, principal: Principal, channel: str) -> Engine:
+    def engine_for(
+        self,
+        principal: Principal,
+        channel: str,
+        reports: Sequence[CheckReport] | None = None,
+        opened_at: datetime | None = None,
+    ) -> Engine:
         """Never use `acting_as` in its place: this also applies the server's own rules."""
-        return self.engine.acting_as(principal.person, channel)
+        if reports and not principal.reports_checks:
+            raise Refused(
+                "forbidden", "This token may not report checks. Make one with `--checks`."
+            )
+        terms = Terms(
+            self.settings.four_eyes,
+            self.settings.commands_in,
+            tuple(reports) if reports is not None and principal.reports_checks else None,
+            opened_at,
+        )
+        return self.engine.acting_as(principal.person, channel, _terms=terms)
 
 
 def access_of(request: Request) -> Access:
@@ -57,20 +87,19 @@ def access_of(request: Request) -> Access:
     return access
 
 
-def _bearer(
-    request: Request,
-    given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+async def _bearer(
+    request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
 ) -> Principal:
-    if given is None:
-        raise Refused("unauthorized", "Send a token, as the header `Authorization: Bearer TOKEN`.")
-    return access_of(request).authenticate(given.credentials, request)
+    """The guard has checked the token. It is named again here for the OpenAPI document."""
+    principal: Principal = request.state.principal
+    return principal
 
 
 Bearer = Annotated[Principal, Depends(_bearer)]
 
 
-def _engine_for(*roles: Role) -> Callable[[Request, Principal], Engine]:
-    def engine(request: Request, principal: Bearer) -> Engine:
+def _engine_for(*roles: Role) -> Callable[[Request, Principal], Awaitable[Engine]]:
+    async def engine(request: Request, principal: Bearer) -> Engine:
         principal.require(*roles)
         return access_of(request).engine_for(principal, "http")
 
@@ -78,6 +107,7 @@ def _engine_for(*roles: Role) -> Callable[[Request, Principal], Engine]:
 
 
 # A route takes one of these, so that it cannot reach the engine without naming who may call it.
-AsWorker = Annotated[Engine, Depends(_engine_for(Role.AGENT, Role.OPERATOR))]
+AsAnybody = Annotated[Engine, Depends(_engine_for(*Role))]
+AsWorker = Annotated[Engine, Depends(_engine_for(*WORKERS))]
 AsOperator = Annotated[Engine, Depends(_engine_for(Role.OPERATOR))]
-AsReader = Annotated[Engine, Depends(_engine_for(Role.OPERATOR, Role.AUDITOR))]
+AsReader = Annotated[Engine, Depends(_engine_for(*READERS))]

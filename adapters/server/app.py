@@ -1,38 +1,49 @@
 """The server's application: the API, the pages, and what guards them both."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import APIRouter, FastAPI
+from fastapi import FastAPI
+from starlette.routing import Route
 
 from bythebook.adapters.server import problems
 from bythebook.adapters.server.access import Access
-from bythebook.adapters.server.routes import holds, sessions
+from bythebook.adapters.server.guard import OPENAPI, Guard
+from bythebook.adapters.server.mcp import Mcp
+from bythebook.adapters.server.metrics import Metrics, Timing
+from bythebook.adapters.server.routes import catalog, holds, operations, runs, sessions
 from bythebook.adapters.server.settings import Settings
 from bythebook.engine import Engine
 
 
 def create_app(engine: Engine, settings: Settings) -> FastAPI:
     """The caller closes the engine."""
-    # FastAPI's own documentation pages load scripts from another host.
+    access, metrics = Access(engine, settings), Metrics(engine)
+    mcp = Mcp(access)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with mcp.manager.run():
+            yield
+
     app = FastAPI(
         title="bythebook",
         version=version("bythebook"),
-        openapi_url="/v1/openapi.json",
-        docs_url=None,
+        openapi_url=OPENAPI,
+        docs_url=None,  # FastAPI's own documentation pages load scripts from another host
         redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=lifespan,
     )
-    app.state.access = Access(engine, settings)
+    app.state.access, app.state.metrics = access, metrics
+    app.add_middleware(Guard, access)
+    app.add_middleware(Timing, metrics)
     problems.install(app)
 
-    @app.get("/healthz", tags=["operations"])
-    def health() -> dict[str, str]:
-        """Answers 200 when the store does."""
-        engine.roles()
-        return {"status": "ok"}
-
-    api = APIRouter(prefix="/v1")
-    for routes in (sessions, holds):
-        api.include_router(routes.router)
-    app.include_router(api)
+    app.include_router(operations.router, responses=problems.DOCUMENTED)
+    for routes in (sessions, runs, holds, catalog):
+        app.include_router(routes.router, prefix="/v1", responses=problems.DOCUMENTED)
+    app.router.routes.append(Route("/mcp", mcp, name="mcp"))
     # The pages' router is included here.
     return app

@@ -1,7 +1,9 @@
 """Errors as problem details (RFC 9457), with the engine's own code and message."""
 
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -9,8 +11,10 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.text import one_line
+from bythebook.logs import log
+from bythebook.runs.reports import CheckOrder, CheckOrdered
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -27,6 +31,7 @@ _STATUSES = {
     "invalid_parameter": 422,
     "request_reused": 422,
     "unknown_choice": 422,
+    "check_ordered": 428,
     "too_many_attempts": 429,
 }
 _HEADERS = {
@@ -41,6 +46,14 @@ class Problem(BaseModel):
     status: int
     code: str
     detail: str
+    check: CheckOrder | None = None  # with the code `check_ordered`
+
+
+_CONTENT: dict[str, Any] = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "Refused. Nothing has changed.", "model": Problem, "content": _CONTENT},
+    "503": {"description": "The store is unavailable. Try again.", "content": _CONTENT},
+}
 
 
 def status_of(error: Refused | StoreUnavailable) -> int:
@@ -52,7 +65,13 @@ def status_of(error: Refused | StoreUnavailable) -> int:
 
 def response(error: Refused | StoreUnavailable) -> JSONResponse:
     status = status_of(error)
-    return _problem(status, error.code, str(error), _HEADERS.get(status))
+    detail = str(error)
+    if isinstance(error, StoreUnavailable) and not isinstance(error, BrokenChain):
+        # The cause names the database, which callers are not to know of.
+        log("store_unavailable", logging.WARNING, cause=detail)
+        detail = "The server cannot use its store just now. Try again."
+    order = error.order if isinstance(error, CheckOrdered) else None
+    return _problem(status, error.code, detail, _HEADERS.get(status), order)
 
 
 def install(app: FastAPI) -> None:
@@ -73,8 +92,16 @@ def install(app: FastAPI) -> None:
 
 
 def _problem(
-    status: int, code: str, detail: str, headers: Mapping[str, str] | None
+    status: int,
+    code: str,
+    detail: str,
+    headers: Mapping[str, str] | None,
+    check: CheckOrder | None = None,
 ) -> JSONResponse:
     text = detail.encode(errors="replace").decode()  # it may quote input that is not Unicode
-    body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=text)
-    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
+    body = Problem(
+        title=HTTPStatus(status).phrase, status=status, code=code, detail=text, check=check
+    )
+    return JSONResponse(
+        body.model_dump(mode="json", exclude_none=True), status, headers, MEDIA_TYPE
+    )

@@ -5,13 +5,14 @@ import builtins
 from bythebook.catalog import changes, searching, syncing, versions
 from bythebook.catalog.changes import Source
 from bythebook.catalog.finding import find, visible_to
-from bythebook.domain import limits
+from bythebook.domain import four_eyes, limits
 from bythebook.domain.catalog import entries
 from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.catalog.proposals import PROPOSAL, ProposalStatus
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.guards import Caller
 from bythebook.ledger.change import Change
+from bythebook.ledger.requests import Request, request
 from bythebook.ledger.store import Query
 from bythebook.projections.catalog import (
     Entry,
@@ -81,14 +82,17 @@ class Catalog:
 
     # An operator's acts
 
-    def add(self, text: Source, *, personal: bool = False) -> Entry:
+    def add(self, text: Source, *, personal: bool = False, request_id: str | None = None) -> Entry:
         """Adds a document, or a new version of it. Unchanged content makes no new version."""
         document, owner = changes.document_of(text), self._actor.name if personal else None
-        return self._entry(
-            lambda change, caller: changes.publish(change, document, owner, caller.act)
-        )
 
-    def retire(self, name: str, reason: str = "") -> Entry:
+        def decide(change: Change, caller: Caller) -> None:
+            four_eyes.require_proposal(caller, document)
+            changes.publish(change, document, owner, caller.act)
+
+        return self._entry(decide, self._request(request_id, "add", document, owner))
+
+    def retire(self, name: str, reason: str = "", *, request_id: str | None = None) -> Entry:
         """It can no longer be found or started. Running runs go on, and adding it restores it."""
         limits.note(reason, "reason")
 
@@ -97,7 +101,7 @@ class Catalog:
             change.subject = entry.id
             change.decide(ENTRY, entry.id, entries.retire(entry, reason, caller.act))
 
-        return self._entry(decide)
+        return self._entry(decide, self._request(request_id, "retire", name, reason))
 
     def sync(self, source: "Catalog") -> builtins.list[Synced]:
         """Takes in another store's shared entries, and only reads from it."""
@@ -105,12 +109,15 @@ class Catalog:
 
     # Proposals
 
-    def propose(self, text: Source, *, replaces: str | None = None) -> Proposal:
+    def propose(
+        self, text: Source, *, replaces: str | None = None, request_id: str | None = None
+    ) -> Proposal:
         """For the shared entry of the document's name, or for the entry that it `replaces`."""
         document = changes.document_of(text)
         made = self._runtime.command(
             self._actor,
             lambda change, caller: changes.propose(change, document, replaces, caller.act),
+            self._request(request_id, "propose", document, replaces),
         )
         assert made.subject
         return self._proposal(made.subject)
@@ -126,22 +133,36 @@ class Catalog:
     def proposal(self, proposal_id: str) -> Proposal:
         return self._proposal(self._proposal_id(proposal_id))
 
-    def accept(self, proposal_id: str, *, against: int | None = None) -> Entry:
+    def accept(
+        self, proposal_id: str, *, against: int | None = None, request_id: str | None = None
+    ) -> Entry:
         """If the proposal is stale, give the `against` of the diff that the person has read."""
         found = self._proposal_id(proposal_id)
-        return self._entry(lambda change, caller: changes.accept(change, found, against, caller))
+        return self._entry(
+            lambda change, caller: changes.accept(change, found, against, caller),
+            self._request(request_id, "accept", found, against),
+        )
 
-    def reject(self, proposal_id: str, reason: str = "") -> Proposal:
+    def reject(
+        self, proposal_id: str, reason: str = "", *, request_id: str | None = None
+    ) -> Proposal:
         found, reason = self._proposal_id(proposal_id), limits.note(reason, "reason")
         self._runtime.command(
-            self._actor, lambda change, caller: changes.reject(change, found, reason, caller.act)
+            self._actor,
+            lambda change, caller: changes.reject(change, found, reason, caller.act),
+            self._request(request_id, "reject", found, reason),
         )
         return self._proposal(found)
 
-    def _entry(self, decide: Rule) -> Entry:
-        change = self._runtime.command(self._actor, decide)
+    def _request(self, request_id: str | None, *arguments: object) -> Request | None:
+        return request(request_id, self._actor.name, *arguments)
+
+    def _entry(self, decide: Rule, asked: Request | None) -> Entry:
+        change = self._runtime.command(self._actor, decide, asked)
         assert change.subject
-        changed = any(stream_id == change.subject for stream_id, _ in change.events)
+        changed = change.repeated or any(
+            stream_id == change.subject for stream_id, _ in change.events
+        )
         return entry_view(change.get(ENTRY, change.subject), changed)
 
     def _proposal_id(self, given: str) -> str:

@@ -1,24 +1,50 @@
-"""What waits for a person, and their answers."""
+"""What waits for a person, their answers, and the policies that decide what must ask."""
 
 from fastapi import APIRouter
 
 from bythebook.adapters.server.access import AsOperator, AsReader
-from bythebook.adapters.server.routes.common import Body, Page, RequestId
+from bythebook.adapters.server.routes.common import Body, Encoded, Page, Paging, RequestId, in_time
+from bythebook.domain.roles import Policy
 from bythebook.projections.views import Hold
 
-router = APIRouter(prefix="/holds", tags=["holds"])
+router = APIRouter(tags=["holds"])
 
 
-class Answer(Body):
+class Answering(Body):
     choice: str | None = None
     note: str | None = None
 
 
-@router.get("")
-def list_holds(engine: AsReader) -> Page[Hold]:
-    return Page(items=engine.holds())
+class NewPolicy(Body):
+    policy: str
 
 
-@router.post("/{hold_id}/answer")
-def answer(engine: AsOperator, hold_id: str, given: Answer, request_id: RequestId = None) -> Hold:
+@router.get("/holds")
+def list_holds(engine: AsReader, paging: Paging) -> Page[Hold]:
+    """Those that are open, oldest first."""
+    return paging.of(engine.holds(), lambda hold: in_time(hold.opened_at, hold.id))
+
+
+@router.post("/holds/{hold_id}/answer")
+def answer(
+    engine: AsOperator, hold_id: Encoded, given: Answering, request_id: RequestId = None
+) -> Hold:
+    """A note with no choice is kept as guidance, and the hold stays open."""
     return engine.answer(hold_id, given.choice, note=given.note, request_id=request_id)
+
+
+@router.post("/sweep")
+def sweep(engine: AsOperator) -> dict[str, int]:
+    """Releases the waits whose field is now set."""
+    return {"released": engine.sweep()}
+
+
+@router.get("/roles")
+def list_roles(engine: AsReader) -> dict[str, Policy]:
+    """Whether steps with each role may run commands."""
+    return engine.roles()
+
+
+@router.put("/roles/{role}", status_code=204)
+def set_role(engine: AsOperator, role: Encoded, given: NewPolicy) -> None:
+    engine.set_role(role, given.policy)

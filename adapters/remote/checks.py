@@ -1,0 +1,55 @@
+"""Running the checks that a server orders, here where the work is, and keeping secrets here."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from bythebook.domain import parameters
+from bythebook.domain.errors import Refused
+from bythebook.domain.progress import Outcome
+from bythebook.runs.commands import run_check
+from bythebook.runs.reports import CheckOrder, CheckOrdered, CheckReport
+from bythebook.runs.runner import Runner
+from bythebook.runs.transcript import masked
+
+_NOTES = {"validation", "summary", "report", "reason", "question", "note"}
+_MOST_ATTEMPTS = 3
+
+
+def reporting(
+    send: Callable[[dict[str, Any]], Any], body: dict[str, Any], runner: Runner | None
+) -> Any:
+    """Sends a command, and sends it again with the report of each check that it needs."""
+    if runner is None:
+        return send(body)
+    reports: list[CheckReport] = []
+    while True:
+        try:
+            return send(body | {"reports": reports})
+        except CheckOrdered as ordered:
+            order = ordered.order
+        if sum(each.id.step_id == order.id.step_id for each in reports) == _MOST_ATTEMPTS:
+            raise Refused("busy", "Another caller keeps checking this step first. Try again.")
+        reports.append(_report(order, runner))
+
+
+def without_secrets(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Only secret parameters come from the environment. The server cannot mask what it lacks."""
+    prefix = parameters.variable("")
+    secrets = [value for name, value in os.environ.items() if value and name.startswith(prefix)]
+    return {
+        name: masked(value, secrets) if name in _NOTES and isinstance(value, str) else value
+        for name, value in fields.items()
+    }
+
+
+def _report(order: CheckOrder, runner: Runner) -> CheckReport:
+    result = run_check(runner, order.model_copy(update={"folder": order.folder or os.curdir}))
+    timed_out = result.outcome is Outcome.TIMED_OUT
+    return CheckReport(
+        id=order.id,
+        exit_code=None if result.outcome is Outcome.CANCELLED else result.exit_code,
+        timed_out=timed_out,
+        seconds=result.seconds,
+        output=result.output,
+    )

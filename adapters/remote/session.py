@@ -1,0 +1,105 @@
+"""A session on a server."""
+
+import json
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from bythebook.adapters.remote import checks
+from bythebook.adapters.remote.routes import Line, Route, needs_the_database, route
+from bythebook.domain import limits
+from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.logs import log
+from bythebook.sessions.session import Session
+
+if TYPE_CHECKING:
+    from bythebook.tools.tool import Tool, ToolResult
+
+
+class _EachTurn(Route):
+    """A server that fails or refuses never breaks the turn (D8)."""
+
+    def __call__(self, remote: Any, /, *arguments: object, **named: object) -> Any:
+        try:
+            return super().__call__(remote, *arguments, **named)
+        except (Refused, StoreUnavailable) as error:
+            log(f"{self.local.__name__}_left_out", logging.WARNING, code=error.code)
+            return None
+
+
+def _each_turn(verb: str, path: str, pick: str = "") -> Any:
+    return _EachTurn(verb, path, pick=pick)
+
+
+class RemoteSession(Session):
+    _desk: Any = property(needs_the_database)
+
+    def __init__(self, session_id: str, line: Line) -> None:
+        self._id = session_id
+        self._line = line
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    @property
+    def user(self) -> str:
+        return self._line.user or str(
+            self._line.connection.send("GET", "/me", {}, None, {})["name"]
+        )
+
+    def child(self, name: str) -> Session:
+        path = [*self._line.query.get("child", ()), limits.name(name, "sub-agent's name")]
+        return RemoteSession(
+            self._id, replace(self._line, query={**self._line.query, "child": path})
+        )
+
+    todo = route("GET", "/todo")
+    set_plan = route("PUT", "/todo")
+    update = route("POST", "/update", checks=True)
+    start = route("POST", "/start", checks=True)
+    status = route("GET", "/status")
+    execute = route("POST", "/execute", slow=True)
+    ask = route("POST", "/ask")
+    finish = route("POST", "/finish", checks=True)
+    cancel = route("POST", "/cancel")
+    fail = route("POST", "/fail")
+    runs = route("GET", "/runs")
+
+    reminder = _each_turn("GET", "/reminder", "text")
+    stop_nudge = _each_turn("POST", "/stop", "text")
+    new_turn = _each_turn("POST", "/turn")
+    restart_notice = _each_turn("POST", "/restart-notice", "text")
+
+    def tools(self) -> "list[Tool[Any]]":
+        from bythebook.tools import toolbox
+
+        main = "child" not in self._line.query
+        return [tool for tool in toolbox.TOOLS.values() if main or tool.for_sub_agents]
+
+    def call(
+        self, tool: str, arguments: object = None, *, request_id: str | None = None
+    ) -> "ToolResult":
+        from bythebook.tools.tool import ToolResult
+
+        given = {"tool": str(tool), "arguments": _sendable(arguments), "request_id": request_id}
+        try:
+            return ToolResult(**self._line.send(Route("POST", "/call", checks=True), given))
+        except Refused as refusal:
+            text = f"Refused: {refusal}\nNext: put that right and call again, or tell the user."
+            return ToolResult(False, text, code=refusal.code)
+        except StoreUnavailable as error:
+            text = f"{error}\nNext: try the same call again. If it keeps failing, tell the user."
+            return ToolResult(False, text, code=error.code)
+
+
+def _sendable(arguments: object) -> object:
+    """What is not an object is left for the server to refuse, in the words of a local engine."""
+    if isinstance(arguments, str | bytes):
+        with suppress(ValueError, RecursionError):
+            if isinstance(fields := json.loads(arguments), dict):
+                return checks.without_secrets(fields)
+        return ""
+    return checks.without_secrets(arguments) if isinstance(arguments, Mapping) else arguments

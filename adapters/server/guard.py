@@ -1,0 +1,102 @@
+"""What every request passes before any route sees it: its host, origin, size and token."""
+
+from urllib.parse import unquote, urlsplit
+
+from anyio import to_thread
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from bythebook.adapters.server import problems
+from bythebook.adapters.server.access import Access, Principal
+from bythebook.adapters.server.settings import Settings
+from bythebook.domain.errors import Refused, StoreUnavailable
+
+BODY_BYTES = 2 * 1024 * 1024
+OPENAPI = "/v1/openapi.json"
+_NEED_A_TOKEN = ("/v1/", "/mcp", "/metrics")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app = app
+        self._access = access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers, path = Headers(scope=scope), scope["path"]
+        try:
+            if path != "/healthz":  # a load balancer asks by address
+                _require_own_host(headers, self._access.settings)
+                _require_own_origin(headers, self._access.settings)
+            _require_size(int(headers.get("content-length", 0)))
+            if path.startswith(_NEED_A_TOKEN) and path != OPENAPI:
+                principal = await to_thread.run_sync(self._identify, headers)
+                scope.setdefault("state", {})["principal"] = principal
+                # Routes match the path as it was sent, so that an id may hold an encoded slash.
+                scope["path"] = scope["raw_path"].decode("latin-1")
+            body = await _read_body(receive)
+        except (Refused, StoreUnavailable) as error:
+            return await problems.response(error)(scope, receive, send)
+
+        async def replay() -> Message:
+            return body.pop(0) if body else await receive()
+
+        return await self._app(scope, replay, send)
+
+    def _identify(self, headers: Headers) -> Principal:
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise Refused("unauthorized", "Send a token, as `Authorization: Bearer TOKEN`.")
+        principal = self._access.authenticate(secret.strip())
+        # Ignoring the name would put two users' sessions of one id together (I8).
+        if (meant := unquote(headers.get("bythebook-user", principal.person))) != principal.person:
+            raise Refused(
+                "forbidden",
+                f"The token is {principal.person}'s, so it cannot act as {meant!r:.200}. Name no "
+                "user, or use that person's own token.",
+            )
+        return principal
+
+
+def _require_own_host(headers: Headers, settings: Settings) -> None:
+    """Another site's name can be pointed at this address, and its pages would then reach us."""
+    host = headers.get("host", "")
+    try:
+        name = urlsplit(f"//{host}").hostname
+    except ValueError:
+        name = None
+    if name not in settings.hosts:
+        raise Refused(
+            "wrong_host",
+            f"This server does not answer to the name {host!r:.200}. To use that name, start it "
+            "with --url or --allow-host.",
+        )
+
+
+def _require_own_origin(headers: Headers, settings: Settings) -> None:
+    origin, host = headers.get("origin"), headers["host"].lower()
+    if origin == "null" and headers.get("sec-fetch-site") == "same-origin":
+        return  # a form on a page that sends no referrer
+    if origin is not None and origin.lower() not in (
+        f"http://{host}",
+        f"https://{host}",
+        settings.url.lower(),
+    ):
+        raise Refused("wrong_origin", f"Requests from pages of {origin!r:.200} are not taken.")
+
+
+def _require_size(size: int) -> None:
+    if size > BODY_BYTES:
+        raise Refused("too_large", f"The body is over the limit of {BODY_BYTES:,} bytes (2 MiB).")
+
+
+async def _read_body(receive: Receive) -> list[Message]:
+    """A chunked body declares no length, so it is counted as it comes."""
+    body = bytearray()
+    while (message := await receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        _require_size(len(body))
+        if not message.get("more_body"):
+            return [{"type": "http.request", "body": bytes(body)}]
+    return [message]

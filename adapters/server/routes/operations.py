@@ -1,0 +1,36 @@
+"""For whoever keeps the server running, and for a client that wants to know who it is."""
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+from starlette.responses import PlainTextResponse
+
+from bythebook.adapters.server.access import AsReader, Bearer, access_of
+from bythebook.domain.tokens import Role
+
+router = APIRouter(tags=["operations"])
+
+
+class Me(BaseModel):
+    name: str
+    role: Role
+    reports_checks: bool
+
+
+@router.get("/healthz")
+def health(request: Request) -> dict[str, str]:
+    """Answers 200 when the store does."""
+    access_of(request).engine.roles()
+    return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(request: Request, _: AsReader) -> Response:
+    text = generate_latest(request.app.state.metrics.registry)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/v1/me")
+async def me(principal: Bearer) -> Me:
+    """Whose token this is."""
+    return Me(name=principal.person, role=principal.role, reports_checks=principal.reports_checks)
