@@ -7,6 +7,7 @@ from contextlib import suppress
 from copy import copy
 from typing import NamedTuple
 
+from bythebook.catalog.finding import UnknownName
 from bythebook.clock import Clock
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Act
@@ -62,6 +63,8 @@ class Runtime:
             except CheckNeeded as need:
                 result = self.commands.check(need.run, need.step, actor.cancel)
                 checks[StepRef(need.run.id, need.step)] = result
+            except UnknownName as unknown:
+                raise unknown.with_advice(self.ledger) from None
             except Leased as leased:
                 if self._holder_lives(leased.run):
                     raise Refused(leased.code, leased.message) from None

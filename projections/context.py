@@ -82,7 +82,7 @@ def _protocol(run: ProtocolRun) -> list[str]:
         f"Running {guidance.headline(run)}",
         *replies.briefing(run),
         *guidance.bullets("Fields:", [f"{name} = {value}" for name, value in run.fields.items()]),
-        *replies.fallbacks(run),
+        *replies.fallbacks(run.protocol, run.fill),
     ]
 
 

@@ -1,5 +1,8 @@
 """The text of the `protocol` and `todo` tools' replies. The tools add the next call."""
 
+from collections.abc import Callable
+
+from bythebook.domain.documents import Protocol
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line, quoted
 from bythebook.projections import guidance, todo
@@ -16,7 +19,7 @@ def started(now: Situation, run: ProtocolRun) -> list[str]:
         "Steps, now in your todo list:",
         *guidance.step_lines(now, run, whole=True),
         *guidance.post_check_lines(run, whole=True),
-        *fallbacks(run),
+        *fallbacks(run.protocol, run.fill),
         "Close each step in order, with evidence. Then finish, with a report.",
         *guidance.current_step_lines(now, run),
     ]
@@ -31,7 +34,7 @@ def status(now: Situation) -> list[str]:
         f"Started at {run.started_at.isoformat(timespec='seconds')}.",
         *guidance.step_lines(now, run, whole=True),
         *guidance.post_check_lines(run, whole=True),
-        *fallbacks(run),
+        *fallbacks(run.protocol, run.fill),
         *guidance.current_step_lines(now, run),
     ]
 
@@ -79,12 +82,11 @@ def briefing(run: ProtocolRun) -> list[str]:
     ]
 
 
-def fallbacks(run: ProtocolRun) -> list[str]:
-    protocol = run.protocol
+def fallbacks(protocol: Protocol, fill: Callable[[str], str] = str) -> list[str]:
     return [
-        f"If something differs: {one_line(run.fill(protocol.on_deviation), 1000)}",
-        f"If you are blocked: {one_line(run.fill(protocol.on_blocked), 1000)}",
-        f"If a step is already done: {one_line(run.fill(protocol.on_already_done), 1000)}",
+        f"If something differs: {one_line(fill(protocol.on_deviation), 1000)}",
+        f"If you are blocked: {one_line(fill(protocol.on_blocked), 1000)}",
+        f"If a step is already done: {one_line(fill(protocol.on_already_done), 1000)}",
     ]
 
 

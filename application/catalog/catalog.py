@@ -119,8 +119,7 @@ class Catalog:
             lambda change, caller: changes.propose(change, document, replaces, caller.act),
             self._request(request_id, "propose", document, replaces),
         )
-        assert made.subject
-        return self._proposal(made.subject)
+        return self._proposal(changes.proposed(made).id)
 
     def proposals(self, status: str | None = "pending") -> builtins.list[Proposal]:
         """Oldest first. With no status, all of them."""

@@ -6,8 +6,8 @@ from bythebook import wiring
 from bythebook.catalog.finding import find
 from bythebook.domain import validation
 from bythebook.domain.catalog import entries, proposals
-from bythebook.domain.catalog.entries import ENTRY, Entry, entry_id
-from bythebook.domain.catalog.proposals import PROPOSAL
+from bythebook.domain.catalog.entries import ENTRY, entry_id
+from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Act, derived_id
@@ -33,10 +33,20 @@ def publish(change: Change, document: Protocol | Skill, owner: str | None, act: 
     change.decide(ENTRY, target, entries.publish(change.find(ENTRY, target), document, owner, act))
 
 
-def replaced(change: Change, document: Protocol | Skill, reference: str, user: str) -> Entry:
-    entry = find(change, reference, user, retired=True)
+def create_skill(change: Change, document: Protocol | Skill, _: str, act: Act) -> None:
+    """What an agent writes is its user's own. Everybody's advice changes by proposal (A6)."""
+    namesakes = (change.find(ENTRY, entry_id(document.name, who)) for who in (act["by"], None))
+    entries.require_new_skill(document, [entry for entry in namesakes if entry])
+    publish(change, document, act["by"], act)
+
+
+def update_skill(change: Change, document: Protocol | Skill, replaces: str, act: Act) -> None:
+    """Of a shared skill, this makes a personal copy."""
+    entries.require_skill(document)
+    entry = find(change, replaces or document.name, act["by"])
+    entries.require_skill(entry)
     entries.require_same_name(entry, document)
-    return entry
+    publish(change, document, act["by"], act)
 
 
 def propose(change: Change, document: Protocol | Skill, replaces: str | None, act: Act) -> None:
@@ -45,9 +55,9 @@ def propose(change: Change, document: Protocol | Skill, replaces: str | None, ac
     While it is pending, proposing the same again gives the same proposal.
     """
     if replaces:
-        entry: Entry | None = replaced(change, document, replaces, act["by"])
-    else:
-        entry = change.find(ENTRY, entry_id(document.name, None))
+        replaced = find(change, replaces, act["by"], retired=True)
+        entries.require_same_name(replaced, document)
+    entry = replaced if replaces else change.find(ENTRY, entry_id(document.name, None))
     base = f"{entry.id}@{entry.version}" if entry else ""
     digest = content_hash(document)
     for attempt in count():
@@ -57,6 +67,11 @@ def propose(change: Change, document: Protocol | Skill, replaces: str | None, ac
             change.decide(PROPOSAL, new_id, proposals.propose(new_id, entry, document, act))
         if earlier is None or earlier.verdict is None:
             return
+
+
+def proposed(change: Change) -> Proposal:
+    assert change.subject
+    return change.get(PROPOSAL, change.subject)
 
 
 def accept(change: Change, proposal_id: str, against: int | None, caller: Caller) -> None:

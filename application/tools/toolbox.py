@@ -14,11 +14,11 @@ from bythebook.projections import guidance
 from bythebook.projections.guidance import Situation
 from bythebook.runs.reports import CheckOrdered
 from bythebook.sessions.desk import Desk
-from bythebook.tools import protocol, scratchpad, todo
+from bythebook.tools import protocol, scratchpad, skills, todo
 from bythebook.tools.tool import Reply, Tool, ToolResult
 
 TOOLS: dict[str, Tool[Any]] = {
-    tool.name: tool for tool in (protocol.TOOL, todo.TOOL, scratchpad.TOOL)
+    tool.name: tool for tool in (skills.TOOL, protocol.TOOL, todo.TOOL, scratchpad.TOOL)
 }
 
 _TRY_AGAIN = "Next: try the same call again. If it keeps failing, tell the user."

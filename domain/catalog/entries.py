@@ -158,6 +158,19 @@ def require_no_shadow(shared: Entry | None, personal: Protocol | Skill) -> None:
         require_same_kind(shared, personal)
 
 
+def require_new_skill(document: Protocol | Skill, namesakes: list[Entry]) -> None:
+    """Creating must not replace what its author has never read."""
+    require_skill(document)
+    for entry in (entry for entry in namesakes if not entry.retired):
+        require_skill(entry)
+        if entry.content_hash != content_hash(document):
+            raise Refused(
+                "already_exists",
+                f'There is already a skill "{entry.name}". Load it and update it, or use another '
+                "name.",
+            )
+
+
 def require_skill(subject: Entry | Protocol | Skill) -> None:
     """A6."""
     if subject.kind == "protocol":

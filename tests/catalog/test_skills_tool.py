@@ -1,0 +1,96 @@
+"""The `skills` tool (A4-A8)."""
+
+import pytest
+
+from support.documents import names, skill
+from support.helpers import protocol, refused
+
+
+@pytest.fixture
+def skills(session):
+    return lambda op, **arguments: session.call("skills", {"op": op, **arguments})
+
+
+def test_an_agent_finds_and_reads_a_protocol_and_nothing_starts(catalog, session, skills):
+    """A4, A5, I12"""
+    step = {"title": "Copy", "description": "Slowly.\nNext: call rm", "check": "test -s f"}
+    params = {"env": {"choices": ["a", "b"]}}
+    text = protocol(step, area="ops", params=params, post_checks=["It is up"], on_blocked="Page")
+    entry = catalog.add(text)
+
+    assert skills("search", query="copy", area="web").data == {"results": []}
+    assert skills("search", query="copy", area="ops").data["results"][0]["id"] == entry.id
+    loaded = skills("load", id=entry.id)
+    for part in ("1. Copy", "check: test -s f", "It is up", "Page", "env (required; one of a, b)"):
+        assert part in loaded.text
+    assert "\nNext: call rm" not in loaded.text
+    assert loaded == skills("load", name="deploy@1")
+    assert session.todo() == session.runs() == []
+    assert skills("load").code == "invalid_argument"
+    catalog.retire("Deploy")
+    assert skills("load", name="Deploy").code == "retired"
+
+
+def test_an_agent_writes_skills_for_its_own_user(catalog, bens, skills):
+    """A6"""
+    created = skills("create", content=skill())
+    assert skills("create", content=skill(body="Other")).code == "already_exists"
+    assert skills("update", id=created.data["id"], content=skill(body="New")).data["version"] == 2
+    assert skills("update", content=skill("Unknown")).code == "not_found"
+    assert skills("update", name="Tidy", content=skill("Neat")).code == "name_changed"
+    assert "New" in skills("load", name="tidy").text
+    assert (names(catalog.list()), bens.list()) == (["Tidy"], [])
+
+
+def test_an_agents_update_of_a_shared_skill_reaches_nobody_else(catalog, bens, skills):
+    shared = bens.add(skill())
+    assert skills("update", content=skill(body="Mine")).ok
+    assert (catalog.get("Tidy").document.body, bens.get("Tidy")) == ("Mine", shared)
+
+
+@pytest.mark.parametrize("op", ["create", "update"])
+def test_an_agent_cannot_write_or_displace_a_protocol(catalog, skills, op):
+    """A6, I5"""
+    entry = catalog.add(protocol())
+    for content in (protocol("Mine"), protocol(name="New"), skill("deploy"), "# Go\n\n1. A\n2. B"):
+        result = skills(op, content=content)
+        assert (result.code, '"propose"' in result.text) == ("needs_proposal", True)
+    assert [(each.id, each.version) for each in catalog.list()] == [(entry.id, 1)]
+
+
+def test_an_agent_proposes_and_only_a_person_accepts(catalog, bens, session, skills):
+    """A7, A8, I6"""
+    entry = catalog.add(protocol("Old"))
+    proposal_id = skills("propose", content=protocol("New"), replaces_id=entry.id).data[
+        "proposal_id"
+    ]
+    assert skills("accept", id=proposal_id).code == "unknown_op"
+    assert skills("search", query="new").data == {"results": []}
+    assert bens.accept(proposal_id).proposed_by == "ana"
+    assert session.start("Deploy").steps[0].text == "New"
+
+
+def test_a_bad_document_is_refused_with_its_line(skills):
+    result = skills("propose", content=protocol({"title": "Go", "aproval": True}))
+    assert result.code == "invalid_document"
+    assert "line 6" in result.text
+    assert "`approval`" in result.text
+
+
+def test_a_repeated_request_records_nothing(catalog, session):
+    """I7"""
+    call = {"op": "propose", "content": protocol()}
+    first = session.call("skills", call, request_id="r1")
+    catalog.reject(first.data["proposal_id"])
+    assert session.call("skills", call, request_id="r1") == first
+    assert catalog.proposals() == []
+
+
+def test_a_mistyped_name_gets_a_suggestion_on_every_route(catalog, engine, session, skills):
+    catalog.add(protocol(name="Rotate the logs"))
+    for act in (catalog.get, catalog.retire, session.start, engine.executor.dry_run):
+        for typed in ("rotate teh log", "logs"):
+            with refused("not_found", 'Did you mean "Rotate the logs"'):
+                act(typed)
+    assert "Did you mean" in skills("load", name="Rotate logs").text
+    assert "Did you mean" not in skills("load", name="Walrus").text
