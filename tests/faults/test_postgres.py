@@ -164,21 +164,24 @@ def test_a_store_that_is_restored_under_a_warm_engine_is_believed(db):
 
 def test_a_multi_host_url_follows_the_server_that_takes_writes():
     """The standby is listed first, and there is a moment with no primary at all."""
-    with Postgres() as primary, Postgres(standby_of=primary) as standby:
-        with running(both(standby, primary)) as session:
-            session.update(1, "done", "on the primary")
-            with Engine(standby.url()) as reader:
-                wait_until(lambda: reader.session("chat").reminder())
-                with pytest.raises(StoreUnavailable, match=r"read-only.*primary"):
-                    reader.session("chat").cancel("A standby can be read, and no more.")
-            standby.execute("ALTER SYSTEM RESET synchronous_standby_names")
-            standby.execute("SELECT pg_reload_conf()")
-            primary.stop()
-            promotion = threading.Timer(0.2, standby.promote)
-            promotion.start()
-            wait_until(lambda: succeeds(lambda: session.update(2, "done", "new", request_id="2")))
-            promotion.join()
-            assert [step.validation for step in session.todo()] == ["on the primary", "new", None]
+    with (
+        Postgres() as primary,
+        Postgres(standby_of=primary) as standby,
+        running(both(standby, primary)) as session,
+    ):
+        session.update(1, "done", "on the primary")
+        with Engine(standby.url()) as reader:
+            wait_until(lambda: reader.session("chat").reminder())
+            with pytest.raises(StoreUnavailable, match=r"read-only.*primary"):
+                reader.session("chat").cancel("A standby can be read, and no more.")
+        standby.execute("ALTER SYSTEM RESET synchronous_standby_names")
+        standby.execute("SELECT pg_reload_conf()")
+        primary.stop()
+        promotion = threading.Timer(0.2, standby.promote)
+        promotion.start()
+        wait_until(lambda: succeeds(lambda: session.update(2, "done", "new", request_id="2")))
+        promotion.join()
+        assert [step.validation for step in session.todo()] == ["on the primary", "new", None]
 
 
 def test_one_timeout_is_enough_to_leave_a_frozen_host(server, postgres, db):
