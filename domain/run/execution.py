@@ -172,6 +172,7 @@ def close_executed(run: ProtocolRun, step: str, caller: Caller) -> Decision:
     guards.require_control(run, caller)
     if not (run.is_open(step) and has_succeeded(run, step)):
         return
+    run.progress_of(step).require_settled()
     evidence, validation = Evidence.PROVEN, "The command exited 0."
     if run.spec(step).check:
         evidence = yield from require_proof(run, step, caller)
