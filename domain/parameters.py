@@ -1,9 +1,8 @@
 """The values that a run is started with. The agent picks them, so they are checked (I5)."""
 
-import re
 from collections.abc import Mapping
 
-from bythebook.domain import limits
+from bythebook.domain import limits, patterns
 from bythebook.domain.documents import Parameter, Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
@@ -62,8 +61,14 @@ def checked(name: str, spec: Parameter, given: object) -> str:
         raise _invalid(f"{name} holds a NUL character, which no command can be given.")
     if spec.choices and value not in spec.choices:
         raise _invalid(f"{name} must be one of: {', '.join(spec.choices)}.")
-    if spec.pattern is not None and not re.fullmatch(spec.pattern, value):
-        raise _invalid(f"{name} must match the pattern {spec.pattern}")
+    try:
+        if spec.pattern is not None and not patterns.matches(spec.pattern, value):
+            raise _invalid(f"{name} must match the pattern {spec.pattern}")
+    except TimeoutError:
+        raise _invalid(
+            f"{name} took over {patterns.SECONDS} s to test against the pattern {spec.pattern} "
+            "and was given up on. Use a shorter value, or have the pattern made simpler."
+        ) from None
     vouched_for = spec.pattern is not None or spec.choices or spec.secret or value == spec.default
     if value.startswith("-") and not vouched_for:
         raise _invalid(

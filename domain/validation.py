@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from bythebook.domain import limits
+from bythebook.domain import limits, patterns
 from bythebook.domain.documents import PLACEHOLDER, Parameter, Protocol, Skill, Step
 from bythebook.domain.errors import Refused
 
@@ -112,22 +112,35 @@ def _allowed_values(parameter: Parameter, at: KeyPath) -> Iterator[Finding]:
     if default is not None and parameter.choices and default not in parameter.choices:
         cause = f"The default {default!r} is not one of the `choices`"
         yield Finding((*at, "default"), cause, "Add it to them, or change it.")
-    if parameter.pattern is None:
-        return
-    if posix_class := re.search(r"\[:[a-z]+:\]", parameter.pattern):
+    if parameter.pattern is not None:
+        values = [("choices", choice) for choice in parameter.choices]
+        values = values if default is None else [("default", default), *values]
+        yield from _pattern(parameter.pattern, values, at)
+
+
+def _pattern(pattern: str, values: list[tuple[str, str]], at: KeyPath) -> Iterator[Finding]:
+    here = (*at, "pattern")
+    if posix_class := re.search(r"\[:[a-z]+:\]", pattern):
         cause = f"Python's `re` reads {posix_class[0]} as a set of those few characters"
-        yield Finding((*at, "pattern"), cause, "Write a range such as [A-Za-z0-9].")
+        yield Finding(here, cause, "Write a range such as [A-Za-z0-9].")
+        return
+    if patterns.is_too_large(pattern):
+        cause = f"With its repeats written out, the pattern has over {patterns.LARGEST:,} parts"
+        yield Finding(here, cause, "Use smaller counts.", "too_large")
         return
     try:
         with warnings.catch_warnings(action="ignore"):  # `re` warns of syntax it may give a meaning
-            pattern = re.compile(parameter.pattern)
-    except (re.error, OverflowError, RecursionError, ValueError) as error:
+            re.compile(pattern)
+        patterns.matches(pattern, "")
+        misfits = [(key, value) for key, value in values if not patterns.matches(pattern, value)]
+    except TimeoutError:
+        cause = f"The pattern takes over {patterns.SECONDS} s to test a value"
+        yield Finding(here, cause, "Leave it only one way to match a text.", "too_large")
+    except Exception as error:  # each of the two compilers has several kinds
         cause = f"The pattern is not a regular expression: {error}"
-        yield Finding((*at, "pattern"), cause, "Use the syntax of Python's `re` module.")
-        return
-    values = [("choices", choice) for choice in parameter.choices]
-    for key, value in values if default is None else [("default", default), *values]:
-        if not pattern.fullmatch(value):
+        yield Finding(here, cause, "Use the syntax of Python's `re` module.")
+    else:
+        for key, value in misfits:
             cause = f"{value!r} in `{key}` does not match the pattern"
             yield Finding((*at, key), cause, "The pattern must match the whole value; change one.")
 
