@@ -22,7 +22,9 @@ from bythebook.terms import Terms
 if TYPE_CHECKING:
     from bythebook.audit.audit import Audit
     from bythebook.catalog.catalog import Catalog
+    from bythebook.projections.tasks import Manifest
     from bythebook.runs.executor import Executor
+    from bythebook.tasks.settling import Reader
     from bythebook.tokens import Tokens
 
 
@@ -157,6 +159,27 @@ class Engine:
     ) -> Run:
         """Excuses a step (2 or "s2") or a post-check ("p1"), as when its check is wrong."""
         return operator.waive(self._runtime, self._by(by), run_id, step, reason, request_id)
+
+    def hand_over(
+        self,
+        run_id: str,
+        session: str,
+        *,
+        user: str | None = None,
+        scratchpad: bool = False,
+        by: str | None = None,
+        request_id: str | None = None,
+    ) -> Run:
+        """Moves an open run to a session of `user`, or of whoever has it now."""
+        from bythebook.runs.handover import hand_over
+
+        return hand_over(self._runtime, self._by(by), run_id, session, user, scratchpad, request_id)
+
+    def settle_tasks(self, read: "Reader" = wiring.read_tasks) -> "list[Manifest]":
+        """Sweeps every session for manifests whose tasks have ended. Returns those it settled."""
+        from bythebook.tasks.settling import sweep
+
+        return sweep(self._runtime, self._actor, read)
 
     def set_field(self, run_id: str, field: str, value: str, *, by: str | None = None) -> None:
         """Gives a run a value that it waits for. The next `sweep` wakes it."""

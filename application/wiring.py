@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bythebook.audit.archive import Archive
     from bythebook.domain.documents import Protocol, Skill
+    from bythebook.domain.tasks.reports import TaskReport
     from bythebook.ledger.store import Store
     from bythebook.runs.runner import Command, CommandResult, Processes
 
@@ -60,3 +61,9 @@ def processes() -> "Processes":
     from bythebook.adapters.processes import LocalProcesses
 
     return LocalProcesses()
+
+
+def read_tasks(host: str, transcript: str) -> "list[TaskReport]":
+    from bythebook.adapters.hosts import claude_tasks
+
+    return claude_tasks.read_transcript(transcript) if host == claude_tasks.HOST else []

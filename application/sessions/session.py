@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bythebook.projections.context import Work
     from bythebook.sessions.offers import Offers
     from bythebook.sessions.scratchpad import Scratchpad
+    from bythebook.tasks.tasks import Tasks
     from bythebook.tools.tool import Tool, ToolResult
 
 
@@ -107,6 +108,12 @@ class Session:
         from bythebook.sessions.offers import Offers
 
         return Offers(self._desk)
+
+    @property
+    def tasks(self) -> "Tasks":
+        from bythebook.tasks.tasks import Tasks
+
+        return Tasks(self._desk)
 
     # The run
 

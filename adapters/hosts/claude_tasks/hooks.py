@@ -1,0 +1,42 @@
+"""Keeping a session's tasks up to date from the input of Claude Code's hooks."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from bythebook.adapters.hosts.claude_tasks import messages
+from bythebook.adapters.hosts.claude_tasks.messages import HOST, if_valid, items, short, words
+from bythebook.adapters.hosts.claude_tasks.transcripts import read_transcript
+from bythebook.domain.tasks.reports import TaskReport
+
+if TYPE_CHECKING:
+    from bythebook.sessions.session import Session
+
+
+def feed(session: "Session", hook: Mapping[str, Any]) -> None:
+    """Call with the main agent's session and any hook's input, before the reminder or the gate.
+
+    The transcript is read only while a task is live, because a notice that comes in the middle of
+    a turn reaches no hook.
+    """
+    tasks, transcript = session.tasks, words(hook.get("transcript_path")) or None
+    tasks.record(HOST, _reports(hook))
+    live = any(task.live for task in tasks.tree())
+    if live and transcript:
+        tasks.record(HOST, read_transcript(transcript), recovered=True)
+    listed = hook.get("background_tasks")
+    if hook.get("hook_event_name") == "Stop" and (live or listed):
+        running = [words(task.get("id")) for task in items(listed)]
+        tasks.end_turn(
+            HOST, transcript=transcript, running=running if isinstance(listed, list) else None
+        )
+
+
+def _reports(hook: Mapping[str, Any]) -> Iterator[TaskReport]:
+    agent = words(hook.get("agent_id")) or None
+    yield from messages.read_notices(words(hook.get("prompt")))
+    for call in [hook, *items(hook.get("tool_calls"))]:
+        given, got = call.get("tool_input"), call.get("tool_response")
+        yield from messages.read_tool_call(call.get("tool_name"), given, got, agent)
+    for task in items(hook.get("background_tasks")):
+        about = short(task.get("description"))
+        yield from if_valid("update", task.get("id"), task.get("status"), description=about)

@@ -1,0 +1,114 @@
+"""What Claude Code says about tasks: in system messages, in notices and in tool results."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.tasks.reports import Kind, TaskReport
+
+HOST = "claude-code"
+NOTICE = "<task-notification>"
+
+_KINDS: dict[str, Kind] = {
+    "task_started": "start",
+    "task_progress": "update",
+    "task_updated": "update",
+    "task_notification": "notice",
+}
+_LAUNCHES = {  # by tool, what its result begins with, where only the text is to be had
+    "Bash": re.compile(r"Command running in background with ID: ([\w-]+)"),
+    "Agent": re.compile(r"Async agent launched successfully\..*?\bagentId: ([\w-]+)", re.DOTALL),
+}
+_LONGEST = 2000  # of a description or a summary
+
+
+def read_message(message: object) -> list[TaskReport]:
+    """From an SDK object or a line of the CLI's stream-json (H10). Other types give nothing."""
+    data = fields(getattr(message, "data", message))
+    subtype = words(getattr(message, "subtype", None) or data.get("subtype"))
+    if subtype not in _KINDS:
+        return []
+    said = {**data, **fields(data.get("patch"))}
+    said |= {k: v for k, v in getattr(message, "__dict__", {}).items() if v is not None}
+    if not said.get("task_id"):
+        return []
+    report = TaskReport(
+        _KINDS[subtype],
+        said["task_id"],
+        said.get("status") or None,
+        description=short(said.get("description")),
+        summary=short(said.get("summary")),
+    )
+    return [report]
+
+
+def read_notices(text: str) -> Iterator[TaskReport]:
+    """From the text that tells the model of an ending. One with no status is no ending."""
+    if not is_notice(text):
+        return
+    for notice in _without_results(text).split(NOTICE)[1:]:
+        tags = dict(reversed(re.findall(r"(?s)<(task-id|status|summary)>(.*?)</\1>", notice)))
+        ref, status = tags.get("task-id", "").strip(), tags.get("status", "").strip()
+        yield from if_valid("notice", ref, status, summary=short(tags.get("summary")))
+
+
+def read_tool_call(
+    tool: object, arguments: object, result: object, parent: str | None
+) -> Iterator[TaskReport]:
+    """From a call that launched a task, or stopped one. `parent` is the sub-agent that made it."""
+    given, got = fields(arguments), fields(result)
+    ref = got.get("backgroundTaskId")
+    if got.get("status") == "async_launched":
+        ref = got.get("agentId") or got.get("taskId")
+    elif (opening := _LAUNCHES.get(words(tool))) and not got:
+        found = opening.match(text_of(result))
+        ref = found and found[1]
+    if ref:
+        about = given.get("description") or got.get("description") or given.get("command")
+        yield from if_valid("start", ref, None, description=short(about), parent=parent)
+    elif tool == "TaskStop" and got.get("task_id"):  # its notice is sometimes left out
+        yield from if_valid("unlisted", got["task_id"], None)
+
+
+def if_valid(kind: Kind, ref: Any, status: Any, **details: Any) -> Iterator[TaskReport]:
+    """One odd entry must not hide the rest."""
+    with suppress(Refused):
+        yield TaskReport(kind, ref, status, **details)
+
+
+def is_notice(text: str) -> bool:
+    return text.lstrip().startswith(NOTICE)
+
+
+def fields(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
+
+
+def items(value: object) -> list[Mapping[str, Any]]:
+    return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list) else []
+
+
+def words(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def short(value: object) -> str:
+    """The host cuts text in UTF-16, which can leave half of a character."""
+    return words(value).strip()[:_LONGEST].encode(errors="replace").decode()
+
+
+def text_of(content: object) -> str:
+    """Content is a text, or a list of blocks."""
+    blocks = [words(block.get("text")) for block in items(content) if block.get("type") == "text"]
+    return words(content) or "\n".join(blocks)
+
+
+def _without_results(text: str) -> str:
+    """A result is the child's own text, and may quote a notice. None of it is read (H12)."""
+    kept, depth = [], 0
+    for part in re.split(r"(</?result>)", text):
+        depth = max(0, depth + (part == "<result>") - (part == "</result>"))
+        kept += [] if depth else [part]
+    return "".join(kept)

@@ -1,0 +1,1 @@
+"""Background and child tasks: recording what a host says, and settling what a turn left running."""
