@@ -10,7 +10,7 @@ from openai.types.responses import FunctionTool
 
 from bythebook import AsyncEngine, AsyncSession
 from bythebook.wiring import run_in_shell
-from support.drivers import HOSTS, ROUTES
+from support.drivers import ROUTES, Host
 from support.helpers import protocol, refused, statuses, wait_until
 from support.scripted import Script, done, finish, start
 
@@ -66,7 +66,7 @@ class TestOnOneStore:
         assert asyncio.run(main()).status == "done"
 
     @pytest.mark.parametrize(
-        "host", [host for host in HOSTS if host.driver in ROUTES], ids=lambda host: host.route
+        "host", [Host(name, routes[-1]) for name, routes in ROUTES.items()], ids=str
     )
     def test_no_host_calls_a_session_on_its_event_loop(self, host, engine, db):
         """The session is a stand-in with public methods only, as a remote one is."""

@@ -1,20 +1,24 @@
-"""The same scripts on every host's real library, by every route that it offers to run a turn."""
+"""The same scripts on every host's real library. The first takes each route that a host offers."""
 
 from pathlib import Path
 
 import pytest
 
-from support.drivers import HOSTS
+from support.drivers import HOSTS, ROUTES
 from support.helpers import protocol, statuses, topics
 from support.scripted import Script, call, done, finish, start
+from support.server import Served
 
 
 def on(hosts):
     return pytest.mark.parametrize("host", hosts, ids=lambda host: f"{host.driver}-{host.route}")
 
 
-every_host = on(HOSTS)
-hosts_with_a_gate = on([host for host in HOSTS if host.pushes])
+ONE_ROUTE_EACH = list({host.driver: host for host in HOSTS}.values())
+
+every_route = on(HOSTS)
+every_host = on(ONE_ROUTE_EACH)
+hosts_with_a_gate = on([host for host in ONE_ROUTE_EACH if host.pushes])
 
 pytestmark = pytest.mark.filterwarnings("error:The stop gate could not hold")
 
@@ -30,7 +34,7 @@ def turn(host, engine, db):
     return lambda *moves, chat="chat": host.turn(engine, db, chat, Script(*moves))
 
 
-@every_host
+@every_route
 def test_a_wayward_model_is_brought_to_the_end(host, turn, engine):
     """C7, I4, D1, D3, D5, E1."""
     build, ship = {"title": "Build", "check": "test -e built"}, {"title": "Ship", "approval": True}
@@ -110,3 +114,16 @@ def test_an_unreadable_store_never_breaks_the_turn(turn, db):
     Path(db).write_text("This is not a database. " * 100)
     attempt = start()
     assert "try the same call again" in turn(attempt, "The store is down.").after(attempt)
+
+
+@on([host for host in ONE_ROUTE_EACH if host.driver in ROUTES])
+def test_a_server_may_stand_in_for_the_store(host, engine):
+    """I3, I4. The check runs on the agent's machine."""
+    engine.catalog.add(protocol("Announce", {"title": "Build", "check": "true"}))
+    skip_ahead = done(2)
+    script = Script(start(), skip_ahead, "That is all.", [done(1), done(2), finish()], "Done.")
+    with Served(engine) as server:
+        host.turn(server.remote(reports_checks=True), server.url, "chat", script)
+    assert "Refused" in script.after(skip_ahead)
+    assert "PROTOCOL ACTIVE" in script.shown[1]
+    assert statuses(engine.runs()) == ["done"]
