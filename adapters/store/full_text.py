@@ -6,30 +6,48 @@ from typing import NamedTuple
 from bythebook.ledger.store import Words
 
 _SHORTEST_BEGINNING = 3
+_BEST_COLUMN = (
+    "CASE WHEN ' ' || name || ' ' LIKE ? THEN 1 WHEN ' ' || triggers || ' ' LIKE ? THEN 0.4"
+    " WHEN ' ' || summary || ' ' LIKE ? THEN 0.15 ELSE 0.02 END"
+)
 
 
 class FullText(NamedTuple):
     ddl: Sequence[str]
-    hits: str  # selects each `hit`, which is an id, and its `score`
-    values: Callable[[Words], Sequence[str]]  # for the marks in `hits`
+    hits: Callable[[Words], tuple[str, list[str]]]  # SQL for each `hit` (an id) and its `score`
 
 
 def _is_beginning(term: str, words: Words) -> bool:
     return words.beginnings and len(term) >= _SHORTEST_BEGINNING
 
 
-def _fts5_query(words: Words) -> list[str]:
+def _sqlite_hits(words: Words) -> tuple[str, list[str]]:
     terms = [f'"{term}"' + "*" * _is_beginning(term, words) for term in words.terms]
     columns = "triggers" if words.in_triggers else "- id"
-    return [f"{columns} : ({(' AND ' if words.every else ' OR ').join(terms)})"]
+    query = f"{columns} : ({(' AND ' if words.every else ' OR ').join(terms)})"
+    score, likes = "-bm25(bythebook_search_index, 0, 1, 0.4, 0.15, 0.02)", []
+    if words.every:  # bm25 would read all that has any one term, however few entries have them all
+        score = " + ".join([_BEST_COLUMN] * len(terms))
+        patterns = (f"% {t}%" if _is_beginning(t, words) else f"% {t} %" for t in words.terms)
+        likes = [pattern for pattern in patterns for _ in range(_BEST_COLUMN.count("?"))]
+    return (
+        f"SELECT id AS hit, {score} AS score FROM bythebook_search_index"
+        " WHERE bythebook_search_index MATCH ?",
+        [*likes, query],
+    )
 
 
-def _tsqueries(words: Words) -> list[str]:
+def _postgres_hits(words: Words) -> tuple[str, list[str]]:
     """Ranked as alternatives, since ts_rank scores a conjunction by distance, not by weight."""
     weight = "B" if words.in_triggers else ""
     marks = [("*" * _is_beginning(term, words) + weight, term) for term in words.terms]
     terms = [f"{term}:{mark}" if mark else term for mark, term in marks]
-    return [" | ".join(terms), (" & " if words.every else " | ").join(terms)]
+    return (
+        "SELECT id AS hit,"
+        " ts_rank('{0.02, 0.15, 0.4, 1}', terms, (SELECT to_tsquery('simple', ?))) AS score"
+        " FROM bythebook_search WHERE terms @@ (SELECT to_tsquery('simple', ?))",
+        [" | ".join(terms), (" & " if words.every else " | ").join(terms)],
+    )
 
 
 # The index holds its own copy of the id, because VACUUM may renumber a table's rowids.
@@ -56,10 +74,7 @@ SQLITE = FullText(
             ]
         ),
     ],
-    # Above 1 the weights would saturate, and a long document would lose even by its name.
-    hits="SELECT id AS hit, -bm25(bythebook_search_index, 0, 1, 0.02, 0.005, 0.0002) AS score"
-    " FROM bythebook_search_index WHERE bythebook_search_index MATCH ?",
-    values=_fts5_query,
+    hits=_sqlite_hits,
 )
 
 POSTGRES = FullText(
@@ -73,8 +88,5 @@ POSTGRES = FullText(
         "CREATE INDEX IF NOT EXISTS bythebook_search_index ON bythebook_search"
         " USING gin (terms) WITH (fastupdate = off)",
     ],
-    hits="SELECT id AS hit,"
-    " ts_rank('{0.02, 0.15, 0.4, 1}', terms, (SELECT to_tsquery('simple', ?))) AS score"
-    " FROM bythebook_search WHERE terms @@ (SELECT to_tsquery('simple', ?))",
-    values=_tsqueries,
+    hits=_postgres_hits,
 )

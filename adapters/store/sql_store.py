@@ -99,12 +99,9 @@ class SqlStore:
         values = [value for condition in query.where for value in condition[1:]]
         source = TABLES[query.row].name
         if query.matching:  # to SQLite, CROSS means that the hits are to be found first
-            index = self.database.dialect.full_text
-            source = f"({index.hits}) AS hits CROSS JOIN {source}"
-            conditions, values = (
-                f"hit = id AND {conditions}",
-                [*index.values(query.matching), *values],
-            )
+            hits, sought = self.database.dialect.full_text.hits(query.matching)
+            source = f"({hits}) AS hits CROSS JOIN {source}"
+            conditions, values = f"hit = id AND {conditions}", [*sought, *values]
         sql = (
             f"SELECT {', '.join(columns)} FROM {source} WHERE {conditions}"
             f" ORDER BY {query.order}" + ("" if query.limit is None else f" LIMIT {query.limit:d}")

@@ -47,7 +47,8 @@ def search(store: Store, query: str, where: Conditions, limit: int) -> list[Entr
 
     if sought:
         extend(Words(sought))
-        if len(found) < limit:
+        # A beginning costs as much as all that it finds, even if another word rules that out.
+        if len(found) < (limit if len(sought) == 1 else 1):
             extend(Words(sought, beginnings=True))
         if not found and len(sought) > 1:
             extend(Words(sought, every=False))
