@@ -1,7 +1,7 @@
 """Which store and which user, when nobody says. Hooks import this, so it must stay light."""
 
 # pathlib is slow to load.
-# ruff: noqa: PTH103, PTH109, PTH111, PTH112, PTH118, PTH120
+# ruff: noqa: PTH103, PTH109, PTH111, PTH112, PTH117, PTH118, PTH120
 
 import os
 import sys
@@ -34,6 +34,11 @@ def _data_folder() -> str:
     with suppress(OSError):  # opening the store will say what is wrong, and name the path
         os.makedirs(data, mode=0o700, exist_ok=True)
     return data
+
+
+def is_file(db: str) -> bool:
+    """Whether the location is plainly a path, and not a URL or Postgres's keywords."""
+    return os.path.isabs(db) or not (":" in db or "=" in db)
 
 
 def default_user() -> str:

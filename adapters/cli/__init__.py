@@ -1,7 +1,21 @@
 """The `bythebook` command."""
 
+import sys
+
 
 def main() -> None:
-    from bythebook.adapters.cli.root import bythebook
+    if _is_hook(sys.argv[1:]):
+        from bythebook.adapters.hosts.claude_code import hook
 
-    bythebook(prog_name="bythebook")
+        hook.main(sys.argv[1:])
+    else:
+        from bythebook.adapters.cli.root import bythebook
+
+        bythebook(prog_name="bythebook")
+
+
+def _is_hook(arguments: list[str]) -> bool:
+    """A hook goes round click, which is slow to load and exits with 2, a block, on bad usage."""
+    pairs = zip(["", *arguments], arguments, strict=False)
+    words = [word for before, word in pairs if before != "--db" and not word.startswith("-")]
+    return words[:1] == ["hook"] and not {"-h", "--help"}.intersection(arguments)

@@ -20,19 +20,20 @@ _RESULT = {
 }
 
 
-def listed(session: Session) -> types.ListToolsResult:
+def listed(session: Session, structured: bool) -> types.ListToolsResult:
     return types.ListToolsResult(
         tools=[
             types.Tool(
                 name=tool.name,
                 description=tool.description,
                 input_schema=tool.schema,
-                output_schema=_RESULT,
+                output_schema=_RESULT if structured else None,
                 annotations=types.ToolAnnotations(
                     read_only_hint=False,
                     destructive_hint=tool.name in _ACTS_ON_THE_WORLD,
                     open_world_hint=tool.name in _ACTS_ON_THE_WORLD,
                 ),
+                _meta={"anthropic/alwaysLoad": True},  # or Claude Code hides it behind a search
             )
             for tool in session.tools()
         ]
@@ -40,7 +41,7 @@ def listed(session: Session) -> types.ListToolsResult:
 
 
 def call(
-    session: Session, params: types.CallToolRequestParams, remind: bool
+    session: Session, params: types.CallToolRequestParams, remind: bool, structured: bool
 ) -> types.CallToolResult:
     """MCP cannot push a reminder, so results carry it: clients show either form, so in both."""
     request_id = dict(params.meta or {}).get("bythebook/requestId")
@@ -48,8 +49,9 @@ def call(
         params.name, params.arguments, request_id=None if request_id is None else str(request_id)
     )
     reminder = session.reminder() if remind and result.code != "store_unavailable" else None
+    fields = result.to_dict() | ({"reminder": reminder} if reminder else {})
     return types.CallToolResult(
         content=[types.TextContent(text=text) for text in (result.text, reminder) if text],
-        structured_content=result.to_dict() | ({"reminder": reminder} if reminder else {}),
+        structured_content=fields if structured else None,
         is_error=not result.ok,
     )

@@ -1,0 +1,87 @@
+"""Plugging into an agent's host."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from bythebook.adapters import locations
+from bythebook.adapters.cli.command import Invocation, command
+from bythebook.adapters.hosts.claude_code import hook as claude_hook
+from bythebook.adapters.hosts.claude_code import identity, settings
+from bythebook.domain.errors import Refused
+
+_HAS_A_SECRET = re.compile(r"://[^/@]*:[^/]*@|https?://[^/]*@|password\s*=")
+
+_host = click.argument("host", type=click.Choice(["claude-code"]))
+_scope = click.option(
+    "--scope",
+    type=click.Choice(["project", "user"]),
+    default="project",
+    show_default=True,
+    help="This folder's settings, or yours in every folder.",
+)
+_stop_cap = click.option(
+    "--stop-cap",
+    type=click.IntRange(0),
+    help="How often in a turn a stop is blocked; 0 for never [$BYTHEBOOK_STOP_CAP, or 3].",
+)
+
+
+@command(in_session=True)
+def mcp(cli: Invocation) -> None:
+    """Serve MCP on stdin and stdout. A session that the client names overrides --session."""
+    from bythebook.adapters.hosts.mcp import stdio
+
+    cli.as_json = False  # not even an error may go to stdout
+    identity.enter_project()
+    with suppress(KeyboardInterrupt):
+        stdio.serve(cli.open_engine("mcp"), cli.session_id)
+
+
+@command()
+@_host
+@_stop_cap
+def hook(cli: Invocation, host: str, stop_cap: int | None) -> None:
+    """Answer the hook event of HOST that is on stdin. It always exits with 0."""
+    given = {"--db": cli.db, "--user": cli.user, "--stop-cap": stop_cap}
+    claude_hook.main(["hook", host, *(f"{k}={v}" for k, v in given.items() if v is not None)])
+
+
+@command()
+@_host
+@_scope
+@_stop_cap
+def install(cli: Invocation, host: str, scope: str, stop_cap: int | None) -> None:
+    """Add the hooks and the MCP server to the settings of HOST. --db and --user are kept there."""
+    options = [*(["--db", _lasting(cli.db)] if cli.db else [])]
+    options += ["--user", cli.user] if cli.user else []
+    program = settings.program()
+    changed = settings.Settings(scope, Path.cwd()).install(program, options, stop_cap)
+    lines = [f"Changed {path}" for path in changed] or ["It was already installed."]
+    if scope == "project" and program != "bythebook":
+        lines.append(f"The settings name {program}, so they suit only this machine.")
+    lines.append("Restart Claude Code, and allow the server when it asks.")
+    cli.show({"changed": changed}, *lines)
+
+
+@command()
+@_host
+@_scope
+def uninstall(cli: Invocation, host: str, scope: str) -> None:
+    """Take out of the settings of HOST what `install` put in. The store is not touched."""
+    changed = settings.Settings(scope, Path.cwd()).uninstall()
+    lines = [f"Changed {path}" for path in changed]
+    cli.show({"changed": changed}, *lines or [f"It is not installed in the {scope}'s settings."])
+
+
+def _lasting(db: str) -> str:
+    """The store's location, as it may stand in a file that is shared and read from anywhere."""
+    if _HAS_A_SECRET.search(db):
+        raise Refused(
+            "invalid_argument",
+            "Settings get shared, so --db must hold no password. Leave it out of the URL and use "
+            "~/.pgpass, or set BYTHEBOOK_DB where Claude Code starts. Nothing was changed.",
+        )
+    return str(Path(db).expanduser().absolute()) if locations.is_file(db) else db

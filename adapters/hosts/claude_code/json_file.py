@@ -1,0 +1,79 @@
+"""Editing somebody else's JSON file, so that nothing but the edit changes."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from bythebook.domain.errors import Refused
+
+
+class JsonFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._text = path.read_bytes().decode() if path.exists() else ""
+            self.content, self._before = self._parsed(), self._parsed()
+            self._laid_out()
+        except (OSError, ValueError, RecursionError) as error:
+            raise self.problem(f"cannot be read as JSON ({error})") from None
+
+    def problem(self, what: str) -> Refused:
+        return Refused("invalid_settings", f"{self.path} {what}. Fix it, and try again.")
+
+    def part(self, holder: dict[str, Any], key: str, kind: type) -> Any:
+        """`holder[key]`, which is made if it is missing."""
+        if not isinstance(holder.setdefault(key, kind()), kind):
+            raise self.problem(f"has a {key!r} that is not {json.dumps(kind())}-shaped")
+        return holder[key]
+
+    def save(self) -> bool:
+        """Returns whether there was anything to save. A reader never sees half a file."""
+        if self.content == self._before:
+            return False
+        target = self.path.resolve()  # a link, as into a repository of dotfiles, stays a link
+        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        try:
+            if not self.content and not self.path.is_symlink():
+                target.unlink()
+                return True
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch()
+            if target.exists():
+                shutil.copymode(target, draft)
+            with draft.open("wb") as file:
+                file.write(self._laid_out())
+                os.fsync(file.fileno())
+            draft.replace(target)
+        except OSError as error:
+            if draft.exists():
+                draft.unlink()
+            raise self.problem(f"cannot be written ({error.strerror})") from None
+        return True
+
+    def _parsed(self) -> dict[str, Any]:
+        text = self._text.removeprefix("\ufeff")
+        content = json.loads(text if text.strip() else "{}", object_pairs_hook=_without_repeats)
+        if not isinstance(content, dict):
+            raise ValueError("it must be one object")
+        return content
+
+    def _laid_out(self) -> bytes:
+        indent = re.search(r"\n([ \t]+)", self._text)
+        text = json.dumps(
+            self.content, indent=indent[1] if indent else 2, ensure_ascii=False, allow_nan=False
+        )
+        text = f"{text}\n".replace("\n", "\r\n" if "\r\n" in self._text else "\n")
+        mark = "\ufeff" if self._text.startswith("\ufeff") else ""
+        return (mark + text).encode(errors="backslashreplace")  # half a pair stays an escape
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in content:
+            raise ValueError(f"it has {key!r} twice, and saving would lose one")
+        content[key] = value
+    return content
