@@ -83,9 +83,12 @@ class Postgres:
         return self
 
     def __exit__(self, *_):
+        self.destroy()
+
+    def destroy(self):
         if (self.data / "postmaster.pid").exists():
             self.stop()
-        shutil.rmtree(self.folder)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def start(self):
         fsync = "on" if self._durable else "off"
@@ -140,6 +143,7 @@ class Postgres:
 
     def _follow(self, primary):
         primary.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        primary.execute("ALTER SYSTEM SET wal_keep_size = '256MB'")
         primary.execute("SELECT pg_reload_conf()")
         self.run("pg_basebackup", "-d", primary.url(), "-D", self.data, "-R", "-c", "fast", "-N")
         self.start()

@@ -1,0 +1,1 @@
+"""Workers, real faults, and an outside judge. `make chaos` runs it."""
