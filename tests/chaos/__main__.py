@@ -11,19 +11,19 @@ from chaos import journal
 from chaos.conductor import conduct
 from chaos.judge import judge
 from chaos.stores import STORES
-from chaos.worker import TIMEOUT
 
 parser = argparse.ArgumentParser(prog="make chaos", description=sys.modules["chaos"].__doc__)
 parser.add_argument("--store", choices=STORES, default="postgres")
 parser.add_argument("--runs", type=int, default=20_000, help="at least so many")
 parser.add_argument("--faults", type=int, default=200)
 parser.add_argument("--workers", type=int, default=8)
+parser.add_argument("--timeout", type=float, default=5, help="of the workers' engines")
 parser.add_argument("--seed", type=int, default=0, help="picks the faults, but not their moments")
 given = parser.parse_args()
 
 say, began = partial(print, flush=True), time.monotonic()
 os.chdir(folder := tempfile.mkdtemp(prefix="bythebook-chaos-"))
-with STORES[given.store]() as store:
+with STORES[given.store](given.timeout) as store:
     faults = conduct(store, given.runs, given.faults, given.workers, given.seed, say)
     violations = judge(store.db)
 
@@ -34,7 +34,7 @@ figures = {
     "acknowledged commands": sum("command" in entry for entry in entries),
     "side effects": journal.effects().total(),
     "calls told that the store was away": len(waits),
-    f"  longest, ms (timeout {TIMEOUT:g} s)": round(max(waits, default=0) * 1000),
+    f"  longest, ms (timeout {given.timeout:g} s)": round(max(waits, default=0) * 1000),
     **Counter(
         f"interrupted steps answered {e['reconciled']}" for e in entries if "reconciled" in e
     ),

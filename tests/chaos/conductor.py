@@ -15,10 +15,10 @@ _KILLS_IN_20 = 9  # with the stores' own weights, which on Postgres add up to 11
 
 
 class Workers:
-    def __init__(self, urls, size):
+    def __init__(self, store, size):
         self._context = multiprocessing.get_context("forkserver")  # a new life begins at once
         self._context.set_forkserver_preload(["psycopg", "bythebook.runs.executor", "chaos.worker"])
-        self._urls = urls
+        self._store = store
         self._processes = [self._start(number) for number in range(size)]
 
     def __enter__(self):
@@ -50,8 +50,8 @@ class Workers:
         assert not any(process.exitcode for process in self._processes), "a worker has crashed"
 
     def _start(self, number):
-        url = self._urls[number % len(self._urls)]
-        process = self._context.Process(target=work, args=(number, url))
+        url = self._store.urls[number % len(self._store.urls)]
+        process = self._context.Process(target=work, args=(number, url, self._store.timeout))
         process.start()
         return process
 
@@ -64,7 +64,7 @@ def conduct(store, runs, faults, size, seed, report):
     with Engine(store.db, timeout=PATIENCE) as engine:
         for name, steps in PROTOCOLS.items():
             engine.catalog.add(protocol(*steps, name=name))
-    with Workers(store.urls, size) as workers:
+    with Workers(store, size) as workers:
         kill = (lambda: workers.kill(dice.randrange(size)), _KILLS_IN_20)
         menu = {"worker killed": kill} | store.faults
         weights = [weight for _, weight in menu.values()]

@@ -5,7 +5,6 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from chaos.worker import TIMEOUT
 from support.helpers import wait_until
 from support.postgres import Postgres
 from support.proxy import ANSWER, REQUEST, Proxy
@@ -13,7 +12,15 @@ from support.proxy import ANSWER, REQUEST, Proxy
 PATIENCE = 300
 
 
-class Cluster(ExitStack):
+class Store(ExitStack):
+    """`faults` gives each its weight. `timeout` is the workers', which an outage must outlast."""
+
+    def __init__(self, timeout):
+        super().__init__()
+        self.timeout = timeout
+
+
+class Cluster(Store):
     """A primary and a synchronous standby, each also behind a proxy."""
 
     def __enter__(self):
@@ -45,7 +52,7 @@ class Cluster(ExitStack):
 
     def _freeze(self):
         with self._primary.frozen():
-            time.sleep(TIMEOUT + 0.5)
+            time.sleep(self.timeout + 0.5)
 
     def _promote(self):
         """Like any failover manager, it promotes only a standby that has caught up."""
@@ -58,7 +65,7 @@ class Cluster(ExitStack):
         self._standby = self.enter_context(Postgres(standby_of=self._primary, port=old.port))
 
 
-class File(ExitStack):
+class File(Store):
     def __enter__(self):
         self.db = str(Path("store.db").absolute())
         self.urls = [self.db]
@@ -68,7 +75,7 @@ class File(ExitStack):
     def _lock(self):
         with closing(sqlite3.connect(self.db, PATIENCE, isolation_level=None)) as holder:
             holder.execute("BEGIN EXCLUSIVE")
-            time.sleep(TIMEOUT + 0.5)
+            time.sleep(self.timeout + 0.5)
 
 
 def _url(ports):

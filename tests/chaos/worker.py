@@ -14,7 +14,6 @@ import psutil
 from bythebook import Engine, Refused, StoreUnavailable
 from chaos import journal
 
-TIMEOUT = 5.0
 _ANOTHER_WORKER_CAME_FIRST = {"busy", "held", "lease_lost", "run_closed"}
 
 
@@ -32,11 +31,11 @@ _COMMANDS = {
 }
 
 
-def work(number, db):
+def work(number, db, timeout):
     acknowledged = [entry for entry in journal.entries(number) if "session" in entry]
     done = {(entry["session"], entry["command"]): entry for entry in acknowledged}
     first = acknowledged[-1]["round"] if acknowledged else 0
-    with Engine(db, user="chaos", timeout=TIMEOUT) as engine:
+    with Engine(db, user="chaos", timeout=timeout) as engine:
         worker = Worker(number, engine)
         for round_ in count(first):
             session, name = f"{number}-{round_}", list(PROTOCOLS)[(number + round_) % 2]
