@@ -10,6 +10,7 @@ from bythebook import Engine
 from bythebook.adapters.cli.root import bythebook
 from support.helpers import FakeClock
 from support.postgres import Postgres
+from support.temporal import Temporal
 
 settings.register_profile(
     "ci", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -21,7 +22,7 @@ settings.load_profile("ci")
 def _own_surroundings(tmp_path, monkeypatch):
     """Each test has its own working folder, and cannot reach the developer's own store."""
     for name in list(os.environ):
-        if name.startswith("BYTHEBOOK_") and not name.startswith(
+        if name.startswith(("BYTHEBOOK_", "TEMPORAL_")) and not name.startswith(
             ("BYTHEBOOK_TEST", "BYTHEBOOK_SHARED")
         ):
             monkeypatch.delenv(name)
@@ -35,6 +36,20 @@ def _own_surroundings(tmp_path, monkeypatch):
 def postgres():
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def temporal_server():
+    with Temporal() as server:
+        yield server
+
+
+@pytest.fixture
+def temporal(temporal_server, monkeypatch):
+    """Points the environment at a Temporal server of the tests' own."""
+    for name, value in temporal_server.environment.items():
+        monkeypatch.setenv(name, value)
+    return temporal_server
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

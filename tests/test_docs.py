@@ -5,6 +5,7 @@ A page starts in an empty folder that holds a copy of examples/, with a store of
   ```sh               runs in bash, and must exit 0
   ```sh exits=3       must exit with that code
   ```lang file=NAME   is saved as that file
+  ```lang needs=NAME  runs with that fixture, such as a server
   ```lang no-run      is only shown, as when it installs or needs a model or another machine
 """
 
@@ -24,7 +25,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.rel
 
 
 @each_page
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / ".bythebook").mkdir()
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
@@ -34,6 +35,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         options = dict(word.partition("=")[::2] for word in words)
         if block.type != "fence" or "no-run" in options:
             continue
+        if "needs" in options:
+            request.getfixturevalue(options["needs"])
         if "file" in options:
             Path(options["file"]).parent.mkdir(parents=True, exist_ok=True)
             Path(options["file"]).write_text(block.content)

@@ -4,10 +4,12 @@ import os
 import signal
 import threading
 from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
 
 import click
 
-from bythebook.adapters.cli import render
+from bythebook.adapters.cli import render, temporal
 from bythebook.adapters.cli.command import (
     Exit,
     Invocation,
@@ -25,13 +27,31 @@ from bythebook.runs.worker import Watcher
 _LATER = "later"
 
 
+class Driver(Protocol):
+    """Who moves the run: this process, or the workers of a queue."""
+
+    def advance(self, run: Run) -> Run:
+        """Returns it once it has ended or is held."""
+
+    def way_on(self, run: Run) -> str:
+        """What to tell a person who leaves it open."""
+
+
 @command(in_session=True)
 @click.argument("name")
 @params_option
 @from_option
+@click.option("--folder", help="Where its commands run, if not in this folder.")
 @click.option("--dry-run", is_flag=True, help="Show what would run, and record nothing.")
+@temporal.options
 def run(
-    cli: Invocation, name: str, params: dict[str, str], from_run: str | None, dry_run: bool
+    cli: Invocation,
+    name: str,
+    params: dict[str, str],
+    from_run: str | None,
+    folder: str | None,
+    dry_run: bool,
+    **queueing: Any,
 ) -> Exit:
     """Start the protocol NAME and drive it to its end, in a session of its own.
 
@@ -40,21 +60,45 @@ def run(
     """
     if dry_run:
         preview = cli.engine.executor.dry_run(name, params)
+        preview.folder = str(Path(folder or "").absolute())
         cli.show(preview, *_preview_lines(preview))
         return Exit.DONE
-    session = cli.engine.session(own_session() if cli.session_id is None else cli.session_id)
-    started = session.start(name, params, from_run=from_run)
+    workers = temporal.workers(cli, **queueing)
+    # When nothing is run here, only the workers need the protocol's secrets.
+    engine = cli.open_engine(runner=None) if workers and not from_run else cli.engine
+    session_id = own_session() if cli.session_id is None else cli.session_id
+    started = engine.session(session_id, folder=folder).start(name, params, from_run=from_run)
     for text in started.preconditions:
         say(f"Before you begin: {one_line(text, 1000)}", err=cli.as_json)
-    return _drive(cli, started, 0)
+    return _carry_on(cli, started, workers, 0)
 
 
 @command(in_session=True)
 @click.argument("run_id", metavar="[RUN]", required=False)
 @click.option("--wait", default=0.0, metavar="SECONDS", help="How long to wait if it is busy.")
-def resume(cli: Invocation, run_id: str | None, wait: float) -> Exit:
+@temporal.options
+def resume(cli: Invocation, run_id: str | None, wait: float, **queueing: Any) -> Exit:
     """Carry on with RUN: by default this session's, or else the only one that `run` left open."""
-    return _drive(cli, cli.engine.run(run_id) if run_id else _the_open_run(cli), wait)
+    workers = temporal.workers(cli, **queueing)
+    return _carry_on(cli, cli.engine.run(run_id) if run_id else _the_open_run(cli), workers, wait)
+
+
+class _ThisProcess:
+    def __init__(self, cli: Invocation, run: Run, wait: float) -> None:
+        watcher = _Progress(run, cli.as_json)
+        self._resume = partial(cli.engine.executor.resume, wait=wait, watcher=watcher)
+
+    def advance(self, run: Run) -> Run:
+        try:
+            return self._resume(run.id)
+        except Refused as refusal:
+            if refusal.code == "busy":
+                raise
+            hint = f"The run is still open. {self.way_on(run)}"
+            raise Refused(refusal.code, f"{refusal}\n{hint}") from None
+
+    def way_on(self, run: Run) -> str:
+        return f"Carry on with: bythebook resume {run.id[:8]}"
 
 
 class _Progress(Watcher):
@@ -91,27 +135,29 @@ class _Progress(Watcher):
             self._say(f"  {step.index} | {rest}")
 
 
-def _drive(cli: Invocation, run: Run, wait: float) -> Exit:
+def _carry_on(cli: Invocation, run: Run, workers: temporal.Workers | None, wait: float) -> Exit:
+    if workers and workers.detached:
+        workers.submit(run)
+        cli.show(run, render.headline(run), workers.way_on(run))
+        return Exit.DONE
+    return _drive(cli, run, workers or _ThisProcess(cli, run, wait))
+
+
+def _drive(cli: Invocation, run: Run, driver: Driver) -> Exit:
     for ending in (signal.SIGTERM, signal.SIGHUP):  # end the commands too, as Ctrl-C does
         if signal.getsignal(ending) is not signal.SIG_IGN:
             signal.signal(ending, signal.default_int_handler)
     say(render.headline(run), err=cli.as_json, bold=True)
-    watcher = _Progress(run, cli.as_json)
     at_terminal = os.isatty(0) and not cli.as_json
     try:
-        while (run := cli.engine.executor.resume(run.id, wait=wait, watcher=watcher)).holds:
+        while (run := driver.advance(run)).holds:
             if not at_terminal or not _ask(cli, run.holds[0]):
                 break
     except (KeyboardInterrupt, click.Abort):
         run = cli.engine.run(run.id)
-    except Refused as refusal:
-        if refusal.code == "busy":
-            raise
-        hint = f"The run is still open. Carry on with: bythebook resume {run.id[:8]}"
-        raise Refused(refusal.code, f"{refusal}\n{hint}") from None
     if run.status == "running":
         holds = [line for hold in run.holds for line in render.hold_lines(hold)]
-        cli.show(run, *holds, f"Carry on with: bythebook resume {run.id[:8]}")
+        cli.show(run, *holds, driver.way_on(run))
         return Exit.HELD if run.holds else Exit.REFUSED
     cli.show(run, render.headline(run), render.indented(run.report or run.reason or ""))
     return Exit.DONE if run.status == "done" else Exit.REFUSED

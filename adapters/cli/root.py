@@ -24,6 +24,7 @@ COMMANDS = {
     "Executor and holds": {
         "run": ("executor", "Start a protocol and drive it to its end."),
         "resume": ("executor", "Carry on with a run that was held or interrupted."),
+        "worker": ("worker", "Drive the runs that are queued on Temporal."),
         "holds": ("operator", "List what is waiting for a person."),
         "answer": ("operator", "Answer a hold."),
         "waive": ("operator", "Excuse a step or a post-check."),

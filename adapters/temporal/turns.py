@@ -1,0 +1,64 @@
+"""The one activity: the executor drives a run as far as it can, in a thread."""
+
+import asyncio
+import logging
+import threading
+import traceback
+from concurrent.futures import Executor
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from bythebook.adapters.temporal.workflow import ENDED, HELD, PAUSED, TURN
+from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.engine import Engine
+from bythebook.logs import log
+
+_HEARTBEAT_SECONDS = 0.5  # the SDK thins them out to suit the timeout
+_PASSING = ("busy", "lease_lost", StoreUnavailable.code)
+
+
+class Turns:
+    def __init__(self, engine: Engine, threads: Executor) -> None:
+        self._engine = engine
+        self._threads = threads
+        self._pauses: set[threading.Event] = set()
+        self._cancel = threading.Event()
+
+    def give_back(self, now: bool) -> None:
+        """Each turn in hand ends after its step, or else `now`."""
+        for pause in self._pauses:
+            pause.set()
+        if now:
+            self._cancel.set()
+
+    @activity.defn(name=TURN)
+    async def take(self, run_id: str) -> str:
+        self._pauses.add(pause := threading.Event())
+        turn = asyncio.wrap_future(self._threads.submit(self._drive, run_id, pause))
+        while not turn.done():
+            activity.heartbeat()
+            try:
+                await asyncio.wait([turn], timeout=_HEARTBEAT_SECONDS)
+            except asyncio.CancelledError:
+                # The worker is stopping, or Temporal has given up on it. Neither is a reason to
+                # leave a step in doubt, and the lease keeps other workers out meanwhile.
+                pause.set()
+        self._pauses.remove(pause)
+        outcome = turn.result()
+        log("turn_ended", logging.INFO, run=run_id, outcome=outcome)
+        if outcome in _PASSING:  # retries add nothing to the history
+            raise ApplicationError(outcome, type=outcome, category=ApplicationErrorCategory.BENIGN)
+        return outcome
+
+    def _drive(self, run_id: str, pause: threading.Event) -> str:
+        """Only codes leave here: a message may quote a title, a parameter or a check's output."""
+        try:
+            run = self._engine.executor.resume(run_id, pause=pause, cancel=self._cancel)
+        except (Refused, StoreUnavailable) as error:
+            return PAUSED if self._cancel.is_set() else error.code
+        except Exception as error:
+            where = "".join(traceback.format_tb(error.__traceback__))
+            log("turn_crashed", logging.ERROR, run=run_id, error=type(error).__name__, where=where)
+            return "internal_error"
+        return ENDED if run.status != "running" else HELD if run.holds else PAUSED
