@@ -65,7 +65,8 @@ class Wait(Value):
 
     @property
     def label(self) -> str:
-        return f'task {one_line(self.ref, 40)} "{one_line(self.description, 80)}"'
+        about = f' "{one_line(self.description, 80)}"' if self.description else ""
+        return f"task {one_line(self.ref, 40)}{about}"
 
 
 class Execution(NamedTuple):

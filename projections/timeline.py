@@ -89,11 +89,26 @@ def _started(event: e.Started, run: ProtocolRun) -> Told:
 
 def _closed(event: e.StepClosed, run: ProtocolRun) -> Told:
     how = ", ".join(filter(None, [event.skip_cause, event.evidence])).replace("_", " ")
-    files = [f"artifact: {artifact.name} ({artifact.path})" for artifact in event.artifacts]
     return (
         f"{event.status.capitalize()} ({how}): {_named(run, event.step)}",
-        "\n".join(filter(None, [event.validation, event.summary, *files])),
+        "\n".join(filter(None, [event.validation, _produced(event)])),
     )
+
+
+def _produced(event: e.StepClosed | e.StepNoted) -> str:
+    files = [
+        f"artifact: {each.name} ({each.path})" + (f", SHA-256 {each.sha256}" if each.sha256 else "")
+        for each in event.artifacts
+    ]
+    return "\n".join(filter(None, [event.summary, *files]))
+
+
+def _launched(event: e.TaskLaunched, run: ProtocolRun) -> Told:
+    return f"Launched task {event.ref}: {_named(run, event.step)}", event.description
+
+
+def _task_ended(event: e.TaskEnded, run: ProtocolRun) -> Told:
+    return f"Task {event.ref} ended ({event.status or 'no status'}): {_named(run, event.step)}", ""
 
 
 def _refused(event: e.AttemptRefused, run: ProtocolRun) -> Told:
@@ -127,6 +142,10 @@ _TELLERS: dict[type[Event], Callable[[Any, ProtocolRun], Told]] = {
     e.HandedOver: lambda it, _: (f"Handed over to session {it.session} of {it.user}", ""),
     e.LeftOpen: lambda *_: ("The agent's turn ended with the run open", ""),
     e.StepMarked: lambda it, run: (f"Marked {it.status}: {_named(run, it.step)}", ""),
+    e.StepNoted: lambda it, run: (f"Noted progress: {_named(run, it.step)}", _produced(it)),
+    e.FeedbackGiven: lambda it, run: (f"Gave feedback: {_named(run, it.step)}", it.feedback),
+    e.TaskLaunched: _launched,
+    e.TaskEnded: _task_ended,
     e.StepClosed: _closed,
     e.CheckRan: _checked,
     e.AttemptRefused: _refused,

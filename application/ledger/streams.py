@@ -14,6 +14,8 @@ from bythebook.ledger import snapshots
 from bythebook.ledger.mapper import ChainMapper, Recorded, check_link
 from bythebook.ledger.store import Head, Store
 
+PAGE = 500
+
 
 class Stream(NamedTuple, Generic[State]):
     """An aggregate as it was after one of its events."""
@@ -44,10 +46,22 @@ def fold(stream: Stream[State], history: Iterable[Recorded]) -> Stream[State]:
     return Stream(kind, stream_id, state, version, link, erased, blank_at)
 
 
+class _PagedEvents(EventStore):
+    """Reads a page at a time, so that no stream is too long to fold (H2)."""
+
+    def get(self, originator_id: Any, *, gt: int | None = None, **bounds: Any) -> Iterator[Any]:
+        while True:
+            page = list(super().get(originator_id, gt=gt, lte=bounds.get("lte"), limit=PAGE))
+            yield from page
+            if len(page) < PAGE:
+                return
+            gt = page[-1].originator_version
+
+
 class Streams:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.events = EventStore(ChainMapper(), store.events)
+        self.events = _PagedEvents(ChainMapper(), store.events)
         self._repository = Repository(self.events)
 
     def history(

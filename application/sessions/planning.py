@@ -1,6 +1,6 @@
 """A session's commands on its plan. The typed methods and the tools both come here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from bythebook.domain import limits
@@ -34,8 +34,10 @@ def set_plan(
     goal = None if goal is None else limits.note(goal, "goal").strip()
 
     def decide(change: Change, now: Situation, caller: Caller) -> None:
-        change.decide(PLAN, desk.plan_id, rules.set_goal(now.plan, goal, caller.act))
-        change.decide(PLAN, desk.plan_id, rules.replan(now.plan, drafts, now.run, caller.act))
+        mask = partial(desk.masked, now)
+        said = [_masked(draft, mask) for draft in drafts] if now.run else drafts
+        change.decide(PLAN, desk.plan_id, rules.set_goal(now.plan, goal and mask(goal), caller.act))
+        change.decide(PLAN, desk.plan_id, rules.replan(now.plan, said, now.run, caller.act))
 
     return desk.command(decide, desk.request(request_id, "set", drafts, goal))
 
@@ -111,6 +113,12 @@ def _without_secrets(desk: Desk, now: Situation, said: Update) -> Update:
         artifacts.masked(said.artifacts, mask),
         mask(said.needs_approval),
     )
+
+
+def _masked(draft: Draft, mask: Callable[[str], str]) -> Draft:
+    task, feedback = draft
+    masked = Task(title=mask(task.title), description=mask(task.description))
+    return Draft(masked, feedback and mask(feedback))
 
 
 def _check_approval(said: Update) -> None:

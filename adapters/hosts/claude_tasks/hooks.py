@@ -22,7 +22,9 @@ def feed(session: "Session", hook: Mapping[str, Any]) -> None:
     tasks.record(HOST, _reports(hook))
     live = any(task.live for task in tasks.tree())
     if live and transcript:
-        tasks.record(HOST, read_transcript(transcript), recovered=True)
+        # A child that has ended its turn may yet be made to go on. A live host tells of its end.
+        found = [report for report in read_transcript(transcript) if report.kind != "end_turn"]
+        tasks.record(HOST, found, recovered=True)
     listed = hook.get("background_tasks")
     if hook.get("hook_event_name") == "Stop" and (live or listed):
         running = [words(task.get("id")) for task in items(listed)]
