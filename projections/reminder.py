@@ -58,6 +58,7 @@ def _standing(now: Situation, run: ProtocolRun) -> str:
     if all(run.progress_of(step).waits for step in current):
         return "Background tasks are still running. Their step cannot be closed yet."
     return (
-        "Steps close in order, each with evidence. If one cannot be done, fail the run; if it is "
-        "no longer wanted, cancel it. Both need a reason. Do not stop yet."
+        "Steps close in order, each with evidence. If one cannot be done, the way out is to fail "
+        "the run; if it is no longer wanted, to cancel it. Both need a reason. It is not time to "
+        "stop yet."
     )

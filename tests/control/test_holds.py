@@ -68,7 +68,7 @@ def test_a_held_agent_is_told_to_wait_and_may_stop(session, hold):
     assert session.stop_nudge() is None
     assert 'Step s2 "Delete old" needs approval' in session.reminder()
     assert "tell the user what the run is held on, and wait" in session.reminder()
-    assert "Do not stop" not in session.reminder()
+    assert "stop yet" not in session.reminder()
 
 
 def test_an_approval_outlives_a_restart_and_covers_one_step_of_one_run(reopen, clock, hold):

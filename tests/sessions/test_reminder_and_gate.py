@@ -26,7 +26,7 @@ def test_the_reminder_says_where_the_run_stands(session, run):
     assert text.startswith(f'PROTOCOL ACTIVE: "Deploy" version 1, run {run.id}: 1 of 2 steps')
     for part in ("1. [done] One", "2. [pending] Two", "- It serves traffic"):
         assert part in text
-    for advice in ("in order", "fail the run", "cancel it", "Do not stop yet", '"index": 2'):
+    for advice in ("in order", "fail the run", "cancel it", "not time to stop", '"index": 2'):
         assert advice in text
 
 
@@ -41,7 +41,7 @@ def test_the_reminder_asks_for_finish_at_the_end(session, run):
     session.update(1, "done", "seen")
     session.update(2, "skipped", "it was there")
     assert '{"op": "finish", "report": "..."}' in session.reminder()
-    assert "Do not stop" not in session.reminder()
+    assert "stop yet" not in session.reminder()
 
 
 @pytest.mark.parametrize("held", [False, True])
