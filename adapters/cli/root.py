@@ -35,6 +35,13 @@ COMMANDS = {
     "Audit": {
         "runs": ("audit", "List runs, newest first."),
     },
+    "Agents' hosts": {
+        "install": ("hosts", "Set up Claude Code's hooks and MCP server."),
+        "uninstall": ("hosts", "Take them out again."),
+        "doctor": ("doctor", "Check the store, the version and that set-up."),
+        "mcp": ("hosts", "Serve MCP on stdin and stdout."),
+        "hook": ("hosts", "Answer a hook's event. Claude Code runs this."),
+    },
     "Team server": {
         "serve": ("server", "Serve the API, MCP and the web pages."),
         "token": ("server", "Make, list and revoke tokens."),
