@@ -42,7 +42,7 @@ class Work(View):
 def work(now: Situation, steps: list[Step], scratchpad: str) -> Work:
     current = focus.position(*now)
     phase = Phase.EXECUTING if current else Phase.COMPLETED if steps else Phase.PLANNING
-    goal = now.plan.goal or (_purpose(now.run) if now.run else "")
+    goal = "\n".join(filter(None, [now.plan.goal, now.run and _purpose(now.run)]))
     return Work(phase, current, goal, steps, scratchpad)
 
 

@@ -32,6 +32,13 @@ COMMANDS = {
         "sweep": ("operator", "Wake the runs whose fields are set."),
         "role": ("operator", "Show or set which roles may run commands."),
     },
+    "Long work": {
+        "context": ("long_work", "Print what a fresh model needs for the current step."),
+        "feedback": ("long_work", "Give feedback on a step."),
+        "hand-over": ("long_work", "Move an open run to another session."),
+        "tasks": ("long_work", "Show a session's background tasks."),
+        "settle": ("long_work", "Recover the endings of background tasks."),
+    },
     "Audit": {
         "runs": ("audit", "List runs, newest first."),
     },
