@@ -1,18 +1,134 @@
-"""The catalog's commands."""
+"""Commands on the catalog: finding entries, reading their versions, and governing changes."""
 
 from pathlib import Path
 
 import click
 
 from bythebook.adapters import formats
+from bythebook.adapters.cli import catalog_render as render
 from bythebook.adapters.cli.command import Invocation, command
+from bythebook.domain.errors import Refused
+from bythebook.domain.text import one_line
+from bythebook.engine import Engine
+
+_proposal = click.argument("proposal_id", metavar="PROPOSAL")
+_reason = click.option("--reason", "-m", default="", help="Why, for the record.")
 
 
 @command()
-@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
-def add(cli: Invocation, paths: tuple[Path, ...]) -> None:
-    """Add the documents at PATHS. Unchanged content makes no new version."""
-    documents = [formats.read_file(path).document for path in paths]
-    entries = [cli.engine.catalog.add(document) for document in documents]
-    data = [{"id": entry.id, "name": entry.name, "version": entry.version} for entry in entries]
-    cli.show(data, *(f"{entry.name} version {entry.version}" for entry in entries))
+@click.argument("words", nargs=-1)
+@click.option("--area", help="Only entries of this area.")
+@click.option("--kind", type=click.Choice(["protocol", "skill"]), help="Only entries of this kind.")
+@click.option("--limit", type=click.IntRange(1, 200), help="At most this many; for WORDS, 20.")
+@click.option("--retired", is_flag=True, help="With no WORDS, list retired entries too.")
+def search(
+    cli: Invocation,
+    words: tuple[str, ...],
+    area: str | None,
+    kind: str | None,
+    limit: int | None,
+    retired: bool,
+) -> None:
+    """Find entries by WORDS, best first. With none, list them all."""
+    if words and retired:
+        raise click.UsageError("Retired entries are listed, not searched. Leave out the words.")
+    catalog = cli.engine.catalog
+    if words:
+        found = catalog.search(" ".join(words), area=area, kind=kind, limit=limit or 20)
+    else:
+        found = catalog.list(area=area, kind=kind, retired=retired)[:limit]
+    nothing = "Nothing was found. `bythebook add PATH` adds documents."
+    cli.show(found, *(render.listing_lines(found) or [nothing]))
+
+
+@command()
+@click.argument("words", nargs=-1, required=True, metavar="MESSAGE")
+def match(cli: Invocation, words: tuple[str, ...]) -> None:
+    """Suggest the protocols whose triggers fit a user's MESSAGE."""
+    found = cli.engine.catalog.match(" ".join(words))
+    cli.show(found, *(render.listing_lines(found) or ["No protocol's triggers fit."]))
+
+
+@command()
+@click.argument("name", metavar="NAME[@N]")
+def show(cli: Invocation, name: str) -> None:
+    """Print an entry's latest version, or version N. Nothing is started."""
+    entry = cli.engine.catalog.get(name)
+    text = formats.write(entry.document).removesuffix("\n")
+    cli.show(entry, *render.version_lines(entry), "", text)
+
+
+@command()
+@click.argument("name")
+def history(cli: Invocation, name: str) -> None:
+    """List the versions of NAME, oldest first, with who added each."""
+    versions = cli.engine.catalog.history(name)
+    cli.show(versions, *(line for entry in versions for line in render.version_lines(entry)))
+
+
+@command()
+@click.argument("before", metavar="NAME[@N]")
+@click.argument("after", metavar="[NAME[@N]]", required=False)
+def diff(cli: Invocation, before: str, after: str | None) -> None:
+    """Compare two versions, step by step. Given one, show what it changed."""
+    found = cli.engine.catalog.diff(before, after)
+    render.show(cli, found, render.diff_lines(found))
+
+
+@command()
+@click.argument("name")
+@_reason
+def retire(cli: Invocation, name: str, reason: str) -> None:
+    """Stop NAME from being found or started. Its versions stay, and adding it restores it."""
+    entry = cli.engine.catalog.retire(name, reason)
+    cli.show(entry, *render.version_lines(entry))
+
+
+@command()
+@click.argument("proposal_id", metavar="[PROPOSAL]", required=False)
+@click.option("--all", "every", is_flag=True, help="Those that were decided, too.")
+def proposals(cli: Invocation, proposal_id: str | None, every: bool) -> None:
+    """Show the pending proposals, or one PROPOSAL, with what each would change."""
+    catalog = cli.engine.catalog
+    if proposal_id is None:
+        found = catalog.proposals(None if every else "pending")
+    else:
+        found = [catalog.proposal(proposal_id)]
+    lines = [line for proposal in found for line in ("", *render.proposal_lines(proposal))]
+    render.show(cli, found, lines[1:] or ["No proposal is waiting."])
+
+
+@command()
+@_proposal
+@click.option("--against", type=int, help="If the entry has moved on: the version in your diff.")
+def accept(cli: Invocation, proposal_id: str, against: int | None) -> None:
+    """Make PROPOSAL the latest version of its entry."""
+    entry = cli.engine.catalog.accept(proposal_id, against=against)
+    cli.show(entry, *render.version_lines(entry))
+
+
+@command()
+@_proposal
+@_reason
+def reject(cli: Invocation, proposal_id: str, reason: str) -> None:
+    """Turn PROPOSAL down. It stays on the record."""
+    proposal = cli.engine.catalog.reject(proposal_id, reason)
+    cli.show(proposal, f"Proposal {proposal.id[:8]} is rejected.")
+
+
+@command()
+@click.option("--from", "source", metavar="DB", help="Take shared entries from this store.")
+@click.option("--to", "target", metavar="DB", help="Give shared entries to this store.")
+def sync(cli: Invocation, source: str | None, target: str | None) -> None:
+    """Sync shared entries with another store. A conflict becomes a proposal."""
+    other_db = source or target
+    if not other_db or (source and target):
+        raise click.UsageError("Name the other store with one of --from and --to.")
+    # Opening a mistyped path would make an empty store, and report that all is well.
+    if source and not set(source) & set(":=") and not Path(source).expanduser().exists():
+        raise Refused("not_found", f"There is no store at {source!r}. Check the path.")
+    with Engine(other_db, user=cli.user, channel="cli") as other:
+        taker, giver = (cli.engine, other) if source else (other, cli.engine)
+        done = taker.catalog.sync(giver.catalog)
+    lines = [f"{each.outcome:<9}{one_line(each.name)}: {each.detail}" for each in done]
+    cli.show(done, *(lines or ["There is nothing new."]))

@@ -7,7 +7,22 @@ import click
 # Section, then name: (module, summary). The function has the command's name.
 COMMANDS = {
     "Catalog": {
-        "add": ("catalog", "Add documents, or new versions of them."),
+        "init": ("catalog_files", "Give this folder a store and a first protocol."),
+        "new": ("catalog_files", "Write a small protocol for you to edit."),
+        "lint": ("catalog_files", "Report problems in documents."),
+        "convert": ("catalog_files", "Write any document in our own format."),
+        "add": ("catalog_files", "Add documents, or new versions of them."),
+        "search": ("catalog", "Find or list skills and protocols."),
+        "match": ("catalog", "Suggest protocols for a user's message."),
+        "show": ("catalog", "Print an entry, at any version."),
+        "history": ("catalog", "List an entry's versions."),
+        "diff": ("catalog", "Compare two versions, step by step."),
+        "retire": ("catalog", "Stop an entry from being found or started."),
+        "propose": ("catalog_files", "Propose a document, for somebody to accept."),
+        "proposals": ("catalog", "Show what is proposed, with diffs."),
+        "accept": ("catalog", "Accept a proposal."),
+        "reject": ("catalog", "Reject a proposal."),
+        "sync": ("catalog", "Sync shared entries with another store."),
     },
     "A run, step by step": {
         "start": ("session", "Start a protocol in this session."),

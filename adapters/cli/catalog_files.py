@@ -1,0 +1,224 @@
+"""Commands on documents as files: checking, adding, converting and starting them."""
+
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bythebook.adapters import formats, locations
+from bythebook.adapters.cli import catalog_render as render
+from bythebook.adapters.cli.command import Exit, Invocation, command, say
+from bythebook.adapters.formats.reader import Kind
+from bythebook.domain import limits
+from bythebook.domain.catalog.entries import name_key
+from bythebook.domain.documents import Protocol, Skill, content_hash, step_id
+from bythebook.domain.errors import Refused
+from bythebook.domain.text import one_line
+
+_FIRST_NAME = "Say hello"
+
+_paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+_out = click.option("--out", "-o", type=click.Path(path_type=Path), help="A new file to write.")
+
+
+def _reading_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    kinds = click.Choice(["protocol", "skill"])
+    kind = click.option("--as", "kind", type=kinds, help="Read it as this, whatever it seems.")
+    section = click.option("--section", help="Take the steps under this heading, or at this line.")
+    return kind(section(function))
+
+
+@dataclass
+class _File:
+    path: str
+    document: Protocol | Skill | None = None
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        document = self.document
+        protocol = document if isinstance(document, Protocol) else None
+        return {
+            "path": self.path,
+            "kind": document and document.kind,
+            "name": document and document.name,
+            "content_hash": document and content_hash(document),
+            "params": list(protocol.params if protocol else ()),
+            "steps": [
+                {"id": step_id(number), "title": step.title}
+                for number, step in enumerate(protocol.steps if protocol else ())
+            ],
+            "warnings": self.warnings,
+            "errors": self.errors,
+        }
+
+
+@command()
+@_paths
+@_reading_options
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+def lint(
+    cli: Invocation, paths: tuple[str, ...], kind: Kind | None, section: str | None, strict: bool
+) -> Exit:
+    """Report each problem in the files and folders at PATH, with its line and its fix."""
+    files = list(_read_all(paths, kind, section))
+    errors, warnings = sum(len(f.errors) for f in files), sum(len(f.warnings) for f in files)
+    for file in files:
+        _report(cli, file)
+    counts = map(render.counted, (len(files), errors, warnings), ("file", "error", "warning"))
+    cli.show([file.to_dict() for file in files], ", ".join(counts))
+    return Exit.REFUSED if errors or (strict and warnings) else Exit.DONE
+
+
+@command()
+@_paths
+@_reading_options
+@click.option("--personal", is_flag=True, help="Only you will see it.")
+def add(
+    cli: Invocation, paths: tuple[str, ...], kind: Kind | None, section: str | None, personal: bool
+) -> Exit:
+    """Add the files and folders at PATH. Unchanged content makes no new version."""
+    results = []
+    for file in _read_all(paths, kind, section):
+        facts = {}
+        try:
+            if file.document and not file.errors:
+                entry = cli.engine.catalog.add(file.document, personal=personal)
+                facts = {"id": entry.id, "version": entry.version, "changed": entry.changed}
+                for line in () if cli.as_json else render.added_lines(entry, file.path):
+                    say(line)
+        except Refused as refusal:
+            file.errors.append(f"{one_line(file.path, 4096)}: {refusal}")
+        _report(cli, file)
+        results.append(file.to_dict() | facts)
+    left = sum(bool(result["errors"]) for result in results)
+    total = f"{len(results) - left} of {len(results)} files are in the catalog."
+    cli.show(results, *([total] if len(results) > 1 else []))
+    return Exit.REFUSED if left else Exit.DONE
+
+
+@command()
+@click.argument("path")
+@_reading_options
+def propose(cli: Invocation, path: str, kind: Kind | None, section: str | None) -> None:
+    """Propose the file at PATH as a shared entry, for somebody to accept."""
+    proposal = cli.engine.catalog.propose(_read_one(path, kind, section))
+    render.show(cli, proposal, render.proposal_lines(proposal))
+
+
+@command()
+@click.argument("path")
+@_reading_options
+@_out
+def convert(
+    cli: Invocation, path: str, kind: Kind | None, section: str | None, out: Path | None
+) -> None:
+    """Print the document at PATH in our own format, to add checks and approvals to."""
+    text = formats.write(_read_one(path, kind, section))
+    if out:
+        _write_new(out, text)
+        cli.show({"path": str(out), "text": text}, f"Wrote {out}", _next(out))
+    elif cli.as_json or sys.stdout.isatty():
+        cli.show({"text": text}, text.removesuffix("\n"))
+    else:
+        click.echo(text.encode(), nl=False)  # bound for a file, so nothing may be escaped
+
+
+@command()
+@click.argument("name")
+@_out
+def new(cli: Invocation, name: str, out: Path | None) -> None:
+    """Write a small protocol called NAME, for you to edit."""
+    text, path = formats.scaffold(name), out or _file_name(name)
+    _write_new(path, text)
+    cli.show({"path": str(path)}, f"Wrote {path}. Edit it.", _next(path))
+
+
+@command()
+def init(cli: Invocation) -> None:
+    """Give this folder a store of its own, and a first protocol. Existing files are kept."""
+    first = "protocols" / _file_name(_FIRST_NAME)
+    files = {
+        Path(locations.PROJECT_FOLDER, ".gitignore"): "*\n!.gitignore\n",
+        first: formats.scaffold(_FIRST_NAME),
+    }
+    missing = [path for path in files if not path.exists()]
+    for path in missing:
+        _write_new(path, files[path])
+    lines = [f"{'Wrote' if path in missing else 'Kept'} {path}" for path in files]
+    then = f"Then: bythebook start {shlex.quote(_FIRST_NAME)}"
+    cli.show({"written": list(map(str, missing))}, *lines, _next(first), then)
+
+
+def _read(path: str, kind: Kind | None, section: str | None) -> formats.Reading:
+    if path != "-":
+        return formats.read_file(path, kind=kind, section=section)
+    data = sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1)
+    return formats.read(data, kind=kind, section=section)
+
+
+def _read_one(path: str, kind: Kind | None, section: str | None) -> Protocol | Skill:
+    reading = _read(path, kind, section)
+    for warning in reading.warnings:
+        say(f"warning: {warning}", err=True, fg="yellow")
+    return reading.document
+
+
+def _read_all(paths: tuple[str, ...], kind: Kind | None, section: str | None) -> Iterator[_File]:
+    """Two documents of one name would replace each other at every `add`, so the second fails."""
+    named: dict[str, _File] = {}
+    for path in dict.fromkeys(found for given in paths for found in _expanded(given)):
+        # A file's name need not be valid Unicode, and what is printed must be.
+        file = _File(path.encode(errors="backslashreplace").decode())
+        try:
+            reading = _read(path, kind, section)
+        except formats.InvalidDocument as invalid:
+            file.errors += map(str, invalid.problems)
+        else:
+            file.document, file.warnings = reading.document, list(map(str, reading.warnings))
+            first = named.setdefault(name_key(file.document.name), file)
+            if first.document != file.document:
+                cause = f'{first.path} is also called "{file.document.name}"'
+                fix = "Give one of them another `name` in its front matter."
+                file.errors.append(str(formats.Problem(path, 1, cause, fix)))
+        yield file
+
+
+def _expanded(path: str) -> list[str]:
+    found = [path] if path == "-" else list(map(str, formats.find_documents(path)))
+    if not found:
+        raise Refused("not_found", f"There is no Markdown file in {path!r}. Check the path.")
+    return found
+
+
+def _report(cli: Invocation, file: _File) -> None:
+    for error in file.errors:
+        say(f"error: {error}", err=True, fg="red")
+    for warning in () if cli.as_json else file.warnings:
+        say(f"warning: {warning}", err=True, fg="yellow")
+
+
+def _file_name(name: str) -> Path:
+    stem = re.sub(r"[\x00-/:-@\[-`{-\x7f]+", "-", name.lower())[:60].strip("-")
+    return Path(f"{stem or 'protocol'}.md")
+
+
+def _write_new(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise Refused(
+            "cannot_write",
+            f"Cannot write {path}: {error.strerror}. Choose another path, or move what is there.",
+        ) from None
+
+
+def _next(path: Path) -> str:
+    return f"Next: bythebook add {shlex.quote(str(path))}"

@@ -1,0 +1,116 @@
+"""Entries, diffs and proposals, laid out for a person at a terminal."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import unified_diff
+from itertools import islice
+
+from bythebook.adapters.cli.command import Invocation, say
+from bythebook.adapters.cli.render import when
+from bythebook.domain.documents import Protocol, Step
+from bythebook.domain.text import one_line
+from bythebook.projections.catalog import Entry, Listing, Proposal, Verdict
+from bythebook.projections.diff import Difference, Edit
+
+_COLOURS = {"  + ": "green", "  - ": "red", "  +$": "yellow", "  -$": "magenta"}
+
+
+def show(cli: Invocation, data: object, lines: Iterable[str]) -> None:
+    """Like `cli.show`, with a diff's lines in colour and its commands in bold."""
+    cli.show(data)
+    for line in () if cli.as_json else lines:
+        colour = _COLOURS.get(line[:4])
+        say(line, fg=colour, bold=line[3] == "$") if colour else say(line)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def headline(entry: Listing) -> str:
+    return f"{one_line(entry.name)} version {entry.version} ({_facts(entry)})"
+
+
+def listing_lines(entries: Sequence[Listing]) -> list[str]:
+    lines = []
+    for entry in entries:
+        lines.append(headline(entry))
+        lines += [f"    {one_line(entry.description, 96)}"] if entry.description else []
+    return lines
+
+
+def added_lines(entry: Entry, path: str) -> Iterator[str]:
+    """What was read, so that a misreading shows before anybody runs it."""
+    verb = "Added" if entry.changed else "Unchanged:"
+    yield f"{verb} {headline(entry)}, from {one_line(path, 4096)}"
+    document = entry.document
+    if isinstance(document, Protocol):
+        yield from [f"  Parameters: {', '.join(document.params)}"] if document.params else []
+        yield from (f"  Before: {one_line(text)}" for text in document.preconditions)
+        yield from (f"  {n}. {_step(step)}" for n, step in enumerate(document.steps, 1))
+        yield from (f"  After: {_step(step)}" for step in document.post_checks)
+
+
+def version_lines(entry: Entry) -> Iterator[str]:
+    yield f"{headline(entry)}, content {entry.content_hash[:12]}"
+    how = "accepted" if entry.proposal_id else "synced" if entry.synced else "added"
+    added = _verdict(how, Verdict(entry.added_by, entry.added_at, entry.added_via, ""))
+    yield added + (f"; proposed by {entry.proposed_by}" if entry.proposed_by else "")
+    yield from [_verdict("retired", entry.retirement)] if entry.retirement else []
+
+
+def proposal_lines(proposal: Proposal) -> Iterator[str]:
+    short, against = proposal.id[:8], proposal.against
+    what = f"replace version {against} of" if against else "add"
+    kind = f"personal {proposal.kind}" if proposal.owner else proposal.kind
+    yield f'Proposal {short}: {what} the {kind} "{one_line(proposal.name)}"'
+    how = "proposed in a sync" if proposal.synced else "proposed"
+    yield _verdict(
+        how, Verdict(proposal.proposed_by, proposal.proposed_at, proposal.proposed_via, "")
+    )
+    if proposal.stale:
+        yield f"  The entry has changed since. This diff is against version {against}."
+    if proposal.restores:
+        yield "  The entry is retired, and accepting would bring it back."
+    yield from diff_lines(proposal.diff)
+    if proposal.decision:
+        yield _verdict(proposal.status, proposal.decision)
+    else:
+        seen = f" --against {against}" if proposal.stale else ""
+        yield f"Next: bythebook accept {short}{seen}, or bythebook reject {short}"
+
+
+def diff_lines(differences: Sequence[Difference]) -> Iterator[str]:
+    """Each line of a command is marked with $, so that it stands out with no colour too."""
+    if not differences:
+        yield "There is no difference."
+    for each in differences:
+        place = " ".join(map(str, filter(None, [each.part, each.after or each.before])))
+        origin = f" from {each.before}" if each.change == "moved" else ""
+        title = one_line(each.title, sys.maxsize)  # nothing that is to be accepted is cut short
+        yield f"{place.capitalize()} {each.change}{origin}: {title}"
+        for edit in each.edits:
+            yield from _edit_lines(edit)
+
+
+def _edit_lines(edit: Edit) -> Iterator[str]:
+    before, after = ([] if text is None else text.split("\n") for text in (edit.before, edit.after))
+    context = max(len(before), len(after)) if edit.is_command else 2  # a command is shown whole
+    for line in islice(unified_diff(before, after, n=context, lineterm=""), 3, None):
+        sign, text = (" ", "...") if line.startswith("@") else (line[0], line[1:])
+        yield f"  {sign}{'$' if edit.is_command else ' '} {edit.key}: {text}"
+
+
+def _facts(entry: Listing) -> str:
+    marks = [entry.owner and "personal", entry.retired and "retired"]
+    return ", ".join([entry.kind, *(mark for mark in [one_line(entry.area), *marks] if mark)])
+
+
+def _step(step: Step) -> str:
+    marks = [key for key in ("run", "check", "approval") if getattr(step, key)]
+    return one_line(step.title) + (f"  [{', '.join(marks)}]" if marks else "")
+
+
+def _verdict(verb: str, verdict: Verdict) -> str:
+    reason = f": {one_line(verdict.reason, 2000)}" if verdict.reason else ""
+    return f"  {verb} by {verdict.by} through {verdict.via}, {when(verdict.at)}{reason}"
