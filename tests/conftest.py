@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from bythebook import Engine
 from bythebook.adapters.cli.root import bythebook
+from support.faults import Faults
 from support.helpers import FakeClock
 from support.postgres import Postgres
 from support.temporal import Temporal
@@ -63,6 +64,13 @@ def db(request, tmp_path):
 @pytest.fixture
 def clock():
     return FakeClock()
+
+
+@pytest.fixture
+def faults():
+    """Ask for it before `engine`, so that the engine is opened under it."""
+    with Faults().installed() as installed:
+        yield installed
 
 
 @pytest.fixture

@@ -1,15 +1,7 @@
 import pytest
 
-from support.faults import Faults
 from support.postgres import Postgres
 from support.proxy import Proxy
-
-
-@pytest.fixture
-def faults():
-    """Ask for it before `engine`, so that the engine is opened under it."""
-    with Faults().installed() as installed:
-        yield installed
 
 
 @pytest.fixture(scope="session")

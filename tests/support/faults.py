@@ -22,12 +22,16 @@ class Faults:
 
     @contextmanager
     def installed(self):
-        real = wiring.open_store
-        with mock.patch.object(wiring, "open_store", lambda *a: _Faulty(real(*a), self)):
+        open_store, archive_of = wiring.open_store, wiring.archive_of
+        with mock.patch.multiple(
+            wiring,
+            open_store=lambda *where: _Faulty(open_store(*where), self),
+            archive_of=lambda store: _Faulty(archive_of(store._real), self),
+        ):
             yield self
 
     def clear(self):
-        self._countdown = self._failures = 0
+        self._countdown, self._failures, self._of = 0, 0, None
 
     def plan(self, number, when, error=StoreUnavailable, *, of=None, lasting=1):
         """Fails that operation, counted from now, before or after it takes effect.
@@ -42,20 +46,17 @@ class Faults:
         self.operations.append(name)
         if self._failures:
             self._fail()
-        if self._countdown and self._of in (None, name):
+        if self._of in (None, name) and self._countdown == 1:
+            if self._when == AFTER:
+                operation()  # if it loses a race it has no effect, and the fault waits for the next
+            self._countdown, self._failures, self.struck = 0, self._lasting, name
+            self._fail()
+        if self._of in (None, name) and self._countdown:
             self._countdown -= 1
-            if not self._countdown:
-                self.struck = name
-                if self._when == AFTER:
-                    try:
-                        operation()
-                    finally:
-                        self._fail(begin=True)
-                self._fail(begin=True)
         return operation()
 
-    def _fail(self, begin=False):
-        self._failures = (self._lasting if begin else self._failures) - 1
+    def _fail(self):
+        self._failures -= 1
         raise self._error("The store is away. Try again.")
 
 
