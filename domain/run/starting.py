@@ -7,7 +7,7 @@ from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.documents import Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import ERASED, Decision
-from bythebook.domain.progress import Outcome, SkipCause, StepStatus
+from bythebook.domain.progress import Evidence, Outcome, SkipCause, StepStatus
 from bythebook.domain.run import execution, guards, holds
 from bythebook.domain.run.events import HandedOver, Started, StepClosed
 from bythebook.domain.run.guards import Caller
@@ -63,12 +63,14 @@ def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decisi
         done = before.status is StepStatus.DONE or before.skip_cause is SkipCause.ALREADY_DONE
         if not (done or execution.has_succeeded(earlier, step)):
             continue
-        evidence = before.evidence
+        evidence = before.evidence if done else Evidence.PROVEN
         if run.spec(step).check:
             if (result := result_of_check(earlier, step, caller)) is None:
                 continue
             yield check_ran(step, result, caller)
             evidence = result.evidence if result.outcome is Outcome.SUCCEEDED else None
+        elif before.status is StepStatus.FAILED:
+            continue  # somebody found it wrong, whatever its command said
         if evidence:
             note = f"Carried over from run {earlier.id[:8]}"
             yield StepClosed(
