@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --all-extras
 
-.PHONY: demo test lint format soak chaos test-postgres
+.PHONY: demo test lint format soak chaos mutants test-postgres
 
 demo: | $(UV)
 	$(UV) run --no-dev python examples/demo.py
@@ -34,6 +34,9 @@ test-postgres: $(POSTGRES:%=.tools/postgres-%) | $(UV)
 	  BYTHEBOOK_TEST_PG_BIN=$$folder/bin $(RUN) pytest -k "not sqlite" \
 	    $(or $(ARGS),tests/store tests/faults tests/model tests/audit) || exit; \
 	done
+
+mutants: | $(UV)
+	$(RUN) --group mutants python tests/mutants.py $(ARGS)
 
 .tools/postgres-%:
 	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge postgresql=$*

@@ -1,0 +1,41 @@
+"""Tokens, and the policies of roles."""
+
+from hashlib import sha256
+
+from bythebook.domain import roles, tokens
+from bythebook.domain.documents import Step
+from bythebook.domain.roles import NO_ROLES
+from bythebook.domain.tokens import Token
+from support.rules import ACT, act, after, at, refused
+
+
+def test_a_token_keeps_a_digest_and_is_revoked_once():
+    digest = tokens.digest_of("secret")
+    token = after(None, tokens.issue(digest, "bob", "agent", True, "laptop", ACT))
+    assert digest == sha256(b"secret").hexdigest()
+    assert token == Token(
+        tokens.token_id(digest), digest, "bob", "agent", True, "laptop", "ana", ACT["at"]
+    )
+    token = after(token, tokens.revoke(token, act("eve", 5)))
+    assert token.revoked_at == at(5)
+    assert list(tokens.revoke(token, act("eve", 9))) == []
+
+
+def test_a_token_has_a_known_role_and_an_auditor_only_reads():
+    with refused("invalid_argument", "agent, operator, auditor"):
+        list(tokens.issue("digest", "bob", "admin", False, "", ACT))
+    with refused("invalid_argument", "only reads"):
+        list(tokens.issue("digest", "bob", "auditor", True, "", ACT))
+    assert after(None, tokens.issue("digest", "bob", "auditor", False, "", ACT)).role == "auditor"
+
+
+def test_a_policy_is_for_one_role_s_commands():
+    """E15."""
+    known = after(NO_ROLES, roles.set_policy(NO_ROLES, "dba", "deny", ACT))
+    known = after(known, roles.set_policy(known, "ops", "allow", ACT))
+    policies = [known.policy_for(Step(title="a", run="x", role=r)) for r in ("dba", "ops", "typo")]
+    assert policies == ["deny", "allow", "ask"]
+    assert known.policy_for(Step(title="a", role="dba")) == "allow"
+    assert list(roles.set_policy(known, "dba", "deny", ACT)) == []
+    with refused("invalid_argument", "allow, ask, deny"):
+        list(roles.set_policy(known, "dba", "never", ACT))

@@ -1,0 +1,305 @@
+"""Holds: when they open, and what each answer does."""
+
+import pytest
+
+from bythebook.domain.progress import Progress
+from bythebook.domain.roles import Policy, Roles
+from bythebook.domain.run import answers, ending, holds, starting, steps
+from bythebook.domain.run.state import Answer
+from support.rules import FAILED, PASSED, Run, names, refused
+
+APPROVED, CHECKED = {"approval": True}, {"check": "test -e x"}
+WAITS, DBA = {"wait_for": "ticket"}, {"run": "psql", "role": "dba"}
+
+
+def ask(run, question="Which one?", field=None, review=False):
+    return run.do(holds.ask, question, field, review)
+
+
+def test_a_step_that_needs_approval_holds_the_run_once_it_is_reached():
+    """E1."""
+    run = Run("One", APPROVED)
+    assert run.holds == ()
+    run.mark("s1")
+
+    (hold,) = run.holds
+    assert (hold.kind, hold.step_id, hold.opened_at) == ("confirmation", "s2", run.now)
+    assert hold.reason == 'Step s2 "No. 2" needs approval.'
+    with refused("held", f"(confirmation, hold {hold.id[:8]}): {hold.reason}"):
+        run.mark("s2", "in_progress")
+    assert [(e.code, e.step, e.attempted) for e in run.log] == [("held", "s2", "in_progress")]
+
+
+def test_an_approval_covers_one_step_and_is_not_asked_for_again():
+    """E2, E3, I6."""
+    run = Run(APPROVED, APPROVED)
+    (hold,) = run.holds
+
+    run.answer("approve", "Go on")
+
+    answered = run.hold(hold.id)
+    assert answered.status == "answered"
+    assert answered.answer == Answer("approve", "Go on", "bob", "cli", run.now)
+    assert (run.holds, run.statuses) == ((), ["pending", "pending"])
+    with refused("hold_closed", f"Hold {hold.id[:8]} was already answered: approve, by bob"):
+        run.answer("reject", hold=answered)
+    run.mark("s1")
+    assert run.held == [("confirmation", "s2")]
+    assert run.hold(run.holds[0].id) == run.holds[0]
+    assert run.hold("another") is None
+
+
+def test_hold_ids_differ_within_a_run_and_between_runs():
+    runs = [Run(APPROVED | WAITS | DBA, APPROVED, id=run_id) for run_id in "ab"]
+    for run in runs:
+        run.do(steps.waive, "s1", "Moot")
+    assert len({hold.id for run in runs for hold in run.holds + run.past_holds}) == 8
+
+
+def test_skip_waives_the_step_and_reject_fails_the_run():
+    """E2, I6."""
+    run = Run(APPROVED, APPROVED)
+    run.answer("skip")
+    words = "bob answered skip to a confirmation hold."
+    assert run.progress[0] == Progress("skipped", run.now, words, "claimed", "waived")
+    run.answer("reject", "Too risky")
+    assert (run.status, run.reason) == ("failed", "Too risky")
+    assert run.progress[1].skip_cause == "abandoned"
+
+
+def test_a_note_with_no_choice_is_guidance_for_that_hold():
+    """E5."""
+    run = Run(APPROVED | WAITS)
+    first, second = run.holds
+    run.answer(None, "Ask Eve")
+    given = Answer(None, "Ask Eve", "bob", "cli", run.now)
+    assert run.holds == (first._replace(guidance=(given,)), second)
+    run.answer(None, "Or Sam")
+    assert [said.note for said in run.holds[0].guidance] == ["Ask Eve", "Or Sam"]
+
+
+@pytest.mark.parametrize(("choice", "note"), [("done", "Yes"), (None, " ")])
+def test_an_unknown_choice_is_refused(choice, note):
+    """E6."""
+    run = Run(APPROVED)
+    with refused("unknown_choice", "approve, skip, reject"):
+        run.answer(choice, note)
+    assert run.log == []
+
+
+def test_one_member_that_needs_approval_holds_its_whole_group():
+    """E15."""
+    run = Run({"parallel": "g"}, APPROVED | {"parallel": "g"})
+    assert run.held == [("confirmation", "s2")]
+    with refused("held"):
+        run.mark("s1")
+
+
+def test_closing_a_step_withdraws_its_holds_and_no_other():
+    run = Run(*[APPROVED | {"parallel": "g"}] * 2)
+    run.do(steps.waive, "s1", "Moot")
+    assert run.held == [("confirmation", "s2")]
+    assert [(hold.step_id, hold.status) for hold in run.past_holds] == [("s1", "withdrawn")]
+
+
+def test_no_hold_opens_after_a_step_has_failed():
+    """C10."""
+    run = Run("One", APPROVED)
+    run.mark("s1", "failed")
+    assert run.holds == ()
+    with refused("step_failed"):
+        ask(run)
+
+
+def test_a_role_asks_unless_it_has_a_policy():
+    """E15."""
+    run = Run(DBA)
+    assert run.held == [("permission", "s1")]
+    assert run.holds[0].reason.startswith('Step s1 "No. 1" runs a command, and its role, dba,')
+    run.answer("approve")
+    assert run.holds == ()
+    assert Run(DBA, roles=Roles({"dba": Policy.ALLOW})).holds == ()
+    assert Run({"role": "dba"}).holds == ()
+
+
+def test_each_kind_of_hold_needs_its_own_answer():
+    """E4."""
+    run = Run(APPROVED | DBA, roles=Roles({"dba": Policy.ALLOW}))
+    run.roles = Roles({})
+    run.answer("approve")
+    assert run.held == [("permission", "s1")]
+
+
+def test_a_wait_ends_by_an_answer():
+    """E11."""
+    run = Run(WAITS, WAITS)
+    assert run.holds[0].reason == 'Step s1 "No. 1" waits for the field ticket.'
+    run.answer("resolved")
+    run.mark("s1")
+    run.answer("fail", "It never came")
+    assert (run.status, run.failed_step) == ("failed", "s2")
+    assert run.progress[1] == Progress("failed", run.now, "It never came", "claimed")
+
+
+def test_a_sweep_releases_only_the_waits_whose_field_is_set():
+    """E12."""
+    run = Run({"wait_for": "other", "parallel": "g"}, WAITS | {"parallel": "g"}, WAITS)
+    assert run.do(answers.wake) == []
+    run.do(answers.set_field, "ticket", "T-1")
+    assert run.do(answers.set_field, "ticket", "T-1") == []
+
+    assert [event.choice for event in run.do(answers.wake)] == ["resolved"]
+
+    assert run.held == [("waiting", "s1")]
+    run.do(answers.set_field, "other", "x")
+    run.do(answers.wake)
+    run.mark("s1")
+    run.mark("s2")
+    assert (run.holds, run.fields) == ((), {"ticket": "T-1", "other": "x"})
+
+
+def test_a_sweep_never_gives_permission():
+    """E13."""
+    run = Run(WAITS | APPROVED | DBA)
+    run.do(answers.set_field, "ticket", "T-1")
+    assert names(run.do(answers.wake)) == ["HoldAnswered", "WakeWithheld"]
+    withheld = [(hold.kind, hold.wake_withheld) for hold in run.holds]
+    assert withheld == [("confirmation", False), ("permission", True)]
+    assert run.do(answers.wake) == []
+
+
+@pytest.mark.parametrize("value", [" ", "a\0b"])
+def test_a_field_needs_a_value_that_a_command_can_be_given(value):
+    with refused("invalid_argument", "ticket"):
+        Run().do(answers.set_field, "ticket", value)
+
+
+def test_asking_again_yields_the_same_hold():
+    """I6."""
+    run = Run()
+    for field, review in [(None, False), ("ticket", False), (None, True)]:
+        (opened,) = ask(run, field=field, review=review)
+        assert ask(run, "In other words?", field, review) == []
+        assert (opened.step, opened.reason, opened.asked_by_agent) == ("s1", "Which one?", True)
+    assert [hold.kind for hold in run.holds] == ["waiting", "waiting", "review"]
+    found = [
+        holds.asked(run.state, *how) for how in [(None, False), ("ticket", False), (None, True)]
+    ]
+    assert found == list(run.holds)
+
+
+def test_a_question_is_not_blank_and_does_not_wait_for_what_is_there():
+    run = Run()
+    run.do(answers.set_field, "ticket", "T-1")
+    with refused("question_required"):
+        ask(run, " ")
+    with refused("field_set", "T-1"):
+        ask(run, field="ticket")
+    with refused("invalid_argument"):
+        ask(run, field="free text")
+
+
+def test_a_reply_from_the_user_answers_only_the_agent_s_plain_question():
+    run = Run(WAITS | APPROVED)
+    ask(run, field="ticket")
+    ask(run, review=True)
+    before = run.holds
+    ask(run)
+
+    assert [event.choice for event in run.do(answers.hear_user)] == ["resolved"]
+    assert run.holds == before
+
+
+def test_an_answer_to_the_agent_s_own_question_does_not_stand_for_a_review():
+    """I4."""
+    run = Run(CHECKED)
+    ask(run, review=True)
+    run.answer("approve")
+    with refused("held"):
+        run.mark("s1", checks={"s1": None})
+
+
+def test_a_question_about_no_step_can_fail_the_run():
+    run = Run("One")
+    run.mark("s1")
+    ask(run)
+    assert names(run.answer("fail")) == ["HoldAnswered", "Failed"]
+
+
+def test_a_person_s_work_needs_a_note_and_its_check():
+    """B3, I4."""
+    run = Run("One", CHECKED)
+    run.do(holds.need_person, ["s1"])
+    assert (run.held, run.holds[0].reason) == ([("manual", "s1")], 'Step s1 "One" needs a person.')
+    with refused("validation_required", "step done"):
+        run.answer("done")
+    run.answer("done", "Did it")
+    assert run.progress[0] == Progress("done", run.now, "Did it", "claimed")
+
+    run.do(holds.need_person, ["s2"])
+    with refused("check_failed"):
+        run.answer("done", "Did it", checks={"s2": FAILED})
+    assert run.held == [("manual", "s2")]
+    run.answer("done", "Did it", checks={"s2": PASSED})
+    assert run.progress[1].evidence == "proven"
+
+
+def test_the_executor_needs_a_person_for_post_checks_with_no_check():
+    run = Run("One", post_checks=["Up", CHECKED, "Quiet"])
+    run.do(steps.waive, "p3", "Moot")
+    assert holds.unproven_post_checks(run.state) == ["p1"]
+    run.do(holds.need_person, ["p1"])
+    assert run.holds[0].reason == 'Post-check p1 "Up" needs a person.'
+
+
+def test_where_nobody_may_run_a_check_a_review_stands_in_for_it():
+    """I4."""
+    run = Run(CHECKED, CHECKED)
+    with refused("held", 'the check of step 1 "No. 1"'):
+        run.mark("s1", note="I looked", checks={"s1": None})
+    assert run.held == [("review", "s1")]
+    assert run.holds[0].reason.startswith('Step s1 "No. 1" has a check')
+    assert run.holds[0].reason.endswith("may run. ana says: I looked")
+    run.answer("approve")
+    run.mark("s1", checks={"s1": None})
+    assert run.progress[0].evidence == "claimed"
+
+
+def test_post_checks_are_put_to_review_all_at_once():
+    run = Run("One", post_checks=[CHECKED, "Up", CHECKED, CHECKED])
+    run.mark("s1")
+    run.do(steps.waive, "p4", "Moot")
+    nobody = {"p1": None, "p3": None}
+    with refused("held"):
+        run.do(ending.finish, "All well", checks=nobody)
+    assert run.held == [("review", "p1"), ("review", "p3")]
+    assert run.holds[0].reason.endswith("ana says: All well")
+    run.answer("approve")
+    run.answer("approve")
+    run.do(ending.finish, "All well", checks=nobody)
+    assert "The check was not run" in run.progress_of("p1").validation
+
+
+@pytest.mark.parametrize("person", ["ANA", "eve"])
+def test_with_four_eyes_neither_starter_nor_worker_lets_a_step_through(person):
+    run = Run(APPROVED, {"run": "make"})
+    run.do(starting.hand_over, "Eve", "chat")
+    terms = {"by": person, "four_eyes": True}
+    for choice in ("approve", "skip"):
+        with refused("four_eyes", f"{person} started this run"):
+            run.answer(choice, **terms)
+    with refused("four_eyes"):
+        run.do(steps.waive, "s1", "Moot", **terms)
+    run.answer("skip", by="bob", four_eyes=True)
+    run.interrupt("s2")
+    with refused("four_eyes"):
+        run.answer("done", **terms)
+    run.answer("fail", **terms)
+    assert run.status == "failed"
+
+
+def test_four_eyes_leave_a_person_their_own_work():
+    run = Run()
+    run.do(holds.need_person, ["s1"])
+    run.answer("done", "Did it", by="ana", four_eyes=True)
+    assert run.statuses[0] == "done"

@@ -1,0 +1,198 @@
+"""Starting a run, and what it takes over from earlier runs of its protocol."""
+
+import pytest
+
+from bythebook.domain import interlock
+from bythebook.domain.documents import Skill
+from bythebook.domain.events import ERASED
+from bythebook.domain.interlock import Interlock
+from bythebook.domain.progress import Artifact, Progress, StepStatus, Update
+from bythebook.domain.run import ending, execution, starting, steps
+from bythebook.domain.run.state import StepRef
+from support.rules import (
+    ACT,
+    FAILED,
+    OTHER_ID,
+    PASSED,
+    RUN_ID,
+    Run,
+    after,
+    document,
+    entry_of,
+    refused,
+)
+
+MAKE, CHECKED = {"run": "make"}, {"check": "test -e x"}
+DIR = {"params": {"dir": {}}}
+
+
+def failed(run):
+    run.do(ending.fail, "It broke")
+    return run.state
+
+
+def left_in_doubt(*titled, **fields):
+    run = Run(*titled, id=OTHER_ID, **fields)
+    run.interrupt("s1")
+    return failed(run)
+
+
+def test_start_freezes_the_entry_and_records_who_when_and_where():
+    """C3."""
+    run = Run("One", post_checks=["Up"], given={"dir": "logs"}, **DIR)
+    entry = run.entry
+    assert (run.protocol_id, run.version, run.content_hash) == (entry.id, 1, entry.content_hash)
+    assert (run.id, run.protocol, run.params) == (RUN_ID, entry.document, {"dir": "logs"})
+    assert (run.user, run.started_by, run.started_at) == ("ana", "ana", ACT["at"])
+    assert (run.session, run.folder, run.carried_from) == ("chat", "/srv", None)
+    assert (run.status, run.statuses) == ("running", ["pending", "pending"])
+
+
+def test_only_a_protocol_with_steps_starts():
+    """C2, C6."""
+    with refused("not_a_protocol", '"Tips" is a skill'):
+        starting.runnable(entry_of(Skill(kind="skill", name="Tips")))
+    with refused("invalid_document", "no steps"):
+        starting.runnable(entry_of(document()))
+
+
+def test_a_run_is_handed_to_another_session():
+    run = Run()
+    with refused("invalid_argument", "already in session chat of ana"):
+        run.do(starting.hand_over, "ana", "chat")
+    run.do(starting.hand_over, "bob", "desk")
+    assert (run.user, run.session, run.started_by) == ("bob", "desk", "ana")
+
+
+def test_a_continued_run_has_the_parameters_and_folder_of_the_first():
+    earlier = failed(Run(id=OTHER_ID, given={"dir": "logs"}, **DIR))._replace(folder="/old")
+    run = Run(earlier=earlier, **DIR)
+    assert (run.params, run.folder, run.carried_from) == ({"dir": "logs"}, "/old", OTHER_ID)
+
+
+def test_only_the_same_work_that_did_not_finish_is_continued():
+    first = Run(id=OTHER_ID, given={"dir": "logs"}, **DIR)
+    running, ended = first.state, failed(first)
+    for earlier, given, why in [
+        (running, {}, "it is running"),
+        (ended._replace(content_hash="other"), {}, "version 1, not"),
+        (ended._replace(protocol_id="other"), {}, "version 1, not"),
+        (ended._replace(folder=ERASED), {}, "have been erased"),
+        (ended, {"dir": "tmp"}, "other parameters"),
+    ]:
+        with refused("cannot_continue", "Run 22222222 cannot", why):
+            Run(earlier=earlier, given=given, **DIR)
+
+
+def test_what_was_done_is_carried_over_and_a_waiver_is_not():
+    titled, made = ("One", "Two", "Three", MAKE, "Five"), (Artifact(name="a", path="a", type="t"),)
+    first = Run(*titled, id=OTHER_ID)
+    first.do(steps.waive, "s1", "Moot")
+    first.do(steps.update, "s2", Update(StepStatus.DONE, "seen", "in short", made))
+    first.mark("s3", "skipped", "there")
+    run = Run(*titled, earlier=failed(first))
+
+    run.do(starting.carry_over, first.state)
+
+    assert run.statuses == ["pending", "done", "done", "pending", "pending"]
+    note = "Carried over from run 22222222: seen"
+    assert run.progress[1] == Progress("done", run.now, note, "claimed", None, "in short", made)
+
+
+def test_a_step_is_carried_over_only_while_its_check_passes():
+    """I4. The last step's command had succeeded, and only its check had not."""
+    titled = (CHECKED, CHECKED, CHECKED, MAKE | CHECKED)
+    first = Run(*titled, id=OTHER_ID)
+    for step in ("s1", "s2", "s3"):
+        first.mark(step, checks={step: PASSED})
+    first.take_lease()
+    first.attempt("s4", PASSED)
+    run = Run(*titled, earlier=failed(first))
+
+    checks = {"s1": None, "s2": FAILED, "s3": PASSED, "s4": PASSED}
+    run.do(starting.carry_over, first.state, checks=checks, of=OTHER_ID)
+
+    assert run.statuses == ["pending", "pending", "done", "done"]
+    assert run.progress[3] == Progress("done", run.now, "Carried over from run 22222222.", "proven")
+    assert run.checks_run == {"s2": 1, "s3": 1, "s4": 1}
+
+
+def test_a_command_that_succeeded_is_carried_over_though_its_step_never_closed():
+    """E10. The worker died between the completion record and the closing of the step."""
+    first = Run(MAKE, id=OTHER_ID)
+    first.take_lease()
+    first.attempt("s1", PASSED)
+    run = Run(MAKE, earlier=failed(first))
+
+    run.do(starting.carry_over, first.state)
+
+    assert (run.statuses, run.progress[0].evidence) == (["done"], "proven")
+
+
+def test_a_step_that_was_failed_is_not_carried_over_on_its_command_s_word():
+    first = Run(MAKE, id=OTHER_ID)
+    first.take_lease()
+    first.attempt("s1", PASSED)
+    first.mark("s1", "failed")
+    run = Run(MAKE, earlier=failed(first))
+
+    assert run.do(starting.carry_over, first.state) == []
+
+
+def test_an_exclusive_protocol_has_one_running_run():
+    run, other = Run(exclusive=True), Run(exclusive=True, id=OTHER_ID)
+    lock = after(Interlock(), interlock.enter(Interlock(), run.state, ACT))
+    with refused("exclusive", "run 11111111 is still open"):
+        list(interlock.enter(lock, other.state, ACT))
+    assert list(interlock.leave(lock, failed(other), ACT)) == []
+    assert after(lock, interlock.leave(lock, failed(run), ACT)) == Interlock()
+    assert list(interlock.enter(Interlock(), Run().state, ACT)) == []
+
+
+def test_an_interrupted_step_outlives_its_run_until_it_is_settled():
+    """I6."""
+    older, newer = StepRef(RUN_ID, "s9"), StepRef(OTHER_ID, "s1")
+    lock = Interlock(doubts=(older,))
+    lock = after(lock, interlock.leave(lock, left_in_doubt(MAKE, MAKE), ACT))
+    assert lock.doubts == (older, newer)
+    lock = after(lock, interlock.settle(lock, newer, ACT))
+    assert lock.doubts == (older,)
+    assert list(interlock.settle(lock, newer, ACT)) == []
+
+
+def test_an_idempotent_step_leaves_no_doubt():
+    run = Run(MAKE | {"idempotent": True})
+    run.interrupt("s1", survivors={"s1": [7]})
+    assert interlock.doubts_left_by(failed(run)) == []
+
+
+def test_the_next_run_with_those_parameters_is_held():
+    """I6."""
+    earlier = left_in_doubt(MAKE, given={"dir": "logs"}, **DIR)
+    elsewhere = earlier._replace(id="another", params={"dir": "tmp"})
+    run = Run(MAKE, given={"dir": "logs"}, params={"dir": {}, "new": {"default": "1"}})
+
+    run.do(starting.inherit, [(elsewhere, "s1"), (earlier, "s1")])
+
+    (hold,) = run.holds
+    assert (hold.kind, hold.step_id, hold.inherited_from) == ("interrupted", "s1", (OTHER_ID, "s1"))
+    assert hold.reason.startswith('Step s1 "No. 1" was interrupted in run 22222222, ')
+    assert execution.earlier_commands(run.state, "s1") == {(OTHER_ID, "s1")}
+
+
+@pytest.mark.parametrize(
+    ("edited", "same"),
+    [
+        ([MAKE | {"title": "Build"}] * 2, "s1"),
+        ([MAKE, {"title": "Build", "run": "ninja", "idempotent": True}], "s2"),
+        (["First", MAKE], "s2"),
+        ([MAKE, MAKE], None),
+    ],
+)
+def test_the_hold_finds_its_step_in_an_edited_protocol(edited, same):
+    """By its place if nothing changed, else by its title, else by its command."""
+    earlier = left_in_doubt(*[MAKE | {"title": "Build"}] * 2)
+    run = Run(*edited)
+    run.do(starting.inherit, [(earlier, "s1")])
+    assert run.do(execution.release_idempotent, {}) == []
+    assert run.held == [("interrupted", same)]
