@@ -6,6 +6,7 @@ can be rebuilt at any time, and hold none of the text that erasure removes.
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Any, NamedTuple
 
 from bythebook.domain.catalog.entries import ENTRY, Entry, name_key
@@ -144,6 +145,7 @@ def _run_rows(run: ProtocolRun) -> Sequence[Row]:
 def _entry_rows(entry: Entry) -> Sequence[Row]:
     document = entry.document
     steps = document.steps + document.post_checks if isinstance(document, Protocol) else ()
+    triggers = [terms.sought(trigger) for trigger in document.triggers]
     details = [f"{step.description} {step.run or ''} {step.check or ''}" for step in steps]
     return [
         EntryRow(
@@ -157,13 +159,13 @@ def _entry_rows(entry: Entry) -> Sequence[Row]:
             document.description,
             document.area,
             name_key(document.area),
-            "\n".join(" ".join(terms.sought(trigger)) for trigger in document.triggers),
+            "\n".join(map(" ".join, triggers)),
             entry.retired is not None,
         ),
         SearchRow(
             entry.id,
             terms.indexed([entry.name]),
-            terms.indexed(document.triggers),
+            terms.indexed(document.triggers, terms.of_triggers(chain(*triggers))),
             terms.indexed([*document.tags, document.area, document.description]),
             terms.indexed([*(step.title for step in steps), *details, document.body]),
         ),

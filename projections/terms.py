@@ -24,9 +24,14 @@ _FILLERS = (
 )
 
 
-def indexed(texts: Iterable[str]) -> str:
+def indexed(texts: Iterable[str], also: Iterable[str] = ()) -> str:
     """What goes into one column of the index: each term once, separated by spaces."""
-    return " ".join(present("\n".join(texts)))[:_INDEXED_BYTES]
+    return " ".join([*also, *present("\n".join(texts))])[:_INDEXED_BYTES]
+
+
+def of_triggers(terms: Iterable[str]) -> list[str]:
+    """Marked, so that matching a message never reads the entries that merely use its words."""
+    return [f"zqt{term}" for term in dict.fromkeys(terms)]
 
 
 def present(text: str) -> list[str]:

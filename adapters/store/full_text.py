@@ -23,8 +23,7 @@ def _is_beginning(term: str, words: Words) -> bool:
 
 def _sqlite_hits(words: Words) -> tuple[str, list[str]]:
     terms = [f'"{term}"' + "*" * _is_beginning(term, words) for term in words.terms]
-    columns = "triggers" if words.in_triggers else "- id"
-    query = f"{columns} : ({(' AND ' if words.every else ' OR ').join(terms)})"
+    query = f"- id : ({(' AND ' if words.every else ' OR ').join(terms)})"
     score, likes = "-bm25(bythebook_search_index, 0, 1, 0.4, 0.15, 0.02)", []
     if words.every:  # bm25 would read all that has any one term, however few entries have them all
         score = " + ".join([_BEST_COLUMN] * len(terms))
@@ -39,9 +38,7 @@ def _sqlite_hits(words: Words) -> tuple[str, list[str]]:
 
 def _postgres_hits(words: Words) -> tuple[str, list[str]]:
     """Ranked as alternatives, since ts_rank scores a conjunction by distance, not by weight."""
-    weight = "B" if words.in_triggers else ""
-    marks = [("*" * _is_beginning(term, words) + weight, term) for term in words.terms]
-    terms = [f"{term}:{mark}" if mark else term for mark, term in marks]
+    terms = [term + ":*" * _is_beginning(term, words) for term in words.terms]
     return (
         "SELECT id AS hit,"
         " ts_rank('{0.02, 0.15, 0.4, 1}', terms, (SELECT to_tsquery('simple', ?))) AS score"

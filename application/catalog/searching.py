@@ -70,6 +70,6 @@ def match(store: Store, message: str, where: Conditions, limit: int) -> list[Ent
         triggers = (set(trigger.split()) for trigger in row.trigger_terms.splitlines())
         return max((len(t) for t in triggers if any(t <= s for s in sentences)), default=0)
 
-    words = Words(said, every=False, in_triggers=True)
+    words = Words(terms.of_triggers(said), every=False)
     candidates = store.select(Query(EntryRow, where, "name_key, owner", matching=words))
     return sorted(filter(fit, candidates), key=fit, reverse=True)[:limit]

@@ -71,7 +71,6 @@ class Words(NamedTuple):
     terms: Sequence[str]
     every: bool = True  # or else any
     beginnings: bool = False  # a term may be the start of a longer one
-    in_triggers: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from bythebook.catalog import changes, searching, versions
 from bythebook.domain.catalog.entries import ENTRY, Entry
+from bythebook.domain.documents import Protocol, Skill
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Act
 from bythebook.ledger.change import Change
@@ -37,10 +38,6 @@ class SkillsArguments(Arguments):
     content: str = ""
     replaces_id: str = Field(default="", description="The entry that content is a new version of")
 
-    @property
-    def target(self) -> str:
-        return self.replaces_id or self.id or self.name
-
 
 def _search(desk: Desk, given: SkillsArguments, _: str | None) -> Reply:
     where = searching.conditions(desk.actor.name, given.area, given.kind)
@@ -51,9 +48,9 @@ def _search(desk: Desk, given: SkillsArguments, _: str | None) -> Reply:
 
 
 def _load(desk: Desk, given: SkillsArguments, _: str | None) -> Reply:
-    if not given.target.strip():
+    if not (name := given.id or given.name).strip():
         raise Refused("invalid_argument", "load needs the entry's name or id.")
-    entry = versions.resolve(desk.runtime.ledger, given.target, desk.actor.name, retired=False)
+    entry = versions.resolve(desk.runtime.ledger, name, desk.actor.name, retired=False)
     return Reply(desk.look(), catalog_replies.loaded(entry), _identity(entry))
 
 
@@ -74,16 +71,17 @@ def _propose(desk: Desk, given: SkillsArguments, request_id: str | None) -> Repl
 
 def _write(
     desk: Desk,
-    write: Callable[[Change, Any, str, Act], None],
+    write: Callable[[Change, Protocol | Skill, str, Act], None],
     given: SkillsArguments,
     request_id: str | None,
 ) -> Change:
     if not given.content.strip():
         raise Refused("invalid_argument", "Give the whole document as content.")
     document = changes.document_of(given.content)
+    replaces = given.replaces_id or given.id  # not `name`, which models give for a new entry too
     return desk.command(
-        lambda change, _, caller: write(change, document, given.target, caller.act),
-        desk.request(request_id, write.__name__, given.content, given.target),
+        lambda change, _, caller: write(change, document, replaces, caller.act),
+        desk.request(request_id, write.__name__, given.content, replaces),
     )
 
 

@@ -37,7 +37,7 @@ def test_an_agent_writes_skills_for_its_own_user(catalog, bens, skills):
     assert skills("create", content=skill(body="Other")).code == "already_exists"
     assert skills("update", id=created.data["id"], content=skill(body="New")).data["version"] == 2
     assert skills("update", content=skill("Unknown")).code == "not_found"
-    assert skills("update", name="Tidy", content=skill("Neat")).code == "name_changed"
+    assert skills("update", id=created.data["id"], content=skill("Neat")).code == "name_changed"
     assert "New" in skills("load", name="tidy").text
     assert (names(catalog.list()), bens.list()) == (["Tidy"], [])
 
@@ -61,6 +61,7 @@ def test_an_agent_cannot_write_or_displace_a_protocol(catalog, skills, op):
 def test_an_agent_proposes_and_only_a_person_accepts(catalog, bens, session, skills):
     """A7, A8, I6"""
     entry = catalog.add(protocol("Old"))
+    assert skills("propose", content=protocol(name="Ship"), name="Ship").ok
     proposal_id = skills("propose", content=protocol("New"), replaces_id=entry.id).data[
         "proposal_id"
     ]
