@@ -1,14 +1,13 @@
 """A session's commands on its run. The typed methods and the tools both come here."""
 
 import uuid
-from collections.abc import Callable, Mapping
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from bythebook.catalog.finding import find
 from bythebook.domain import interlock, limits
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Decision
+from bythebook.domain.events import Decision, Event
 from bythebook.domain.interlock import INTERLOCK, interlock_id
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN
@@ -17,6 +16,7 @@ from bythebook.domain.run.events import CommandEnded, LeaseTaken
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.ledger.change import Change
+from bythebook.ledger.mapper import Recorded
 from bythebook.projections.guidance import Situation
 from bythebook.runs import lookup
 from bythebook.runs.moves import move
@@ -88,8 +88,8 @@ def ask(
     return desk.command(decide, desk.request(request_id, "ask", question, field, review))
 
 
-def execute(desk: Desk, request_id: str | None) -> tuple[str, list[CommandEnded]]:
-    """Has the engine run the current step. Returns the run's id, and how each attempt ended."""
+def execute(desk: Desk, request_id: str | None) -> tuple[Change, list[CommandEnded]]:
+    """Has the engine run the current step. Returns how that left things, and how each attempt ended."""
     from bythebook.runs.worker import Watcher, Worker  # threads are slow to import
 
     desk.require_main_agent()
@@ -105,14 +105,21 @@ def execute(desk: Desk, request_id: str | None) -> tuple[str, list[CommandEnded]
             run = taken.get(RUN, run.id)
             if not taken.repeated:
                 worker.execute(run, execution.commands_due(run))
-    assert taken.subject
-    taken.get(RUN, taken.subject)
-    since = (
-        each.event
-        for each in ledger.streams.history(taken.subject, taken.versions()[taken.subject])
-    )
-    under_lease = takewhile(lambda event: not isinstance(event, LeaseTaken), since)
-    return taken.subject, [event for event in under_lease if isinstance(event, CommandEnded)]
+    run = subject(taken)
+    events = list(_under_lease(run, ledger.streams.history(run.id, taken.versions()[run.id])))
+    taken.decide(RUN, run.id, events)
+    return taken, [event for event in events if isinstance(event, CommandEnded)]
+
+
+def _under_lease(run: ProtocolRun, history: Iterable[Recorded]) -> Iterator[Event]:
+    """To the end of the commit that ended the lease, so that a repeat hears of nothing later."""
+    ended_at = None
+    for event, _ in history:
+        if ended_at and (event.at != ended_at or isinstance(event, LeaseTaken)):
+            return
+        yield event
+        run = event.mutate(run)
+        ended_at = None if run.lease else event.at
 
 
 def subject(change: Change) -> ProtocolRun:

@@ -140,8 +140,8 @@ class Session:
 
     def execute(self, *, request_id: str | None = None) -> Run:
         """Has the engine run the current step's command."""
-        run_id, _ = running.execute(self._desk, request_id)
-        return lookup.run(self._desk.runtime.ledger, run_id)
+        change, _ = running.execute(self._desk, request_id)
+        return self._run(change)
 
     def ask(
         self,

@@ -59,8 +59,8 @@ def _status(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
 
 
 def _execute(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
-    run_id, attempts = running.execute(desk, request_id)
-    now, lines = desk.look(), []
+    change, attempts = running.execute(desk, request_id)
+    now, lines = desk.situation(change), []
     last = {attempt.step: attempt for attempt in attempts}
     for step, ended in last.items():
         summary = Result(ended.outcome, ended.exit_code, ended.seconds, "").summary
@@ -68,7 +68,7 @@ def _execute(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
         lines += [quoted(ended.output)] if ended.output else []
     kept = {"step", "outcome", "exit_code", "seconds", "output"}
     data = {
-        "run_id": run_id,
+        "run_id": change.subject,
         "commands": [a.model_dump(mode="json", include=kept) for a in last.values()],
     }
     succeeded = all(ended.outcome is Outcome.SUCCEEDED for ended in last.values())
