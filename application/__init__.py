@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bythebook.aio import AsyncEngine as AsyncEngine
     from bythebook.aio import AsyncSession as AsyncSession
+    from bythebook.audit.bundles import verify_bundle as verify_bundle
     from bythebook.clock import Clock as Clock
     from bythebook.domain.errors import Refused as Refused
     from bythebook.domain.errors import StoreUnavailable as StoreUnavailable
@@ -54,6 +55,7 @@ _HOMES = {
     "ToolResult": "tools.tool",
     "Watcher": "runs.worker",
     "Work": "projections.context",
+    "verify_bundle": "audit.bundles",
 }
 
 if not TYPE_CHECKING:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bythebook.audit.archive import Archive
+    from bythebook.audit.checkpoints import Notary
     from bythebook.domain.documents import Protocol, Skill
     from bythebook.domain.tasks.reports import TaskReport
     from bythebook.ledger.store import Store
@@ -31,6 +32,12 @@ def remote_engine(db: str | os.PathLike[str] | None) -> "type[Any] | None":
     from bythebook.adapters.remote.engine import RemoteEngine
 
     return RemoteEngine
+
+
+def notary(key: str | os.PathLike[str] | None = None) -> "Notary":
+    from bythebook.adapters.notary import FileNotary
+
+    return FileNotary(key)
 
 
 def default_user() -> str:

@@ -14,6 +14,8 @@ from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
 from bythebook.projections.views import View
 
+ENDINGS = ("Finished", "Cancelled", "Failed")  # the kinds of entry that end a run
+
 
 @dataclass
 class LogEntry(View):
@@ -26,6 +28,7 @@ class LogEntry(View):
     summary: str  # one line
     detail: str  # what was said or printed: a note, a report, a reason or output
     evidence: Evidence | None
+    choice: str | None  # the answer to a hold
     refused: bool  # an attempt that the rules turned down, or a check that did not pass
 
 
@@ -47,6 +50,7 @@ def entries(events: Iterable[Event]) -> Iterator[LogEntry]:
             one_line(summary, 500),
             detail,
             getattr(event, "evidence", None),
+            getattr(event, "choice", None),
             isinstance(event, e.AttemptRefused)
             or (isinstance(event, e.CheckRan) and event.outcome != "succeeded"),
         )

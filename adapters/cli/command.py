@@ -75,9 +75,9 @@ def say(text: str, *, err: bool = False, nl: bool = True, **style: Any) -> None:
     click.echo(styled, err=err, nl=nl)
 
 
-def as_json(data: object) -> str:
+def as_json(data: object, indent: int | None = 2) -> str:
     """Non-ASCII text stays as it is (C16), except for what a terminal would act on."""
-    text = json.dumps(to_jsonable_python(data), ensure_ascii=False, indent=2)
+    text = json.dumps(to_jsonable_python(data), ensure_ascii=False, indent=indent)
     return text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)})
 
 

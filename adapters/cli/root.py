@@ -56,6 +56,17 @@ COMMANDS = {
     },
     "Audit": {
         "runs": ("audit", "List runs, newest first."),
+        "log": ("audit", "Show who did what in a run, and on what evidence."),
+        "replay": ("audit", "Show a session as it was at an event or a time."),
+        "stats": ("audit", "Show outcomes, durations and troublesome steps."),
+        "verify": ("audit_proof", "Check that nobody has touched the store, or a bundle."),
+        "checkpoint": ("audit_proof", "Sign the record as it is now."),
+        "export": ("audit_proof", "Write a run as a bundle or as a report."),
+        "erase": ("audit_upkeep", "Remove a run's or a session's free text."),
+        "copy": ("audit_upkeep", "Copy the store to another, and verify it."),
+        "rebuild": ("audit_upkeep", "Rebuild the projections from the events."),
+        "feed": ("audit_feed", "Print every event from a cursor on."),
+        "spans": ("audit_feed", "Send ended runs to an OpenTelemetry collector."),
     },
     "Agents' hosts": {
         "install": ("hosts", "Set up Claude Code's hooks and MCP server."),

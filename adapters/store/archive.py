@@ -26,6 +26,7 @@ class SqlArchive(ABC):
 
     def __init__(self, database: Database) -> None:
         self._query = database.query
+        self._last = f"ORDER BY {' DESC, '.join(self.FEED_ORDER)} DESC LIMIT 1"
         # SQLite lets an edit turn bytes into text, which must be a finding and not a crash.
         blob = database.dialect.types[bytes]
         self._columns = (
@@ -40,8 +41,15 @@ class SqlArchive(ABC):
     @abstractmethod
     def scrub(self) -> None: ...
 
-    def count(self) -> int:
-        return int(self._query("SELECT count(*) FROM bythebook_events")[0][0])
+    @abstractmethod
+    def reindex(self) -> None: ...
+
+    @abstractmethod
+    def name(self) -> str: ...
+
+    def size(self) -> int:
+        last = self._query(f"SELECT position FROM bythebook_events {self._last}")
+        return int(last[0][0]) if last else 0
 
     def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[ChainedEvent]]:
         key = {"originator_id": 0, "originator_version": 1}
@@ -67,21 +75,19 @@ class SqlArchive(ABC):
         return settled, len(settled) < len(found)
 
     def feed_end(self) -> ChainedEvent | None:
-        order = ", ".join(f"{column} DESC" for column in self.FEED_ORDER)
         found = self._query(
-            f"SELECT {self._columns} FROM bythebook_events"
-            f" WHERE {self.SETTLED} ORDER BY {order} LIMIT 1"
+            f"SELECT {self._columns} FROM bythebook_events WHERE {self.SETTLED} {self._last}"
         )
         return ChainedEvent(*found[0]) if found else None
 
     def rows(self, row: type[R], stream_id: str | None = None) -> Iterator[R]:
         table, columns = TABLES[row], schema.columns_of(row)
-        select = f"SELECT {', '.join(columns)} FROM {table.name} WHERE {table.stream}"
+        select = f"SELECT {', '.join(columns)} FROM {table.name} WHERE"
         if stream_id is None:
             key = {name: list(columns).index(name) for name in (table.stream, "id")}
-            pages = self._pages(f"{select} IS NOT NULL", (), key)
+            pages = self._pages(f"{select} true", (), key)
         else:
-            pages = self._pages(f"{select} = ?", (stream_id,), {"id": 0})
+            pages = self._pages(f"{select} {table.stream} = ?", (stream_id,), {"id": 0})
         for page in pages:
             for found in page:
                 yield row(*map(_as_found, columns.values(), found))

@@ -28,5 +28,12 @@ class PostgresArchive(SqlArchive):
             values += row
         return bool(self._query(f"WITH {', '.join(parts)} SELECT 1 FROM appended", values))
 
+    def name(self) -> str:
+        where = "SELECT system_identifier, current_database(), current_schema()"
+        return "/".join(map(str, self._query(f"{where} FROM pg_control_system()")[0]))
+
+    def reindex(self) -> None:
+        """The index is one of the table's own, so it cannot drift from its rows."""
+
     def scrub(self) -> None:
         """Old row versions, the log and backups are the server's, and beyond a client's reach."""

@@ -30,7 +30,8 @@ def _format_1(dialect: Dialect) -> Iterator[str]:
     )
     for row, table in TABLES.items():
         columns = ", ".join(
-            f"{name} {dialect.types[kind]}" for name, kind in columns_of(row).items()
+            f"{name} {dialect.types[kind]}" + " NOT NULL" * (name == table.stream)
+            for name, kind in columns_of(row).items()
         )
         yield f"CREATE TABLE IF NOT EXISTS {table.name} ({columns}, PRIMARY KEY (id))"
         for number, index in enumerate(table.indexes, 1):

@@ -10,6 +10,12 @@ from bythebook.domain.errors import StoreUnavailable
 from bythebook.ledger.store import ChainedEvent
 from bythebook.projections.tables import Row
 
+_REINDEX = """
+    BEGIN IMMEDIATE;
+    DELETE FROM bythebook_search_index;
+    INSERT INTO bythebook_search_index SELECT * FROM bythebook_search;
+    COMMIT"""
+
 
 class SqliteArchive(SqlArchive):
     FEED_ORDER = ("position",)
@@ -35,6 +41,12 @@ class SqliteArchive(SqlArchive):
         except sqlite3.IntegrityError:
             return False
         return True
+
+    def name(self) -> str:
+        return str(self._database.path.resolve())
+
+    def reindex(self) -> None:
+        self._database.with_connection(lambda db: db.executescript(_REINDEX))
 
     def scrub(self) -> None:
         """`secure_delete` misses the copies that moving a row between pages leaves behind."""

@@ -13,8 +13,11 @@ Progress = Callable[[str, int, int], None]  # what is being done, how many so fa
 class Archive(Protocol):
     """Any call may raise `StoreUnavailable`. None holds a lock or a transaction between pages."""
 
-    def count(self) -> int:
-        """Of events."""
+    def name(self) -> str:
+        """The same for one store however it is reached, and never a secret."""
+
+    def size(self) -> int:
+        """About how many events there are."""
 
     def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[ChainedEvent]]:
         """Pages of those streams' events, or of all, by stream and then by version."""
@@ -33,6 +36,9 @@ class Archive(Protocol):
 
     def replace_row(self, old: Row, new: Row | None) -> None:
         """Changes or removes a row, unless somebody else has changed it first."""
+
+    def reindex(self) -> None:
+        """Refills the full-text index, where it is kept apart from its rows."""
 
     def add_events(self, events: Sequence[ChainedEvent]) -> None:
         """Those whose versions are free, in this order."""
@@ -56,7 +62,7 @@ def events_of(archive: Archive, stream_id: str) -> Iterator[ChainedEvent]:
 
 
 def all_events(archive: Archive, doing: str, progress: Progress) -> Iterator[ChainedEvent]:
-    return chain.from_iterable(reported(archive.scan(), doing, archive.count(), progress))
+    return chain.from_iterable(reported(archive.scan(), doing, archive.size(), progress))
 
 
 def reported(

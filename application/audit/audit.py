@@ -1,18 +1,33 @@
 """The record as an auditor uses it. Each method is a thin caller of the modules beside it."""
 
-from collections import deque
+from contextlib import closing
 from datetime import datetime, timedelta
 
 from bythebook import wiring
-from bythebook.audit import feed, history, listing, provenance, verifying
+from bythebook.audit import (
+    copying,
+    erasing,
+    exporting,
+    feed,
+    history,
+    listing,
+    provenance,
+    rebuilding,
+    verifying,
+)
 from bythebook.audit.archive import Progress, no_progress
+from bythebook.audit.checkpoints import Checkpoint, FilePath
+from bythebook.audit.copying import Copied
+from bythebook.audit.erasing import Erasure
 from bythebook.audit.feed import FeedPage
 from bythebook.audit.listing import Filter, RunPage
 from bythebook.audit.provenance import Provenance
-from bythebook.audit.replay import Past, Replay
+from bythebook.audit.rebuilding import Rebuilt
+from bythebook.audit.replay import Past, Replay, no_such_session
 from bythebook.audit.verdict import Verdict
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act
 from bythebook.domain.run.state import RUN
 from bythebook.ledger.mapper import decode
 from bythebook.projections import stats, timeline
@@ -20,6 +35,9 @@ from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import LogEntry
 from bythebook.runs import lookup
 from bythebook.runtime import Actor, Runtime
+from bythebook.sessions.streams import streams_of
+
+_COPY_TIMEOUT = 30.0
 
 
 class Audit:
@@ -32,7 +50,8 @@ class Audit:
         self._runtime = runtime
         self._actor = actor
         self._ledger = runtime.ledger
-        self._archive = wiring.archive_of(runtime.ledger.store)
+        self._store = runtime.ledger.store
+        self._archive = wiring.archive_of(self._store)
 
     # What happened
 
@@ -67,7 +86,8 @@ class Audit:
     def provenance(self, run_id: str) -> Provenance:
         """The document that ran, who published it, and its diff against today's."""
         found = self._run_id(run_id)
-        return provenance.of_run(self._archive, self._ledger.view(lambda it: it.get(RUN, found)))
+        run = history.run_from(found, history.of_run(self._archive, found))
+        return provenance.of_run(self._archive, run)
 
     def replay(
         self, run_id: str, *, event: int | None = None, at: datetime | None = None
@@ -99,7 +119,7 @@ class Audit:
 
     def feed(self, cursor: str | None = None, limit: int = feed.DEFAULT_PAGE) -> FeedPage:
         """The events after a cursor, or from the first. Following the cursors misses none."""
-        return feed.page(self._ledger.store, self._archive, cursor, limit)
+        return feed.page(self._store, self._archive, cursor, limit)
 
     def feed_end(self) -> str:
         """The cursor to begin from, for a reader that wants only what is yet to come."""
@@ -111,19 +131,69 @@ class Audit:
         self,
         run_id: str | None = None,
         *,
+        checkpoint: FilePath | None = None,
+        public_key: FilePath | None = None,
         chain_only: bool = False,
         progress: Progress = no_progress,
     ) -> Verdict:
-        """One run, or the whole store. A break is a finding, not an exception."""
-        work = verifying.Verification(self._ledger.store, self._archive, progress)
-        work.verdict.not_proven.append(verifying.NO_CHECKPOINT)
-        if run_id is not None:
-            work.run(self._run_id(run_id))
-        else:
-            deque(work.chains(), maxlen=0)
-            if not chain_only:
-                work.projections()
-        return work.verdict
+        """One run, or the whole store. A break is a finding, not an exception.
+
+        `public_key` is a PEM file or 64 hex digits; by default, this machine's own.
+        """
+        signed = verifying.signed(checkpoint, public_key)
+        found = None if run_id is None else self._run_id(run_id)
+        return verifying.verify(self._store, self._archive, found, signed, chain_only, progress)
+
+    def checkpoint(
+        self,
+        out: FilePath,
+        *,
+        key: FilePath | None = None,
+        after: FilePath | None = None,
+        fresh: bool = False,
+        progress: Progress = no_progress,
+    ) -> Checkpoint:
+        """Signs every stream's head, if the store extends `after`, or else its last checkpoint.
+
+        With `fresh`, it need extend none. The key is made at first use.
+        """
+        if fresh and after is not None:
+            raise Refused("invalid_argument", "A fresh checkpoint follows no other. Choose one.")
+        notary = wiring.notary(key)
+        before = None if fresh else after or notary.last(self._archive.name(), out)
+        last = None if before is None else notary.read(before, None)
+        return verifying.sign(self._store, self._archive, notary, out, last, self._act(), progress)
+
+    def export(self, run_id: str, format: str = "bundle") -> str:
+        """A "bundle" for `verify_bundle`, or a report to read in "markdown" or "html"."""
+        return exporting.export(self._store, self._archive, self._run_id(run_id), format)
+
+    # An operator's upkeep
+
+    def erase(self, run_id: str, reason: str) -> Erasure:
+        """Removes an ended run's free text for good. Its structure stays, and still verifies."""
+        streams = {self._run_id(run_id): RUN}
+        return erasing.erase(self._ledger, self._archive, streams, reason, self._act())
+
+    def erase_session(self, session: str, reason: str, *, user: str | None = None) -> Erasure:
+        """A whole conversation: its runs, plan, scratchpad and tasks, and its sub-agents'."""
+        owner = self._session(session, user)
+        if not (streams := streams_of(self._ledger, *owner)):
+            raise no_such_session(*owner)
+        return erasing.erase(self._ledger, self._archive, streams, reason, self._act())
+
+    def copy(self, to: FilePath, *, progress: Progress = no_progress) -> Copied:
+        """To a store that is empty or holds an earlier copy, which is then verified."""
+        with closing(wiring.open_store(to, _COPY_TIMEOUT)) as store:
+            target = wiring.archive_of(store)
+            return copying.copy(self._archive, store, target, _COPY_TIMEOUT, progress)
+
+    def rebuild(self, *, progress: Progress = no_progress) -> Rebuilt:
+        """Makes the projections and snapshots what the events say. Writers may carry on."""
+        return rebuilding.rebuild(self._store, self._archive, progress)
+
+    def _act(self) -> Act:
+        return Act(at=self._runtime.clock.now(), by=self._actor.name, via=self._actor.channel)
 
     def _run_id(self, given: str) -> str:
         return lookup.run_id(self._ledger, given)

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 from bythebook.audit import history
 from bythebook.audit.archive import Archive, events_of
 from bythebook.audit.links import NO_HEAD
-from bythebook.domain.errors import BrokenChain, StoreUnavailable
+from bythebook.domain.errors import StoreUnavailable
 from bythebook.ledger import snapshots
-from bythebook.ledger.mapper import Recorded
 from bythebook.ledger.store import ChainedEvent, Store
-from bythebook.ledger.streams import Stream, fold
+from bythebook.ledger.streams import Stream
 from bythebook.projections.tables import TABLES, Row, SnapshotRow, rows_of
 
 _TRIES = 100
@@ -71,13 +70,13 @@ def compare(stream_id: str, events: Iterable[ChainedEvent], stored: list[Row]) -
     used = snapshot is not None and snapshot.layout == snapshots.layout(stream.kind)
     sound = False
     if used and isinstance(snapshot.version, int):
-        stream = _fold(stream, islice(rest, max(snapshot.version, 0)))
+        stream = history.folded(stream, islice(rest, max(snapshot.version, 0)))
         sound = snapshots.unpack(stream.kind, snapshot) == (
             stream.state,
             stream.version,
             stream.link,
         )
-    stream = _fold(stream, rest)
+    stream = history.folded(stream, rest)
     expected = rows_of(stream.kind, stream.state) if stream.version else ()
     pairs = [Drift(found.pop((type(row), row[0]), None), row) for row in expected]
     drifts = [drift for drift in pairs if drift.stored != drift.expected]
@@ -109,13 +108,6 @@ def snapshot_of(stream: Stream[Any]) -> SnapshotRow | None:
     if not snapshots.is_due(0, stream.version) or stream.state is None:
         return None
     return snapshots.take(stream.kind, stream.id, stream.state, stream.version, stream.link)
-
-
-def _fold(stream: Stream[Any], events: Iterable[Recorded]) -> Stream[Any]:
-    try:
-        return fold(stream, events)
-    except (AttributeError, LookupError, TypeError, ValueError):  # only a forged chain gets here
-        raise BrokenChain(stream.id, 1, "its events make no sense in this order") from None
 
 
 def _rows_of(archive: Archive, stream_id: str) -> list[Row]:

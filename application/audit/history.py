@@ -8,12 +8,14 @@ from typing import Any
 from bythebook.audit.archive import Archive, events_of
 from bythebook.audit.links import follow
 from bythebook.domain.catalog.entries import Entry
+from bythebook.domain.documents import content_hash
 from bythebook.domain.errors import BrokenChain
-from bythebook.domain.events import Aggregate, Event
+from bythebook.domain.events import Aggregate
 from bythebook.domain.kinds import kind_of
+from bythebook.domain.run.state import ProtocolRun
 from bythebook.ledger.mapper import Recorded, decode
 from bythebook.ledger.store import ChainedEvent
-from bythebook.ledger.streams import Stream, empty
+from bythebook.ledger.streams import Stream, empty, fold
 
 STREAM_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -54,11 +56,26 @@ def begin(stream_id: str, rows: Iterable[ChainedEvent]) -> tuple[Stream[Any], It
     return empty(kind or _OF_NO_KIND, stream_id), recorded(chain(seen, rows))
 
 
-def versions(events: Iterable[Event]) -> dict[int, Entry]:
-    """A catalog entry as it was when each of its versions was published."""
-    found: dict[int, Entry] = {}
-    entry = None
+def folded(stream: Stream[Any], events: Iterable[Recorded]) -> Stream[Any]:
+    try:
+        return fold(stream, events)
+    except (AttributeError, LookupError, TypeError, ValueError):  # only a forged chain gets here
+        raise BrokenChain(stream.id, 1, "its events make no sense in this order") from None
+
+
+def run_from(run_id: str, rows: Iterable[ChainedEvent]) -> ProtocolRun:
+    run = folded(*begin(run_id, rows)).state
+    if not isinstance(run, ProtocolRun):
+        raise BrokenChain(run_id, 1, "it is not a run")
+    return run
+
+
+def versions(entry_id: str, rows: Iterable[ChainedEvent]) -> dict[int, Entry]:
+    """Those of an entry's versions whose content hash is really that of their document."""
+    stream, events = begin(entry_id, rows)
+    found = {}
     for event in events:
-        if isinstance(entry := event.mutate(entry), Entry):
-            found.setdefault(entry.version, entry)
+        entry = (stream := folded(stream, [event])).state
+        if isinstance(entry, Entry) and content_hash(entry.document) == entry.content_hash:
+            found[entry.version] = entry
     return found

@@ -7,8 +7,7 @@ from datetime import datetime
 from bythebook import wiring
 from bythebook.audit import history
 from bythebook.audit.archive import Archive
-from bythebook.audit.verifying import check_frozen, genuine_versions
-from bythebook.domain.catalog.entries import Entry
+from bythebook.audit.verifying import check_frozen
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.projections.views import View
 
@@ -20,16 +19,20 @@ class Provenance(View):
     content_hash: str
     added_by: str  # the operator who added this version, or accepted its proposal
     added_at: datetime
+    added_via: str
+    proposed_by: str | None
     text: str  # the document that ran, in the protocol format
     current_version: int
     diff: str  # unified, from the version that ran to the current one
 
+    @property
+    def headline(self) -> str:
+        how = f"proposed by {self.proposed_by} and accepted" if self.proposed_by else "added"
+        return f"Version {self.version}, {how} by {self.added_by} via {self.added_via}"
+
 
 def of_run(archive: Archive, run: ProtocolRun) -> Provenance:
-    return among(run, genuine_versions(history.read(archive, run.protocol_id)))
-
-
-def among(run: ProtocolRun, published: dict[int, Entry]) -> Provenance:
+    published = history.versions(run.protocol_id, history.read(archive, run.protocol_id))
     check_frozen(run, published)
     ran, current = published[run.version], published[max(published)]
     text = wiring.write_document(run.protocol)
@@ -46,6 +49,8 @@ def among(run: ProtocolRun, published: dict[int, Entry]) -> Provenance:
         ran.content_hash,
         ran.added_by,
         ran.added_at,
+        ran.added_via,
+        ran.origin.proposed_by,
         text,
         current.version,
         "\n".join(diff),

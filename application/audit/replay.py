@@ -56,10 +56,7 @@ class Past:
 
     def of_session(self, user: str, session: str, at: datetime | None) -> Replay:
         if not self._history(plan_id(user, session)):
-            raise Refused(
-                "no_such_session",
-                f"{user} has no session {session}. `bythebook runs` shows users and sessions.",
-            )
+            raise no_such_session(user, session)
         change = Change(partial(self._stream, at, {}))
         return self._view(change, at or self._runtime.clock.now(), user, session, None)
 
@@ -93,6 +90,13 @@ class Past:
             raise BrokenChain(stream_id, 1, "other records refer to it, but it is missing")
         version = versions.get(stream_id) or (_count_until(events, at) if at else len(events))
         return fold(empty(kind, stream_id), events[: max(version, exists)])
+
+
+def no_such_session(user: str, session: str) -> Refused:
+    return Refused(
+        "no_such_session",
+        f"{user} has no session {session}. `bythebook runs` shows users and their sessions.",
+    )
 
 
 def _count_until(events: list[Recorded], at: datetime) -> int:

@@ -23,6 +23,9 @@ class Finding(View):
     version: int
     problem: str
 
+    def __str__(self) -> str:
+        return f"stream {self.stream_id}, version {self.version}: {self.problem}"
+
 
 @dataclass
 class Verdict(View):

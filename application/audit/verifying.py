@@ -1,32 +1,91 @@
 """Verifying a store or one run: chains, digests, frozen protocols and projections."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
+from bythebook import wiring
 from bythebook.audit import drift, history
-from bythebook.audit.archive import Archive, Progress, all_events, events_of
+from bythebook.audit.archive import Archive, Progress, all_events, events_of, no_progress
+from bythebook.audit.checkpoints import (
+    Checkpoint,
+    FilePath,
+    Heads,
+    Notary,
+    Signed,
+    conclude,
+    heads_of,
+)
 from bythebook.audit.links import NO_HEAD, Chain, follow
 from bythebook.audit.verdict import Verdict, note_break, note_chain
 from bythebook.domain.catalog.entries import Entry
-from bythebook.domain.documents import content_hash
-from bythebook.domain.errors import BrokenChain
+from bythebook.domain.errors import BrokenChain, Refused
+from bythebook.domain.events import Act
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.ledger.mapper import decode
 from bythebook.ledger.store import ChainedEvent, Head, Store
 
-SignedHeads = Iterable[tuple[str, Head]]  # in the order of their streams' ids
 
-NO_CHECKPOINT = (
-    "That no stream was cut short, removed or rewritten with new hashes. That takes a checkpoint."
-)
-CHAIN_ONLY = "That the projections match the events, or each run's protocol the catalog."
+def verify(
+    store: Store,
+    archive: Archive,
+    run_id: str | None = None,
+    checkpoint: Signed | None = None,
+    chain_only: bool = False,
+    progress: Progress = no_progress,
+) -> Verdict:
+    work = _Verification(store, archive, progress)
+    if run_id:
+        work.run(run_id, heads_of(checkpoint))
+    else:
+        deque(work.chains(heads_of(checkpoint)), maxlen=0)
+        if chain_only:
+            work.verdict.not_proven.append(
+                "That the projections match the events, or each run's protocol the catalog."
+            )
+        else:
+            work.projections()
+    return conclude(work.verdict, checkpoint)
 
 
-class Verification:
+def signed(checkpoint: FilePath | None, public_key: FilePath | None) -> Signed | None:
+    if checkpoint is None and public_key is not None:
+        raise Refused("invalid_argument", "A public key checks a checkpoint. Give one too.")
+    return None if checkpoint is None else wiring.notary().read(checkpoint, public_key)
+
+
+def sign(
+    store: Store,
+    archive: Archive,
+    notary: Notary,
+    out: FilePath,
+    last: Signed | None,
+    act: Act,
+    progress: Progress,
+) -> Checkpoint:
+    """What is signed is what was verified, as both are one reading of the store."""
+    work = _Verification(store, archive, progress)
+    verdict = work.verdict
+
+    def heads() -> Heads:
+        yield from ((chain.stream_id, chain.head) for chain in work.chains(heads_of(last)))
+        for finding in verdict.findings[:1]:
+            raise Refused(
+                "broken_record",
+                f"Nothing was signed: the record is broken at {finding}. If the store was "
+                "replaced or restored on purpose, make a fresh checkpoint.",
+            )
+
+    public_key = notary.sign(archive.name(), out, heads(), act["at"], act["by"])
+    extends = last.at if last else None
+    return Checkpoint(act["at"], public_key, verdict.streams, verdict.events, extends)
+
+
+class _Verification:
     """Each pass adds to the `verdict`."""
 
     def __init__(self, store: Store, archive: Archive, progress: Progress) -> None:
@@ -37,7 +96,7 @@ class Verification:
         self._versions = lru_cache(maxsize=64)(self._read_versions)
         self.verdict = Verdict()
 
-    def chains(self, signed: SignedHeads = ()) -> Iterator[Chain]:
+    def chains(self, signed: Heads) -> Iterator[Chain]:
         """Follows every stream, and gives those that are whole."""
         events = all_events(self._archive, "Checking the chain", self._progress)
         for stream_id, rows, head in _paired(events, signed):
@@ -48,9 +107,9 @@ class Verification:
         events = all_events(self._archive, "Checking projections", self._progress)
         for stream_id, rows, stored in drift.by_stream(self._archive, events):
             if stream_id not in self._broken:
-                self._examine(stream_id, lambda: drift.compare(stream_id, rows, stored))  # noqa: B023
+                self._examine(stream_id, partial(drift.compare, stream_id, rows, stored))
 
-    def run(self, run_id: str, signed: SignedHeads = ()) -> None:
+    def run(self, run_id: str, signed: Heads) -> None:
         """The run's stream, its rows, and the catalog entry that it was started from."""
         wanted = {run_id}
         with suppress(BrokenChain):
@@ -99,15 +158,7 @@ class Verification:
         check_frozen(run, self._versions(run.protocol_id))
 
     def _read_versions(self, entry_id: str) -> dict[int, Entry]:
-        return genuine_versions(history.read(self._archive, entry_id))
-
-
-def genuine_versions(rows: Iterable[ChainedEvent]) -> dict[int, Entry]:
-    """Those of an entry's versions whose content hash is really that of their document."""
-    found = history.versions(map(decode, rows))
-    return {
-        n: entry for n, entry in found.items() if content_hash(entry.document) == entry.content_hash
-    }
+        return history.versions(entry_id, history.read(self._archive, entry_id))
 
 
 def check_frozen(run: ProtocolRun, published: dict[int, Entry]) -> None:
@@ -118,7 +169,7 @@ def check_frozen(run: ProtocolRun, published: dict[int, Entry]) -> None:
 
 
 def _paired(
-    events: Iterable[ChainedEvent], signed: SignedHeads
+    events: Iterable[ChainedEvent], signed: Heads
 ) -> Iterator[tuple[str, Iterable[ChainedEvent], Head]]:
     """Each stream that the store or the checkpoint has, with its rows and its signed head."""
     heads = iter(signed)

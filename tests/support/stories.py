@@ -1,5 +1,7 @@
 """Histories for an auditor to look into."""
 
+from bythebook import HistoryEntry, TaskReport
+from bythebook.ledger import snapshots
 from support.helpers import protocol, refused
 
 RELEASE = protocol(
@@ -39,3 +41,34 @@ def quick(engine, session="chat", name="Deploy", user=None, end="cancel"):
         for step in run.steps:
             chat.update(step.index, "done", "seen")
     return getattr(chat, end)("because") if end else run
+
+
+def long_run(engine, session="long", note="a Private note"):
+    """It is long enough to have a snapshot."""
+    engine.catalog.add(protocol(*(f"Step {n}" for n in range(snapshots.INTERVAL + 2)), name="Long"))
+    chat = engine.session(session)
+    for step in chat.start("Long").steps:
+        chat.update(step.index, "done", note)
+    return chat.finish(note)
+
+
+def everything(engine, folder):
+    """Some of every kind of stream and row. All of its free text has the word Private in it."""
+    run = release(engine, folder)
+    long_run(engine, "chat")
+    chat = engine.session("chat")
+    for agent in (chat, chat.child("helper")):
+        agent.set_plan(["A Private plan"], goal="A Private goal")
+        agent.update(1, "done", "a Private check")
+        agent.scratchpad.write("Private thoughts")
+        agent.offers.rejected(
+            [HistoryEntry("human", "Private"), HistoryEntry("reasoning")], "model"
+        )
+        agent.tasks.record("host", [TaskReport("start", "t1", description="A Private errand")])
+        agent.tasks.end_turn("host", transcript="/home/Private/transcript")
+    engine.catalog.add(protocol(name="Alone", exclusive=True))
+    quick(engine, "other", "Alone")
+    engine.catalog.accept(engine.catalog.propose(protocol(name="Proposed")).id)
+    engine.set_role("ops", "allow")
+    engine.tokens.create("bo", "auditor")
+    return run

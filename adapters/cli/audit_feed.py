@@ -1,0 +1,58 @@
+"""The commands that hand events on to other systems: feed and spans."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from bythebook.adapters.cli.audit_output import POLL_SECONDS, json_line
+from bythebook.adapters.cli.command import Invocation, command, say
+from bythebook.adapters.files import explaining_errors, replacing
+from bythebook.audit.feed import FeedPage
+
+_follow_option = click.option("--follow", "-f", is_flag=True, help="Keep waiting for more.")
+
+
+@command()
+@click.option("--after", metavar="CURSOR", help="That of the last event that you have.")
+@_follow_option
+def feed(cli: Invocation, after: str | None, follow: bool) -> None:
+    """Print every event, oldest first, as a line of JSON that holds its cursor."""
+    for page in _pages(cli, after, follow):
+        for event in page.items:
+            click.echo(json_line(event))
+
+
+@command()
+@click.option(
+    "--cursor-file", type=Path, required=True, metavar="FILE", help="Notes what was sent."
+)
+@_follow_option
+def spans(cli: Invocation, cursor_file: Path, follow: bool) -> None:
+    """Send each run that has ended, as a trace, to $OTEL_EXPORTER_OTLP_ENDPOINT over HTTP."""
+    from bythebook.adapters import telemetry
+
+    with explaining_errors():
+        cursor = cursor_file.read_text(errors="replace").strip() if cursor_file.exists() else None
+    sent = 0
+    with telemetry.otlp_exporter() as exporter:
+        for page in _pages(cli, cursor or None, follow):
+            sent += telemetry.send_traces(cli.engine, page.items, exporter)
+            with explaining_errors(), replacing(cursor_file) as file:
+                file.write(page.cursor.encode())
+    cli.show({"runs": sent}, f"Runs sent: {sent:,}")
+
+
+def _pages(cli: Invocation, cursor: str | None, follow: bool) -> Iterator[FeedPage]:
+    while True:
+        page = cli.engine.audit.feed(cursor)
+        cursor = page.cursor
+        if page.items:
+            yield page
+        elif follow:
+            time.sleep(POLL_SECONDS)
+        else:
+            if page.held_back:
+                say("Later events wait for a transaction that is open on the server.", err=True)
+            return

@@ -1,0 +1,87 @@
+"""What the audit commands print: tables, CSV, streams of JSON and progress."""
+
+import csv
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+from rich.cells import cell_len
+
+from bythebook.adapters.cli.command import as_json, say
+from bythebook.audit.archive import Progress
+from bythebook.domain.text import one_line, printable
+
+POLL_SECONDS = 0.5
+_SECONDS_BETWEEN_LINES = 5
+
+
+def table(rows: Iterable[Sequence[object]]) -> list[str]:
+    cells = [[one_line(str(value), 60) for value in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    ]
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f}{unit}"
+    return f"{seconds:.1f}s"
+
+
+def print_csv(columns: Sequence[str], records: Iterable[dict[str, object]]) -> None:
+    writer = csv.writer(sys.stdout)
+    writer.writerow(columns)
+    writer.writerows([_cell(record[name]) for name in columns] for record in records)
+
+
+def _cell(value: object) -> str:
+    """A spreadsheet would run what begins like a formula, so that gets a quote first (I12)."""
+    text = "" if value is None else printable(str(value))
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """One JSON array, written as its items come."""
+    separator = "[\n"
+    for item in items:
+        click.echo(separator + json_line(item), nl=False)
+        separator = ",\n"
+    click.echo("[]" if separator == "[\n" else "\n]")
+
+
+def json_line(item: object) -> str:
+    return as_json(item, indent=None)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """On standard error: a bar at a terminal, and elsewhere a line every few seconds."""
+    if not sys.stderr.isatty():
+        yield _occasional_lines()
+        return
+    from rich import console, progress
+
+    with progress.Progress(console=console.Console(stderr=True), transient=True) as bars:
+        task = bars.add_task("", visible=False, total=None)
+        yield lambda doing, done, total: bars.update(
+            task, description=doing, completed=done, total=total or None, visible=True
+        )
+
+
+def _occasional_lines() -> Progress:
+    due = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def show(doing: str, done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            say(f"{doing}: {done:,}" + (f" of {total:,}" if total else ""), err=True)
+
+    return show

@@ -1,0 +1,135 @@
+"""Checkpoint files: a header line, a line for each stream's head, and a signature.
+
+They are written and read a line at a time, as a store may have millions of streams.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import chain, islice, pairwise
+from pathlib import Path
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from platformdirs import user_state_path
+
+from bythebook.adapters import keys
+from bythebook.adapters.files import explaining_errors, replacing
+from bythebook.audit.checkpoints import FilePath, Heads, Signed
+from bythebook.domain.errors import Refused
+from bythebook.ledger.store import Head
+
+FORMAT = "bythebook.checkpoint.1"
+_OPENING = json.dumps({"format": FORMAT}).encode()[:-1]
+
+
+class FileNotary:
+    def __init__(self, key: FilePath | None) -> None:
+        self._key = keys.default_path() if key is None else Path(key)
+
+    def read(self, path: FilePath, public_key: FilePath | None) -> Signed:
+        with explaining_errors():
+            at, signer = _check_signature(Path(path))
+            trusted = self._trusted(public_key)
+        if trusted not in (None, signer):
+            whose = "the key that you gave" if public_key else f"this machine's key, {self._key}"
+            raise Refused(
+                "wrong_key",
+                f"{path} was signed with the key {signer}, which is not {whose}. If you trust "
+                "its signer, get their public key from them and give that.",
+            )
+        return Signed(at, signer, trusted is not None, lambda: _heads(Path(path)))
+
+    def last(self, store: str, out: FilePath) -> FilePath | None:
+        return next((path for path in (_kept(store), Path(out)) if _is_filled(path)), None)
+
+    def sign(self, store: str, out: FilePath, heads: Heads, at: datetime, by: str) -> str:
+        with explaining_errors():
+            if _is_filled(Path(out)):
+                _require_checkpoint(Path(out))  # so that no other file is lost
+            key, digest = keys.private_key(self._key), hashlib.sha256()
+            signer = keys.in_hex(key.public_key())
+            header = {"format": FORMAT, "at": at.isoformat(), "by": by, "public_key": signer}
+            entries = ([id_, head.version, head.link.hex()] for id_, head in heads)
+            with replacing(Path(out)) as file:
+                for line in map(_line, chain([header], entries)):
+                    digest.update(line)
+                    file.write(line)
+                file.write(_line({"signature": key.sign(_message(digest.digest())).hex()}))
+            _kept(store).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with replacing(_kept(store)) as kept, Path(out).open("rb") as written:
+                shutil.copyfileobj(written, kept)
+        return signer
+
+    def _trusted(self, public_key: FilePath | None) -> str | None:
+        if public_key is not None:
+            return keys.in_hex(keys.public_key(public_key))
+        return keys.in_hex(keys.private_key(self._key).public_key()) if self._key.exists() else None
+
+
+def _check_signature(path: Path) -> tuple[datetime, str]:
+    """Returns when it was signed, and with which key."""
+    _require_checkpoint(path)
+    with path.open("rb") as file:
+        first = last = file.readline()
+        digest = hashlib.sha256()
+        for line in file:
+            digest.update(last)
+            last = line
+    try:
+        header, signature = json.loads(first), bytes.fromhex(json.loads(last)["signature"])
+        signer = Ed25519PublicKey.from_public_bytes(bytes.fromhex(header["public_key"]))
+        signer.verify(signature, _message(digest.digest()))
+        return datetime.fromisoformat(header["at"]), keys.in_hex(signer)
+    except (InvalidSignature, ValueError, KeyError, TypeError):
+        raise _not_as_signed(path) from None
+
+
+def _heads(path: Path) -> Iterator[tuple[str, Head]]:
+    with explaining_errors(), path.open("rb") as file:
+        previous = ""
+        for line, _ in pairwise(islice(file, 1, None)):
+            try:
+                stream_id, version, link = json.loads(line)
+                in_order, head = stream_id > previous, Head(int(version), bytes.fromhex(link))
+            except (ValueError, TypeError):
+                in_order = False
+            if not in_order:
+                raise _not_as_signed(path)
+            yield (previous := stream_id), head
+
+
+def _not_as_signed(path: Path) -> Refused:
+    return Refused(
+        "bad_signature",
+        f"The checkpoint {path} is not as it was signed, and proves nothing. Use another copy.",
+    )
+
+
+def _require_checkpoint(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(len(_OPENING)) != _OPENING:
+            raise Refused(
+                "invalid_checkpoint",
+                f"{path} is not a checkpoint that this release can read. Name another file.",
+            )
+
+
+def _is_filled(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def _kept(store: str) -> Path:
+    name = hashlib.sha256(os.fsencode(store)).hexdigest()[:32]
+    return user_state_path("bythebook") / "checkpoints" / name
+
+
+def _line(value: object) -> bytes:
+    return json.dumps(value).encode() + b"\n"
+
+
+def _message(digest: bytes) -> bytes:
+    return FORMAT.encode() + digest

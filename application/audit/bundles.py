@@ -1,0 +1,157 @@
+"""A run's whole record in one file, which can be verified with no database."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from bythebook.audit import history, verifying
+from bythebook.audit.archive import Archive
+from bythebook.audit.checkpoints import FilePath, Signed, conclude, heads_of
+from bythebook.audit.links import NO_HEAD, follow
+from bythebook.audit.verdict import Verdict, note_break, note_chain
+from bythebook.domain.documents import Value
+from bythebook.domain.errors import BrokenChain, Refused
+from bythebook.domain.run.state import ProtocolRun
+from bythebook.ledger.store import ChainedEvent
+
+_C1_CONTROLS = re.compile("[\x7f-\x9f]")  # JSON lets them through, and a terminal acts on them
+
+
+class _Part(Value):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Summary(_Part):
+    """For a reader with no tools (C16). A verify compares it with the events."""
+
+    id: str
+    protocol_id: str
+    name: str
+    version: int
+    content_hash: str
+    status: str
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class _Event(_Part):
+    version: int
+    topic: str
+    state: str
+    free_text: str | None
+    link: str = Field(pattern="^[0-9a-f]{64}$")
+
+
+class _Stream(_Part):
+    id: str
+    version: int
+    events: list[_Event]
+
+    def rows(self) -> list[ChainedEvent]:
+        return [
+            ChainedEvent(
+                self.id,
+                event.version,
+                event.topic,
+                event.state.encode(),
+                None if event.free_text is None else event.free_text.encode(),
+                bytes.fromhex(event.link),
+            )
+            for event in self.events
+        ]
+
+
+class _Bundle(_Part):
+    format: Literal["bythebook.bundle.1"]
+    summary: _Summary
+    run: _Stream
+    entry: _Stream
+
+
+def export(archive: Archive, run_id: str) -> str:
+    rows = history.of_run(archive, run_id)
+    run = history.run_from(run_id, rows)
+    entry = _stream(run.protocol_id, history.read(archive, run.protocol_id))
+    bundle = _Bundle(
+        format="bythebook.bundle.1", summary=_summary(run), run=_stream(run_id, rows), entry=entry
+    )
+    return _C1_CONTROLS.sub(_escaped, bundle.model_dump_json(indent=1)) + "\n"
+
+
+def verify_bundle(
+    path: FilePath, *, checkpoint: FilePath | None = None, public_key: FilePath | None = None
+) -> Verdict:
+    """Checks an exported run, against a checkpoint if one is given. It opens no store."""
+    bundle, signed = _read(Path(path)), verifying.signed(checkpoint, public_key)
+    verdict = Verdict()
+    try:
+        _check(bundle, signed, verdict)
+    except BrokenChain as broken:
+        note_break(verdict, broken)
+    return conclude(verdict, signed)
+
+
+def _check(bundle: _Bundle, signed: Signed | None, verdict: Verdict) -> None:
+    heads = {id_: head for id_, head in heads_of(signed) if id_ in (bundle.run.id, bundle.entry.id)}
+    if heads.get(bundle.entry.id, NO_HEAD).version > bundle.entry.version:
+        del heads[bundle.entry.id]  # the protocol has been edited since the export
+    for stream in (bundle.run, bundle.entry):
+        head = heads.get(stream.id, NO_HEAD)
+        chain = follow(stream.id, stream.rows(), head)
+        if not 0 < chain.head.version == stream.version:
+            problem = f"the bundle says that it ends at version {stream.version}"
+            raise BrokenChain(stream.id, chain.head.version + 1, problem)
+        note_chain(verdict, chain, head)
+    run = history.run_from(bundle.run.id, bundle.run.rows())
+    if (bundle.summary, bundle.run.id, bundle.entry.id) != (_summary(run), run.id, run.protocol_id):
+        raise BrokenChain(run.id, bundle.run.version, "the summary differs from the events")
+    verifying.check_frozen(run, history.versions(bundle.entry.id, bundle.entry.rows()))
+
+
+def _summary(run: ProtocolRun) -> _Summary:
+    return _Summary(
+        id=run.id,
+        protocol_id=run.protocol_id,
+        name=run.protocol.name,
+        version=run.version,
+        content_hash=run.content_hash,
+        status=run.status,
+        started_at=run.started_at,
+        ended_at=run.ended_at,
+    )
+
+
+def _stream(stream_id: str, rows: list[ChainedEvent]) -> _Stream:
+    events = [
+        _Event(
+            version=row.originator_version,
+            topic=row.topic,
+            state=row.state.decode(),
+            free_text=None if row.free_text is None else row.free_text.decode(),
+            link=row.link.hex(),
+        )
+        for row in rows
+    ]
+    return _Stream(id=stream_id, version=len(rows), events=events)
+
+
+def _escaped(control: re.Match[str]) -> str:
+    return f"\\u{ord(control[0]):04x}"
+
+
+def _read(path: Path) -> _Bundle:
+    try:
+        return _Bundle.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise Refused("unreadable_file", f"{path} cannot be read: {error.strerror}.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "its text"
+        raise Refused(
+            "invalid_bundle",
+            f"{path} is not a bundle that this release can read ({where}: {first['msg']}). "
+            "`bythebook export RUN` makes one.",
+        ) from None

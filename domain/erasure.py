@@ -1,0 +1,20 @@
+"""When a stream's free text may be erased."""
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Act, Erased
+from bythebook.domain.plan.state import Plan
+from bythebook.domain.run.state import ProtocolRun
+
+
+def erase(state: object, reason: str, act: Act) -> Erased:
+    """An open run still needs its parameters and its folder, so neither it nor its plan can be."""
+    if not reason.strip():
+        raise Refused("reason_required", "Erasing needs a reason, which stays in the log.")
+    open_run = state.run_id if isinstance(state, Plan) else None
+    if isinstance(state, ProtocolRun) and state.running:
+        open_run = state.id
+    if open_run:
+        raise Refused(
+            "run_open", f"Run {open_run[:8]} is still open. Finish, cancel or fail it, then erase."
+        )
+    return Erased(**act, reason=reason)
