@@ -12,11 +12,12 @@ _STANDARD.addHandler(logging.NullHandler())
 
 
 def log(event: str, level: int = logging.INFO, **fields: object) -> None:
-    loaded = sys.modules.get("structlog")  # importing it would cost a hook a third of its time
-    if loaded and loaded.is_configured():
-        loaded.get_logger("bythebook").bind(**fields).log(level, event)
-    elif _STANDARD.isEnabledFor(level):
-        import structlog
+    if "structlog" not in sys.modules and not _STANDARD.isEnabledFor(level):
+        return  # importing it would cost a hook a third of its time
+    import structlog  # which, unlike sys.modules, waits for a thread that is still importing it
 
+    if structlog.is_configured():
+        structlog.get_logger("bythebook").bind(**fields).log(level, event)
+    elif _STANDARD.isEnabledFor(level):
         render = structlog.processors.KeyValueRenderer(key_order=["event"])
         structlog.wrap_logger(_STANDARD, processors=[render]).bind(**fields).log(level, event)
