@@ -46,7 +46,7 @@ def fold(stream: Stream[State], history: Iterable[Recorded]) -> Stream[State]:
     return Stream(kind, stream_id, state, version, link, erased, blank_at)
 
 
-class _PagedEvents(EventStore):
+class _PagedEvents(EventStore[str]):
     """Reads a page at a time, so that no stream is too long to fold (H2)."""
 
     def get(self, originator_id: Any, *, gt: int | None = None, **bounds: Any) -> Iterator[Any]:

@@ -49,7 +49,7 @@ def hear(
         yield opened
         board = opened.mutate(board)
     task = board.tasks[id_]
-    yield from _news(task, report, _parent_id(board, id_, report, reporter), act)
+    yield from _news(task, report, reporter.source, _parent_id(board, id_, report, reporter), act)
     if task.live and report.ending:
         yield Closed(
             **act,
@@ -97,10 +97,12 @@ def settle(board: Board, manifest_id: str, act: Act) -> Decision:
         yield ManifestSettled(**act, manifest_id=manifest_id)
 
 
-def _news(task: TaskState, report: TaskReport, parent_id: str | None, act: Act) -> Decision:
-    """A live task takes the latest word. A closed one takes only what it lacks (H8, H11)."""
+def _news(
+    task: TaskState, report: TaskReport, source: Source, parent_id: str | None, act: Act
+) -> Decision:
+    """A live task takes the host's latest status. Of all else, only what it lacks (H8, H11)."""
     if task.live:
-        latest = report.kind == "update" or (report.kind == "start" and not task.status)
+        latest = not task.status or (report.kind == "update" and source is Source.HOST)
         status = report.status if latest and not report.ending else None
         summary = ""
     else:

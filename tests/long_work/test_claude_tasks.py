@@ -263,6 +263,30 @@ def test_the_newest_turn_starts_at_the_last_human_entry_with_its_prompt(transcri
     assert claude_tasks.newest_turn(transcript(), "Go") == []
 
 
+@pytest.mark.parametrize(
+    ("tool", "text", "live"),
+    [
+        ("Bash", "Command running in background with ID: t1. Output is in a file.", ["t0", "t1"]),
+        ("Bash", "Command was manually backgrounded by user with ID: t1.", ["t0", "t1"]),
+        (
+            "Bash",
+            "Command did not complete and was moved to the background (ID: t1).",
+            ["t0", "t1"],
+        ),
+        ("Agent", "Async agent launched successfully. (Internal.)\nagentId: t1 (x)", ["t0", "t1"]),
+        ("Workflow", "Workflow launched in background. Task ID: t1\nScript file: x", ["t0", "t1"]),
+        ("Bash", "ok\nCommand running in background with ID: t1.", ["t0"]),
+        ("TaskStop", '{"message":"Successfully stopped task: t0 (make)","task_id":"t0"}', []),
+        ("TaskStop", "No task found with ID: t0", ["t0"]),
+    ],
+)
+def test_a_batch_gives_only_the_text_of_each_result(session, tool, text, live):
+    session.tasks.record(HOST, [TaskReport("start", "t0")])
+    made = {"tool_name": tool, "tool_input": {}, "tool_response": [{"type": "text", "text": text}]}
+    claude_tasks.feed(session, {"hook_event_name": "PostToolBatch", "tool_calls": [made]})
+    assert [task.ref for task in session.tasks.tree() if task.live] == live
+
+
 def test_hooks_keep_a_step_waiting_until_its_tasks_end(engine, session, transcript):
     """H1, H2."""
     engine.catalog.add(protocol())

@@ -18,13 +18,6 @@ def planned(session):
     return session
 
 
-@pytest.fixture(params=["own steps", "a run's steps"])
-def two_steps(request, engine, session):
-    engine.catalog.add(protocol("One", "Two"))
-    session.set_plan(["One", "Two"]) if request.param == "own steps" else session.start("Deploy")
-    return session
-
-
 def test_the_unchanged_prefix_keeps_its_progress_and_takes_new_feedback(planned):
     """F2, F5."""
     (step, *_) = planned.set_plan([{"title": "A", "feedback": "Shorter, please."}, "B"])

@@ -1,8 +1,11 @@
 """Background and child tasks, in any host (H1-H14)."""
 
 import threading
+import uuid
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from bythebook import TaskReport
 from support.helpers import events, protocol, refused, sql, topics
@@ -50,13 +53,6 @@ def reads(engine, monkeypatch):
     return sizes
 
 
-@pytest.fixture(params=["own steps", "a run's steps"])
-def working(request, engine, session):
-    engine.catalog.add(protocol("One", "Two"))
-    session.set_plan(["One", "Two"]) if request.param == "own steps" else session.start("Deploy")
-    return session
-
-
 def test_a_task_is_opened_updated_and_closed(db, session):
     """H7."""
     assert say(session, start("t"))["t"].operations == ("stop",)
@@ -97,6 +93,29 @@ def test_a_later_notice_supplies_the_summary(db, session):
     before = events(db)
     say(session, *reports)
     assert events(db) == before
+
+
+REFS, STATUSES = st.sampled_from("abc"), st.sampled_from(["running", "paused", "killed"])
+REPORTS = st.builds(
+    TaskReport,
+    st.sampled_from(["start", "update", "notice", "end_turn"]),
+    REFS,
+    STATUSES,
+    summary=st.sampled_from(["", "x", "y"]),
+    parent=st.none() | REFS,
+)
+
+
+@settings(max_examples=60)
+@given(reports=st.lists(REPORTS, max_size=10))
+def test_a_transcript_that_repeats_the_host_changes_nothing(engine, reports):
+    """H2, H8, H14."""
+    session = engine.session(str(uuid.uuid4()))
+    heard = say(session, *reports)
+    assert heard.keys() == {report.ref for report in reports}
+    assert {r.ref for r in reports if r.ending} == {t.ref for t in heard.values() if not t.live}
+    session.tasks.record("test", reports, recovered=True)
+    assert say(session) == heard
 
 
 def test_a_tasks_id_comes_from_session_host_and_reference(engine, reopen, session, tmp_path):
@@ -205,27 +224,27 @@ def test_one_failure_does_not_stop_the_rest(engine):
     assert [manifest.session for manifest in engine.settle_tasks(all_done)] == ["2"]
 
 
-def test_a_step_waits_for_its_tasks_and_the_turn_may_end_meanwhile(working):
-    say(working, start("a"), start("b"), start("nested", parent="a"))
-    for text in filter(None, [working.reminder(), working.context()]):
+def test_a_step_waits_for_its_tasks_and_the_turn_may_end_meanwhile(two_steps):
+    say(two_steps, start("a"), start("b"), start("nested", parent="a"))
+    for text in filter(None, [two_steps.reminder(), two_steps.context()]):
         assert '- task a "Job a"\n- task b "Job b"\n' in text
-        assert "Do not stop" not in text
+        assert "stop yet" not in text
         assert "waits for its background tasks" in text.splitlines()[-1]
-    say(working, done("a"))
+    say(two_steps, done("a"))
     with refused("tasks_running", r'ended: task b "Job b"\.'):
-        working.update(1, "done", "surely")
-    assert working.stop_nudge() is None
-    say(working, TaskReport("update", "b", "failed"))
-    assert working.stop_nudge()
-    assert working.update(1, "done", "seen").waits == ()
+        two_steps.update(1, "done", "surely")
+    assert two_steps.stop_nudge() is None
+    say(two_steps, TaskReport("update", "b", "failed"))
+    assert two_steps.stop_nudge()
+    assert two_steps.update(1, "done", "seen").waits == ()
 
 
-def test_a_sweep_releases_the_step(engine, working):
+def test_a_sweep_releases_the_step(engine, two_steps):
     """H2."""
-    say(working, start("t"))
-    working.tasks.end_turn("test", transcript="kept")
+    say(two_steps, start("t"))
+    two_steps.tasks.end_turn("test", transcript="kept")
     engine.settle_tasks(all_done)
-    assert working.update(1, "done", "seen").status == "done"
+    assert two_steps.update(1, "done", "seen").status == "done"
 
 
 def test_no_step_waits_for_a_task_that_it_did_not_launch(engine, session):
@@ -290,9 +309,9 @@ def test_bad_reports_are_refused(session, reports):
         session.tasks.record("test", reports)
 
 
-def test_the_command_line_shows_closes_and_settles(cli, working):
-    say(working, start("a"), start("b", parent="a"), done("b", summary="Fine."))
-    working.tasks.end_turn("test")
+def test_the_command_line_shows_closes_and_settles(cli, two_steps):
+    say(two_steps, start("a"), start("b", parent="a"), done("b", summary="Fine."))
+    two_steps.tasks.end_turn("test")
     assert cli("tasks", "--session", "chat").splitlines() == [
         "a [live] Job a",
         "  b [completed] Job b (notice, from the host): Fine.",
@@ -300,7 +319,7 @@ def test_the_command_line_shows_closes_and_settles(cli, working):
     assert "no live task" in cli("tasks", "--session", "chat", "--lost", "b", exits=1)
     cli("tasks", "--session", "chat", "--lost", "a")
     assert cli("settle").splitlines()[-1] == "Manifests settled: 1"
-    assert working.update(1, "done", "seen").status == "done"
+    assert two_steps.update(1, "done", "seen").status == "done"
 
 
 def test_the_runs_log_tells_of_tasks_notes_and_feedback(engine, session):

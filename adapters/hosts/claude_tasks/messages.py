@@ -17,10 +17,16 @@ _KINDS: dict[str, Kind] = {
     "task_updated": "update",
     "task_notification": "notice",
 }
-_LAUNCHES = {  # by tool, what its result begins with, where only the text is to be had
-    "Bash": re.compile(r"Command running in background with ID: ([\w-]+)"),
+# How a tool's result begins, for hooks that get only its text. A command may also be sent to the
+# background by its timeout or by the user.
+_SHELL = re.compile(r"Command [^\n]{0,80}?background(?:ed by user)? (?:with |\()ID: ([\w-]+)")
+_LAUNCHES = {
     "Agent": re.compile(r"Async agent launched successfully\..*?\bagentId: ([\w-]+)", re.DOTALL),
+    "Bash": _SHELL,
+    "PowerShell": _SHELL,
+    "Workflow": re.compile(r"Workflow launched in background\. Task ID: ([\w-]+)"),
 }
+_STOPPED = re.compile(r'(?:\{"message": ?")?Successfully stopped task: ([\w-]+)')
 _LONGEST = 2000  # of a description or a summary
 
 
@@ -68,8 +74,9 @@ def read_tool_call(
     if ref:
         about = given.get("description") or got.get("description") or given.get("command")
         yield from if_valid("start", ref, None, description=short(about), parent=parent)
-    elif tool == "TaskStop" and got.get("task_id"):  # its notice is sometimes left out
-        yield from if_valid("unlisted", got["task_id"], None)
+    elif tool == "TaskStop":  # its notice is sometimes left out
+        found = _STOPPED.match(text_of(result))
+        yield from if_valid("unlisted", found[1] if found else got.get("task_id"), None)
 
 
 def if_valid(kind: Kind, ref: Any, status: Any, **details: Any) -> Iterator[TaskReport]:
