@@ -105,7 +105,7 @@ class Catalog:
 
     def sync(self, source: "Catalog") -> builtins.list[Synced]:
         """Takes in another store's shared entries, and only reads from it."""
-        return list(syncing.pull(self._runtime, self._actor, source._ledger))
+        return list(syncing.pull(self._runtime, self._actor, self, source))
 
     # Proposals
 

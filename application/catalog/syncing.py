@@ -1,34 +1,39 @@
 """Taking another store's shared entries. A conflict becomes a proposal, never an overwrite."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from bythebook.catalog import searching, versions
+from bythebook.catalog import versions
 from bythebook.domain.catalog import entries, lineage, proposals
 from bythebook.domain.catalog.entries import ENTRY, Entry, Origin
 from bythebook.domain.catalog.proposals import PROPOSAL
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Act, derived_id
 from bythebook.ledger.change import Change
-from bythebook.ledger.ledger import Ledger
+from bythebook.projections.catalog import Entry as Version
 from bythebook.projections.catalog import Synced
 from bythebook.runtime import Actor, Runtime
 
-_SHARED = [("owner = ''",)]
+if TYPE_CHECKING:
+    from bythebook.catalog.catalog import Catalog
 
 
-def pull(runtime: Runtime, actor: Actor, source: Ledger) -> Iterator[Synced]:
-    """Each entry is a commit of its own, so a sync that is cut short can simply be repeated."""
-    here = {row.id: row for row in searching.listed(runtime.ledger.store, _SHARED)}
-    for row in searching.listed(source.store, _SHARED):
-        ours = here.get(row.id)
-        if row.retired:
+def pull(runtime: Runtime, actor: Actor, target: "Catalog", source: "Catalog") -> Iterator[Synced]:
+    """Each entry is a commit of its own, so a sync that is cut short can simply be repeated.
+
+    The source is read through its public methods, so it may be a server.
+    """
+    here = {entry.id: entry for entry in target.list(retired=True)}
+    for theirs in (entry for entry in source.list(retired=True) if entry.owner is None):
+        ours = here.get(theirs.id)
+        if theirs.retired:
             if ours and not ours.retired:
-                yield Synced(row.name, "kept", "it is retired in the other store")
-        elif ours is None or ours.content_hash != row.content_hash:
-            yield from _pull_entry(runtime, actor, versions.history(source, row.id))
+                yield Synced(theirs.name, "kept", "it is retired in the other store")
+        elif ours is None or ours.content_hash != theirs.content_hash:
+            yield from _pull_entry(runtime, actor, source.history(theirs.id))
 
 
-def _pull_entry(runtime: Runtime, actor: Actor, theirs: list[Entry]) -> list[Synced]:
+def _pull_entry(runtime: Runtime, actor: Actor, theirs: list[Version]) -> list[Synced]:
     outcomes: list[Synced | None] = []
     newest = theirs[-1]
 
@@ -54,7 +59,7 @@ def _pull_entry(runtime: Runtime, actor: Actor, theirs: list[Entry]) -> list[Syn
     return [outcome for outcome in outcomes[-1:] if outcome]
 
 
-def _propose(change: Change, entry: Entry | None, theirs: Entry, act: Act) -> Synced:
+def _propose(change: Change, entry: Entry | None, theirs: Version, act: Act) -> Synced:
     """Each of their versions is proposed once, so a rejected one does not come back."""
     new_id = derived_id("sync", theirs.id, str(theirs.version), theirs.content_hash)
     proposal = change.find(PROPOSAL, new_id) or change.decide(

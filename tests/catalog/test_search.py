@@ -3,7 +3,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bythebook.domain.catalog.entries import ENTRY
+from bythebook.ledger.store import Query
 from bythebook.projections import terms
+from bythebook.projections.tables import rows_of
 from support.documents import names, skill
 from support.helpers import protocol, refused, sql
 
@@ -85,6 +88,14 @@ def test_only_the_latest_version_is_searched(catalog, db):
     assert [hit.version for hit in catalog.search("otter")] == [2]
     sql(db, "DELETE FROM bythebook_search")
     assert catalog.search("otter") == []
+
+
+def test_an_entrys_rows_follow_from_its_events_alone(catalog, reopen):
+    catalog.add(protocol("Feed the walrus"))
+    entry = catalog.add(protocol("喂养海象", triggers=["feeding time"], area="Zoo"))
+    ledger = reopen()._ledger
+    rows = rows_of(ENTRY, ledger.streams.replay(ENTRY, entry.id, None).state)
+    assert [ledger.store.select(Query(type(row))) for row in rows] == [[rows[0]], [rows[1]]]
 
 
 def test_a_document_with_more_words_than_an_index_holds_is_added(catalog):

@@ -6,6 +6,7 @@ from bythebook import Engine
 from bythebook.domain.catalog.lineage import news
 from support.documents import names, skill
 from support.helpers import events, protocol
+from support.server import Served
 
 
 @pytest.fixture
@@ -35,6 +36,15 @@ def test_shared_entries_come_with_their_versions_and_only_once(catalog, theirs, 
     assert catalog.sync(theirs) == []
     assert outcomes(theirs.sync(catalog)) == [("Deploy", "updated")]
     assert theirs.get("Deploy").content_hash == catalog.get("Deploy").content_hash
+
+
+def test_the_source_may_be_a_server(tmp_path):
+    with Engine(tmp_path / "team.db") as team, Served(team) as server, Engine("own.db") as own:
+        team.catalog.add(protocol("One"))
+        team.catalog.add(protocol({"title": "Two", "run": "true", "timeout": "90s"}))
+        team.catalog.add(skill(), personal=True)
+        assert outcomes(own.catalog.sync(server.remote().catalog)) == [("Deploy", "added")]
+        assert own.catalog.list() == team.catalog.list(kind="protocol")
 
 
 def test_a_conflict_becomes_one_proposal(catalog, theirs):
