@@ -1,5 +1,7 @@
 """Handing a run to another session, and finding all of a session's streams."""
 
+from datetime import timedelta
+
 import pytest
 
 from bythebook import CommandResult, TaskReport
@@ -87,6 +89,12 @@ def test_a_run_that_a_worker_is_driving_is_not_moved(engine, reopen):
     assert statuses(session.execute().steps) == ["done"]
 
 
+def test_runs_left_open_are_listed_by_age(clock, engine, run):
+    clock.advance(3 * 3600)
+    engine.session("recent").start("Deploy")
+    assert [each.id for each in engine.audit.runs(open_for=timedelta(hours=2)).items] == [run.id]
+
+
 def test_a_repeated_hand_over_happens_once(engine, run):
     """I7."""
     first, second = (engine.hand_over(run.id, "new", request_id="r") for _ in range(2))
@@ -132,3 +140,9 @@ def test_every_stream_of_a_session_is_named_and_its_text_is_erasable(db, engine,
     assert {id_: kind.name for id_, kind in found.items()} == ours
     assert len(found) == 10
     assert not [topic for _, topic, state in rows if word.encode() in bytes(state)]
+    session.cancel("Enough.")
+    engine.audit.erase_session("chat", "They asked.")
+    engine.audit.rebuild()
+    assert word not in str(events(db)) + str(grandchild.context()) + str(grandchild.tasks.tree())
+    assert len(engine.settle_tasks()) == 2
+    assert engine.audit.verify().ok
