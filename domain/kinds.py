@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bythebook.domain.bookmarks import BOOKMARK
 from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.catalog.proposals import PROPOSAL
 from bythebook.domain.events import Aggregate
@@ -21,6 +22,7 @@ from bythebook.domain.tokens import TOKEN
 KINDS: dict[str, Aggregate[Any]] = {
     kind.name: kind
     for kind in (
+        BOOKMARK,
         ENTRY,
         FAMILY,
         INTERLOCK,

@@ -58,8 +58,9 @@ def run(
     Steps with a command are executed. For the others, and for approvals, you are asked. With no
     terminal the run is held and the exit code is 3: answer the hold, then resume.
     """
+    executor = cli.engine.executor  # a server has none, which is said before anything starts
     if dry_run:
-        preview = cli.engine.executor.dry_run(name, params)
+        preview = executor.dry_run(name, params)
         preview.folder = str(Path(folder or "").absolute())
         cli.show(preview, *_preview_lines(preview))
         return Exit.DONE

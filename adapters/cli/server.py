@@ -1,6 +1,8 @@
 """`serve`, and the tokens that its callers hold."""
 
+import base64
 import logging
+import os
 import re
 from contextlib import suppress
 from typing import Any
@@ -11,13 +13,35 @@ from bythebook.adapters.cli import render
 from bythebook.adapters.cli.command import Invocation, command
 from bythebook.adapters.extras import needs
 from bythebook.adapters.server.settings import Settings
+from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role, Token
+
+_HOST = r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?"
 
 
 def _origin(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
-    if url is not None and not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?/?", url):
+    if url is not None and not re.fullmatch(rf"https?://{_HOST}/?", url):
         raise click.BadParameter("write it as https://host or https://host:port, with no path")
     return url and url.rstrip("/")
+
+
+def _receivers(_: click.Context, __: click.Parameter, urls: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(re.fullmatch(rf"https?://(\S+@)?{_HOST}([/?][!-~]*)?", url) for url in urls):
+        raise click.BadParameter("write it as https://host/path")
+    return urls
+
+
+def _webhook_key() -> bytes:
+    """It leaves the environment, which the protocols' commands inherit."""
+    secret = os.environ.pop("BYTHEBOOK_WEBHOOK_SECRET", "").strip()
+    with suppress(ValueError):
+        if len(key := base64.b64decode(secret.removeprefix("whsec_"), validate=True)) >= 24:
+            return key
+    raise Refused(
+        "secret_missing",
+        "Webhooks are signed with $BYTHEBOOK_WEBHOOK_SECRET: at least 24 random bytes in base64. "
+        'Make one with: echo "whsec_$(openssl rand -base64 32)"',
+    )
 
 
 @command()
@@ -34,6 +58,15 @@ def _origin(_: click.Context, __: click.Parameter, url: str | None) -> str | Non
     metavar="[FOLDER]",
     help="Run protocols' commands and checks on this machine, in FOLDER or here.",
 )
+@click.option(
+    "--webhook",
+    "webhooks",
+    multiple=True,
+    callback=_receivers,
+    envvar="BYTHEBOOK_WEBHOOKS",
+    metavar="URL",
+    help="Where to post when a hold opens or a run closes [$BYTHEBOOK_WEBHOOKS].",
+)
 def serve(
     cli: Invocation,
     host: str,
@@ -42,17 +75,21 @@ def serve(
     allow_host: tuple[str, ...],
     four_eyes: bool,
     allow_commands: str | None,
+    webhooks: tuple[str, ...],
 ) -> None:
     """Serve the API, MCP and the web pages."""
     with needs("server"):
         from bythebook.adapters.server import serving
         from bythebook.adapters.server.app import create_app
 
+    key = _webhook_key() if webhooks else b""
     cli.engine.tokens.list()  # a store that cannot be reached is reported now
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with serving.listen(host, port) as socket:
         own = serving.url_of(socket)
-        settings = Settings(url or own, (*allow_host, host), four_eyes, allow_commands)
+        settings = Settings(
+            url or own, (*allow_host, host), four_eyes, allow_commands, webhooks, key
+        )
         app = create_app(cli.engine, settings)
 
         def announce() -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bythebook.adapters.remote.routes import Line, needs_the_database, route
+from bythebook.adapters.remote.routes import Remote, route
 from bythebook.catalog.catalog import Catalog
 from bythebook.catalog.changes import Source, document_of
 
@@ -25,14 +25,7 @@ def _to_for_after(given: dict[str, Any]) -> dict[str, Any]:
     return {"before": given["before"], "to": given.get("after")}
 
 
-class RemoteCatalog(Catalog):
-    _runtime: Any = property(needs_the_database)
-    _ledger: Any = property(needs_the_database)
-    _actor: Any = property(needs_the_database)
-
-    def __init__(self, line: Line) -> None:
-        self._line = line
-
+class RemoteCatalog(Remote, Catalog):
     get = route("GET", "/catalog/{name}")
     list = route("GET", "/catalog")
     search = route("GET", "/search")

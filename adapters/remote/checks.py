@@ -1,6 +1,7 @@
 """Running the checks that a server orders, here where the work is, and keeping secrets here."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,7 +13,9 @@ from bythebook.runs.reports import CheckOrder, CheckOrdered, CheckReport
 from bythebook.runs.runner import Runner
 from bythebook.runs.transcript import masked
 
-_NOTES = {"validation", "summary", "report", "reason", "question", "note"}
+_NOTES = re.compile(
+    "validation|summary|report|reason|question|note|needs_approval|content|description|path|goal"
+)
 _MOST_ATTEMPTS = 3
 
 
@@ -37,10 +40,22 @@ def without_secrets(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Only secret parameters come from the environment. The server cannot mask what it lacks."""
     prefix = parameters.variable("")
     secrets = [value for name, value in os.environ.items() if value and name.startswith(prefix)]
-    return {
-        name: masked(value, secrets) if name in _NOTES and isinstance(value, str) else value
-        for name, value in fields.items()
-    }
+
+    def mask(name: str, value: Any) -> Any:
+        if isinstance(value, Mapping) and name != "params":
+            return {key: mask(key, each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [mask(name, each) for each in value]
+        return (
+            masked(value, secrets)
+            if _NOTES.fullmatch(str(name)) and isinstance(value, str)
+            else value
+        )
+
+    try:
+        return mask("", fields) if secrets else dict(fields)
+    except RecursionError:
+        raise Refused("invalid_argument", "The arguments are nested too deeply.") from None
 
 
 def _report(order: CheckOrder, runner: Runner) -> CheckReport:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import ssl
 import time
 from collections.abc import Mapping
 from itertools import count
@@ -26,8 +27,12 @@ class Connection:
         self._url = _checked(url)
         self._token = token.strip()
         self._timeout = timeout
-        # A proxy that the environment names is not to see a token that stays on this machine.
-        self._client = httpx2.Client(trust_env=urlsplit(url).hostname not in LOOPBACK)
+        parts = urlsplit(url)
+        self._client = httpx2.Client(
+            trust_env=parts.hostname not in LOOPBACK,  # or a proxy would see a local server's token
+            # Plain HTTP needs no certificates, and loading them takes longer than a request.
+            verify=parts.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        )
 
     def close(self) -> None:
         self._client.close()

@@ -4,29 +4,28 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from bythebook.adapters import locations, shell
 from bythebook.adapters.remote.connection import Connection
-from bythebook.adapters.remote.routes import Line, encoded, needs_the_database, route
+from bythebook.adapters.remote.routes import Line, Remote, encoded, route
 from bythebook.adapters.remote.session import RemoteSession
 from bythebook.clock import Clock
 from bythebook.domain import limits
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.engine import Engine
+from bythebook.projections.views import Run
+from bythebook.runs.lookup import DEFAULT_PAGE
 from bythebook.runs.runner import Runner
 from bythebook.sessions.session import Session
 
 if TYPE_CHECKING:
+    from bythebook.audit.audit import Audit
     from bythebook.catalog.catalog import Catalog
 
 
-class RemoteEngine(Engine):
+class RemoteEngine(Remote, Engine):
     """The log shows the token's person and the server's channel, whatever is passed here."""
-
-    _runtime: Any = property(needs_the_database)
-    _ledger: Any = property(needs_the_database)
-    _actor: Any = property(needs_the_database)
 
     def __init__(
         self,
@@ -73,11 +72,20 @@ class RemoteEngine(Engine):
 
         return RemoteCatalog(self._line)
 
+    @property
+    def audit(self) -> "Audit":
+        from bythebook.adapters.remote.audit import RemoteAudit
+
+        return RemoteAudit(self._line)
+
+    def runs(self, limit: int = DEFAULT_PAGE) -> list[Run]:
+        return [self.run(each.id) for each in self.audit.runs(limit=limit).items]
+
     run = route("GET", "/runs/{run_id}")
-    runs = route("GET", "/runs")
     holds = route("GET", "/holds")
     answer = route("POST", "/holds/{hold_id}/answer", slow=True)
     waive = route("POST", "/runs/{run_id}/waive")
+    hand_over = route("POST", "/runs/{run_id}/hand-over")
     set_field = route("PUT", "/runs/{run_id}/fields/{field}")
     sweep = route("POST", "/sweep", pick="released")
     set_role = route("PUT", "/roles/{role}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache, update_wrapper
 from string import Formatter
 from types import MethodType
-from typing import Any, get_origin
+from typing import Any, TypeVar, get_origin
 from urllib.parse import quote
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,6 +17,8 @@ from bythebook.adapters.remote.connection import Connection
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.runs.runner import Runner
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,11 @@ class Line:
             headers["Idempotency-Key"] = encoded(key)
         in_path = [name for _, name, _, _ in Formatter().parse(route.path) if name]
         path = self.prefix + route.path.format_map({n: encoded(given.pop(n)) for n in in_path})
-        if route.verb == "GET":
-            return self.connection.send("GET", path, {**self.query, **given}, None, headers)
-
         slow = route.slow or route.checks
+        if route.verb in ("GET", "DELETE"):
+            return self.connection.send(
+                route.verb, path, {**self.query, **given}, None, headers, slow
+            )
 
         def send(body: dict[str, Any]) -> Any:
             return self.connection.send(route.verb, path, self.query, body, headers, slow)
@@ -66,7 +69,7 @@ class Route:
     prepare: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.local: Callable[..., Any] = getattr(owner.__mro__[1], name)
+        self.local: Callable[..., Any] = getattr(owner.__bases__[-1], name)
         update_wrapper(self, self.local)
 
     def __get__(self, remote: object, owner: type) -> Any:
@@ -83,17 +86,14 @@ class Route:
         answer = remote._line.send(self, dict(given))
         try:
             if get_origin(returns) is not list:
-                return _read(returns, answer[self.pick] if self.pick else answer)
+                return read_as(returns, answer[self.pick] if self.pick else answer)
             items = answer["items"]
             while answer["next"] and "limit" not in signature.parameters:
                 answer = remote._line.send(self, given | {"after": answer["next"]})
                 items += answer["items"]
-            return _read(returns, items)
-        except (ValidationError, KeyError, TypeError):
-            raise StoreUnavailable(
-                "The server's answer cannot be read. Check the URL, or use the release of "
-                "bythebook that the server runs."
-            ) from None
+            return read_as(returns, items)
+        except (KeyError, TypeError):
+            raise _unreadable() from None
 
 
 def route(verb: str, path: str, **options: Any) -> Any:
@@ -106,8 +106,7 @@ def encoded(text: object) -> str:
     return quote(str(text) or " ", safe="", errors="replace").replace(".", "%2E")
 
 
-def needs_the_database(remote: object) -> Any:
-    """Stands in for a local object's insides, so that any method without a route is refused."""
+def needs_the_database(_: object = None) -> Any:
     raise Refused(
         "needs_database",
         "A server does not offer this, so it cannot be done with a server's URL. Use the "
@@ -115,8 +114,30 @@ def needs_the_database(remote: object) -> Any:
     )
 
 
-def _read(returns: Any, answer: object) -> Any:
-    return _adapter(returns).validate_python(answer)
+class Remote:
+    """Comes before a local class, and takes away its insides: a method with no route is refused."""
+
+    _actor: Any = property(needs_the_database)
+    _archive = _desk = _ledger = _runtime = _store = _actor
+
+    def __init__(self, line: Line) -> None:
+        self._line = line
+
+
+def read_as(returns: type[T], answer: object) -> T:
+    kind: Any = returns
+    try:
+        read: T = _adapter(kind).validate_python(answer)
+    except ValidationError:
+        raise _unreadable() from None
+    return read
+
+
+def _unreadable() -> StoreUnavailable:
+    return StoreUnavailable(
+        "The server's answer cannot be read. Check the URL, or use the release of bythebook that "
+        "the server runs."
+    )
 
 
 @cache

@@ -2,19 +2,21 @@
 
 import json
 import logging
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from bythebook.adapters.remote import checks
-from bythebook.adapters.remote.routes import Line, Route, needs_the_database, route
+from bythebook.adapters.remote.routes import Line, Remote, Route, read_as, route
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.logs import log
+from bythebook.projections.views import Step
 from bythebook.sessions.session import Session
 
 if TYPE_CHECKING:
+    from bythebook.projections.context import Work
+    from bythebook.sessions.scratchpad import Scratchpad
+    from bythebook.tasks.tasks import Tasks
     from bythebook.tools.tool import Tool, ToolResult
 
 
@@ -33,9 +35,7 @@ def _each_turn(verb: str, path: str, pick: str = "") -> Any:
     return _EachTurn(verb, path, pick=pick)
 
 
-class RemoteSession(Session):
-    _desk: Any = property(needs_the_database)
-
+class RemoteSession(Remote, Session):
     def __init__(self, session_id: str, line: Line) -> None:
         self._id = session_id
         self._line = line
@@ -56,6 +56,29 @@ class RemoteSession(Session):
             self._id, replace(self._line, query={**self._line.query, "child": path})
         )
 
+    @property
+    def scratchpad(self) -> "Scratchpad":
+        from bythebook.adapters.remote.long_work import RemoteScratchpad
+
+        return RemoteScratchpad(self._line)
+
+    @property
+    def tasks(self) -> "Tasks":
+        from bythebook.adapters.remote.long_work import RemoteTasks
+
+        return RemoteTasks(self._line)
+
+    def work(self) -> "Work":
+        from bythebook.projections.context import Work
+
+        return read_as(Work, self._line.send(Route("GET", "/work"), {}))
+
+    def give_feedback(self, index: int, text: str, *, by: str | None = None) -> Step:
+        """The one call in which the session may be another person's."""
+        given = {"index": index, "text": text, "user": self._line.user, "by": by}
+        return read_as(Step, replace(self._line, user=None).send(Route("POST", "/feedback"), given))
+
+    context = route("GET", "/context", pick="text")
     todo = route("GET", "/todo")
     set_plan = route("PUT", "/todo")
     update = route("POST", "/update", checks=True)
@@ -97,9 +120,9 @@ class RemoteSession(Session):
 
 def _sendable(arguments: object) -> object:
     """What is not an object is left for the server to refuse, in the words of a local engine."""
-    if isinstance(arguments, str | bytes):
-        with suppress(ValueError, RecursionError):
-            if isinstance(fields := json.loads(arguments), dict):
-                return checks.without_secrets(fields)
-        return ""
-    return checks.without_secrets(arguments) if isinstance(arguments, Mapping) else arguments
+    if not isinstance(arguments, str | bytes):
+        return arguments
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(arguments), dict):
+            return fields
+    return ""

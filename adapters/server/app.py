@@ -7,12 +7,20 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.routing import Route
 
-from bythebook.adapters.server import problems
+from bythebook.adapters.server import problems, webhooks
 from bythebook.adapters.server.access import Access
 from bythebook.adapters.server.guard import OPENAPI, Guard
 from bythebook.adapters.server.mcp import Mcp
 from bythebook.adapters.server.metrics import Metrics, Timing
-from bythebook.adapters.server.routes import catalog, holds, operations, runs, sessions
+from bythebook.adapters.server.routes import (
+    audit,
+    catalog,
+    holds,
+    long_work,
+    operations,
+    runs,
+    sessions,
+)
 from bythebook.adapters.server.settings import Settings
 from bythebook.engine import Engine
 
@@ -25,7 +33,8 @@ def create_app(engine: Engine, settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with mcp.manager.run():
-            yield
+            with webhooks.sending(engine, settings, metrics):
+                yield
 
     app = FastAPI(
         title="bythebook",
@@ -42,7 +51,7 @@ def create_app(engine: Engine, settings: Settings) -> FastAPI:
     problems.install(app)
 
     app.include_router(operations.router, responses=problems.DOCUMENTED)
-    for routes in (sessions, runs, holds, catalog):
+    for routes in (sessions, long_work, runs, holds, catalog, audit):
         app.include_router(routes.router, prefix="/v1", responses=problems.DOCUMENTED)
     app.router.routes.append(Route("/mcp", mcp, name="mcp"))
     # The pages' router is included here.

@@ -13,12 +13,15 @@ def listen(host: str, port: int) -> socket.socket:
     """Bound before anything is announced, so that port 0 works and a taken port is a refusal."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise Refused(
             "cannot_listen",
             f"Cannot listen on {host} port {port}: {error.strerror}. Change --host or --port.",
         ) from None
+    # asyncio does not set this on a socket made so, and each answer would wait 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:

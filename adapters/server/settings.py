@@ -12,8 +12,8 @@ class Settings:
     other_hosts: tuple[str, ...] = ()  # further names that it answers to
     four_eyes: bool = False
     commands_in: str | None = None  # the one folder in which it runs commands, if any
-    webhooks: tuple[str, ...] = ()
-    webhook_secret: str = field(default="", repr=False)
+    webhooks: tuple[str, ...] = field(default=(), repr=False)
+    webhook_key: bytes = field(default=b"", repr=False)
 
     @property
     def hosts(self) -> frozenset[str]:

@@ -1,7 +1,8 @@
-from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
+from bythebook import Engine
 from support.server import Served
 
 
@@ -11,10 +12,16 @@ def db(tmp_path):
     return str(tmp_path / "store.db")
 
 
+@pytest.fixture(scope="session")
+def listening(tmp_path_factory):
+    with Engine(tmp_path_factory.mktemp("idle") / "store.db") as idle, Served(idle) as served:
+        yield served
+
+
 @pytest.fixture
-def serve(engine):
-    with ExitStack() as stack:
-        yield lambda **settings: stack.enter_context(Served(engine, **settings))
+def serve(listening, engine):
+    """Serves the test's store, with the settings given."""
+    return partial(listening.switch, engine)
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 """A team server on loopback: in a thread of the test's, or as a process of its own."""
 
-import json
 import threading
 from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx2
 
@@ -29,6 +29,12 @@ class Served(ExitStack):
         self.callback(thread.join)
         self.callback(setattr, server, "should_exit", True)
 
+    def switch(self, engine, **settings):
+        """Serves another store, or by other rules. A new server takes 0.3 s to warm up."""
+        self.engine = engine
+        self.app.state.access.__init__(engine, Settings(self.url, **settings))
+        return self
+
     def token(self, person="ana", role="agent", **rights):
         return self.engine.tokens.create(person, role, **rights)[0]
 
@@ -39,21 +45,56 @@ class Served(ExitStack):
     def http(self, person="ana", role="agent", **rights):
         """With no role, it has no token."""
         headers = {"Authorization": f"Bearer {self.token(person, role, **rights)}"} if role else {}
-        client = httpx2.Client(base_url=self.url, headers=headers, trust_env=False, timeout=60)
+        client = httpx2.Client(
+            base_url=self.url, headers=headers, trust_env=False, timeout=60, verify=False
+        )
         return self.enter_context(client)
 
 
 @contextmanager
-def server_process(db, *options, **popen):
-    """Gives the process and its URL."""
-    process = spawn("serve", "--db", db, "--port", 0, "--json", *options, **popen)
-    with process:
-        try:
-            printed = ""
-            while not printed.endswith("\n}\n"):
-                line = process.stdout.readline()
-                assert line, printed
-                printed += line
-            yield process, json.loads(printed)["url"]
-        finally:
-            process.kill()
+def server_processes(count, db, *options):
+    """Gives each one's process and URL."""
+    with ExitStack() as stack:
+        processes = []
+        for _ in range(count):
+            process = stack.enter_context(spawn("serve", "--db", db, "--port", 0, *options))
+            stack.callback(process.kill)
+            processes.append(process)
+        yield [(process, _announced_url(process)) for process in processes]
+
+
+def _announced_url(process):
+    line = process.stdout.readline()
+    assert line.startswith("Serving on "), line
+    return line.split()[2]
+
+
+class Receiver(HTTPServer):
+    """Keeps what is posted to it, and answers with the next of `statuses`, or else 200."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Receiving)
+        self.url = f"http://127.0.0.1:{self.server_port}/hook"
+        self.requests, self.statuses = [], []
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Receiving(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.requests.append((dict(self.headers), body))
+        self.send_response(self.server.statuses.pop(0) if self.server.statuses else 200)
+        self.send_header("Location", self.server.url)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def contents(module):
+    """A module's tests and fixtures, for another module to run under its own conftest."""
+    return {name: value for name, value in vars(module).items() if not name.startswith("__")}

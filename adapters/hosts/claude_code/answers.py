@@ -15,7 +15,13 @@ _HOW_TO_START = 'If one fits, the call that starts it is protocol {"op": "start"
 
 
 def answer(
-    event: Event, db: str, user: str, cap: str | None, note: Note, now: Glance, cleared: str | None
+    event: Event,
+    db: str,
+    user: str | None,
+    cap: str | None,
+    note: Note,
+    now: Glance,
+    cleared: str | None,
 ) -> Reply:
     with Engine(db, user=user, channel="hook", timeout=_STORE_SECONDS) as engine:
         conversation = _Conversation(engine, event, cap, note, now)

@@ -64,7 +64,8 @@ def _answer(event: Event, options: dict[str, str]) -> Reply:
     from bythebook.adapters.hosts.claude_code.answers import answer
 
     cap = options.get("--stop-cap") or os.environ.get("BYTHEBOOK_STOP_CAP")
-    return answer(event, db, user, cap, note, now or Glance(), cleared)
+    # With no --user the engine knows best: on a server, it is the token's person.
+    return answer(event, db, options.get("--user"), cap, note, now or Glance(), cleared)
 
 
 def _is_worth_asking(event: Event, now: Glance | None, seen: dict[str, str]) -> bool:

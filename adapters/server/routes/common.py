@@ -30,6 +30,10 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+class Text(BaseModel):
+    text: str | None
+
+
 class Page(BaseModel, Generic[T]):
     items: list[T]
     next: str | None = Field(default=None, description="If there is more, pass this as `after`.")

@@ -22,7 +22,11 @@ class NewPolicy(Body):
 @router.get("/holds")
 def list_holds(engine: AsReader, paging: Paging) -> Page[Hold]:
     """Those that are open, oldest first."""
-    return paging.of(engine.holds(), lambda hold: in_time(hold.opened_at, hold.id))
+
+    def key(hold: Hold) -> str:  # those that opened together go by their steps
+        return in_time(hold.opened_at, f"{hold.run_id}{hold.step_id or '':>6}{hold.id}")
+
+    return paging.of(engine.holds(), key)
 
 
 @router.post("/holds/{hold_id}/answer")

@@ -6,11 +6,10 @@ from bythebook.adapters.server.access import (
     READERS,
     AsAnybody,
     AsOperator,
-    AsReader,
     Bearer,
     Principal,
 )
-from bythebook.adapters.server.routes.common import Body, Encoded, Page, RequestId
+from bythebook.adapters.server.routes.common import Body, Encoded, RequestId
 from bythebook.domain.errors import Refused
 from bythebook.engine import Engine
 from bythebook.projections.views import Run
@@ -21,6 +20,12 @@ router = APIRouter(prefix="/runs", tags=["runs"])
 class Waiver(Body):
     step: str | int
     reason: str
+
+
+class Destination(Body):
+    session: str
+    user: str | None = None
+    scratchpad: bool = False
 
 
 class FieldValue(Body):
@@ -38,11 +43,6 @@ def visible_run(engine: Engine, principal: Principal, run_id: str) -> Run:
     raise Refused("no_such_run", f"There is no run {run_id!r:.60}. `bythebook runs` lists them.")
 
 
-@router.get("")
-def list_runs(engine: AsReader, limit: int = 20) -> Page[Run]:
-    return Page(items=engine.runs(limit))
-
-
 @router.get("/{run_id}")
 def get_run(engine: AsAnybody, principal: Bearer, run_id: Encoded) -> Run:
     return visible_run(engine, principal, run_id)
@@ -52,6 +52,16 @@ def get_run(engine: AsAnybody, principal: Bearer, run_id: Encoded) -> Run:
 def waive(engine: AsOperator, run_id: Encoded, given: Waiver, request_id: RequestId = None) -> Run:
     """Excuses a step (2 or "s2") or a post-check ("p1")."""
     return engine.waive(run_id, given.step, given.reason, request_id=request_id)
+
+
+@router.post("/{run_id}/hand-over")
+def hand_over(
+    engine: AsOperator, run_id: Encoded, given: Destination, request_id: RequestId = None
+) -> Run:
+    """Moves an open run to a session of `user`, or of whoever has it now."""
+    return engine.hand_over(
+        run_id, given.session, user=given.user, scratchpad=given.scratchpad, request_id=request_id
+    )
 
 
 @router.put("/{run_id}/fields/{field}", status_code=204)

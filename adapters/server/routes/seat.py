@@ -14,6 +14,8 @@ from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.runs.reports import CheckReport
 from bythebook.sessions.session import Session
 
+Child = Annotated[tuple[str, ...], Query(description="The names that lead to a sub-agent.")]
+
 
 class MayNeedChecks(Body):
     reports: list[CheckReport] | None = Field(
@@ -29,7 +31,7 @@ class _Seat:
     principal: Bearer
     engine: AsWorker
     session_id: Encoded
-    child: Annotated[tuple[str, ...], Query(description="The names that lead to a sub-agent.")] = ()
+    child: Child = ()
     folder: Annotated[str, Query(description="Where the caller works.")] = ""
     stop_cap: Annotated[int, Query(ge=0)] = DEFAULT_CAP
     opened_at: Annotated[

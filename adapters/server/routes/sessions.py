@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter
 from fastapi import Body as Json
-from pydantic import BaseModel
+from pydantic import Field, StrictInt
 
-from bythebook.adapters.server.routes.common import Body, Encoded, Page, RequestId
+from bythebook.adapters.server.routes.common import Body, Encoded, Page, RequestId, Text
 from bythebook.adapters.server.routes.runs import visible_run
 from bythebook.adapters.server.routes.seat import MayNeedChecks, Seat
 from bythebook.projections.views import Hold, Run, Step
@@ -31,19 +31,22 @@ class Call(MayNeedChecks):
 
 class NewPlan(Body):
     tasks: list[str | dict[str, str | None]]
+    goal: str | None = None
 
 
 class StepUpdate(MayNeedChecks):
-    index: int
+    index: StrictInt
     status: str
     validation: str | None = None
     summary: str = ""
+    artifacts: list[dict[str, str]] = Field(default=[], description="Each {name, path, type}.")
+    needs_approval: str = ""
 
 
 class Start(MayNeedChecks):
     name: str
     params: dict[str, Any] | None = None
-    after: int | None = None
+    after: StrictInt | None = None
     from_run: str | None = None
 
 
@@ -59,10 +62,6 @@ class Finish(MayNeedChecks):
 
 class Reason(Body):
     reason: str
-
-
-class Text(BaseModel):
-    text: str | None
 
 
 # Tools
@@ -103,13 +102,19 @@ def todo(seat: Seat) -> Page[Step]:
 def set_plan(seat: Seat, given: NewPlan, request_id: RequestId = None) -> Page[Step]:
     """Replaces the agent's own steps. A running run's steps stay."""
     tasks: list[Any] = given.tasks
-    return Page(items=seat.session().set_plan(tasks, request_id=request_id))
+    return Page(items=seat.session().set_plan(tasks, goal=given.goal, request_id=request_id))
 
 
 @router.post("/update")
 def update(seat: Seat, given: StepUpdate, request_id: RequestId = None) -> Step:
     return seat.session(given.reports).update(
-        given.index, given.status, given.validation, summary=given.summary, request_id=request_id
+        given.index,
+        given.status,
+        given.validation,
+        summary=given.summary,
+        artifacts=given.artifacts,
+        needs_approval=given.needs_approval,
+        request_id=request_id,
     )
 
 

@@ -1,0 +1,57 @@
+"""Following the event feed from a bookmark in the store, so that a restart misses nothing."""
+
+from collections.abc import Callable
+
+from bythebook.audit.feed import FeedEvent
+from bythebook.domain import bookmarks
+from bythebook.domain.bookmarks import BOOKMARK
+from bythebook.domain.events import derived_id
+from bythebook.domain.run.guards import Caller
+from bythebook.engine import Engine
+from bythebook.ledger.change import Change
+
+_MOST_UNMARKED = 1000  # events that were passed over, and would be read again after a restart
+
+
+class Follower:
+    """Servers that follow under one name share its bookmark. A new one begins at the feed's end."""
+
+    def __init__(self, engine: Engine, name: str) -> None:
+        self._engine = engine
+        self._id = derived_id("bookmark", name)
+        self._marked: str | None = None
+        self._cursor: str | None = None
+        self._unmarked = 0
+        if self._stored() is None:
+            self._mark(engine.audit.feed_end())
+
+    def catch_up(self, handle: Callable[[FeedEvent], bool]) -> bool:
+        """Handles a page of events, and says whether there were any.
+
+        `handle` says whether it acted on the event. If it raises, that event comes again.
+        """
+        if (stored := self._stored()) != self._marked:
+            self._marked = self._cursor = stored
+        events = self._engine.audit.feed(self._cursor).items
+        for event in events:
+            acted = handle(event)
+            self._cursor, self._unmarked = event.cursor, self._unmarked + 1
+            if (acted or self._unmarked >= _MOST_UNMARKED) and not self._mark(event.cursor):
+                break
+        return bool(events)
+
+    def _stored(self) -> str | None:
+        ledger = self._engine._runtime.ledger
+        return ledger.view(lambda change: change.get(BOOKMARK, self._id)).cursor
+
+    def _mark(self, cursor: str) -> bool:
+        """False if another server got there first."""
+
+        def decide(change: Change, caller: Caller) -> None:
+            moved = bookmarks.move(change.get(BOOKMARK, self._id), self._marked, cursor, caller.act)
+            change.decide(BOOKMARK, self._id, moved)
+
+        change = self._engine._runtime.command(self._engine._actor, decide)
+        self._marked = self._cursor = change.get(BOOKMARK, self._id).cursor
+        self._unmarked = 0
+        return self._marked == cursor

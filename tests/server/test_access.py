@@ -1,0 +1,124 @@
+"""Every route, with every role and with none."""
+
+import json
+import re
+
+import pytest
+
+from support.helpers import events, protocol
+
+AGENT, OPERATOR, AUDITOR = "agent", "operator", "auditor"
+
+# Written out, so that a new route fails the walk until somebody has said who may call it.
+WHO_MAY = {
+    (None, AGENT, OPERATOR, AUDITOR): "health",
+    (AGENT, OPERATOR, AUDITOR): """
+        me list_entries get_entry history diff search match list_runs get_run run_log provenance""",
+    (AGENT, OPERATOR): """
+        mcp list_tools call_tool call_tool_with_reports todo set_plan update start status execute
+        ask finish cancel fail session_runs reminder stop_nudge new_turn restart_notice context work
+        read_scratchpad write_scratchpad append_to_scratchpad clear_scratchpad list_tasks
+        record_tasks end_turn settle_tasks propose""",
+    (OPERATOR, AUDITOR): """
+        metrics list_holds list_roles list_proposals get_proposal replay replay_session export stats
+        read_feed feed_end verify""",
+    (OPERATOR,): """
+        answer sweep set_role waive set_field hand_over give_feedback add retire accept reject erase
+        erase_session""",
+}
+ALLOWED = {name: roles for roles, names in WHO_MAY.items() for name in names.split()}
+PRIVATE = "only-ben-knows-this"
+
+
+def routes(server):
+    paths = server.app.openapi()["paths"] | {"/mcp": {"post": {"operationId": "mcp"}}}
+    return [
+        (verb.upper(), path, operation["operationId"])
+        for path, verbs in paths.items()
+        for verb, operation in verbs.items()
+    ]
+
+
+@pytest.mark.parametrize("role", [None, AGENT, OPERATOR, AUDITOR])
+def test_each_route_lets_in_exactly_its_roles(server, role):
+    client = server.http("ana", role)
+    assert {name for _, _, name in routes(server)} == set(ALLOWED)
+    for verb, path, name in routes(server):
+        status = client.request(verb, re.sub(r"{\w+}", "a", path), json={}).status_code
+        if role in ALLOWED[name]:
+            assert status not in (401, 403, 405, 500), name
+        else:
+            assert status == (403 if role else 401), name
+
+
+@pytest.fixture
+def bens(engine):
+    """A held run, a failed one, a personal entry, a proposal and a scratchpad, all ben's."""
+    ben, steps = engine.acting_as("ben"), ["One", {"title": "Two", "approval": True}]
+    ben.catalog.add(protocol(*steps, params={"p": {"default": "x"}}))
+    entry = ben.catalog.add(protocol(PRIVATE, name="Mine", description=PRIVATE), personal=True)
+    proposal = ben.catalog.propose(protocol(PRIVATE, name="New"))
+    session = ben.session("chat")
+    session.scratchpad.write(PRIVATE)
+    failed = session.start("Deploy", {"p": PRIVATE})
+    session.fail(PRIVATE)
+    run = session.start("Deploy", {"p": PRIVATE})
+    session.update(run.steps[0].index, "done", PRIVATE)
+    ids = {"run_id": run.id, "hold_id": engine.holds()[0].id, "proposal_id": proposal.id}
+    return ids | {"failed": failed.id, "name": entry.id, "session_id": "chat", "session": "chat"}
+
+
+def everything_asked_by(client, server, ids):
+    """Calls each route on those ids, with a body that it would take from somebody who may."""
+    schema = server.app.openapi()
+    given = {"choice": "approve", "reason": "r", "step": 2, "user": "ben", "session": "chat"}
+    given |= {"name": "Deploy", "from_run": ids["failed"], "message": PRIVATE[:8], "op": "status"}
+    for verb, path, name in routes(server)[:-1]:
+        body = json.dumps(schema["paths"][path][verb.lower()].get("requestBody"))
+        model = re.search(r'schemas/([\w-]+)"', body)
+        fields = schema["components"]["schemas"][model[1]]["properties"] if model else ["op"]
+        url = path.format_map(ids | {"tool": "protocol", "role": "a", "field": "a"})
+        for query in ({}, {"user": "ben"}, {"after": ids["run_id"]}):
+            sent = {key: given[key] for key in fields if key in given}
+            yield name, client.request(verb, url, params=query, json=sent)
+
+
+def test_an_agent_neither_reads_nor_changes_another_persons_data(server, engine, db, bens):
+    agent, before = server.http("ana"), len(events(db))
+    run = engine.run(bens["run_id"])
+    for name, answer in everything_asked_by(agent, server, bens):
+        assert PRIVATE not in answer.text, name
+        assert not (answer.is_success and bens["run_id"] in answer.text), name
+    assert engine.run(run.id) == run
+    assert {e["topic"] for e in events(db)[before:]} <= {"Acknowledged"}
+
+
+def test_that_walk_does_find_what_a_reader_may_see_and_an_auditor_changes_nothing(server, db, bens):
+    auditor, before = server.http("cho", AUDITOR), events(db)
+    shown = {
+        name for name, got in everything_asked_by(auditor, server, bens) if PRIVATE in got.text
+    }
+    assert shown >= {"get_run", "run_log", "list_holds", "get_proposal", "read_feed", "export"}
+    assert events(db) == before
+
+
+def test_an_agent_reads_its_own_persons_runs(server, engine, bens):
+    engine.session("chat").start("Deploy")
+    agent = server.remote("ben")
+    assert [run.id for run in agent.runs()] == [bens["run_id"], bens["failed"]]
+    assert agent.audit.log(bens["run_id"][:8]) == engine.audit.log(bens["run_id"])
+
+
+def test_the_log_names_the_tokens_person(server, engine, bens):
+    answer = server.http("cho", OPERATOR).post
+    path = f"/v1/holds/{bens['hold_id']}/answer"
+    assert answer(path, json={"choice": "approve", "by": "ana"}).status_code == 422
+    given = answer(path, json={"choice": "approve"}).json()["answer"]
+    assert (given["by"], given["via"]) == ("cho", "http")
+
+
+def test_a_revoked_token_ends_with_the_next_request(server, reopen):
+    agent = server.http()
+    assert agent.get("/v1/me").json() == {"name": "ana", "role": AGENT, "reports_checks": False}
+    reopen().tokens.revoke(server.engine.tokens.list()[0].id)
+    assert agent.get("/v1/me").status_code == 401

@@ -1,0 +1,100 @@
+"""Webhooks, to a receiver on loopback that checks them with the standard's own library."""
+
+import base64
+import os
+
+import pytest
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from bythebook.adapters.server.metrics import Metrics
+from bythebook.adapters.server.webhooks import LONGEST_PAUSE, Sender
+from support.helpers import protocol
+from support.server import Receiver
+
+KEY = os.urandom(32)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request, tmp_path):
+    on_postgres = request.param == "postgres"
+    return request.getfixturevalue("postgres").new_store() if on_postgres else str(tmp_path / "db")
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as listening:
+        yield listening
+
+
+@pytest.fixture
+def sender(receiver, reopen, engine):
+    """Each call is one more server, or the same one after a restart."""
+    engine.catalog.add(protocol({"title": "For {{ who }}", "approval": True}, params={"who": {}}))
+    return lambda url=receiver.url: Sender(reopen(), url, KEY, Metrics(engine))
+
+
+def held_and_cancelled(session):
+    run = session.start("Deploy", {"who": "private"})
+    session.cancel("private")
+    return run
+
+
+def drain(sender):
+    while (pause := sender.turn()) == 0:
+        pass
+    return pause
+
+
+def messages(receiver):
+    verifier = Webhook(base64.b64encode(KEY).decode())
+    return [verifier.verify(body, headers) for headers, body in receiver.requests]
+
+
+def test_a_hold_and_an_ending_are_posted_signed_and_without_free_text(sender, receiver, session):
+    held_and_cancelled(session)  # before the URL was first named
+    sending, run = sender(), held_and_cancelled(session)
+    drain(sending)
+    about = {"run_id": run.id, "name": "Deploy", "version": 1, "user": "ana"}
+    hold = {"hold_id": run.holds[0].id, "kind": "confirmation", "step_id": "s1"}
+    assert [(each["type"], each["data"]) for each in messages(receiver)] == [
+        ("hold.opened", about | hold),
+        ("run.closed", about | {"status": "cancelled"}),
+    ]
+    headers, body = receiver.requests[0]
+    with pytest.raises(WebhookVerificationError):
+        Webhook(base64.b64encode(KEY).decode()).verify(body.replace(b"ana", b"ben"), headers)
+
+
+def test_a_failed_delivery_is_tried_again_with_the_same_id_and_bounded_pauses(
+    sender, receiver, session
+):
+    """F14. A redirect is a failure, and is not followed."""
+    sending = sender()
+    held_and_cancelled(session)
+    receiver.statuses = [307] + [500] * 10
+    pauses = [drain(sending) for _ in range(11)]
+    assert pauses == [1, 2, 4, 8, 16, 32, 64, 128, 256, LONGEST_PAUSE, LONGEST_PAUSE]
+    drain(sending)
+    assert [each["type"] for each in messages(receiver)] == ["hold.opened"] * 12 + ["run.closed"]
+    assert len({headers["webhook-id"] for headers, _ in receiver.requests}) == 2
+
+
+def test_what_happens_while_no_server_is_up_is_delivered_later_and_once(
+    sender, receiver, session, engine
+):
+    one, two = sender(), sender()
+    held_and_cancelled(session)
+    receiver.statuses = [200, 503]
+    drain(one)
+    for sending in (sender(), two, one, sender()):
+        drain(sending)
+    assert [each["type"] for each in messages(receiver)] == ["hold.opened", *["run.closed"] * 2]
+    assert engine.audit.verify().findings == []
+
+
+def test_each_url_keeps_its_own_place(sender, receiver, session):
+    senders = [sender(), sender(f"{receiver.url}?second")]
+    held_and_cancelled(session)
+    for sending in senders:
+        drain(sending)
+    assert len(messages(receiver)) == 4
