@@ -1,35 +1,32 @@
-"""Mutation testing of domain/ by tests/domain, with mutmut: `make mutants`.
+"""Mutation testing of domain/ by tests/domain: `make mutants`, or with ARGS=run/holds for a part.
 
-mutmut expects folders to be named as their packages are, so it works on a copy laid out that way.
-Arguments choose mutants by name, as in `make mutants ARGS='*.run.holds.*'`.
+mutmut makes the mutants, in a copy of the package that can switch between them. Its own runner
+starts pytest for each one. These tests are pure and take no fixtures, so here they are just called.
 """
 
-import json
+import cProfile
+import difflib
+import inspect
 import os
-import shutil
-import subprocess
+import re
+import signal
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import partial
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import libcst as cst
+import pytest
+from mutmut.mutation.file_mutation import mutate_file_contents
+from mutmut.mutation.trampoline import set_mutant_under_test
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 COPY = ROOT / "build" / "mutants"
 TARGET = 0.9
-SETTINGS = """
-[tool.mutmut]
-source_paths = ["src"]
-track_dependencies = false
-use_git_change_detection = false
-timeout_constant = 0.2
-
-[tool.pytest.ini_options]
-pythonpath = ["tests"]
-addopts = "--import-mode=importlib --assert=plain --tb=no -p no:cacheprovider"
-"""
-VERDICTS = {0: "survived", 1: "killed", 33: "untested", -24: "timed out"}  # by exit code
-DEAD = ("killed", "timed out")
+ENDLESS_SECONDS = 5  # of processor time in one test, so a busy machine kills no mutant
+DEAD = ("killed", "endless")
 
 
 class Preparation(cst.CSTTransformer):
@@ -53,48 +50,107 @@ class Preparation(cst.CSTTransformer):
         return cst.FlattenSentinel([function.with_changes(decorators=[]), *applied])
 
 
-def copy():
-    shutil.rmtree(COPY, ignore_errors=True)
-    for source in (ROOT / "domain").rglob("*.py"):
-        target = COPY / "src" / "bythebook" / source.relative_to(ROOT)
+def mutated_copy(source):
+    """Making mutants is the slow part, so it is done again only for a file that has changed."""
+    target = COPY / "bythebook" / source.relative_to(ROOT)
+    made_from = target.with_suffix(".source")
+    prepared = cst.parse_module(source.read_text()).visit(Preparation()).code
+    if not made_from.exists() or made_from.read_text() != prepared:
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(cst.parse_module(source.read_text()).visit(Preparation()).code)
-    (COPY / "src" / "bythebook" / "__init__.py").touch()
-    for folder in ("tests/domain", "tests/support"):
-        shutil.copytree(ROOT / folder, COPY / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    (COPY / "pyproject.toml").write_text(SETTINGS)
+        target.write_text(mutate_file_contents(str(target), prepared).code)
+        made_from.write_text(prepared)
+    return target
 
 
-def verdicts():
-    for results in sorted(COPY.rglob("*.py.meta")):
-        for mutant, code in json.loads(results.read_text())["exit_code_by_key"].items():
-            if code is not None:
-                yield mutant, VERDICTS.get(code, f"exit {code}")
+def collected_tests():
+    tests = []
+
+    class Collector:
+        def pytest_itemcollected(self, item):
+            given = item.callspec.params if hasattr(item, "callspec") else {}
+            tests.append(partial(item.obj, **given))
+
+    options = ["--collect-only", "-qq", "--noconftest", "--disable-plugin-autoload"]
+    if pytest.main([str(ROOT / "tests" / "domain"), "--assert=plain", *options], [Collector()]):
+        sys.exit("The tests could not be collected.")
+    return tests
 
 
-def main(patterns):
-    copy()
-    os.nice(10)
-    with (COPY / "log").open("w") as log:
-        ran = subprocess.run(
-            [sys.executable, "-m", "mutmut", "run", "--max-children", "1", *patterns],
-            cwd=COPY,
-            env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-            stdout=log,
-            stderr=subprocess.STDOUT,
-        )
-    if ran.returncode:
-        sys.exit(f"mutmut failed. See {log.name}")
-    results = dict(verdicts())
-    for mutant, verdict in results.items():
-        if verdict not in DEAD:
-            print(f"{verdict}: {mutant}")
-    counts = Counter(results.values())
-    dead = sum(counts[verdict] for verdict in DEAD)
-    print(f"{dead} of {len(results)} mutants died ({dead / len(results):.1%}): {dict(counts)}")
-    print(f"To see one: cd {COPY} && {sys.executable} -m mutmut show NAME")
-    return dead < TARGET * len(results)
+def tests_by_function(tests):
+    """Also shows that every test passes on the copy while no mutant is on."""
+    callers = defaultdict(list)
+    for test in tests:
+        with cProfile.Profile() as profile:
+            test()
+        for entry in profile.getstats():
+            callers[entry.code].append(test)
+    return callers
+
+
+class Endless(BaseException):
+    @classmethod
+    def interrupt(cls, *_):
+        raise cls
+
+
+def failure(test, mutant):
+    set_mutant_under_test(mutant)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, ENDLESS_SECONDS)
+        test()
+    except (Exception, pytest.fail.Exception, Endless) as error:
+        return "endless" if isinstance(error, Endless) else "killed"
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    return None
+
+
+def verdict(mutant, tests):
+    for test in tests:
+        if death := failure(test, mutant):
+            if failure(test, ""):
+                sys.exit(f"{test} fails with no mutant on, so a mutant has left something behind.")
+            tests.insert(0, tests.pop(tests.index(test)))  # it may well kill the next one too
+            return death
+    return "survived" if tests else "untested"
+
+
+def trials(file, callers):
+    """Yields each mutant's verdict, and the function before and after."""
+    name = ".".join(file.relative_to(COPY).with_suffix("").parts).removesuffix(".__init__")
+    module = import_module(name)
+    for function, number in re.findall(r"def (\w+__mutmut_)(\d+)\(", file.read_text()):
+        owner = attrgetter(function.split("ǁ")[1])(module) if "ǁ" in function else module
+        original, mutant = (getattr(owner, function + end) for end in ("orig", number))
+        yield verdict(f"{name}.{function}{number}", callers[original.__code__]), original, mutant
+
+
+def difference(original, mutant):
+    before, after = (inspect.getsource(f).replace(f.__name__, "f") for f in (original, mutant))
+    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), n=0)
+    return [f"  {line[0]} {line[1:].strip()}" for line in list(lines)[2:] if line[0] != "@"]
+
+
+def main(part=""):
+    os.nice(5)
+    signal.signal(signal.SIGVTALRM, Endless.interrupt)
+    (COPY / "bythebook").mkdir(parents=True, exist_ok=True)
+    (COPY / "bythebook" / "__init__.py").touch()
+    (COPY / "setup.cfg").write_text("[mutmut]\nsource_paths = bythebook\n")
+    os.chdir(COPY)
+    sys.path.insert(0, str(COPY))
+    files = [mutated_copy(source) for source in sorted((ROOT / "domain").rglob("*.py"))]
+    callers, counts = tests_by_function(collected_tests()), Counter()
+    for file in (file for file in files if part in str(file.relative_to(COPY))):
+        for found, original, mutant in trials(file, callers):
+            counts[found] += 1
+            if found != "killed":
+                where = f"{file.relative_to(COPY / 'bythebook')} {mutant.__name__}"
+                print(f"{found}: {where}", *difference(original, mutant), sep="\n")
+    dead, total = sum(counts[each] for each in DEAD), counts.total()
+    print(f"{dead} of {total} mutants died ({dead / max(total, 1):.1%}): {dict(counts)}")
+    return not total or dead < TARGET * total
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(*sys.argv[1:]))

@@ -133,7 +133,8 @@ def test_retries_share_an_id_and_a_deadline_and_the_last_fails_the_step():
     run = leased(MAKE | {"retries": 2, "timeout": 90})
     deadline = run.now + timedelta(seconds=91)
     attempts = []
-    while execution.has_attempt_left(run.state, "s1"):
+    for _ in range(3):
+        assert execution.has_attempt_left(run.state, "s1")
         run.attempt("s1", FAILED)
         attempts.append(run.progress[0].execution)
     shared = attempts[0].id

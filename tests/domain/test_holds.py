@@ -2,6 +2,7 @@
 
 import pytest
 
+from bythebook.domain.ids import derived_id
 from bythebook.domain.progress import Progress
 from bythebook.domain.roles import Policy, Roles
 from bythebook.domain.run import answers, ending, holds, starting, steps
@@ -53,7 +54,8 @@ def test_hold_ids_differ_within_a_run_and_between_runs():
     runs = [Run(APPROVED | WAITS | DBA, APPROVED, id=run_id) for run_id in "ab"]
     for run in runs:
         run.do(steps.waive, "s1", "Moot")
-    assert len({hold.id for run in runs for hold in run.holds + run.past_holds}) == 8
+    ids = [hold.id for run in runs for hold in run.past_holds + run.holds]
+    assert ids == [derived_id(run_id, number) for run_id in "ab" for number in "1234"]
 
 
 def test_skip_waives_the_step_and_reject_fails_the_run():
@@ -303,3 +305,25 @@ def test_four_eyes_leave_a_person_their_own_work():
     run.do(holds.need_person, ["s1"])
     run.answer("done", "Did it", by="ana", four_eyes=True)
     assert run.statuses[0] == "done"
+
+
+def test_an_approval_leaves_its_step_as_it_was():
+    """E10. Only "retry" forgets that a command has run."""
+    run = Run({"run": "make"})
+    run.take_lease()
+    run.attempt("s1", PASSED)
+    before = run.progress
+    ask(run, review=True)
+    run.answer("approve")
+    assert run.progress == before
+
+
+def test_a_post_check_that_was_approved_is_not_put_to_review_again():
+    """E3."""
+    run = Run("One", post_checks=[CHECKED, CHECKED])
+    run.mark("s1")
+    run.do(lambda run, caller: holds.opened(run, [holds.Need("review", "p2", "Well?")], caller))
+    run.answer("approve")
+    with refused("held"):
+        run.do(ending.finish, "All well", checks={"p1": None})
+    assert run.held == [("review", "p1")]

@@ -1,10 +1,13 @@
 """What text and values must be on their way in, and how they are shown."""
 
+import pickle
+from unittest.mock import patch
+
 import pytest
 
 from bythebook.domain import limits, parameters, patterns
 from bythebook.domain.documents import Parameter
-from bythebook.domain.errors import BrokenChain
+from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.text import one_line, printable, quoted
 from support.rules import document, refused
 
@@ -68,8 +71,8 @@ def test_the_author_can_allow_a_leading_dash(spec):
     assert parameters.checked("x", Parameter(**spec), "-1") == "-1"
 
 
-def test_a_pattern_that_backtracks_is_given_up_on(monkeypatch):
-    monkeypatch.setattr(patterns, "SECONDS", 0.001)
+@patch.object(patterns, "SECONDS", 0.001)
+def test_a_pattern_that_backtracks_is_given_up_on():
     with refused("invalid_parameter", "given up on"):
         parameters.checked("x", Parameter(pattern="(a|aa)+"), "a" * 30 + "b")
 
@@ -146,3 +149,10 @@ def test_a_broken_chain_says_where():
     assert "stream abc, version 7: a link is wrong." in str(
         BrokenChain("abc", 7, "a link is wrong")
     )
+
+
+@pytest.mark.parametrize("error", [Refused("held", "Wait."), BrokenChain("abc", 7, "a gap")])
+def test_an_error_survives_the_trip_from_another_process(error):
+    arrived = pickle.loads(pickle.dumps(error))
+    assert (arrived.code, str(arrived), arrived.args) == (error.code, str(error), error.args)
+    assert type(error)(*error.args).__dict__ == error.__dict__

@@ -91,6 +91,8 @@ def test_the_repair_covers_the_history_up_to_the_offer_while_that_stands():
     assert rules.repaired(offered(), NOW) == HISTORY
     for history, scope in [(HISTORY, "other"), (HISTORY[1:], "scope")]:
         assert rules.repaired(consumed(), Conversation(scope, history)) == history
+    replaced = offered(offered(consumed(), later(THOUGHT), "second"), later(THOUGHT, CALL), "third")
+    assert [state for _, state in states(replaced)] == ["consumed", "expired", "pending"]
     twice = consumed(consumed(), later(THOUGHT), "second")
     assert rules.repaired(twice, later(THOUGHT)) == [HUMAN, CALL, RESULT]
 

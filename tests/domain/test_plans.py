@@ -156,7 +156,7 @@ def test_replanning_leaves_the_running_run_and_clears_the_ended_ones():
     assert layout(planned("xyz", plan)) == "x y S1 S2 z"
     assert layout(planned("x", plan)) == "x S1 S2"
     assert planned("x", plan).run_position == 2
-    assert planned("ab", ended(plan, 2)) == planned("ab")
+    assert planned("ab", ended(plan, 2)) == Plan(own=plan.own)
 
 
 def test_a_run_s_steps_that_the_agent_sends_back_are_not_doubled():

@@ -130,13 +130,17 @@ def test_a_command_that_succeeded_is_carried_over_though_its_step_never_closed()
 
 
 def test_a_step_that_was_failed_is_not_carried_over_on_its_command_s_word():
-    first = Run(MAKE, id=OTHER_ID)
+    group = [MAKE | {"parallel": "g"}] * 2
+    first = Run(*group, id=OTHER_ID)
     first.take_lease()
     first.attempt("s1", PASSED)
+    first.attempt("s2", PASSED)
     first.mark("s1", "failed")
-    run = Run(MAKE, earlier=failed(first))
+    run = Run(*group, earlier=failed(first))
 
-    assert run.do(starting.carry_over, first.state) == []
+    run.do(starting.carry_over, first.state)
+
+    assert run.statuses == ["pending", "done"]
 
 
 def test_an_exclusive_protocol_has_one_running_run():
@@ -196,3 +200,12 @@ def test_the_hold_finds_its_step_in_an_edited_protocol(edited, same):
     run.do(starting.inherit, [(earlier, "s1")])
     assert run.do(execution.release_idempotent, {}) == []
     assert run.held == [("interrupted", same)]
+
+
+def test_settling_an_old_doubt_does_not_touch_a_step_that_is_closed():
+    """I2."""
+    run = Run(MAKE, MAKE)
+    run.do(steps.waive, "s1", "Moot")
+    run.do(starting.inherit, [(left_in_doubt(MAKE, MAKE), "s1")])
+    run.answer("retry")
+    assert (run.holds, run.statuses) == ((), ["skipped", "pending"])

@@ -184,6 +184,8 @@ def test_a_waiver_skips_any_open_step_or_post_check():
     assert run.current == ["s3"]
     with refused("step_closed", 'post-check p1 "Up"'):
         run.do(steps.waive, "p1", "Again")
+    with refused("step_closed", 'step 1 "One" is done'):
+        run.do(steps.waive, "s1", "Too late")
 
 
 def test_a_waiver_needs_a_step_and_a_reason():
@@ -210,6 +212,8 @@ def test_a_run_has_reached_the_last_step_that_was_worked_on():
     run.mark("s1", "in_progress")
     assert run.reached == 1
     run.mark("s1")
+    run.mark("s2", "in_progress")
+    assert run.reached == 2
     run.mark("s2", "skipped")
     assert run.reached == 1
     run.mark("s3", "failed")

@@ -39,7 +39,7 @@ STARTED = heard(EMPTY, "start", description="Build")
 def test_a_task_is_opened_updated_then_closed():
     """H7, H8, H11."""
     opened = TaskState(HOST.id_of("t1"), "claude", "t1", "Build", None, "run", ACT["at"])
-    assert task(STARTED) == opened
+    assert task(heard(EMPTY, "start", description="Build")) == opened
     board = heard(STARTED, "update", status="paused", description="Renamed", summary="Early")
     assert task(board) == opened._replace(status="paused")
     board = heard(board, "update", status="killed", seconds=5, summary="Cut short")

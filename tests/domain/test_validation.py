@@ -1,8 +1,10 @@
 """What is wrong with a document, and where in it (A3, C6, I5)."""
 
+from unittest.mock import patch
+
 import pytest
 
-from bythebook.domain import validation
+from bythebook.domain import patterns, validation
 from bythebook.domain.documents import Skill
 from support.rules import document
 
@@ -102,3 +104,9 @@ def test_a_parameter_is_used_by_a_placeholder_or_a_command():
     (found,) = told(validation.unused_parameters(protocol(*steps, params=params)))
     assert found[:2] == ("params.idle", WARNING)
     assert "$PARAM_IDLE" in found[2]
+
+
+@patch.object(patterns, "SECONDS", 0.001)
+def test_a_pattern_that_cannot_test_its_own_default_in_time_is_too_large():
+    (found,) = told(validation.findings(param(pattern="(a|aa)+", default="a" * 30 + "b")))
+    assert found[:2] == ("params.x.pattern", LARGE)
