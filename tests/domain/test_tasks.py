@@ -203,3 +203,10 @@ def test_an_own_step_waits_for_the_tasks_that_it_launched():
     assert list(waits.end_in_plan(plan, STARTED, "plan", ACT)) == []
     assert after(plan, waits.end_in_plan(plan, heard(STARTED, "end_turn"), "plan", ACT)) == free
     assert list(waits.begin_in_plan(planned(""), wait("t1"), ACT)) == []
+
+
+def test_a_transcript_s_status_does_not_replace_the_host_s():
+    """H8."""
+    paused, found = heard(STARTED, "update", status="paused"), HOST._replace(source="transcript")
+    assert task(heard(paused, "update", status="running")).status == "running"
+    assert task(heard(paused, "update", status="running", reporter=found)).status == "paused"
