@@ -31,8 +31,7 @@ class SqlArchive(ABC):
         blob = database.dialect.types[bytes]
         self._columns = (
             "CAST(originator_id AS text) AS stream, originator_version, topic,"
-            f" CAST(state AS {blob}), CAST(free_text AS {blob}), CAST(link AS {blob}),"
-            " CAST(request_key AS text)"
+            f" CAST(state AS {blob}), CAST(free_text AS {blob}), CAST(link AS {blob})"
         )
 
     @abstractmethod
@@ -67,8 +66,8 @@ class SqlArchive(ABC):
                 " WHERE originator_id = ? AND originator_version = ?)"
             )
         found = self._query(
-            f"SELECT {self._columns}, {self.SETTLED} FROM bythebook_events"
-            f" WHERE {where} ORDER BY {order} LIMIT ?",
+            f"SELECT {self._columns}, CAST(request_key AS text), {self.SETTLED}"
+            f" FROM bythebook_events WHERE {where} ORDER BY {order} LIMIT ?",
             (after.originator_id, after.originator_version, limit) if after else (limit,),
         )
         settled = [ChainedEvent(*row[:-1]) for row in takewhile(lambda row: row[-1], found)]

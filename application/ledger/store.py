@@ -13,14 +13,30 @@ from bythebook.projections.tables import Row
 R = TypeVar("R", bound=Row)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class ChainedEvent(StoredEvent):
     """A row of `bythebook_events`."""
 
     originator_id: str
     free_text: bytes | None  # none once erased
     link: bytes
-    request_key: str | None = None
+    request_key: str | None
+
+    def __init__(
+        self,
+        originator_id: str,
+        originator_version: int,
+        topic: str,
+        state: bytes,
+        free_text: bytes | None,
+        link: bytes,
+        request_key: str | None = None,
+    ) -> None:
+        # A frozen dataclass's own __init__ costs as much as reading the row does.
+        fields = self.__dict__
+        fields["originator_id"], fields["originator_version"] = originator_id, originator_version
+        fields["topic"], fields["state"], fields["free_text"] = topic, state, free_text
+        fields["link"], fields["request_key"] = link, request_key
 
 
 class Head(NamedTuple):
