@@ -1,11 +1,13 @@
 import asyncio
 import json
+import subprocess
 
 import pytest
 from mcp import Client, MCPError
 
 from bythebook.adapters.hosts.mcp import Caller, named_session, server
-from support.helpers import protocol
+from support.helpers import events, protocol, spawn
+from support.stdio import connect
 
 START = {"op": "start", "name": "Deploy"}
 
@@ -60,3 +62,90 @@ def test_a_session_reads_its_own_runs_and_no_others(ask, engine, session):
     assert uris == [f"bythebook://runs/{mine.id}"]
     assert json.loads(ask("read_resource", uris[0]).contents[0].text) == mine.to_dict()
     assert "no resource" in str(ask("read_resource", f"bythebook://runs/{theirs.id}"))
+
+
+def test_protocols_are_prompts_that_start_nothing(ask, engine, session):
+    params = {"keep": {"default": "30"}, "dir": {"description": "Where"}, "key": {"secret": True}}
+    engine.catalog.add(protocol(name="Rotate logs", params=params))
+    engine.catalog.add(protocol(name="Rotate: logs"))
+    engine.catalog.add("---\nkind: skill\nname: Advice\n---\nBe careful.")
+    _, rotate, twin = ask("list_prompts").prompts
+    assert (rotate.name, twin.name.rpartition("-")[0]) == ("rotate-logs", "rotate-logs")
+    assert [(a.name, a.required) for a in rotate.arguments] == [("dir", True), ("keep", False)]
+
+    def text(name, **arguments):
+        return ask("get_prompt", name, arguments).messages[0].content.text
+
+    call = {"op": "start", "name": "Rotate logs", "params": {"dir": 'a"\nb'}}
+    assert json.dumps(call) in text("rotate-logs", dir='a"\nb', keep="")
+    assert text("rotate-logs").endswith("ask me for them: dir.")
+    assert "Rotate: logs" in text(twin.name)
+    assert "It has: dir, keep" in str(ask("get_prompt", "rotate-logs", {"key": "x"}))
+    assert "is a skill" in str(ask("get_prompt", "Advice"))
+    assert session.runs() == []
+
+
+def test_the_catalog_is_readable_but_not_another_users_entries(ask, engine):
+    """A1, A5."""
+    engine.catalog.add(protocol("Changed"))
+    theirs = engine.acting_as("omar").catalog.add(protocol(name="Secret"), personal=True)
+    (listed,) = ask("list_resources").resources
+    assert "- Changed" in ask("read_resource", listed.uri).contents[0].text
+    assert "- Three" in ask("read_resource", "bythebook://catalog/Deploy%401").contents[0].text
+    assert isinstance(ask("read_resource", f"bythebook://catalog/{theirs.id}"), MCPError)
+
+
+def test_long_lists_come_in_pages(ask, engine, monkeypatch):
+    monkeypatch.setattr("bythebook.adapters.hosts.mcp.pages.PAGE", 1)
+    engine.catalog.add(protocol(name="Ship"))
+    first = ask("list_prompts")
+    second = ask("list_prompts", cursor=first.next_cursor)
+    assert [prompt.name for prompt in first.prompts + second.prompts] == ["deploy", "ship"]
+    assert second.next_cursor is None
+    assert "not a cursor" in str(ask("list_resources", cursor="-1"))
+
+
+def test_servers_with_no_session_keep_apart_and_a_reconnection_finds_its_run(engine, db):
+    """I8."""
+    engine.catalog.add(protocol())
+
+    async def run_of(client):
+        result = await client.call_tool("protocol", {"op": "status"})
+        return result.structured_content["data"]["run_id"]
+
+    async def converse():
+        options = {"BYTHEBOOK_DB": db, "CLAUDE_CODE_SESSION_ID": ""}
+        async with connect(**options) as first:
+            await first.call_tool("protocol", START)
+            async with connect(**options) as second:
+                assert await run_of(second) is None
+        async with connect(**options) as again:
+            assert await run_of(again) == engine.runs()[0].id
+
+    asyncio.run(converse())
+
+
+def test_nothing_but_protocol_goes_to_stdout(engine, db):
+    engine.catalog.add(protocol({"title": "Shout", "run": "echo out; echo err >&2; cat"}))
+    client = {"name": "raw", "version": "1"}
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+    calls = [{"name": "protocol", "arguments": each} for each in (START, {"op": "execute"})]
+    requests = [("initialize", hello), *(("tools/call", call) for call in calls)]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with spawn("mcp", "--db", db, "--session", "chat", "--json", **pipes) as process:
+        for number, (method, params) in enumerate(requests):
+            message = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+            print(json.dumps(message), file=process.stdin, flush=True)
+            answer = json.loads(process.stdout.readline())
+            assert answer["id"] == number
+        assert process.communicate() == ("", None)
+    assert process.returncode == 0
+    assert answer["result"]["structuredContent"]["data"]["commands"][0]["output"] == "out\nerr\n"
+    assert {event["via"] for event in events(db, engine.runs()[0].id)} == {"mcp"}
+
+
+def test_a_blank_session_is_refused_on_stderr(db):
+    """I8."""
+    process = spawn("mcp", "--db", db, "--session", " ", "--json", stderr=subprocess.PIPE)
+    printed, complaint = process.communicate()
+    assert (process.returncode, printed, "not blank" in complaint) == (1, "", True)

@@ -42,6 +42,12 @@ class Event:
     def is_host_text(self) -> bool:
         return self.text("prompt").lstrip().startswith(_HOST_TEXT)
 
+    @property
+    def may_launch_tasks(self) -> bool:
+        """A shell's result says so too when it was the user, or a timeout, that sent it there."""
+        calls = str(self.fields.get("tool_calls"))
+        return "background" in calls or "async_launched" in calls
+
     def reply(self, **output: str) -> Reply:
         return {"hookSpecificOutput": {"hookEventName": self.name, **output}}
 

@@ -63,9 +63,7 @@ def _answer(event: Event, options: dict[str, str]) -> Reply:
 
     from bythebook.adapters.hosts.claude_code.answers import answer
 
-    cap = options.get("--stop-cap") or os.environ.get("BYTHEBOOK_STOP_CAP")
-    # With no --user the engine knows best: on a server, it is the token's person.
-    return answer(event, db, options.get("--user"), cap, note, now or Glance(), cleared)
+    return answer(event, options, note, now or Glance(), cleared)
 
 
 def _is_worth_asking(event: Event, now: Glance | None, seen: dict[str, str]) -> bool:
@@ -78,7 +76,8 @@ def _is_worth_asking(event: Event, now: Glance | None, seen: dict[str, str]) -> 
         return not (calls and seen.get("idle") and "bythebook" not in str(calls))
     if not now.plan or (seen.get("idle") and seen.get("plan") == now.plan):
         return now.may_suggest
-    return event.name != "PostToolBatch" or seen.get("store") != now.store
+    is_unchanged = event.name == "PostToolBatch" and seen.get("store") == now.store
+    return not is_unchanged or event.may_launch_tasks
 
 
 def _has_no_plan(now: Glance | None) -> bool:

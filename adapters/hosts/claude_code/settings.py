@@ -50,7 +50,10 @@ class Settings:
             raise self.servers_file.problem(f"has another server that is named {SERVER!r}")
         servers = self.servers_file.part(self.servers_file.content, "mcpServers", dict)
         self.servers_file.part(servers, SERVER, dict).update(
-            type="stdio", command=program, args=["mcp", *options]
+            type="stdio",
+            command=program,
+            args=["mcp", *options],
+            alwaysLoad=True,  # or the first prompt does not wait for the tools
         )
         return self._save()
 

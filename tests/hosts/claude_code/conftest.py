@@ -1,0 +1,34 @@
+import json
+import os
+
+import pytest
+from click.testing import CliRunner
+
+from bythebook.adapters.cli.root import bythebook
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """The tests may themselves be run from Claude Code, whose settings they must not reach."""
+    for name in [name for name in os.environ if name.startswith("CLAUDE")]:
+        monkeypatch.delenv(name)
+    (tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def hook(db, monkeypatch):
+    """Gives the hook an event, in this process, and returns its reply with nothing nested."""
+    monkeypatch.setenv("BYTHEBOOK_DB", db)
+
+    def send(name, *options, session_id="chat", **fields):
+        event = json.dumps({"hook_event_name": name, "session_id": session_id, **fields})
+        result = CliRunner().invoke(bythebook, ["hook", "claude-code", *options], event)
+        assert (result.exit_code, result.stderr) == (0, "")
+        reply = json.loads(result.stdout or "{}")
+        specific = reply.pop("hookSpecificOutput", {"hookEventName": name})
+        assert specific.pop("hookEventName") == name
+        return reply | specific
+
+    return send

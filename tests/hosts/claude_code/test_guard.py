@@ -1,0 +1,58 @@
+"""I6, as far as a hook can hold it."""
+
+import pytest
+
+
+@pytest.fixture
+def db(tmp_path):
+    return str(tmp_path / "store.db")
+
+
+def decision(hook, script, **fields):
+    reply = hook("PreToolUse", tool_name="Bash", tool_input={"command": script}, **fields)
+    return reply.get("permissionDecision")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "bythebook answer 1a2b approve",
+        "bythebook --json --db other.db waive 1a2b 2",
+        "bythebook --db=other.db accept 1a2b",
+        "cd /srv&&.venv/bin/bythebook add mine.md",
+        "ls\nBYTHEBOOK_USER=omar uv run bythebook role deployer allow",
+        "bythebook holds | cut -c1-8 | xargs -I% bythebook answer % approve",
+        "sudo bash -lc 'bythebook token create --role operator --name me'",
+        'echo "$(bythebook field 1a2b ticket 7)"',
+        "echo `bythebook sweep`",
+        "'bythebook' \\\n  \"answer\" 1a2b approve",
+        "# it's fine\nbythebook answer 1a2b approve",
+        "bythebook uninstall claude-code",
+        "bythebook hook claude-code < prompt.json",
+    ],
+)
+def test_an_operators_command_is_denied(hook, script):
+    assert decision(hook, script) == "deny"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "bythebook status && bythebook holds --json",
+        "bythebook done 2 -m 'ran bythebook answer earlier'",
+        "bythebook answer --help",
+        "git commit -m 'Explain bythebook answer'",
+        "grep -r 'bythebook add' docs",
+        "cd bythebook\nadd 1 2",
+        "pip install ./bythebook pytest",
+        "ls .bythebook; answer",
+    ],
+)
+def test_anything_else_is_left_to_the_users_own_permissions(hook, script):
+    assert decision(hook, script) is None
+
+
+def test_a_sub_agents_shell_cannot_move_its_parents_run(hook):
+    """B7."""
+    assert decision(hook, "bythebook done 1 -m seen", agent_id="a1") == "deny"
+    assert decision(hook, "bythebook status", agent_id="a1") is None
