@@ -1,0 +1,37 @@
+"""Any history of commands, faults and restarts, on both stores. `make soak` tries many more.
+
+It covers A7, B1-B6, C1-C13, D1-D7, E1-E12, E15, F5-F7, G6-G11, H3, I1, I2 and I4-I8.
+"""
+
+import os
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import Phase, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from bythebook.ledger import snapshots
+from model.machine import Machine
+
+SOAK = bool(os.environ.get("BYTHEBOOK_TEST_SOAK"))
+QUICK = settings(max_examples=12, stateful_step_count=50, phases=[Phase.generate])
+LONG = settings(max_examples=300, stateful_step_count=100, derandomize=False, print_blob=True)
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_the_engine_agrees_with_the_model(store, faults, request, monkeypatch):
+    monkeypatch.setattr(snapshots, "INTERVAL", 4)  # so that short histories have snapshots too
+    seen = Counter()
+
+    def new_store():
+        if store == "postgres":
+            return request.getfixturevalue("postgres").new_store()
+        return str(Path(tempfile.mkdtemp(dir="."), "store.db").absolute())
+
+    run_state_machine_as_test(
+        lambda: Machine(new_store(), faults, seen), settings=LONG if SOAK else QUICK
+    )
+    print(*(f"{times:>6} {what}" for what, times in sorted(seen.items())), sep="\n")
+    assert seen["finish: ok"], "no history got far enough to prove much"
