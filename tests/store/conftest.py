@@ -1,11 +1,16 @@
+import re
 import uuid
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from bythebook import Engine, wiring
 from support.helpers import sql
 from support.pgbouncer import PgBouncer
+
+OPERATIONS = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+APPEND, ERASE = re.findall(r"(?s)```sql\n(.*?)```", OPERATIONS)
 
 
 @pytest.fixture(scope="session")
@@ -23,19 +28,22 @@ def owner(postgres):
     return url
 
 
+def role_of(owner, script):
+    """The same store as a new role, which is given the rights in the docs' own words."""
+    role, ((schema,),) = f"role_{uuid.uuid4().hex}", sql(owner, "SELECT current_schema()")
+    sql(owner, re.sub("bythebook_app|bythebook_eraser", role, script).replace("public", schema))
+    return owner.replace("//postgres@", f"//{role}@")
+
+
 @pytest.fixture
 def appender(owner):
-    """The same store, as a role that may only insert into and select from its events."""
-    role, ((schema,),) = f"app_{uuid.uuid4().hex}", sql(owner, "SELECT current_schema()")
-    sql(
-        owner,
-        f"""CREATE ROLE {role} LOGIN;
-        GRANT USAGE ON SCHEMA {schema} TO {role};
-        GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO {role};
-        REVOKE UPDATE, DELETE ON bythebook_events FROM {role};
-        REVOKE INSERT, UPDATE, DELETE ON bythebook_format FROM {role}""",
-    )
-    return owner.replace("//postgres@", f"//{role}@")
+    """It may only insert into and select from the events."""
+    return role_of(owner, APPEND)
+
+
+@pytest.fixture
+def eraser(owner):
+    return role_of(owner, APPEND + ERASE)
 
 
 @pytest.fixture(params=["sqlite", "postgres", "pgbouncer", "appender"])

@@ -161,9 +161,28 @@ def test_runs_go_to_their_end_side_by_side(any_db):
     with ThreadPoolExecutor() as pool:
         for run in pool.map(drive, "abcd"):
             assert (run.status, statuses(run.steps)) == ("done", ["done", "done"])
+    sql(any_db, "DELETE FROM bythebook_runs")
+    with Engine(any_db) as engine:
+        assert not engine.audit.verify().ok
+        engine.audit.rebuild()
+        assert engine.audit.verify().ok
+        assert [entry.name for entry in engine.catalog.search("deploy")] == ["Deploy"]
 
 
 @pytest.mark.parametrize("change", ["UPDATE {} SET topic = ''", "DELETE FROM {}", "TRUNCATE {}"])
 def test_the_lesser_role_really_cannot_change_events(appender, change):
     with pytest.raises(Exception, match="permission denied"):
         sql(appender, change.format("bythebook_events"))
+
+
+def test_erasure_needs_the_other_role(appender, eraser):
+    with Engine(appender) as engine, Engine(eraser) as entitled:
+        engine.catalog.add(protocol())
+        engine.session("chat").start("Deploy")
+        run = engine.session("chat").cancel("private")
+        with pytest.raises(StoreUnavailable, match="permission denied"):
+            engine.audit.erase(run.id, "Asked to.")
+        assert entitled.run(run.id).reason == "private"
+        entitled.audit.erase(run.id, "Asked to.")
+        assert engine.run(run.id).reason == "[erased]"
+        assert engine.audit.verify().ok
