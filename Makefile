@@ -1,8 +1,10 @@
 # Every target sets up what it needs. uv comes from PATH, or is installed into .tools/.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --all-extras
+# The tests start many processes, each of which would compile its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format soak chaos mutants test-postgres
+.PHONY: demo test lint format docs bench soak chaos mutants test-postgres
 
 demo: | $(UV)
 	$(UV) run --no-dev python examples/demo.py
@@ -20,7 +22,14 @@ format: | $(UV)
 	$(RUN) ruff format
 	$(RUN) ruff check --fix
 
-# The next three are too slow for CI, which runs a short version of the first two.
+docs: | $(UV)
+	BYTHEBOOK_TEST_REWRITE=1 $(RUN) pytest tests/release
+
+# The rest are too slow for CI, which runs a short version of soak and chaos.
+BENCH ?= peers growth memory startup
+bench: | $(UV)
+	for name in $(BENCH); do $(RUN) --group bench python benchmarks/$$name.py $(ARGS) || exit; done
+
 soak: | $(UV)
 	BYTHEBOOK_TEST_SOAK=1 $(RUN) pytest tests/model tests/faults/test_every_operation.py $(ARGS)
 
