@@ -55,6 +55,8 @@ def next_lines(run: Run) -> list[str]:
         return ["", "Next: bythebook finish --report '...'"]
     how = f"resume {run.id[:8]}" if step.command else f"done {step.index} --validation '...'"
     details = [indented(step.description)] if step.description else []
+    details += [indented(f"Feedback: {step.feedback}")] if step.feedback else []
+    details += [indented(f"It stays open until {wait.label} ends.") for wait in step.waits]
     return [
         "",
         f"Now: {step.index}. {one_line(step.text, 2000)}",

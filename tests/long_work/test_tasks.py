@@ -322,6 +322,15 @@ def test_the_command_line_shows_closes_and_settles(cli, two_steps):
     assert two_steps.update(1, "done", "seen").status == "done"
 
 
+def test_the_command_lines_status_shows_waits_and_feedback(cli, engine):
+    engine.catalog.add(protocol())
+    session = engine.session("terminal")
+    session.start("Deploy")
+    say(session, start("a"))
+    cli("feedback", 1, "Slowly.")
+    assert 'Feedback: Slowly.\n    It stays open until task a "Job a" ends.' in cli("status")
+
+
 def test_the_runs_log_tells_of_tasks_notes_and_feedback(engine, session):
     engine.catalog.add(protocol("One"))
     run = session.start("Deploy")
