@@ -5,12 +5,14 @@ so a stale cache costs a retry and never a wrong record. An answer that writes n
 read or a refusal, is confirmed against the same heads before it is given.
 """
 
+import os
 import random
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import count, filterfalse
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from eventsourcing.application import LRUCache
 from eventsourcing.persistence import IntegrityError
@@ -37,6 +39,10 @@ class Ledger:
         self.store = store
         self.streams = Streams(store)
         self._timeout = timeout
+        self.forget()
+        _LEDGERS.add(self)
+
+    def forget(self) -> None:
         self._cache: LRUCache[str, Stream[Any]] = LRUCache(CACHED_STREAMS)
 
     def load(self, kind: Aggregate[State], stream_id: str) -> Stream[State]:
@@ -152,6 +158,18 @@ class Ledger:
         )
         change.subject, change.repeated = receipt.subject, True
         return change
+
+
+_LEDGERS: WeakSet[Ledger] = WeakSet()
+
+
+def _after_fork() -> None:
+    """A thread that held a cache's lock at the fork is not in the child to release it."""
+    for ledger in _LEDGERS:
+        ledger.forget()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def _receipt(request: Request, change: Change) -> Receipt:

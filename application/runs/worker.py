@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import partial
 
 from bythebook.domain.errors import BrokenChain, StoreUnavailable
@@ -23,7 +24,7 @@ from bythebook.runtime import Actor, Runtime
 LEASE_SECONDS = 30.0
 PARALLEL_COMMANDS = 4
 _LONGEST_BACKOFF = 60.0
-_RECORD_PAUSES = (0.1, 0.2, 0.5, 1.0, 2.0, *[5.0] * 60)  # five minutes
+_RESULT_KEPT = timedelta(minutes=5)
 
 
 class Watcher:
@@ -143,19 +144,17 @@ class Worker:
 
     def _record(self, step: str, result: Result) -> ProtocolRun:
         """Nobody else knows how the command ended, so this waits out a restart of the store."""
-
-        def end(run: ProtocolRun, caller: Caller) -> Iterable[Event]:
-            return execution.end_command(run, step, result, caller)
-
-        for pause in _RECORD_PAUSES:
+        clock, pause = self._runtime.clock, 0.1
+        deadline = clock.now() + _RESULT_KEPT
+        while True:
             try:
-                return self.decide(end)
+                return self.decide(lambda run, by: execution.end_command(run, step, result, by))
             except StoreUnavailable as error:
-                if self.cancelled or isinstance(error, BrokenChain):
+                if self.cancelled or isinstance(error, BrokenChain) or clock.now() > deadline:
                     raise
                 log("result_not_recorded", logging.WARNING, run=self._run_id, step=step)
-            self._runtime.clock.sleep(pause, self._cancel)
-        return self.decide(end)
+            clock.sleep(pause, self._cancel)
+            pause = min(pause * 2, 5.0)
 
     def _command(
         self,

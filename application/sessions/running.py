@@ -89,7 +89,7 @@ def ask(
 
 
 def execute(desk: Desk, request_id: str | None) -> tuple[Change, list[CommandEnded]]:
-    """Has the engine run the current step. Returns how that left things, and how each attempt ended."""
+    """Has the engine run the current step. Returns the outcome, and how each attempt ended."""
     from bythebook.runs.worker import Watcher, Worker  # threads are slow to import
 
     desk.require_main_agent()

@@ -141,3 +141,11 @@ def test_a_fork_in_the_middle_of_other_threads_commands_leaves_both_sides_workin
         stop.set()
         writer.join()
     assert topics(db).count("Planned") == len(written) + 12
+
+
+def test_a_fork_while_the_cache_is_locked_does_not_hang_the_child(db, engine, session):
+    """Another thread holds that lock for too short a time to be caught in the act."""
+    with engine._ledger._cache.lock, processes(session.set_plan, ["Its own"]) as (child,):
+        child.join(30)
+        assert child.exitcode == 0
+    assert topics(db) == ["Planned"]
