@@ -12,6 +12,7 @@ from measuring import RATIOS, ROOT, folder_on_disk, medians, print_ratio
 
 import bythebook
 
+ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 21
 HOOK = [str(Path(sys.executable).with_name("bythebook")), "hook", "claude-code"]
 NO_WORK = [sys.executable, "-c", "import sqlite3, json"]
 ONE_READ = """
@@ -48,7 +49,7 @@ def hook(name, session, prints="", first=lambda: None):
 
 
 def compare(samplers, least, target):
-    took = medians({"least": lambda: processor_time(least), **samplers}, 21)
+    took = medians({"least": lambda: processor_time(least), **samplers}, ROUNDS)
     for what in samplers:
         print_ratio(what, took[what], took["least"], target)
 

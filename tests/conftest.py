@@ -23,12 +23,12 @@ settings.load_profile("ci")
 def _own_surroundings(tmp_path, monkeypatch):
     """Each test has its own working folder, and cannot reach the developer's own store."""
     for name in list(os.environ):
-        if name.startswith(("BYTHEBOOK_", "TEMPORAL_")) and not name.startswith(
+        if name.startswith(("BYTHEBOOK_", "CLAUDE", "TEMPORAL_")) and not name.startswith(
             ("BYTHEBOOK_TEST", "BYTHEBOOK_SHARED")
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("BYTHEBOOK_USER", "ana")
-    for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+    for name in ("CLAUDE_CONFIG_DIR", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
     monkeypatch.chdir(tmp_path)
 

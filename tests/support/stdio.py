@@ -5,6 +5,7 @@ import os
 from mcp import Client, StdioServerParameters
 from mcp_types import Implementation
 
+from bythebook.adapters.hosts.mcp.stdio import local_server
 from support.helpers import BYTHEBOOK
 
 
@@ -13,6 +14,11 @@ def connect(*options, name="a-client", **variables):
         command=BYTHEBOOK, args=["mcp", *options], env=os.environ | variables
     )
     return Client(server, client_info=Implementation(name=name, version="1"))
+
+
+def connect_in_process(engine, session, name="a-client"):
+    """The same server, without the second or two that a process takes to start."""
+    return Client(local_server(engine, session), client_info=Implementation(name=name, version="1"))
 
 
 def text_of(result):

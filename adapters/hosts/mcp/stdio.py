@@ -5,8 +5,10 @@ import os
 import socket
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import anyio
+from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from bythebook.adapters.hosts import notes
@@ -17,8 +19,12 @@ from bythebook.domain.ids import derived_id
 from bythebook.engine import Engine
 
 
+def local_server(engine: Engine, session_id: str | None) -> Server[Any]:
+    return server(_Callers(engine, session_id).identify, in_order=True)
+
+
 def serve(engine: Engine, session_id: str | None) -> None:
-    served = server(_Callers(engine, session_id).identify, in_order=True)
+    served = local_server(engine, session_id)
 
     async def until_stdin_closes() -> None:
         async with stdio_server() as (read, write):  # which sends any other output to stderr

@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 from click.testing import CliRunner
@@ -7,11 +6,9 @@ from click.testing import CliRunner
 from bythebook.adapters.cli.root import bythebook
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def home(tmp_path, monkeypatch):
-    """The tests may themselves be run from Claude Code, whose settings they must not reach."""
-    for name in [name for name in os.environ if name.startswith("CLAUDE")]:
-        monkeypatch.delenv(name)
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR")
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     return tmp_path / "home"

@@ -5,6 +5,7 @@ message in a conversation whose history is lost, asks `script.move(everything sh
 host would ask a model, and returns when the host lets the turn end.
 """
 
+import os
 from importlib import import_module
 from typing import NamedTuple
 
@@ -29,3 +30,7 @@ ROUTES = {
     "openai_agents": ["run_sync", "run", "run_streamed"],
 }
 HOSTS = [Host(driver, route) for driver, routes in ROUTES.items() for route in routes]
+HOSTS += [Host("mcp", route, pushes=False) for route in ("stdio", "in_process")]
+HOSTS += [Host("claude_code", route) for route in ("piped", "in_process")]
+if os.environ.get("BYTHEBOOK_TEST_CLAUDE"):  # the program is large, and not ours to install
+    HOSTS += [Host("claude_program", route) for route in ("installed", "plugin")]
