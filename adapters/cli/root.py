@@ -78,6 +78,7 @@ COMMANDS = {
     "Team server": {
         "serve": ("server", "Serve the API, MCP and the web pages."),
         "token": ("server", "Make, list and revoke tokens."),
+        "demo": ("demo", "Fill a scratch store to look at; with --serve, in a browser."),
     },
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}

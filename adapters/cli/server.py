@@ -79,6 +79,7 @@ def serve(
 ) -> None:
     """Serve the API, MCP and the web pages."""
     with needs("server"):
+        from bythebook.adapters.cli.announcing import serve_until_stopped
         from bythebook.adapters.server import serving
         from bythebook.adapters.server.app import create_app
 
@@ -91,13 +92,7 @@ def serve(
             url or own, (*allow_host, host), four_eyes, allow_commands, webhooks, key
         )
         app = create_app(cli.engine, settings)
-
-        def announce() -> None:
-            # The one-time sign-in link is added here.
-            cli.show({"url": settings.url}, f"Serving on {settings.url}")
-
-        with suppress(KeyboardInterrupt):
-            serving.Server(app, announce).run([socket])
+        serve_until_stopped(cli, app, socket)
 
 
 @command()

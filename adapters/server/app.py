@@ -22,6 +22,7 @@ from bythebook.adapters.server.routes import (
     sessions,
 )
 from bythebook.adapters.server.settings import Settings
+from bythebook.adapters.web import site
 from bythebook.engine import Engine
 
 
@@ -54,5 +55,5 @@ def create_app(engine: Engine, settings: Settings) -> FastAPI:
     for routes in (sessions, long_work, runs, holds, catalog, audit):
         app.include_router(routes.router, prefix="/v1", responses=problems.DOCUMENTED)
     app.router.routes.append(Route("/mcp", mcp, name="mcp"))
-    # The pages' router is included here.
+    site.install(app)
     return app

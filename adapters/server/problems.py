@@ -63,13 +63,21 @@ def status_of(error: Refused | StoreUnavailable) -> int:
     return 404 if error.code.startswith("no_such_") else _STATUSES.get(error.code, 409)
 
 
-def response(error: Refused | StoreUnavailable) -> JSONResponse:
-    status = status_of(error)
-    detail = str(error)
+def detail_of(error: Refused | StoreUnavailable) -> str:
     if isinstance(error, StoreUnavailable) and not isinstance(error, BrokenChain):
         # The cause names the database, which callers are not to know of.
-        log("store_unavailable", logging.WARNING, cause=detail)
-        detail = "The server cannot use its store just now. Try again."
+        log("store_unavailable", logging.WARNING, cause=str(error))
+        return "The server cannot use its store just now. Try again."
+    return str(error)
+
+
+def malformed(error: RequestValidationError) -> Refused:
+    found = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
+    return Refused("invalid_argument", one_line("; ".join(found), 600))
+
+
+def response(error: Refused | StoreUnavailable) -> JSONResponse:
+    status, detail = status_of(error), detail_of(error)
     order = error.order if isinstance(error, CheckOrdered) else None
     return _problem(status, error.code, detail, _HEADERS.get(status), order)
 
@@ -81,9 +89,8 @@ def install(app: FastAPI) -> None:
         return response(error)
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
-        found = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
-        return response(Refused("invalid_argument", one_line("; ".join(found), 600)))
+    async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+        return response(malformed(error))
 
     @app.exception_handler(HTTPException)
     async def unrouted(_: Request, error: HTTPException) -> JSONResponse:

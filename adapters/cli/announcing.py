@@ -1,0 +1,24 @@
+"""What `serve` and `demo` share: running the server, and saying how to get in."""
+
+from contextlib import suppress
+from socket import socket
+
+from fastapi import FastAPI
+
+from bythebook.adapters import locations
+from bythebook.adapters.cli.command import Invocation
+from bythebook.adapters.server import serving
+from bythebook.adapters.web import site
+
+
+def serve_until_stopped(cli: Invocation, app: FastAPI, listener: socket, *remarks: str) -> None:
+    """The link signs a browser in as whoever gave the command, who can read the store anyway."""
+    person = locations.default_user() if cli.user is None else cli.user
+    url, link = app.state.access.settings.url, site.sign_in_link(app, person)
+    lines = [f"Serving on {url}", f"Sign in as {person}, once and within the hour: {link}"]
+
+    def announce() -> None:
+        cli.show({"url": url, "sign_in": link}, *remarks, *lines)
+
+    with suppress(KeyboardInterrupt):
+        serving.Server(app, announce).run([listener])

@@ -1,0 +1,177 @@
+"""What the demo's team did, and goes on doing while somebody watches."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from importlib.resources import files
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from bythebook.adapters.demo.cast import Cast
+from bythebook.engine import Engine
+from bythebook.sessions.session import Session
+
+OPERATOR = "ops"
+STEP_SECONDS = 6
+
+_FOLDER = "/srv/platform"
+_DEPLOY = "Deploy a service"
+_CANARY = """\
+  - title: Send 5% of traffic to a canary
+    run: ./canary start "$PARAM_SERVICE" "$PARAM_TAG" --share 5
+    check: ./canary healthy "$PARAM_SERVICE" --for 5m
+"""
+_REASONS = {
+    "make smoke": "A smoke test still fails on a second try. Nothing reached production.",
+    "canary healthy": "The canary's errors stayed over the limit, so I stopped it.",
+    "backups compare": "The backup lacks rows. I have opened a ticket for the data team.",
+}
+
+
+class Story:
+    def __init__(self, db: Path) -> None:
+        self._cast = cast = Cast()
+        self.engine = Engine(db, user=OPERATOR, channel="cli", runner=cast.shell, clock=cast.clock)
+        self._numbers = count(1)
+        self._open: list[Session] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.engine.close()
+
+    def tell(self) -> None:
+        self._first_weeks()
+        self._last_weeks()
+        self._today()
+        self._cast.clock.go_back(None)
+
+    def carry_on(self) -> None:
+        """Each open run that is not held takes a step, so an approval has its effect."""
+        for session in self._open:
+            if (run := session.status()) and not run.holds:
+                self._cast.take_step(session, run)
+
+    @contextmanager
+    def going_on(self) -> Iterator[None]:
+        stop = threading.Event()
+
+        def work() -> None:
+            while not stop.wait(STEP_SECONDS):
+                self.carry_on()
+
+        thread = threading.Thread(target=work, name="demo")
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def _first_weeks(self) -> None:
+        self._go_back(days=29)
+        self.engine.catalog.add(_document("deploy").replace(_CANARY, ""))
+        for name in ("rotate", "triage", "restore", "incident-update", "query-plans"):
+            self.engine.catalog.add(_document(name))
+        for day in range(28, 14, -2):
+            self._day(day, {26: "make smoke", 20: "make smoke", 22: "backups compare"}.get(day, ""))
+
+    def _last_weeks(self) -> None:
+        self._go_back(days=14, hours=3)
+        proposal = self._as("release-bot").catalog.propose(_document("deploy"))
+        self._go_back(days=14, hours=1)
+        self.engine.acting_as(OPERATOR, "web").catalog.accept(proposal.id)
+        for day in range(13, 0, -1):
+            self._day(day, {9: "canary healthy", 2: "canary healthy"}.get(day, ""))
+
+    def _day(self, day: int, failing: str) -> None:
+        chance = self._cast.chance
+        self._go_back(days=day, minutes=chance.randrange(200, 300))
+        self._play(self._deploy(), failing, stumble="make smoke" if day % 5 == 3 else "")
+        self._go_back(days=day, minutes=chance.randrange(30, 150))
+        database = chance.choice(["orders", "accounts"])
+        if day % 3 == 0:
+            alert = chance.choice(["HighLatency", "QueueBacklog", "DiskFilling"])
+            session = self._start("on-call", "pager", "Triage an alert", alert=alert)
+            if day % 9 == 3:
+                self._play(session, steps=2)
+                session.cancel("The alert cleared by itself.")
+            self._play(session)
+        elif day % 3 == 1:
+            self._play(self._start("nightly", "cron", "Test a backup", database=database), failing)
+        elif day % 4 == 0:
+            self._play(self._rotate(database), stumble="credentials unused" if day > 10 else "")
+
+    def _today(self) -> None:
+        self._go_back(minutes=95)
+        slower = _document("deploy").replace("--for 5m", "--for 15m")
+        migrations = (
+            "  - title: Find no migration that is still to be applied\n"
+            '    check: ./migrations pending "$PARAM_SERVICE" --none\n'
+        )
+        self._as("release-bot").catalog.propose(
+            slower.replace("  - title: Deploy to", f"{migrations}  - title: Deploy to")
+        )
+        self._as("security-bot").catalog.propose(_document("offboard"))
+
+        self._go_back(minutes=50)
+        self._open.append(self._rotate("orders"))
+        self._play(self._open[-1], approving=False)
+        self._go_back(minutes=25)
+        self._open.append(self._deploy())
+        self._play(self._open[-1], stumble="make smoke", approving=False)
+        self._go_back(seconds=20)
+        self._open.append(self._deploy())
+
+    def _play(
+        self,
+        session: Session,
+        failing: str = "",
+        *,
+        stumble: str = "",
+        steps: int = 20,
+        approving: bool = True,
+    ) -> None:
+        """A check that is `failing` ends the run. One that is a `stumble` passes next time."""
+        cast = self._cast
+        cast.failing = failing or stumble
+        for _ in range(steps):
+            run = session.status()
+            if run is None or (run.holds and not approving):
+                break
+            if run.holds:
+                cast.clock.pass_seconds(cast.chance.uniform(60, 600))
+                self.engine.acting_as(OPERATOR, "web").answer(run.holds[0].id, "approve")
+            elif (refusal := cast.take_step(session, run)) and refusal.code != "held":
+                cast.failing = ""
+                if failing:
+                    session.fail(_REASONS[failing])
+        cast.failing = ""
+
+    def _deploy(self) -> Session:
+        service = self._cast.chance.choice(["checkout", "search", "billing"])
+        tag = f"2.{next(self._numbers)}.0"
+        return self._start("release-bot", "release", _DEPLOY, service=service, tag=tag)
+
+    def _rotate(self, database: str) -> Session:
+        name = "Rotate database credentials"
+        return self._start("security-bot", "rotation", name, database=database)
+
+    def _start(self, user: str, kind: str, name: str, **params: str) -> Session:
+        session_id = f"{kind}-{self._cast.chance.randrange(16**4):04x}"
+        session = self._as(user).session(session_id, folder=_FOLDER)
+        session.start(name, params)
+        return session
+
+    def _as(self, user: str) -> Engine:
+        return self.engine.acting_as(user, "mcp")
+
+    def _go_back(self, **age: float) -> None:
+        self._cast.clock.go_back(timedelta(**age))
+
+
+def _document(name: str) -> str:
+    return (files("bythebook.adapters.demo") / "documents" / f"{name}.md").read_text("utf-8")

@@ -1,0 +1,107 @@
+"""Values as a page shows them. Users' text stays text (I12)."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from difflib import SequenceMatcher
+from typing import Any
+from urllib.parse import urlencode
+
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from bythebook.domain.documents import PLACEHOLDER
+from bythebook.domain.text import printable
+from bythebook.projections.diff import Edit
+
+_BACKTICKS = re.compile(r"`([^`\n]+)`")
+_CONTEXT_LINES = 3
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+
+# An image would be a request to another host, so it is left as a link.
+_markdown = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+
+
+def visible(value: object) -> object:
+    """Every value passes here, so that no control character can hide or reorder a command."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def url(path: str, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def markdown(text: str) -> Markup:
+    tokens = _markdown.parse(printable(text))
+    for token in tokens:
+        if token.type.startswith("heading_"):  # below the page's own headings
+            token.tag = f"h{min(int(token.tag[1]) + 2, 6)}"
+        token.attrs.pop("style", None)  # a column's alignment, which the CSP would refuse
+        for link in (child for child in token.children or () if child.type == "link_open"):
+            link.attrSet("rel", "nofollow noreferrer")
+    return Markup(_markdown.renderer.render(tokens, _markdown.options, {}))
+
+
+def with_placeholders(title: str) -> Markup:
+    return _marked(PLACEHOLDER, title, "var")
+
+
+def with_code(message: str) -> Markup:
+    """The engine's messages put keys and commands in backticks."""
+    return _marked(_BACKTICKS, message, "code")
+
+
+def _marked(pattern: re.Pattern[str], text: str, tag: str) -> Markup:
+    """The pattern has one group, so every second part is what it caught."""
+    parts = enumerate(pattern.split(printable(text)))
+    wrap = Markup(f"<{tag}>{{}}</{tag}>").format
+    return Markup().join(wrap(part) if n % 2 else part for n, part in parts)
+
+
+def when(moment: datetime, style: str = "minute") -> Markup:
+    """In UTC. The page's script puts it in the reader's own zone."""
+    utc = moment.astimezone(UTC)
+    text = f"{utc:%Y-%m-%d %H:%M:%S} UTC" if style == "second" else f"{utc:%Y-%m-%d %H:%M} UTC"
+    stamp = utc.isoformat(timespec="seconds")
+    return Markup('<time datetime="{}" data-style="{}">{}</time>').format(stamp, style, text)
+
+
+def duration(seconds: float | None) -> str:
+    """In its two largest units."""
+    if seconds is None:
+        return "\N{EN DASH}"
+    left, parts = round(max(seconds, 0)), list[str]()
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count} {unit}" if count else "")
+    return " ".join(filter(None, parts[:2])) or "under 1 s"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def diff_lines(edit: Edit) -> Iterator[tuple[str, str]]:
+    """Each line, as added, removed, same or a gap. No part of a command is left out."""
+    old, new = ([] if text is None else text.split("\n") for text in (edit.before, edit.after))
+    for tag, i1, i2, j1, j2 in SequenceMatcher(None, old, new).get_opcodes():
+        if tag != "equal":
+            yield from (("removed", line) for line in old[i1:i2])
+            yield from (("added", line) for line in new[j1:j2])
+            continue
+        same = [("same", line) for line in old[i1:i2]]
+        if not edit.is_command and (hidden := len(same) - 2 * _CONTEXT_LINES) > 1:
+            same[_CONTEXT_LINES:-_CONTEXT_LINES] = [("gap", f"{hidden} lines are the same")]
+        yield from same
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    each.__name__: each
+    for each in (markdown, with_placeholders, with_code, when, duration, counted, words, diff_lines)
+}

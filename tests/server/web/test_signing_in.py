@@ -1,0 +1,113 @@
+import pytest
+
+from bythebook.adapters.server.settings import Settings
+from bythebook.adapters.web import site
+from bythebook.adapters.web.link import LINK_SECONDS, VISIT_SECONDS, Link
+from support.browsing import Visitor
+from support.server import Served
+
+
+@pytest.fixture
+def guest(server):
+    return Visitor(server, role=None)
+
+
+def test_the_link_signs_one_browser_in_as_an_operator(server, guest, work, engine):
+    link = site.sign_in_link(server.app, "owner")
+    assert guest.get(link).path == "/"
+    assert link.rpartition("/")[2] not in guest.http.cookies.values()
+    guest.post(f"/approvals/{work.hold.id}", choice="approve")
+    answered = engine.audit.log(work.run.id)[-1]
+    assert (answered.choice, answered.by, answered.via) == ("approve", "owner", "web")
+
+    second = Visitor(server, role=None)
+    assert "has been used" in second.get(link).text
+    assert second.get("/").path == "/sign-in"
+    assert guest.get(link).path == "/"
+
+
+def test_a_wrong_link_does_not_spend_the_right_one(server, guest):
+    link = site.sign_in_link(server.app, "owner")
+    assert guest.get("/sign-in/wrong-ü").status == 401
+    assert guest.get(link).path == "/"
+
+
+def test_the_link_and_its_visit_expire():
+    now = [0.0]
+    link = Link(lambda: now[0])
+    secret = link.issue("owner")
+    now[0] += LINK_SECONDS
+    assert link.redeem(secret) is None
+
+    visit = link.redeem(link.issue("owner"))
+    now[0] += VISIT_SECONDS - 1
+    assert link.visitor(visit) == "owner"
+    now[0] += 1
+    assert link.visitor(visit) is None
+
+
+def test_signing_out_ends_the_links_visit_for_whoever_copied_its_cookie(server, guest):
+    guest.get(site.sign_in_link(server.app, "owner"))
+    copy = Visitor(server, role=None)
+    copy.http.cookies.update(guest.http.cookies)
+    assert copy.get("/").path == "/"
+    assert "You are signed out" in guest.post("/sign-out").text
+    assert [guest.get("/").path, copy.get("/").path] == ["/sign-in"] * 2
+
+
+def test_a_token_leads_on_to_the_page_that_was_wanted(server, guest):
+    form = guest.get("/", status="failed")
+    assert (form.path, form.field("onward")) == ("/sign-in", "/?status=failed")
+    token = f" {server.token('audit', 'auditor')}\n"
+    page = guest.post("/sign-in", token=token, onward="/catalog")
+    assert (page.path, "audit auditor" in page.text) == ("/catalog", True)
+
+
+def test_signing_in_never_leads_to_another_site(server, guest):
+    token = server.token("ops", "operator")
+    for onward in (
+        "//x.invalid",
+        "/\\x.invalid",
+        "https://x.invalid",
+        "/\t/x.invalid",
+        "/a\r\nb: c",
+    ):
+        form = {"csrf": guest.csrf(), "token": token, "onward": onward}
+        assert guest.http.post("/sign-in", data=form).headers["location"] == "/"
+
+
+def test_a_wrong_token_or_an_agents_is_told_why(server, guest):
+    wrong, agents = (guest.post("/sign-in", token=t) for t in ("btb_0", server.token()))
+    assert (wrong.status, "not known" in wrong.text) == (401, True)
+    assert (agents.status, "has the role agent" in agents.text) == (403, True)
+    assert guest.get("/").path == "/sign-in"
+
+
+def test_wrong_tokens_in_the_form_count_towards_the_servers_limit(server, guest):
+    form = {"csrf": guest.csrf(), "token": "btb_" + "0" * 64}
+    assert any(guest.http.post("/sign-in", data=form).status_code == 429 for _ in range(500))
+    assert guest.post("/sign-in", token=server.token("ops", "operator")).path == "/"
+
+
+def test_revoking_a_token_signs_its_browser_out(ops, engine):
+    engine.tokens.revoke(engine.tokens.find(ops.token).id)
+    assert ops.get("/approvals").path == "/sign-in"
+    assert ops.token not in ops.http.cookies.values()
+
+
+def test_a_visit_and_its_forms_work_on_another_server_of_the_store(server, ops, reopen, work):
+    """As behind one address, where either may get the next request."""
+    with Served(reopen()) as second:
+        second.app.state.access.settings = Settings(server.url)
+        form = {"csrf": ops.csrf(), "choice": "approve"}
+        ops.http.post(f"{second.url}/approvals/{work.hold.id}", data=form)
+    assert server.engine.holds() == []
+
+
+def test_the_cookie_is_kept_from_scripts_and_behind_https_from_plain_http(server, guest):
+    plain = guest.http.get("/sign-in").headers["set-cookie"]
+    assert {"HttpOnly", "SameSite=lax"} <= set(plain.split("; "))
+    server.app.state.access.settings = Settings("https://runs.invalid")
+    secure = guest.http.get("/sign-in").headers["set-cookie"]
+    assert secure.startswith("__Host-bythebook-visit=")
+    assert {"HttpOnly", "Secure", "Path=/"} <= set(secure.split("; "))

@@ -1,0 +1,139 @@
+"""Every route of the pages, with every role and none, and with every form forged."""
+
+import pytest
+
+from bythebook.adapters.web import site
+from bythebook.adapters.web.cookies import form_key
+from support.browsing import Html, Visitor
+from support.helpers import protocol, topics
+
+ANYBODY, READERS, OPERATORS = (
+    (None, "agent", "auditor", "operator"),
+    ("auditor", "operator"),
+    ("operator",),
+)
+
+# In an order in which an operator can do them all.
+ROUTES = {
+    "GET /static/{name}": ANYBODY,
+    "GET /sign-in": ANYBODY,
+    "GET /sign-in/{secret}": ANYBODY,
+    "POST /sign-in": ANYBODY,
+    "GET /": READERS,
+    "GET /runs/{run_id}": READERS,
+    "GET /runs/{run_id}/export": READERS,
+    "GET /approvals": READERS,
+    "GET /waiting": READERS,
+    "GET /catalog": READERS,
+    "GET /catalog/{reference}": READERS,
+    "GET /catalog/{reference}/diff": READERS,
+    "GET /proposals": READERS,
+    "GET /proposals/{proposal_id}": READERS,
+    "GET /charts": READERS,
+    "GET /editor": OPERATORS,
+    "POST /approvals/{hold_id}": OPERATORS,
+    "POST /proposals/{proposal_id}/accept": OPERATORS,
+    "POST /proposals/{other_proposal_id}/reject": OPERATORS,
+    "POST /editor": OPERATORS,
+    "POST /sign-out": ANYBODY,
+}
+
+
+@pytest.fixture
+def send(server, engine, work):
+    """Makes a request that would succeed for an operator, with this cookie and this form key."""
+    client, port = server.http(role=None), server.url.rpartition(":")[2]
+    other = engine.catalog.propose(protocol(name="Other"))
+    form = {
+        "token": server.token("ops", "operator"),
+        "choice": "approve",
+        "against": 1,
+        "act": "publish",
+        "text": protocol(name="New"),
+    }
+    ids = {
+        "name": "base.css",
+        "secret": site.sign_in_link(server.app, "ops").rpartition("/")[2],
+        "run_id": work.run.id,
+        "reference": work.entry.id,
+        "hold_id": work.hold.id,
+        "proposal_id": work.proposal.id,
+        "other_proposal_id": other.id,
+    }
+
+    def request(route, visit, key, **headers):
+        method, path = route.format(**ids).split()
+        client.cookies.clear()
+        headers["Cookie"] = f"bythebook-visit-{port}={visit}"
+        data = form | {"csrf": key} if method == "POST" else None
+        return client.request(method, path, data=data, headers=headers)
+
+    return request
+
+
+def test_the_table_names_every_route():
+    served = {
+        f"{method} {route.path}"
+        for part in site.PARTS
+        for route in part.router.routes
+        for method in route.methods
+    }
+    assert served == {route.replace("other_", "") for route in ROUTES}
+
+
+@pytest.mark.parametrize("role", ANYBODY)
+def test_each_role_reaches_its_own_routes_and_no_other(server, send, db, role):
+    """An agent cannot sign in, so its token is put in the cookie by hand (I6)."""
+    visit = server.token("somebody", role) if role else "guest"
+    before = topics(db)
+    for route, allowed in ROUTES.items():
+        response = send(route, visit, form_key(visit))
+        to_sign_in = response.headers.get("location", "").startswith("/sign-in")
+        if role in allowed:
+            assert response.status_code in (200, 303), route
+            assert to_sign_in == (route == "POST /sign-out"), route
+        else:
+            assert response.status_code == 403 if role else to_sign_in, route
+            assert "Deploy" not in response.text
+            assert "release-bot" not in response.text
+        assert "default-src 'none'" in response.headers["content-security-policy"], route
+        assert "unsafe" not in response.headers["content-security-policy"]
+    done = set(topics(db)[len(before) :])
+    assert done >= {"HoldAnswered", "Accepted", "Rejected"} if role == "operator" else not done
+
+
+def test_a_form_from_anywhere_else_does_nothing(server, send, db):
+    visit, others = server.token("ops", "operator"), server.token("other", "operator")
+    before = topics(db)
+    for route in (route for route in ROUTES if route.startswith("POST")):
+        for key in ("", "ü", form_key(""), form_key(others)):
+            assert send(route, visit, key).status_code == 403, route
+        assert send(route, "", form_key("")).status_code == 403, route
+        elsewhere = send(route, visit, form_key(visit), Origin="https://elsewhere.invalid")
+        assert elsewhere.status_code == 403, route
+    assert topics(db) == before
+
+
+def test_the_cookie_opens_no_part_of_the_api(ops):
+    assert ops.http.get("/v1/holds").status_code == 401
+
+
+def test_an_auditor_is_offered_nothing_to_press(server, work):
+    auditor = Visitor(server, "audit", "auditor")
+    for path in (
+        "/approvals",
+        f"/runs/{work.run.id}",
+        f"/proposals/{work.proposal.id}",
+        "/catalog/Deploy",
+    ):
+        page = auditor.get(path)
+        posts = [a["action"] for tag, a in page.elements if tag == "form" and a.get("method")]
+        assert (page.status, posts, page.links("/editor")) == (200, ["/sign-out"], [])
+
+
+def test_an_unknown_address_is_a_page_for_a_browser_and_a_problem_for_a_program(server):
+    wants_html = {"Accept": "text/html"}
+    page = Html(server.http(role=None).get("/nowhere", headers=wants_html))
+    assert (page.status, "No page has this address" in page.text) == (404, True)
+    assert server.http(role=None).get("/nowhere").json()["code"] == "not_found"
+    assert server.http().get("/v1/nowhere", headers=wants_html).json()["code"] == "not_found"
