@@ -46,7 +46,8 @@ class Preparation(cst.CSTTransformer):
         if not decorators or {"classmethod", "staticmethod"} & set(decorators):
             return function
         name = function.name.value
-        applied = [cst.parse_statement(f"{name} = {each}({name})") for each in decorators[::-1]]
+        kept = [each for each in decorators if "lru_cache" not in each]  # a cache hides a mutant
+        applied = [cst.parse_statement(f"{name} = {each}({name})") for each in reversed(kept)]
         return cst.FlattenSentinel([function.with_changes(decorators=[]), *applied])
 
 

@@ -327,3 +327,16 @@ def test_a_post_check_that_was_approved_is_not_put_to_review_again():
     with refused("held"):
         run.do(ending.finish, "All well", checks={"p1": None})
     assert run.held == [("review", "p1")]
+
+
+@pytest.mark.parametrize(
+    ("note", "end"), [("I looked", "may run. bob says: I looked"), ("", "may run.")]
+)
+def test_a_person_s_word_for_a_check_that_nobody_may_run_goes_to_review_too(note, end):
+    """I4."""
+    run = Run(CHECKED | {"run": "make"})
+    run.interrupt("s1")
+    with refused("held"):
+        run.answer("done", note, checks={"s1": None})
+    assert run.held == [("interrupted", "s1"), ("review", "s1")]
+    assert run.holds[1].reason.endswith(end)

@@ -210,3 +210,7 @@ def test_a_transcript_s_status_does_not_replace_the_host_s():
     paused, found = heard(STARTED, "update", status="paused"), HOST._replace(source="transcript")
     assert task(heard(paused, "update", status="running")).status == "running"
     assert task(heard(paused, "update", status="running", reporter=found)).status == "paused"
+
+
+def test_a_task_with_no_description_is_named_by_its_id():
+    assert Wait(host="claude", ref="t1", description="").label == "task t1"
