@@ -30,8 +30,10 @@ BENCH ?= peers growth memory startup
 bench: | $(UV)
 	for name in $(BENCH); do $(RUN) --group bench python benchmarks/$$name.py $(ARGS) || exit; done
 
+HISTORIES ?= 300
 soak: | $(UV)
-	BYTHEBOOK_TEST_SOAK=1 $(RUN) pytest tests/model tests/faults/test_every_operation.py $(ARGS)
+	BYTHEBOOK_TEST_SOAK=$(HISTORIES) $(RUN) pytest -rP \
+	  tests/model tests/faults/test_every_operation.py $(ARGS)
 
 chaos: | $(UV)
 	PYTHONPATH=tests $(RUN) python -m chaos $(ARGS)

@@ -15,9 +15,9 @@ from hypothesis.stateful import run_state_machine_as_test
 from bythebook.ledger import snapshots
 from model.machine import Machine
 
-SOAK = bool(os.environ.get("BYTHEBOOK_TEST_SOAK"))
+SOAK = int(os.environ.get("BYTHEBOOK_TEST_SOAK", 0))  # how many histories
 QUICK = settings(max_examples=12, stateful_step_count=50, phases=[Phase.generate])
-LONG = settings(max_examples=300, stateful_step_count=100, derandomize=False, print_blob=True)
+LONG = settings(stateful_step_count=100, derandomize=False, print_blob=True)
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
@@ -31,7 +31,8 @@ def test_the_engine_agrees_with_the_model(store, faults, request, monkeypatch):
         return str(Path(tempfile.mkdtemp(dir="."), "store.db").absolute())
 
     run_state_machine_as_test(
-        lambda: Machine(new_store(), faults, seen), settings=LONG if SOAK else QUICK
+        lambda: Machine(new_store(), faults, seen),
+        settings=settings(LONG, max_examples=SOAK) if SOAK else QUICK,
     )
     print(*(f"{times:>6} {what}" for what, times in sorted(seen.items())), sep="\n")
     assert seen["finish: ok"], "no history got far enough to prove much"
