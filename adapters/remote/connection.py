@@ -5,6 +5,7 @@ import re
 import ssl
 import time
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import count
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,11 +16,12 @@ from pydantic_core import to_jsonable_python
 from bythebook.adapters.server.settings import LOOPBACK
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.runs.reports import CheckOrder, CheckOrdered
+from bythebook.runs.transcript import MASK
 
 _RETRIES = 4
 _FIRST_PAUSE = 0.05
 _PASSING = (429, 502, 503, 504)
-_COMMAND_SECONDS = 3600.0  # how long to wait for a server that may be running a command
+_SLOW_SECONDS = 3600.0  # for a server that may be running a command, or reading its whole store
 
 
 class Connection:
@@ -36,6 +38,12 @@ class Connection:
 
     def close(self) -> None:
         self._client.close()
+
+    @cached_property
+    def me(self) -> dict[str, Any]:
+        """Whose token this is, and whether the server runs commands."""
+        answer: dict[str, Any] = self.send("GET", "/me", {}, None, {})
+        return answer
 
     def send(
         self,
@@ -75,6 +83,8 @@ class Connection:
         headers: Mapping[str, str],
         slow: bool,
     ) -> httpx2.Request:
+        if self._client.is_closed:
+            raise StoreUnavailable("The engine has been closed. Open a new one.")
         if not re.fullmatch(r"[!-~]+", self._token):
             raise Refused(
                 "unauthorized",
@@ -87,14 +97,19 @@ class Connection:
                 verb,
                 f"{self._url}/v1{path}",
                 params=to_jsonable_python({k: v for k, v in query.items() if v is not None}),
-                content=None if body is None else json.dumps(body, default=_plain),
+                content=None if body is None else self._json(body),
                 headers={**ours, **headers},
                 timeout=httpx2.Timeout(
-                    self._timeout, read=_COMMAND_SECONDS if slow else self._timeout
+                    self._timeout, read=_SLOW_SECONDS if slow else self._timeout
                 ),
             )
         except (ValueError, TypeError, RecursionError, httpx2.InvalidURL) as error:
             raise Refused("invalid_argument", f"An argument cannot be sent: {error}") from None
+
+    def _json(self, body: object) -> str:
+        """A check may print its environment, and auditors read what is logged."""
+        text = json.dumps(body, default=_plain)
+        return text.replace(self._token, MASK) if self._token.startswith("btb_") else text
 
     def _read(self, response: httpx2.Response) -> Any:
         try:

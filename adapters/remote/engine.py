@@ -83,7 +83,7 @@ class RemoteEngine(Remote, Engine):
 
     run = route("GET", "/runs/{run_id}")
     holds = route("GET", "/holds")
-    answer = route("POST", "/holds/{hold_id}/answer", slow=True)
+    answer = route("POST", "/holds/{hold_id}/answer", commands=True)
     waive = route("POST", "/runs/{run_id}/waive")
     hand_over = route("POST", "/runs/{run_id}/hand-over")
     set_field = route("PUT", "/runs/{run_id}/fields/{field}")

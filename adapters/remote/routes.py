@@ -41,7 +41,8 @@ class Line:
             headers["Idempotency-Key"] = encoded(key)
         in_path = [name for _, name, _, _ in Formatter().parse(route.path) if name]
         path = self.prefix + route.path.format_map({n: encoded(given.pop(n)) for n in in_path})
-        slow = route.slow or route.checks
+        commands = route.commands or route.checks
+        slow = route.slow or (commands and bool(self.connection.me.get("server_runs_commands")))
         if route.verb in ("GET", "DELETE"):
             return self.connection.send(
                 route.verb, path, {**self.query, **given}, None, headers, slow
@@ -65,7 +66,8 @@ class Route:
     path: str
     pick: str = ""  # the field of the answer that holds the result, if not all of it does
     checks: bool = False  # it may need a check, which the server then orders from us
-    slow: bool = False  # the server may run a command before it answers
+    commands: bool = False  # the server, if it runs any, may run one before it answers
+    slow: bool = False  # the server may read all of its store before it answers
     prepare: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
     def __set_name__(self, owner: type, name: str) -> None:

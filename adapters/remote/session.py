@@ -46,9 +46,7 @@ class RemoteSession(Remote, Session):
 
     @property
     def user(self) -> str:
-        return self._line.user or str(
-            self._line.connection.send("GET", "/me", {}, None, {})["name"]
-        )
+        return self._line.user or str(self._line.connection.me["name"])
 
     def child(self, name: str) -> Session:
         path = [*self._line.query.get("child", ()), limits.name(name, "sub-agent's name")]
@@ -84,7 +82,7 @@ class RemoteSession(Remote, Session):
     update = route("POST", "/update", checks=True)
     start = route("POST", "/start", checks=True)
     status = route("GET", "/status")
-    execute = route("POST", "/execute", slow=True)
+    execute = route("POST", "/execute", commands=True)
     ask = route("POST", "/ask")
     finish = route("POST", "/finish", checks=True)
     cancel = route("POST", "/cancel")

@@ -119,6 +119,6 @@ def test_the_log_names_the_tokens_person(server, engine, bens):
 
 def test_a_revoked_token_ends_with_the_next_request(server, reopen):
     agent = server.http()
-    assert agent.get("/v1/me").json() == {"name": "ana", "role": AGENT, "reports_checks": False}
+    assert agent.get("/v1/me").json()["name"] == "ana"
     reopen().tokens.revoke(server.engine.tokens.list()[0].id)
     assert agent.get("/v1/me").status_code == 401

@@ -76,6 +76,40 @@ def test_an_error_is_a_problem_with_a_code(server, verb, path, body, status, cod
     assert problem["detail"]
 
 
+@pytest.mark.parametrize(
+    "awkward",
+    ['"\\ud800"', '"\\u0000"', "1" + "0" * 30, "NaN", "[" * 999 + "]" * 999],
+    ids=lambda text: text[:8],
+)
+def test_awkward_json_in_any_argument_is_no_error_of_the_servers(server, session, awkward):
+    client, headers = server.http("ana", "operator"), {"Content-Type": "application/json"}
+    run = session.start("Deploy")
+    bodies = {
+        "/v1/sessions/other/tools/protocol": ['{"op": "start", "name": X}', '{"op": "ask", X: 1}'],
+        "/v1/sessions/other/tools/skills": [
+            '{"op": "search", "query": X}',
+            '{"op": "load", "id": X}',
+        ],
+        "/v1/sessions/other/call": [
+            '{"tool": X}',
+            '{"tool": "todo", "arguments": {"op": "set", "tasks": [X]}}',
+        ],
+        "/v1/sessions/other/start": [
+            '{"name": "Deploy", "params": {X: X}}',
+            '{"name": "Deploy", "from_run": X}',
+        ],
+        "/v1/sessions/chat/update": ['{"index": X, "status": "done"}', '{"index": 1, "status": X}'],
+        f"/v1/runs/{run.id}/waive": ['{"step": X, "reason": ""}'],
+        "/v1/match": ['{"message": X}', '{"message": "a", "limit": X}'],
+        "/v1/catalog": ['{"text": X}'],
+    }
+    for path, templates in bodies.items():
+        for template in templates:
+            answer = client.post(path, content=template.replace("X", awkward), headers=headers)
+            assert answer.status_code < 500, template
+            assert answer.json().get("code") != "internal_error", template
+
+
 def test_paging_misses_no_hold_while_others_are_answered(server, engine):
     holds = [engine.session(f"chat-{n}").start("Deploy").holds[0].id for n in range(5)]
     operator, seen, query = server.http("ben", "operator"), [], {"limit": 2}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bythebook import CommandResult
+from bythebook import CommandResult, Engine
 from support.helpers import events, protocol, refused, statuses
 
 CHECKED = {"title": "Build", "check": 'test -s "$PARAM_FILE" || { echo missing; false; }'}
@@ -154,6 +154,15 @@ def test_a_secret_stays_on_the_client(server, engine, monkeypatch):
     session.scratchpad.write("it is hunter2")
     assert b"using ***" in b"".join(sent)
     assert b"hunter2" not in b"".join(sent)
+
+
+def test_a_check_that_prints_the_token_does_not_put_it_in_the_log(server, engine, db, monkeypatch):
+    engine.catalog.add(protocol({"title": "Look", "check": 'echo "with $BYTHEBOOK_TOKEN"'}))
+    monkeypatch.setenv("BYTHEBOOK_TOKEN", server.token(reports_checks=True))
+    with Engine(server.url) as remote:
+        run = remote.session("chat").start("Deploy")
+        remote.session("chat").update(1, "done", "seen")
+    assert events(db, run.id)[1]["output"] == "with ***\n"
 
 
 @pytest.mark.parametrize(

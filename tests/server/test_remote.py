@@ -108,18 +108,24 @@ def test_what_needs_the_database_is_refused(remote, engine):
         lambda: remote.audit.checkpoint("checkpoint.json"),
         lambda: remote.audit.verify(checkpoint="checkpoint.json"),
         lambda: remote.catalog.sync(engine.catalog),
-        lambda: engine.catalog.sync(remote.catalog),
     ):
         with refused("needs_database", "postgresql://"):
             act()
 
 
+def test_a_local_catalog_can_sync_from_a_server(remote, tmp_path):
+    with Engine(tmp_path / "laptop.db") as laptop:
+        laptop.catalog.sync(remote.catalog)
+        assert laptop.catalog.get("Deploy").document == remote.catalog.get("Deploy").document
+
+
 def test_a_command_whose_answer_is_lost_happens_once(remote, db):
     """I7."""
 
-    def lose(_):
-        hooks.clear()
-        raise httpx2.ReadError("the connection broke")
+    def lose(answer):
+        if answer.request.method == "POST":
+            hooks.clear()
+            raise httpx2.ReadError("the connection broke")
 
     hooks = remote._line.connection._client.event_hooks["response"]
     hooks.append(lose)

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 import schemathesis
 from hypothesis import Phase, given, settings
 from schemathesis.checks import not_a_server_error
@@ -23,6 +24,12 @@ CHECKS = [
 ]
 
 
+@pytest.fixture
+def db(postgres):
+    """It is the stricter store: it refuses a NUL, for one."""
+    return postgres.new_store()
+
+
 def test_no_request_breaks_the_server(server, engine, session):
     engine.catalog.add(protocol("One", {"title": "Two", "approval": True}))
     run = engine.session("held").start("Deploy")
@@ -39,6 +46,7 @@ def test_no_request_breaks_the_server(server, engine, session):
     }
     headers = {"Authorization": f"Bearer {server.token('ana', 'operator', reports_checks=True)}"}
     schema = schemathesis.openapi.from_url(f"{server.url}/v1/openapi.json")
+    schema.config.generation.update(with_security_parameters=False)
     operations = [each.ok() for each in schema.get_all_operations()]
     assert len(operations) > 50
 

@@ -15,6 +15,7 @@ class Me(BaseModel):
     name: str
     role: Role
     reports_checks: bool
+    server_runs_commands: bool
 
 
 @router.get("/healthz")
@@ -31,6 +32,11 @@ def metrics(request: Request, _: AsReader) -> Response:
 
 
 @router.get("/v1/me")
-async def me(principal: Bearer) -> Me:
+async def me(request: Request, principal: Bearer) -> Me:
     """Whose token this is."""
-    return Me(name=principal.person, role=principal.role, reports_checks=principal.reports_checks)
+    return Me(
+        name=principal.person,
+        role=principal.role,
+        reports_checks=principal.reports_checks,
+        server_runs_commands=access_of(request).settings.commands_in is not None,
+    )
