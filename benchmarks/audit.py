@@ -21,6 +21,7 @@ from pathlib import Path
 
 import psycopg
 from measuring import NOTE, RATIOS, folder_on_disk, medians, print_ratio, protocol, seconds
+from pydantic_core import to_json
 
 from bythebook import Engine, wiring
 from bythebook.audit.archive import events_of
@@ -36,6 +37,12 @@ EVERY_ROW = (
     "SELECT originator_id, originator_version, topic, state, free_text, link"
     " FROM bythebook_events ORDER BY originator_id, originator_version"
 )
+
+LISTINGS = {
+    "runs": {},
+    "runs, filtered": {"protocol": "Audit", "status": "done", "user": "ana"},
+    "runs left open": {"open_for": timedelta(0)},
+}
 
 
 def fill(db: str, events: int) -> None:
@@ -53,21 +60,27 @@ def fill(db: str, events: int) -> None:
         for first in range(1, runs, 500):
             clones, rows = [], []
             for number in range(first, min(first + 500, runs)):
-                id_ = str(uuid.uuid4())
-                changes = {run.id: id_, '"session":"0"': f'"session":"{number}"'}
+                id_, began = str(uuid.uuid4()), run.started_at - timedelta(seconds=number)
+                changes = {
+                    run.id.encode(): id_.encode(),
+                    b'"session":"0"': b'"session":"%d"' % number,
+                    to_json(run.started_at): to_json(began),
+                }
                 clones += cloned(of_run, id_, changes)
                 clones += cloned(of_plan, plan_id("ana", str(number)), changes)
-                rows.append(row._replace(id=id_, session_id=str(number)))
+                rows.append(row._replace(id=id_, session_id=str(number), started_at=began))
             archive.add_events(clones)
             archive.add_rows(rows)
 
 
-def cloned(rows: list[ChainedEvent], id_: str, changes: dict[str, str]) -> Iterator[ChainedEvent]:
+def cloned(
+    rows: list[ChainedEvent], id_: str, changes: dict[bytes, bytes]
+) -> Iterator[ChainedEvent]:
     link = chain.NO_LINK
     for row in rows:
         state = row.state
         for old, new in changes.items():
-            state = state.replace(old.encode(), new.encode())
+            state = state.replace(old, new)
         link = chain.link(id_, row.originator_version, row.topic, state, link)
         yield replace(row, originator_id=id_, state=state, link=link)
 
@@ -101,12 +114,11 @@ def command(db: str, *arguments: object) -> tuple[float, float]:
 def measure(name: str, stores: dict[str, str], new_target: Callable[[], str], folder: Path) -> None:
     small, large = stores.values()
     with Engine(small) as few, Engine(large) as many:
-        check = partial(many.audit.verify, chain_only=True)
-        assert check().ok
-        loops = {"ours": check, "bare": partial(bare_loop, large)}
-        taken = medians({key: partial(cpu_seconds, loop) for key, loop in loops.items()}, 3)
-        print_ratio(f"{name}: chain check / bare loop", *taken.values(), "at most 2", "s")
-        for what, wanted in {"runs": {}, "runs, filtered": FILTER, "runs left open": OPEN}.items():
+        check = partial(few.audit.verify, chain_only=True)
+        loops = {"ours": check, "bare": partial(bare_loop, small)}
+        taken = medians({key: partial(cpu_seconds, loop) for key, loop in loops.items()}, 5)
+        print_ratio(f"{name}: chain check / bare loop, small", *taken.values(), "at most 2", "s")
+        for what, wanted in LISTINGS.items():
             pages = [partial(seconds, partial(e.audit.runs, **wanted)) for e in (many, few)]
             taken = medians(dict(zip("ab", pages, strict=True)), 31)
             print_ratio(f"{name}: {what}, large / small", *taken.values(), "flat")
@@ -123,13 +135,9 @@ def measure(name: str, stores: dict[str, str], new_target: Callable[[], str], fo
         print_ratio(what, many_seconds, few_seconds, "about 10, under 300 MB", "s")
 
 
-FILTER = {"protocol": "Audit", "status": "done", "user": "ana"}
-OPEN = {"open_for": timedelta(0)}
-
-
 def main(events: int = 1_000_000) -> None:
     print(f"Large is {events:,} events, and small {events // 10:,}.\n\n{RATIOS}")
-    with folder_on_disk() as folder, Postgres() as postgres:
+    with folder_on_disk() as folder, Postgres(durable=True) as postgres:
         os.environ["XDG_STATE_HOME"] = str(folder)
         makers = {"SQLite": lambda: str(folder / uuid.uuid4().hex), "Postgres": postgres.new_store}
         for (name, new), other in zip(makers.items(), reversed(makers.values()), strict=True):

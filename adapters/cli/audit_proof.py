@@ -1,5 +1,6 @@
 """The commands that prove the record: verify, checkpoint and export."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,33 +18,29 @@ _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 
 @command()
-@click.argument("bundle", required=False)
-@click.option("--run", "run_id", metavar="RUN", help="Only this run.")
+@click.argument("subject", metavar="[RUN|BUNDLE]", required=False)
 @click.option("--checkpoint", metavar="FILE", help="Also check that the record extends it.")
 @click.option("--public-key", metavar="KEY", help="Who must have signed it: a .pub file, or hex.")
 @click.option("--chain-only", is_flag=True, help="Leave out the projections, which take longest.")
 def verify(
     cli: Invocation,
-    bundle: str | None,
-    run_id: str | None,
+    subject: str | None,
     checkpoint: str | None,
     public_key: str | None,
     chain_only: bool,
 ) -> Exit:
-    """Check that nobody has touched the store, or an exported BUNDLE. Exits 1 if somebody has."""
-    if bundle is None:
+    """Check the store, one RUN or an exported BUNDLE. Exits 1 if it has been touched."""
+    if subject and (Path(subject).is_file() or not re.fullmatch(r"[0-9a-fA-F-]+", subject)):
+        verdict = verify_bundle(subject, checkpoint=checkpoint, public_key=public_key)
+    else:
         with showing_progress() as progress:
             verdict = cli.engine.audit.verify(
-                run_id,
+                subject,
                 checkpoint=checkpoint,
                 public_key=public_key,
                 chain_only=chain_only,
                 progress=progress,
             )
-    elif run_id is None:
-        verdict = verify_bundle(bundle, checkpoint=checkpoint, public_key=public_key)
-    else:
-        raise click.UsageError("Give a BUNDLE or --run, not both.")
     cli.show(verdict, *verdict_lines(verdict), *(f"Not proven: {s}" for s in verdict.not_proven))
     return Exit.DONE if verdict.ok else Exit.REFUSED
 
@@ -92,6 +89,9 @@ def verdict_lines(verdict: Verdict) -> Iterator[str]:
         yield from (f"Broken at {finding}." for finding in verdict.findings)
         if verdict.unlisted_findings:
             yield f"There are {verdict.unlisted_findings:,} more findings."
+        return
+    if not verdict.events:
+        yield "The store is empty. If you expected a record, check --db."
         return
     tail = ", with an unsigned tail" if verdict.status is Integrity.UNSIGNED_TAIL else ""
     erased = f", {verdict.erased_streams:,} of them erased" if verdict.erased_streams else ""

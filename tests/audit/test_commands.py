@@ -73,12 +73,13 @@ def test_replay_and_stats(cli, run):
 
 def test_verify_exits_1_naming_stream_and_version(cli, db, run):
     assert "Intact: 13 events in 3 streams." in cli("verify")
+    assert "The store is empty" in cli("verify", "--db", "mistyped.db")
     key = cli("checkpoint", "--out", "signed", "--json")["public_key"]
     assert "Not proven:" in cli("verify", "--checkpoint", "signed", "--public-key", key)
     cli("export", run.id, "--out", "run.json")
     edit(db, "free_text", b"told", b"sold", run.id, 3)
     assert f"Broken at stream {run.id}, version 3" in cli("verify", exits=1)
-    assert cli("verify", "--run", run.id, "--json", exits=1)["findings"][0]["version"] == 3
+    assert cli("verify", run.id, "--json", exits=1)["findings"][0]["version"] == 3
     assert "Skipped what is broken" in cli("rebuild", exits=1)
     assert "Broken at" in cli("copy", "--to", "copy.db", exits=1)
     assert "Intact" in cli("verify", "run.json", "--checkpoint", "signed", "--db", "no/store.db")
