@@ -39,7 +39,8 @@ class FileNotary:
             raise Refused(
                 "wrong_key",
                 f"{path} was signed with the key {signer}, which is not {whose}. If you trust "
-                "its signer, get their public key from them and give that.",
+                "its signer, verify with their public key. To sign with this key from now on, "
+                "make a fresh checkpoint.",
             )
         return Signed(at, signer, trusted is not None, lambda: _heads(Path(path)))
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from bythebook.adapters.store import schema
 from bythebook.adapters.store.database import Database
+from bythebook.adapters.store.sql_store import byte_columns
 from bythebook.ledger.store import ChainedEvent, R
 from bythebook.projections.tables import TABLES, Row
 
@@ -27,11 +28,9 @@ class SqlArchive(ABC):
     def __init__(self, database: Database) -> None:
         self._query = database.query
         self._last = f"ORDER BY {' DESC, '.join(self.FEED_ORDER)} DESC LIMIT 1"
-        # SQLite lets an edit turn bytes into text, which must be a finding and not a crash.
-        blob = database.dialect.types[bytes]
         self._columns = (
-            "CAST(originator_id AS text) AS stream, originator_version, topic,"
-            f" CAST(state AS {blob}), CAST(free_text AS {blob}), CAST(link AS {blob})"
+            "CAST(originator_id AS text) AS stream, originator_version, topic, "
+            + byte_columns(database.dialect)
         )
 
     @abstractmethod

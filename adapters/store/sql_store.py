@@ -9,7 +9,7 @@ from uuid import UUID
 from eventsourcing.persistence import IntegrityError
 
 from bythebook.adapters.store import schema
-from bythebook.adapters.store.database import Database
+from bythebook.adapters.store.database import Database, Dialect
 from bythebook.ledger.store import ChainedEvent, Head, Query, R, Recorder
 from bythebook.projections.tables import TABLES, Row
 
@@ -20,6 +20,7 @@ _HEADS_AT_ONCE = 400  # SQLite allows 500 parts in a compound SELECT
 class SqlRecorder(Recorder):
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._bytes = byte_columns(database.dialect)
 
     def insert_events(
         self,
@@ -43,7 +44,7 @@ class SqlRecorder(Recorder):
     ) -> list[ChainedEvent]:
         stream_id = str(originator_id)
         found = self._database.query(
-            "SELECT originator_version, topic, state, free_text, link FROM bythebook_events"
+            f"SELECT originator_version, topic, {self._bytes} FROM bythebook_events"
             " WHERE originator_id = ? AND originator_version > ? AND originator_version <= ?"
             f" ORDER BY originator_version {'DESC' if desc else 'ASC'} LIMIT ?",
             (stream_id, gt or 0, _LAST_VERSION if lte is None else lte, limit or _LAST_VERSION),
@@ -111,6 +112,12 @@ class SqlStore:
 
     def close(self) -> None:
         self.database.close()
+
+
+def byte_columns(dialect: Dialect) -> str:
+    """An edit by hand may leave them as text on SQLite, and only their bytes count."""
+    blob = dialect.types[bytes]
+    return ", ".join(f"CAST({name} AS {blob})" for name in ("state", "free_text", "link"))
 
 
 def _read(kind: type, value: Any) -> Any:

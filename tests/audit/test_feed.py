@@ -4,7 +4,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from bythebook import Engine
+from bythebook import Engine, StoreUnavailable
 from support.helpers import protocol, refused, sql
 from support.postgres import Postgres
 from support.stories import quick, release
@@ -88,6 +88,10 @@ def test_the_feed_goes_on_after_a_dump_is_restored_into_a_new_cluster(postgres):
         subprocess.run(restore, input=dump, check=True, capture_output=True)
         with Engine(fresh.url() + "?options=-cdefault_transaction_read_only%3Don") as auditor:
             assert read(auditor)[0] == before
+        sql(fresh.url(), "CREATE ROLE app LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO app")
+        not_the_owner = Engine(fresh.url().replace("//postgres@", "//app@"))
+        with not_the_owner, pytest.raises(StoreUnavailable, match="as their owner"):
+            quick(not_the_owner)
         with Engine(fresh.url()) as engine:
             run = quick(engine)
             after, _ = read(engine, cursor)

@@ -117,3 +117,17 @@ def test_stats_count_outcomes_durations_and_troubled_steps(engine, clock, sessio
     assert [(s.step_id, s.held, s.refused) for s in released.steps] == [("s3", 1, 1), ("s2", 0, 1)]
     assert engine.audit.stats("release") == [released]
     assert [each.runs for each in engine.audit.stats(last=3)] == [1, 2]
+
+
+def test_replay_follows_a_run_that_was_handed_over(engine, session, clock):
+    engine.catalog.add(protocol())
+    run = session.start("Deploy")
+    session.update(1, "done", "one")
+    engine.hand_over(run.id, user="bo", session="theirs")
+    before, after = (engine.audit.replay(run.id, event=number) for number in (2, 3))
+    assert [(then.user, then.session) for then in (before, after)] == [
+        ("ana", "chat"),
+        ("bo", "theirs"),
+    ]
+    assert statuses(before.todo) == statuses(after.todo) == ["done", "pending", "pending"]
+    assert engine.audit.replay_session("chat").todo == []

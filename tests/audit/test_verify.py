@@ -51,11 +51,13 @@ def test_a_break_is_named_and_the_engine_refuses_to_act_on_it(engine, reopen, db
 @on_sqlite
 @pytest.mark.parametrize("column", ["state", "free_text"])
 def test_an_edit_in_plain_sql_which_turns_bytes_into_text(engine, reopen, db, run, column):
-    changed = f"UPDATE bythebook_events SET {column} = replace({column}, 'a', 'b')"
-    sql(db, f"{changed} {tampering.ONE_EVENT}", run.id, 3)
+    change = f"UPDATE bythebook_events SET {column} = replace({column}, ?, ?) {tampering.ONE_EVENT}"
+    sql(db, change, "a", "A", run.id, 3)
     assert found(engine.audit.verify()) == [(run.id, 3)]
     with pytest.raises(StoreUnavailable, match="version 3"):
         reopen().run(run.id)
+    sql(db, change, "A", "a", run.id, 3)
+    assert (engine.audit.verify().ok, reopen().run(run.id)) == (True, run)
 
 
 @pytest.mark.parametrize(
