@@ -10,6 +10,7 @@ from eventsourcing.persistence import IntegrityError
 
 from bythebook.adapters.store import schema
 from bythebook.adapters.store.database import Database, Dialect
+from bythebook.domain.errors import StoreUnavailable
 from bythebook.ledger.store import ChainedEvent, Head, Query, R, Recorder
 from bythebook.projections.tables import TABLES, Row
 
@@ -108,7 +109,14 @@ class SqlStore:
             f" ORDER BY {query.order}" + ("" if query.limit is None else f" LIMIT {query.limit:d}")
         )
         kinds = columns.values()
-        return [query.row(*map(_read, kinds, found)) for found in self.database.query(sql, values)]
+        rows = self.database.query(sql, values)
+        try:
+            return [query.row(*map(_read, kinds, found)) for found in rows]
+        except (ValueError, AttributeError):
+            raise StoreUnavailable(
+                f"A row of {TABLES[query.row].name} holds a time that is not valid. Run "
+                "`bythebook verify`, then `bythebook rebuild`."
+            ) from None
 
     def close(self) -> None:
         self.database.close()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from bythebook.adapters.cli import audit
-from support.helpers import protocol
+from support.helpers import protocol, sql
 from support.stories import RELEASE, quick, release
 from support.tampering import edit
 
@@ -101,3 +101,10 @@ def test_erase_must_be_meant(cli, engine, run, monkeypatch):
     assert engine.run(run.id) == run
     cli("erase", "--session", "chat", "--of", "ana", "--user", "dpo", "--reason", "why", "--yes")
     assert "dpo via cli  Erased" in cli("log", run.id)
+
+
+def test_a_run_log_that_cannot_be_read_names_the_cure(cli, db, run):
+    sql(db, "UPDATE bythebook_runs SET started_at = 'soon'")
+    assert "bythebook rebuild" in cli("runs", exits=4)
+    assert "corrected: 1" in cli("rebuild")
+    assert run.id[:8] in cli("runs")

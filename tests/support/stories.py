@@ -1,6 +1,7 @@
 """Histories for an auditor to look into."""
 
 from bythebook import HistoryEntry, TaskReport
+from bythebook.following import Follower
 from bythebook.ledger import snapshots
 from support.helpers import protocol, refused
 
@@ -71,4 +72,5 @@ def everything(engine, folder):
     engine.catalog.accept(engine.catalog.propose(protocol(name="Proposed")).id)
     engine.set_role("ops", "allow")
     engine.tokens.create("bo", "auditor")
+    Follower(engine, "a reader")
     return run
