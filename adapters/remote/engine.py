@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
 from bythebook.adapters import locations, shell
 from bythebook.adapters.remote.connection import Connection
@@ -12,6 +12,7 @@ from bythebook.adapters.remote.routes import Line, Remote, encoded, route
 from bythebook.adapters.remote.session import RemoteSession
 from bythebook.clock import Clock
 from bythebook.domain import limits
+from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.engine import Engine
 from bythebook.projections.views import Run
@@ -77,6 +78,15 @@ class RemoteEngine(Remote, Engine):
         from bythebook.adapters.remote.audit import RemoteAudit
 
         return RemoteAudit(self._line)
+
+    @property
+    def executor(self) -> NoReturn:
+        raise Refused(
+            "needs_database",
+            "The executor does not work through a server. Use the database itself, or go step by "
+            "step: start the run, do each step and close it as done. A server that allows "
+            'commands runs one on the call protocol {"op": "execute"}.',
+        )
 
     def runs(self, limit: int = DEFAULT_PAGE) -> list[Run]:
         return [self.run(each.id) for each in self.audit.runs(limit=limit).items]

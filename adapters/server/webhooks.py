@@ -40,7 +40,7 @@ def sending(engine: Engine, settings: Settings, metrics: Metrics) -> Iterator[No
     """Each URL has its own thread and bookmark, so one that is down delays no other."""
     stop = threading.Event()
     for url in dict.fromkeys(settings.webhooks):
-        sender = Sender(engine.acting_as("server", "webhook"), url, settings.webhook_key, metrics)
+        sender = Sender(engine.acting_as("server", "webhook"), url, settings, metrics)
         threading.Thread(target=sender.run, args=(stop,), daemon=True).start()
     try:
         yield
@@ -49,11 +49,11 @@ def sending(engine: Engine, settings: Settings, metrics: Metrics) -> Iterator[No
 
 
 class Sender:
-    def __init__(self, engine: Engine, url: str, key: bytes, metrics: Metrics) -> None:
+    def __init__(self, engine: Engine, url: str, settings: Settings, metrics: Metrics) -> None:
         self._engine = engine
         self._url = url
         self._host = urlsplit(url).hostname  # the rest of the URL may be a secret
-        self._key = key
+        self._settings = settings
         self._attempts = metrics.deliveries
         self._follower = Follower(engine, f"webhook {url}")
         self._client = httpx2.Client(timeout=_TIMEOUT, trust_env=self._host not in LOOPBACK)
@@ -89,6 +89,7 @@ class Sender:
     def _message(self, event: FeedEvent) -> dict[str, Any]:
         run = self._engine.run(event.stream_id)
         data = {"run_id": run.id, "name": run.name, "version": run.version, "user": run.user}
+        data["url"] = f"{self._settings.url}/runs/{run.id}"
         if event.topic == HoldOpened.TOPIC:
             hold = event.data
             data |= {"hold_id": hold["hold_id"], "kind": hold["kind"], "step_id": hold["step"]}
@@ -98,7 +99,8 @@ class Sender:
 
     def _signed(self, event: FeedEvent, body: bytes) -> dict[str, str]:
         message_id, now = derived_id("webhook", event.cursor), int(time.time())
-        digest = hmac.digest(self._key, f"{message_id}.{now}.".encode() + body, "sha256")
+        signed = f"{message_id}.{now}.".encode() + body
+        digest = hmac.digest(self._settings.webhook_key, signed, "sha256")
         return {
             "webhook-id": message_id,
             "webhook-timestamp": str(now),

@@ -8,7 +8,7 @@ from support.server import Served
 
 @pytest.fixture
 def db(tmp_path):
-    """The server is the same on either store. The test of two servers uses Postgres."""
+    """The server is the same on either store. Schemathesis and two servers use Postgres."""
     return str(tmp_path / "store.db")
 
 

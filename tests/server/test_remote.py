@@ -109,7 +109,7 @@ def test_what_needs_the_database_is_refused(remote, engine):
         lambda: remote.audit.verify(checkpoint="checkpoint.json"),
         lambda: remote.catalog.sync(engine.catalog),
     ):
-        with refused("needs_database", "postgresql://"):
+        with refused("needs_database", "database itself"):
             act()
 
 

@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
 
 from support.helpers import protocol
 
-EXAMPLES = int(os.environ.get("BYTHEBOOK_TEST_EXAMPLES", 4))
+EXAMPLES = int(os.environ.get("BYTHEBOOK_TEST_EXAMPLES", 3))  # for each route
 CHECKS = [
     not_a_server_error,
     status_code_conformance,

@@ -31,18 +31,21 @@ def test_they_serve_one_session_in_turn_and_killing_one_loses_nothing(postgres, 
             sessions[index % 2].update(index, "done", "seen")
             assert doomed.reminder() == survivor.reminder() == engine.session("chat").reminder()
 
-        under_way = threading.Event()
+        under_way, killed = threading.Event(), threading.Event()
 
         def work(session):
             for index in range(5, STEPS + 1):
                 session.update(index, "done", "seen", request_id=f"step {index}")
                 under_way.set()
+            assert killed.wait(60)
             session.finish("Done.", request_id="finish")
 
         with ThreadPoolExecutor() as pool:
             working = pool.submit(work, doomed)
             assert under_way.wait(60)
             servers[0][0].kill()
+            servers[0][0].wait()
+            killed.set()
             assert isinstance(working.exception(), StoreUnavailable)
         assert engine.run(run.id).steps[4].status == "done"
         work(survivor)  # all of it again, as by a client that cannot know what got through

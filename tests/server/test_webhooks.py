@@ -7,17 +7,12 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from bythebook.adapters.server.metrics import Metrics
+from bythebook.adapters.server.settings import Settings
 from bythebook.adapters.server.webhooks import LONGEST_PAUSE, Sender
 from support.helpers import protocol
 from support.server import Receiver
 
 KEY = os.urandom(32)
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def db(request, tmp_path):
-    on_postgres = request.param == "postgres"
-    return request.getfixturevalue("postgres").new_store() if on_postgres else str(tmp_path / "db")
 
 
 @pytest.fixture
@@ -30,7 +25,9 @@ def receiver():
 def sender(receiver, reopen, engine):
     """Each call is one more server, or the same one after a restart."""
     engine.catalog.add(protocol({"title": "For {{ who }}", "approval": True}, params={"who": {}}))
-    return lambda url=receiver.url: Sender(reopen(), url, KEY, Metrics(engine))
+    return lambda url=receiver.url: Sender(
+        reopen(), url, Settings(webhook_key=KEY), Metrics(engine)
+    )
 
 
 def held_and_cancelled(session):
@@ -55,6 +52,7 @@ def test_a_hold_and_an_ending_are_posted_signed_and_without_free_text(sender, re
     sending, run = sender(), held_and_cancelled(session)
     drain(sending)
     about = {"run_id": run.id, "name": "Deploy", "version": 1, "user": "ana"}
+    about["url"] = f"{Settings().url}/runs/{run.id}"
     hold = {"hold_id": run.holds[0].id, "kind": "confirmation", "step_id": "s1"}
     assert [(each["type"], each["data"]) for each in messages(receiver)] == [
         ("hold.opened", about | hold),
