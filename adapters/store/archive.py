@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import groupby, starmap, takewhile
+from itertools import groupby, takewhile
 from typing import Any, ClassVar
 
 from bythebook.adapters.store import schema
 from bythebook.adapters.store.database import Database
 from bythebook.adapters.store.sql_store import byte_columns
+from bythebook.ledger.mapper import Columns
 from bythebook.ledger.store import ChainedEvent, R
 from bythebook.projections.tables import TABLES, Row
 
@@ -49,12 +50,11 @@ class SqlArchive(ABC):
         last = self._query(f"SELECT position FROM bythebook_events {self._last}")
         return int(last[0][0]) if last else 0
 
-    def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[ChainedEvent]]:
+    def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[Columns]]:
         key = {"originator_id": 0, "originator_version": 1}
         where = "true" if stream_ids is None else f"originator_id IN {marks(len(stream_ids))}"
         select = f"SELECT {self._columns} FROM bythebook_events WHERE {where}"
-        for page in self._pages(select, stream_ids or (), key):
-            yield list(starmap(ChainedEvent, page))
+        return self._pages(select, stream_ids or (), key)
 
     def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
         order = ", ".join(self.FEED_ORDER)
@@ -123,7 +123,7 @@ class SqlArchive(ABC):
 
     def _pages(
         self, select: str, values: Sequence[object], key: dict[str, int]
-    ) -> Iterator[list[tuple[Any, ...]]]:
+    ) -> Iterator[list[Any]]:
         """`key` gives each column of the order, and its place among those selected."""
         order = f"ORDER BY {', '.join(key)} LIMIT {PAGE}"
         onward = f"{select} AND ({', '.join(key)}) > {marks(len(key))} {order}"

@@ -1,11 +1,14 @@
 """What an audit needs of a database, beyond what a run does: all of it, a page at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
-from typing import Protocol
+from itertools import chain, starmap
+from typing import Protocol, TypeVar
 
+from bythebook.ledger.mapper import Columns
 from bythebook.ledger.store import ChainedEvent, R
 from bythebook.projections.tables import Row
+
+T = TypeVar("T")
 
 Progress = Callable[[str, int, int], None]  # what is being done, how many so far, of how many or 0
 
@@ -19,7 +22,7 @@ class Archive(Protocol):
     def size(self) -> int:
         """About how many events there are."""
 
-    def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[ChainedEvent]]:
+    def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[Columns]]:
         """Pages of those streams' events, or of all, by stream and then by version."""
 
     def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
@@ -57,17 +60,21 @@ def no_progress(doing: str, done: int, total: int) -> None:
     pass
 
 
-def events_of(archive: Archive, stream_id: str) -> Iterator[ChainedEvent]:
-    return chain.from_iterable(archive.scan([stream_id]))
+def events_of(archive: Archive, *stream_ids: str) -> Iterator[ChainedEvent]:
+    return starmap(ChainedEvent, chain.from_iterable(archive.scan(stream_ids)))
 
 
 def all_events(archive: Archive, doing: str, progress: Progress) -> Iterator[ChainedEvent]:
+    return starmap(ChainedEvent, all_columns(archive, doing, progress))
+
+
+def all_columns(archive: Archive, doing: str, progress: Progress) -> Iterator[Columns]:
     return chain.from_iterable(reported(archive.scan(), doing, archive.size(), progress))
 
 
 def reported(
-    pages: Iterable[list[ChainedEvent]], doing: str, total: int, progress: Progress
-) -> Iterator[list[ChainedEvent]]:
+    pages: Iterable[list[T]], doing: str, total: int, progress: Progress
+) -> Iterator[list[T]]:
     done = 0
     for page in pages:
         yield page

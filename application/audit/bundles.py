@@ -15,6 +15,7 @@ from bythebook.audit.verdict import Verdict, note_break, note_chain
 from bythebook.domain.documents import Value
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.run.state import ProtocolRun
+from bythebook.ledger.mapper import columns_of
 from bythebook.ledger.store import ChainedEvent
 
 _C1_CONTROLS = re.compile("[\x7f-\x9f]")  # JSON lets them through, and a terminal acts on them
@@ -100,7 +101,7 @@ def _check(bundle: _Bundle, signed: Signed | None, verdict: Verdict) -> None:
         del heads[bundle.entry.id]  # the protocol has been edited since the export
     for stream in (bundle.run, bundle.entry):
         head = heads.get(stream.id, NO_HEAD)
-        chain = follow(stream.id, stream.rows(), head)
+        chain = follow(stream.id, map(columns_of, stream.rows()), head)
         if not 0 < chain.head.version == stream.version:
             problem = f"the bundle says that it ends at version {stream.version}"
             raise BrokenChain(stream.id, chain.head.version + 1, problem)

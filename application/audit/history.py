@@ -13,7 +13,7 @@ from bythebook.domain.errors import BrokenChain
 from bythebook.domain.events import Aggregate
 from bythebook.domain.kinds import kind_of
 from bythebook.domain.run.state import ProtocolRun
-from bythebook.ledger.mapper import Recorded, decode
+from bythebook.ledger.mapper import Recorded, columns_of, decode
 from bythebook.ledger.store import ChainedEvent
 from bythebook.ledger.streams import Stream, empty, fold
 
@@ -29,9 +29,9 @@ def read(archive: Archive, stream_id: str) -> list[ChainedEvent]:
 
 def checked(archive: Archive, stream_id: str, rows: Iterable[ChainedEvent]) -> list[ChainedEvent]:
     try:
-        follow(stream_id, whole := list(rows))
+        follow(stream_id, map(columns_of, whole := list(rows)))
     except BrokenChain:  # an erasure may have come between two pages
-        follow(stream_id, whole := list(events_of(archive, stream_id)))
+        follow(stream_id, map(columns_of, whole := list(events_of(archive, stream_id))))
     return whole
 
 

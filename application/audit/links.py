@@ -6,8 +6,8 @@ from typing import NamedTuple
 from bythebook.domain.chain import NO_LINK
 from bythebook.domain.errors import BrokenChain
 from bythebook.domain.events import Erased
-from bythebook.ledger.mapper import check_link
-from bythebook.ledger.store import ChainedEvent, Head
+from bythebook.ledger.mapper import Columns, check_columns
+from bythebook.ledger.store import Head
 
 NO_HEAD = Head(0, NO_LINK)
 
@@ -18,22 +18,22 @@ class Chain(NamedTuple):
     erased: bool
 
 
-def follow(stream_id: str, rows: Iterable[ChainedEvent], signed: Head = NO_HEAD) -> Chain:
+def follow(stream_id: str, rows: Iterable[Columns], signed: Head = NO_HEAD) -> Chain:
     """Raises `BrokenChain` unless the rows are one whole chain that passes through `signed`."""
     version, link = NO_HEAD
     signed_version, erasure = signed.version, Erased.TOPIC
     erased, blank_at, text_at = False, 0, 0
     for row in rows:
-        check_link(row, version, link)
-        version, link = version + 1, row.link
+        check_columns(row, version, link)
+        _, version, topic, _, free_text, link = row
         if version == signed_version and link != signed.link:
             problem = "the chain up to here is not the one that the checkpoint signed"
             raise BrokenChain(stream_id, version, problem)
-        if row.topic == erasure:
+        if topic == erasure:
             if text_at:
                 raise BrokenChain(stream_id, text_at, "its text was erased, but is there")
             erased, blank_at = True, 0
-        if row.free_text is None:
+        if free_text is None:
             blank_at = blank_at or version
         elif not text_at:
             text_at = version

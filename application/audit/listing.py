@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import chain, groupby
+from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from bythebook.audit import history
-from bythebook.audit.archive import Archive, Progress
+from bythebook.audit.archive import Archive, Progress, events_of
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.errors import BrokenChain, Refused
@@ -83,7 +83,7 @@ def histories(
     conditions, last, done = _conditions(ledger, wanted), None, 0
     most = sys.maxsize if most is None else lookup.page_size(most, sys.maxsize)
     while rows := _rows(ledger, conditions, last, min(lookup.LARGEST_PAGE, most - done), False):
-        events = chain.from_iterable(archive.scan([row.id for row in rows]))
+        events = events_of(archive, *(row.id for row in rows))
         for run_id, stream in groupby(events, attrgetter("originator_id")):
             yield map(decode, history.checked(archive, run_id, stream))
         last, done = rows[-1], done + len(rows)

@@ -5,12 +5,19 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import groupby
-from operator import attrgetter
+from operator import itemgetter
 from typing import Any
 
 from bythebook import wiring
 from bythebook.audit import drift, history
-from bythebook.audit.archive import Archive, Progress, all_events, events_of, no_progress
+from bythebook.audit.archive import (
+    Archive,
+    Progress,
+    all_columns,
+    all_events,
+    events_of,
+    no_progress,
+)
 from bythebook.audit.checkpoints import (
     Checkpoint,
     FilePath,
@@ -26,8 +33,8 @@ from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.events import Act
 from bythebook.domain.run.state import RUN, ProtocolRun
-from bythebook.ledger.mapper import decode
-from bythebook.ledger.store import ChainedEvent, Head, Store
+from bythebook.ledger.mapper import Columns, columns_of, decode
+from bythebook.ledger.store import Head, Store
 
 
 def verify(
@@ -98,7 +105,7 @@ class _Verification:
 
     def chains(self, signed: Heads) -> Iterator[Chain]:
         """Follows every stream, and gives those that are whole."""
-        events = all_events(self._archive, "Checking the chain", self._progress)
+        events = all_columns(self._archive, "Checking the chain", self._progress)
         for stream_id, rows, head in _paired(events, signed):
             if chain := self._follow(stream_id, rows, head):
                 yield chain
@@ -117,25 +124,28 @@ class _Verification:
                 wanted.add(getattr(decode(row), "protocol_id", run_id))
         heads = {stream_id: head for stream_id, head in signed if stream_id in wanted}
         for stream_id in sorted(wanted):
-            rows = events_of(self._archive, stream_id)
+            rows = self._columns(stream_id)
             self._follow(stream_id, rows, heads.get(stream_id, NO_HEAD))
         if run_id not in self._broken:
             self._examine(run_id, lambda: drift.confirm(self._store, self._archive, run_id))
 
-    def _follow(self, stream_id: str, rows: Iterable[ChainedEvent], signed: Head) -> Chain | None:
+    def _follow(self, stream_id: str, rows: Iterable[Columns], signed: Head) -> Chain | None:
         try:
             try:
                 chain = follow(stream_id, rows, signed)
             except BrokenChain:  # an erasure may have come between two pages
                 if not history.STREAM_ID.fullmatch(stream_id):
                     raise
-                chain = follow(stream_id, events_of(self._archive, stream_id), signed)
+                chain = follow(stream_id, self._columns(stream_id), signed)
         except BrokenChain as broken:
             self._broken.add(stream_id)
             note_break(self.verdict, broken)
             return None
         note_chain(self.verdict, chain, signed)
         return chain
+
+    def _columns(self, stream_id: str) -> Iterable[Columns]:
+        return map(columns_of, events_of(self._archive, stream_id))
 
     def _examine(self, stream_id: str, compare: Callable[[], drift.Comparison]) -> None:
         try:
@@ -169,12 +179,12 @@ def check_frozen(run: ProtocolRun, published: dict[int, Entry]) -> None:
 
 
 def _paired(
-    events: Iterable[ChainedEvent], signed: Heads
-) -> Iterator[tuple[str, Iterable[ChainedEvent], Head]]:
+    events: Iterable[Columns], signed: Heads
+) -> Iterator[tuple[str, Iterable[Columns], Head]]:
     """Each stream that the store or the checkpoint has, with its rows and its signed head."""
     heads = iter(signed)
     pending = next(heads, None)
-    for stream_id, rows in groupby(events, attrgetter("originator_id")):
+    for stream_id, rows in groupby(events, itemgetter(0)):
         head = NO_HEAD
         while pending and pending[0] <= stream_id:
             if pending[0] == stream_id:

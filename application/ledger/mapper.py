@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Callable
 from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from eventsourcing.persistence import Mapper
@@ -13,6 +15,12 @@ from bythebook.domain.events import Erasable, Event
 from bythebook.ledger.store import ChainedEvent
 
 _DIGEST = slice(-66, -2)  # the text's digest is the last value in an event's state
+
+# What the chain covers, as a driver gives it. A verify has no time to make an object of each row.
+Columns = tuple[str, int, str, bytes, bytes | None, bytes]
+columns_of: Callable[[ChainedEvent], Columns] = attrgetter(
+    "originator_id", "originator_version", "topic", "state", "free_text", "link"
+)
 
 
 class Recorded(NamedTuple):
@@ -62,12 +70,17 @@ def seal(
 
 def check_link(row: ChainedEvent, version: int, previous: bytes) -> None:
     """Raises `BrokenChain` unless the row is, untouched, what followed that version and link."""
-    if row.originator_version != version + 1:
-        raise BrokenChain(row.originator_id, version + 1, "the event is missing")
-    if row.link != chain.link(row.originator_id, version + 1, row.topic, row.state, previous):
-        raise BrokenChain(row.originator_id, version + 1, "the event does not match its link")
-    if row.free_text is not None and chain.text_digest(row.free_text) != row.state[_DIGEST]:
-        raise BrokenChain(row.originator_id, version + 1, "the text does not match its digest")
+    check_columns(columns_of(row), version, previous)
+
+
+def check_columns(columns: Columns, version: int, previous: bytes) -> None:
+    stream_id, number, topic, state, free_text, link = columns
+    if number != version + 1:
+        raise BrokenChain(stream_id, version + 1, "the event is missing")
+    if link != chain.link(stream_id, version + 1, topic, state, previous):
+        raise BrokenChain(stream_id, number, "the event does not match its link")
+    if free_text is not None and chain.text_digest(free_text) != state[_DIGEST]:
+        raise BrokenChain(stream_id, number, "the text does not match its digest")
 
 
 def decode(row: ChainedEvent) -> Event:
