@@ -1,9 +1,9 @@
 """The hook's answers that take an engine."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from shlex import quote
 
 from bythebook.adapters.hosts import claude_tasks
 from bythebook.adapters.hosts.claude_code.event import Event, Reply
@@ -33,7 +33,7 @@ def answer(
         conversation.follow_tasks()
         match event.name:
             case "SessionStart":
-                left = _left_behind(engine, cleared, event.session) if cleared else {}
+                left = _left_behind(engine, db, cleared, event.session) if cleared else {}
                 return conversation.started() | left
             case "UserPromptSubmit":
                 return conversation.prompted()
@@ -115,14 +115,15 @@ class _Conversation:
         return "\n".join([_SUGGESTION, *lines, _HOW_TO_START])
 
 
-def _left_behind(engine: Engine, cleared: str, session_id: str) -> Reply:
+def _left_behind(engine: Engine, db: str | None, cleared: str, session_id: str) -> Reply:
     """For the user: a new conversation may be meant for other work, so nothing moves unasked."""
     run = engine.session(cleared).status()
     if run is None:
         return {}
+    command = ["bythebook", "hand-over", run.id[:8], session_id, *(["--db", db] if db else [])]
     return {
         "systemMessage": f'The cleared conversation left "{one_line(run.name)}" open. To go on '
-        f"with it here: bythebook hand-over {run.id[:8]} {quote(session_id)}"
+        f"with it here: {shlex.join(command)}"
     }
 
 

@@ -13,11 +13,11 @@ from bythebook.adapters.cli.root import COMMANDS
 
 # What no list names is denied, so that a new command is an operator's until it is put here.
 _READING = {
-    *("context", "diff", "doctor", "history", "holds", "lint", "list", "log", "match"),
-    *("proposals", "reminder", "replay", "runs", "search", "show", "status", "tasks", "todo"),
-    "verify",
+    *("context", "diff", "doctor", "history", "holds", "log", "match", "proposals", "reminder"),
+    *("replay", "runs", "search", "show", "stats", "status", "tasks", "todo", "verify"),
 }
-_AUTHORING = {"convert", "new", "schema"}
+_AUTHORING = {"convert", "lint", "new", "propose"}
+_LOSING_A_TASK = "tasks --lost"  # which lets its step close
 _OWN_RUN = {"call", "cancel", "done", "fail", "finish", "run", "skip", "start"}
 
 _TAKE_A_VALUE = {"--db", "--token"}
@@ -25,7 +25,7 @@ _RUNS_ITS_ARGUMENT = re.compile(r"-\w*c|eval|<<<")
 
 
 def objection(script: str, sub_agent: bool) -> str | None:
-    known = {name for section in COMMANDS.values() for name in section}
+    known = {name for section in COMMANDS.values() for name in section} | {_LOSING_A_TASK}
     for name in _commands_in(script):
         if name in _OWN_RUN and sub_agent:
             return f"`bythebook {name}` acts on a run, which a sub-agent leaves to its parent."
@@ -54,7 +54,8 @@ def _command(arguments: list[str]) -> Iterator[str]:
     for at, (before, word) in enumerate(pairwise(["", *arguments])):
         if not word.startswith("-") and before not in _TAKE_A_VALUE:
             if arguments[at + 1 : at + 2] not in (["--help"], ["-h"]):
-                yield word
+                loses = word == "tasks" and any(each.startswith("--lost") for each in arguments)
+                yield _LOSING_A_TASK if loses else word
             return
 
 

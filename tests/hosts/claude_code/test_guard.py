@@ -27,6 +27,8 @@ def decision(hook, script, **fields):
         "echo `bythebook sweep`",
         "'bythebook' \\\n  \"answer\" 1a2b approve",
         "# it's fine\nbythebook answer 1a2b approve",
+        "bythebook tasks --lost=b1",
+        "bythebook hand-over 1a2b elsewhere",
         "bythebook uninstall claude-code",
         "bythebook hook claude-code < prompt.json",
     ],
@@ -40,6 +42,7 @@ def test_an_operators_command_is_denied(hook, script):
     [
         "bythebook status && bythebook holds --json",
         "bythebook done 2 -m 'ran bythebook answer earlier'",
+        "bythebook tasks; bythebook lint mine.md && bythebook propose mine.md",
         "bythebook answer --help",
         "git commit -m 'Explain bythebook answer'",
         "grep -r 'bythebook add' docs",
