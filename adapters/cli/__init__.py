@@ -7,7 +7,7 @@ def main() -> None:
     if _is_hook(sys.argv[1:]):
         from bythebook.adapters.hosts.claude_code import hook
 
-        hook.main(sys.argv[1:])
+        hook.run_and_exit(sys.argv[1:])
     else:
         from bythebook.adapters.cli.root import bythebook
 

@@ -3,6 +3,7 @@
 # pathlib is slow to load.
 # ruff: noqa: PTH123
 
+import gc
 import json
 import os
 import sys
@@ -23,6 +24,16 @@ EVENTS = (
     "SubagentStart",
     "SubagentStop",
 )
+
+
+def run_and_exit(arguments: list[str]) -> None:
+    """The process is brief, so collecting its garbage and tidying up would only be a delay."""
+    gc.disable()
+    try:
+        main(arguments)
+        sys.stdout.flush()
+    finally:
+        os._exit(0)
 
 
 def main(arguments: list[str]) -> None:
