@@ -196,21 +196,35 @@ class Machine(RuleBasedStateMachine):
     @rule(hows=st.lists(HOW, min_size=2, max_size=8), who=EITHER, outcome=OUTCOMES)
     def carry_on(self, hows, who, outcome):
         """Does whatever comes next, so that runs get as far as their ends."""
-        session = self.world.sessions[who]
         for how in hows:
-            if not (run := session.run):
-                self.start(how, who, 0, None, None)
-            elif run.holds:
-                self.answer_hold(how, run, run.holds[0], CHOICES[run.holds[0].kind][0])
-            elif run.failed:
-                self.abandon(how, who, "fail", False)
-            elif not run.current:
-                self.finish(how, who, False)
-            elif "run" in run.current[0].keys:
-                self.execute(how, who, outcome)
-            else:
-                self.update(how, who, 0, "done", False)
-            self.they_agree()
+            self.next_move(how, who, outcome)
+
+    @rule(how=HOW, who=EITHER, old=mostly(None, 0))
+    def walk_away_from_an_interrupted_step(self, how, who, old):
+        """I6: the next run of that protocol must inherit the doubt."""
+        session = self.world.sessions[who]
+        for _ in range(8):
+            if (run := session.run) and any(hold.kind == "interrupted" for hold in run.holds):
+                self.abandon(how, who, "cancel", False)
+                self.start(how, who, self.world.entries.index(run.entry), None, old)
+                return
+            self.next_move((how[0], None, True), who, "killed")
+
+    def next_move(self, how, who, outcome):
+        session = self.world.sessions[who]
+        if not (run := session.run):
+            self.start(how, who, 0, None, None)
+        elif run.holds:
+            self.answer_hold(how, run, run.holds[0], CHOICES[run.holds[0].kind][0])
+        elif run.failed:
+            self.abandon(how, who, "fail", False)
+        elif not run.current:
+            self.finish(how, who, False)
+        elif "run" in run.current[0].keys:
+            self.execute(how, who, outcome)
+        else:
+            self.update(how, who, 0, "done", False)
+        self.they_agree()
 
     # Turns
 
