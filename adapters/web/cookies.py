@@ -45,13 +45,13 @@ def form_key(visit: str) -> str:
     return hmac.new(visit.encode(errors="replace"), b"form", "sha256").hexdigest()
 
 
-async def require_own_form(request: Request) -> None:
-    visit, given = VISIT.get(request), str((await request.form()).get("csrf", ""))
+def require_own_form(request: Request, given: str) -> None:
+    visit = VISIT.get(request)
     if not visit or not (given.isascii() and hmac.compare_digest(given, form_key(visit))):
         raise Refused(
             "forbidden",
             "This form is from an earlier sign-in, or from another site, so nothing was done. "
-            "Go back, copy what you typed, and reload the page.",
+            "Open the page again, and send it from there.",
         )
 
 

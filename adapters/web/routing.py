@@ -17,7 +17,9 @@ from bythebook.domain.errors import Refused, StoreUnavailable
 
 Failure = Refused | StoreUnavailable | HTTPException | RequestValidationError
 
+_TYPED = ("text", "note", "reason")  # a form has at most one
 _HEADINGS = {
+    401: "You are signed out",
     403: "Not allowed",
     404: "Nothing here",
     409: "That was refused",
@@ -31,12 +33,15 @@ class _PageRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
+            typed = ""
             try:
                 if request.method == "POST":
-                    await cookies.require_own_form(request)
+                    form = await request.form()
+                    typed = "".join(str(form.get(name, "")) for name in _TYPED)
+                    cookies.require_own_form(request, str(form.get("csrf", "")))
                 response = await handle(request)
             except (Refused, StoreUnavailable, HTTPException, RequestValidationError) as error:
-                response = error_page(request, error)
+                response = error_page(request, error, typed)
             finally:
                 await request.close()
             return _with_headers(response)
@@ -48,17 +53,19 @@ def page_router() -> APIRouter:
     return APIRouter(route_class=_PageRoute)
 
 
-def error_page(request: Request, error: Failure) -> Response:
+def error_page(request: Request, error: Failure, typed: str = "") -> Response:
+    """What was `typed` is given back, so that a sign-in that has ended loses nobody's work."""
     if isinstance(error, HTTPException):
         status = error.status_code
         message = "No page has this address." if status == 404 else error.detail
     else:
         known = problems.malformed(error) if isinstance(error, RequestValidationError) else error
         status, message = problems.status_of(known), problems.detail_of(known)
-    if status == 401:
+    if status == 401 and not typed:
         return _to_sign_in(request)
     heading = _HEADINGS.get(status, HTTPStatus(status).phrase)
-    return _with_headers(render(request, "error", status, heading=heading, message=message))
+    page = render(request, "error", status, heading=heading, message=message, typed=typed)
+    return _with_headers(page)
 
 
 def _to_sign_in(request: Request) -> Response:

@@ -3,6 +3,7 @@
 
 const POLL_MS = 1500;
 const COUNT_MS = 15000;
+const SETTLE_MS = 800;
 
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -36,6 +37,11 @@ function swap(page) {
     sent.set(fresh.id, fresh.outerHTML);
     for (const { id } of all("details[id][open]", old)) page.getElementById(id)?.setAttribute("open", "");
     for (const typed of all("textarea[id]", old)) page.getElementById(typed.id)?.replaceWith(typed);
+    // A click that was on its way to one hold must not answer the next.
+    for (const button of all(".hold button", fresh)) {
+      button.disabled = true;
+      setTimeout(() => (button.disabled = false), SETTLE_MS);
+    }
     localTimes(fresh);
     old.replaceWith(fresh);
   }
@@ -51,11 +57,12 @@ async function load(url, options) {
   const mine = ++latest;
   const response = await fetch(url, options).catch(() => null);
   const text = await response?.text().catch(() => "");
-  const failed = !response || response.status >= 500;
+  const failed = !response?.ok || response.redirected;
   one("#offline").hidden = !failed;
-  if (failed || response.status === 204 || mine !== latest) return null;
   // Signed out, or the record is broken. The server says which, unless typing would be lost.
-  if ((response.redirected || !response.ok) && !options) location.reload();
+  const typing = all("textarea").some((each) => each.value);
+  if (failed && response?.status < 500 && !typing) location.reload();
+  if (failed || response.status === 204 || mine !== latest) return null;
   return new DOMParser().parseFromString(text, "text/html");
 }
 

@@ -84,15 +84,27 @@ def test_a_wrong_token_or_an_agents_is_told_why(server, guest):
 
 
 def test_wrong_tokens_in_the_form_count_towards_the_servers_limit(server, guest):
+    right = server.token("ops", "operator")
     form = {"csrf": guest.csrf(), "token": "btb_" + "0" * 64}
     assert any(guest.http.post("/sign-in", data=form).status_code == 429 for _ in range(500))
-    assert guest.post("/sign-in", token=server.token("ops", "operator")).path == "/"
+    assert guest.post("/sign-in", token=right).path == "/"
 
 
 def test_revoking_a_token_signs_its_browser_out(ops, engine):
     engine.tokens.revoke(engine.tokens.find(ops.token).id)
     assert ops.get("/approvals").path == "/sign-in"
     assert ops.token not in ops.http.cookies.values()
+
+
+def test_what_was_typed_is_given_back_when_the_sign_in_has_ended(ops, engine):
+    form = {"csrf": ops.csrf(), "text": "An hour's work", "act": "propose"}
+    engine.tokens.revoke(engine.tokens.find(ops.token).id)
+    revoked = ops.post("/editor", **form)
+    ops.http.cookies.clear()
+    expired = ops.post("/editor", **form)
+    assert (revoked.status, expired.status) == (401, 403)
+    assert "An hour's work" in revoked.text
+    assert "An hour's work" in expired.text
 
 
 def test_a_visit_and_its_forms_work_on_another_server_of_the_store(server, ops, reopen, work):

@@ -93,7 +93,9 @@ def test_each_role_reaches_its_own_routes_and_no_other(server, send, db, role):
             assert response.status_code in (200, 303), route
             assert to_sign_in == (route == "POST /sign-out"), route
         else:
-            assert response.status_code == 403 if role else to_sign_in, route
+            assert response.status_code == (403 if role else 401) or (to_sign_in and not role), (
+                route
+            )
             assert "Deploy" not in response.text
             assert "release-bot" not in response.text
         assert "default-src 'none'" in response.headers["content-security-policy"], route
