@@ -71,6 +71,9 @@ def fill(db: str, events: int) -> None:
                 rows.append(row._replace(id=id_, session_id=str(number), started_at=began))
             archive.add_events(clones)
             archive.add_rows(rows)
+    if "://" in db:  # as autovacuum would have by now, in a store that grew by use
+        with psycopg.connect(db, autocommit=True) as connection:
+            connection.execute("ANALYZE bythebook_events, bythebook_runs")
 
 
 def cloned(
@@ -103,7 +106,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def command(db: str, *arguments: object) -> tuple[float, float]:
-    """Its CPU seconds and its peak megabytes."""
+    """Its CPU seconds, and its peak megabytes or this process's, whichever are more."""
     program = [Path(sys.executable).with_name("bythebook"), *map(str, arguments), "--db", db]
     process = subprocess.Popen(program, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -131,7 +134,7 @@ def measure(name: str, stores: dict[str, str], new_target: Callable[[], str], fo
     ):
         calls = [(db, *arguments(size)) for size, db in stores.items()]
         (few_seconds, _), (many_seconds, peak) = (command(*call) for call in calls)
-        what = f"{name}: {calls[0][1]} (peak {peak:.0f} MB), large / small"
+        what = f"{name}: {calls[0][1]} (within {peak:.0f} MB), large / small"
         print_ratio(what, many_seconds, few_seconds, "about 10, under 300 MB", "s")
 
 

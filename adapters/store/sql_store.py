@@ -104,10 +104,11 @@ class SqlStore:
             hits, sought = self.database.dialect.full_text.hits(query.matching)
             source = f"({hits}) AS hits CROSS JOIN {source}"
             conditions, values = f"hit = id AND {conditions}", [*sought, *values]
-        sql = (
-            f"SELECT {', '.join(columns)} FROM {source} WHERE {conditions}"
-            f" ORDER BY {query.order}" + ("" if query.limit is None else f" LIMIT {query.limit:d}")
-        )
+        sql = f"SELECT {', '.join(columns)} FROM {source} WHERE {conditions} ORDER BY {query.order}"
+        if query.limit is not None:
+            # With a literal limit, Postgres settles on one plan for every value, and then reads a
+            # whole table in order to find the few rows of a rare status or user.
+            sql, values = f"{sql} LIMIT ?", [*values, query.limit]
         kinds = columns.values()
         rows = self.database.query(sql, values)
         try:
