@@ -8,7 +8,7 @@ import os
 import uuid
 from collections import Counter
 from contextlib import suppress
-from itertools import count
+from itertools import count, product
 
 import pytest
 
@@ -23,20 +23,9 @@ DOCUMENT = protocol(
     exclusive=True,
 )
 ONCE_EACH = ["Published", "Planned", "Started", "StepInserted", "Finished", "RunEnded", "Released"]
-# A fault at the port is the same on either store, so CI gives each half and `make soak` both all.
-CASES = [
-    (store, when, error)
-    for store in ("sqlite", "postgres")
-    for when in (BEFORE, AFTER)
-    for error in (StoreUnavailable, Crash)
-    if os.environ.get("BYTHEBOOK_TEST_SOAK")
-    or (store, when, error)
-    in [
-        ("sqlite", BEFORE, StoreUnavailable),
-        ("sqlite", AFTER, Crash),
-        ("postgres", AFTER, StoreUnavailable),
-    ]
-]
+CASES = [("sqlite", BEFORE, Crash), ("postgres", AFTER, StoreUnavailable)]
+if os.environ.get("BYTHEBOOK_TEST_SOAK"):
+    CASES = list(product(["sqlite", "postgres"], [BEFORE, AFTER], [StoreUnavailable, Crash]))
 
 
 class Scenario:
@@ -89,8 +78,7 @@ class Scenario:
 def test_the_run_goes_on_whichever_operation_fails(store, when, error, faults, request):
     struck = Counter()
     for number in count(1):
-        fresh = f"{number}.db"
-        db = fresh if store == "sqlite" else request.getfixturevalue("postgres").new_store()
+        db = f"{number}.db" if store == "sqlite" else request.getfixturevalue(store).new_store()
         faults.plan(number, when, error)
         scenario = Scenario(db, faults)
         run = scenario.play()

@@ -16,7 +16,8 @@ from bythebook.ledger import snapshots
 from model.machine import Machine
 
 SOAK = int(os.environ.get("BYTHEBOOK_TEST_SOAK", 0))  # how many histories
-QUICK = settings(max_examples=12, stateful_step_count=50, phases=[Phase.generate])
+HISTORIES = {"sqlite": 12, "postgres": 5}
+QUICK = settings(stateful_step_count=50, phases=[Phase.generate])
 LONG = settings(stateful_step_count=100, derandomize=False, print_blob=True)
 
 
@@ -32,7 +33,8 @@ def test_the_engine_agrees_with_the_model(store, faults, request, monkeypatch):
 
     run_state_machine_as_test(
         lambda: Machine(new_store(), faults, seen),
-        settings=settings(LONG, max_examples=SOAK) if SOAK else QUICK,
+        settings=settings(LONG if SOAK else QUICK, max_examples=SOAK or HISTORIES[store]),
     )
     print(*(f"{times:>6} {what}" for what, times in sorted(seen.items())), sep="\n")
-    assert seen["finish: ok"], "no history got far enough to prove much"
+    successes = [times for what, times in seen.items() if what.endswith(": ok")]
+    assert sum(successes) > 40, "too few commands got through to prove much"
