@@ -215,7 +215,7 @@ def _write_new(path: Path, text: str) -> None:
             file.write(text.encode())
     except OSError as error:
         raise Refused(
-            "cannot_write",
+            "unusable_file",
             f"Cannot write {path}: {error.strerror}. Choose another path, or move what is there.",
         ) from None
 

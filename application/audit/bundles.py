@@ -147,7 +147,7 @@ def _read(path: Path) -> _Bundle:
     try:
         return _Bundle.model_validate_json(path.read_bytes())
     except OSError as error:
-        raise Refused("unreadable_file", f"{path} cannot be read: {error.strerror}.") from None
+        raise Refused("unusable_file", f"{path} cannot be read: {error.strerror}.") from None
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "its text"
