@@ -7,6 +7,9 @@ class Refused(Exception):
     `code` is stable, for programs. The message says why, and what to do next.
     """
 
+    code: str
+    message: str
+
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
         self.code = code

@@ -13,7 +13,7 @@ from bythebook.projections.views import View
 
 
 @dataclass
-class Verdict(View):
+class Ruling(View):
     by: str
     at: datetime
     via: str
@@ -46,7 +46,7 @@ class Entry(Listing):
     proposal_id: str | None
     proposed_by: str | None
     synced: bool  # it came from another store
-    retirement: Verdict | None
+    retirement: Ruling | None
     changed: bool = field(default=False, compare=False)  # by the call that returned it
 
 
@@ -69,7 +69,7 @@ class Proposal(View):
     stale: bool  # those two differ
     restores: bool  # accepting would bring back a retired entry
     diff: list[Difference]  # from version `against`
-    decision: Verdict | None
+    decision: Ruling | None
 
 
 @dataclass
@@ -112,7 +112,7 @@ def entry_view(entry: entries.Entry, changed: bool = False) -> Entry:
         entry.added_at,
         entry.added_via,
         *entry.origin,
-        retirement=Verdict(*entry.retired) if entry.retired else None,
+        retirement=Ruling(*entry.retired) if entry.retired else None,
         changed=changed,
     )
 
@@ -137,5 +137,5 @@ def proposal_view(proposal: proposals.Proposal, against: entries.Entry | None) -
         stale=version != proposal.base_version,
         restores=bool(against and against.retired and not proposal.verdict),
         diff=compare(against.document if against else None, document),
-        decision=Verdict(*proposal.verdict) if proposal.verdict else None,
+        decision=Ruling(*proposal.verdict) if proposal.verdict else None,
     )

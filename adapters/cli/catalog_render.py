@@ -9,7 +9,7 @@ from bythebook.adapters.cli.command import Invocation, say
 from bythebook.adapters.cli.render import when
 from bythebook.domain.documents import Protocol, Step
 from bythebook.domain.text import one_line
-from bythebook.projections.catalog import Entry, Listing, Proposal, Verdict
+from bythebook.projections.catalog import Entry, Listing, Proposal, Ruling
 from bythebook.projections.diff import Difference, Edit
 
 _COLOURS = {"  + ": "green", "  - ": "red", "  +$": "yellow", "  -$": "magenta"}
@@ -54,7 +54,7 @@ def added_lines(entry: Entry, path: str) -> Iterator[str]:
 def version_lines(entry: Entry) -> Iterator[str]:
     yield f"{headline(entry)}, content {entry.content_hash[:12]}"
     how = "accepted" if entry.proposal_id else "synced" if entry.synced else "added"
-    added = _verdict(how, Verdict(entry.added_by, entry.added_at, entry.added_via, ""))
+    added = _verdict(how, Ruling(entry.added_by, entry.added_at, entry.added_via, ""))
     yield added + (f"; proposed by {entry.proposed_by}" if entry.proposed_by else "")
     yield from [_verdict("retired", entry.retirement)] if entry.retirement else []
 
@@ -66,7 +66,7 @@ def proposal_lines(proposal: Proposal) -> Iterator[str]:
     yield f'Proposal {short}: {what} the {kind} "{one_line(proposal.name)}"'
     how = "proposed in a sync" if proposal.synced else "proposed"
     yield _verdict(
-        how, Verdict(proposal.proposed_by, proposal.proposed_at, proposal.proposed_via, "")
+        how, Ruling(proposal.proposed_by, proposal.proposed_at, proposal.proposed_via, "")
     )
     if proposal.stale:
         yield f"  The entry has changed since. This diff is against version {against}."
@@ -111,6 +111,6 @@ def _step(step: Step) -> str:
     return one_line(step.title) + (f"  [{', '.join(marks)}]" if marks else "")
 
 
-def _verdict(verb: str, verdict: Verdict) -> str:
+def _verdict(verb: str, verdict: Ruling) -> str:
     reason = f": {one_line(verdict.reason, 2000)}" if verdict.reason else ""
     return f"  {verb} by {verdict.by} through {verdict.via}, {when(verdict.at)}{reason}"

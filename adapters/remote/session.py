@@ -94,11 +94,10 @@ class RemoteSession(Remote, Session):
     new_turn = _each_turn("POST", "/turn")
     restart_notice = _each_turn("POST", "/restart-notice", "text")
 
-    def tools(self) -> "list[Tool[Any]]":
+    def tools(self) -> "list[Tool]":
         from bythebook.tools import toolbox
 
-        main = "child" not in self._line.query
-        return [tool for tool in toolbox.TOOLS.values() if main or tool.for_sub_agents]
+        return toolbox.offered(to_sub_agent="child" in self._line.query)
 
     def call(
         self, tool: str, arguments: object = None, *, request_id: str | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bythebook.domain import limits
 from bythebook.domain.progress import Update, step_status
@@ -189,11 +189,11 @@ class Session:
 
     # Tools
 
-    def tools(self) -> "list[Tool[Any]]":
+    def tools(self) -> "list[Tool]":
         """The tools to offer the model, each with a name, a description and a schema."""
         from bythebook.tools import toolbox
 
-        return toolbox.offered(self._desk)
+        return toolbox.offered(to_sub_agent=bool(self._desk.sub_agent))
 
     def call(
         self, tool: str, arguments: object = None, *, request_id: str | None = None

@@ -15,7 +15,7 @@ from bythebook.projections import replies
 from bythebook.projections.views import hold_view, run_view
 from bythebook.sessions import running, turns
 from bythebook.sessions.desk import Desk
-from bythebook.tools.tool import Arguments, Reply, Tool
+from bythebook.tools.handler import Arguments, Handler, Reply
 
 MANUAL = """\
 Run an agreed procedure exactly as written. Its steps join your todo list: close them in order \
@@ -113,7 +113,7 @@ def _identity(run: ProtocolRun) -> dict[str, Any]:
     }
 
 
-TOOL = Tool(
+HANDLER = Handler(
     "protocol",
     MANUAL,
     ProtocolArguments,

@@ -5,7 +5,7 @@ from bythebook.domain.scratchpad import MOST_BYTES
 from bythebook.domain.text import quoted
 from bythebook.sessions.desk import Desk
 from bythebook.sessions.scratchpad import Scratchpad
-from bythebook.tools.tool import Arguments, Reply, Tool
+from bythebook.tools.handler import Arguments, Handler, Reply
 
 MANUAL = f"""\
 Notes that outlive your context, up to {MOST_BYTES:,} bytes.
@@ -48,7 +48,7 @@ def _stored(desk: Desk, text: str) -> Reply:
     return Reply(desk.look(), [line], {"bytes": size})
 
 
-TOOL = Tool(
+HANDLER = Handler(
     "scratchpad",
     MANUAL,
     ScratchpadArguments,

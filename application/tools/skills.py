@@ -14,7 +14,7 @@ from bythebook.ledger.change import Change
 from bythebook.projections import catalog_replies
 from bythebook.projections.catalog import listing
 from bythebook.sessions.desk import Desk
-from bythebook.tools.tool import Arguments, Reply, Tool
+from bythebook.tools.handler import Arguments, Handler, Reply
 
 MANUAL = """\
 The catalog of skills (advice) and protocols (steps that bind). Search it before a task that may \
@@ -95,7 +95,7 @@ def _identity(entry: Entry) -> dict[str, Any]:
     return {key: getattr(entry, key) for key in ("id", "kind", "name", "version", "content_hash")}
 
 
-TOOL = Tool(
+HANDLER = Handler(
     "skills",
     MANUAL,
     SkillsArguments,

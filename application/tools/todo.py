@@ -9,7 +9,7 @@ from bythebook.ledger.change import Change
 from bythebook.projections import replies
 from bythebook.sessions import artifacts, planning, turns
 from bythebook.sessions.desk import Desk
-from bythebook.tools.tool import Arguments, Reply, Tool
+from bythebook.tools.handler import Arguments, Handler, Reply
 
 MANUAL = """\
 Your plan. It is stored, so it outlives your context. Do not end your turn with steps open.
@@ -65,7 +65,7 @@ def _listing(desk: Desk, change: Change) -> Reply:
     return Reply(now, replies.plan(now, steps), {"steps": [step.to_dict() for step in steps]})
 
 
-TOOL = Tool(
+HANDLER = Handler(
     "todo",
     MANUAL,
     TodoArguments,

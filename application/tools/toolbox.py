@@ -15,17 +15,18 @@ from bythebook.projections.guidance import Situation
 from bythebook.runs.reports import CheckOrdered
 from bythebook.sessions.desk import Desk
 from bythebook.tools import protocol, scratchpad, skills, todo
-from bythebook.tools.tool import Reply, Tool, ToolResult
+from bythebook.tools.handler import Handler, Reply
+from bythebook.tools.tool import Tool, ToolResult
 
-TOOLS: dict[str, Tool[Any]] = {
-    tool.name: tool for tool in (skills.TOOL, protocol.TOOL, todo.TOOL, scratchpad.TOOL)
+_HANDLERS: dict[str, Handler[Any]] = {
+    each.name: each for each in (skills.HANDLER, protocol.HANDLER, todo.HANDLER, scratchpad.HANDLER)
 }
 
 _TRY_AGAIN = "Next: try the same call again. If it keeps failing, tell the user."
 
 
-def offered(desk: Desk) -> list[Tool[Any]]:
-    return [tool for tool in TOOLS.values() if tool.for_sub_agents or not desk.sub_agent]
+def offered(to_sub_agent: bool = False) -> list[Tool]:
+    return [each.tool() for each in _HANDLERS.values() if each.for_sub_agents or not to_sub_agent]
 
 
 def call(desk: Desk, name: str, arguments: object, request_id: str | None) -> ToolResult:
@@ -56,26 +57,26 @@ def _way_on(desk: Desk, now: Situation) -> list[str]:
 
 
 def _dispatch(desk: Desk, name: str, arguments: object, request_id: str | None) -> Reply:
-    tool = TOOLS.get(name) if isinstance(name, str) else None
-    if tool is None:
-        names = ", ".join(tool.name for tool in offered(desk))
+    handler = _HANDLERS.get(name) if isinstance(name, str) else None
+    if handler is None:
+        names = ", ".join(tool.name for tool in offered(bool(desk.sub_agent)))
         raise Refused("unknown_tool", f"There is no tool {name!r:.50}. The tools are: {names}.")
-    if not tool.for_sub_agents:
+    if not handler.for_sub_agents:
         desk.require_main_agent()
     given = _fields(arguments)
     op = given.pop("op", None)
-    if not isinstance(op, str) or op not in tool.operations:
+    if not isinstance(op, str) or op not in handler.operations:
         raise Refused(
-            "unknown_op", f"The op of {name} must be one of: {', '.join(tool.operations)}."
+            "unknown_op", f"The op of {name} must be one of: {', '.join(handler.operations)}."
         )
     try:
-        parsed = tool.arguments.model_validate(given)
+        parsed = handler.arguments.model_validate(given)
     except ValidationError as error:
         problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
-        known = ", ".join(tool.arguments.model_fields)
+        known = ", ".join(handler.arguments.model_fields)
         message = f"{one_line('; '.join(problems), 600)}. The arguments of {name} are: op, {known}."
         raise Refused("invalid_argument", message) from None
-    return tool.operations[op](desk, parsed, request_id)
+    return handler.operations[op](desk, parsed, request_id)
 
 
 def _fields(arguments: object) -> dict[str, Any]:

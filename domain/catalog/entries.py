@@ -21,7 +21,7 @@ class Origin(NamedTuple):
 FIRST_HAND = Origin()
 
 
-class Verdict(NamedTuple):
+class Ruling(NamedTuple):
     """Who retired an entry or decided on a proposal."""
 
     by: str
@@ -42,7 +42,7 @@ class Entry(NamedTuple):
     added_at: datetime
     added_via: str
     origin: Origin = FIRST_HAND
-    retired: Verdict | None = None
+    retired: Ruling | None = None
 
     @property
     def kind(self) -> str:
@@ -97,7 +97,7 @@ class Retired(Event, topic="Entry.Retired"):
     reason: FreeText = ""
 
     def mutate(self, entry: Entry) -> Entry:
-        return entry._replace(retired=Verdict(self.by, self.at, self.via, self.reason))
+        return entry._replace(retired=Ruling(self.by, self.at, self.via, self.reason))
 
 
 class Restored(Event, topic="Entry.Restored"):

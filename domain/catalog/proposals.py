@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bythebook.domain import four_eyes
 from bythebook.domain.catalog import entries
-from bythebook.domain.catalog.entries import Entry, Origin, Verdict
+from bythebook.domain.catalog.entries import Entry, Origin, Ruling
 from bythebook.domain.documents import Document, Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Act, Aggregate, Decision, Event, FreeText
@@ -29,7 +29,7 @@ class Proposal(NamedTuple):
     proposed_at: datetime
     proposed_via: str
     status: ProposalStatus = ProposalStatus.PENDING
-    verdict: Verdict | None = None
+    verdict: Ruling | None = None
     decided_against: int | None = None  # what the entry was at by then
 
     @property
@@ -68,7 +68,7 @@ class Accepted(Event, topic="Proposal.Accepted"):
     against: int
 
     def mutate(self, proposal: Proposal) -> Proposal:
-        verdict = Verdict(self.by, self.at, self.via, "")
+        verdict = Ruling(self.by, self.at, self.via, "")
         return proposal._replace(
             status=ProposalStatus.ACCEPTED, verdict=verdict, decided_against=self.against
         )
@@ -79,7 +79,7 @@ class Rejected(Event, topic="Proposal.Rejected"):
     reason: FreeText = ""
 
     def mutate(self, proposal: Proposal) -> Proposal:
-        verdict = Verdict(self.by, self.at, self.via, self.reason)
+        verdict = Ruling(self.by, self.at, self.via, self.reason)
         return proposal._replace(
             status=ProposalStatus.REJECTED, verdict=verdict, decided_against=self.against
         )

@@ -126,7 +126,7 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
         return request.override(tool=_declared(tools[call["name"]], func=make, coroutine=amake))
 
 
-def _declared(tool: Tool[Any], **how: Any) -> StructuredTool:
+def _declared(tool: Tool, **how: Any) -> StructuredTool:
     return StructuredTool(
         name=tool.name, description=tool.description, args_schema=tool.schema, **how
     )

@@ -49,7 +49,7 @@ class ByTheBook(AbstractCapability[Any]):
 
 
 class _Turn(AbstractCapability[Any]):
-    def __init__(self, session: AsyncSession, tools: "list[bythebook.Tool[Any]]") -> None:
+    def __init__(self, session: AsyncSession, tools: list[bythebook.Tool]) -> None:
         self._session = session
         self._toolset = FunctionToolset[Any]([self._offer(tool) for tool in tools])
         self._declared_final = False  # in the node that is running
@@ -106,7 +106,7 @@ class _Turn(AbstractCapability[Any]):
             return False  # D8
         return any(step.status in OPEN for step in steps) or bool(await self._session.reminder())
 
-    def _offer(self, tool: "bythebook.Tool[Any]") -> Tool[Any]:
+    def _offer(self, tool: bythebook.Tool) -> Tool[Any]:
         async def call(**arguments: object) -> str:
             return (await self._session.call(tool.name, arguments)).text
 

@@ -49,7 +49,7 @@ class Sessions(Generic[Context]):
         return cast(Session, self._source.session(str(conversation), user))
 
 
-def tools_beside(session: Session, taken: Iterable[object]) -> list[Tool[Any]]:
+def tools_beside(session: Session, taken: Iterable[object]) -> list[Tool]:
     """Replies name our tools, so they cannot be renamed, and a host may shadow one silently."""
     tools, names = session.tools(), set(taken)
     if clash := [tool.name for tool in tools if tool.name in names]:

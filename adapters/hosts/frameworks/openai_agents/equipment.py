@@ -90,7 +90,7 @@ class Equipment:
         redirected.on_invoke_handoff = invoke
         return redirected
 
-    def _offer(self, tool: Tool[Any]) -> FunctionTool:
+    def _offer(self, tool: Tool) -> FunctionTool:
         async def invoke(_: object, arguments: str) -> str:
             async with self._in_order:
                 return (await in_thread(self._session.call, tool.name, arguments)).text

@@ -1,0 +1,69 @@
+"""What stands behind a tool: a manual, a model of its arguments, and a function for each op."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from bythebook.projections.guidance import Situation
+from bythebook.sessions.desk import Desk
+from bythebook.tools.tool import Tool
+
+
+class Arguments(BaseModel):
+    """An unknown argument is refused, so that a model cannot believe that it had an effect."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Reply(NamedTuple):
+    now: Situation  # from which the next call is worked out
+    lines: list[str]
+    data: dict[str, Any]
+    code: str | None = None  # set if the call was carried out, and went badly
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class Handler(Generic[A]):
+    name: str
+    manual: str
+    arguments: type[A]
+    operations: Mapping[str, Callable[[Desk, A, str | None], Reply]]
+    for_sub_agents: bool = False
+
+    def tool(self) -> Tool:
+        """Its schema is kept plain: every host can read it, and it is paid for on every turn."""
+        schema = deepcopy(_schema(self.arguments))
+        operation = {"type": "string", "enum": list(self.operations)}
+        properties = {"op": operation, **schema["properties"]}
+        return Tool(self.name, self.manual, schema | {"properties": properties, "required": ["op"]})
+
+
+@cache
+def _schema(arguments: type[Arguments]) -> dict[str, Any]:
+    generated = arguments.model_json_schema()
+    generated.pop("description", None)
+    return _plain(generated, generated.pop("$defs", {}))
+
+
+def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Without references, titles, defaults or nulls."""
+    plain = {k: v for k, v in schema.items() if k not in ("$ref", "anyOf", "title", "default")}
+    if "$ref" in schema:
+        defined = _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+        defined.pop("description", None)
+        plain = defined | plain
+    options = [_plain(o, definitions) for o in schema.get("anyOf", []) if o != {"type": "null"}]
+    if options:
+        plain = (options[0] if len(options) == 1 else {"anyOf": options}) | plain
+    if "items" in schema:
+        plain["items"] = _plain(schema["items"], definitions)
+    if "properties" in schema:
+        plain["properties"] = {k: _plain(v, definitions) for k, v in schema["properties"].items()}
+    return plain
