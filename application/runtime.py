@@ -41,12 +41,13 @@ class Runtime:
         self.commands = commands
         self.opened_at = clock.now()
         self.four_eyes = False
+        self.remote = False  # the caller is a server's client
         self.deserted: set[str] = set()  # leases that our own workers left while the store was away
 
     def under(self, terms: Terms) -> "Runtime":
         other = copy(self)
         other.commands, other.four_eyes = self.commands.under(terms), terms.four_eyes
-        other.opened_at = terms.opened_at or self.opened_at
+        other.opened_at, other.remote = terms.opened_at or self.opened_at, True
         return other
 
     def command(self, actor: Actor, rule: Rule, request: Request | None = None) -> Change:

@@ -31,7 +31,9 @@ def settle(
     known = runtime.ledger.view(lambda change: change.get(TASKS, stream_id))
     manifest = known.manifests[manifest_id]
     reporter = Reporter(plan_id, manifest.host, Source.TRANSCRIPT)
-    found = read(manifest.host, manifest.transcript) if manifest.transcript else ()
+    # A client must not be able to choose a file for whoever has the database to open.
+    place = None if manifest.remote and not runtime.remote else manifest.transcript
+    found = read(manifest.host, place) if place else ()
     reports = [report for report in found if reporter.id_of(report.ref) in manifest.task_ids]
 
     def decide(change: Change, caller: Caller) -> None:

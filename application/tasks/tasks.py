@@ -52,7 +52,7 @@ class Tasks:
         """
         if isinstance(running, str):
             raise Refused("invalid_argument", "`running` is a list of the host's task ids.")
-        reporter, desk = self._reporter(host), self._desk
+        reporter, desk, remote = self._reporter(host), self._desk, self._desk.runtime.remote
         place = None if transcript is None else limits.note(os.fspath(transcript), "transcript")
         listed = None if running is None else set(running)
 
@@ -60,7 +60,7 @@ class Tasks:
             board = change.get(TASKS, self._id)
             gone = [] if listed is None else rules.unlisted(board, host, listed)
             board = journal.enter(change, gone, reporter, desk.runtime.commands, caller.act)
-            left = rules.leave_running(board, reporter, desk.session_id, place, caller.act)
+            left = rules.leave_running(board, reporter, desk.session_id, place, remote, caller.act)
             change.decide(TASKS, self._id, left)
 
         board = desk.command(decide).get(TASKS, self._id)

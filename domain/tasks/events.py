@@ -66,11 +66,14 @@ class ManifestRecorded(Event, topic="Tasks.ManifestRecorded"):
     host: str
     task_ids: tuple[str, ...]
     transcript: Annotated[str | None, Erasable(None)] = None
+    remote: bool = False
 
     def mutate(self, board: Board) -> Board:
         whose = (self.plan_id, self.by, self.session, self.host)
         return board.with_manifest(
-            ManifestState(self.manifest_id, *whose, self.task_ids, self.transcript, self.at)
+            ManifestState(
+                self.manifest_id, *whose, self.task_ids, self.transcript, self.remote, self.at
+            )
         )
 
 

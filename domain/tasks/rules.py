@@ -74,7 +74,7 @@ def covering(board: Board, host: str) -> ManifestState | None:
 
 
 def leave_running(
-    board: Board, reporter: Reporter, session: str, transcript: str | None, act: Act
+    board: Board, reporter: Reporter, session: str, transcript: str | None, remote: bool, act: Act
 ) -> Decision:
     """H1. Turn after turn may end with the same tasks running, and one manifest does for all."""
     live = board.live(reporter.host)
@@ -87,6 +87,7 @@ def leave_running(
             host=reporter.host,
             task_ids=tuple(task.id for task in live),
             transcript=transcript,
+            remote=remote,
         )
 
 

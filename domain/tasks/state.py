@@ -48,6 +48,7 @@ class ManifestState(NamedTuple):
     host: str
     task_ids: tuple[str, ...]
     transcript: str | None
+    remote: bool  # a server's client named the transcript, so it is a path on another machine
     recorded_at: datetime
     settled_at: datetime | None = None
 

@@ -26,7 +26,7 @@ def task(board, ref="t1"):
 
 
 def left_running(board):
-    return after(board, rules.leave_running(board, HOST, "chat", "chat.jsonl", ACT))
+    return after(board, rules.leave_running(board, HOST, "chat", "chat.jsonl", True, ACT))
 
 
 def wait(ref, host="claude"):
@@ -119,7 +119,7 @@ def test_one_manifest_does_until_another_task_is_left_running():
     assert left_running(EMPTY) == EMPTY
     board = left_running(left_running(STARTED))
     first_id, whose = derived_id("manifest", "plan", "0"), ("plan", "ana", "chat", "claude")
-    first = ManifestState(first_id, *whose, (HOST.id_of("t1"),), "chat.jsonl", ACT["at"])
+    first = ManifestState(first_id, *whose, (HOST.id_of("t1"),), "chat.jsonl", True, ACT["at"])
     assert board.manifests == {first_id: first}
 
     board = left_running(heard(board, "start", "t2"))

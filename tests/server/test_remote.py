@@ -76,6 +76,20 @@ def test_the_scratchpad_and_tasks_work_and_transcripts_are_read_on_the_client(re
     assert there.tasks.tree() == session.tasks.tree()
 
 
+def test_whoever_has_the_database_opens_no_transcript_that_a_client_named(remote, engine, session):
+    there, opened = remote.session("chat").tasks, []
+    there.record("host", [TaskReport("start", "t1")])
+    there.end_turn("host", transcript="somebody-elses.jsonl")
+
+    def read(host, transcript):
+        opened.append(transcript)
+        return []
+
+    assert engine.settle_tasks(read) == session.tasks.settle(read) == opened == []
+    there.record("host", [TaskReport("notice", "t1", "completed")])
+    assert len(engine.settle_tasks(read)) == 1
+
+
 @pytest.mark.parametrize("name", ["a/tools", "..", "%2F", "a?b#c", " ü 会话 "])
 def test_any_session_id_and_request_id_arrive_as_they_are(remote, engine, name):
     run = remote.session(name).start("Deploy", request_id=name)
