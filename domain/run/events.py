@@ -54,9 +54,9 @@ class Started(Event, topic="ProtocolRun.Started"):
             protocol=self.protocol,
             params=self.params,
             folder=self.folder,
-            started_by=self.by,
             started_at=self.at,
             user=self.by,
+            users=(self.by,),
             session=self.session,
             carried_from=self.carried_from,
             progress=(Progress(),) * (len(self.protocol.steps) + len(self.protocol.post_checks)),
@@ -93,7 +93,7 @@ class HandedOver(Event, topic="ProtocolRun.HandedOver"):
     session: str
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return run._replace(user=self.user, session=self.session)
+        return run._replace(user=self.user, users=(*run.users, self.user), session=self.session)
 
 
 class LeftOpen(Event, topic="ProtocolRun.LeftOpen"):
@@ -311,7 +311,7 @@ class WakeWithheld(Event, topic="ProtocolRun.WakeWithheld"):
 class LeaseTaken(Event, topic="ProtocolRun.LeaseTaken"):
     lease_id: str
     epoch: int
-    process: str
+    process: FreeText  # it names a machine, and a machine is often named after a person
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         return run._replace(lease=Lease(self.lease_id, self.epoch, self.process), epoch=self.epoch)
@@ -364,7 +364,9 @@ class RerunAllowed(Event, topic="ProtocolRun.RerunAllowed"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         progress = run.progress_of(self.step)._replace(status=StepStatus.PENDING, execution=None)
-        return run._replace(progress=run.with_progress(self.step, progress))
+        return run._replace(
+            progress=run.with_progress(self.step, progress), reruns=(*run.reruns, self.step)
+        )
 
 
 def _abandon(run: ProtocolRun, status: RunStatus, at: datetime, reason: str) -> ProtocolRun:

@@ -22,6 +22,8 @@ from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.proof import check_ran, require_proof
 from bythebook.domain.run.state import HoldKind, ProtocolRun, StepRef
 
+UNASKED_RERUNS = 5  # of one step: a command that kills its worker must not do so for ever
+
 Survivors = Mapping[str, Sequence[int]]  # by step: the live processes of its interrupted command
 
 
@@ -63,7 +65,7 @@ def end_lease(run: ProtocolRun, lease_id: str, survivors: Survivors, caller: Cal
     yield LeaseEnded(**caller.act, lapsed=lapsed)
     needs = []
     for step in filter(run.in_doubt, run.current):
-        if run.spec(step).idempotent and not survivors.get(step):
+        if _reruns_unasked(run, step, survivors):
             yield RerunAllowed(**caller.act, step=step)
             continue
         reason = f"{holds.named(run, step)} was interrupted, and may or may not have taken effect."
@@ -84,7 +86,7 @@ def release_idempotent(run: ProtocolRun, survivors: Survivors, caller: Caller) -
         step = hold.step_id
         if hold.kind is not HoldKind.INTERRUPTED or step is None or hold.inherited_from:
             continue
-        if run.spec(step).idempotent and not survivors.get(step):
+        if _reruns_unasked(run, step, survivors):
             note = "The step is idempotent, and its old processes are gone."
             yield HoldAnswered(**caller.act, hold_id=hold.id, choice="retry", note=note)
             yield RerunAllowed(**caller.act, step=step)
@@ -115,7 +117,7 @@ def start_command(
     execution, timeout = run.progress_of(step).execution, run.spec(step).timeout
     if execution is None:
         deadline = caller.act["at"] + timedelta(seconds=timeout) if timeout else None
-        execution = Execution(derived_id(run.id, step, str(run.epoch)), 0, deadline)
+        execution = Execution(derived_id("execution", run.id, step), 0, deadline)
     elif execution.outcome is not Outcome.FAILED:
         raise Refused(
             "already_executed",
@@ -180,6 +182,11 @@ def close_executed(run: ProtocolRun, step: str, caller: Caller) -> Decision:
     yield StepClosed(
         **caller.act, step=step, status=StepStatus.DONE, evidence=evidence, validation=validation
     )
+
+
+def _reruns_unasked(run: ProtocolRun, step: str, survivors: Survivors) -> bool:
+    is_safe = run.spec(step).idempotent and not survivors.get(step)
+    return is_safe and run.reruns.count(step) < UNASKED_RERUNS
 
 
 def _require_allowed_roles(run: ProtocolRun, roles: Roles, caller: Caller) -> Decision:

@@ -84,9 +84,9 @@ class ProtocolRun(NamedTuple):
     protocol: Protocol
     params: dict[str, str]
     folder: str
-    started_by: str
     started_at: datetime
     user: str
+    users: tuple[str, ...]  # everybody who has had it, from its starter on
     session: str
     carried_from: str | None
     progress: tuple[Progress, ...]  # the steps', then the post-checks'
@@ -100,6 +100,7 @@ class ProtocolRun(NamedTuple):
     lease: Lease | None = None
     epoch: int = 0
     refusals: tuple[str, ...] = ()  # those logged since a step last closed
+    reruns: tuple[str, ...] = ()  # a step for each time that it was to run again after a crash
     ended_at: datetime | None = None
     report: str | None = None
     reason: str | None = None

@@ -76,7 +76,7 @@ def waive(run: ProtocolRun, step: str, reason: str, caller: Caller) -> Decision:
 
 
 def require_second_person(run: ProtocolRun, caller: Caller) -> None:
-    four_eyes.require_other(caller, "started this run or works on it", run.started_by, run.user)
+    four_eyes.require_other(caller, "started this run or has worked on it", *run.users)
 
 
 def waived(step: str, reason: str, caller: Caller) -> StepClosed:

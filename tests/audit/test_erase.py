@@ -1,3 +1,4 @@
+import socket
 import sqlite3
 import subprocess
 import zlib
@@ -50,6 +51,15 @@ def test_a_runs_text_goes_and_its_structure_stays(engine, reopen, db, run, tmp_p
     assert texts == [None] * 10 + [{"reason": "Request 17"}]
     verdict = engine.audit.verify()
     assert (verdict.findings, verdict.erased_streams) == ([], 1)
+
+
+def test_the_name_of_the_worker_s_machine_goes_too(engine, db, monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "private-laptop")
+    engine.catalog.add(protocol({"title": "Build", "run": "true"}))
+    run = engine.executor.run("Deploy")
+    assert b"private-laptop" in contents(db)
+    engine.audit.erase(run.id, "Request 17")
+    assert b"private-laptop" not in contents(db)
 
 
 def test_a_whole_conversation_goes_with_its_snapshots(engine, reopen, db, tmp_path):

@@ -162,13 +162,14 @@ def test_a_failure_in_a_group_ends_the_attempts_of_the_others():
     assert run.failed_step == "s1"
 
 
-def test_execution_ids_differ_by_run_step_and_lease():
+def test_an_execution_id_is_one_step_s_own_and_outlasts_a_crash():
+    """E14. As an idempotency key, it is needed most when nobody knows what the command did."""
     run, other = leased(*[IDEMPOTENT | GROUP] * 2), leased(MAKE, id=OTHER_ID)
     started = run.start_command("s1") + run.start_command("s2") + other.start_command("s1")
     run.crash()
     run.take_lease()
-    started += run.start_command("s1")
-    assert len({event.execution_id for event in started}) == 4
+    assert run.start_command("s1")[0].execution_id == started[0].execution_id
+    assert len({event.execution_id for event in started}) == 3
 
 
 def test_a_denied_role_stops_its_whole_group():
@@ -224,6 +225,19 @@ def test_an_idempotent_step_runs_again_with_no_hold():
     run.crash()
     assert (run.held, run.statuses) == ([("interrupted", "s2")], ["pending", "in_progress"])
     assert run.do(execution.release_idempotent, {}) == []
+
+
+def test_a_step_that_is_interrupted_every_time_is_put_to_a_person():
+    run = Run(IDEMPOTENT, IDEMPOTENT)
+    for _ in range(5):
+        run.interrupt("s1")
+    assert run.holds == ()
+    run.interrupt("s1")
+    assert run.do(execution.release_idempotent, {}) == []
+    assert run.held == [("interrupted", "s1")]
+    run.answer("done")
+    run.interrupt("s2")
+    assert run.holds == ()
 
 
 def test_an_idempotent_step_waits_for_its_old_processes():

@@ -282,10 +282,11 @@ def test_post_checks_are_put_to_review_all_at_once():
     assert "The check was not run" in run.progress_of("p1").validation
 
 
-@pytest.mark.parametrize("person", ["ANA", "eve"])
+@pytest.mark.parametrize("person", ["ANA", "eve", "cho"])
 def test_with_four_eyes_neither_starter_nor_worker_lets_a_step_through(person):
     run = Run(APPROVED, {"run": "make"})
     run.do(starting.hand_over, "Eve", "chat")
+    run.do(starting.hand_over, "cho", "chat")
     terms = {"by": person, "four_eyes": True}
     for choice in ("approve", "skip"):
         with refused("four_eyes", f"{person} started this run"):

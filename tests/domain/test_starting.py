@@ -43,7 +43,7 @@ def test_start_freezes_the_entry_and_records_who_when_and_where():
     entry = run.entry
     assert (run.protocol_id, run.version, run.content_hash) == (entry.id, 1, entry.content_hash)
     assert (run.id, run.protocol, run.params) == (RUN_ID, entry.document, {"dir": "logs"})
-    assert (run.user, run.started_by, run.started_at) == ("ana", "ana", ACT["at"])
+    assert (run.user, run.users, run.started_at) == ("ana", ("ana",), ACT["at"])
     assert (run.session, run.folder, run.carried_from) == ("chat", "/srv", None)
     assert (run.status, run.statuses) == ("running", ["pending", "pending"])
 
@@ -61,7 +61,7 @@ def test_a_run_is_handed_to_another_session():
     with refused("invalid_argument", "already in session chat of ana"):
         run.do(starting.hand_over, "ana", "chat")
     run.do(starting.hand_over, "bob", "desk")
-    assert (run.user, run.session, run.started_by) == ("bob", "desk", "ana")
+    assert (run.user, run.session, run.users) == ("bob", "desk", ("ana", "bob"))
 
 
 def test_a_continued_run_has_the_parameters_and_folder_of_the_first():
