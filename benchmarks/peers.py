@@ -1,6 +1,7 @@
 """bythebook beside the floor and its peers: a step, a run, runs a second, and bytes stored."""
 
 import argparse
+import shutil
 import sqlite3
 import statistics
 import time
@@ -8,10 +9,12 @@ from collections import defaultdict
 from contextlib import ExitStack, closing
 from functools import partial
 
+import chart
 import psycopg
 from client import Client
 from measuring import RATIOS, folder_on_disk, medians, print_ratio
 
+from support import temporal
 from support.postgres import Postgres
 
 OURS, FLOOR = "bythebook", "floor"
@@ -24,10 +27,23 @@ ON_POSTGRES = {
     "LangGraph": "on_langgraph:LangGraph",
 }
 ON_SQLITE = {f"{FLOOR}, SQLite": "floor:Sqlite", f"{OURS}, SQLite": "ours:ByTheBook"}
+TEMPORAL = "Temporal, dev server"
+# Durable like the others, with eager dispatch, and with no rate limit in the way.
+TEMPORAL_OPTIONS = [
+    "--sqlite-pragma=journal_mode=WAL",
+    "--sqlite-pragma=synchronous=FULL",
+    "--dynamic-config-value=system.enableActivityEagerExecution=true",
+    "--dynamic-config-value=system.enableEagerWorkflowStart=true",
+    "--dynamic-config-value=history.transferProcessorMaxPollRPS=100000",
+    *(f"--dynamic-config-value={part}.rps=100000" for part in ("frontend", "history", "matching")),
+    "--dynamic-config-value=frontend.namespaceRPS=100000",
+]
 RUNS_A_TURN = 10
 
 
 def stored_bytes(address):
+    if address.startswith("127.0.0.1:"):  # Temporal, whose store is its own business
+        return 0
     if address.startswith("postgresql://"):
         with psycopg.connect(address) as db:
             sizes = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
@@ -84,7 +100,8 @@ def report(times, rates):
     for name, t in times.items():
         ms = f"{t['step'] * 1000:.3f} | {t['p99'] * 1000:.2f} | {t['run'] * 1000:.2f}"
         rate = "".join(f" {r[name]:,.0f} |" if name in r else " |" for r in rates.values())
-        print(f"| {name} | {ms} | {t['bytes']:,} |{rate}")
+        size = f"{t['bytes']:,}" if t["bytes"] else ""
+        print(f"| {name} | {ms} | {size} |{rate}")
     ours, peers = times[OURS], [name for name in times if not name.startswith((OURS, FLOOR))]
     print(f"\n{RATIOS}")
     print_ratio("Step, to DBOS's", ours["step"], times["DBOS"]["step"], "≤ 0.5")
@@ -96,7 +113,7 @@ def report(times, rates):
         f"Run, to the fastest peer's ({fastest})", ours["run"], times[fastest]["run"], "≤ 0.5"
     )
     for size, rate in rates.items():
-        best = max(peers, key=rate.get)
+        best = max(filter(rate.get, peers), key=rate.get)
         what = f"Runs a second with {size}, to the best peer's ({best})"
         print_ratio(what, round(rate[OURS]), round(rate[best]), "≥ 2", "runs")
     print_ratio("Bytes a run, to the floor", ours["bytes"], times[FLOOR]["bytes"], "≤ 2", "bytes")
@@ -106,11 +123,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=40, help=f"of {RUNS_A_TURN} runs each")
     parser.add_argument("--clients", type=int, nargs="*", default=[1, 4, 16])
+    parser.add_argument("--chart", metavar="FILE", help="also draw the steps' times, as SVG")
     options = parser.parse_args()
     with Postgres(durable=True) as server, folder_on_disk() as folder:
         field = {name: (made, server.new_database()) for name, made in ON_POSTGRES.items()}
         files = {name: (made, f"{folder}/{name}.db") for name, made in ON_SQLITE.items()}
-        report(latencies(field | files, options.rounds), throughputs(field, options.clients))
+        with ExitStack() as stack:
+            if shutil.which("temporal") or temporal.INSTALLED.exists():
+                dev = stack.enter_context(temporal.Temporal(True, TEMPORAL_OPTIONS))
+                files[TEMPORAL] = ("on_temporal:Temporal", dev.address)
+            times = latencies(field | files, options.rounds)
+        report(times, throughputs(field, options.clients))
+    if options.chart:
+        shown = {name: t["step"] * 1000 for name, t in times.items() if name in field}
+        chart.draw(shown, OURS, options.chart)
 
 
 if __name__ == "__main__":

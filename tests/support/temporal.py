@@ -35,12 +35,12 @@ def program():
 class Temporal:
     """Use it as a context manager. Unless `durable`, it keeps its state in memory."""
 
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, options=()):
         self.program = program()
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.folder = Path(tempfile.mkdtemp(prefix="bythebook-temporal-"))
-        self._storage = ["--db-filename", self.folder / "state.db"] if durable else []
+        self._options = [*options, *(["--db-filename", self.folder / "state.db"] * durable)]
 
     def __enter__(self):
         self.start()
@@ -62,7 +62,7 @@ class Temporal:
         others = {name: value for name, value in os.environ.items() if "TEMPORAL" not in name}
         with log.open("w") as output:
             self._process = subprocess.Popen(
-                [self.program, *serve, *self._storage],
+                [self.program, *serve, *self._options],
                 env=others | self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
