@@ -9,8 +9,16 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from bythebook.adapters.server.settings import Settings
+from bythebook.domain.tokens import Role
+
 LINK_SECONDS = 60 * 60
 VISIT_SECONDS = 12 * 60 * 60
+
+
+def role_of_link(settings: Settings) -> Role:
+    """Its name is only a login's, which four eyes would take for a second person."""
+    return Role.AUDITOR if settings.four_eyes else Role.OPERATOR
 
 
 class _Grant(NamedTuple):

@@ -38,5 +38,5 @@ def install(app: FastAPI) -> None:
 
 
 def sign_in_link(app: FastAPI, person: str) -> str:
-    """A URL that signs one browser in, once, as an operator of this name."""
+    """A URL that signs one browser in, once, under this name."""
     return f"{app.state.access.settings.url}/sign-in/{app.state.link.issue(person)}"

@@ -7,7 +7,7 @@ from fastapi import Depends, Request
 
 from bythebook.adapters.server.access import READERS, Principal, access_of
 from bythebook.adapters.web.cookies import VISIT
-from bythebook.adapters.web.link import Link
+from bythebook.adapters.web.link import Link, role_of_link
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
 from bythebook.engine import Engine
@@ -23,7 +23,7 @@ def _identify(request: Request) -> Principal:
     """A token is looked up on every request, so revoking it signs its browsers out."""
     secret = VISIT.get(request)
     if person := link_of(request).visitor(secret):
-        return Principal(person, Role.OPERATOR)
+        return Principal(person, role_of_link(access_of(request).settings))
     if not SECRET.fullmatch(secret):
         raise Refused("unauthorized", "Sign in first.")
     return access_of(request).authenticate(secret)
