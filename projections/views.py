@@ -71,6 +71,7 @@ class Hold(View):
     command: str | None
     check: str | None
     params: dict[str, str]
+    fields: dict[str, str]
     folder: str
     guidance: list[Answer]
     answer: Answer | None
@@ -189,6 +190,7 @@ def hold_view(run: ProtocolRun, hold: state.Hold) -> Hold:
         command=spec.run if spec else None,
         check=spec.check if spec else None,
         params=dict(run.params),
+        fields=dict(run.fields),
         folder=run.folder,
         guidance=[Answer(*given) for given in hold.guidance],
         answer=Answer(*hold.answer) if hold.answer else None,

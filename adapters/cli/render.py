@@ -74,6 +74,7 @@ def hold_lines(hold: Hold) -> list[str]:
         ("command", hold.command),
         ("check", hold.check),
         *(("param", f"{name}={shlex.quote(value)}") for name, value in hold.params.items()),
+        *(("field", f"{name}={shlex.quote(value)}") for name, value in hold.fields.items()),
         ("folder", hold.folder),
         *(("guidance", f"{said.by}: {said.note}") for said in hold.guidance),
     ]

@@ -3,7 +3,7 @@
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.progress import Evidence, StepStatus, Update
-from bythebook.domain.run import guards, steps
+from bythebook.domain.run import guards, holds, steps
 from bythebook.domain.run.events import (
     Failed,
     FieldSet,
@@ -55,6 +55,8 @@ def set_field(run: ProtocolRun, field: str, value: str, caller: Caller) -> Decis
     if not value.strip() or "\0" in value:
         raise Refused("invalid_argument", f"Give {field} a value: text that is not blank.")
     if run.fields.get(field) != value:
+        if _has_approval_in_force(run):  # the field reaches the command that was approved
+            steps.require_second_person(run, caller)
         yield FieldSet(**caller.act, field=field, value=value)
 
 
@@ -88,6 +90,11 @@ def _allowed(run: ProtocolRun, hold: Hold, choice: str | None, caller: Caller) -
     if choice in ("approve", "skip") or (hold.kind, choice) == (HoldKind.INTERRUPTED, "done"):
         steps.require_second_person(run, caller)
     return choice
+
+
+def _has_approval_in_force(run: ProtocolRun) -> bool:
+    kinds = (HoldKind.CONFIRMATION, HoldKind.PERMISSION)
+    return any(holds.passed(run, step, kind) for step in run.current for kind in kinds)
 
 
 def _require_open(hold: Hold) -> None:

@@ -301,6 +301,20 @@ def test_with_four_eyes_neither_starter_nor_worker_lets_a_step_through(person):
     assert run.status == "failed"
 
 
+@pytest.mark.parametrize("step", [APPROVED, {"run": "make", "role": "dba"}])
+def test_with_four_eyes_what_was_approved_keeps_its_fields(step):
+    """I5. Commands read fields as they do parameters."""
+    run = Run(step, "Two")
+    run.do(answers.set_field, "target", "staging", four_eyes=True)
+    run.answer("approve")
+    with refused("four_eyes"):
+        run.do(answers.set_field, "target", "production", four_eyes=True)
+    run.do(answers.set_field, "target", "preview", by="bob", four_eyes=True)
+    run.do(steps.waive, "s1", "Moot")
+    run.do(answers.set_field, "target", "production", four_eyes=True)
+    assert run.fields == {"target": "production"}
+
+
 def test_four_eyes_leave_a_person_their_own_work():
     run = Run()
     run.do(holds.need_person, ["s1"])

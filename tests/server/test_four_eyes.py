@@ -37,6 +37,13 @@ def test_handing_a_run_over_makes_neither_person_its_approver(server, run):
             operator.answer(run.holds[0].id, "approve")
 
 
+def test_the_approver_sees_the_fields_that_the_command_will_get(server, run, cli):
+    """I5."""
+    server.remote("ana", "operator").set_field(run.id, "target", "staging")
+    assert server.remote("ben", "operator").holds()[0].fields == {"target": "staging"}
+    assert "target=staging" in cli("holds")
+
+
 def test_the_starter_may_still_advise_and_reject(server, run):
     ana = server.remote("ana", "operator")
     assert ana.answer(run.holds[0].id, note="Mind the cache.").status == "open"
