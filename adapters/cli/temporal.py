@@ -18,10 +18,7 @@ DEFAULT_QUEUE = "bythebook"
 _POLL_SECONDS = 0.2
 _POLLS_PER_QUERY = 5
 _STALLS = {
-    "check_failed": "A check does not pass. `bythebook log {run}` shows its output.",
-    "secret_missing": "A worker lacks one of the protocol's secrets in its environment.",
     "no_such_run": "A worker does not know this run. Give every worker this store, with --db.",
-    "role_denied": "A step's role may not run commands. Change its policy, or waive the step.",
 }
 
 
@@ -94,7 +91,7 @@ class Workers:
             why = _STALLS.get(stall, f"A worker could not drive the run ({stall}).")
             raise Refused(
                 stall,
-                f"{why.format(run=run.id[:8])}\nThe run is still open, and workers try again by "
+                f"{why}\nThe run is still open, and workers try again by "
                 f"themselves. To have them try now: {self._resume(run)}",
             )
 

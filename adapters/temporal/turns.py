@@ -54,7 +54,9 @@ class Turns:
     def _drive(self, run_id: str, pause: threading.Event) -> str:
         """Only codes leave here: a message may quote a title, a parameter or a check's output."""
         try:
-            run = self._engine.executor.resume(run_id, pause=pause, cancel=self._cancel)
+            run = self._engine.executor.resume(
+                run_id, pause=pause, cancel=self._cancel, unattended=True
+            )
         except (Refused, StoreUnavailable) as error:
             return PAUSED if self._cancel.is_set() else error.code
         except Exception as error:

@@ -16,7 +16,7 @@ DEFAULT_QUEUE = "bythebook"
 WORKFLOW, TURN, WAKE = "bythebook.run", "bythebook.turn", "wake"
 ID_PREFIX = "bythebook-run-"
 
-# How a turn comes out. Any other code is that of a refusal, such as check_failed.
+# How a turn comes out. Any other code is that of a refusal, such as no_such_run.
 ENDED, HELD, PAUSED = "ended", "held", "paused"
 
 _TURNS_PER_HISTORY = 50

@@ -72,11 +72,13 @@ class Executor:
         watcher: Watcher | None = None,
         pause: threading.Event | None = None,
         cancel: threading.Event | None = None,
+        unattended: bool = False,
     ) -> Run:
         """If another worker drives the run for `wait` more seconds, the refusal is "busy".
 
         Another thread can have it return early, with the run open. Once `pause` is set, it returns
         after the step in hand. `cancel` ends that step's command, which holds the run (E10).
+        If it is `unattended`, what would be raised, such as a failed check, holds the run instead.
         """
         ledger, clock = self._runtime.ledger, self._runtime.clock
         run_id = lookup.run_id(ledger, run_id)
@@ -84,7 +86,8 @@ class Executor:
         while ledger.view(lambda change: change.get(RUN, run_id)).running:
             try:
                 actor = self._actor._replace(cancel=cancel)
-                _drive(Worker(self._runtime, actor, run_id, watcher or Watcher()), pause)
+                drive = _drive_unattended if unattended else _drive
+                drive(Worker(self._runtime, actor, run_id, watcher or Watcher()), pause)
                 break
             except Refused as refusal:
                 if refusal.code != "busy" or clock.now() >= deadline:
@@ -107,6 +110,16 @@ def _drive(worker: Worker, pause: threading.Event | None) -> None:
                 return  # ending the lease holds the run
             _advance(worker, run)
             run = worker.run
+
+
+def _drive_unattended(worker: Worker, pause: threading.Event | None) -> None:
+    try:
+        _drive(worker, pause)
+    except Refused as refusal:
+        if refusal.code in ("busy", "lease_lost") or worker.cancelled:  # the next turn may do
+            raise
+        cause = refusal
+        worker.decide(lambda run, caller: holds.stalled(run, cause, caller))
 
 
 def _advance(worker: Worker, run: ProtocolRun) -> None:

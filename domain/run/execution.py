@@ -196,11 +196,12 @@ def _require_allowed_roles(run: ProtocolRun, roles: Roles, caller: Caller) -> De
             code = "role_denied"
             attempt = AttemptRefused(**caller.act, code=code, step=step, attempted="execute")
             yield from guards.logged(run, attempt)
-            raise Refused(
+            raise guards.Blocked(
                 code,
                 f"The role {run.spec(step).role} may not run commands, so "
                 f"{guards.label(run, step, caller)} cannot be executed. An operator can change "
                 "the role's policy or waive the step.",
+                step,
             )
 
 

@@ -50,6 +50,14 @@ class Leased(Refused):
         self.run = run
 
 
+class Blocked(Refused):
+    """A refusal that lasts until somebody does something about one step."""
+
+    def __init__(self, code: str, message: str, step: str | None = None) -> None:
+        super().__init__(code, message)
+        self.step = step
+
+
 def label(run: ProtocolRun, step: str, caller: Caller) -> str:
     title = one_line(run.title(step), 120)
     if step[0] == "p":

@@ -81,6 +81,15 @@ def need_person(run: ProtocolRun, steps: Iterable[str], caller: Caller) -> Decis
     yield from opened(run, needs, caller)
 
 
+def stalled(run: ProtocolRun, refusal: Refused, caller: Caller) -> Decision:
+    """Nobody hears what is refused to an unattended executor, so it becomes a hold."""
+    guards.require_control(run, caller)
+    step = refusal.step if isinstance(refusal, guards.Blocked) else next(iter(run.current), None)
+    if not run.holds and (step is None or run.is_open(step)):
+        reason = f"{refusal}\nAnswer resolved to have it tried again."
+        yield from opened(run, [Need(HoldKind.WAITING, step, reason)], caller)
+
+
 def unproven_post_checks(run: ProtocolRun) -> list[str]:
     """An agent's report answers for these. The executor cannot, so it needs a person."""
     return [step for step in run.post_check_ids if run.is_open(step) and not run.spec(step).check]

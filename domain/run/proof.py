@@ -11,7 +11,7 @@ from bythebook.domain.events import Decision, Event
 from bythebook.domain.progress import Evidence, Outcome
 from bythebook.domain.run import holds
 from bythebook.domain.run.events import CheckRan
-from bythebook.domain.run.guards import Caller, Result, label, logged
+from bythebook.domain.run.guards import Blocked, Caller, Result, label, logged
 from bythebook.domain.run.state import HoldKind, ProtocolRun, StepRef
 from bythebook.domain.text import one_line, quoted
 
@@ -46,10 +46,11 @@ def require_proof(
         return result.evidence
     yield from logged(run, check_ran(step, result, caller))
     output = f"Its output:\n{quoted(result.output)}" if result.output else "It printed nothing."
-    raise Refused(
+    raise Blocked(
         "check_failed",
         f"The check of {label(run, step, caller)} {result.summary}, so it stays open. {output}\n"
         "Fix the cause and try again. If the check itself is wrong, an operator can waive it.",
+        step,
     )
 
 

@@ -217,3 +217,32 @@ def test_an_exclusive_protocol_runs_in_one_session_at_a_time(engine, reopen, ses
     assert other.todo() == []
     session.cancel("Your turn")
     assert other.start("Deploy").status == "running"
+
+
+def unattended(engine, *steps, **fields):
+    engine.catalog.add(protocol(*steps, **fields))
+    started = engine.session("night").start("Deploy")
+    return lambda: engine.executor.resume(started.id, unattended=True)
+
+
+def test_a_failed_check_holds_an_unattended_run_until_it_passes(engine):
+    resume = unattended(engine, logs("a") | {"check": "echo not yet; test -e fixed"})
+    for _ in range(2):
+        assert resume().holds == engine.holds()
+        (hold,) = engine.holds()
+        assert (hold.kind, hold.step_id, "not yet" in hold.reason) == ("waiting", "s1", True)
+        engine.answer(hold.id, "resolved")
+    Path("fixed").touch()
+    assert (resume().status, log()) == ("done", ["a"])
+
+
+def test_waiving_what_blocks_an_unattended_run_releases_it(engine):
+    engine.set_role("intern", "deny")
+    group = [logs("a") | {"parallel": "g"}, logs("b") | {"parallel": "g", "role": "intern"}]
+    checks = [{"title": name, "check": name} for name in ("true", "false")]
+    resume = unattended(engine, *group, post_checks=checks)
+    for blocked in ("s2", "p2"):
+        (hold,) = resume().holds
+        assert hold.step_id == blocked
+        engine.waive(hold.run_id, blocked, "Not tonight")
+    assert (resume().status, log()) == ("done", ["a"])

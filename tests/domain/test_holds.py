@@ -2,6 +2,7 @@
 
 import pytest
 
+from bythebook.domain.errors import Refused
 from bythebook.domain.ids import derived_id
 from bythebook.domain.progress import Progress
 from bythebook.domain.roles import Policy, Roles
@@ -355,3 +356,21 @@ def test_a_person_s_word_for_a_check_that_nobody_may_run_goes_to_review_too(note
         run.answer("done", note, checks={"s1": None})
     assert run.held == [("interrupted", "s1"), ("review", "s1")]
     assert run.holds[1].reason.endswith(end)
+
+
+def test_a_stall_holds_the_step_that_is_blocked_or_else_the_current_one():
+    run = Run(CHECKED | {"parallel": "g"}, CHECKED | {"parallel": "g"})
+    with pytest.raises(Refused) as failed:
+        run.mark("s2", checks={"s2": FAILED})
+    other = Refused("secret_missing", "Set the key.")
+    for refusal in (failed.value, other):
+        run.do(holds.stalled, refusal)
+    assert run.held == [("waiting", "s2")]
+    run.do(steps.waive, "s2", "Moot")
+    assert run.do(holds.stalled, failed.value) == []
+    run.do(holds.stalled, other)
+    assert (run.held, run.holds[0].reason[:12]) == ([("waiting", "s1")], "Set the key.")
+    run.answer("resolved")
+    run.do(steps.waive, "s1", "Moot")
+    run.do(holds.stalled, other)
+    assert run.held == [("waiting", None)]

@@ -111,8 +111,10 @@ def test_only_the_workers_need_the_secrets(queue, cli, engine, monkeypatch):
     assert run["status"] == "running"
 
     queue.worker()
-    assert cli("resume", run["id"], *queued, exits=1)["code"] == "secret_missing"
+    (hold,) = cli("resume", run["id"], *queued, exits=3)["holds"]
+    assert "$PARAM_KEY" in hold["reason"]
     monkeypatch.setenv("PARAM_KEY", "hunter2")
+    cli("answer", hold["id"], "resolved")
 
     assert cli("resume", run["id"], *queued)["status"] == "done"
     assert journal() == ["hunter2"]

@@ -151,9 +151,11 @@ def test_the_history_holds_only_the_run_s_id_and_codes(queue, engine, monkeypatc
     specs = {"who": {}, "key": {"secret": True}}
     run = queue.start(step, params={"who": "PRIVATE-value"}, declared=specs)
     engine.answer(held(queue, engine, run).id, "approve", note="PRIVATE-note")
-    wait_until(lambda: queue.asleep_on(run) == "check_failed")
+    (stalled,) = wait_until(engine.holds)
+    assert "PRIVATE-output" in stalled.reason
+    wait_until(lambda: queue.asleep_on(run) == "held")
     Path("fault").touch()
-    queue.call(queue.handle(run).signal("wake"))
+    engine.answer(stalled.id, "resolved")
     wait_until(lambda: queue.asleep_on(run) == "internal_error")
     Path("fault").rename("fixed")
     queue.call(queue.handle(run).signal("wake"))
@@ -164,7 +166,7 @@ def test_the_history_holds_only_the_run_s_id_and_codes(queue, engine, monkeypatc
     payloads = re.findall(r'"data": "(.*?)"', history.to_json())
     order, *rest = (json.loads(base64.b64decode(payload)) for payload in payloads)
     assert order == {"run_id": run, "silence_seconds": 20, "sleep_seconds": 3600}
-    assert set(rest) - {None} == {run, "held", "check_failed", "internal_error", "ended"}
+    assert set(rest) - {None} == {run, "held", "internal_error", "ended"}
 
 
 @on_sqlite
