@@ -82,15 +82,28 @@ class Catalog:
 
     # An operator's acts
 
-    def add(self, text: Source, *, personal: bool = False, request_id: str | None = None) -> Entry:
-        """Adds a document, or a new version of it. Unchanged content makes no new version."""
+    def add(
+        self,
+        text: Source,
+        *,
+        personal: bool = False,
+        against: int | None = None,
+        request_id: str | None = None,
+    ) -> Entry:
+        """Adds a document, or a new version of it. Unchanged content makes no new version.
+
+        With `against`, it is refused unless that is the entry's version, or 0 and there is none.
+        """
         document, owner = changes.document_of(text), self._actor.name if personal else None
 
         def decide(change: Change, caller: Caller) -> None:
             four_eyes.require_proposal(caller, document)
+            if against is not None:
+                entry = change.find(ENTRY, entries.entry_id(document.name, owner))
+                entries.require_seen(entry, document, against)
             changes.publish(change, document, owner, caller.act)
 
-        return self._entry(decide, self._request(request_id, "add", document, owner))
+        return self._entry(decide, self._request(request_id, "add", document, owner, against))
 
     def retire(self, name: str, reason: str = "", *, request_id: str | None = None) -> Entry:
         """It can no longer be found or started. Running runs go on, and adding it restores it."""

@@ -134,6 +134,17 @@ def retire(entry: Entry, reason: str, act: Act) -> Decision:
         yield Retired(**act, reason=reason)
 
 
+def require_seen(entry: Entry | None, document: Protocol | Skill, against: int) -> None:
+    """`against` is the version that its author began from, or 0 for a new entry."""
+    if entry and entry.version != against and entry.content_hash != content_hash(document):
+        raise Refused(
+            "stale_version",
+            f'"{entry.name}" is at version {entry.version}, by {entry.added_by}, which this was '
+            "not written against, so publishing could undo a change unseen. Compare the two, "
+            "then publish again.",
+        )
+
+
 def require_same_kind(entry: Entry | None, document: Protocol | Skill) -> None:
     if entry and entry.kind != document.kind:
         raise Refused(

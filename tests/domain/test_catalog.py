@@ -142,3 +142,11 @@ def test_with_four_eyes_a_protocol_needs_two_people():
 def test_their_versions_are_news_only_if_they_follow_on_from_ours(ours, theirs, news):
     found = lineage.news(ours, theirs)
     assert (None if found is None else "".join(theirs[position] for position in found)) == news
+
+
+def test_a_version_replaces_only_the_one_that_its_author_saw():
+    entry = entry_of(FIRST)
+    for state, published, against in [(None, FIRST, 0), (entry, SECOND, 1), (entry, FIRST, 0)]:
+        entries.require_seen(state, published, against)
+    with refused("stale_version", "version 1, by ana"):
+        entries.require_seen(entry, SECOND, 0)

@@ -19,6 +19,7 @@ Document = Annotated[str, Field(description="A whole document, in any format tha
 class NewEntry(Body):
     text: Document
     personal: bool = False
+    against: int | None = Field(default=None, description="The version that it is to replace.")
 
 
 class NewProposal(Body):
@@ -55,7 +56,9 @@ def list_entries(
 @router.post("/catalog")
 def add(engine: AsOperator, given: NewEntry, request_id: RequestId = None) -> Entry:
     """Adds a document, or a new version of it. Unchanged content makes no new version."""
-    return engine.catalog.add(given.text, personal=given.personal, request_id=request_id)
+    return engine.catalog.add(
+        given.text, personal=given.personal, against=given.against, request_id=request_id
+    )
 
 
 @router.get("/catalog/{name}")

@@ -10,6 +10,7 @@ from bythebook.adapters.server.problems import status_of
 from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
 from bythebook.adapters.web.visitors import AsOperator
+from bythebook.domain.catalog.entries import entry_id
 from bythebook.domain.documents import Protocol, Skill
 from bythebook.domain.errors import Refused
 from bythebook.engine import Engine
@@ -22,7 +23,7 @@ router = page_router()
 class Findings(NamedTuple):
     problems: tuple[formats.Problem, ...]  # warnings if there is a document, and else errors
     document: Protocol | Skill | None = None
-    current: Entry | None = None  # what the catalog has by that name
+    current: Entry | None = None  # what publishing would replace
     differences: tuple[Difference, ...] = ()
 
 
@@ -30,7 +31,7 @@ class Findings(NamedTuple):
 def editor(request: Request, engine: AsOperator, entry: str = "") -> Response:
     edited = engine.catalog.get(entry) if entry else None
     text = formats.write(edited.document) if edited else formats.scaffold("My protocol")
-    return _page(request, engine, text, edited)
+    return _page(request, engine, text, edited, _mark(edited))
 
 
 @router.post("/editor")
@@ -39,8 +40,10 @@ def submit(
     engine: AsOperator,
     text: Annotated[str, Form()] = "",
     entry: Annotated[str, Form()] = "",
+    seen: Annotated[str, Form()] = "",
     act: Annotated[Literal["check", "propose", "publish"], Form()] = "check",
 ) -> Response:
+    """`seen` is the version that the page began from, as ID@N."""
     edited = engine.catalog.get(entry) if entry else None
     own = edited.id if edited and edited.owner else None  # a personal entry stays personal
     try:
@@ -48,30 +51,51 @@ def submit(
             made = engine.catalog.propose(text, replaces=own)
             return redirect(request, f"/proposals/{made.id}", "proposed")
         if act == "publish":
-            added = engine.catalog.add(text, personal=own is not None)
+            current = _lint(engine, text, edited).current
+            against = current.version if current and _mark(current) == seen else 0
+            added = engine.catalog.add(text, personal=own is not None, against=against)
             notice = "published" if added.changed else "unchanged"
             return redirect(request, f"/catalog/{added.id}", notice)
     except Refused as refusal:
-        return _page(request, engine, text, edited, refusal)
-    return _page(request, engine, text, edited)
+        if refusal.code == "stale_version":  # the page now shows what publishing would undo
+            seen = _mark(_lint(engine, text, edited).current)
+        return _page(request, engine, text, edited, seen, refusal)
+    return _page(request, engine, text, edited, seen)
+
+
+def _mark(entry: Entry | None) -> str:
+    return f"{entry.id}@{entry.version}" if entry else ""
 
 
 def _page(
-    request: Request, engine: Engine, text: str, entry: Entry | None, refusal: Refused | None = None
+    request: Request,
+    engine: Engine,
+    text: str,
+    entry: Entry | None,
+    seen: str,
+    refusal: Refused | None = None,
 ) -> Response:
-    status, findings = status_of(refusal) if refusal else 200, _lint(engine, text)
+    status, findings = status_of(refusal) if refusal else 200, _lint(engine, text, entry)
     return render(
-        request, "editor", status, text=text, entry=entry, findings=findings, refusal=refusal
+        request,
+        "editor",
+        status,
+        text=text,
+        entry=entry,
+        seen=seen,
+        findings=findings,
+        refusal=refusal,
     )
 
 
-def _lint(engine: Engine, text: str) -> Findings:
+def _lint(engine: Engine, text: str, edited: Entry | None) -> Findings:
     try:
         reading = formats.read(text)
     except formats.InvalidDocument as invalid:
         return Findings(invalid.problems)
     with suppress(Refused):
-        current = engine.catalog.get(reading.document.name)
+        owner = edited.owner if edited else None
+        current = engine.catalog.get(entry_id(reading.document.name, owner))
         differences = tuple(compare(current.document, reading.document))
         return Findings(reading.warnings, reading.document, current, differences)
     return Findings(reading.warnings, reading.document)

@@ -1,6 +1,7 @@
 """What each page shows and does, with no script."""
 
 import json
+import re
 
 import pytest
 
@@ -210,7 +211,7 @@ def test_the_editor_proposes_and_publishes_by_the_servers_rules(serve, engine):
 
 def test_a_personal_entry_stays_personal_and_unseen_by_others(server, ops, engine):
     own = engine.acting_as("ops").catalog.add(protocol(), personal=True)
-    ops.post("/editor", text=protocol("Changed"), act="publish", entry=own.id)
+    ops.post("/editor", text=protocol("Changed"), act="publish", entry=own.id, seen=f"{own.id}@1")
     assert [(e.owner, e.version) for e in engine.acting_as("ops").catalog.list()] == [("ops", 2)]
     assert Visitor(server, "other").get(f"/catalog/{own.id}").status == 404
 
@@ -280,3 +281,19 @@ def test_a_diff_shortens_prose_but_never_a_command():
     )
     assert prose == [*["same"] * 3, "gap", *["same"] * 3, "added"]
     assert command == [*["same"] * 20, "added"]
+
+
+@pytest.mark.parametrize("opened", ["Deploy", ""])
+def test_publishing_does_not_undo_a_version_unseen(ops, engine, opened):
+    def publish_from(page):
+        (seen,) = re.findall(r'name="seen" value="(.*?)"', page.raw)
+        return ops.post("/editor", text=protocol("Mine"), act="publish", entry=opened, seen=seen)
+
+    engine.catalog.add(protocol("First"))
+    page = ops.get("/editor", entry=opened)
+    engine.catalog.add(protocol("Theirs"))
+
+    page = publish_from(page)
+    assert (page.status, engine.catalog.get("Deploy").version) == (409, 2)
+    assert all(words in page.text for words in ("undo a change", "Against version 2", "Theirs"))
+    assert "Published" in publish_from(page).text
