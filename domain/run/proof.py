@@ -46,8 +46,9 @@ def require_proof(
         return result.evidence
     yield from logged(run, check_ran(step, result, caller))
     output = f"Its output:\n{quoted(result.output)}" if result.output else "It printed nothing."
+    code = "check_failed"
     raise Blocked(
-        "check_failed",
+        code,
         f"The check of {label(run, step, caller)} {result.summary}, so it stays open. {output}\n"
         "Fix the cause and try again. If the check itself is wrong, an operator can waive it.",
         step,

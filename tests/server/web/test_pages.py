@@ -1,7 +1,6 @@
 """What each page shows and does, with no script."""
 
 import json
-import re
 
 import pytest
 
@@ -286,7 +285,7 @@ def test_a_diff_shortens_prose_but_never_a_command():
 @pytest.mark.parametrize("opened", ["Deploy", ""])
 def test_publishing_does_not_undo_a_version_unseen(ops, engine, opened):
     def publish_from(page):
-        (seen,) = re.findall(r'name="seen" value="(.*?)"', page.raw)
+        seen = page.field("seen")
         return ops.post("/editor", text=protocol("Mine"), act="publish", entry=opened, seen=seen)
 
     engine.catalog.add(protocol("First"))
