@@ -26,14 +26,6 @@ def test_the_link_signs_one_browser_in_as_an_operator(server, guest, work, engin
     assert guest.get(link).path == "/"
 
 
-def test_under_four_eyes_the_link_is_no_second_person(serve, work, engine):
-    server = serve(four_eyes=True)
-    guest = Visitor(server, role=None)
-    assert guest.get(site.sign_in_link(server.app, "root")).path == "/"
-    assert guest.post(f"/approvals/{work.hold.id}", choice="approve").status == 403
-    assert engine.holds() == [work.hold]
-
-
 def test_a_wrong_link_does_not_spend_the_right_one(server, guest):
     link = site.sign_in_link(server.app, "owner")
     assert guest.get("/sign-in/wrong-ü").status == 401

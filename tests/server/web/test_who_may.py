@@ -139,3 +139,11 @@ def test_an_unknown_address_is_a_page_for_a_browser_and_a_problem_for_a_program(
     assert (page.status, "No page has this address" in page.text) == (404, True)
     assert server.http(role=None).get("/nowhere").json()["code"] == "not_found"
     assert server.http().get("/v1/nowhere", headers=wants_html).json()["code"] == "not_found"
+
+
+def test_under_four_eyes_the_link_is_no_second_person(serve, work, engine):
+    server = serve(four_eyes=True)
+    guest = Visitor(server, role=None)
+    assert guest.get(site.sign_in_link(server.app, "root")).path == "/"
+    assert guest.post(f"/approvals/{work.hold.id}", choice="approve").status == 403
+    assert engine.holds() == [work.hold]
