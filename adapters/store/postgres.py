@@ -160,8 +160,12 @@ class Postgres:
                     f"The server runs Postgres {connection.server_version}, and bythebook needs "
                     f"{_OLDEST_SERVER} or later. Nothing was changed."
                 )
-            if statements := schema.upgrade(_format(connection), self.dialect):
-                connection.execute_script([_SCHEMA_LOCK, *statements])
+            schema.upgrade(
+                self.dialect,
+                lambda: _format(connection),
+                lambda statements: connection.execute_script([_SCHEMA_LOCK, *statements]),
+                errors.UniqueViolation,
+            )
             begin_era_if_restored(connection)
         except BaseException:
             connection.close()

@@ -17,8 +17,8 @@ HEAD_LINK = (
 )
 
 
-def _format_1(dialect: Dialect) -> Iterator[str]:
-    yield "CREATE TABLE IF NOT EXISTS bythebook_format (version integer PRIMARY KEY)"
+def _tables(dialect: Dialect) -> Iterator[str]:
+    """A new store, in the latest format."""
     yield from dialect.events_ddl
     yield (
         "CREATE UNIQUE INDEX IF NOT EXISTS bythebook_events_request"
@@ -39,23 +39,48 @@ def _format_1(dialect: Dialect) -> Iterator[str]:
     yield from dialect.full_text.ddl
 
 
-# The statements that lead to each format from the one before. Two first connections may both see
-# the old format, so each migration must be harmless when it is repeated.
-MIGRATIONS: list[Callable[[Dialect], Iterator[str]]] = [_format_1]
+# The statements that lead from format 1 to 2, from 2 to 3, and so on.
+MIGRATIONS: list[Callable[[Dialect], Iterator[str]]] = []
 
 
-def upgrade(found: int, dialect: Dialect) -> list[str]:
-    """What to run, in one transaction, on a store of that format (0 if it is new)."""
-    if found > len(MIGRATIONS):
+def upgrade(
+    dialect: Dialect,
+    read_format: Callable[[], int],
+    transact: Callable[[list[str]], None],
+    duplicate: type[Exception],
+) -> None:
+    """Makes or migrates the store, once, however many connections race to do so."""
+    found = read_format()
+    while statements := _way_from(found, dialect):
+        try:
+            transact(statements)
+            return
+        except duplicate:
+            tried, found = found, read_format()
+            if found == tried:  # so no other connection came first
+                raise StoreUnavailable(
+                    f"The store's rows do not fit the format after {found}. Nothing was changed. "
+                    "With the release that wrote it, run `bythebook rebuild`, then try again."
+                ) from None
+
+
+def _way_from(found: int, dialect: Dialect) -> list[str]:
+    """What to run on a store of that format (0 if it is new)."""
+    latest = 1 + len(MIGRATIONS)
+    if found > latest:
         raise StoreUnavailable(
-            f"The store has format {found}, and this release reads up to {len(MIGRATIONS)}. "
+            f"The store has format {found}, and this release reads up to {latest}. "
             "Upgrade bythebook. Nothing was changed."
         )
-    statements: list[str] = []
-    for version, migration in enumerate(MIGRATIONS[found:], found + 1):
-        statements += migration(dialect)
-        statements.append(f"INSERT INTO bythebook_format VALUES ({version}) ON CONFLICT DO NOTHING")
-    return statements
+    if found == latest:
+        return []
+    steps = MIGRATIONS[found - 1 :] if found else [_tables]
+    return [
+        "CREATE TABLE IF NOT EXISTS bythebook_format (version integer PRIMARY KEY)",
+        # The numbers come first, so that the loser of a race stops before it repeats anything.
+        *(f"INSERT INTO bythebook_format VALUES ({n})" for n in range(found + 1, latest + 1)),
+        *(statement for step in steps for statement in step(dialect)),
+    ]
 
 
 @cache

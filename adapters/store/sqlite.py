@@ -130,12 +130,16 @@ class Sqlite:
             factory=_Connection,
         )
         db.inode = _inode(self.path)
+
+        def transact(statements: list[str]) -> None:
+            self._use_wal(db, deadline)
+            with db:
+                db.executescript(";".join(["BEGIN IMMEDIATE", *statements]))
+
         try:
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA secure_delete = ON")  # erased text must leave the file
-            if statements := schema.upgrade(_format(db), self.dialect):
-                self._use_wal(db, deadline)
-                db.executescript(";".join(["BEGIN IMMEDIATE", *statements, "COMMIT"]))
+            schema.upgrade(self.dialect, lambda: _format(db), transact, sqlite3.IntegrityError)
         except BaseException:
             db.close()
             raise
