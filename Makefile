@@ -4,7 +4,7 @@ RUN := $(UV) run --all-extras
 # The tests start many processes, each of which would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format docs bench soak chaos mutants test-postgres
+.PHONY: demo test lint format docs golden bench soak chaos mutants test-postgres
 
 demo: | $(UV)
 	$(UV) run --no-dev python examples/demo.py
@@ -24,6 +24,9 @@ format: | $(UV)
 
 docs: | $(UV)
 	BYTHEBOOK_TEST_REWRITE=1 $(RUN) pytest tests/release
+
+golden: | $(UV)
+	PYTHONPATH=tests $(RUN) python -m golden $(ARGS)
 
 # The rest are too slow for CI, which runs a short version of soak and chaos.
 BENCH ?= peers growth memory startup

@@ -34,6 +34,11 @@ def test_a_content_hash_is_of_sorted_compact_json_without_defaults():
     assert content_hash(document("One", area="é")) == sha256(canonical.encode()).hexdigest()
 
 
+def test_a_token_is_known_by_the_sha256_of_its_secret():
+    """No golden store can show this, since none comes with a secret."""
+    assert tokens.digest_of("secret") == sha256(b"secret").hexdigest()
+
+
 def test_a_derived_id_is_a_version_8_uuid_of_its_parts():
     digits = list(sha256(b"a\0b").hexdigest()[:32])
     digits[12], digits[16] = "8", "a"
