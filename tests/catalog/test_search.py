@@ -26,6 +26,7 @@ def test_a_hit_counts_for_more_the_nearer_it_is_to_the_name(catalog):
 
 
 def test_filters_narrow_a_search_or_a_list(catalog):
+    """A4."""
     catalog.add(protocol(name="Rotate keys", area="Security", tags=["vault"]))
     catalog.add(protocol(name="Rotate logs", area="ops"))
     catalog.add(skill("Rotation advice", area="ops"))

@@ -1,4 +1,4 @@
-"""Our own format: what is typed is what is read, or it is refused with its line (A2, A3, I11)."""
+"""Our own format: what is typed is what is read, or it is refused with its line."""
 
 import pickle
 
@@ -68,6 +68,7 @@ def refusal(text, **options):
 
 
 def test_every_key_is_read():
+    """A2, A3."""
     reading = read(EVERY_KEY)
     assert reading.warnings == ()
     assert reading.document == Protocol(
@@ -136,6 +137,7 @@ def test_every_key_is_read():
     ids=["own", "no body", "skill", "runbook"],
 )
 def test_how_a_file_was_saved_changes_nothing(text, save):
+    """I11."""
     assert content_hash(read(save(text)).document) == content_hash(read(text).document)
 
 
@@ -262,6 +264,7 @@ def test_a_likely_mistake_gets_a_warning(typed, cause):
     ],
 )
 def test_a_mistake_is_refused_with_file_line_and_fix(typed, line, said):
+    """I11."""
     error = refusal(protocol(typed), path="p.md")
     assert error.code == "invalid_document"
     assert str(error).startswith(f"p.md:{line}: ")
@@ -319,6 +322,7 @@ def test_a_block_of_text_is_a_title_and_a_description():
 
 
 def test_a_skill_may_be_in_our_format():
+    """A1, A2."""
     document = read("---\nkind: skill\nname: S\ntags: [a]\n---\nAdvice.").document
     assert document == Skill(kind="skill", name="S", tags=["a"], body="Advice.")
 

@@ -92,6 +92,7 @@ def test_whoever_has_the_database_opens_no_transcript_that_a_client_named(remote
 
 @pytest.mark.parametrize("name", ["a/tools", "..", "%2F", "a?b#c", " ü 会话 "])
 def test_any_session_id_and_request_id_arrive_as_they_are(remote, engine, name):
+    """I12, in a path and in a header."""
     run = remote.session(name).start("Deploy", request_id=name)
     assert engine.session(name).start("Deploy", request_id=name) == run
 

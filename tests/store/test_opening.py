@@ -2,11 +2,14 @@
 
 import logging
 import socket
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from threading import Barrier
 from traceback import format_exception
+from types import SimpleNamespace
 
 import pytest
 
@@ -106,6 +109,19 @@ def test_an_unreachable_server_is_reported_with_its_cause(db, cause, closed_port
     assert reply.code == "store_unavailable"
     assert "reminder_left_out" in caplog.text
     assert not [part for part in PARTS if part in caplog.text + reply.text]
+
+
+def test_a_server_that_is_down_is_tried_again_at_doubling_pauses_for_a_bounded_time(
+    closed_port, monkeypatch
+):
+    """F14."""
+    pauses, began = [], time.monotonic()
+    stopped = SimpleNamespace(sleep=pauses.append, monotonic=lambda: began + sum(pauses))
+    monkeypatch.setattr("bythebook.adapters.store.postgres.time", stopped)
+    failure(f"postgresql://ana@127.0.0.1:{closed_port}/db", timeout=60)
+    assert len(pauses) > 3
+    assert all(later >= 2 * earlier for earlier, later in pairwise(pauses))
+    assert sum(pauses) <= 1
 
 
 def test_the_command_line_exits_4_with_no_traceback(closed_port):

@@ -84,6 +84,7 @@ def crawl(visitor, *starts):
 
 
 def test_markup_in_any_field_is_shown_and_never_parsed(server, written):
+    """I12."""
     visitor, shown = Visitor(server, marked("visitor")), ""
     asked = [
         f"{path}{MARKUP}"
