@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from bythebook.domain import parameters
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import Outcome
+from bythebook.domain.tasks.reports import TaskReport
 from bythebook.runs.commands import run_check
 from bythebook.runs.reports import CheckOrder, CheckOrdered, CheckReport
 from bythebook.runs.runner import Runner
@@ -15,6 +16,7 @@ from bythebook.runs.transcript import masked
 
 _NOTES = re.compile(
     "validation|summary|report|reason|question|note|needs_approval|content|description|path|goal"
+    "|tasks|title|feedback"
 )
 _MOST_ATTEMPTS = 3
 
@@ -42,9 +44,11 @@ def without_secrets(fields: Mapping[str, Any]) -> dict[str, Any]:
     secrets = [value for name, value in os.environ.items() if value and name.startswith(prefix)]
 
     def mask(name: str, value: Any) -> Any:
+        if isinstance(value, TaskReport):  # a task is often described by its command line
+            return mask(name, vars(value))
         if isinstance(value, Mapping) and name != "params":
             return {key: mask(key, each) for key, each in value.items()}
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | Iterator):
             return [mask(name, each) for each in value]
         return (
             masked(value, secrets)

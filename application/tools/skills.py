@@ -77,7 +77,8 @@ def _write(
 ) -> Change:
     if not given.content.strip():
         raise Refused("invalid_argument", "Give the whole document as content.")
-    document = changes.document_of(given.content)
+    # The catalog is never erased, so it is the worst place for a running run's secret.
+    document = changes.document_of(desk.masked(desk.look(), given.content))
     replaces = given.replaces_id or given.id  # not `name`, which models give for a new entry too
     return desk.command(
         lambda change, _, caller: write(change, document, replaces, caller.act),

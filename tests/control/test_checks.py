@@ -228,3 +228,13 @@ def test_a_secret_comes_from_the_environment_and_is_never_stored(db, engine, ses
     assert session.finish("With hunter2").steps[0].text == "Use [secret]"
     assert Path("got").read_text() == f"{os.environ['PARAM_TOKEN']}\n"
     assert "hunter2" not in repr(sql(db, "SELECT * FROM bythebook_events"))
+
+
+@pytest.mark.parametrize("op", ["create", "propose"])
+def test_a_secret_does_not_reach_the_catalog_through_an_agent(engine, session, db, monkeypatch, op):
+    monkeypatch.setenv("PARAM_TOKEN", "hunter2")
+    engine.catalog.add(protocol(params={"token": {"secret": True}}))
+    session.start("Deploy")
+    advice = "---\nkind: skill\nname: Logging in\n---\nThe token is hunter2.\n"
+    assert session.call("skills", {"op": op, "content": advice}).ok
+    assert events(db)[-1]["document"]["body"].strip() == "The token is ***."

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bythebook import CommandResult, Engine
+from bythebook import CommandResult, Engine, TaskReport
 from support.helpers import events, protocol, refused, statuses
 
 CHECKED = {"title": "Build", "check": 'test -s "$PARAM_FILE" || { echo missing; false; }'}
@@ -152,6 +152,9 @@ def test_a_secret_stays_on_the_client(server, engine, monkeypatch):
     done = '{"op": "update", "index": 1, "status": "done", "validation": "typed hunter2"}'
     assert session.call("todo", done).data["validation"] == "typed ***"
     session.scratchpad.write("it is hunter2")
+    session.set_plan(["Type hunter2", {"title": "hunter2 again", "feedback": "not hunter2"}])
+    session.tasks.record("host", iter([TaskReport("start", "t1", description="login hunter2")]))
+    assert session.tasks.tree()[0].description == "login ***"
     assert b"using ***" in b"".join(sent)
     assert b"hunter2" not in b"".join(sent)
 
