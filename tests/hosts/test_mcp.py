@@ -61,7 +61,8 @@ def test_a_session_reads_its_own_runs_and_no_others(ask, engine, session):
     uris = [each.uri for each in ask("list_resources").resources if "/runs/" in each.uri]
     assert uris == [f"bythebook://runs/{mine.id}"]
     assert json.loads(ask("read_resource", uris[0]).contents[0].text) == mine.to_dict()
-    assert "no resource" in str(ask("read_resource", f"bythebook://runs/{theirs.id}"))
+    for other in (theirs.id, "0" * 36):
+        assert "no resource" in str(ask("read_resource", f"bythebook://runs/{other}"))
 
 
 def test_protocols_are_prompts_that_start_nothing(ask, engine, session):

@@ -1,6 +1,7 @@
 """The catalog and the session's runs, as resources."""
 
 import json
+from contextlib import suppress
 from urllib.parse import unquote
 
 import mcp_types as types
@@ -59,7 +60,9 @@ def read(engine: Engine, session: Session, uri: str) -> types.ReadResourceResult
 
         entry = engine.catalog.get(unquote(uri.removeprefix(_CATALOG)))
         return _contents(uri, _MARKDOWN, formats.write(entry.document))
-    run = engine.run(uri.removeprefix(_RUNS)) if uri.startswith(_RUNS) else None
+    run = None
+    with suppress(Refused):  # its words would tell which ids other people's runs have
+        run = engine.run(uri.removeprefix(_RUNS)) if uri.startswith(_RUNS) else None
     if run is None or (run.user, run.session) != (session.user, session.id):
         raise Refused("not_found", f"This session has no resource {uri!r:.200}. List them.")
     return _contents(uri, _JSON, json.dumps(run.to_dict(), ensure_ascii=False))
