@@ -36,10 +36,12 @@ def pull(runtime: Runtime, actor: Actor, target: "Catalog", source: "Catalog") -
 def _pull_entry(runtime: Runtime, actor: Actor, theirs: list[Version]) -> list[Synced]:
     outcomes: list[Synced | None] = []
     newest = theirs[-1]
+    # The source's own ids are not used: a wrong one would name some other stream of ours.
+    target = entries.entry_id(newest.document.name, None)
 
     def decide(change: Change, act: Act) -> Synced | None:
-        entry = change.find(ENTRY, newest.id)
-        ours = versions.history(runtime.ledger, newest.id)[: entry.version] if entry else []
+        entry = change.find(ENTRY, target)
+        ours = versions.history(runtime.ledger, target)[: entry.version] if entry else []
         news = lineage.news([v.content_hash for v in ours], [v.content_hash for v in theirs])
         if news is None or (news and entry and entry.retired):
             return _propose(change, entry, newest, act)
@@ -47,7 +49,7 @@ def _pull_entry(runtime: Runtime, actor: Actor, theirs: list[Version]) -> list[S
             copied = entries.publish(
                 entry, theirs[position].document, None, act, Origin(synced=True)
             )
-            entry = change.decide(ENTRY, newest.id, copied)
+            entry = change.decide(ENTRY, target, copied)
         if not (news and entry):
             return None
         return Synced(entry.name, "updated" if ours else "added", f"version {entry.version}")

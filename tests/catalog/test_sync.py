@@ -1,5 +1,8 @@
 """Syncing shared entries between two stores."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
 from bythebook import Engine
@@ -98,3 +101,12 @@ def test_a_sync_never_retires_restores_or_changes_a_kind(catalog, theirs):
 def test_only_what_follows_on_from_our_version_is_taken(ours, theirs, taken):
     found = news(ours, theirs)
     assert (None if found is None else "".join(theirs[n] for n in found)) == taken
+
+
+def test_a_source_cannot_name_the_stream_that_is_written(catalog, theirs, engine):
+    own = catalog.add(protocol("Mine"), personal=True)
+    sent = [replace(theirs.add(protocol("Theirs")), id=own.id)]
+    source = SimpleNamespace(list=lambda **_: sent, history=lambda _: sent)
+    assert outcomes(catalog.sync(source)) == [("Deploy", "added")]
+    assert catalog.get(own.id) == own
+    assert engine.audit.verify().ok
