@@ -124,7 +124,7 @@ class Sqlite:
     def _connect(self, deadline: float) -> _Connection:
         db = sqlite3.connect(
             self.path,
-            self._timeout,
+            timeout=self._timeout,
             isolation_level=None,
             check_same_thread=False,
             factory=_Connection,
