@@ -18,6 +18,9 @@ settings.register_profile(
 )
 settings.load_profile("ci")
 
+# A shell's background job ignores Ctrl-C, and so would the commands that tests send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.fixture(autouse=True)
 def _own_surroundings(tmp_path, monkeypatch):
