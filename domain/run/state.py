@@ -170,10 +170,10 @@ class ProtocolRun(NamedTuple):
     def hold(self, hold_id: str) -> Hold | None:
         return next((hold for hold in self.holds + self.past_holds if hold.id == hold_id), None)
 
-    def with_progress(self, step: str, progress: Progress) -> tuple[Progress, ...]:
+    def with_progress(self, step: str, progress: Progress) -> "ProtocolRun":
         changed = list(self.progress)
         changed[self.slot(step)] = progress
-        return tuple(changed)
+        return self._replace(progress=tuple(changed))
 
 
 RUN = Aggregate("ProtocolRun", ProtocolRun)

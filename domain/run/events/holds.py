@@ -1,0 +1,98 @@
+"""A run waits for a person or a field, and is released."""
+
+from collections.abc import Iterable
+
+from bythebook.domain.events import Event, FreeText
+from bythebook.domain.run.state import (
+    Answer,
+    Hold,
+    HoldKind,
+    HoldStatus,
+    ProtocolRun,
+    StepRef,
+)
+
+
+class HoldOpened(Event, topic="ProtocolRun.HoldOpened"):
+    """Ends the lease too: nobody drives a run while it waits."""
+
+    hold_id: str
+    kind: HoldKind
+    step: str | None
+    field: str | None = None
+    asked_by_agent: bool = False
+    inherited_from: StepRef | None = None
+    reason: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        hold = Hold(
+            self.hold_id,
+            self.kind,
+            self.step,
+            self.reason,
+            self.at,
+            self.field,
+            self.asked_by_agent,
+            self.inherited_from,
+        )
+        return run._replace(holds=(*run.holds, hold), lease=None)
+
+
+class HoldAnswered(Event, topic="ProtocolRun.HoldAnswered"):
+    hold_id: str
+    choice: str
+    note: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        answer = Answer(self.choice, self.note, self.by, self.via, self.at)
+        answered = [
+            hold._replace(status=HoldStatus.ANSWERED, answer=answer)
+            for hold in run.holds
+            if hold.id == self.hold_id
+        ]
+        return _retire(run, answered)
+
+
+class GuidanceGiven(Event, topic="ProtocolRun.GuidanceGiven"):
+    hold_id: str
+    note: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        given = Answer(None, self.note, self.by, self.via, self.at)
+        holds = (
+            hold._replace(guidance=(*hold.guidance, given)) if hold.id == self.hold_id else hold
+            for hold in run.holds
+        )
+        return run._replace(holds=tuple(holds))
+
+
+class FieldSet(Event, topic="ProtocolRun.FieldSet"):
+    field: str
+    value: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(fields={**run.fields, self.field: self.value})
+
+
+class WakeWithheld(Event, topic="ProtocolRun.WakeWithheld"):
+    """A sweep found the hold's field set, but only a person gives permission (E13)."""
+
+    hold_id: str
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        holds = (h._replace(wake_withheld=True) if h.id == self.hold_id else h for h in run.holds)
+        return run._replace(holds=tuple(holds))
+
+
+def withdraw(run: ProtocolRun, holds: Iterable[Hold]) -> ProtocolRun:
+    return _retire(run, [hold._replace(status=HoldStatus.WITHDRAWN) for hold in holds])
+
+
+def _retire(run: ProtocolRun, holds: list[Hold]) -> ProtocolRun:
+    if not holds:
+        return run
+    ids = {hold.id for hold in holds}
+    return run._replace(
+        holds=tuple(hold for hold in run.holds if hold.id not in ids),
+        past_holds=(*run.past_holds, *holds),
+    )
