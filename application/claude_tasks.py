@@ -1,6 +1,6 @@
 """The public home of the reader of Claude Code's background tasks."""
 
-from bythebook.adapters.hosts.claude_tasks import (
+from bythebook.adapters.hosts.claude_code.tasks import (
     HOST,
     child_history,
     feed,

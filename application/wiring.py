@@ -71,6 +71,6 @@ def processes() -> "Processes":
 
 
 def read_tasks(host: str, transcript: str) -> "list[TaskReport]":
-    from bythebook.adapters.hosts import claude_tasks
+    from bythebook.adapters.hosts.claude_code import tasks
 
-    return claude_tasks.read_transcript(transcript) if host == claude_tasks.HOST else []
+    return tasks.read_transcript(transcript) if host == tasks.HOST else []

@@ -11,9 +11,8 @@ import pytest
 from claude_agent_sdk import types
 from claude_agent_sdk._internal.message_parser import parse_message
 
-from bythebook import TaskReport
-from bythebook.adapters.hosts import claude_tasks
-from bythebook.adapters.hosts.claude_tasks import HOST, read_message, read_transcript
+from bythebook import TaskReport, claude_tasks
+from bythebook.claude_tasks import HOST, read_message, read_transcript
 from bythebook.domain.tasks.reports import FINAL
 from support.helpers import events, protocol, refused
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 
-from bythebook.adapters.hosts import claude_tasks
+from bythebook.adapters.hosts.claude_code import tasks
 from bythebook.adapters.hosts.claude_code.event import Event, Reply
 from bythebook.adapters.hosts.claude_code.glance import Glance
 from bythebook.adapters.hosts.notes import Note
@@ -63,7 +63,7 @@ class _Conversation:
             return
         self._has_live_tasks = True  # until we know better
         with suppress(Refused, StoreUnavailable):  # the reminder and the gate matter more
-            claude_tasks.feed(self._session, self._event.fields)
+            tasks.feed(self._session, self._event.fields)
             if self._event.name != "PostToolBatch":
                 self._session.tasks.settle()
             self._has_live_tasks = any(task.live for task in self._session.tasks.tree())

@@ -10,8 +10,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from bythebook.adapters.hosts.claude_tasks import messages
-from bythebook.adapters.hosts.claude_tasks.messages import fields, if_valid, items, text_of, words
+from bythebook.adapters.hosts.claude_code.tasks import messages
+from bythebook.adapters.hosts.claude_code.tasks.messages import (
+    fields,
+    if_valid,
+    items,
+    text_of,
+    words,
+)
 from bythebook.domain.errors import Refused
 from bythebook.domain.tasks.reports import TaskReport
 

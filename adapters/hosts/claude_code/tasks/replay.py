@@ -5,8 +5,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from bythebook.adapters.hosts.claude_tasks.messages import fields, is_notice, items, text_of, words
-from bythebook.adapters.hosts.claude_tasks.transcripts import (
+from bythebook.adapters.hosts.claude_code.tasks.messages import (
+    fields,
+    is_notice,
+    items,
+    text_of,
+    words,
+)
+from bythebook.adapters.hosts.claude_code.tasks.transcripts import (
     Line,
     children_of,
     content_of,

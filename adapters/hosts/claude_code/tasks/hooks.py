@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from bythebook.adapters.hosts.claude_tasks import messages
-from bythebook.adapters.hosts.claude_tasks.messages import HOST, if_valid, items, short, words
-from bythebook.adapters.hosts.claude_tasks.transcripts import read_transcript
+from bythebook.adapters.hosts.claude_code.tasks import messages
+from bythebook.adapters.hosts.claude_code.tasks.messages import HOST, if_valid, items, short, words
+from bythebook.adapters.hosts.claude_code.tasks.transcripts import read_transcript
 from bythebook.domain.tasks.reports import TaskReport
 
 if TYPE_CHECKING:
