@@ -16,7 +16,7 @@ from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.domain.tasks.state import TASKS, Board, board_id
 from bythebook.domain.tokens import TOKEN
-from bythebook.projections import terms
+from bythebook.projections import search_terms
 
 Row = tuple[Any, ...]  # one of the named tuples below. The first field, `id`, is the key
 
@@ -145,7 +145,7 @@ def _run_rows(run: ProtocolRun) -> Sequence[Row]:
 def _entry_rows(entry: Entry) -> Sequence[Row]:
     document = entry.document
     steps = document.steps + document.post_checks if isinstance(document, Protocol) else ()
-    triggers = [terms.sought(trigger) for trigger in document.triggers]
+    triggers = [search_terms.sought(trigger) for trigger in document.triggers]
     details = [f"{step.description} {step.run or ''} {step.check or ''}" for step in steps]
     return [
         EntryRow(
@@ -164,10 +164,10 @@ def _entry_rows(entry: Entry) -> Sequence[Row]:
         ),
         SearchRow(
             entry.id,
-            terms.indexed([entry.name]),
-            terms.indexed(document.triggers, terms.of_triggers(chain(*triggers))),
-            terms.indexed([*document.tags, document.area, document.description]),
-            terms.indexed([*(step.title for step in steps), *details, document.body]),
+            search_terms.indexed([entry.name]),
+            search_terms.indexed(document.triggers, search_terms.of_triggers(chain(*triggers))),
+            search_terms.indexed([*document.tags, document.area, document.description]),
+            search_terms.indexed([*(step.title for step in steps), *details, document.body]),
         ),
     ]
 

@@ -9,7 +9,7 @@ from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.errors import Refused
 from bythebook.ledger.store import Query, Store, Words
-from bythebook.projections import terms
+from bythebook.projections import search_terms
 from bythebook.projections.tables import EntryRow
 
 Conditions = Sequence[tuple[Any, ...]]
@@ -38,7 +38,7 @@ def search(store: Store, query: str, where: Conditions, limit: int) -> list[Entr
     """Entries that have every word, then every word's beginning. Failing that, any word."""
     if not limits.note(query, "query").strip():
         return listed(store, where, limit)
-    sought, name = terms.sought(query)[:_QUERY_TERMS], name_key(query.replace("\0", " "))
+    sought, name = search_terms.sought(query)[:_QUERY_TERMS], name_key(query.replace("\0", " "))
     found = store.select(Query(EntryRow, [*where, ("name_key = ?", name)], "owner DESC"))
 
     def extend(words: Words) -> None:
@@ -61,7 +61,7 @@ def match(store: Store, message: str, where: Conditions, limit: int) -> list[Ent
         raise Refused("invalid_argument", "The message must be text.")
     half = _MESSAGE_CHARACTERS // 2  # a request stands before or after what is pasted with it
     text = message if len(message) <= 2 * half else f"{message[:half]}\n{message[-half:]}"
-    sentences = [set(terms.present(sentence)) for sentence in _SENTENCE_END.split(text)]
+    sentences = [set(search_terms.present(sentence)) for sentence in _SENTENCE_END.split(text)]
     said = sorted(set().union(*sentences))
     if not said:
         return []
@@ -70,6 +70,6 @@ def match(store: Store, message: str, where: Conditions, limit: int) -> list[Ent
         triggers = (set(trigger.split()) for trigger in row.trigger_terms.splitlines())
         return max((len(t) for t in triggers if any(t <= s for s in sentences)), default=0)
 
-    words = Words(terms.of_triggers(said), every=False)
+    words = Words(search_terms.of_triggers(said), every=False)
     candidates = store.select(Query(EntryRow, where, "name_key, owner", matching=words))
     return sorted(filter(fit, candidates), key=fit, reverse=True)[:limit]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from bythebook.domain.catalog.entries import ENTRY
 from bythebook.ledger.store import Query
-from bythebook.projections import terms
+from bythebook.projections import search_terms
 from bythebook.projections.tables import rows_of
 from support.documents import names, skill
 from support.helpers import protocol, refused, sql
@@ -78,8 +78,8 @@ def test_a_query_is_only_ever_words(catalog):
 
 @given(st.text())
 def test_whatever_is_sought_is_present_and_plain(text):
-    assert set(terms.sought(text)) <= set(terms.present(text))
-    assert all(term.isascii() and term.isalnum() for term in terms.present(text))
+    assert set(search_terms.sought(text)) <= set(search_terms.present(text))
+    assert all(term.isascii() and term.isalnum() for term in search_terms.present(text))
 
 
 def test_only_the_latest_version_is_searched(catalog, db):

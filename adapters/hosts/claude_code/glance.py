@@ -51,7 +51,7 @@ def _may_suggest(store: sqlite3.Connection, prompt: str) -> bool:
     triggers = [line for (lines,) in store.execute(_TRIGGERS) for line in lines.splitlines()]
     if not triggers or len(prompt) > _SHORT_PROMPT:
         return bool(triggers)
-    from bythebook.projections import terms
+    from bythebook.projections import search_terms
 
-    said = set(terms.present(prompt))
+    said = set(search_terms.present(prompt))
     return any(said.issuperset(trigger.split()) for trigger in triggers)
