@@ -4,6 +4,7 @@ A commit is a single statement. It takes no table or session lock and sets no se
 it works through a transaction-mode pooler.
 """
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -28,6 +29,12 @@ _OLDEST_SERVER = 13  # for xid8
 _RECONNECT_SECONDS = 1.0
 _SCHEMA_LOCK = "SELECT pg_advisory_xact_lock(hashtext('bythebook schema'))"
 _EVENT = "(?::uuid, ?::integer, ?::text, ?::bytea, ?::bytea, ?::bytea, ?::uuid)"
+# A statement takes at most 65,535 parameters, so a long commit's events are sent as one.
+_MOST_LISTED = 1000
+_PACKED = (
+    "json_to_recordset(?::json) AS new (originator_id uuid, originator_version integer,"
+    " topic text, state bytea, free_text bytea, link bytea, request_key uuid)"
+)
 _LOST_RACE = (errors.UniqueViolation, errors.DeadlockDetected, errors.SerializationFailure)
 _STREAM = attrgetter("originator_id")
 
@@ -81,10 +88,11 @@ class Postgres:
         self, events: Sequence[ChainedEvent], expected: Mapping[str, bytes], rows: Sequence[Row]
     ) -> bool:
         # Writers take streams in one order, so that they cannot deadlock.
-        values = [v for event in sorted(events, key=_STREAM) for v in schema.event_values(event)]
+        ordered, listed = sorted(events, key=_STREAM), len(events) <= _MOST_LISTED
+        values = [v for e in ordered for v in schema.event_values(e)] if listed else _pack(ordered)
         values += [value for guard in expected.items() for value in guard]
         values += [value for row in rows for value in row]
-        sql = _append_sql(len(events), len(expected), tuple(map(type, rows)))
+        sql = _append_sql(len(events) if listed else None, len(expected), tuple(map(type, rows)))
         appended, resent = self._persist(sql, values, is_commit=True)
         if appended or not resent:
             return bool(appended)
@@ -230,12 +238,18 @@ def _is_disconnection(error: psycopg.Error) -> bool:
     return error.sqlstate is None or error.sqlstate.startswith(("08", "57P"))
 
 
+def _pack(events: Sequence[ChainedEvent]) -> list[object]:
+    return [json.dumps(list(map(vars, events)), default=lambda data: f"\\x{data.hex()}")]
+
+
 @lru_cache(maxsize=256)
-def _append_sql(events: int, guards: int, rows: tuple[type[Row], ...]) -> str:
+def _append_sql(events: int | None, guards: int, rows: tuple[type[Row], ...]) -> str:
+    """`events` is how many are listed. With None, they are packed."""
+    new = _PACKED if events is None else f"(VALUES {', '.join([_EVENT] * events)}) AS new"
     unmoved = " AND ".join([f"coalesce({schema.HEAD_LINK}, '') = ?"] * guards) or "true"
     insert = (
         f"INSERT INTO bythebook_events ({schema.EVENT_COLUMNS})"
-        f" SELECT * FROM (VALUES {', '.join([_EVENT] * events)}) AS new WHERE {unmoved} RETURNING 1"
+        f" SELECT * FROM {new} WHERE {unmoved} RETURNING 1"
     )
     if not rows:
         return insert

@@ -3,6 +3,7 @@
 import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 from threading import Barrier
 
@@ -38,6 +39,18 @@ def test_events_come_back_byte_for_byte(store):
     store.events.insert_events(written)
     assert list(store.events.select_events(A)) == written
     assert versions(store, B) == []
+
+
+def test_a_commit_may_hold_more_values_than_a_statement_has_parameters(store):
+    """As when each step of the longest plan comes with feedback."""
+    first = event(A, 1, KEY, state=bytes(range(256)), free_text=None)
+    written = [first, *(event(A, version) for version in range(2, 9400))]
+    with pytest.raises(IntegrityError):
+        store.events.insert_events(written, expected={B: first.link})
+    store.events.insert_events(written, expected={B: b""}, rows=[hold("h")])
+    assert store.events.heads([A]) == {A: (len(written), written[-1].link)}
+    assert store.events.find_request(KEY) == replace(first, request_key=None)
+    assert store.select(Query(HoldRow)) == [hold("h")]
 
 
 def test_a_stream_is_read_by_window(store):
