@@ -11,9 +11,14 @@ _STANDARD = logging.getLogger("bythebook")
 _STANDARD.addHandler(logging.NullHandler())
 
 
+def may_be_heard(level: int = logging.INFO) -> bool:
+    """Found without importing structlog, which would cost a hook a third of its time."""
+    return "structlog" in sys.modules or _STANDARD.isEnabledFor(level)
+
+
 def log(event: str, level: int = logging.INFO, **fields: object) -> None:
-    if "structlog" not in sys.modules and not _STANDARD.isEnabledFor(level):
-        return  # importing it would cost a hook a third of its time
+    if not may_be_heard(level):
+        return
     import structlog  # which, unlike sys.modules, waits for a thread that is still importing it
 
     if structlog.is_configured():

@@ -18,7 +18,7 @@ from bythebook.domain.run.state import RUN, ProtocolRun, StepRef
 from bythebook.ledger.change import Change
 from bythebook.ledger.ledger import Ledger
 from bythebook.ledger.requests import Request
-from bythebook.logs import log
+from bythebook.logs import log, may_be_heard
 from bythebook.runs.commands import Commands
 from bythebook.terms import Terms
 
@@ -71,7 +71,8 @@ class Runtime:
                     raise Refused(leased.code, leased.message) from None
                 self.end_lease(leased.run, actor)
             else:
-                _log(change)
+                if may_be_heard():
+                    _log(change)
                 return change
 
     def end_lease(self, run: ProtocolRun, actor: Actor) -> None:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -20,7 +22,6 @@ from bythebook.projections.tables import Row
 
 T = TypeVar("T")
 
-_INSERT_EVENT = f"INSERT INTO bythebook_events ({schema.EVENT_COLUMNS}) VALUES (?,?,?,?,?,?,?)"
 _FIXES = {
     "BUSY": "Another process holds it. Try again.",
     "CANTOPEN": "Check that its folder exists and that you may write there.",
@@ -74,13 +75,14 @@ class Sqlite:
                     f"The store {self.path} was deleted or replaced while it was in use. "
                     "Put it back, or try again to go on with whatever is there now."
                 )
+            first = [*schema.event_values(events[0]), *chain(*expected.items())]
+            if len(events) == 1 and not rows:  # one statement is a transaction by itself
+                return db.execute(_insert_sql(len(expected)), first).rowcount == 1
             db.execute("BEGIN IMMEDIATE")
             with db:
-                for stream_id, link in expected.items():
-                    (head,) = db.execute(f"SELECT {schema.HEAD_LINK}", (stream_id,)).fetchone()
-                    if (head or b"") != link:
-                        return False
-                db.executemany(_INSERT_EVENT, map(schema.event_values, events))
+                if not db.execute(_insert_sql(len(expected)), first).rowcount:
+                    return False
+                db.executemany(_insert_sql(0), map(schema.event_values, events[1:]))
                 for row in rows:
                     marks = ",".join("?" * len(row))
                     db.execute(schema.upsert(type(row), f"VALUES ({marks})"), _bound(row))
@@ -176,6 +178,14 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+
+
+@lru_cache(maxsize=64)
+def _insert_sql(guards: int) -> str:
+    """Inserts one event, if each of so many streams ends in the link that is given for it."""
+    unmoved = " AND ".join([f"coalesce({schema.HEAD_LINK}, x'') = ?"] * guards) or "true"
+    into = f"bythebook_events ({schema.EVENT_COLUMNS})"
+    return f"INSERT INTO {into} SELECT ?, ?, ?, ?, ?, ?, ? WHERE {unmoved}"
 
 
 def _inode(path: Path) -> int | None:

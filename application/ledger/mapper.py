@@ -56,9 +56,9 @@ def seal(
     event: Event, stream_id: str, version: int, previous: bytes, request_key: str | None = None
 ) -> Recorded:
     """Makes the event the next link of a chain."""
-    erasable, serializer = _erasable(type(event)).keys(), event.__pydantic_serializer__
-    public = serializer.to_json(event, exclude=set(erasable), exclude_defaults=True)[1:-1]
-    private = serializer.to_json(event, include=set(erasable), exclude_defaults=True)[1:-1]
+    erasable, serializer = _erasable_names(type(event)), event.__pydantic_serializer__
+    public = serializer.to_json(event, exclude=erasable, exclude_defaults=True)[1:-1]
+    private = serializer.to_json(event, include=erasable, exclude_defaults=True)[1:-1]
     salt = os.urandom(chain.SALT_BYTES).hex().encode()
     free_text = b'{"salt":"%b"%b%b}' % (salt, b"," if private else b"", private)
     digest = chain.text_digest(free_text)
@@ -111,6 +111,11 @@ def _erasable(kind: type[Event]) -> dict[str, object]:
         for mark in field.metadata
         if isinstance(mark, Erasable)
     }
+
+
+@cache
+def _erasable_names(kind: type[Event]) -> set[str]:
+    return set(_erasable(kind))
 
 
 def _from_the_future(row: ChainedEvent) -> StoreUnavailable:
