@@ -11,16 +11,18 @@ import psutil
 
 class LocalProcesses:
     def identity(self) -> str:
-        return f"{_machine()} {os.getpid()} {psutil.Process().create_time():.0f}"
+        return f"{_machine()} {os.getpid()}"
 
     def is_dead(self, identity: str) -> bool:
-        machine, pid, created = identity.rsplit(" ", 2)
+        """A reused pid passes for alive, and the lease then lapses by itself.
+
+        A start time would tell them apart, but psutil's moves whenever the clock is set.
+        """
+        machine, _, pid = identity.rpartition(" ")
         if machine != _machine():
             return False
         try:
-            process = psutil.Process(int(pid))
-            reused = abs(process.create_time() - float(created)) > 2
-            return reused or process.status() == psutil.STATUS_ZOMBIE
+            return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return True
         except psutil.AccessDenied:

@@ -5,9 +5,11 @@ import signal
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
 
 from bythebook import CommandResult, Refused
+from bythebook.adapters.processes import LocalProcesses
 from support.helpers import protocol, refused, spawn, sql, statuses, topics, wait_until
 
 APPENDS_AND_WAITS = {
@@ -172,3 +174,10 @@ def test_a_worker_that_lost_its_lease_records_nothing(db, engine, stuck):
     recorded = topics(db, run.id)
     assert finish() == "lease_lost"
     assert topics(db, run.id) == recorded
+
+
+def test_setting_the_clock_does_not_make_a_worker_seem_dead(monkeypatch):
+    """E7. psutil counts a process's start from the boot time, which moves with the clock."""
+    identity, began = LocalProcesses().identity(), psutil.Process().create_time()
+    monkeypatch.setattr(psutil.Process, "create_time", lambda _: began + 3600)
+    assert not LocalProcesses().is_dead(identity)
