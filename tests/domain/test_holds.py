@@ -358,6 +358,15 @@ def test_a_person_s_word_for_a_check_that_nobody_may_run_goes_to_review_too(note
     assert run.holds[1].reason.endswith(end)
 
 
+def test_a_stall_on_a_denied_role_holds_that_role_s_step():
+    member = {"run": "make", "parallel": "g"}
+    run = Run(member, member | {"role": "dba"}, roles=Roles({"dba": Policy.DENY}))
+    with pytest.raises(Refused) as denied:
+        run.start_command("s1")
+    run.do(holds.stalled, denied.value)
+    assert run.held == [("waiting", "s2")]
+
+
 def test_a_stall_holds_the_step_that_is_blocked_or_else_the_current_one():
     run = Run(CHECKED | {"parallel": "g"}, CHECKED | {"parallel": "g"})
     with pytest.raises(Refused) as failed:
