@@ -20,6 +20,11 @@ SESSION = "0b9f6c1e-5d0a-4c55-9d53-0d2b6f1f7a10"
 RAW = "RAW RESULT"
 
 
+@pytest.fixture
+def db(tmp_path):
+    return str(tmp_path / "store.db")
+
+
 def system(subtype, **fields):
     base = {"type": "system", "uuid": "u", "session_id": SESSION, "task_id": "t1"}
     return base | {"subtype": subtype} | fields
