@@ -58,13 +58,13 @@ class Catalog:
     ) -> builtins.list[Listing]:
         """Best first. With no query, by name."""
         where = searching.conditions(self._actor.name, area, kind)
-        rows = searching.search(self._ledger.store, query, where, _page(limit))
+        rows = searching.search(self._ledger.store, query, where, lookup.page_size(limit))
         return [listing(row) for row in rows]
 
     def match(self, message: str, *, limit: int = 3) -> builtins.list[Listing]:
         """The protocols that have a trigger that fits a user's message, best first."""
         where = searching.conditions(self._actor.name, None, "protocol")
-        rows = searching.match(self._ledger.store, message, where, _page(limit))
+        rows = searching.match(self._ledger.store, message, where, lookup.page_size(limit))
         return [listing(row) for row in rows]
 
     def history(self, name: str) -> builtins.list[Entry]:
@@ -185,7 +185,3 @@ class Catalog:
         proposal = self._ledger.view(lambda change: change.get(PROPOSAL, proposal_id))
         past = versions.history(self._ledger, proposal.entry_id)[: proposal.decided_against]
         return proposal_view(proposal, past[-1] if past else None)
-
-
-def _page(limit: int) -> int:
-    return max(1, min(limit, lookup.LARGEST_PAGE))
