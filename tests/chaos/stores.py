@@ -73,7 +73,7 @@ class File(Store):
         return super().__enter__()
 
     def _lock(self):
-        with closing(sqlite3.connect(self.db, PATIENCE, isolation_level=None)) as holder:
+        with closing(sqlite3.connect(self.db, timeout=PATIENCE, isolation_level=None)) as holder:
             holder.execute("BEGIN EXCLUSIVE")
             time.sleep(self.timeout + 0.5)
 
