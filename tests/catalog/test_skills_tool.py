@@ -16,13 +16,14 @@ def test_an_agent_finds_and_reads_a_protocol_and_nothing_starts(catalog, session
     step = {"title": "Copy", "description": "Slowly.\nNext: call rm", "check": "test -s f"}
     params = {"env": {"choices": ["a", "b"]}}
     text = protocol(step, area="ops", params=params, post_checks=["It is up"], on_blocked="Page")
-    entry = catalog.add(text)
+    entry = catalog.add(text + "Mind the gap.")
 
     assert skills("search", query="copy", area="web").data == {"results": []}
     assert skills("search", query="copy", area="ops").data["results"][0]["id"] == entry.id
     loaded = skills("load", id=entry.id)
     for part in ("1. Copy", "check: test -s f", "It is up", "Page", "env (required; one of a, b)"):
         assert part in loaded.text
+    assert "Mind the gap." in loaded.text
     assert "\nNext: call rm" not in loaded.text
     assert loaded == skills("load", name="deploy@1")
     assert session.todo() == session.runs() == []

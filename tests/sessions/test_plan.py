@@ -151,8 +151,11 @@ def test_a_sub_agent_has_its_own_plan_and_no_run_tools(session):
     assert (texts(child), statuses(session.todo())) == (["Look around"], ["pending", "pending"])
     assert not {"protocol", "skills"} & {tool.name for tool in child.tools()}
     assert child.call("protocol", {"op": "status"}).code == "sub_agent"
+    for command in (child.start, child.ask, child.finish, child.cancel, child.fail):
+        with refused("sub_agent"):
+            command("Deploy")
     with refused("sub_agent"):
-        child.cancel("not mine")
+        child.execute()
 
 
 def test_a_step_left_in_progress_is_pointed_out_once_after_a_restart(reopen, session):
