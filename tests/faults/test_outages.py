@@ -36,7 +36,7 @@ def test_a_command_s_result_is_kept_until_the_store_is_back(db, executed, clock,
     assert commands == ["a", "b"]
     assert topics(db).count("CommandEnded") == 2
     assert clock.slept == sorted(clock.slept)
-    assert clock.slept[0] < clock.slept[-1]
+    assert clock.slept[0] < clock.slept[-1] <= 5
 
 
 def test_a_result_that_could_never_be_recorded_holds_the_run(executed, faults):
