@@ -41,6 +41,11 @@ def is_file(db: str) -> bool:
     return os.path.isabs(db) or not (":" in db or "=" in db)
 
 
+def is_missing(db: str) -> bool:
+    """Whether it is the path of a file that opening the store would make."""
+    return is_file(db) and not os.path.lexists(os.path.expanduser(db))
+
+
 def default_user() -> str:
     if named := os.environ.get("BYTHEBOOK_USER"):
         return named

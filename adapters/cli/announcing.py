@@ -6,7 +6,9 @@ from socket import socket
 from fastapi import FastAPI
 
 from bythebook.adapters import locations
-from bythebook.adapters.cli.command import Invocation
+from bythebook.adapters.cli.command import (
+    Invocation,
+)
 from bythebook.adapters.server import serving
 from bythebook.adapters.web import site
 

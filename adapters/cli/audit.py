@@ -9,9 +9,11 @@ from typing import Any
 import click
 
 from bythebook.adapters.cli import audit_output as output
-from bythebook.adapters.cli import render
+from bythebook.adapters.cli import completion, render
 from bythebook.adapters.cli.audit_options import AGE, TIME, since_option, until_option
-from bythebook.adapters.cli.command import Invocation, command, say
+from bythebook.adapters.cli.command import Invocation, command
+from bythebook.adapters.cli.options import of_option, optional_run_argument, run_argument
+from bythebook.adapters.cli.terminal import nobody_reads, say, write
 from bythebook.audit.listing import RunPage, RunSummary
 from bythebook.audit.provenance import Provenance
 from bythebook.domain.run.state import RunStatus
@@ -22,14 +24,24 @@ from bythebook.runs.lookup import DEFAULT_PAGE, LARGEST_PAGE
 
 _STEPS_SHOWN = 10
 
+_protocol_option = click.option(
+    "--protocol",
+    metavar="NAME",
+    help="Only runs of this protocol.",
+    shell_complete=completion.protocols,
+)
 _csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 
 
 @command()
-@click.option("--protocol", help="Its name or id.")
-@click.option("--version", type=int)
-@click.option("--status", type=click.Choice([status.value for status in RunStatus]))
-@click.option("--session")
+@_protocol_option
+@click.option("--version", type=int, help="Only runs of this version.")
+@click.option(
+    "--status",
+    type=click.Choice([status.value for status in RunStatus]),
+    help="A held run counts as running.",
+)
+@click.option("--session", help="Only runs in this session.")
 @since_option
 @until_option
 @click.option("--open-for", type=AGE, help="Those left open for so long, such as 2h; oldest first.")
@@ -40,11 +52,12 @@ _csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 def runs(cli: Invocation, every: bool, as_csv: bool, **wanted: Any) -> None:
     """List runs, newest first. With --user, only that person's."""
     wanted |= {"user": cli.user} | ({"limit": LARGEST_PAGE} if every else {})
+    cli.user = None  # here it is a filter, which a server would take for a claim to be that person
     first = cli.engine.audit.runs(**wanted)
 
     def pages() -> Iterator[RunPage]:
         yield (page := first)
-        while every and page.next:
+        while every and page.next and not nobody_reads():
             wanted["after"] = page.next
             yield (page := cli.engine.audit.runs(**wanted))
 
@@ -62,7 +75,7 @@ def runs(cli: Invocation, every: bool, as_csv: bool, **wanted: Any) -> None:
 
 
 @command()
-@click.argument("run_id", metavar="RUN")
+@run_argument
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
 @click.option("--document", is_flag=True, help="Print the exact document that ran instead.")
 @click.option("--diff", is_flag=True, help="Print how today's version differs from it instead.")
@@ -80,7 +93,7 @@ def log(
         cli.show(origin, origin.diff or "The document is the same as when it ran.")
     elif cli.as_json and follow:
         for entry in entries:
-            click.echo(output.json_line(entry))
+            write(output.json_line(entry))
     elif cli.as_json:
         cli.show({"run": run, "provenance": origin, "entries": list(entries)})
     elif as_csv:
@@ -92,15 +105,18 @@ def log(
 
 
 @command(in_session=True)
-@click.argument("run_id", metavar="[RUN]", required=False)
+@optional_run_argument
 @click.option("--event", type=int, help="Just after this entry of the run's log.")
 @click.option("--at", type=TIME, help="At this time, or so long ago.")
-def replay(cli: Invocation, run_id: str | None, event: int | None, at: datetime | None) -> None:
+@of_option("yours")
+def replay(
+    cli: Invocation, run_id: str | None, event: int | None, at: datetime | None, owner: str | None
+) -> None:
     """Show RUN's session, or --session, as it was. Nothing is executed."""
     if run_id is not None:
         then = cli.engine.audit.replay(run_id, event=event, at=at)
     elif event is None:
-        then = cli.engine.audit.replay_session(cli.session.id, at=at)
+        then = cli.engine.audit.replay_session(cli.session.id, owner, at=at)
     else:
         raise click.UsageError("--event counts the entries of a run's log, so name the RUN.")
     lines = [f"Session {then.session} of {then.user}, at {render.when(then.at)}"]
@@ -112,7 +128,7 @@ def replay(cli: Invocation, run_id: str | None, event: int | None, at: datetime 
 
 
 @command()
-@click.argument("protocol", required=False)
+@_protocol_option
 @since_option
 @until_option
 @click.option("--last", type=click.IntRange(1), help="Count only the newest so many runs.")
@@ -150,7 +166,7 @@ def _entries(cli: Invocation, run_id: str, follow: bool) -> Iterator[LogEntry]:
     while True:
         entries = cli.engine.audit.log(run_id)
         yield from entries[seen:]
-        if not follow or any(entry.kind in ENDINGS for entry in entries):
+        if not follow or nobody_reads() or any(entry.kind in ENDINGS for entry in entries):
             return
         seen = len(entries)
         time.sleep(output.POLL_SECONDS)

@@ -1,13 +1,18 @@
 """The commands that hand events on to other systems: feed and spans."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
 
+from bythebook.adapters.cli import completion
 from bythebook.adapters.cli.audit_output import POLL_SECONDS, json_line
-from bythebook.adapters.cli.command import Invocation, command, say
+from bythebook.adapters.cli.command import (
+    Invocation,
+    command,
+)
+from bythebook.adapters.cli.terminal import nobody_reads, say, write
 from bythebook.adapters.files import explaining_errors, replacing
 from bythebook.audit.feed import FeedPage
 
@@ -19,14 +24,19 @@ _follow_option = click.option("--follow", "-f", is_flag=True, help="Keep waiting
 @_follow_option
 def feed(cli: Invocation, after: str | None, follow: bool) -> None:
     """Print every event, oldest first, as a line of JSON that holds its cursor."""
-    for page in _pages(cli, after, follow):
+    for page in _pages(cli, after, follow, until=nobody_reads):
         for event in page.items:
-            click.echo(json_line(event))
+            write(json_line(event))
 
 
 @command()
 @click.option(
-    "--cursor-file", type=Path, required=True, metavar="FILE", help="Notes what was sent."
+    "--cursor-file",
+    type=Path,
+    required=True,
+    metavar="FILE",
+    shell_complete=completion.files,
+    help="Notes what was sent.",
 )
 @_follow_option
 def spans(cli: Invocation, cursor_file: Path, follow: bool) -> None:
@@ -44,8 +54,10 @@ def spans(cli: Invocation, cursor_file: Path, follow: bool) -> None:
     cli.show({"runs": sent}, f"Runs sent: {sent:,}")
 
 
-def _pages(cli: Invocation, cursor: str | None, follow: bool) -> Iterator[FeedPage]:
-    while True:
+def _pages(
+    cli: Invocation, cursor: str | None, follow: bool, until: Callable[[], bool] = lambda: False
+) -> Iterator[FeedPage]:
+    while not until():
         page = cli.engine.audit.feed(cursor)
         cursor = page.cursor
         if page.items:

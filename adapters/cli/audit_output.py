@@ -5,11 +5,12 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
 
-import click
 from rich.cells import cell_len
 
-from bythebook.adapters.cli.command import as_json, say
+from bythebook.adapters.cli.terminal import as_json, say, write
 from bythebook.audit.archive import Progress
 from bythebook.domain.text import one_line, printable
 
@@ -36,7 +37,7 @@ def duration(seconds: float | None) -> str:
 
 
 def print_csv(columns: Sequence[str], records: Iterable[dict[str, object]]) -> None:
-    writer = csv.writer(sys.stdout)
+    writer = csv.writer(SimpleNamespace(write=partial(write, nl=False)))
     writer.writerow(columns)
     writer.writerows([_cell(record[name]) for name in columns] for record in records)
 
@@ -51,9 +52,9 @@ def print_json_list(items: Iterable[object]) -> None:
     """One JSON array, written as its items come."""
     separator = "[\n"
     for item in items:
-        click.echo(separator + json_line(item), nl=False)
+        write(separator + json_line(item), nl=False)
         separator = ",\n"
-    click.echo("[]" if separator == "[\n" else "\n]")
+    write("[]" if separator == "[\n" else "\n]")
 
 
 def json_line(item: object) -> str:

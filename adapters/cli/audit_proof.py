@@ -6,21 +6,35 @@ from pathlib import Path
 
 import click
 
-from bythebook.adapters.cli import render
+from bythebook.adapters.cli import completion, render
 from bythebook.adapters.cli.audit_output import showing_progress
-from bythebook.adapters.cli.command import Exit, Invocation, command
+from bythebook.adapters.cli.command import Exit, Invocation, command, require_store
+from bythebook.adapters.cli.options import out_option, run_argument
+from bythebook.adapters.cli.terminal import write
 from bythebook.adapters.files import explaining_errors
 from bythebook.audit.bundles import verify_bundle
 from bythebook.audit.exporting import FORMATS
 from bythebook.audit.verdict import Integrity, Verdict
+from bythebook.domain.errors import Refused
 
+_OPENING_BYTES = 16_384  # every format names its run within these
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 
 @command()
-@click.argument("subject", metavar="[RUN|BUNDLE]", required=False)
-@click.option("--checkpoint", metavar="FILE", help="Also check that the record extends it.")
-@click.option("--public-key", metavar="KEY", help="Who must have signed it: a .pub file, or hex.")
+@click.argument("subject", metavar="[RUN|BUNDLE]", required=False, shell_complete=completion.files)
+@click.option(
+    "--checkpoint",
+    metavar="FILE",
+    shell_complete=completion.files,
+    help="Also check that the record extends it.",
+)
+@click.option(
+    "--public-key",
+    metavar="KEY",
+    shell_complete=completion.files,
+    help="Who must have signed it: a .pub file, or hex.",
+)
 @click.option("--chain-only", is_flag=True, help="Leave out the projections, which take longest.")
 def verify(
     cli: Invocation,
@@ -33,6 +47,7 @@ def verify(
     if subject and (Path(subject).is_file() or not re.fullmatch(r"[0-9a-fA-F-]+", subject)):
         verdict = verify_bundle(subject, checkpoint=checkpoint, public_key=public_key)
     else:
+        require_store(cli.db)
         with showing_progress() as progress:
             verdict = cli.engine.audit.verify(
                 subject,
@@ -46,12 +61,23 @@ def verify(
 
 
 @command()
-@click.option("--out", required=True, metavar="FILE", help="Keep it away from the store.")
-@click.option("--key", metavar="FILE", help="The private key, made at first use [$BYTHEBOOK_KEY].")
-@click.option("--after", metavar="FILE", help="The checkpoint to extend, if not the last one here.")
+@out_option("Keep it away from the store.", required=True)
+@click.option(
+    "--key",
+    metavar="FILE",
+    shell_complete=completion.files,
+    help="The private key, made at first use [$BYTHEBOOK_KEY].",
+)
+@click.option(
+    "--after",
+    metavar="FILE",
+    shell_complete=completion.files,
+    help="The checkpoint to extend, if not the last one here.",
+)
 @click.option("--fresh", is_flag=True, help="Extend none, as after restoring a backup.")
-def checkpoint(cli: Invocation, out: str, key: str | None, after: str | None, fresh: bool) -> None:
+def checkpoint(cli: Invocation, out: Path, key: str | None, after: str | None, fresh: bool) -> None:
     """Sign the head of every stream, if the store extends its last checkpoint."""
+    require_store(cli.db)
     with showing_progress() as progress:
         made = cli.engine.audit.checkpoint(
             out, key=key, after=after, fresh=fresh, progress=progress
@@ -67,8 +93,8 @@ def checkpoint(cli: Invocation, out: str, key: str | None, after: str | None, fr
 
 
 @command()
-@click.argument("run_id", metavar="RUN")
-@click.option("--out", type=Path, metavar="FILE", help="By default, it is printed.")
+@run_argument
+@out_option("A new file, or an earlier export of RUN. By default, it is printed.")
 @click.option("--format", "form", type=click.Choice(FORMATS), help="By default, as FILE's suffix.")
 def export(cli: Invocation, run_id: str, out: Path | None, form: str | None) -> None:
     """Write RUN as a bundle that `verify` checks with no database, or as a report to read."""
@@ -77,11 +103,24 @@ def export(cli: Invocation, run_id: str, out: Path | None, form: str | None) -> 
     if out is None and cli.as_json and form != "bundle":
         cli.show({"format": form, "text": text})
     elif out is None:
-        click.echo(text.encode(), nl=False)
+        write(text.encode(), nl=False)
     else:
         with explaining_errors():
+            _spare_other_files(out, cli.engine.run(run_id).id)
             out.write_text(text, encoding="utf-8")
         cli.show({"format": form, "path": out}, f"Wrote {out}.")
+
+
+def _spare_other_files(out: Path, run_id: str) -> None:
+    """Such as the protocol's own file, or the store."""
+    if out.is_file():
+        with out.open("rb") as file:
+            opening = file.read(_OPENING_BYTES)
+        if opening and (b"\0" in opening or run_id.encode() not in opening):
+            raise Refused(
+                "unusable_file",
+                f"{out} is not an export of this run, so it was kept. Choose another path.",
+            )
 
 
 def verdict_lines(verdict: Verdict) -> Iterator[str]:

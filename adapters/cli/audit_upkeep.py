@@ -4,17 +4,19 @@ import sys
 
 import click
 
+from bythebook.adapters.cli import completion
 from bythebook.adapters.cli.audit_output import showing_progress
 from bythebook.adapters.cli.audit_proof import verdict_lines
-from bythebook.adapters.cli.command import Exit, Invocation, command
+from bythebook.adapters.cli.command import Exit, Invocation, command, require_store
+from bythebook.adapters.cli.options import of_option, optional_run_argument
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 
 
 @command()
-@click.argument("run_id", metavar="[RUN]", required=False)
+@optional_run_argument
 @click.option("--session", help="A whole conversation, with its runs, in place of RUN.")
-@click.option("--of", "owner", metavar="USER", help="Whose session it is; by default, yours.")
+@of_option("yours")
 @click.option("--reason", "-m", default="", help="Why. It stays in the log.")
 @click.option("--yes", is_flag=True, help="Do not ask.")
 def erase(
@@ -45,9 +47,16 @@ def erase(
 
 
 @command()
-@click.option("--to", required=True, metavar="DB", help="A file or a postgresql:// URL.")
+@click.option(
+    "--to",
+    required=True,
+    metavar="DB",
+    shell_complete=completion.files,
+    help="A file or a postgresql:// URL.",
+)
 def copy(cli: Invocation, to: str) -> Exit:
     """Copy the store to another, and verify it there. Run it again to carry on, or to catch up."""
+    require_store(cli.db)
     with showing_progress() as progress:
         copied = cli.engine.audit.copy(to, progress=progress)
     lines = [

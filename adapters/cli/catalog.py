@@ -1,17 +1,15 @@
 """Commands on the catalog: finding entries, reading their versions, and governing changes."""
 
-from pathlib import Path
-
 import click
 
 from bythebook.adapters import formats
 from bythebook.adapters.cli import catalog_render as render
-from bythebook.adapters.cli.command import Invocation, command
-from bythebook.domain.errors import Refused
+from bythebook.adapters.cli import completion
+from bythebook.adapters.cli.command import Invocation, command, require_store
 from bythebook.domain.text import one_line
 from bythebook.engine import Engine
 
-_proposal = click.argument("proposal_id", metavar="PROPOSAL")
+_proposal = click.argument("proposal_id", metavar="PROPOSAL", shell_complete=completion.proposals)
 _reason = click.option("--reason", "-m", default="", help="Why, for the record.")
 
 
@@ -50,7 +48,7 @@ def match(cli: Invocation, words: tuple[str, ...]) -> None:
 
 
 @command()
-@click.argument("name", metavar="NAME[@N]")
+@click.argument("name", metavar="NAME[@N]", shell_complete=completion.entries)
 def show(cli: Invocation, name: str) -> None:
     """Print an entry's latest version, or version N. Nothing is started."""
     entry = cli.engine.catalog.get(name)
@@ -59,7 +57,7 @@ def show(cli: Invocation, name: str) -> None:
 
 
 @command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.entries)
 def history(cli: Invocation, name: str) -> None:
     """List the versions of NAME, oldest first, with who added each."""
     versions = cli.engine.catalog.history(name)
@@ -67,8 +65,8 @@ def history(cli: Invocation, name: str) -> None:
 
 
 @command()
-@click.argument("before", metavar="NAME[@N]")
-@click.argument("after", metavar="[NAME[@N]]", required=False)
+@click.argument("before", metavar="NAME[@N]", shell_complete=completion.entries)
+@click.argument("after", metavar="[NAME[@N]]", shell_complete=completion.entries, required=False)
 def diff(cli: Invocation, before: str, after: str | None) -> None:
     """Compare two versions, step by step. Given one, show what it changed."""
     found = cli.engine.catalog.diff(before, after)
@@ -76,7 +74,7 @@ def diff(cli: Invocation, before: str, after: str | None) -> None:
 
 
 @command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.entries)
 @_reason
 def retire(cli: Invocation, name: str, reason: str) -> None:
     """Stop NAME from being found or started. Its versions stay, and adding it restores it."""
@@ -85,7 +83,9 @@ def retire(cli: Invocation, name: str, reason: str) -> None:
 
 
 @command()
-@click.argument("proposal_id", metavar="[PROPOSAL]", required=False)
+@click.argument(
+    "proposal_id", metavar="[PROPOSAL]", shell_complete=completion.proposals, required=False
+)
 @click.option("--all", "every", is_flag=True, help="Those that were decided, too.")
 def proposals(cli: Invocation, proposal_id: str | None, every: bool) -> None:
     """Show the pending proposals, or one PROPOSAL, with what each would change."""
@@ -117,16 +117,26 @@ def reject(cli: Invocation, proposal_id: str, reason: str) -> None:
 
 
 @command()
-@click.option("--from", "source", metavar="DB", help="Take shared entries from this store.")
-@click.option("--to", "target", metavar="DB", help="Give shared entries to this store.")
+@click.option(
+    "--from",
+    "source",
+    metavar="DB",
+    shell_complete=completion.files,
+    help="Take shared entries from this store.",
+)
+@click.option(
+    "--to",
+    "target",
+    metavar="DB",
+    shell_complete=completion.files,
+    help="Give shared entries to this store.",
+)
 def sync(cli: Invocation, source: str | None, target: str | None) -> None:
     """Sync shared entries with another store. A conflict becomes a proposal."""
     other_db = source or target
     if not other_db or (source and target):
         raise click.UsageError("Name the other store with one of --from and --to.")
-    # Opening a mistyped path would make an empty store, and report that all is well.
-    if source and not set(source) & set(":=") and not Path(source).expanduser().exists():
-        raise Refused("not_found", f"There is no store at {source!r}. Check the path.")
+    require_store(source or cli.db)
     with Engine(other_db, user=cli.user, channel="cli") as other:
         taker, giver = (cli.engine, other) if source else (other, cli.engine)
         done = taker.catalog.sync(giver.catalog)

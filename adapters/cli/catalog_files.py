@@ -12,7 +12,10 @@ import click
 
 from bythebook.adapters import formats, locations
 from bythebook.adapters.cli import catalog_render as render
-from bythebook.adapters.cli.command import Exit, Invocation, command, say
+from bythebook.adapters.cli import completion
+from bythebook.adapters.cli.command import Exit, Invocation, command
+from bythebook.adapters.cli.options import out_option
+from bythebook.adapters.cli.terminal import say, write
 from bythebook.adapters.formats.reader import Kind
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
@@ -22,8 +25,11 @@ from bythebook.domain.text import one_line
 
 _FIRST_NAME = "Say hello"
 
-_paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-_out = click.option("--out", "-o", type=click.Path(path_type=Path), help="A new file to write.")
+_paths = click.argument(
+    "paths", nargs=-1, required=True, metavar="PATH...", shell_complete=completion.files
+)
+_path = click.argument("path", shell_complete=completion.files)
+_out = out_option("A new file to write.")
 
 
 def _reading_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -103,7 +109,7 @@ def add(
 
 
 @command()
-@click.argument("path")
+@_path
 @_reading_options
 def propose(cli: Invocation, path: str, kind: Kind | None, section: str | None) -> None:
     """Propose the file at PATH as a shared entry, for somebody to accept."""
@@ -112,7 +118,7 @@ def propose(cli: Invocation, path: str, kind: Kind | None, section: str | None) 
 
 
 @command()
-@click.argument("path")
+@_path
 @_reading_options
 @_out
 def convert(
@@ -126,7 +132,7 @@ def convert(
     elif cli.as_json or sys.stdout.isatty():
         cli.show({"text": text}, text.removesuffix("\n"))
     else:
-        click.echo(text.encode(), nl=False)  # bound for a file, so nothing may be escaped
+        write(text.encode(), nl=False)  # bound for a file, so nothing may be escaped
 
 
 @command()
@@ -151,7 +157,7 @@ def init(cli: Invocation) -> None:
     for path in missing:
         _write_new(path, files[path])
     lines = [f"{'Wrote' if path in missing else 'Kept'} {path}" for path in files]
-    then = f"Then: bythebook start {shlex.quote(_FIRST_NAME)}"
+    then = f"Then: bythebook run {shlex.quote(_FIRST_NAME)}"
     cli.show({"written": list(map(str, missing))}, *lines, _next(first), then)
 
 

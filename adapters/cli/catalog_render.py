@@ -5,8 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import unified_diff
 from itertools import islice
 
-from bythebook.adapters.cli.command import Invocation, say
+from bythebook.adapters.cli.command import (
+    Invocation,
+)
 from bythebook.adapters.cli.render import when
+from bythebook.adapters.cli.terminal import say
 from bythebook.domain.documents import Protocol, Step
 from bythebook.domain.text import one_line
 from bythebook.projections.catalog import Entry, Listing, Proposal, Ruling

@@ -1,20 +1,22 @@
 """What every command shares: its options, its engine, its output and its exit codes."""
 
-import json
-import os
 import sys
 from collections.abc import Callable
 from enum import IntEnum
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any
 
 import click
-from pydantic_core import to_jsonable_python
 
+from bythebook import wiring
+from bythebook.adapters import locations
+from bythebook.adapters.cli import advice, completion
+from bythebook.adapters.cli.examples import EXAMPLES
+from bythebook.adapters.cli.terminal import as_json, drop_unread, say, write
 from bythebook.adapters.extras import MissingExtra
 from bythebook.domain.errors import Refused, StoreUnavailable
-from bythebook.domain.text import printable
 from bythebook.engine import Engine
+from bythebook.projections.views import Run
 from bythebook.sessions.session import Session
 
 DEFAULT_SESSION = "terminal"
@@ -53,32 +55,54 @@ class Invocation:
     def open_engine(self, channel: str = "cli", **options: Any) -> Engine:
         """It is closed when the command ends."""
         engine = Engine(self.db, user=self.user, channel=channel, **options)
-        return click.get_current_context().with_resource(engine)
+        context = click.get_current_context()
+        db = locations.default_store() if self.db is None else self.db
+        if locations.is_missing(db) and not self.as_json:
+            context.call_on_close(partial(_note_if_made, db))
+        return context.with_resource(engine)
+
+    @property
+    def on_a_server(self) -> bool:
+        return wiring.remote_engine(self.db) is not None
 
     @property
     def session(self) -> Session:
         return self.engine.session(DEFAULT_SESSION if self.session_id is None else self.session_id)
 
+    def open_run(self, run_id: str) -> Run:
+        run = self.engine.run(run_id)
+        if run.status != "running":
+            raise Refused("run_closed", f"Run {run.id[:8]} has ended, and its record is final.")
+        return run
+
     def show(self, data: object, *lines: str) -> None:
         """The command's result: `data` with --json, and otherwise the lines."""
         if self.as_json:
-            click.echo(as_json(data))
+            write(as_json(data))
         else:
             for line in lines:
                 say(line)
 
 
-def say(text: str, *, err: bool = False, nl: bool = True, **style: Any) -> None:
-    """Whatever is printed passes here, so that users' text cannot drive the terminal (I12)."""
-    safe = printable(text)
-    styled = click.style(safe, **style) if style and not os.environ.get("NO_COLOR") else safe
-    click.echo(styled, err=err, nl=nl)
+def _note_if_made(db: str) -> None:
+    """Otherwise a mistyped --db would pass for a store in which nothing has happened."""
+    if not locations.is_missing(db):
+        say(f"Made a new store: {db}", err=True)
 
 
-def as_json(data: object, indent: int | None = 2) -> str:
-    """Non-ASCII text stays as it is (C16), except for what a terminal would act on."""
-    text = json.dumps(to_jsonable_python(data), ensure_ascii=False, indent=indent)
-    return text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)})
+class _Command(click.Command):
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            for example in EXAMPLES[ctx.command_path.partition(" ")[2]]:
+                formatter.write(f"  bythebook {example}\n")
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if type(error) is click.UsageError and "unexpected extra" in error.message:
+                ctx.fail(f"{error.message}. Put a name or a note of several words in quotes.")
+            raise
 
 
 def command(*, in_session: bool = False) -> Callable[[Callable[..., Exit | None]], click.Command]:
@@ -91,12 +115,18 @@ def command(*, in_session: bool = False) -> Callable[[Callable[..., Exit | None]
             session = given.pop("session") if in_session else None
             db = before.get("db") if db is None else db
             cli = Invocation(db, as_json or before.get("as_json", False), user, session)
+            click.get_current_context().find_root().call_on_close(drop_unread)
             sys.exit(_reporting_errors(cli, lambda: function(cli, **given)))
 
-        made = click.command(function.__name__.replace("_", "-"))(invoke)
+        made = click.command(function.__name__.replace("_", "-"), _Command)(invoke)
         made.params += [_session_option()] if in_session else []
         made.params += [
-            click.Option(["--db"], help="A file or a postgresql:// URL [$BYTHEBOOK_DB]."),
+            click.Option(
+                ["--db"],
+                metavar="DB",
+                help="A file, a postgresql:// URL or a server's URL [$BYTHEBOOK_DB].",
+                shell_complete=completion.files,
+            ),
             click.Option(["--user"], help="Who is acting [$BYTHEBOOK_USER, or the login name]."),
             click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
         ]
@@ -105,28 +135,11 @@ def command(*, in_session: bool = False) -> Callable[[Callable[..., Exit | None]
     return decorate
 
 
-def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    pairs = [each.partition("=") for each in given]
-    if not all(equals for _, equals, _ in pairs):
-        raise click.BadParameter("write it as name=value")
-    values = {name: value for name, _, value in pairs}
-    if len(values) < len(pairs):
-        raise click.BadParameter("give each parameter once")
-    return values
-
-
-params_option = click.option(
-    "--param",
-    "-p",
-    "params",
-    multiple=True,
-    callback=_pairs,
-    metavar="NAME=VALUE",
-    help="A parameter of the protocol. Repeat it for each.",
-)
-from_option = click.option(
-    "--from", "from_run", metavar="RUN", help="Carry over the done steps of a run that failed."
-)
+def require_store(db: str | None) -> None:
+    """Opening a mistyped path would make an empty store, and report that all is well with it."""
+    db = locations.default_store() if db is None else db
+    if locations.is_missing(db):
+        raise Refused("not_found", f"There is no store at {db!r}. Check the path.")
 
 
 def _session_option() -> click.Option:
@@ -140,4 +153,6 @@ def _reporting_errors(cli: Invocation, act: Callable[[], Exit | None]) -> int:
     except (Refused, StoreUnavailable, MissingExtra) as error:
         cli.show({"ok": False, "code": error.code, "text": str(error)})
         say(str(error), err=True, fg="red")
+        for line in advice.on(error.code, click.get_current_context(), cli.db):
+            say(line, err=True)
         return int(exit_for(error.code))

@@ -7,7 +7,10 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 import click
 
-from bythebook.adapters.cli.command import Invocation, command
+from bythebook.adapters.cli.command import (
+    Invocation,
+    command,
+)
 from bythebook.adapters.demo.story import OPERATOR, Story
 from bythebook.adapters.extras import needs
 

@@ -7,7 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bythebook.adapters import locations
-from bythebook.adapters.cli.command import Exit, Invocation, command
+from bythebook.adapters.cli.command import (
+    Exit,
+    Invocation,
+    command,
+)
 from bythebook.adapters.hosts.claude_code import checkup
 from bythebook.adapters.hosts.findings import Finding
 from bythebook.domain.errors import Refused, StoreUnavailable
@@ -30,7 +34,7 @@ def doctor(cli: Invocation) -> Exit:
 
 def _store(cli: Invocation, db: str) -> Finding:
     path = Path(db).expanduser()
-    if locations.is_file(db) and not os.path.lexists(path) and os.access(path.parent, os.W_OK):
+    if locations.is_missing(db) and os.access(path.parent, os.W_OK):
         return Finding("store", "warning", f"{db} does not exist yet. `bythebook add` makes it.")
     try:
         protocols = len(cli.engine.catalog.list(kind="protocol"))

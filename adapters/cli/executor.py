@@ -9,15 +9,15 @@ from typing import Any, Protocol
 
 import click
 
-from bythebook.adapters.cli import render, temporal
-from bythebook.adapters.cli.command import (
-    Exit,
-    Invocation,
-    command,
+from bythebook.adapters.cli import completion, render, temporal
+from bythebook.adapters.cli.command import Exit, Invocation, command
+from bythebook.adapters.cli.options import (
     from_option,
+    optional_run_argument,
     params_option,
-    say,
+    protocol_argument,
 )
+from bythebook.adapters.cli.terminal import nobody_reads, say
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 from bythebook.projections.views import Hold, Run, Step
@@ -38,10 +38,14 @@ class Driver(Protocol):
 
 
 @command(in_session=True)
-@click.argument("name")
+@protocol_argument
 @params_option
 @from_option
-@click.option("--folder", help="Where its commands run, if not in this folder.")
+@click.option(
+    "--folder",
+    shell_complete=completion.files,
+    help="Where its commands run, if not in this folder.",
+)
 @click.option("--dry-run", is_flag=True, help="Show what would run, and record nothing.")
 @temporal.options
 def run(
@@ -75,11 +79,11 @@ def run(
 
 
 @command(in_session=True)
-@click.argument("run_id", metavar="[RUN]", required=False)
+@optional_run_argument
 @click.option("--wait", default=0.0, metavar="SECONDS", help="How long to wait if it is busy.")
 @temporal.options
 def resume(cli: Invocation, run_id: str | None, wait: float, **queueing: Any) -> Exit:
-    """Carry on with RUN: by default this session's, or else the only one that `run` left open."""
+    """Carry on with RUN: by default the only one open, in this session or left by `run`."""
     workers = temporal.workers(cli, **queueing)
     return _carry_on(cli, cli.engine.run(run_id) if run_id else _the_open_run(cli), workers, wait)
 
@@ -148,11 +152,12 @@ def _drive(cli: Invocation, run: Run, driver: Driver) -> Exit:
     for ending in (signal.SIGTERM, signal.SIGHUP):  # end the commands too, as Ctrl-C does
         if signal.getsignal(ending) is not signal.SIG_IGN:
             signal.signal(ending, signal.default_int_handler)
-    say(render.headline(run), err=cli.as_json, bold=True)
+    if run.status == "running":
+        say(render.headline(run), err=cli.as_json, bold=True)
     at_terminal = os.isatty(0) and not cli.as_json
     try:
         while (run := driver.advance(run)).holds:
-            if not at_terminal or not _ask(cli, run.holds[0]):
+            if not at_terminal or nobody_reads() or not _ask(cli, run.holds[0]):
                 break
     except (KeyboardInterrupt, click.Abort):
         run = cli.engine.run(run.id)
@@ -170,7 +175,10 @@ def _ask(cli: Invocation, hold: Hold) -> bool:
     choice = click.prompt("Your answer", type=click.Choice([*hold.choices, _LATER]))
     if choice == _LATER:
         return False
-    note = click.prompt("How do you know?" if choice == "done" else "Note", "", show_default=False)
+    if choice == "done":
+        note = click.prompt("How do you know?", prompt_suffix=" ")
+    else:
+        note = click.prompt("Note (optional)", "", show_default=False)
     try:
         cli.engine.answer(hold.id, choice, note=note)
     except Refused as refusal:
@@ -179,9 +187,8 @@ def _ask(cli: Invocation, hold: Hold) -> bool:
 
 
 def _the_open_run(cli: Invocation) -> Run:
-    if run := cli.session.status():
-        return run
-    left = cli.engine.executor.left_open() if cli.session_id is None else []
+    left = [here] if (here := cli.session.status()) else []
+    left += cli.engine.executor.left_open() if cli.session_id is None else []
     if len(left) == 1:
         return left[0]
     if not left:

@@ -7,7 +7,10 @@ from pathlib import Path
 import click
 
 from bythebook.adapters import locations
-from bythebook.adapters.cli.command import Invocation, command
+from bythebook.adapters.cli.command import (
+    Invocation,
+    command,
+)
 from bythebook.adapters.hosts.claude_code import hook as claude_hook
 from bythebook.adapters.hosts.claude_code import identity, settings
 from bythebook.domain.errors import Refused

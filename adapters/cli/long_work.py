@@ -2,8 +2,9 @@
 
 import click
 
-from bythebook.adapters.cli import render
+from bythebook.adapters.cli import completion, render
 from bythebook.adapters.cli.command import Invocation, command
+from bythebook.adapters.cli.options import of_option, run_argument
 from bythebook.domain.errors import Refused
 from bythebook.domain.tasks.reports import TaskReport
 from bythebook.domain.text import one_line
@@ -11,7 +12,11 @@ from bythebook.projections.tasks import Task
 from bythebook.sessions.session import Session
 
 _run_option = click.option(
-    "--run", "run_id", metavar="RUN", help="Act in this run's session, whoever it belongs to."
+    "--run",
+    "run_id",
+    metavar="RUN",
+    help="Act in this run's session, whoever it belongs to.",
+    shell_complete=completion.runs,
 )
 
 
@@ -37,14 +42,16 @@ def feedback(cli: Invocation, index: int, text: str, run_id: str | None) -> None
 
 
 @command()
-@click.argument("run_id", metavar="RUN")
+@run_argument
 @click.argument("to", metavar="SESSION")
-@click.option("--to-user", help="Whose session it is, if not that of the run's user.")
+@of_option("the run's user's")
 @click.option("--scratchpad", is_flag=True, help="Copy the old session's scratchpad too.")
-def hand_over(cli: Invocation, run_id: str, to: str, to_user: str | None, scratchpad: bool) -> None:
+def hand_over(cli: Invocation, run_id: str, to: str, owner: str | None, scratchpad: bool) -> None:
     """Move the open RUN to another SESSION, with its progress."""
-    run = cli.engine.hand_over(run_id, to, user=to_user, scratchpad=scratchpad)
-    cli.show(run, f"Now in session {run.session} of {run.user}.", *render.run_lines(run))
+    run = cli.engine.hand_over(run_id, to, user=owner, scratchpad=scratchpad)
+    cli.show(
+        run, f"Now in session {run.session} of {run.user}.", *render.run_lines(run, cli.on_a_server)
+    )
 
 
 @command(in_session=True)
@@ -73,9 +80,7 @@ def settle(cli: Invocation) -> None:
 def _session(cli: Invocation, run_id: str | None) -> Session:
     if run_id is None:
         return cli.session
-    run = cli.engine.run(run_id)
-    if run.status != "running":
-        raise Refused("run_closed", f"Run {run.id[:8]} has ended, and its record is final.")
+    run = cli.open_run(run_id)
     return cli.engine.session(run.session, run.user)
 
 

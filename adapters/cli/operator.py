@@ -2,8 +2,10 @@
 
 import click
 
-from bythebook.adapters.cli import render
-from bythebook.adapters.cli.command import Invocation, command
+from bythebook.adapters.cli import completion, render
+from bythebook.adapters.cli.command import DEFAULT_SESSION, Invocation, command
+from bythebook.adapters.cli.options import run_argument
+from bythebook.runs.executor import is_own_session
 
 
 @command()
@@ -15,28 +17,35 @@ def holds(cli: Invocation) -> None:
 
 
 @command()
-@click.argument("hold_id", metavar="HOLD")
-@click.argument("choice", required=False)
+@click.argument("hold_id", metavar="HOLD", shell_complete=completion.holds)
+@click.argument("choice", required=False, shell_complete=completion.choices)
 @click.option("--note", "-m", help="Why. With no CHOICE it is guidance, and the hold stays open.")
 def answer(cli: Invocation, hold_id: str, choice: str | None, note: str | None) -> None:
     """Answer HOLD with one of its choices."""
     hold = cli.engine.answer(hold_id, choice, note=note)
     said = f"answered: {choice}" if choice else "stays open, with your guidance"
-    cli.show(hold, f"Hold {hold.id[:8]} {said}.", render.headline(cli.engine.run(hold.run_id)))
+    run = cli.engine.run(hold.run_id)
+    lines = [f"Hold {hold.id[:8]} {said}.", render.headline(run)]
+    if run.status == "running" and not run.holds:
+        if is_own_session(run.session) and not cli.on_a_server:
+            lines.append(f"Unless a worker has it, carry on with: bythebook resume {run.id[:8]}")
+        elif run.session == DEFAULT_SESSION:
+            lines += render.next_lines(run, cli.on_a_server)
+    cli.show(hold, *lines)
 
 
 @command()
-@click.argument("run_id", metavar="RUN")
+@run_argument
 @click.argument("step")
 @click.option("--reason", "-m", default="", help="Why it is excused.")
 def waive(cli: Invocation, run_id: str, step: str, reason: str) -> None:
     """Excuse a STEP (2 or s2) or a post-check (p1) of RUN. The log shows it as waived."""
     run = cli.engine.waive(run_id, step, reason)
-    cli.show(run, *render.run_lines(run))
+    cli.show(run, *render.run_lines(run, cli.on_a_server))
 
 
 @command()
-@click.argument("run_id", metavar="RUN")
+@run_argument
 @click.argument("name")
 @click.argument("value")
 def field(cli: Invocation, run_id: str, name: str, value: str) -> None:

@@ -3,6 +3,9 @@
 from importlib import import_module
 
 import click
+from click.shell_completion import CompletionItem
+
+from bythebook.adapters.cli.examples import FIRST_STEPS
 
 # Section, then name: (module, summary). The function has the command's name.
 COMMANDS = {
@@ -26,7 +29,7 @@ COMMANDS = {
     },
     "A run, step by step": {
         "start": ("session", "Start a protocol in this session."),
-        "status": ("session", "Show the running run and its current step."),
+        "status": ("session", "Show a run and its current step."),
         "todo": ("session", "List this session's steps."),
         "done": ("session", "Close a step, with evidence."),
         "skip": ("session", "Skip a step whose result already exists."),
@@ -82,6 +85,22 @@ COMMANDS = {
     },
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, (module, _) in section.items()}
+_SUMMARIES = {name: text for section in COMMANDS.values() for name, (_, text) in section.items()}
+# What people guess, and what they were looking for.
+_GUESSES = {
+    "abort": "cancel",
+    "approve": "answer HOLD approve",
+    "continue": "resume",
+    "delete": "retire",
+    "help": "--help",
+    "import": "add",
+    "list": "search, or bythebook runs",
+    "ls": "search, or bythebook runs",
+    "remove": "retire",
+    "stop": "cancel",
+    "validate": "lint",
+    "version": "--version",
+}
 
 
 class _Commands(click.Group):
@@ -94,6 +113,27 @@ class _Commands(click.Group):
         module = import_module(f"bythebook.adapters.cli.{_MODULES[name]}")
         command: click.Command = getattr(module, name.replace("-", "_"))
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand as error:  # it knows no names, as none is loaded
+            name = error.command_name
+            if name in _GUESSES:
+                ctx.fail(f"{error.message} Try: bythebook {_GUESSES[name]}")
+            raise click.NoSuchCommand(name, possibilities=_MODULES, ctx=ctx) from None
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem[str]]:
+        names = [name for name in _SUMMARIES if name.startswith(incomplete)]
+        commands = [CompletionItem(name, help=_SUMMARIES[name]) for name in names]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            for example, purpose in FIRST_STEPS:
+                formatter.write(f"  bythebook {example:<18}# {purpose}\n")
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():

@@ -10,7 +10,10 @@ from typing import Any
 import click
 
 from bythebook.adapters.cli import render
-from bythebook.adapters.cli.command import Invocation, command
+from bythebook.adapters.cli.command import (
+    Invocation,
+    command,
+)
 from bythebook.adapters.extras import needs
 from bythebook.adapters.server.settings import Settings
 from bythebook.domain.errors import Refused
@@ -46,7 +49,13 @@ def _webhook_key() -> bytes:
 
 @command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", default=8750, show_default=True, type=click.IntRange(0, 65535))
+@click.option(
+    "--port",
+    default=8750,
+    show_default=True,
+    type=click.IntRange(0, 65535),
+    help="With 0, a free one.",
+)
 @click.option("--url", callback=_origin, help="Where people reach it, as behind a proxy.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A further name to answer to.")
 @click.option("--four-eyes", is_flag=True, help="Whoever proposed or started cannot approve.")
@@ -96,7 +105,12 @@ def serve(
 
 
 @command()
-@click.option("--role", required=True, type=click.Choice([role.value for role in Role]))
+@click.option(
+    "--role",
+    required=True,
+    type=click.Choice([role.value for role in Role]),
+    help="What it may do.",
+)
 @click.option("--name", required=True, help="The person that it acts as, in the log.")
 @click.option("--checks", is_flag=True, help="Let its holder run checks and report the results.")
 @click.option("--label", default="", help="What it is for, such as a machine's name.")

@@ -1,39 +1,50 @@
 """Working through a run by hand, one step at a time."""
 
+import shlex
 import sys
 
 import click
 
 from bythebook.adapters.cli import render
-from bythebook.adapters.cli.command import (
-    Exit,
-    Invocation,
-    command,
-    exit_for,
+from bythebook.adapters.cli.command import Exit, Invocation, command, exit_for
+from bythebook.adapters.cli.options import (
     from_option,
+    optional_run_argument,
     params_option,
+    protocol_argument,
 )
+from bythebook.domain.errors import Refused
+from bythebook.domain.text import one_line
+from bythebook.sessions.session import Session
 
 _validation = click.option("--validation", "-m", default="", help="What you saw that proves it.")
 _reason = click.option("--reason", "-m", default="", help="Why, and what state things are in.")
 
 
 @command(in_session=True)
-@click.argument("name")
+@protocol_argument
 @params_option
 @from_option
 def start(cli: Invocation, name: str, params: dict[str, str], from_run: str | None) -> None:
     """Start the protocol NAME, and put its steps in this session's todo list."""
     run = cli.session.start(name, params, from_run=from_run)
     before = [f"Before you begin: {text}" for text in run.preconditions]
-    cli.show(run, *before, *render.run_lines(run))
+    cli.show(run, *before, *render.run_lines(run, cli.on_a_server))
 
 
 @command(in_session=True)
-def status(cli: Invocation) -> None:
-    """Show this session's running run, and what to do next."""
-    run = cli.session.status()
-    cli.show(run, *(render.run_lines(run) if run else ["No protocol is running in this session."]))
+@optional_run_argument
+def status(cli: Invocation, run_id: str | None) -> None:
+    """Show RUN, or this session's running run, and what to do next."""
+    if run := cli.session.status() if run_id is None else cli.engine.run(run_id):
+        cli.show(run, *render.run_lines(run, cli.on_a_server))
+        return
+    elsewhere = cli.engine.audit.runs(status="running", user=cli.session.user, limit=5).items
+    cli.show(
+        None,
+        "No protocol is running in this session.",
+        *(f"{one_line(r.name)} is open in another: bythebook status {r.id[:8]}" for r in elsewhere),
+    )
 
 
 @command(in_session=True)
@@ -69,18 +80,20 @@ def finish(cli: Invocation, report: str) -> None:
 
 
 @command(in_session=True)
+@optional_run_argument
 @_reason
-def cancel(cli: Invocation, reason: str) -> None:
-    """End a run that is no longer wanted. Its open steps are skipped."""
-    run = cli.session.cancel(reason)
+def cancel(cli: Invocation, run_id: str | None, reason: str) -> None:
+    """End a run that is no longer wanted: RUN, or this session's. Open steps are skipped."""
+    run = _session_of(cli, run_id).cancel(reason)
     cli.show(run, render.headline(run))
 
 
 @command(in_session=True)
+@optional_run_argument
 @_reason
-def fail(cli: Invocation, reason: str) -> None:
-    """End a run that cannot be done. Its open steps are skipped."""
-    run = cli.session.fail(reason)
+def fail(cli: Invocation, run_id: str | None, reason: str) -> None:
+    """End a run that cannot be done: RUN, or this session's. Open steps are skipped."""
+    run = _session_of(cli, run_id).fail(reason)
     cli.show(run, render.headline(run))
 
 
@@ -104,7 +117,20 @@ def call(cli: Invocation, tool: str, arguments: str, request_id: str | None) -> 
     return exit_for(result.code)
 
 
+def _session_of(cli: Invocation, run_id: str | None) -> Session:
+    """Only the caller's own, as the log would show an act in another's as theirs."""
+    if run_id is None:
+        return cli.session
+    run = cli.open_run(run_id)
+    if run.user != cli.session.user:
+        take = f"bythebook hand-over {run.id[:8]} SESSION --of {shlex.quote(cli.session.user)}"
+        raise Refused("forbidden", f"Run {run.id[:8]} is {run.user}'s. To take it over: {take}")
+    return cli.engine.session(run.session)
+
+
 def _close(cli: Invocation, index: int, status: str, validation: str, summary: str) -> None:
     step = cli.session.update(index, status, validation, summary=summary)
     run = cli.session.status()
-    cli.show(step, render.step_line(step), *(render.next_lines(run) if run else []))
+    cli.show(
+        step, render.step_line(step), *(render.next_lines(run, cli.on_a_server) if run else [])
+    )

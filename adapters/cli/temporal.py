@@ -8,7 +8,11 @@ from itertools import count
 import click
 
 from bythebook.adapters.cli import render
-from bythebook.adapters.cli.command import Exit, Invocation, say
+from bythebook.adapters.cli.command import (
+    Exit,
+    Invocation,
+)
+from bythebook.adapters.cli.terminal import say
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import OPEN

@@ -8,8 +8,12 @@ from itertools import count
 import click
 import structlog
 
-from bythebook.adapters.cli.command import Invocation, command, say
+from bythebook.adapters.cli.command import (
+    Invocation,
+    command,
+)
 from bythebook.adapters.cli.temporal import DEFAULT_QUEUE
+from bythebook.adapters.cli.terminal import say
 from bythebook.domain import limits
 
 

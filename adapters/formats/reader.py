@@ -1,6 +1,6 @@
 """Tells the formats apart, and holds every document to the same rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from bythebook.adapters.formats import own, skill
@@ -13,6 +13,7 @@ from bythebook.domain.documents import Protocol, Skill
 
 Kind = Literal["protocol", "skill"]
 
+_CONVERT_FIRST = "Use `bythebook convert`, and list them under `post_checks` in the result."
 _BINDING_KEYS = ("params", "preconditions", "exclusive", "approval", "check", "run")
 
 
@@ -38,32 +39,37 @@ def read(
     if not isinstance(source, str | bytes):
         cause = f"A document is text or bytes, not {type(source).__name__}"
         raise report.invalid(1, cause, "Pass the content of the file.")
-    document = _read(decode(source, report), kind, section, report)
+    document, imported = _read(decode(source, report), kind, section, report)
     for finding in validation.findings(document):
+        if imported and finding.at == ("post_checks",):  # its format has no place for them
+            finding = replace(finding, fix=_CONVERT_FIRST)
         report.add(finding)
     report.raise_errors()
     return Reading(document, in_file_order(report.warnings))
 
 
-def _read(text: str, kind: Kind | None, section: str | None, report: Report) -> Skill | Protocol:
+def _read(
+    text: str, kind: Kind | None, section: str | None, report: Report
+) -> tuple[Skill | Protocol, bool]:
+    """Also says whether it came from another format than ours."""
     front_matter, body = split(text, report)
     report.lines["body",] = body.line
     header = Header(front_matter, report)
     if section is not None:
         kind = "protocol"
     if front_matter is None or not own.claims(header):
-        return _read_foreign(header, body, kind, section, report)
+        return _read_foreign(header, body, kind, section, report), True
     document = own.read(header.tree or Tree(front_matter, report), body.text, report)
     if isinstance(document, Skill):
-        return (
-            _read_foreign(header, body, kind, section, report) if kind == "protocol" else document
-        )
+        if kind == "protocol":
+            return _read_foreign(header, body, kind, section, report), True
+        return document, False
     if kind == "skill" or section is not None:
         cause = "This protocol lists its own steps, so it is not a skill and has no sections"
         raise report.invalid(front_matter.line, cause, "Add it without --as and --section.")
     for finding in validation.unused_parameters(document):
         report.add(finding)
-    return document
+    return document, False
 
 
 def _read_foreign(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from bythebook.audit import history
 from bythebook.audit.archive import Archive, Progress, events_of
+from bythebook.catalog.finding import UnknownName
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.errors import BrokenChain, Refused
@@ -134,7 +135,7 @@ def _protocol_ids(ledger: Ledger, protocol: str) -> list[str]:
     named = ("name_key = ? OR id = ?", name_key(limits.name(protocol, "protocol")), protocol)
     ids = [entry.id for entry in ledger.store.select(Query(EntryRow, [named]))]
     if not ids:
-        raise Refused("not_found", f'The catalog has nothing called "{protocol}". Search it.')
+        raise UnknownName(protocol, "").with_advice(ledger)  # it suggests shared names only
     return ids
 
 

@@ -100,6 +100,10 @@ def own_session() -> str:
     return f"{_OWN_SESSION}{uuid.uuid4().hex[:12]}"
 
 
+def is_own_session(session: str) -> bool:
+    return session.startswith(_OWN_SESSION)
+
+
 def _drive(worker: Worker, pause: threading.Event | None) -> None:
     if worker.recover().holds:
         return

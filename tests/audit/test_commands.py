@@ -68,12 +68,12 @@ def test_replay_and_stats(cli, run):
     assert "No reminder" in cli("replay", "--session", "chat")
     cli("replay", "--event", 3, exits=2)
     assert "Release version 1: 1 done" in cli("stats")
-    assert cli("stats", "Release", "--json")[0]["steps"][0]["held"] == 1
+    assert cli("stats", "--protocol", "Release", "--json")[0]["steps"][0]["held"] == 1
 
 
 def test_verify_exits_1_naming_stream_and_version(cli, db, run):
     assert "Intact: 13 events in 3 streams." in cli("verify")
-    assert "The store is empty" in cli("verify", "--db", "mistyped.db")
+    assert "no store at" in cli("verify", "--db", "mistyped.db", exits=1)
     key = cli("checkpoint", "--out", "signed", "--json")["public_key"]
     assert "Not proven:" in cli("verify", "--checkpoint", "signed", "--public-key", key)
     cli("export", run.id, "--out", "run.json")

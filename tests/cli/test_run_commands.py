@@ -65,12 +65,12 @@ def test_at_a_terminal_the_executor_asks(db, engine):
     )
     keyboard, terminal = pty.openpty()
     process = spawn("run", "Deploy", "--db", db, stdin=terminal)
-    os.write(keyboard, b"done\n\ndone\nThe light is on\nyes\napprove\n\n")
+    os.write(keyboard, b"done\n\nThe light is on\nyes\napprove\n\n")
     output, _ = process.communicate(timeout=60)
     os.close(keyboard)
     os.close(terminal)
     assert process.returncode == 0, output
-    assert "needs a validation note" in output
+    assert output.count("How do you know?") == 2
     assert Path("went").exists()
 
 

@@ -103,7 +103,7 @@ def test_a_repeated_hand_over_happens_once(engine, run):
 
 def test_the_command_line_hands_over_with_the_scratchpad(cli, engine, run):
     assert "Now in session new of ben" in cli(
-        "hand-over", run.id[:8], "new", "--to-user", "ben", "--scratchpad"
+        "hand-over", run.id[:8], "new", "--of", "ben", "--scratchpad"
     )
     assert engine.session("new", user="ben").scratchpad.read() == "notes"
 

@@ -39,6 +39,7 @@ def test_a_script_prints_the_same_with_a_file_and_with_a_server(cli, server, tmp
 
     (tmp_path / "deploy.md").write_text(protocol(*STEPS))
     monkeypatch.setenv("BYTHEBOOK_DB", str(tmp_path / "local.db"))
+    assert "Made a new store" in cli("runs")
     local = list(transcript())
     monkeypatch.setenv("BYTHEBOOK_DB", server.url)
     monkeypatch.setenv("BYTHEBOOK_TOKEN", server.token("ana", "operator", reports_checks=True))

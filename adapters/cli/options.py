@@ -1,0 +1,54 @@
+"""Arguments and options that several commands take, so that each has one name everywhere."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bythebook.adapters.cli import completion
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = [each.partition("=") for each in given]
+    if not all(equals for _, equals, _ in pairs):
+        raise click.BadParameter("write it as name=value")
+    values = {name: value for name, _, value in pairs}
+    if len(values) < len(pairs):
+        raise click.BadParameter("give each parameter once")
+    return values
+
+
+params_option = click.option(
+    "--param",
+    "-p",
+    "params",
+    multiple=True,
+    callback=_pairs,
+    metavar="NAME=VALUE",
+    help="A parameter of the protocol. Repeat it for each.",
+)
+from_option = click.option(
+    "--from",
+    "from_run",
+    metavar="RUN",
+    help="Carry over the done steps of a run that failed.",
+    shell_complete=completion.runs,
+)
+protocol_argument = click.argument("name", shell_complete=completion.protocols)
+run_argument = click.argument("run_id", metavar="RUN", shell_complete=completion.runs)
+optional_run_argument = click.argument(
+    "run_id", metavar="[RUN]", required=False, shell_complete=completion.runs
+)
+
+
+def of_option(default: str) -> Decorator:
+    text = f"Whose session it is; by default, {default}."
+    return click.option("--of", "owner", metavar="USER", help=text)
+
+
+def out_option(text: str, required: bool = False) -> Decorator:
+    path = click.Path(path_type=Path, readable=False)
+    return click.option("--out", "-o", type=path, metavar="FILE", required=required, help=text)
