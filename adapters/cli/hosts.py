@@ -1,7 +1,6 @@
 """Plugging into an agent's host."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -39,8 +38,10 @@ def mcp(cli: Invocation) -> None:
 
     cli.as_json = False  # not even an error may go to stdout
     identity.enter_project()
-    with suppress(KeyboardInterrupt):
+    try:
         stdio.serve(cli.open_engine("mcp"), cli.session_id)
+    except* (KeyboardInterrupt, BrokenPipeError):
+        pass  # the client has gone
 
 
 @command()

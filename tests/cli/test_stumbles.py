@@ -102,12 +102,12 @@ def test_a_closed_pipe_neither_stops_the_work_nor_keeps_a_follower_alive(engine,
     open_run = session.start("Deploy")
     reader, writer = os.pipe()
     os.close(reader)
-    commands = ("run Deploy", "feed -f", f"log {open_run.id} -f", "runs --csv")
-    processes = [
-        spawn(*c.split(), "--db", db, stdout=writer, stderr=subprocess.PIPE) for c in commands
-    ]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    commands = ("run Deploy", "feed -f", f"log {open_run.id} -f", "runs --csv", "mcp")
+    processes = [spawn(*c.split(), "--db", db, stdout=writer, **pipes) for c in commands]
     os.close(writer)
-    assert [(p.communicate(timeout=60)[1], p.returncode) for p in processes] == [("", 0)] * 4
+    ping = '{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n'
+    assert [(p.communicate(ping, 60)[1], p.returncode) for p in processes] == [("", 0)] * 5
     assert sorted(run.status for run in engine.runs()) == ["done", "running"]
 
 
