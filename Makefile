@@ -10,7 +10,7 @@ demo: | $(UV)
 	$(UV) run --no-dev python examples/demo.py
 
 test: | $(UV)
-	$(RUN) pytest -n auto $(ARGS)
+	$(RUN) pytest -n auto --dist worksteal $(ARGS)
 
 lint: | $(UV)
 	$(RUN) ruff check

@@ -121,7 +121,7 @@ def report(times, rates):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=40, help=f"of {RUNS_A_TURN} runs each")
+    parser.add_argument("--rounds", type=int, default=30, help=f"of {RUNS_A_TURN} runs each")
     parser.add_argument("--clients", type=int, nargs="*", default=[1, 4, 16])
     parser.add_argument("--chart", metavar="FILE", help="also draw the steps' times, as SVG")
     options = parser.parse_args()

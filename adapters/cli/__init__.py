@@ -1,5 +1,7 @@
 """The `bythebook` command."""
 
+import atexit
+import gc
 import sys
 
 
@@ -9,6 +11,9 @@ def main() -> None:
 
         hook.run_and_exit(sys.argv[1:])
     else:
+        # Starting makes many objects and no garbage, and at the end there is no need to look.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         from bythebook.adapters.cli.root import bythebook
 
         bythebook(prog_name="bythebook")

@@ -93,7 +93,7 @@ class Postgres:
     def start(self):
         fsync = "on" if self._durable else "off"
         options = (
-            f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={fsync} -c max_connections=200"
+            f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={fsync} -c max_connections=400"
         )
         self.run("pg_ctl", "-D", self.data, "-l", self.folder / "log", "-o", options, "-w", "start")
 
