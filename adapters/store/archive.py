@@ -51,10 +51,10 @@ class SqlArchive(ABC):
         return int(last[0][0]) if last else 0
 
     def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[Columns]]:
-        key = {"originator_id": 0, "originator_version": 1}
-        where = "true" if stream_ids is None else f"originator_id IN {marks(len(stream_ids))}"
-        select = f"SELECT {self._columns} FROM bythebook_events WHERE {where}"
-        return self._pages(select, stream_ids or (), key)
+        select = f"SELECT {self._columns} FROM bythebook_events WHERE"
+        if stream_ids is None:
+            return self._pages(f"{select} true", (), {"originator_id": 0, "originator_version": 1})
+        return self._pages_of_streams(select, stream_ids)
 
     def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
         order = ", ".join(self.FEED_ORDER)
@@ -131,6 +131,24 @@ class SqlArchive(ABC):
         while len(page) == PAGE:
             yield page
             page = self._query(onward, [*values, *(page[-1][place] for place in key.values())])
+        if page:
+            yield page
+
+    def _pages_of_streams(self, select: str, ids: Sequence[str]) -> Iterator[list[Columns]]:
+        """Goes on in two queries: the rest of one stream, then the later ones.
+
+        Given a list of ids and a row comparison, Postgres reads much of the index for each id.
+        """
+        order = "ORDER BY originator_id, originator_version LIMIT ?"
+        listed = f"{select} originator_id IN {marks(len(ids))}"
+        rest = f"{select} originator_id = ? AND originator_version > ? {order}"
+        later = f"{listed} AND originator_id > ? {order}"
+        page: list[Any] = self._query(f"{listed} {order}", [*ids, PAGE])
+        while len(page) == PAGE:
+            yield page
+            stream_id, version = page[-1][:2]
+            page = self._query(rest, [stream_id, version, PAGE])
+            page += self._query(later, [*ids, stream_id, PAGE - len(page)])
         if page:
             yield page
 
