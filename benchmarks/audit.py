@@ -2,7 +2,7 @@
 
     uv run python benchmarks/audit.py [EVENTS]
 
-Commands are timed in the CPU seconds of their own process, which leaves out a Postgres server's.
+Times are by the clock, so that a Postgres server's work counts too. Use an idle machine.
 """
 
 import os
@@ -99,19 +99,14 @@ def bare_loop(db: str) -> None:
             sha256(free_text).digest()
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    began = time.process_time()
-    work()
-    return time.process_time() - began
-
-
 def command(db: str, *arguments: object) -> tuple[float, float]:
-    """Its CPU seconds, and its peak megabytes or this process's, whichever are more."""
+    """Its seconds, and its peak megabytes or this process's, whichever are more."""
     program = [Path(sys.executable).with_name("bythebook"), *map(str, arguments), "--db", db]
+    began = time.perf_counter()
     process = subprocess.Popen(program, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, f"bythebook {arguments[0]} failed"
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
 def measure(name: str, stores: dict[str, str], new_target: Callable[[], str], folder: Path) -> None:
@@ -119,7 +114,7 @@ def measure(name: str, stores: dict[str, str], new_target: Callable[[], str], fo
     with Engine(small) as few, Engine(large) as many:
         check = partial(few.audit.verify, chain_only=True)
         loops = {"ours": check, "bare": partial(bare_loop, small)}
-        taken = medians({key: partial(cpu_seconds, loop) for key, loop in loops.items()}, 5)
+        taken = medians({key: partial(seconds, loop) for key, loop in loops.items()}, 15)
         print_ratio(f"{name}: chain check / bare loop, small", *taken.values(), "at most 2", "s")
         for what, wanted in LISTINGS.items():
             pages = [partial(seconds, partial(e.audit.runs, **wanted)) for e in (many, few)]
