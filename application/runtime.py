@@ -50,13 +50,15 @@ class Runtime:
         other.opened_at, other.remote = terms.opened_at or self.opened_at, True
         return other
 
+    def act(self, actor: Actor) -> Act:
+        return Act(at=self.clock.now(), by=actor.name, via=actor.channel)
+
     def command(self, actor: Actor, rule: Rule, request: Request | None = None) -> Change:
         """Commits what `rule` decides, first fetching whatever facts it asks for."""
         checks: dict[StepRef, Result | None] = {}
 
         def decide(change: Change) -> None:
-            act = Act(at=self.clock.now(), by=actor.name, via=actor.channel)
-            rule(change, Caller(act, 1, checks, actor.epoch, self.four_eyes))
+            rule(change, Caller(self.act(actor), 1, checks, actor.epoch, self.four_eyes))
 
         while True:
             try:

@@ -3,11 +3,17 @@
 import re
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_C1_CONTROL = re.compile(r"[\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
     """The text with its line breaks and tabs, and every other control character made visible."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def printable_json(text: str) -> str:
+    """JSON lets some control characters through, and a terminal acts on them."""
+    return _C1_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def one_line(text: str, width: int = 200) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import click
 from pydantic_core import to_jsonable_python
 
-from bythebook.domain.text import printable
+from bythebook.domain.text import printable, printable_json
 
 
 def say(text: str, *, err: bool = False, nl: bool = True, **style: Any) -> None:
@@ -44,5 +44,4 @@ def drop_unread() -> None:
 
 def as_json(data: object, indent: int | None = 2) -> str:
     """Non-ASCII text stays as it is (C16), except for what a terminal would act on."""
-    text = json.dumps(to_jsonable_python(data), ensure_ascii=False, indent=indent)
-    return text.translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)})
+    return printable_json(json.dumps(to_jsonable_python(data), ensure_ascii=False, indent=indent))

@@ -102,7 +102,7 @@ class RemoteSession(Remote, Session):
     def call(
         self, tool: str, arguments: object = None, *, request_id: str | None = None
     ) -> "ToolResult":
-        from bythebook.tools.tool import ToolResult
+        from bythebook.tools.tool import TRY_AGAIN, ToolResult
 
         given = {"tool": str(tool), "arguments": _sendable(arguments), "request_id": request_id}
         try:
@@ -111,8 +111,7 @@ class RemoteSession(Remote, Session):
             text = f"Refused: {refusal}\nNext: put that right and call again, or tell the user."
             return ToolResult(False, text, code=refusal.code)
         except StoreUnavailable as error:
-            text = f"{error}\nNext: try the same call again. If it keeps failing, tell the user."
-            return ToolResult(False, text, code=error.code)
+            return ToolResult(False, f"{error}\n{TRY_AGAIN}", code=error.code)
 
 
 def _sendable(arguments: object) -> object:

@@ -148,7 +148,8 @@ class SqlArchive(ABC):
             yield page
             stream_id, version = page[-1][:2]
             page = self._query(rest, [stream_id, version, PAGE])
-            page += self._query(later, [*ids, stream_id, PAGE - len(page)])
+            if len(page) < PAGE:
+                page += self._query(later, [*ids, stream_id, PAGE - len(page)])
         if page:
             yield page
 

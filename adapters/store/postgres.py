@@ -25,6 +25,8 @@ from bythebook.domain.errors import StoreUnavailable
 from bythebook.ledger.store import ChainedEvent
 from bythebook.projections.tables import Row
 
+IF_APPENDED = "EXISTS (SELECT FROM appended)"
+
 _OLDEST_SERVER = 13  # for xid8
 _RECONNECT_SECONDS = 1.0
 _SCHEMA_LOCK = "SELECT pg_advisory_xact_lock(hashtext('bythebook schema'))"
@@ -251,11 +253,14 @@ def _append_sql(events: int | None, guards: int, rows: tuple[type[Row], ...]) ->
         f"INSERT INTO bythebook_events ({schema.EVENT_COLUMNS})"
         f" SELECT * FROM {new} WHERE {unmoved} RETURNING 1"
     )
-    if not rows:
-        return insert
-    parts = [f"appended AS ({insert})"]
+    return with_rows([f"appended AS ({insert})"], rows) if rows else insert
+
+
+def with_rows(writes: Sequence[str], rows: Sequence[type[Row]]) -> str:
+    """One statement that puts the rows too, if the write that is named `appended` gave any."""
+    parts = list(writes)
     for number, row in enumerate(rows):
         marks = ", ".join("?" * len(schema.columns_of(row)))
-        put = schema.upsert(row, f"SELECT {marks} WHERE EXISTS (SELECT FROM appended)")
+        put = schema.upsert(row, f"SELECT {marks} WHERE {IF_APPENDED}")
         parts.append(f"row_{number} AS ({put})")
     return f"WITH {', '.join(parts)} SELECT 1 FROM appended"

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from bythebook.adapters.store import postgres_feed, schema
 from bythebook.adapters.store.archive import BLANK, SqlArchive, marks
+from bythebook.adapters.store.postgres import IF_APPENDED, with_rows
 from bythebook.ledger.store import ChainedEvent
 from bythebook.projections.tables import Row
-
-_IF_APPENDED = "EXISTS (SELECT FROM appended)"
 
 
 class PostgresArchive(SqlArchive):
@@ -19,14 +18,11 @@ class PostgresArchive(SqlArchive):
         parts = [
             f"appended AS (INSERT INTO bythebook_events ({schema.EVENT_COLUMNS})"
             f" VALUES {marks(len(event))} ON CONFLICT DO NOTHING RETURNING 1)",
-            f"blanked AS ({BLANK} AND {_IF_APPENDED})",
+            f"blanked AS ({BLANK} AND {IF_APPENDED})",
         ]
         values = [*event, erasure.originator_id, erasure.originator_version]
-        for number, row in enumerate(rows):
-            source = f"SELECT {', '.join('?' * len(row))} WHERE {_IF_APPENDED}"
-            parts.append(f"row_{number} AS ({schema.upsert(type(row), source)})")
-            values += row
-        return bool(self._query(f"WITH {', '.join(parts)} SELECT 1 FROM appended", values))
+        values += [value for row in rows for value in row]
+        return bool(self._query(with_rows(parts, list(map(type, rows))), values))
 
     def name(self) -> str:
         where = "SELECT system_identifier, current_database(), current_schema()"

@@ -83,9 +83,7 @@ class Sqlite:
                 if not db.execute(_insert_sql(len(expected)), first).rowcount:
                     return False
                 db.executemany(_insert_sql(0), map(schema.event_values, events[1:]))
-                for row in rows:
-                    marks = ",".join("?" * len(row))
-                    db.execute(schema.upsert(type(row), f"VALUES ({marks})"), _bound(row))
+                put_rows(db, rows)
             return True
 
         if not self._writing.acquire(timeout=self._timeout):
@@ -178,6 +176,12 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+
+
+def put_rows(db: sqlite3.Connection, rows: Sequence[Row]) -> None:
+    for row in rows:
+        marks = ",".join("?" * len(row))
+        db.execute(schema.upsert(type(row), f"VALUES ({marks})"), _bound(row))
 
 
 @lru_cache(maxsize=64)

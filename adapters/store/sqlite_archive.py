@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bythebook.adapters.store import schema
 from bythebook.adapters.store.archive import BLANK, SqlArchive, marks
-from bythebook.adapters.store.sqlite import Sqlite, _bound
+from bythebook.adapters.store.sqlite import Sqlite, put_rows
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.ledger.store import ChainedEvent
 from bythebook.projections.tables import Row
@@ -33,8 +33,7 @@ class SqliteArchive(SqlArchive):
             with db:
                 db.execute(f"{insert} {marks(len(values))}", values)
                 db.execute(BLANK, (erasure.originator_id, erasure.originator_version))
-                for row in rows:
-                    db.execute(schema.upsert(type(row), f"VALUES {marks(len(row))}"), _bound(row))
+                put_rows(db, rows)
 
         try:
             self._database.with_connection(write)

@@ -193,7 +193,7 @@ class Audit:
         return rebuilding.rebuild(self._store, self._archive, progress)
 
     def _act(self) -> Act:
-        return Act(at=self._runtime.clock.now(), by=self._actor.name, via=self._actor.channel)
+        return self._runtime.act(self._actor)
 
     def _run_id(self, given: str) -> str:
         return lookup.run_id(self._ledger, given)

@@ -1,6 +1,5 @@
 """A run's whole record in one file, which can be verified with no database."""
 
-import re
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -10,15 +9,14 @@ from pydantic import ConfigDict, Field, ValidationError
 from bythebook.audit import history, verifying
 from bythebook.audit.archive import Archive
 from bythebook.audit.checkpoints import FilePath, Signed, conclude, heads_of
-from bythebook.audit.links import NO_HEAD, follow
+from bythebook.audit.links import follow
 from bythebook.audit.verdict import Verdict, note_break, note_chain
 from bythebook.domain.documents import Value
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.run.state import ProtocolRun
+from bythebook.domain.text import printable_json
 from bythebook.ledger.mapper import columns_of
-from bythebook.ledger.store import ChainedEvent
-
-_C1_CONTROLS = re.compile("[\x7f-\x9f]")  # JSON lets them through, and a terminal acts on them
+from bythebook.ledger.store import NO_HEAD, ChainedEvent
 
 
 class _Part(Value):
@@ -79,7 +77,7 @@ def export(archive: Archive, run_id: str) -> str:
     bundle = _Bundle(
         format="bythebook.bundle.1", summary=_summary(run), run=_stream(run_id, rows), entry=entry
     )
-    return _C1_CONTROLS.sub(_escaped, bundle.model_dump_json(indent=1)) + "\n"
+    return printable_json(bundle.model_dump_json(indent=1)) + "\n"
 
 
 def verify_bundle(
@@ -137,10 +135,6 @@ def _stream(stream_id: str, rows: list[ChainedEvent]) -> _Stream:
         for row in rows
     ]
     return _Stream(id=stream_id, version=len(rows), events=events)
-
-
-def _escaped(control: re.Match[str]) -> str:
-    return f"\\u{ord(control[0]):04x}"
 
 
 def _read(path: Path) -> _Bundle:

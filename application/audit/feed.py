@@ -12,8 +12,8 @@ from typing import Any
 from bythebook.audit.archive import Archive
 from bythebook.audit.history import STREAM_ID
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Erasable, Event
-from bythebook.ledger.mapper import decode
+from bythebook.domain.events import Event
+from bythebook.ledger.mapper import decode, erasable_names
 from bythebook.ledger.store import ChainedEvent, Store
 from bythebook.projections.views import View
 from bythebook.runs import lookup
@@ -72,12 +72,8 @@ def _event_at(store: Store, cursor: str) -> ChainedEvent:
 def _view(row: ChainedEvent) -> FeedEvent:
     event = decode(row)
     data = event.model_dump(mode="json", exclude=set(Event.model_fields))
-    fields = type(event).model_fields
-    text = {
-        name: data.pop(name)
-        for name in list(data)
-        if any(isinstance(mark, Erasable) for mark in fields[name].metadata)
-    }
+    erasable = erasable_names(type(event))
+    text = {name: data.pop(name) for name in list(data) if name in erasable}
     return FeedEvent(
         cursor_of(row),
         row.originator_id,

@@ -3,13 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from bythebook.domain.chain import NO_LINK
 from bythebook.domain.errors import BrokenChain
 from bythebook.domain.events import Erased
 from bythebook.ledger.mapper import Columns, check_columns
-from bythebook.ledger.store import Head
-
-NO_HEAD = Head(0, NO_LINK)
+from bythebook.ledger.store import NO_HEAD, Head
 
 
 class Chain(NamedTuple):

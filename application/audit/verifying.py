@@ -27,14 +27,14 @@ from bythebook.audit.checkpoints import (
     conclude,
     heads_of,
 )
-from bythebook.audit.links import NO_HEAD, Chain, follow
+from bythebook.audit.links import Chain, follow
 from bythebook.audit.verdict import Verdict, note_break, note_chain
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.events import Act
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.ledger.mapper import Columns, columns_of, decode
-from bythebook.ledger.store import Head, Store
+from bythebook.ledger.store import NO_HEAD, Head, Store
 
 
 def verify(

@@ -17,21 +17,19 @@ from weakref import WeakSet
 from eventsourcing.application import LRUCache
 from eventsourcing.persistence import IntegrityError
 
-from bythebook.domain.chain import NO_LINK
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.events import Aggregate, Receipt, State
 from bythebook.ledger import snapshots
 from bythebook.ledger.change import Change
 from bythebook.ledger.mapper import Recorded, decode, seal
 from bythebook.ledger.requests import Request
-from bythebook.ledger.store import Head, Store
+from bythebook.ledger.store import NO_HEAD, Store
 from bythebook.ledger.streams import Stream, Streams, empty
 from bythebook.projections.tables import Row, rows_of
 
 T = TypeVar("T")
 
 CACHED_STREAMS = 4096
-_NO_HEAD = Head(0, NO_LINK)
 
 
 class Ledger:
@@ -142,7 +140,7 @@ class Ledger:
         current = {stream.id: stream for stream in streams}
         heads = self.store.events.heads(list(current))
         for stream in current.values():
-            head = heads.get(stream.id, _NO_HEAD)
+            head = heads.get(stream.id, NO_HEAD)
             if head.link != stream.link:
                 current[stream.id] = self.streams.advance(stream, head)
                 self._cache.put(stream.id, current[stream.id])

@@ -56,7 +56,7 @@ def seal(
     event: Event, stream_id: str, version: int, previous: bytes, request_key: str | None = None
 ) -> Recorded:
     """Makes the event the next link of a chain."""
-    erasable, serializer = _erasable_names(type(event)), event.__pydantic_serializer__
+    erasable, serializer = erasable_names(type(event)), event.__pydantic_serializer__
     public = serializer.to_json(event, exclude=erasable, exclude_defaults=True)[1:-1]
     private = serializer.to_json(event, include=erasable, exclude_defaults=True)[1:-1]
     salt = os.urandom(chain.SALT_BYTES).hex().encode()
@@ -114,7 +114,7 @@ def _erasable(kind: type[Event]) -> dict[str, object]:
 
 
 @cache
-def _erasable_names(kind: type[Event]) -> set[str]:
+def erasable_names(kind: type[Event]) -> set[str]:
     return set(_erasable(kind))
 
 

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from eventsourcing.persistence import AggregateRecorder, StoredEvent
 
+from bythebook.domain.chain import NO_LINK
 from bythebook.projections.tables import Row
 
 R = TypeVar("R", bound=Row)
@@ -44,6 +45,9 @@ class Head(NamedTuple):
 
     version: int
     link: bytes
+
+
+NO_HEAD = Head(0, NO_LINK)
 
 
 class Recorder(AggregateRecorder):

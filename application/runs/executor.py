@@ -8,7 +8,6 @@ from pathlib import Path
 
 from bythebook.catalog import versions
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act
 from bythebook.domain.run import ending, execution, holds, starting
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, ProtocolRun, RunStatus
@@ -59,7 +58,7 @@ class Executor:
     def dry_run(self, name: str, params: Mapping[str, object] | None = None) -> Run:
         """The run as it would begin. Nothing is recorded, and nothing is run."""
         entry = versions.latest(self._runtime.ledger, name, self._actor.name, retired=False)
-        act = Act(at=self._runtime.clock.now(), by=self._actor.name, via=self._actor.channel)
+        act = self._runtime.act(self._actor)
         folder = str(Path.cwd())
         (started,) = starting.start("dry-run", entry, "", params or {}, folder, None, Caller(act))
         return run_view(started.mutate(None), [])

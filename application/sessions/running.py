@@ -68,8 +68,7 @@ def end(desk: Desk, ending: Ending, text: str, request_id: str | None) -> Change
 
     def decide(change: Change, now: Situation, caller: Caller) -> None:
         run = rules.require_run(now.run)
-        said = desk.runtime.commands.without_secrets(run.protocol, text)
-        move(change, run, ending(run, said, caller), caller)
+        move(change, run, ending(run, desk.masked(now, text), caller), caller)
 
     return desk.command(decide, desk.request(request_id, ending.__name__, text))
 
@@ -82,7 +81,7 @@ def ask(
 
     def decide(change: Change, now: Situation, caller: Caller) -> None:
         run = rules.require_run(now.run)
-        said = desk.runtime.commands.without_secrets(run.protocol, question)
+        said = desk.masked(now, question)
         move(change, run, holds.ask(run, said, field, review, caller), caller)
 
     return desk.command(decide, desk.request(request_id, "ask", question, field, review))

@@ -5,6 +5,8 @@ from typing import Any
 
 from bythebook.projections.views import View
 
+TRY_AGAIN = "Next: try the same call again. If it keeps failing, tell the user."
+
 
 @dataclass
 class ToolResult(View):

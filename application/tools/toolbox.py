@@ -16,13 +16,11 @@ from bythebook.runs.reports import CheckOrdered
 from bythebook.sessions.desk import Desk
 from bythebook.tools import protocol, scratchpad, skills, todo
 from bythebook.tools.handler import Handler, Reply
-from bythebook.tools.tool import Tool, ToolResult
+from bythebook.tools.tool import TRY_AGAIN, Tool, ToolResult
 
 _HANDLERS: dict[str, Handler[Any]] = {
     each.name: each for each in (skills.HANDLER, protocol.HANDLER, todo.HANDLER, scratchpad.HANDLER)
 }
-
-_TRY_AGAIN = "Next: try the same call again. If it keeps failing, tell the user."
 
 
 def offered(to_sub_agent: bool = False) -> list[Tool]:
@@ -43,11 +41,11 @@ def call(desk: Desk, name: str, arguments: object, request_id: str | None) -> To
         raise
     except StoreUnavailable as error:
         log("store_unavailable", logging.WARNING, session=desk.session_id, code=error.code)
-        return ToolResult(False, f"{error}\n{_TRY_AGAIN}", code=error.code)
+        return ToolResult(False, f"{error}\n{TRY_AGAIN}", code=error.code)
     except Exception as error:
         kind = type(error).__name__
         log("tool_crashed", logging.ERROR, session=desk.session_id, error=kind)
-        return ToolResult(False, f"bythebook failed ({kind}).\n{_TRY_AGAIN}", code="internal_error")
+        return ToolResult(False, f"bythebook failed ({kind}).\n{TRY_AGAIN}", code="internal_error")
 
 
 def _way_on(desk: Desk, now: Situation) -> list[str]:

@@ -35,8 +35,7 @@ class Event:
         return value.encode(errors="replace").decode() if isinstance(value, str) else ""
 
     def each(self, field: str) -> "list[dict[str, Any]]":
-        items = self.fields.get(field)
-        return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+        return objects(self.fields.get(field))
 
     @property
     def is_host_text(self) -> bool:
@@ -54,3 +53,7 @@ class Event:
     def context(self, *texts: str | None) -> Reply:
         text = "\n\n".join(filter(None, texts))
         return self.reply(additionalContext=text) if text else {}
+
+
+def objects(items: object) -> "list[dict[str, Any]]":
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

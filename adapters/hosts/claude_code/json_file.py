@@ -1,12 +1,12 @@
 """Editing somebody else's JSON file, so that nothing but the edit changes."""
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
 from typing import Any
 
+from bythebook.adapters.files import replacing
 from bythebook.domain.errors import Refused
 
 
@@ -34,22 +34,16 @@ class JsonFile:
         if self.content == self._before:
             return False
         target = self.path.resolve()  # a link, as into a repository of dotfiles, stays a link
-        draft = target.with_name(f".{target.name}.{os.getpid()}")
         try:
             if not self.content and not self.path.is_symlink():
                 target.unlink()
                 return True
             target.parent.mkdir(parents=True, exist_ok=True)
-            draft.touch()
-            if target.exists():
-                shutil.copymode(target, draft)
-            with draft.open("wb") as file:
-                file.write(self._laid_out())
-                os.fsync(file.fileno())
-            draft.replace(target)
+            with replacing(target) as draft:
+                if target.exists():
+                    shutil.copymode(target, draft.name)
+                draft.write(self._laid_out())
         except OSError as error:
-            if draft.exists():
-                draft.unlink()
             raise self.problem(f"cannot be written ({error.strerror})") from None
         return True
 

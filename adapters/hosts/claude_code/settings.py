@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from bythebook.adapters.hosts.claude_code.event import objects
 from bythebook.adapters.hosts.claude_code.hook import EVENTS, SHELL_TOOLS
 from bythebook.adapters.hosts.claude_code.json_file import JsonFile
 
@@ -89,8 +90,8 @@ def our_hooks(settings: Json) -> Iterator[tuple[str, Json, Json]]:
     """Each with its event and its group."""
     events = settings.get("hooks")
     for event, groups in events.items() if isinstance(events, dict) else ():
-        for group in _objects(groups):
-            for hook in _objects(group.get("hooks")):
+        for group in objects(groups):
+            for hook in objects(group.get("hooks")):
                 if _OUR_HOOK.search(str(hook.get("command"))):
                     yield event, group, hook
 
@@ -108,10 +109,6 @@ def is_this_copy(program: str) -> bool:
 
 def _is_our_server(server: Json) -> bool:
     return bool(re.search(r"bythebook\b.*\bmcp\b", f"{server.get('command')} {server.get('args')}"))
-
-
-def _objects(items: object) -> list[Json]:
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _drop_if_empty(holder: Json, key: str) -> None:
