@@ -20,7 +20,7 @@ from bythebook.adapters import keys
 from bythebook.adapters.files import explaining_errors, replacing
 from bythebook.audit.checkpoints import FilePath, Heads, Signed
 from bythebook.domain.errors import Refused
-from bythebook.ledger.store import Head
+from bythebook.persistence.store import Head
 
 FORMAT = "bythebook.checkpoint.1"
 _OPENING = json.dumps({"format": FORMAT}).encode()[:-1]

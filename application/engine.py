@@ -9,7 +9,7 @@ from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.roles import ROLES, ROLES_ID, Policy
-from bythebook.ledger.ledger import Ledger
+from bythebook.persistence.repository import Repository
 from bythebook.projections.views import Hold, Run
 from bythebook.runs import lookup, operator
 from bythebook.runs.commands import Commands
@@ -57,8 +57,10 @@ class Engine:
             raise Refused("invalid_argument", "A token is for a server. Give its http(s):// URL.")
         user = limits.name(wiring.default_user() if user is None else user, "user")
         self._actor = Actor(user, limits.name(channel, "channel"))
-        self._ledger = Ledger(wiring.open_store(db, timeout), timeout)
-        self._runtime = Runtime(self._ledger, clock or Clock(), Commands(runner, wiring.processes))
+        self._repository = Repository(wiring.open_store(db, timeout), timeout)
+        self._runtime = Runtime(
+            self._repository, clock or Clock(), Commands(runner, wiring.processes)
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -67,7 +69,7 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        self._ledger.store.close()
+        self._repository.store.close()
 
     def acting_as(
         self, user: str, channel: str | None = None, *, _terms: Terms | None = None
@@ -124,15 +126,15 @@ class Engine:
     # Runs and holds, in every session. Ids may be shortened.
 
     def run(self, run_id: str) -> Run:
-        return lookup.run(self._ledger, lookup.run_id(self._ledger, run_id))
+        return lookup.run(self._repository, lookup.run_id(self._repository, run_id))
 
     def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:
         """Newest first."""
-        return lookup.newest(self._ledger, [], limit)
+        return lookup.newest(self._repository, [], limit)
 
     def holds(self) -> list[Hold]:
         """Those that are open, oldest first."""
-        return lookup.open_holds(self._ledger)
+        return lookup.open_holds(self._repository)
 
     # An operator's acts
 
@@ -194,7 +196,7 @@ class Engine:
         operator.set_role(self._runtime, self._by(by), role, policy)
 
     def roles(self) -> dict[str, Policy]:
-        return dict(self._ledger.view(lambda change: change.get(ROLES, ROLES_ID)).policies)
+        return dict(self._repository.view(lambda uow: uow.get(ROLES, ROLES_ID)).policies)
 
     def _by(self, user: str | None, channel: str | None = None) -> Actor:
         name = self._actor.name if user is None else limits.name(user, "user")

@@ -8,7 +8,7 @@ from bythebook.domain.bookmarks import BOOKMARK
 from bythebook.domain.events import derived_id
 from bythebook.domain.run.guards import Caller
 from bythebook.engine import Engine
-from bythebook.ledger.change import Change
+from bythebook.persistence.unit_of_work import UnitOfWork
 
 _MOST_UNMARKED = 1000  # events that were passed over, and would be read again after a restart
 
@@ -41,17 +41,19 @@ class Follower:
         return bool(events)
 
     def _stored(self) -> str | None:
-        ledger = self._engine._runtime.ledger
-        return ledger.view(lambda change: change.get(BOOKMARK, self._id)).cursor
+        repository = self._engine._runtime.repository
+        return repository.view(lambda uow: uow.get(BOOKMARK, self._id)).cursor
 
     def _mark(self, cursor: str) -> bool:
         """False if another server got there first."""
 
-        def decide(change: Change, caller: Caller) -> None:
-            moved = bookmarks.move(change.get(BOOKMARK, self._id), self._marked, cursor, caller.act)
-            change.decide(BOOKMARK, self._id, moved)
+        def decide(uow: UnitOfWork, caller: Caller) -> None:
+            moved = bookmarks.move(
+                uow.get(BOOKMARK, self._id), self._marked, cursor, caller.metadata
+            )
+            uow.record(BOOKMARK, self._id, moved)
 
-        change = self._engine._runtime.command(self._engine._actor, decide)
-        self._marked = self._cursor = change.get(BOOKMARK, self._id).cursor
+        uow = self._engine._runtime.command(self._engine._actor, decide)
+        self._marked = self._cursor = uow.get(BOOKMARK, self._id).cursor
         self._unmarked = 0
         return self._marked == cursor

@@ -1,4 +1,4 @@
-"""What every command passes through, between a caller and the ledger."""
+"""What every command passes through, between a caller and the repository."""
 
 import logging
 import threading
@@ -10,19 +10,19 @@ from typing import NamedTuple
 from bythebook.catalog.finding import UnknownName
 from bythebook.clock import Clock
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act
+from bythebook.domain.events import EventMetadata
 from bythebook.domain.run import execution
 from bythebook.domain.run.guards import Caller, Leased, Result
 from bythebook.domain.run.proof import CheckNeeded
 from bythebook.domain.run.state import RUN, ProtocolRun, StepRef
-from bythebook.ledger.change import Change
-from bythebook.ledger.ledger import Ledger
-from bythebook.ledger.requests import Request
 from bythebook.logs import log, may_be_heard
+from bythebook.persistence.repository import Repository
+from bythebook.persistence.requests import Request
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.runs.commands import Commands
 from bythebook.terms import Terms
 
-Rule = Callable[[Change, Caller], object]
+Rule = Callable[[UnitOfWork, Caller], object]
 
 
 class Actor(NamedTuple):
@@ -35,8 +35,8 @@ class Actor(NamedTuple):
 
 
 class Runtime:
-    def __init__(self, ledger: Ledger, clock: Clock, commands: Commands) -> None:
-        self.ledger = ledger
+    def __init__(self, repository: Repository, clock: Clock, commands: Commands) -> None:
+        self.repository = repository
         self.clock = clock
         self.commands = commands
         self.opened_at = clock.now()
@@ -50,35 +50,35 @@ class Runtime:
         other.opened_at, other.remote = terms.opened_at or self.opened_at, True
         return other
 
-    def act(self, actor: Actor) -> Act:
-        return Act(at=self.clock.now(), by=actor.name, via=actor.channel)
+    def metadata(self, actor: Actor) -> EventMetadata:
+        return EventMetadata(at=self.clock.now(), by=actor.name, via=actor.channel)
 
-    def command(self, actor: Actor, rule: Rule, request: Request | None = None) -> Change:
+    def command(self, actor: Actor, rule: Rule, request: Request | None = None) -> UnitOfWork:
         """Commits what `rule` decides, first fetching whatever facts it asks for."""
         checks: dict[StepRef, Result | None] = {}
 
-        def decide(change: Change) -> None:
-            rule(change, Caller(self.act(actor), 1, checks, actor.epoch, self.four_eyes))
+        def decide(uow: UnitOfWork) -> None:
+            rule(uow, Caller(self.metadata(actor), 1, checks, actor.epoch, self.four_eyes))
 
         while True:
             try:
-                change = self.ledger.transact(decide, request)
+                uow = self.repository.transact(decide, request)
             except CheckNeeded as need:
                 result = self.commands.check(need.run, need.step, actor.cancel)
                 checks[StepRef(need.run.id, need.step)] = result
             except UnknownName as unknown:
-                raise unknown.with_advice(self.ledger) from None
+                raise unknown.with_advice(self.repository) from None
             except Leased as leased:
                 if self._holder_lives(leased.run):
                     raise Refused(leased.code, leased.message) from None
                 self.end_lease(leased.run, actor)
             else:
                 if may_be_heard():
-                    _log(change)
-                return change
+                    _log(uow)
+                return uow
 
     def end_lease(self, run: ProtocolRun, actor: Actor) -> None:
-        """Ends the run's lease, and holds the run if a command was left in doubt (E9)."""
+        """Ends the run's lease, and holds the run if a command was left in doubt."""
         assert run.lease
         lease_id, in_doubt = run.lease.id, list(filter(run.in_doubt, run.current))
         survivors = {step: self.commands.survivors([StepRef(run.id, step)]) for step in in_doubt}
@@ -88,26 +88,26 @@ class Runtime:
                 with suppress(Refused):  # as when a secret is missing: then there is no advice
                     advice[StepRef(run.id, step)] = self.commands.check(run, step, actor.cancel)
 
-        def end(change: Change, caller: Caller) -> None:
-            change.subject, caller = run.id, caller._replace(checks=advice)
-            decision = execution.end_lease(change.get(RUN, run.id), lease_id, survivors, caller)
-            change.decide(RUN, run.id, decision)
+        def end(uow: UnitOfWork, caller: Caller) -> None:
+            uow.subject, caller = run.id, caller._replace(checks=advice)
+            decision = execution.end_lease(uow.get(RUN, run.id), lease_id, survivors, caller)
+            uow.record(RUN, run.id, decision)
 
         self.command(actor, end)
-        self.ledger.store.heartbeats.forget(lease_id)
+        self.repository.store.heartbeats.forget(lease_id)
 
     def _holder_lives(self, run: ProtocolRun) -> bool:
         assert run.lease
         dead = run.lease.id in self.deserted or self.commands.processes().is_dead(run.lease.process)
-        return not dead and self.ledger.store.heartbeats.is_beating(run.lease.id)
+        return not dead and self.repository.store.heartbeats.is_beating(run.lease.id)
 
 
-def _log(change: Change) -> None:
-    run = change.states.get(change.subject or "")
+def _log(uow: UnitOfWork) -> None:
+    run = uow.states.get(uow.subject or "")
     about = (
         {"session": run.session, "run": run.id, "version": run.version}
         if isinstance(run, ProtocolRun)
         else {}
     )
-    for stream_id, event in change.events:
+    for stream_id, event in uow.events:
         log(event.TOPIC, logging.INFO, stream=stream_id, **about)

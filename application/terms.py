@@ -10,4 +10,4 @@ class Terms(NamedTuple):
     four_eyes: bool = False
     commands_in: str | None = None  # the one folder in which commands are run, if any
     reports: tuple[CheckReport, ...] | None = None  # with none, the caller runs no checks
-    opened_at: datetime | None = None  # when the caller's own engine was opened (B8)
+    opened_at: datetime | None = None  # when the caller's own engine was opened

@@ -6,8 +6,8 @@ import secrets
 from bythebook.domain import limits, tokens
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.tokens import TOKEN, Token
-from bythebook.ledger.change import Change
-from bythebook.ledger.store import Query
+from bythebook.persistence.store import Query
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.tables import TokenRow
 from bythebook.runs import lookup
 from bythebook.runtime import Actor, Runtime
@@ -31,24 +31,24 @@ class Tokens:
         digest = tokens.digest_of(secret)
         token_id = tokens.token_id(digest)
 
-        def decide(change: Change, caller: Caller) -> None:
-            issued = tokens.issue(digest, person, role, reports_checks, label, caller.act)
-            change.decide(TOKEN, token_id, issued)
+        def decide(uow: UnitOfWork, caller: Caller) -> None:
+            issued = tokens.issue(digest, person, role, reports_checks, label, caller.metadata)
+            uow.record(TOKEN, token_id, issued)
 
         return secret, self._runtime.command(self._actor, decide).get(TOKEN, token_id)
 
     def list(self) -> list[Token]:
         """Oldest first, the revoked ones too."""
-        ledger = self._runtime.ledger
-        rows = ledger.store.select(Query(TokenRow, order="created_at, id"))
-        return ledger.view(lambda change: [change.get(TOKEN, row.id) for row in rows])
+        repository = self._runtime.repository
+        rows = repository.store.select(Query(TokenRow, order="created_at, id"))
+        return repository.view(lambda uow: [uow.get(TOKEN, row.id) for row in rows])
 
     def revoke(self, token_id: str) -> Token:
         """Takes effect on the next request, on every server. The id may be shortened."""
-        found = lookup.by_id(self._runtime.ledger, TokenRow, token_id, "token", "token list").id
+        found = lookup.by_id(self._runtime.repository, TokenRow, token_id, "token", "token list").id
 
-        def decide(change: Change, caller: Caller) -> None:
-            change.decide(TOKEN, found, tokens.revoke(change.get(TOKEN, found), caller.act))
+        def decide(uow: UnitOfWork, caller: Caller) -> None:
+            uow.record(TOKEN, found, tokens.revoke(uow.get(TOKEN, found), caller.metadata))
 
         return self._runtime.command(self._actor, decide).get(TOKEN, found)
 
@@ -62,5 +62,5 @@ class Tokens:
 
     def live(self, token_id: str) -> Token | None:
         """The token with this whole id, unless it is revoked."""
-        token = self._runtime.ledger.load(TOKEN, token_id).state
+        token = self._runtime.repository.load(TOKEN, token_id).state
         return token if token and token.revoked_at is None else None

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from bythebook.audit.checkpoints import Notary
     from bythebook.domain.documents import Protocol, Skill
     from bythebook.domain.tasks.reports import TaskReport
-    from bythebook.ledger.store import Store
+    from bythebook.persistence.store import Store
     from bythebook.runs.runner import Command, CommandResult, Processes
 
 

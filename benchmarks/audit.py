@@ -27,7 +27,7 @@ from bythebook import Engine, wiring
 from bythebook.audit.archive import events_of
 from bythebook.domain import chain
 from bythebook.domain.plan.state import plan_id
-from bythebook.ledger.store import ChainedEvent
+from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import RunRow
 from support.postgres import Postgres
 

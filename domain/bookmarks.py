@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bythebook.domain.events import Act, Aggregate, Decision, Event
+from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata
 
 
 class Bookmark(NamedTuple):
@@ -19,7 +19,7 @@ class Moved(Event, topic="Bookmark.Moved"):
         return Bookmark(self.cursor)
 
 
-def move(bookmark: Bookmark, old: str | None, new: str, act: Act) -> Decision:
+def move(bookmark: Bookmark, old: str | None, new: str, metadata: EventMetadata) -> Decision:
     """If another server has moved it since, that stands, so it never goes back."""
     if bookmark.cursor == old:
-        yield Moved(**act, cursor=new)
+        yield Moved(**metadata, cursor=new)

@@ -1,4 +1,4 @@
-"""What the catalog holds: skills, which advise, and protocols, which bind (A1-A3).
+"""What the catalog holds: skills, which advise, and protocols, which bind.
 
 Defaults are left out when a document is stored or hashed. So a new optional field changes no
 existing hash, and the default of an existing field can never change.
@@ -73,7 +73,7 @@ Document = Annotated[Skill | Protocol, Field(discriminator="kind")]
 
 
 def step_id(number: int) -> str:
-    """The stable id of a protocol's step, counted from 0 (B5)."""
+    """The stable id of a protocol's step, counted from 0."""
     return f"s{number + 1}"
 
 
@@ -82,7 +82,7 @@ def post_check_id(number: int) -> str:
 
 
 def content_hash(document: Skill | Protocol) -> str:
-    """SHA-256 of what the document means, however its file was laid out or encoded (I11)."""
+    """SHA-256 of what the document means, however its file was laid out or encoded."""
     fields = document.model_dump(mode="json", exclude_defaults=True)
     canonical = json.dumps(fields, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return hashlib.sha256(canonical.encode()).hexdigest()

@@ -1,12 +1,12 @@
 """When a stream's free text may be erased."""
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, Erased
+from bythebook.domain.events import Erased, EventMetadata
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.run.state import ProtocolRun
 
 
-def erase(state: object, reason: str, act: Act) -> Erased:
+def erase(state: object, reason: str, metadata: EventMetadata) -> Erased:
     """An open run still needs its parameters and its folder, so neither it nor its plan can be."""
     if not reason.strip():
         raise Refused("reason_required", "Erasing needs a reason, which stays in the log.")
@@ -17,4 +17,4 @@ def erase(state: object, reason: str, act: Act) -> Erased:
         raise Refused(
             "run_open", f"Run {open_run[:8]} is still open. Finish, cancel or fail it, then erase."
         )
-    return Erased(**act, reason=reason)
+    return Erased(**metadata, reason=reason)

@@ -27,7 +27,7 @@ class Erasable:
 FreeText = Annotated[str, Erasable()]
 
 
-class Act(TypedDict):
+class EventMetadata(TypedDict):
     """When a command was given, by whom, and through which channel."""
 
     at: datetime
@@ -36,7 +36,7 @@ class Act(TypedDict):
 
 
 class Receipt(Value):
-    """Enough to answer a repeated request as it was answered the first time (I7)."""
+    """Enough to answer a repeated request as it was answered the first time."""
 
     request_id: str
     arguments: str  # a digest, salted along with the rest of the event's free text

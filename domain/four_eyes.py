@@ -7,7 +7,7 @@ from bythebook.domain.run.guards import Caller
 
 def require_other(caller: Caller, did: str, *people: str) -> None:
     """`people` did what `did` says. A person is the same whichever token they hold."""
-    approver = caller.act["by"]
+    approver = caller.metadata["by"]
     if caller.four_eyes and approver.casefold() in (person.casefold() for person in people):
         raise Refused(
             "four_eyes",

@@ -1,4 +1,4 @@
-"""A conversation as any host can describe it, and the one repair that we know for it (G3, G4)."""
+"""A conversation as any host can describe it, and the one repair that we know for it."""
 
 import hashlib
 import json
@@ -44,7 +44,7 @@ class HistoryEntry:
 
     @property
     def counts(self) -> bool:
-        """Whether it is part of the conversation proper (G4)."""
+        """Whether it is part of the conversation proper."""
         return self.kind not in ("host", "local")
 
 
@@ -56,7 +56,7 @@ def counted(history: History) -> list[HistoryEntry]:
 
 
 def fingerprint(entries: History) -> str:
-    """What a tool returned is left to `outcomes`: a late result does not rewrite history (G11)."""
+    """What a tool returned is left to `outcomes`: a late result does not rewrite history."""
     return digest(
         [entry.kind, entry.call_id, entry.name, "" if entry.kind == "result" else entry.text]
         for entry in counted(entries)
@@ -72,7 +72,7 @@ def outcomes(history: History) -> str:
 
 
 def repair(history: History, length: int) -> list[HistoryEntry]:
-    """The history without the reasoning among the first `length` entries that count (G9)."""
+    """The history without the reasoning among the first `length` entries that count."""
     repaired = []
     for entry in history:
         length -= entry.counts

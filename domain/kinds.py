@@ -6,15 +6,15 @@ from bythebook.domain.bookmarks import BOOKMARK
 from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.catalog.proposals import PROPOSAL
 from bythebook.domain.events import Aggregate
-from bythebook.domain.family import FAMILY
-from bythebook.domain.interlock import INTERLOCK
 from bythebook.domain.offers.state import OFFERS
 from bythebook.domain.plan import events as _plan_events  # noqa: F401
 from bythebook.domain.plan.state import PLAN
+from bythebook.domain.protocol_lock import PROTOCOL_LOCK
 from bythebook.domain.roles import ROLES
 from bythebook.domain.run import events as _run_events  # noqa: F401
 from bythebook.domain.run.state import RUN
 from bythebook.domain.scratchpad import SCRATCHPAD
+from bythebook.domain.sub_agents import SUB_AGENTS
 from bythebook.domain.tasks import events as _task_events  # noqa: F401
 from bythebook.domain.tasks.state import TASKS
 from bythebook.domain.tokens import TOKEN
@@ -24,8 +24,8 @@ KINDS: dict[str, Aggregate[Any]] = {
     for kind in (
         BOOKMARK,
         ENTRY,
-        FAMILY,
-        INTERLOCK,
+        SUB_AGENTS,
+        PROTOCOL_LOCK,
         OFFERS,
         PLAN,
         PROPOSAL,

@@ -1,4 +1,4 @@
-"""The values that a run is started with. The agent picks them, so they are checked (I5)."""
+"""The values that a run is started with. The agent picks them, so they are checked."""
 
 from collections.abc import Mapping
 

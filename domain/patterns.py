@@ -1,4 +1,4 @@
-"""Matching a parameter's pattern in bounded time, since an agent picks the values (I5).
+"""Matching a parameter's pattern in bounded time, since an agent picks the values.
 
 The syntax is that of Python's `re`, which cannot be stopped once it backtracks. The `regex`
 package reads the same syntax, and takes a timeout.

@@ -70,7 +70,7 @@ class Wait(Value):
 
 
 class Execution(NamedTuple):
-    """The attempts at a step's command, which share an id and a deadline (E14)."""
+    """The attempts at a step's command, which share an id and a deadline."""
 
     id: str
     attempt: int
@@ -79,7 +79,7 @@ class Execution(NamedTuple):
 
     @property
     def in_doubt(self) -> bool:
-        """Whether nobody can say if the command took effect (E9, E10)."""
+        """Whether nobody can say if the command took effect."""
         return self.outcome in (None, Outcome.CANCELLED, Outcome.UNKNOWN)
 
 
@@ -129,10 +129,9 @@ class Update(NamedTuple):
     validation: str = ""
     summary: str = ""
     artifacts: tuple[Artifact, ...] = ()
-    needs_approval: str = ""  # what a person is asked before the step goes on (F3)
+    needs_approval: str = ""  # what a person is asked before the step goes on
 
     def require_validation(self) -> None:
-        """B3, and C7 for a skip."""
         if not self.validation.strip():
             proof = "that its result already exists" if self.status == "skipped" else "it is done"
             raise Refused(

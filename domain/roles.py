@@ -1,11 +1,11 @@
-"""Which roles may run commands. A store has one set of policies, so every route agrees (I3)."""
+"""Which roles may run commands. A store has one set of policies, so every route agrees."""
 
 from enum import StrEnum
 from typing import NamedTuple
 
 from bythebook.domain.documents import Step
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, Aggregate, Decision, Event, derived_id
+from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, derived_id
 
 
 class Policy(StrEnum):
@@ -37,8 +37,8 @@ class PolicySet(Event, topic="Roles.PolicySet"):
         return Roles({**roles.policies, self.role: self.policy})
 
 
-def set_policy(roles: Roles, role: str, policy: str, act: Act) -> Decision:
+def set_policy(roles: Roles, role: str, policy: str, metadata: EventMetadata) -> Decision:
     if policy not in tuple(Policy):
         raise Refused("invalid_argument", f"A role's policy is one of: {', '.join(Policy)}.")
     if roles.policies.get(role) != policy:
-        yield PolicySet(**act, role=role, policy=Policy(policy))
+        yield PolicySet(**metadata, role=role, policy=Policy(policy))

@@ -1,12 +1,20 @@
-"""An agent's notes to its later self (F11, F12).
+"""An agent's notes to its later self.
 
-They have a stream of their own, so that no snapshot of a busy plan repeats them (I10).
+They have a stream of their own, so that no snapshot of a busy plan repeats them.
 """
 
 from typing import Annotated, NamedTuple
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, Aggregate, Decision, Erasable, Event, FreeText, derived_id
+from bythebook.domain.events import (
+    Aggregate,
+    Decision,
+    Erasable,
+    Event,
+    EventMetadata,
+    FreeText,
+    derived_id,
+)
 
 MOST_BYTES = 24_000
 
@@ -41,7 +49,7 @@ class Cleared(Event, topic="Scratchpad.Cleared"):
         return Notes()
 
 
-def write(notes: Notes, text: str, act: Act) -> Decision:
+def write(notes: Notes, text: str, metadata: EventMetadata) -> Decision:
     """Models often send the old text back with a line added. Only that line is stored."""
     size = len(text.encode())
     if size > MOST_BYTES:
@@ -53,8 +61,8 @@ def write(notes: Notes, text: str, act: Act) -> Decision:
     if text == notes.text:
         return
     if not text:
-        yield Cleared(**act)
+        yield Cleared(**metadata)
     elif notes.text and text.startswith(notes.text):
-        yield Appended(**act, text=text.removeprefix(notes.text))
+        yield Appended(**metadata, text=text.removeprefix(notes.text))
     else:
-        yield Written(**act, text=text)
+        yield Written(**metadata, text=text)

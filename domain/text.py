@@ -1,4 +1,4 @@
-"""Keeping users' text as text when it is set among our own lines (I12)."""
+"""Keeping users' text as text when it is set among our own lines."""
 
 import re
 

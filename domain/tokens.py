@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, Aggregate, Decision, Event, derived_id
+from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, derived_id
 
 
 class Role(StrEnum):
@@ -66,14 +66,14 @@ class Revoked(Event, topic="Token.Revoked"):
 
 
 def issue(
-    digest: str, person: str, role: str, reports_checks: bool, label: str, act: Act
+    digest: str, person: str, role: str, reports_checks: bool, label: str, metadata: EventMetadata
 ) -> Decision:
     if role not in tuple(Role):
         raise Refused("invalid_argument", f"A token's role is one of: {', '.join(Role)}.")
     if reports_checks and role == Role.AUDITOR:
         raise Refused("invalid_argument", "An auditor only reads, so it cannot report checks.")
     yield Issued(
-        **act,
+        **metadata,
         digest=digest,
         person=person,
         role=Role(role),
@@ -82,6 +82,6 @@ def issue(
     )
 
 
-def revoke(token: Token, act: Act) -> Decision:
+def revoke(token: Token, metadata: EventMetadata) -> Decision:
     if token.revoked_at is None:
-        yield Revoked(**act)
+        yield Revoked(**metadata)

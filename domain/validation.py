@@ -1,4 +1,4 @@
-"""What makes a document invalid, or worth a warning, whatever format it came from (A3, C6, I5)."""
+"""What makes a document invalid, or worth a warning, whatever format it came from."""
 
 import re
 import warnings

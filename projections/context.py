@@ -1,4 +1,4 @@
-"""Step context: all that a model with no history needs in order to carry on (F1, F8-F10, F13)."""
+"""Step context: all that a model with no history needs in order to carry on."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -11,7 +11,7 @@ from bythebook.domain.progress import OPEN, StepStatus
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line, quoted
 from bythebook.projections import guidance, replies, todo
-from bythebook.projections.guidance import Situation
+from bythebook.projections.guidance import SessionState
 from bythebook.projections.views import Step, View
 
 NO_SUMMARY = "(no summary was left)"
@@ -39,14 +39,14 @@ class Work(View):
         return TypeAdapter(cls).validate_python(plain)
 
 
-def work(now: Situation, steps: list[Step], scratchpad: str) -> Work:
+def work(now: SessionState, steps: list[Step], scratchpad: str) -> Work:
     current = focus.position(*now)
     phase = Phase.EXECUTING if current else Phase.COMPLETED if steps else Phase.PLANNING
     goal = "\n".join(filter(None, [now.plan.goal, now.run and _purpose(now.run)]))
     return Work(phase, current, goal, steps, scratchpad)
 
 
-def text(now: Situation, state: Work, parents: list[tuple[Situation, Work]]) -> str | None:
+def text(now: SessionState, state: Work, parents: list[tuple[SessionState, Work]]) -> str | None:
     """A sub-agent reads its ancestors' steps first, without their calls: it cannot make those."""
     if state.phase is Phase.COMPLETED:
         return None
@@ -61,7 +61,7 @@ def text(now: Situation, state: Work, parents: list[tuple[Situation, Work]]) -> 
     return "\n".join([*lines, *_facts(now, state), *holds, guidance.next_call(now)])
 
 
-def _facts(now: Situation, state: Work) -> list[str]:
+def _facts(now: SessionState, state: Work) -> list[str]:
     return [
         *_section("Goal:", state.goal),
         *(_protocol(now.run) if now.run else []),
@@ -86,7 +86,7 @@ def _protocol(run: ProtocolRun) -> list[str]:
     ]
 
 
-def _steps(now: Situation, state: Work) -> list[str]:
+def _steps(now: SessionState, state: Work) -> list[str]:
     current = {now.position(s) for s in focus.run_in_hand(now.run)} if now.run else {state.current}
 
     def mark(step: Step) -> str:
@@ -99,7 +99,7 @@ def _steps(now: Situation, state: Work) -> list[str]:
     return ["Steps:", *lines, *post_checks] if lines else []
 
 
-def _current(now: Situation, state: Work) -> list[str]:
+def _current(now: SessionState, state: Work) -> list[str]:
     if not state.current:
         return []
     step = state.steps[state.current - 1]
@@ -141,5 +141,4 @@ def _artifacts(steps: list[Step]) -> list[str]:
 
 
 def _section(heading: str, body: str) -> list[str]:
-    """F9."""
     return [heading, quoted(body)] if body.strip() else []

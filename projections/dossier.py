@@ -1,6 +1,6 @@
 """A run's record as a document to attach to a ticket, in Markdown or as one HTML file.
 
-The HTML is rendered from the Markdown, so there is one place where users' text is made inert (I12).
+The HTML is rendered from the Markdown, so there is one place where users' text is made inert.
 """
 
 import html

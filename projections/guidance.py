@@ -1,6 +1,6 @@
 """The parts from which replies, reminders and nudges are put together.
 
-Every line that holds users' text begins with something of ours, so none can be forged (I12).
+Every line that holds users' text begins with something of ours, so none can be forged.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _WINDOW = 10
 _NAMED = 8  # of a list that may be long, such as the post-checks
 
 
-class Situation(NamedTuple):
+class SessionState(NamedTuple):
     """A session's plan and its running run, at one moment."""
 
     plan: Plan
@@ -36,8 +36,8 @@ def headline(run: ProtocolRun) -> str:
     )
 
 
-def step_lines(now: Situation, run: ProtocolRun, whole: bool = False) -> list[str]:
-    """Unless `whole`, a window around the current step (D2)."""
+def step_lines(now: SessionState, run: ProtocolRun, whole: bool = False) -> list[str]:
+    """Unless `whole`, a window around the current step."""
     count = len(run.protocol.steps)
     first = 0 if whole else max(0, min(run.first_open - _STEPS_BEHIND, count - _WINDOW))
     last = count if whole else min(count, first + _WINDOW)
@@ -69,7 +69,7 @@ def hold_lines(run: ProtocolRun) -> list[str]:
     return lines + ([f"({len(run.holds) - 2} more holds)"] if len(run.holds) > 2 else [])
 
 
-def current_step_lines(now: Situation, run: ProtocolRun) -> list[str]:
+def current_step_lines(now: SessionState, run: ProtocolRun) -> list[str]:
     """The full text of what is to be done now, and of nothing later."""
     lines: list[str] = []
     for step in [] if run.failed_step else run.current[:_NAMED]:
@@ -93,7 +93,7 @@ def wait_lines(waits: tuple[Wait, ...]) -> list[str]:
     return bullets("It launched these, and stays open until they end:", [w.label for w in waits], 5)
 
 
-def next_call(now: Situation) -> str:
+def next_call(now: SessionState) -> str:
     """The call that the rules would accept."""
     plan, run = now
     if run is None:

@@ -1,16 +1,16 @@
-"""What the model is told on every turn of a run, and when it tries to stop (D1-D6)."""
+"""What the model is told on every turn of a run, and when it tries to stop."""
 
 from bythebook.domain.progress import OPEN
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
 from bythebook.projections import guidance
-from bythebook.projections.guidance import Situation
+from bythebook.projections.guidance import SessionState
 
 MOST_CHARACTERS = 4000
 _CUT = '(Cut short. protocol {"op": "status"} gives the whole step.)'
 
 
-def reminder(now: Situation) -> str | None:
+def reminder(now: SessionState) -> str | None:
     run = now.run
     if run is None:
         return None
@@ -27,7 +27,7 @@ def reminder(now: Situation) -> str | None:
     return f"{text}\n{advice}"
 
 
-def stop_nudge(now: Situation) -> str:
+def stop_nudge(now: SessionState) -> str:
     """Worded by the plan's count of blocks, which includes this one."""
     plan, run = now
     if run and (run.failed_step or not run.current):
@@ -48,7 +48,7 @@ def stop_nudge(now: Situation) -> str:
     return f"{opening}, or {way_out}.\n{guidance.next_call(now)}"
 
 
-def _standing(now: Situation, run: ProtocolRun) -> str:
+def _standing(now: SessionState, run: ProtocolRun) -> str:
     if run.failed_step:
         return f"Step {now.position(run.failed_step)} failed, and no later step may start."
     if run.holds:

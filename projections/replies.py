@@ -6,13 +6,13 @@ from bythebook.domain.documents import Protocol
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line, quoted
 from bythebook.projections import guidance, todo
-from bythebook.projections.guidance import Situation
+from bythebook.projections.guidance import SessionState
 from bythebook.projections.views import Step
 
 _BODY_CHARACTERS = 4000
 
 
-def started(now: Situation, run: ProtocolRun) -> list[str]:
+def started(now: SessionState, run: ProtocolRun) -> list[str]:
     return [
         f"PROTOCOL STARTED: {guidance.headline(run)}",
         *briefing(run),
@@ -25,7 +25,7 @@ def started(now: Situation, run: ProtocolRun) -> list[str]:
     ]
 
 
-def status(now: Situation) -> list[str]:
+def status(now: SessionState) -> list[str]:
     run = now.run
     if run is None:
         return ["No protocol is running in this session."]
@@ -39,12 +39,12 @@ def status(now: Situation) -> list[str]:
     ]
 
 
-def updated(now: Situation, step: Step) -> list[str]:
+def updated(now: SessionState, step: Step) -> list[str]:
     lines = [f"Step {step.index} is {step.status}."]
     return lines + progress(now) if step.run_id else lines
 
 
-def progress(now: Situation) -> list[str]:
+def progress(now: SessionState) -> list[str]:
     run = now.run
     if run is None:
         return []
@@ -62,7 +62,7 @@ def ended(run: ProtocolRun, skipped: list[int]) -> list[str]:
     return lines + ([f"Skipped steps: {', '.join(map(str, skipped))}."] if skipped else [])
 
 
-def plan(now: Situation, steps: list[Step]) -> list[str]:
+def plan(now: SessionState, steps: list[Step]) -> list[str]:
     current = guidance.current_step_lines(now, now.run) if now.run else []
     return (todo.lines(steps) or ["The plan is empty."]) + current
 

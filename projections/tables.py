@@ -14,7 +14,7 @@ from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Protocol
 from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN, ProtocolRun
-from bythebook.domain.tasks.state import TASKS, Board, board_id
+from bythebook.domain.tasks.state import TASKS, BackgroundTasks, board_id
 from bythebook.domain.tokens import TOKEN
 from bythebook.projections import search_terms
 
@@ -176,10 +176,10 @@ def _proposal_rows(proposal: Proposal) -> Sequence[Row]:
     return [ProposalRow(proposal.id, proposal.owner or "", proposal.status, proposal.proposed_at)]
 
 
-def _manifest_rows(board: Board) -> Sequence[Row]:
+def _manifest_rows(background: BackgroundTasks) -> Sequence[Row]:
     return [
         ManifestRow(m.id, board_id(m.plan_id), m.plan_id, m.status, m.recorded_at)
-        for m in board.manifests.values()
+        for m in background.manifests.values()
     ]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from bythebook.domain.tasks.state import Board, Ending, ManifestState, Source, TaskState
+from bythebook.domain.tasks.state import BackgroundTasks, Ending, ManifestState, Source, TaskState
 from bythebook.projections.views import View
 
 
@@ -36,11 +36,11 @@ class Manifest(View):
     tasks: list[Task]
 
 
-def tree(board: Board) -> list[Task]:
-    """Every task, each followed by its descendants (H14)."""
+def tree(background: BackgroundTasks) -> list[Task]:
+    """Every task, each followed by its descendants."""
     children: dict[str | None, list[TaskState]] = {}
-    for task in reversed(board.tasks.values()):
-        parent = task.parent_id if task.parent_id in board.tasks else None
+    for task in reversed(background.tasks.values()):
+        parent = task.parent_id if task.parent_id in background.tasks else None
         children.setdefault(parent, []).append(task)
     listed, stack = [], children.get(None, [])
     while stack:
@@ -67,12 +67,12 @@ def task_view(task: TaskState) -> Task:
     )
 
 
-def manifest_view(board: Board, manifest: ManifestState) -> Manifest:
+def manifest_view(background: BackgroundTasks, manifest: ManifestState) -> Manifest:
     return Manifest(
         id=manifest.id,
         user=manifest.user,
         session=manifest.session,
         recorded_at=manifest.recorded_at,
         settled_at=manifest.settled_at,
-        tasks=[task_view(board.tasks[id_]) for id_ in manifest.task_ids],
+        tasks=[task_view(background.tasks[id_]) for id_ in manifest.task_ids],
     )

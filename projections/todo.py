@@ -1,4 +1,4 @@
-"""The todo view: the agent's own steps and its runs' steps, as one list (B1, B5)."""
+"""The todo view: the agent's own steps and its runs' steps, as one list."""
 
 from collections.abc import Callable, Iterable
 

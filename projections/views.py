@@ -13,7 +13,7 @@ from bythebook.domain.run.state import CHOICES, HoldKind, HoldStatus, ProtocolRu
 
 class View:
     def to_dict(self) -> dict[str, Any]:
-        """Plain data for JSON, with times in ISO 8601 (C16)."""
+        """Plain data for JSON, with times in ISO 8601."""
         plain: dict[str, Any] = to_jsonable_python(self)
         return plain
 
@@ -51,7 +51,7 @@ class Answer(View):
 
 @dataclass
 class Hold(View):
-    """Carries all that an approver must see: what would run, where, and with which values (I5)."""
+    """Carries all that an approver must see: what would run, where, and with which values."""
 
     id: str
     kind: HoldKind

@@ -6,7 +6,6 @@ DEMO = Path(__file__).parents[1] / "examples" / "demo.py"
 
 
 def test_the_demo_survives_a_kill_and_names_the_version_that_ran():
-    """C3, D1."""
     shown = subprocess.run([sys.executable, DEMO], capture_output=True, text=True)
     assert shown.returncode == 0, shown.stderr
     story, log = shown.stdout.split("The log names the version that ran")

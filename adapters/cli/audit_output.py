@@ -43,7 +43,7 @@ def print_csv(columns: Sequence[str], records: Iterable[dict[str, object]]) -> N
 
 
 def _cell(value: object) -> str:
-    """A spreadsheet would run what begins like a formula, so that gets a quote first (I12)."""
+    """A spreadsheet would run what begins like a formula, so that gets a quote first."""
     text = "" if value is None else printable(str(value))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 

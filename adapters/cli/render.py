@@ -82,7 +82,7 @@ def _next(run: Run, command: str) -> str:
 
 
 def hold_lines(hold: Hold) -> list[str]:
-    """An approver sees what would run, where, and with which values (I5)."""
+    """An approver sees what would run, where, and with which values."""
     asked = ", asked by the agent" if hold.asked_by_agent else ""
     note = " --note '...'" if "done" in hold.choices else ""
     facts = [

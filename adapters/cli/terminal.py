@@ -14,7 +14,7 @@ from bythebook.domain.text import printable, printable_json
 
 
 def say(text: str, *, err: bool = False, nl: bool = True, **style: Any) -> None:
-    """Users' text cannot drive the terminal (I12)."""
+    """Users' text cannot drive the terminal."""
     safe = printable(text)
     styled = click.style(safe, **style) if style and not os.environ.get("NO_COLOR") else safe
     write(styled, err=err, nl=nl)
@@ -43,5 +43,5 @@ def drop_unread() -> None:
 
 
 def as_json(data: object, indent: int | None = 2) -> str:
-    """Non-ASCII text stays as it is (C16), except for what a terminal would act on."""
+    """Non-ASCII text stays as it is, except for what a terminal would act on."""
     return printable_json(json.dumps(to_jsonable_python(data), ensure_ascii=False, indent=indent))

@@ -1,4 +1,4 @@
-"""Our own format: everything is in the front matter, and an unknown key is refused (I11)."""
+"""Our own format: everything is in the front matter, and an unknown key is refused."""
 
 from functools import partial
 

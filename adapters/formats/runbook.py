@@ -1,6 +1,6 @@
 """A protocol from Markdown: a runbook, a checklist, an Agent SOP or the body of a skill.
 
-The steps are text alone. Nothing in imported Markdown becomes a command (I5).
+The steps are text alone. Nothing in imported Markdown becomes a command.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""From a file as it was saved to the text that it means (I11)."""
+"""From a file as it was saved to the text that it means."""
 
 import codecs
 import re

@@ -120,7 +120,7 @@ class Remote:
     """Comes before a local class, and takes away its insides: a method with no route is refused."""
 
     _actor: Any = property(needs_the_database)
-    _archive = _desk = _ledger = _runtime = _store = _actor
+    _archive = _desk = _repository = _runtime = _store = _actor
 
     def __init__(self, line: Line) -> None:
         self._line = line

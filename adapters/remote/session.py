@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class _EachTurn(Route):
-    """A server that fails or refuses never breaks the turn (D8)."""
+    """A server that fails or refuses never breaks the turn."""
 
     def __call__(self, remote: Any, /, *arguments: object, **named: object) -> Any:
         try:

@@ -49,7 +49,7 @@ class Guard:
         if scheme.lower() != "bearer":
             raise Refused("unauthorized", "Send a token, as `Authorization: Bearer TOKEN`.")
         principal = self._access.authenticate(secret.strip())
-        # Ignoring the name would put two users' sessions of one id together (I8).
+        # Ignoring the name would put two users' sessions of one id together.
         if (meant := unquote(headers.get("bythebook-user", principal.person))) != principal.person:
             raise Refused(
                 "forbidden",

@@ -69,7 +69,7 @@ class Sender:
         """Sends what is due, and returns how many seconds to wait before the next turn."""
         try:
             return 0 if self._follower.catch_up(self._deliver) else POLL_SECONDS
-        except Exception as error:  # whatever it was, the event must not be passed over (F14)
+        except Exception as error:  # whatever it was, the event must not be passed over
             log("webhook_failed", logging.WARNING, host=self._host, error=_cause(error))
             self._attempts.labels("failed").inc()
             pause, self._backoff = self._backoff, min(2 * self._backoff, LONGEST_PAUSE)

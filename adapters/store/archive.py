@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 from bythebook.adapters.store import schema
 from bythebook.adapters.store.database import Database
 from bythebook.adapters.store.sql_store import byte_columns
-from bythebook.ledger.mapper import Columns
-from bythebook.ledger.store import ChainedEvent, R
+from bythebook.persistence.mapper import Columns
+from bythebook.persistence.store import ChainedEvent, R
 from bythebook.projections.tables import TABLES, Row
 
 PAGE = 1000

@@ -4,7 +4,7 @@ from bythebook.adapters.store.archive import SqlArchive
 from bythebook.adapters.store.sql_store import SqlStore
 from bythebook.adapters.store.sqlite import Sqlite
 from bythebook.adapters.store.sqlite_archive import SqliteArchive
-from bythebook.ledger.store import Store
+from bythebook.persistence.store import Store
 
 
 def archive_of(store: Store) -> SqlArchive:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from bythebook.adapters.store.full_text import FullText
-from bythebook.ledger.store import ChainedEvent
+from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import Row
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from bythebook.ledger.store import Words
+from bythebook.persistence.store import Words
 
 _SHORTEST_BEGINNING = 3
 _BEST_COLUMN = (

@@ -22,7 +22,7 @@ from bythebook.adapters.store.pool import Pool
 from bythebook.adapters.store.postgres_connection import Connection
 from bythebook.adapters.store.postgres_feed import begin_era_if_restored
 from bythebook.domain.errors import StoreUnavailable
-from bythebook.ledger.store import ChainedEvent
+from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import Row
 
 IF_APPENDED = "EXISTS (SELECT FROM appended)"
@@ -98,7 +98,7 @@ class Postgres:
         appended, resent = self._persist(sql, values, is_commit=True)
         if appended or not resent:
             return bool(appended)
-        # The writer who came first may be this one, whose acknowledgement was lost (I7).
+        # The writer who came first may be this one, whose acknowledgement was lost.
         ours = events[0]
         find = (
             "SELECT link FROM bythebook_events WHERE originator_id = ? AND originator_version = ?"
@@ -112,7 +112,7 @@ class Postgres:
     def _persist(
         self, sql: str, values: Sequence[object], is_commit: bool = False, in_doubt: bool = False
     ) -> tuple[list[tuple[Any, ...]], bool]:
-        """Retries with backoff (F14). Returns the rows, and whether a commit was sent before.
+        """Retries with backoff. Returns the rows, and whether a commit was sent before.
 
         A server that is down is reported soon, unless a commit's outcome depends on its return.
         """

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bythebook.adapters.store import postgres_feed, schema
 from bythebook.adapters.store.archive import BLANK, SqlArchive, marks
 from bythebook.adapters.store.postgres import IF_APPENDED, with_rows
-from bythebook.ledger.store import ChainedEvent
+from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import Row
 
 

@@ -6,7 +6,7 @@ from typing import get_args
 
 from bythebook.adapters.store.database import Dialect
 from bythebook.domain.errors import StoreUnavailable
-from bythebook.ledger.store import ChainedEvent
+from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import TABLES, Row
 
 READ_FORMAT = "SELECT max(version) FROM bythebook_format"

@@ -11,7 +11,7 @@ from eventsourcing.persistence import IntegrityError
 from bythebook.adapters.store import schema
 from bythebook.adapters.store.database import Database, Dialect
 from bythebook.domain.errors import StoreUnavailable
-from bythebook.ledger.store import ChainedEvent, Head, Query, R, Recorder
+from bythebook.persistence.store import ChainedEvent, Head, Query, R, Recorder
 from bythebook.projections.tables import TABLES, Row
 
 _LAST_VERSION = 2**31 - 1

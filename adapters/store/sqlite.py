@@ -17,7 +17,7 @@ from bythebook.adapters.store import full_text, schema
 from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.pool import Pool
 from bythebook.domain.errors import StoreUnavailable
-from bythebook.ledger.store import ChainedEvent
+from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import Row
 
 T = TypeVar("T")

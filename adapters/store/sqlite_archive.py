@@ -7,7 +7,7 @@ from bythebook.adapters.store import schema
 from bythebook.adapters.store.archive import BLANK, SqlArchive, marks
 from bythebook.adapters.store.sqlite import Sqlite, put_rows
 from bythebook.domain.errors import StoreUnavailable
-from bythebook.ledger.store import ChainedEvent
+from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import Row
 
 _REINDEX = """

@@ -1,4 +1,4 @@
-"""Values as a page shows them. Users' text stays text (I12)."""
+"""Values as a page shows them. Users' text stays text."""
 
 import re
 from collections.abc import Callable, Iterator

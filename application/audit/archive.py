@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, starmap
 from typing import Protocol, TypeVar
 
-from bythebook.ledger.mapper import Columns
-from bythebook.ledger.store import ChainedEvent, R
+from bythebook.persistence.mapper import Columns
+from bythebook.persistence.store import ChainedEvent, R
 from bythebook.projections.tables import Row
 
 T = TypeVar("T")

@@ -27,9 +27,9 @@ from bythebook.audit.replay import Past, Replay, no_such_session
 from bythebook.audit.verdict import Verdict
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act
+from bythebook.domain.events import EventMetadata
 from bythebook.domain.run.state import RUN
-from bythebook.ledger.mapper import decode
+from bythebook.persistence.mapper import decode
 from bythebook.projections import stats, timeline
 from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import LogEntry
@@ -49,8 +49,8 @@ class Audit:
     def __init__(self, runtime: Runtime, actor: Actor) -> None:
         self._runtime = runtime
         self._actor = actor
-        self._ledger = runtime.ledger
-        self._store = runtime.ledger.store
+        self._repository = runtime.repository
+        self._store = runtime.repository.store
         self._archive = wiring.archive_of(self._store)
 
     # What happened
@@ -76,7 +76,9 @@ class Audit:
         wanted = Filter(protocol, version, status, user, session, since, until)
         if open_for is not None:
             wanted = listing.left_open(wanted, self._runtime.clock.now(), open_for)
-        return listing.page(self._ledger, wanted, after, limit, oldest_first=open_for is not None)
+        return listing.page(
+            self._repository, wanted, after, limit, oldest_first=open_for is not None
+        )
 
     def log(self, run_id: str) -> list[LogEntry]:
         """Everything that happened to a run, in order."""
@@ -115,7 +117,9 @@ class Audit:
     ) -> list[ProtocolStats]:
         """It reads every event of the runs that it counts. `last` counts only the newest."""
         wanted = Filter(protocol, since=since, until=until)
-        return stats.stats(listing.histories(self._ledger, self._archive, wanted, last, progress))
+        return stats.stats(
+            listing.histories(self._repository, self._archive, wanted, last, progress)
+        )
 
     def feed(self, cursor: str | None = None, limit: int = feed.DEFAULT_PAGE) -> FeedPage:
         """The events after a cursor, or from the first. Following the cursors misses none."""
@@ -173,14 +177,14 @@ class Audit:
     def erase(self, run_id: str, reason: str) -> Erasure:
         """Removes an ended run's free text for good. Its structure stays, and still verifies."""
         streams = {self._run_id(run_id): RUN}
-        return erasing.erase(self._ledger, self._archive, streams, reason, self._act())
+        return erasing.erase(self._repository, self._archive, streams, reason, self._act())
 
     def erase_session(self, session: str, reason: str, *, user: str | None = None) -> Erasure:
         """A whole conversation: its runs, plan, scratchpad and tasks, and its sub-agents'."""
         owner = self._session(session, user)
-        if not (streams := streams_of(self._ledger, *owner)):
+        if not (streams := streams_of(self._repository, *owner)):
             raise no_such_session(*owner)
-        return erasing.erase(self._ledger, self._archive, streams, reason, self._act())
+        return erasing.erase(self._repository, self._archive, streams, reason, self._act())
 
     def copy(self, to: FilePath, *, progress: Progress = no_progress) -> Copied:
         """To a store that is empty or holds an earlier copy, which is then verified."""
@@ -192,11 +196,11 @@ class Audit:
         """Makes the projections and snapshots what the events say. Writers may carry on."""
         return rebuilding.rebuild(self._store, self._archive, progress)
 
-    def _act(self) -> Act:
-        return self._runtime.act(self._actor)
+    def _act(self) -> EventMetadata:
+        return self._runtime.metadata(self._actor)
 
     def _run_id(self, given: str) -> str:
-        return lookup.run_id(self._ledger, given)
+        return lookup.run_id(self._repository, given)
 
     def _session(self, session: str, user: str | None) -> tuple[str, str]:
         name = self._actor.name if user is None else limits.name(user, "user")

@@ -15,8 +15,8 @@ from bythebook.domain.documents import Value
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import printable_json
-from bythebook.ledger.mapper import columns_of
-from bythebook.ledger.store import NO_HEAD, ChainedEvent
+from bythebook.persistence.mapper import columns_of
+from bythebook.persistence.store import NO_HEAD, ChainedEvent
 
 
 class _Part(Value):
@@ -24,7 +24,7 @@ class _Part(Value):
 
 
 class _Summary(_Part):
-    """For a reader with no tools (C16). A verify compares it with the events."""
+    """For a reader with no tools. A verify compares it with the events."""
 
     id: str
     protocol_id: str

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple, Protocol
 
 from bythebook.audit.verdict import Integrity, Verdict
-from bythebook.ledger.store import Head
+from bythebook.persistence.store import Head
 from bythebook.projections.views import View
 
 FilePath = str | os.PathLike[str]

@@ -14,7 +14,7 @@ from bythebook.audit.archive import Archive, Progress, no_progress, reported
 from bythebook.audit.verdict import Verdict
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.events import Erased
-from bythebook.ledger.store import ChainedEvent, Store
+from bythebook.persistence.store import ChainedEvent, Store
 from bythebook.projections.views import View
 
 _PAGE = 1000

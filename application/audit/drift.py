@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from bythebook.audit import history
 from bythebook.audit.archive import Archive, events_of
 from bythebook.domain.errors import StoreUnavailable
-from bythebook.ledger import snapshots
-from bythebook.ledger.store import NO_HEAD, ChainedEvent, Store
-from bythebook.ledger.streams import Stream
+from bythebook.persistence import snapshots
+from bythebook.persistence.store import NO_HEAD, ChainedEvent, Store
+from bythebook.persistence.streams import Stream
 from bythebook.projections.tables import TABLES, Row, SnapshotRow, rows_of
 
 _TRIES = 100

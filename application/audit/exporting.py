@@ -3,8 +3,8 @@
 from bythebook.audit import bundles, history, provenance, verifying
 from bythebook.audit.archive import Archive
 from bythebook.domain.errors import Refused
-from bythebook.ledger.mapper import decode
-from bythebook.ledger.store import Store
+from bythebook.persistence.mapper import decode
+from bythebook.persistence.store import Store
 from bythebook.projections import dossier, timeline
 from bythebook.projections.views import run_view
 

@@ -13,8 +13,8 @@ from bythebook.audit.archive import Archive
 from bythebook.audit.history import STREAM_ID
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Event
-from bythebook.ledger.mapper import decode, erasable_names
-from bythebook.ledger.store import ChainedEvent, Store
+from bythebook.persistence.mapper import decode, erasable_names
+from bythebook.persistence.store import ChainedEvent, Store
 from bythebook.projections.views import View
 from bythebook.runs import lookup
 

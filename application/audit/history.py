@@ -13,9 +13,9 @@ from bythebook.domain.errors import BrokenChain
 from bythebook.domain.events import Aggregate
 from bythebook.domain.kinds import kind_of
 from bythebook.domain.run.state import ProtocolRun
-from bythebook.ledger.mapper import Recorded, columns_of, decode
-from bythebook.ledger.store import ChainedEvent
-from bythebook.ledger.streams import Stream, empty, fold
+from bythebook.persistence.mapper import Recorded, columns_of, decode
+from bythebook.persistence.store import ChainedEvent
+from bythebook.persistence.streams import Stream, empty, fold
 
 STREAM_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from bythebook.domain.errors import BrokenChain
 from bythebook.domain.events import Erased
-from bythebook.ledger.mapper import Columns, check_columns
-from bythebook.ledger.store import NO_HEAD, Head
+from bythebook.persistence.mapper import Columns, check_columns
+from bythebook.persistence.store import NO_HEAD, Head
 
 
 class Chain(NamedTuple):

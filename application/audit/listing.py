@@ -16,9 +16,9 @@ from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.events import Event
 from bythebook.domain.run.state import HoldStatus, RunStatus
-from bythebook.ledger.ledger import Ledger
-from bythebook.ledger.mapper import decode
-from bythebook.ledger.store import Query
+from bythebook.persistence.mapper import decode
+from bythebook.persistence.repository import Repository
+from bythebook.persistence.store import Query
 from bythebook.projections.tables import EntryRow, HoldRow, RunRow
 from bythebook.projections.views import View
 from bythebook.runs import lookup
@@ -57,13 +57,12 @@ class Filter(NamedTuple):
 
 
 def page(
-    ledger: Ledger, wanted: Filter, after: str | None, limit: int, oldest_first: bool
+    repository: Repository, wanted: Filter, after: str | None, limit: int, oldest_first: bool
 ) -> RunPage:
-    """C15."""
     size = lookup.page_size(limit)
-    last = None if after is None else lookup.by_id(ledger, RunRow, after, "run")
-    rows = _rows(ledger, _conditions(ledger, wanted), last, size + 1, oldest_first)
-    held = _held(ledger, [row.id for row in rows[:size] if row.status == RunStatus.RUNNING])
+    last = None if after is None else lookup.by_id(repository, RunRow, after, "run")
+    rows = _rows(repository, _conditions(repository, wanted), last, size + 1, oldest_first)
+    held = _held(repository, [row.id for row in rows[:size] if row.status == RunStatus.RUNNING])
     items = [_summary(row, row.id in held) for row in rows[:size]]
     return RunPage(items, items[-1].id if len(rows) > size else None)
 
@@ -78,12 +77,12 @@ def left_open(wanted: Filter, now: datetime, age: timedelta) -> Filter:
 
 
 def histories(
-    ledger: Ledger, archive: Archive, wanted: Filter, most: int | None, progress: Progress
+    repository: Repository, archive: Archive, wanted: Filter, most: int | None, progress: Progress
 ) -> Iterator[Iterator[Event]]:
     """The events of each run that matches, or of the newest `most`."""
-    conditions, last, done = _conditions(ledger, wanted), None, 0
+    conditions, last, done = _conditions(repository, wanted), None, 0
     most = sys.maxsize if most is None else lookup.page_size(most, sys.maxsize)
-    while rows := _rows(ledger, conditions, last, min(lookup.LARGEST_PAGE, most - done), False):
+    while rows := _rows(repository, conditions, last, min(lookup.LARGEST_PAGE, most - done), False):
         events = events_of(archive, *(row.id for row in rows))
         for run_id, stream in groupby(events, attrgetter("originator_id")):
             yield map(decode, history.checked(archive, run_id, stream))
@@ -100,17 +99,21 @@ def moment(given: object, what: str) -> datetime | None:
 
 
 def _rows(
-    ledger: Ledger, where: list[Condition], last: RunRow | None, limit: int, oldest_first: bool
+    repository: Repository,
+    where: list[Condition],
+    last: RunRow | None,
+    limit: int,
+    oldest_first: bool,
 ) -> list[RunRow]:
     beyond, order = (">", "ASC") if oldest_first else ("<", "DESC")
     if last:
         # The first half is what an index that ends in started_at can use.
         onward = f"started_at {beyond}= ? AND (started_at {beyond} ? OR id {beyond} ?)"
         where = [*where, (onward, last.started_at, last.started_at, last.id)]
-    return ledger.store.select(Query(RunRow, where, f"started_at {order}, id {order}", limit))
+    return repository.store.select(Query(RunRow, where, f"started_at {order}, id {order}", limit))
 
 
-def _conditions(ledger: Ledger, wanted: Filter) -> list[Condition]:
+def _conditions(repository: Repository, wanted: Filter) -> list[Condition]:
     protocol, version, status, user, session, since, until = wanted
     if status is not None and status not in tuple(RunStatus):
         raise Refused("invalid_argument", f"A run's status is one of: {', '.join(RunStatus)}.")
@@ -126,21 +129,21 @@ def _conditions(ledger: Ledger, wanted: Filter) -> list[Condition]:
     }
     conditions: list[Condition] = [each for each in values.items() if each[1] is not None]
     if protocol is not None:
-        conditions.append(_one_of("protocol_id", _protocol_ids(ledger, protocol)))
+        conditions.append(_one_of("protocol_id", _protocol_ids(repository, protocol)))
     return conditions
 
 
-def _protocol_ids(ledger: Ledger, protocol: str) -> list[str]:
+def _protocol_ids(repository: Repository, protocol: str) -> list[str]:
     """A name may be that of a shared entry, and of any number of personal ones."""
     named = ("name_key = ? OR id = ?", name_key(limits.name(protocol, "protocol")), protocol)
-    ids = [entry.id for entry in ledger.store.select(Query(EntryRow, [named]))]
+    ids = [entry.id for entry in repository.store.select(Query(EntryRow, [named]))]
     if not ids:
-        raise UnknownName(protocol, "").with_advice(ledger)  # it suggests shared names only
+        raise UnknownName(protocol, "").with_advice(repository)  # it suggests shared names only
     return ids
 
 
-def _held(ledger: Ledger, run_ids: list[str]) -> set[str]:
-    holds = ledger.store.select(Query(HoldRow, [_one_of("run_id", run_ids)])) if run_ids else []
+def _held(repository: Repository, run_ids: list[str]) -> set[str]:
+    holds = repository.store.select(Query(HoldRow, [_one_of("run_id", run_ids)])) if run_ids else []
     return {hold.run_id for hold in holds if hold.status == HoldStatus.OPEN}
 
 

@@ -11,7 +11,7 @@ from bythebook.audit import drift
 from bythebook.audit.archive import Archive, Progress, all_events
 from bythebook.audit.verdict import Finding
 from bythebook.domain.errors import BrokenChain
-from bythebook.ledger.store import ChainedEvent, Store
+from bythebook.persistence.store import ChainedEvent, Store
 from bythebook.projections.tables import Row
 from bythebook.projections.views import View
 

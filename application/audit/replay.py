@@ -11,9 +11,9 @@ from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.events import Aggregate
 from bythebook.domain.plan.state import plan_id
 from bythebook.domain.run.state import RUN
-from bythebook.ledger.change import Change
-from bythebook.ledger.mapper import Recorded
-from bythebook.ledger.streams import Stream, empty, fold
+from bythebook.persistence.mapper import Recorded
+from bythebook.persistence.streams import Stream, empty, fold
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import reminder
 from bythebook.projections.views import Run, Step, View
 from bythebook.runs import lookup
@@ -50,30 +50,30 @@ class Past:
         elif not (version := _count_until(events, at)):
             began = events[0].event.at.isoformat()
             raise Refused("invalid_argument", f"The run began later, at {began}. Give that time.")
-        change = Change(partial(self._stream, at, {run_id: version}))
-        run = change.get(RUN, run_id)
-        return self._view(change, at, run.user, run.session, run_id)
+        uow = UnitOfWork(partial(self._stream, at, {run_id: version}))
+        run = uow.get(RUN, run_id)
+        return self._view(uow, at, run.user, run.session, run_id)
 
     def of_session(self, user: str, session: str, at: datetime | None) -> Replay:
         if not self._history(plan_id(user, session)):
             raise no_such_session(user, session)
-        change = Change(partial(self._stream, at, {}))
-        return self._view(change, at or self._runtime.clock.now(), user, session, None)
+        uow = UnitOfWork(partial(self._stream, at, {}))
+        return self._view(uow, at or self._runtime.clock.now(), user, session, None)
 
     def _view(
-        self, change: Change, at: datetime, user: str, session: str, run_id: str | None
+        self, uow: UnitOfWork, at: datetime, user: str, session: str, run_id: str | None
     ) -> Replay:
         desk = Desk(self._runtime, Actor(user, "replay"), session, stop_cap=0)
-        now = desk.situation(change)
+        now = desk.situation(uow)
         run_id = run_id or now.plan.run_id
         return Replay(
             at,
             user,
             session,
-            planning.listed(desk, change),
+            planning.listed(desk, uow),
             reminder.reminder(now),
-            lookup.view_of(change, run_id) if run_id else None,
-            change.seen[run_id].version if run_id else 0,
+            lookup.view_of(uow, run_id) if run_id else None,
+            uow.seen[run_id].version if run_id else 0,
             len(self._history(run_id)) if run_id else 0,
         )
 

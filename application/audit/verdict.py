@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from bythebook.audit.links import Chain
 from bythebook.domain.errors import BrokenChain
-from bythebook.ledger.store import Head
+from bythebook.persistence.store import Head
 from bythebook.projections.views import View
 
 MOST_FINDINGS = 1000

@@ -31,10 +31,10 @@ from bythebook.audit.links import Chain, follow
 from bythebook.audit.verdict import Verdict, note_break, note_chain
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.errors import BrokenChain, Refused
-from bythebook.domain.events import Act
+from bythebook.domain.events import EventMetadata
 from bythebook.domain.run.state import RUN, ProtocolRun
-from bythebook.ledger.mapper import Columns, columns_of, decode
-from bythebook.ledger.store import NO_HEAD, Head, Store
+from bythebook.persistence.mapper import Columns, columns_of, decode
+from bythebook.persistence.store import NO_HEAD, Head, Store
 
 
 def verify(
@@ -71,7 +71,7 @@ def sign(
     notary: Notary,
     out: FilePath,
     last: Signed | None,
-    act: Act,
+    metadata: EventMetadata,
     progress: Progress,
 ) -> Checkpoint:
     """What is signed is what was verified, as both are one reading of the store."""
@@ -87,9 +87,9 @@ def sign(
                 "replaced or restored on purpose, make a fresh checkpoint.",
             )
 
-    public_key = notary.sign(archive.name(), out, heads(), act["at"], act["by"])
+    public_key = notary.sign(archive.name(), out, heads(), metadata["at"], metadata["by"])
     extends = last.at if last else None
-    return Checkpoint(act["at"], public_key, verdict.streams, verdict.events, extends)
+    return Checkpoint(metadata["at"], public_key, verdict.streams, verdict.events, extends)
 
 
 class _Verification:

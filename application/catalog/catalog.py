@@ -11,9 +11,9 @@ from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.catalog.proposals import PROPOSAL, ProposalStatus
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.guards import Caller
-from bythebook.ledger.change import Change
-from bythebook.ledger.requests import Request, request
-from bythebook.ledger.store import Query
+from bythebook.persistence.requests import Request, request
+from bythebook.persistence.store import Query
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.catalog import (
     Entry,
     Listing,
@@ -37,47 +37,47 @@ class Catalog:
 
     def __init__(self, runtime: Runtime, actor: Actor) -> None:
         self._runtime = runtime
-        self._ledger = runtime.ledger
+        self._repository = runtime.repository
         self._actor = actor
 
     # Finding
 
     def get(self, name: str) -> Entry:
         """The latest version, or with NAME@N that one. A retired entry can still be read."""
-        return entry_view(versions.resolve(self._ledger, name, self._actor.name))
+        return entry_view(versions.resolve(self._repository, name, self._actor.name))
 
     def list(
         self, *, area: str | None = None, kind: str | None = None, retired: bool = False
     ) -> builtins.list[Listing]:
         """By name. With `retired`, those are listed too."""
         where = searching.conditions(self._actor.name, area, kind, retired)
-        return [listing(row) for row in searching.listed(self._ledger.store, where)]
+        return [listing(row) for row in searching.listed(self._repository.store, where)]
 
     def search(
         self, query: str = "", *, area: str | None = None, kind: str | None = None, limit: int = 20
     ) -> builtins.list[Listing]:
         """Best first. With no query, by name."""
         where = searching.conditions(self._actor.name, area, kind)
-        rows = searching.search(self._ledger.store, query, where, lookup.page_size(limit))
+        rows = searching.search(self._repository.store, query, where, lookup.page_size(limit))
         return [listing(row) for row in rows]
 
     def match(self, message: str, *, limit: int = 3) -> builtins.list[Listing]:
         """The protocols that have a trigger that fits a user's message, best first."""
         where = searching.conditions(self._actor.name, None, "protocol")
-        rows = searching.match(self._ledger.store, message, where, lookup.page_size(limit))
+        rows = searching.match(self._repository.store, message, where, lookup.page_size(limit))
         return [listing(row) for row in rows]
 
     def history(self, name: str) -> builtins.list[Entry]:
         """Every version, oldest first."""
-        entry = versions.resolve(self._ledger, name, self._actor.name)
-        return [entry_view(version) for version in versions.history(self._ledger, entry.id)]
+        entry = versions.resolve(self._repository, name, self._actor.name)
+        return [entry_view(version) for version in versions.history(self._repository, entry.id)]
 
     def diff(self, before: str, after: str | None = None) -> builtins.list[Difference]:
         """Between two versions, each NAME or NAME@N. Given one, what that version changed."""
         first = self.get(before)
         if after is not None:
             return compare(first.document, self.get(after).document)
-        earlier = versions.history(self._ledger, first.id)[: first.version - 1]
+        earlier = versions.history(self._repository, first.id)[: first.version - 1]
         return compare(earlier[-1].document if earlier else None, first.document)
 
     # An operator's acts
@@ -96,12 +96,12 @@ class Catalog:
         """
         document, owner = changes.document_of(text), self._actor.name if personal else None
 
-        def decide(change: Change, caller: Caller) -> None:
+        def decide(uow: UnitOfWork, caller: Caller) -> None:
             four_eyes.require_proposal(caller, document)
             if against is not None:
-                entry = change.find(ENTRY, entries.entry_id(document.name, owner))
+                entry = uow.find(ENTRY, entries.entry_id(document.name, owner))
                 entries.require_seen(entry, document, against)
-            changes.publish(change, document, owner, caller.act)
+            changes.publish(uow, document, owner, caller.metadata)
 
         return self._entry(decide, self._request(request_id, "add", document, owner, against))
 
@@ -109,10 +109,10 @@ class Catalog:
         """It can no longer be found or started. Running runs go on, and adding it restores it."""
         limits.note(reason, "reason")
 
-        def decide(change: Change, caller: Caller) -> None:
-            entry = find(change, name, self._actor.name, retired=True)
-            change.subject = entry.id
-            change.decide(ENTRY, entry.id, entries.retire(entry, reason, caller.act))
+        def decide(uow: UnitOfWork, caller: Caller) -> None:
+            entry = find(uow, name, self._actor.name, retired=True)
+            uow.subject = entry.id
+            uow.record(ENTRY, entry.id, entries.retire(entry, reason, caller.metadata))
 
         return self._entry(decide, self._request(request_id, "retire", name, reason))
 
@@ -129,7 +129,7 @@ class Catalog:
         document = changes.document_of(text)
         made = self._runtime.command(
             self._actor,
-            lambda change, caller: changes.propose(change, document, replaces, caller.act),
+            lambda uow, caller: changes.propose(uow, document, replaces, caller.metadata),
             self._request(request_id, "propose", document, replaces),
         )
         return self._proposal(changes.proposed(made).id)
@@ -139,7 +139,7 @@ class Catalog:
         if status not in (None, *ProposalStatus):
             raise Refused("invalid_argument", f"A status is one of: {', '.join(ProposalStatus)}.")
         where = [visible_to(self._actor.name), *([("status = ?", status)] if status else [])]
-        rows = self._ledger.store.select(Query(ProposalRow, where, "proposed_at, id"))
+        rows = self._repository.store.select(Query(ProposalRow, where, "proposed_at, id"))
         return [self._proposal(row.id) for row in rows]
 
     def proposal(self, proposal_id: str) -> Proposal:
@@ -151,7 +151,7 @@ class Catalog:
         """If the proposal is stale, give the `against` of the diff that the person has read."""
         found = self._proposal_id(proposal_id)
         return self._entry(
-            lambda change, caller: changes.accept(change, found, against, caller),
+            lambda uow, caller: changes.accept(uow, found, against, caller),
             self._request(request_id, "accept", found, against),
         )
 
@@ -161,7 +161,7 @@ class Catalog:
         found, reason = self._proposal_id(proposal_id), limits.note(reason, "reason")
         self._runtime.command(
             self._actor,
-            lambda change, caller: changes.reject(change, found, reason, caller.act),
+            lambda uow, caller: changes.reject(uow, found, reason, caller.metadata),
             self._request(request_id, "reject", found, reason),
         )
         return self._proposal(found)
@@ -170,18 +170,16 @@ class Catalog:
         return request(request_id, self._actor.name, *arguments)
 
     def _entry(self, decide: Rule, asked: Request | None) -> Entry:
-        change = self._runtime.command(self._actor, decide, asked)
-        assert change.subject
-        changed = change.repeated or any(
-            stream_id == change.subject for stream_id, _ in change.events
-        )
-        return entry_view(change.get(ENTRY, change.subject), changed)
+        uow = self._runtime.command(self._actor, decide, asked)
+        assert uow.subject
+        changed = uow.repeated or any(stream_id == uow.subject for stream_id, _ in uow.events)
+        return entry_view(uow.get(ENTRY, uow.subject), changed)
 
     def _proposal_id(self, given: str) -> str:
         mine = [visible_to(self._actor.name)]
-        return lookup.by_id(self._ledger, ProposalRow, given, "proposal", where=mine).id
+        return lookup.by_id(self._repository, ProposalRow, given, "proposal", where=mine).id
 
     def _proposal(self, proposal_id: str) -> Proposal:
-        proposal = self._ledger.view(lambda change: change.get(PROPOSAL, proposal_id))
-        past = versions.history(self._ledger, proposal.entry_id)[: proposal.decided_against]
+        proposal = self._repository.view(lambda uow: uow.get(PROPOSAL, proposal_id))
+        past = versions.history(self._repository, proposal.entry_id)[: proposal.decided_against]
         return proposal_view(proposal, past[-1] if past else None)

@@ -1,11 +1,11 @@
-"""Finding the entry that a user means by an id or a name (C2)."""
+"""Finding the entry that a user means by an id or a name."""
 
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import ENTRY, ENTRY_ID, Entry, entry_id, name_key
 from bythebook.domain.errors import Refused
-from bythebook.ledger.change import Change
-from bythebook.ledger.ledger import Ledger
-from bythebook.ledger.store import Query
+from bythebook.persistence.repository import Repository
+from bythebook.persistence.store import Query
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.tables import EntryRow
 
 _SUGGESTIONS = 3
@@ -19,10 +19,10 @@ class UnknownName(Refused):
         self.name = name
         self.user = user
 
-    def with_advice(self, ledger: Ledger) -> Refused:
+    def with_advice(self, repository: Repository) -> Refused:
         from difflib import get_close_matches
 
-        rows = ledger.store.select(Query(EntryRow, [visible_to(self.user), ("NOT retired",)]))
+        rows = repository.store.select(Query(EntryRow, [visible_to(self.user), ("NOT retired",)]))
         names, typed = {row.name_key: row.name for row in rows}, name_key(self.name)
         near = get_close_matches(typed, names, _SUGGESTIONS, cutoff=0.7)
         near += sorted((key for key in names if typed in key and key not in near), key=len)
@@ -36,8 +36,8 @@ def visible_to(user: str) -> tuple[str, str]:
     return "owner IN ('', ?)", user
 
 
-def find(change: Change, reference: str, user: str, retired: bool = False) -> Entry:
-    """A user's own entry comes before a shared one, but no skill shadows a protocol (I5).
+def find(uow: UnitOfWork, reference: str, user: str, retired: bool = False) -> Entry:
+    """A user's own entry comes before a shared one, but no skill shadows a protocol.
 
     With `retired`, a retired entry will do if there is no other.
     """
@@ -46,7 +46,7 @@ def find(change: Change, reference: str, user: str, retired: bool = False) -> En
         ids = [reference]
     else:
         ids = [entry_id(reference, user), entry_id(reference, None)]
-    entries = [change.find(ENTRY, each) for each in ids]
+    entries = [uow.find(ENTRY, each) for each in ids]
     visible = [entry for entry in entries if entry and entry.owner in (None, user)]
     if not visible:
         raise UnknownName(reference, user)

@@ -1,4 +1,4 @@
-"""Listing entries, searching them (A4), and matching a message to their triggers."""
+"""Listing entries, searching them, and matching a message to their triggers."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from bythebook.catalog.finding import visible_to
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.errors import Refused
-from bythebook.ledger.store import Query, Store, Words
+from bythebook.persistence.store import Query, Store, Words
 from bythebook.projections import search_terms
 from bythebook.projections.tables import EntryRow
 

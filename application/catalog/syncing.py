@@ -8,8 +8,8 @@ from bythebook.domain.catalog import entries, lineage, proposals
 from bythebook.domain.catalog.entries import ENTRY, Entry, Origin
 from bythebook.domain.catalog.proposals import PROPOSAL
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, derived_id
-from bythebook.ledger.change import Change
+from bythebook.domain.events import EventMetadata, derived_id
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.catalog import Entry as Version
 from bythebook.projections.catalog import Synced
 from bythebook.runtime import Actor, Runtime
@@ -39,33 +39,35 @@ def _pull_entry(runtime: Runtime, actor: Actor, theirs: list[Version]) -> list[S
     # The source's own ids are not used: a wrong one would name some other stream of ours.
     target = entries.entry_id(newest.document.name, None)
 
-    def decide(change: Change, act: Act) -> Synced | None:
-        entry = change.find(ENTRY, target)
-        ours = versions.history(runtime.ledger, target)[: entry.version] if entry else []
+    def decide(uow: UnitOfWork, metadata: EventMetadata) -> Synced | None:
+        entry = uow.find(ENTRY, target)
+        ours = versions.history(runtime.repository, target)[: entry.version] if entry else []
         news = lineage.news([v.content_hash for v in ours], [v.content_hash for v in theirs])
         if news is None or (news and entry and entry.retired):
-            return _propose(change, entry, newest, act)
+            return _propose(uow, entry, newest, metadata)
         for position in news:
             copied = entries.publish(
-                entry, theirs[position].document, None, act, Origin(synced=True)
+                entry, theirs[position].document, None, metadata, Origin(synced=True)
             )
-            entry = change.decide(ENTRY, target, copied)
+            entry = uow.record(ENTRY, target, copied)
         if not (news and entry):
             return None
         return Synced(entry.name, "updated" if ours else "added", f"version {entry.version}")
 
     try:
-        runtime.command(actor, lambda change, caller: outcomes.append(decide(change, caller.act)))
+        runtime.command(actor, lambda uow, caller: outcomes.append(decide(uow, caller.metadata)))
     except Refused as refusal:
         return [Synced(newest.name, "kept", str(refusal))]
     return [outcome for outcome in outcomes[-1:] if outcome]
 
 
-def _propose(change: Change, entry: Entry | None, theirs: Version, act: Act) -> Synced:
+def _propose(
+    uow: UnitOfWork, entry: Entry | None, theirs: Version, metadata: EventMetadata
+) -> Synced:
     """Each of their versions is proposed once, so a rejected one does not come back."""
     new_id = derived_id("sync", theirs.id, str(theirs.version), theirs.content_hash)
-    proposal = change.find(PROPOSAL, new_id) or change.decide(
-        PROPOSAL, new_id, proposals.propose(new_id, entry, theirs.document, act, synced=True)
+    proposal = uow.find(PROPOSAL, new_id) or uow.record(
+        PROPOSAL, new_id, proposals.propose(new_id, entry, theirs.document, metadata, synced=True)
     )
     detail = f"both stores changed it; proposal {new_id[:8]} is {proposal.status}"
     return Synced(theirs.name, "kept" if proposal.verdict else "proposed", detail, new_id)

@@ -1,4 +1,4 @@
-"""Running a step's command or its check, with the run's folder and parameters (I5, E10)."""
+"""Running a step's command or its check, with the run's folder and parameters."""
 
 import os
 import re
@@ -121,7 +121,7 @@ def run_check(runner: Runner, order: CheckOrder, cancel: threading.Event | None 
 
 
 def environment(run: ProtocolRun) -> dict[str, str]:
-    """Values reach a command this way and no other, so they stay text (I5)."""
+    """Values reach a command this way and no other, so they stay text."""
     fields = {"FIELD_" + re.sub(r"\W", "_", name).upper(): v for name, v in run.fields.items()}
     return {"BYTHEBOOK_RUN_ID": run.id, **_variables(run.params), **fields}
 

@@ -53,14 +53,16 @@ class Executor:
             ("status = ?", RunStatus.RUNNING),
             ("user_name = ? AND session_id LIKE ?", self._actor.name, f"{_OWN_SESSION}%"),
         ]
-        return lookup.newest(self._runtime.ledger, where, lookup.DEFAULT_PAGE)
+        return lookup.newest(self._runtime.repository, where, lookup.DEFAULT_PAGE)
 
     def dry_run(self, name: str, params: Mapping[str, object] | None = None) -> Run:
         """The run as it would begin. Nothing is recorded, and nothing is run."""
-        entry = versions.latest(self._runtime.ledger, name, self._actor.name, retired=False)
-        act = self._runtime.act(self._actor)
+        entry = versions.latest(self._runtime.repository, name, self._actor.name, retired=False)
+        metadata = self._runtime.metadata(self._actor)
         folder = str(Path.cwd())
-        (started,) = starting.start("dry-run", entry, "", params or {}, folder, None, Caller(act))
+        (started,) = starting.start(
+            "dry-run", entry, "", params or {}, folder, None, Caller(metadata)
+        )
         return run_view(started.mutate(None), [])
 
     def resume(
@@ -76,13 +78,13 @@ class Executor:
         """If another worker drives the run for `wait` more seconds, the refusal is "busy".
 
         Another thread can have it return early, with the run open. Once `pause` is set, it returns
-        after the step in hand. `cancel` ends that step's command, which holds the run (E10).
+        after the step in hand. `cancel` ends that step's command, which holds the run.
         If it is `unattended`, what would be raised, such as a failed check, holds the run instead.
         """
-        ledger, clock = self._runtime.ledger, self._runtime.clock
-        run_id = lookup.run_id(ledger, run_id)
+        repository, clock = self._runtime.repository, self._runtime.clock
+        run_id = lookup.run_id(repository, run_id)
         deadline = clock.now() + timedelta(seconds=wait)
-        while ledger.view(lambda change: change.get(RUN, run_id)).running:
+        while repository.view(lambda uow: uow.get(RUN, run_id)).running:
             try:
                 actor = self._actor._replace(cancel=cancel)
                 drive = _drive_unattended if unattended else _drive
@@ -92,7 +94,7 @@ class Executor:
                 if refusal.code != "busy" or clock.now() >= deadline:
                     raise
             clock.sleep(_BUSY_POLL_SECONDS, threading.Event())
-        return lookup.run(ledger, run_id)
+        return lookup.run(repository, run_id)
 
 
 def own_session() -> str:

@@ -8,8 +8,8 @@ from bythebook.domain.run import starting
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN
 from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id
-from bythebook.ledger.change import Change
-from bythebook.ledger.requests import request
+from bythebook.persistence.requests import request
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.views import Run
 from bythebook.runs import lookup
 from bythebook.runtime import Actor, Runtime
@@ -27,25 +27,23 @@ def hand_over(
     limits.name(session, "session id")
     if user is not None:
         limits.name(user, "user")
-    run_id = lookup.run_id(runtime.ledger, run_id)
+    run_id = lookup.run_id(runtime.repository, run_id)
 
-    def decide(change: Change, caller: Caller) -> None:
-        change.subject, run = run_id, change.get(RUN, run_id)
-        moved = change.decide(
-            RUN, run_id, starting.hand_over(run, user or run.user, session, caller)
-        )
+    def decide(uow: UnitOfWork, caller: Caller) -> None:
+        uow.subject, run = run_id, uow.get(RUN, run_id)
+        moved = uow.record(RUN, run_id, starting.hand_over(run, user or run.user, session, caller))
         old, new = plan_id(run.user, run.session), plan_id(moved.user, session)
-        plan = change.get(PLAN, new)
+        plan = uow.get(PLAN, new)
         rules.require_no_run(
-            change.get(RUN, plan.run_id) if plan.run_id else None, f"Session {session}"
+            uow.get(RUN, plan.run_id) if plan.run_id else None, f"Session {session}"
         )
-        change.decide(PLAN, old, [RunMovedAway(**caller.act)])
-        change.decide(PLAN, new, rules.insert(plan, moved, None, caller.act))
+        uow.record(PLAN, old, [RunMovedAway(**caller.metadata)])
+        uow.record(PLAN, new, rules.insert(plan, moved, None, caller.metadata))
         if with_scratchpad:
-            theirs, ours = (change.get(SCRATCHPAD, scratchpad_id(id_)) for id_ in (new, old))
+            theirs, ours = (uow.get(SCRATCHPAD, scratchpad_id(id_)) for id_ in (new, old))
             text = "\n".join(filter(None, [theirs.text, ours.text]))
-            change.decide(
-                SCRATCHPAD, scratchpad_id(new), scratchpad.write(theirs, text, caller.act)
+            uow.record(
+                SCRATCHPAD, scratchpad_id(new), scratchpad.write(theirs, text, caller.metadata)
             )
 
     asked = request(request_id, actor.name, "hand over", run_id, session, user, with_scratchpad)

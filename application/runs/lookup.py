@@ -7,9 +7,9 @@ from typing import Any
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run.state import RUN, HoldStatus
-from bythebook.ledger.change import Change
-from bythebook.ledger.ledger import Ledger
-from bythebook.ledger.store import Query, R
+from bythebook.persistence.repository import Repository
+from bythebook.persistence.store import Query, R
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.tables import HoldRow, RunRow
 from bythebook.projections.views import Hold, Run, hold_view, run_view
 
@@ -18,7 +18,7 @@ LARGEST_PAGE = 200
 
 
 def by_id(
-    ledger: Ledger,
+    repository: Repository,
     row: type[R],
     given: str,
     what: str,
@@ -30,7 +30,7 @@ def by_id(
     found = []
     if re.fullmatch(r"[0-9a-f-]{1,36}", prefix):
         starts = ("id >= ? AND id < ?", prefix, prefix + "~")
-        found = ledger.store.select(Query(row, [starts, *where], limit=2))
+        found = repository.store.select(Query(row, [starts, *where], limit=2))
     if not found:
         way_on = f"`bythebook {listing or what + 's'}` lists them."
         raise Refused(f"no_such_{what}", f"There is no {what} {given!r:.60}. {way_on}")
@@ -41,33 +41,38 @@ def by_id(
     return found[0]
 
 
-def run_id(ledger: Ledger, given: str) -> str:
-    return by_id(ledger, RunRow, given, "run").id
+def run_id(repository: Repository, given: str) -> str:
+    return by_id(repository, RunRow, given, "run").id
 
 
-def view_of(change: Change, run_id: str) -> Run:
-    run = change.get(RUN, run_id)
-    return run_view(run, change.get(PLAN, plan_id(run.user, run.session)).positions_of(run_id))
+def view_of(uow: UnitOfWork, run_id: str) -> Run:
+    run = uow.get(RUN, run_id)
+    return run_view(run, uow.get(PLAN, plan_id(run.user, run.session)).positions_of(run_id))
 
 
-def run(ledger: Ledger, run_id: str) -> Run:
-    return ledger.view(lambda change: view_of(change, run_id))
+def run(repository: Repository, run_id: str) -> Run:
+    return repository.view(lambda uow: view_of(uow, run_id))
 
 
 def page_size(limit: int, largest: int = LARGEST_PAGE) -> int:
-    """C15."""
     if not isinstance(limit, int):
         raise Refused("invalid_argument", "A limit is a whole number.")
     return max(1, min(limit, largest))
 
 
-def newest(ledger: Ledger, where: Sequence[tuple[Any, ...]], limit: int) -> list[Run]:
-    rows = ledger.store.select(Query(RunRow, where, "started_at DESC, id DESC", page_size(limit)))
-    return ledger.view(lambda change: [view_of(change, row.id) for row in rows])
+def newest(repository: Repository, where: Sequence[tuple[Any, ...]], limit: int) -> list[Run]:
+    rows = repository.store.select(
+        Query(RunRow, where, "started_at DESC, id DESC", page_size(limit))
+    )
+    return repository.view(lambda uow: [view_of(uow, row.id) for row in rows])
 
 
-def open_holds(ledger: Ledger) -> list[Hold]:
+def open_holds(repository: Repository) -> list[Hold]:
     """Oldest first."""
-    rows = ledger.store.select(Query(HoldRow, [("status = ?", HoldStatus.OPEN)], "opened_at, id"))
-    runs = (ledger.load(RUN, run_id).state for run_id in dict.fromkeys(row.run_id for row in rows))
+    rows = repository.store.select(
+        Query(HoldRow, [("status = ?", HoldStatus.OPEN)], "opened_at, id")
+    )
+    runs = (
+        repository.load(RUN, run_id).state for run_id in dict.fromkeys(row.run_id for row in rows)
+    )
     return [hold_view(run, hold) for run in runs if run for hold in run.holds]

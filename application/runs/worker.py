@@ -1,4 +1,4 @@
-"""One worker's turn at a run: it takes the lease, executes commands, and lets go (E7, E14)."""
+"""One worker's turn at a run: it takes the lease, executes commands, and lets go."""
 
 import logging
 import threading
@@ -14,9 +14,9 @@ from bythebook.domain.events import Event
 from bythebook.domain.run import execution
 from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.state import RUN, ProtocolRun
-from bythebook.ledger.change import Change
-from bythebook.ledger.requests import Request
 from bythebook.logs import log
+from bythebook.persistence.requests import Request
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.views import Step, run_step_view
 from bythebook.runs.moves import in_plan, move, roles_for
 from bythebook.runtime import Actor, Runtime
@@ -50,7 +50,7 @@ class Worker:
 
     @property
     def run(self) -> ProtocolRun:
-        return self._runtime.ledger.view(lambda change: change.get(RUN, self._run_id))
+        return self._runtime.repository.view(lambda uow: uow.get(RUN, self._run_id))
 
     @property
     def cancelled(self) -> bool:
@@ -69,9 +69,9 @@ class Worker:
         return self.decide(lambda run, caller: execution.release_idempotent(run, survivors, caller))
 
     @contextmanager
-    def lease(self, request: Request | None = None) -> Iterator[Change]:
+    def lease(self, request: Request | None = None) -> Iterator[UnitOfWork]:
         """Yields the commit that took it, or the earlier one that the request repeats."""
-        heartbeats = self._runtime.ledger.store.heartbeats
+        heartbeats = self._runtime.repository.store.heartbeats
         lease_id, process = str(uuid.uuid4()), self._runtime.commands.processes().identity()
         heartbeats.beat(lease_id, LEASE_SECONDS)  # first, so that a lease is never seen without one
         stop = threading.Event()
@@ -132,8 +132,8 @@ class Worker:
                 return self.decide(lambda run, caller: execution.give_up(run, step, caller))
         survivors = self._survivors(run, step)
 
-        def start(change: Change, run: ProtocolRun, caller: Caller) -> Iterable[Event]:
-            return execution.start_command(run, step, roles_for(change, run), survivors, caller)
+        def start(uow: UnitOfWork, run: ProtocolRun, caller: Caller) -> Iterable[Event]:
+            return execution.start_command(run, step, roles_for(uow, run), survivors, caller)
 
         run = self._command(start).get(RUN, self._run_id)
         view = _view(run, step)
@@ -158,13 +158,13 @@ class Worker:
 
     def _command(
         self,
-        rule: Callable[[Change, ProtocolRun, Caller], Iterable[Event]],
+        rule: Callable[[UnitOfWork, ProtocolRun, Caller], Iterable[Event]],
         request: Request | None = None,
-    ) -> Change:
-        def decide(change: Change, caller: Caller) -> None:
-            run = change.get(RUN, self._run_id)
-            caller = in_plan(change, run, caller)
-            move(change, run, rule(change, run, caller), caller)
+    ) -> UnitOfWork:
+        def decide(uow: UnitOfWork, caller: Caller) -> None:
+            run = uow.get(RUN, self._run_id)
+            caller = in_plan(uow, run, caller)
+            move(uow, run, rule(uow, run, caller), caller)
 
         return self._runtime.command(self._actor, decide, request)
 
@@ -180,7 +180,7 @@ class Worker:
     def _renew(self, lease_id: str, stop: threading.Event) -> None:
         while not stop.wait(LEASE_SECONDS / 3):
             try:
-                self._runtime.ledger.store.heartbeats.beat(lease_id, LEASE_SECONDS)
+                self._runtime.repository.store.heartbeats.beat(lease_id, LEASE_SECONDS)
             except StoreUnavailable:
                 log("lease_not_renewed", logging.WARNING, run=self._run_id)
 

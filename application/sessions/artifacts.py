@@ -1,4 +1,4 @@
-"""What a step produced: checking what the agent says of it, and taking its digest (F10)."""
+"""What a step produced: checking what the agent says of it, and taking its digest."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +14,7 @@ _REQUIRED = {"name", "path", "type"}
 
 
 def parsed(given: Sequence[Mapping[str, str]]) -> tuple[Artifact, ...]:
-    """A digest is a result, and so never an argument (I4)."""
+    """A digest is a result, and so never an argument."""
     if isinstance(given, str) or not isinstance(given, Sequence):
         raise _malformed()
     if len(given) > MOST:

@@ -1,4 +1,4 @@
-"""`session.offers`: one repaired retry of a request that the provider rejected (G1-G13)."""
+"""`session.offers`: one repaired retry of a request that the provider rejected."""
 
 import logging
 import secrets
@@ -11,9 +11,9 @@ from bythebook.domain.offers import rules
 from bythebook.domain.offers.rules import Conversation
 from bythebook.domain.offers.state import OFFERS, OfferBook, OfferState, StoredOffer, offers_id
 from bythebook.domain.run.guards import Caller
-from bythebook.ledger.change import Change
 from bythebook.logs import log
-from bythebook.projections.guidance import Situation
+from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.projections.guidance import SessionState
 from bythebook.sessions.desk import Desk
 
 _UNREADABLE = OfferBook((StoredOffer("", OfferState.CONSUMED, {}),))
@@ -46,9 +46,9 @@ class Offers:
         if (reason and reason.strip()) or rules.is_spent(self._book(), now):
             return None
 
-        def decide(change: Change, _: Situation, caller: Caller) -> None:
-            book = change.get(OFFERS, self._id)
-            change.decide(OFFERS, self._id, rules.make(book, now, offer_id, caller.act))
+        def decide(uow: UnitOfWork, _: SessionState, caller: Caller) -> None:
+            book = uow.get(OFFERS, self._id)
+            uow.record(OFFERS, self._id, rules.make(book, now, offer_id, caller.metadata))
 
         offer = rules.pending(self._desk.command(decide).get(OFFERS, self._id), now)
         return offer.id if offer else None
@@ -76,7 +76,7 @@ class Offers:
         """
         now = self._conversation(history, setup, request)
         asked = self._desk.request(request_id, "accept", offer_id, now.terms.model_dump())
-        if asked and self._desk.runtime.ledger.first_result(asked):
+        if asked and self._desk.runtime.repository.first_result(asked):
             sent = history if request is None else request
             return repair(sent, len(sent))
         retry = rules.retry(self._book(), now, offer_id)
@@ -85,9 +85,9 @@ class Offers:
         if cancel and cancel.is_set():
             raise rules.unavailable()
 
-        def decide(change: Change, _: Situation, caller: Caller) -> None:
-            book = change.get(OFFERS, self._id)
-            change.decide(OFFERS, self._id, rules.consume(book, now, offer_id, caller.act))
+        def decide(uow: UnitOfWork, _: SessionState, caller: Caller) -> None:
+            book = uow.get(OFFERS, self._id)
+            uow.record(OFFERS, self._id, rules.consume(book, now, offer_id, caller.metadata))
 
         self._desk.command(decide, asked)
         return retry
@@ -98,8 +98,8 @@ class Offers:
 
     def _book(self) -> OfferBook:
         try:
-            return self._desk.runtime.ledger.view(lambda change: change.get(OFFERS, self._id))
-        except BrokenChain:  # G12
+            return self._desk.runtime.repository.view(lambda uow: uow.get(OFFERS, self._id))
+        except BrokenChain:
             log("offers_unreadable", logging.WARNING, session=self._desk.session_id)
             return _UNREADABLE
 
@@ -116,11 +116,11 @@ class Offers:
 
 
 def expire(desk: Desk) -> None:
-    """Human input has arrived (G10)."""
+    """Human input has arrived."""
     stream_id = offers_id(desk.plan_id)
 
-    def decide(change: Change, caller: Caller) -> None:
-        change.decide(OFFERS, stream_id, rules.expire(change.get(OFFERS, stream_id), caller.act))
+    def decide(uow: UnitOfWork, caller: Caller) -> None:
+        uow.record(OFFERS, stream_id, rules.expire(uow.get(OFFERS, stream_id), caller.metadata))
 
     desk.runtime.command(desk.actor, decide)
 

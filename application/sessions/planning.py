@@ -6,43 +6,45 @@ from functools import partial
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan import rules
-from bythebook.domain.plan.events import RestartNoticed, Task
+from bythebook.domain.plan.events import PlannedStep, RestartNoticed
 from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import PLAN
 from bythebook.domain.progress import OPEN, Update
 from bythebook.domain.run import steps
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN
-from bythebook.ledger.change import Change
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import todo
-from bythebook.projections.guidance import Situation
+from bythebook.projections.guidance import SessionState
 from bythebook.projections.views import Step
 from bythebook.runs.moves import move
 from bythebook.sessions import artifacts
 from bythebook.sessions.desk import Desk
 
-TaskLike = str | Mapping[str, str] | Task
+TaskLike = str | Mapping[str, str] | PlannedStep
 _STEP_KEYS = {"title", "description", "feedback"}
 
 
 def set_plan(
     desk: Desk, given: Sequence[TaskLike], goal: str | None, request_id: str | None
-) -> Change:
+) -> UnitOfWork:
     if isinstance(given, str) or not isinstance(given, Sequence):
         raise _bad_tasks()
     drafts = [_draft(each) for each in given]
     goal = None if goal is None else limits.note(goal, "goal").strip()
 
-    def decide(change: Change, now: Situation, caller: Caller) -> None:
+    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
         mask = partial(desk.masked, now)
         said = [_masked(draft, mask) for draft in drafts] if now.run else drafts
-        change.decide(PLAN, desk.plan_id, rules.set_goal(now.plan, goal and mask(goal), caller.act))
-        change.decide(PLAN, desk.plan_id, rules.replan(now.plan, said, now.run, caller.act))
+        uow.record(
+            PLAN, desk.plan_id, rules.set_goal(now.plan, goal and mask(goal), caller.metadata)
+        )
+        uow.record(PLAN, desk.plan_id, rules.replan(now.plan, said, now.run, caller.metadata))
 
     return desk.command(decide, desk.request(request_id, "set", drafts, goal))
 
 
-def update(desk: Desk, index: int, said: Update, request_id: str | None) -> Change:
+def update(desk: Desk, index: int, said: Update, request_id: str | None) -> UnitOfWork:
     limits.note(said.validation, "validation note")
     limits.note(said.summary, "summary")
     asked = desk.request(request_id, "update", index, said)
@@ -51,58 +53,58 @@ def update(desk: Desk, index: int, said: Update, request_id: str | None) -> Chan
     if said.artifacts:
         said = said._replace(artifacts=artifacts.digested(desk, said.artifacts))
 
-    def decide(change: Change, now: Situation, caller: Caller) -> None:
+    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
         target = now.plan.at(index)
         told = _without_secrets(desk, now, said)
         if isinstance(target, int):
-            change.decide(PLAN, desk.plan_id, rules.update(now.plan, target, told, caller.act))
+            uow.record(PLAN, desk.plan_id, rules.update(now.plan, target, told, caller.metadata))
         else:
-            run = change.get(RUN, target.run_id)
-            move(change, run, steps.update(run, target.step_id, told, caller), caller)
+            run = uow.get(RUN, target.run_id)
+            move(uow, run, steps.update(run, target.step_id, told, caller), caller)
 
     return desk.command(decide, asked)
 
 
-def give_feedback(desk: Desk, index: int, text: str, by: str | None) -> Change:
+def give_feedback(desk: Desk, index: int, text: str, by: str | None) -> UnitOfWork:
     """An operator's act: no tool leads here."""
     limits.note(text, "feedback")
     author = desk.actor.name if by is None else limits.name(by, "user")
 
-    def decide(change: Change, now: Situation, caller: Caller) -> None:
+    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
         target, said = now.plan.at(index), desk.masked(now, text)
-        caller = caller._replace(act={**caller.act, "by": author})
+        caller = caller._replace(metadata={**caller.metadata, "by": author})
         if isinstance(target, int):
-            given = rules.give_feedback(now.plan, target, said, caller.act)
-            change.decide(PLAN, desk.plan_id, given)
+            given = rules.give_feedback(now.plan, target, said, caller.metadata)
+            uow.record(PLAN, desk.plan_id, given)
         else:
-            run = change.get(RUN, target.run_id)
-            change.decide(RUN, run.id, steps.give_feedback(run, target.step_id, said, caller))
+            run = uow.get(RUN, target.run_id)
+            uow.record(RUN, run.id, steps.give_feedback(run, target.step_id, said, caller))
 
     return desk.command(decide)
 
 
-def listed(desk: Desk, change: Change) -> list[Step]:
-    return todo.steps(change.get(PLAN, desk.plan_id), partial(change.get, RUN))
+def listed(desk: Desk, uow: UnitOfWork) -> list[Step]:
+    return todo.steps(uow.get(PLAN, desk.plan_id), partial(uow.get, RUN))
 
 
-def step_at(desk: Desk, change: Change, index: int) -> Step:
-    return todo.step_at(change.get(PLAN, desk.plan_id), index, partial(change.get, RUN))
+def step_at(desk: Desk, uow: UnitOfWork, index: int) -> Step:
+    return todo.step_at(uow.get(PLAN, desk.plan_id), index, partial(uow.get, RUN))
 
 
 def stale_positions(desk: Desk) -> list[int]:
-    """The steps that were in progress before this engine was opened. Each is given once (B8)."""
+    """The steps that were in progress before this engine was opened. Each is given once."""
     positions: list[int] = []
 
-    def decide(change: Change, now: Situation, caller: Caller) -> None:
+    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
         positions[:] = rules.stale_positions(now.plan, now.run, desk.runtime.opened_at)
         if positions:
-            change.decide(PLAN, desk.plan_id, [RestartNoticed(**caller.act)])
+            uow.record(PLAN, desk.plan_id, [RestartNoticed(**caller.metadata)])
 
     desk.command(decide)
     return positions
 
 
-def _without_secrets(desk: Desk, now: Situation, said: Update) -> Update:
+def _without_secrets(desk: Desk, now: SessionState, said: Update) -> Update:
     if now.run is None or not now.run.protocol.params:
         return said
     mask = partial(desk.masked, now)
@@ -117,7 +119,7 @@ def _without_secrets(desk: Desk, now: Situation, said: Update) -> Update:
 
 def _masked(draft: Draft, mask: Callable[[str], str]) -> Draft:
     task, feedback = draft
-    masked = Task(title=mask(task.title), description=mask(task.description))
+    masked = PlannedStep(title=mask(task.title), description=mask(task.description))
     return Draft(masked, feedback and mask(feedback))
 
 
@@ -132,7 +134,7 @@ def _check_approval(said: Update) -> None:
 
 def _draft(given: object) -> Draft:
     fields = {"title": given} if isinstance(given, str) else given
-    if not isinstance(fields, Mapping | Task) or not dict(fields).keys() <= _STEP_KEYS:
+    if not isinstance(fields, Mapping | PlannedStep) or not dict(fields).keys() <= _STEP_KEYS:
         raise _bad_tasks()
     fields = dict(fields)
     title = limits.note(fields.get("title", ""), "step's title").strip()
@@ -140,7 +142,7 @@ def _draft(given: object) -> Draft:
         raise Refused("invalid_argument", "Every step needs a title that is not blank.")
     description, feedback = fields.get("description") or "", fields.get("feedback")
     return Draft(
-        Task(title=title, description=limits.note(description, "description")),
+        PlannedStep(title=title, description=limits.note(description, "description")),
         None if feedback is None else limits.note(feedback, "feedback"),
     )
 

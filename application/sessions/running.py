@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from bythebook.catalog.finding import find
-from bythebook.domain import interlock, limits
+from bythebook.domain import limits, protocol_lock
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision, Event
-from bythebook.domain.interlock import INTERLOCK, interlock_id
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN
+from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.run import execution, holds, starting
 from bythebook.domain.run.events import CommandEnded, LeaseTaken
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, ProtocolRun
-from bythebook.ledger.change import Change
-from bythebook.ledger.mapper import Recorded
-from bythebook.projections.guidance import Situation
+from bythebook.persistence.mapper import Recorded
+from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.projections.guidance import SessionState
 from bythebook.runs import lookup
 from bythebook.runs.moves import move
 from bythebook.sessions.desk import Desk
@@ -32,28 +32,30 @@ def start(
     after: int | None = None,
     from_run: str | None = None,
     request_id: str | None = None,
-) -> Change:
+) -> UnitOfWork:
     desk.require_main_agent()
     if not isinstance(params, Mapping | None):
         raise Refused("invalid_argument", "Parameters are a mapping of names to values.")
     given, folder, run_id = dict(params or {}), _folder(desk), str(uuid.uuid4())
-    earlier_id = lookup.run_id(desk.runtime.ledger, from_run) if from_run else None
+    earlier_id = lookup.run_id(desk.runtime.repository, from_run) if from_run else None
 
-    def decide(change: Change, now: Situation, caller: Caller) -> None:
+    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
         rules.require_no_run(now.run)
-        entry = find(change, name, desk.actor.name)
-        earlier = change.get(RUN, earlier_id) if earlier_id else None
+        entry = find(uow, name, desk.actor.name)
+        earlier = uow.get(RUN, earlier_id) if earlier_id else None
         began = starting.start(run_id, entry, desk.session_id, given, folder, earlier, caller)
-        run = change.decide(RUN, run_id, began)
+        run = uow.record(RUN, run_id, began)
         desk.runtime.commands.require_secrets(run)
-        change.decide(PLAN, desk.plan_id, rules.insert(now.plan, run, after, caller.act))
-        lock_id = interlock_id(entry.id)
-        lock = change.get(INTERLOCK, lock_id)
-        change.decide(INTERLOCK, lock_id, interlock.enter(lock, run, caller.act))
+        uow.record(PLAN, desk.plan_id, rules.insert(now.plan, run, after, caller.metadata))
+        lock_id = lock_id_of(entry.id)
+        lock = uow.get(PROTOCOL_LOCK, lock_id)
+        uow.record(PROTOCOL_LOCK, lock_id, protocol_lock.enter(lock, run, caller.metadata))
         if earlier:
-            run = change.decide(RUN, run_id, starting.carry_over(run, earlier, caller))
-        doubts = [(change.get(RUN, ref.run_id), ref.step_id) for ref in lock.doubts]
-        move(change, run, starting.inherit(run, doubts, caller), caller)
+            run = uow.record(RUN, run_id, starting.carry_over(run, earlier, caller))
+        interrupted_steps = [
+            (uow.get(RUN, ref.run_id), ref.step_id) for ref in lock.interrupted_steps
+        ]
+        move(uow, run, starting.inherit(run, interrupted_steps, caller), caller)
 
     asked = desk.request(
         request_id, "start", name, {str(k): v for k, v in given.items()}, after, earlier_id
@@ -61,39 +63,39 @@ def start(
     return desk.command(decide, asked)
 
 
-def end(desk: Desk, ending: Ending, text: str, request_id: str | None) -> Change:
+def end(desk: Desk, ending: Ending, text: str, request_id: str | None) -> UnitOfWork:
     """`ending` is the rule for finish, cancel or fail, and `text` its report or reason."""
     desk.require_main_agent()
     limits.note(text, "report or reason")
 
-    def decide(change: Change, now: Situation, caller: Caller) -> None:
+    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
         run = rules.require_run(now.run)
-        move(change, run, ending(run, desk.masked(now, text), caller), caller)
+        move(uow, run, ending(run, desk.masked(now, text), caller), caller)
 
     return desk.command(decide, desk.request(request_id, ending.__name__, text))
 
 
 def ask(
     desk: Desk, question: str, field: str | None, review: bool, request_id: str | None
-) -> Change:
+) -> UnitOfWork:
     desk.require_main_agent()
     limits.note(question, "question")
 
-    def decide(change: Change, now: Situation, caller: Caller) -> None:
+    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
         run = rules.require_run(now.run)
         said = desk.masked(now, question)
-        move(change, run, holds.ask(run, said, field, review, caller), caller)
+        move(uow, run, holds.ask(run, said, field, review, caller), caller)
 
     return desk.command(decide, desk.request(request_id, "ask", question, field, review))
 
 
-def execute(desk: Desk, request_id: str | None) -> tuple[Change, list[CommandEnded]]:
+def execute(desk: Desk, request_id: str | None) -> tuple[UnitOfWork, list[CommandEnded]]:
     """Has the engine run the current step. Returns the outcome, and how each attempt ended."""
     from bythebook.runs.worker import Watcher, Worker  # threads are slow to import
 
     desk.require_main_agent()
-    ledger, asked = desk.runtime.ledger, desk.request(request_id, "execute")
-    taken = asked and ledger.first_result(asked)
+    repository, asked = desk.runtime.repository, desk.request(request_id, "execute")
+    taken = asked and repository.first_result(asked)
     if not taken:
         worker = Worker(desk.runtime, desk.actor, rules.require_run(desk.look().run).id, Watcher())
         worker.recover()
@@ -105,7 +107,7 @@ def execute(desk: Desk, request_id: str | None) -> tuple[Change, list[CommandEnd
             if not taken.repeated:
                 worker.execute(run, execution.commands_due(run))
     run = subject(taken)
-    events = list(_under_lease(run, ledger.streams.history(run.id, taken.versions()[run.id])))
+    events = list(_under_lease(run, repository.streams.history(run.id, taken.versions()[run.id])))
     taken.decide(RUN, run.id, events)
     return taken, [event for event in events if isinstance(event, CommandEnded)]
 
@@ -121,9 +123,9 @@ def _under_lease(run: ProtocolRun, history: Iterable[Recorded]) -> Iterator[Even
         ended_at = None if run.lease else event.at
 
 
-def subject(change: Change) -> ProtocolRun:
-    assert change.subject
-    return change.get(RUN, change.subject)
+def subject(uow: UnitOfWork) -> ProtocolRun:
+    assert uow.subject
+    return uow.get(RUN, uow.subject)
 
 
 def _folder(desk: Desk) -> str:

@@ -3,8 +3,8 @@
 from bythebook.domain import limits, scratchpad
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id
-from bythebook.ledger.change import Change
-from bythebook.projections.guidance import Situation
+from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.projections.guidance import SessionState
 from bythebook.sessions.desk import Desk
 
 
@@ -16,7 +16,7 @@ class Scratchpad:
         self._id = scratchpad_id(desk.plan_id)
 
     def read(self) -> str:
-        return self._desk.runtime.ledger.view(lambda change: change.get(SCRATCHPAD, self._id)).text
+        return self._desk.runtime.repository.view(lambda uow: uow.get(SCRATCHPAD, self._id)).text
 
     def write(self, content: str, *, request_id: str | None = None) -> str:
         return self._change(content, False, request_id)
@@ -31,10 +31,10 @@ class Scratchpad:
     def _change(self, content: str, append: bool, request_id: str | None) -> str:
         limits.size_of(content, "scratchpad's content")
 
-        def decide(change: Change, now: Situation, caller: Caller) -> None:
-            notes, said = change.get(SCRATCHPAD, self._id), self._desk.masked(now, content)
+        def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
+            notes, said = uow.get(SCRATCHPAD, self._id), self._desk.masked(now, content)
             text = notes.text + said if append else said
-            change.decide(SCRATCHPAD, self._id, scratchpad.write(notes, text, caller.act))
+            uow.record(SCRATCHPAD, self._id, scratchpad.write(notes, text, caller.metadata))
 
         asked = self._desk.request(request_id, "scratchpad", content, append)
         return self._desk.command(decide, asked).get(SCRATCHPAD, self._id).text

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from bythebook.domain import limits
 from bythebook.domain.progress import Update, step_status
 from bythebook.domain.run import ending, holds
-from bythebook.ledger.change import Change
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.views import Hold, Run, Step, hold_view, run_view
 from bythebook.runs import lookup
 from bythebook.sessions import artifacts as produced
@@ -48,7 +48,7 @@ class Session:
     # The plan
 
     def todo(self) -> list[Step]:
-        return self._desk.runtime.ledger.view(lambda change: planning.listed(self._desk, change))
+        return self._desk.runtime.repository.view(lambda uow: planning.listed(self._desk, uow))
 
     def set_plan(
         self,
@@ -80,8 +80,8 @@ class Session:
 
     def give_feedback(self, index: int, text: str, *, by: str | None = None) -> Step:
         """An operator's words on a step, shown when it is current. They replace earlier ones."""
-        change = planning.give_feedback(self._desk, index, text, by)
-        return planning.step_at(self._desk, change, index)
+        uow = planning.give_feedback(self._desk, index, text, by)
+        return planning.step_at(self._desk, uow, index)
 
     # Long work. None of it loads until it is used.
 
@@ -140,8 +140,8 @@ class Session:
 
     def execute(self, *, request_id: str | None = None) -> Run:
         """Has the engine run the current step's command."""
-        change, _ = running.execute(self._desk, request_id)
-        return self._run(change)
+        uow, _ = running.execute(self._desk, request_id)
+        return self._run(uow)
 
     def ask(
         self,
@@ -167,7 +167,7 @@ class Session:
     def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:
         """Newest first."""
         where = [("session_id = ? AND user_name = ?", self.id, self.user)]
-        return lookup.newest(self._desk.runtime.ledger, where, limit)
+        return lookup.newest(self._desk.runtime.repository, where, limit)
 
     # Each turn. These never raise: if the store fails, they act as if there were no run.
 
@@ -203,5 +203,5 @@ class Session:
 
         return toolbox.call(self._desk, tool, arguments, request_id)
 
-    def _run(self, change: Change) -> Run:
-        return lookup.view_of(change, running.subject(change).id)
+    def _run(self, uow: UnitOfWork) -> Run:
+        return lookup.view_of(uow, running.subject(uow).id)

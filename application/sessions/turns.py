@@ -1,4 +1,4 @@
-"""What a host asks on each turn. A store that fails never breaks the turn (D8)."""
+"""What a host asks on each turn. A store that fails never breaks the turn."""
 
 import logging
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from bythebook.domain.run import answers
 from bythebook.domain.run.events import LeftOpen
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN
-from bythebook.ledger.change import Change
 from bythebook.logs import log
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import reminder as texts
 from bythebook.projections import replies
-from bythebook.projections.guidance import Situation
+from bythebook.projections.guidance import SessionState
 from bythebook.sessions import planning
 from bythebook.sessions.desk import Desk
 
@@ -51,27 +51,27 @@ def stop_nudge(desk: Desk) -> str | None:
     if not desk.stop_cap:
         return None
 
-    def decide(change: Change, now: Situation, caller: Caller) -> None:
-        events = list(gate.try_to_stop(now.plan, now.run, desk.stop_cap, caller.act))
-        change.decide(PLAN, desk.plan_id, events)
+    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
+        events = list(gate.try_to_stop(now.plan, now.run, desk.stop_cap, caller.metadata))
+        uow.record(PLAN, desk.plan_id, events)
         if now.run and any(isinstance(event, GateGaveWay) for event in events):
-            change.subject = now.run.id
-            change.decide(RUN, now.run.id, [LeftOpen(**caller.act)])
+            uow.subject = now.run.id
+            uow.record(RUN, now.run.id, [LeftOpen(**caller.metadata)])
 
-    change = desk.command(decide)
-    blocked = any(isinstance(event, StopBlocked) for _, event in change.events)
-    return texts.stop_nudge(desk.situation(change)) if blocked else None
+    uow = desk.command(decide)
+    blocked = any(isinstance(event, StopBlocked) for _, event in uow.events)
+    return texts.stop_nudge(desk.situation(uow)) if blocked else None
 
 
 @never_breaks_the_turn
 def new_turn(desk: Desk) -> None:
     from bythebook.sessions import offers
 
-    def decide(change: Change, now: Situation, caller: Caller) -> None:
-        change.decide(PLAN, desk.plan_id, gate.begin_turn(now.plan, caller.act))
+    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
+        uow.record(PLAN, desk.plan_id, gate.begin_turn(now.plan, caller.metadata))
         if now.run:
-            change.subject = now.run.id
-            change.decide(RUN, now.run.id, answers.hear_user(now.run, caller))
+            uow.subject = now.run.id
+            uow.record(RUN, now.run.id, answers.hear_user(now.run, caller))
 
     desk.command(decide)
     offers.expire(desk)

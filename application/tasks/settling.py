@@ -1,4 +1,4 @@
-"""Settling manifests, from durable records alone (H1-H6)."""
+"""Settling manifests, from durable records alone."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -9,9 +9,9 @@ from bythebook.domain.tasks.events import ManifestSettled
 from bythebook.domain.tasks.reports import TaskReport
 from bythebook.domain.tasks.rules import Reporter
 from bythebook.domain.tasks.state import TASKS, Source, board_id
-from bythebook.ledger.change import Change
-from bythebook.ledger.store import Query
 from bythebook.logs import log
+from bythebook.persistence.store import Query
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.tables import ManifestRow
 from bythebook.projections.tasks import Manifest, manifest_view
 from bythebook.runtime import Actor, Runtime
@@ -28,7 +28,7 @@ def settle(
 ) -> Manifest | None:
     """The manifest, if it was this call that settled it."""
     stream_id = board_id(plan_id)
-    known = runtime.ledger.view(lambda change: change.get(TASKS, stream_id))
+    known = runtime.repository.view(lambda uow: uow.get(TASKS, stream_id))
     manifest = known.manifests[manifest_id]
     reporter = Reporter(plan_id, manifest.host, Source.TRANSCRIPT)
     # A client must not be able to choose a file for whoever has the database to open.
@@ -36,15 +36,15 @@ def settle(
     found = read(manifest.host, place) if place else ()
     reports = [report for report in found if reporter.id_of(report.ref) in manifest.task_ids]
 
-    def decide(change: Change, caller: Caller) -> None:
-        board = journal.enter(change, reports, reporter, runtime.commands, caller.act)
-        change.decide(TASKS, stream_id, rules.settle(board, manifest_id, caller.act))
+    def decide(uow: UnitOfWork, caller: Caller) -> None:
+        background = journal.enter(uow, reports, reporter, runtime.commands, caller.metadata)
+        uow.record(TASKS, stream_id, rules.settle(background, manifest_id, caller.metadata))
 
-    change = runtime.command(actor, decide)
-    if not any(isinstance(event, ManifestSettled) for _, event in change.events):
+    uow = runtime.command(actor, decide)
+    if not any(isinstance(event, ManifestSettled) for _, event in uow.events):
         return None
-    board = change.get(TASKS, stream_id)
-    return manifest_view(board, board.manifests[manifest_id])
+    background = uow.get(TASKS, stream_id)
+    return manifest_view(background, background.manifests[manifest_id])
 
 
 def sweep(runtime: Runtime, actor: Actor, read: Reader) -> list[Manifest]:
@@ -54,10 +54,10 @@ def sweep(runtime: Runtime, actor: Actor, read: Reader) -> list[Manifest]:
     def attempt(row: ManifestRow) -> Manifest | None:
         try:
             return settle(runtime, actor, row.plan_id, row.id, read)
-        except Exception as error:  # it stays open for the next sweep, and the rest go on (H6)
+        except Exception as error:  # it stays open for the next sweep, and the rest go on
             log("settling_failed", logging.WARNING, manifest=row.id, error=type(error).__name__)
             return None
 
     newest = Query(ManifestRow, [("status = ?", "open")], "recorded_at DESC, id DESC", PAGE)
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        return list(filter(None, pool.map(attempt, runtime.ledger.store.select(newest))))
+        return list(filter(None, pool.map(attempt, runtime.repository.store.select(newest))))

@@ -10,9 +10,9 @@ from bythebook.domain.run.guards import Caller
 from bythebook.domain.tasks import rules
 from bythebook.domain.tasks.reports import TaskReport
 from bythebook.domain.tasks.rules import Reporter
-from bythebook.domain.tasks.state import TASKS, Board, Source, board_id
-from bythebook.ledger.change import Change
-from bythebook.projections.guidance import Situation
+from bythebook.domain.tasks.state import TASKS, BackgroundTasks, Source, board_id
+from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.projections.guidance import SessionState
 from bythebook.projections.tasks import Manifest, Task, manifest_view, tree
 from bythebook.sessions.desk import Desk
 from bythebook.tasks import journal, settling
@@ -32,8 +32,8 @@ class Tasks:
         """
         reporter, given = self._reporter(host, recovered), _checked(reports)
 
-        def decide(change: Change, _: Situation, caller: Caller) -> None:
-            journal.enter(change, given, reporter, self._desk.runtime.commands, caller.act)
+        def decide(uow: UnitOfWork, _: SessionState, caller: Caller) -> None:
+            journal.enter(uow, given, reporter, self._desk.runtime.commands, caller.metadata)
 
         if given:
             self._desk.command(decide)
@@ -56,16 +56,18 @@ class Tasks:
         place = None if transcript is None else limits.note(os.fspath(transcript), "transcript")
         listed = None if running is None else set(running)
 
-        def decide(change: Change, _: Situation, caller: Caller) -> None:
-            board = change.get(TASKS, self._id)
-            gone = [] if listed is None else rules.unlisted(board, host, listed)
-            board = journal.enter(change, gone, reporter, desk.runtime.commands, caller.act)
-            left = rules.leave_running(board, reporter, desk.session_id, place, remote, caller.act)
-            change.decide(TASKS, self._id, left)
+        def decide(uow: UnitOfWork, _: SessionState, caller: Caller) -> None:
+            background = uow.get(TASKS, self._id)
+            gone = [] if listed is None else rules.unlisted(background, host, listed)
+            background = journal.enter(uow, gone, reporter, desk.runtime.commands, caller.metadata)
+            left = rules.leave_running(
+                background, reporter, desk.session_id, place, remote, caller.metadata
+            )
+            uow.record(TASKS, self._id, left)
 
-        board = desk.command(decide).get(TASKS, self._id)
-        manifest = rules.covering(board, host)
-        return manifest_view(board, manifest) if manifest else None
+        background = desk.command(decide).get(TASKS, self._id)
+        manifest = rules.covering(background, host)
+        return manifest_view(background, manifest) if manifest else None
 
     def settle(self, read: settling.Reader = wiring.read_tasks) -> list[Manifest]:
         """Settles this session's manifests whose tasks have all ended, and returns those."""
@@ -81,8 +83,8 @@ class Tasks:
         """Every task, oldest first, each followed by its descendants."""
         return tree(self._board())
 
-    def _board(self) -> Board:
-        return self._desk.runtime.ledger.view(lambda change: change.get(TASKS, self._id))
+    def _board(self) -> BackgroundTasks:
+        return self._desk.runtime.repository.view(lambda uow: uow.get(TASKS, self._id))
 
     def _reporter(self, host: str, recovered: bool = False) -> Reporter:
         source = Source.TRANSCRIPT if recovered else Source.HOST

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from bythebook.projections.guidance import Situation
+from bythebook.projections.guidance import SessionState
 from bythebook.sessions.desk import Desk
 from bythebook.tools.tool import Tool
 
@@ -20,7 +20,7 @@ class Arguments(BaseModel):
 
 
 class Reply(NamedTuple):
-    now: Situation  # from which the next call is worked out
+    now: SessionState  # from which the next call is worked out
     lines: list[str]
     data: dict[str, Any]
     code: str | None = None  # set if the call was carried out, and went badly

@@ -10,7 +10,7 @@ from bythebook.domain.run import ending, holds
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import quoted
-from bythebook.ledger.change import Change
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import replies
 from bythebook.projections.views import hold_view, run_view
 from bythebook.sessions import running, turns
@@ -43,8 +43,8 @@ class ProtocolArguments(Arguments):
 def _start(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
     if not (given.id or given.name).strip():
         raise Refused("invalid_argument", "start needs the protocol's name or id.")
-    change = running.start(desk, given.id or given.name, given.params, request_id=request_id)
-    now, run = desk.situation(change), running.subject(change)
+    uow = running.start(desk, given.id or given.name, given.params, request_id=request_id)
+    now, run = desk.situation(uow), running.subject(uow)
     data = _identity(run) | {"step_indexes": now.plan.positions_of(run.id)}
     return Reply(now, replies.started(now, run), data)
 
@@ -59,8 +59,8 @@ def _status(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
 
 
 def _execute(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
-    change, attempts = running.execute(desk, request_id)
-    now, lines = desk.situation(change), []
+    uow, attempts = running.execute(desk, request_id)
+    now, lines = desk.situation(uow), []
     last = {attempt.step: attempt for attempt in attempts}
     for step, ended in last.items():
         summary = Result(ended.outcome, ended.exit_code, ended.seconds, "").summary
@@ -68,7 +68,7 @@ def _execute(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
         lines += [quoted(ended.output)] if ended.output else []
     kept = {"step", "outcome", "exit_code", "seconds", "output"}
     data = {
-        "run_id": change.subject,
+        "run_id": uow.subject,
         "commands": [a.model_dump(mode="json", include=kept) for a in last.values()],
     }
     succeeded = all(ended.outcome is Outcome.SUCCEEDED for ended in last.values())
@@ -77,11 +77,11 @@ def _execute(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
 
 def _ask(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
     field = given.field or None
-    change = running.ask(desk, given.question, field, given.review, request_id)
-    run = running.subject(change)
+    uow = running.ask(desk, given.question, field, given.review, request_id)
+    run = running.subject(uow)
     hold = hold_view(run, holds.asked(run, field, given.review))
     data = {"run_id": run.id, "hold_id": hold.id, "kind": hold.kind.value}
-    return Reply(desk.situation(change), ["The run now waits."], data)
+    return Reply(desk.situation(uow), ["The run now waits."], data)
 
 
 def _finish(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
@@ -96,8 +96,8 @@ def _fail(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply
     return _ended(desk, running.end(desk, ending.fail, given.reason, request_id))
 
 
-def _ended(desk: Desk, change: Change) -> Reply:
-    now, run = desk.situation(change), running.subject(change)
+def _ended(desk: Desk, uow: UnitOfWork) -> Reply:
+    now, run = desk.situation(uow), running.subject(uow)
     positions = now.plan.positions_of(run.id)
     skipped = [positions[run.slot(step)] for step in ending.abandoned(run)]
     data = _identity(run) | {"status": run.status.value, "skipped_indexes": skipped}

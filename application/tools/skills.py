@@ -1,4 +1,4 @@
-"""The `skills` tool: find and read the catalog, write advice, and propose changes (A4-A8)."""
+"""The `skills` tool: find and read the catalog, write advice, and propose changes."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -9,8 +9,8 @@ from bythebook.catalog import changes, searching, versions
 from bythebook.domain.catalog.entries import ENTRY, Entry
 from bythebook.domain.documents import Protocol, Skill
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act
-from bythebook.ledger.change import Change
+from bythebook.domain.events import EventMetadata
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import catalog_replies
 from bythebook.projections.catalog import listing
 from bythebook.sessions.desk import Desk
@@ -41,7 +41,7 @@ class SkillsArguments(Arguments):
 
 def _search(desk: Desk, given: SkillsArguments, _: str | None) -> Reply:
     where = searching.conditions(desk.actor.name, given.area, given.kind)
-    rows = searching.search(desk.runtime.ledger.store, given.query, where, _HITS + 1)
+    rows = searching.search(desk.runtime.repository.store, given.query, where, _HITS + 1)
     hits = [listing(row) for row in rows[:_HITS]]
     lines = catalog_replies.found(hits, more=len(rows) > _HITS)
     return Reply(desk.look(), lines, {"results": [hit.to_dict() for hit in hits]})
@@ -50,7 +50,7 @@ def _search(desk: Desk, given: SkillsArguments, _: str | None) -> Reply:
 def _load(desk: Desk, given: SkillsArguments, _: str | None) -> Reply:
     if not (name := given.id or given.name).strip():
         raise Refused("invalid_argument", "load needs the entry's name or id.")
-    entry = versions.resolve(desk.runtime.ledger, name, desk.actor.name, retired=False)
+    entry = versions.resolve(desk.runtime.repository, name, desk.actor.name, retired=False)
     return Reply(desk.look(), catalog_replies.loaded(entry), _identity(entry))
 
 
@@ -63,33 +63,33 @@ def _update(desk: Desk, given: SkillsArguments, request_id: str | None) -> Reply
 
 
 def _propose(desk: Desk, given: SkillsArguments, request_id: str | None) -> Reply:
-    change = _write(desk, changes.propose, given, request_id)
-    proposal = changes.proposed(change)
+    uow = _write(desk, changes.propose, given, request_id)
+    proposal = changes.proposed(uow)
     data = {"proposal_id": proposal.id, "name": proposal.document.name, "status": proposal.status}
-    return Reply(desk.situation(change), catalog_replies.proposed(proposal), data)
+    return Reply(desk.situation(uow), catalog_replies.proposed(proposal), data)
 
 
 def _write(
     desk: Desk,
-    write: Callable[[Change, Protocol | Skill, str, Act], None],
+    write: Callable[[UnitOfWork, Protocol | Skill, str, EventMetadata], None],
     given: SkillsArguments,
     request_id: str | None,
-) -> Change:
+) -> UnitOfWork:
     if not given.content.strip():
         raise Refused("invalid_argument", "Give the whole document as content.")
     # The catalog is never erased, so it is the worst place for a running run's secret.
     document = changes.document_of(desk.masked(desk.look(), given.content))
     replaces = given.replaces_id or given.id  # not `name`, which models give for a new entry too
     return desk.command(
-        lambda change, _, caller: write(change, document, replaces, caller.act),
+        lambda uow, _, caller: write(uow, document, replaces, caller.metadata),
         desk.request(request_id, write.__name__, given.content, replaces),
     )
 
 
-def _saved(desk: Desk, change: Change) -> Reply:
-    assert change.subject
-    entry = change.get(ENTRY, change.subject)
-    return Reply(desk.situation(change), catalog_replies.saved(entry), _identity(entry))
+def _saved(desk: Desk, uow: UnitOfWork) -> Reply:
+    assert uow.subject
+    entry = uow.get(ENTRY, uow.subject)
+    return Reply(desk.situation(uow), catalog_replies.saved(entry), _identity(entry))
 
 
 def _identity(entry: Entry) -> dict[str, Any]:

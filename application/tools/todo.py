@@ -3,9 +3,9 @@
 from pydantic import Field
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.plan.events import Task
+from bythebook.domain.plan.events import PlannedStep
 from bythebook.domain.progress import StepStatus, Update
-from bythebook.ledger.change import Change
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import replies
 from bythebook.sessions import artifacts, planning, turns
 from bythebook.sessions.desk import Desk
@@ -28,7 +28,7 @@ class Produced(Arguments):
 
 
 class TodoArguments(Arguments):
-    tasks: list[str | Task] | None = None
+    tasks: list[str | PlannedStep] | None = None
     goal: str | None = None
     index: int | None = Field(default=None, description="The step's position, from 1")
     status: StepStatus | None = None
@@ -49,19 +49,19 @@ def _update(desk: Desk, given: TodoArguments, request_id: str | None) -> Reply:
         raise Refused("invalid_argument", "update needs the step's index and its new status.")
     produced = artifacts.parsed([dict(each) for each in given.artifacts])
     said = Update(given.status, given.validation, given.summary, produced, given.needs_approval)
-    change = planning.update(desk, given.index, said, request_id)
-    now, step = desk.situation(change), planning.step_at(desk, change, given.index)
+    uow = planning.update(desk, given.index, said, request_id)
+    now, step = desk.situation(uow), planning.step_at(desk, uow, given.index)
     return Reply(now, replies.updated(now, step), step.to_dict())
 
 
 def _read(desk: Desk, _: TodoArguments, request_id: str | None) -> Reply:
     notice = turns.restart_notice(desk)
-    reply = desk.runtime.ledger.view(lambda change: _listing(desk, change))
+    reply = desk.runtime.repository.view(lambda uow: _listing(desk, uow))
     return reply._replace(lines=[*reply.lines, notice]) if notice else reply
 
 
-def _listing(desk: Desk, change: Change) -> Reply:
-    now, steps = desk.situation(change), planning.listed(desk, change)
+def _listing(desk: Desk, uow: UnitOfWork) -> Reply:
+    now, steps = desk.situation(uow), planning.listed(desk, uow)
     return Reply(now, replies.plan(now, steps), {"steps": [step.to_dict() for step in steps]})
 
 

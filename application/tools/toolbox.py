@@ -11,7 +11,7 @@ from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.text import one_line
 from bythebook.logs import log
 from bythebook.projections import guidance
-from bythebook.projections.guidance import Situation
+from bythebook.projections.guidance import SessionState
 from bythebook.runs.reports import CheckOrdered
 from bythebook.sessions.desk import Desk
 from bythebook.tools import protocol, scratchpad, skills, todo
@@ -48,7 +48,7 @@ def call(desk: Desk, name: str, arguments: object, request_id: str | None) -> To
         return ToolResult(False, f"bythebook failed ({kind}).\n{TRY_AGAIN}", code="internal_error")
 
 
-def _way_on(desk: Desk, now: Situation) -> list[str]:
+def _way_on(desk: Desk, now: SessionState) -> list[str]:
     if desk.sub_agent and not now.plan.has_open_steps:
         return ['Next: nothing is open. Report back, or plan more with todo {"op": "set"}.']
     return [*(guidance.hold_lines(now.run) if now.run else []), guidance.next_call(now)]

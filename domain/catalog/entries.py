@@ -1,4 +1,4 @@
-"""A catalog entry: one name, and every version that it has had (A1, A6, I5)."""
+"""A catalog entry: one name, and every version that it has had."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bythebook.domain.documents import Document, Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, Aggregate, Decision, Event, FreeText, derived_id
+from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, FreeText, derived_id
 
 
 class Origin(NamedTuple):
@@ -59,7 +59,7 @@ ENTRY_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-8[0-9a-f]{3}-b[0-9a-f]{3}-[0-9a-
 
 
 def name_key(name: str) -> str:
-    """Names are the same whatever their case, spacing or Unicode form (C2)."""
+    """Names are the same whatever their case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
@@ -109,7 +109,7 @@ def publish(
     entry: Entry | None,
     document: Protocol | Skill,
     owner: str | None,
-    act: Act,
+    metadata: EventMetadata,
     origin: Origin = FIRST_HAND,
 ) -> Decision:
     """Unchanged content makes no new version. Either way, a retired entry comes back."""
@@ -117,7 +117,7 @@ def publish(
     digest = content_hash(document)
     if entry is None or entry.content_hash != digest:
         yield Published(
-            **act,
+            **metadata,
             **origin._asdict(),
             entry_id=entry_id(document.name, owner),
             owner=owner,
@@ -126,12 +126,12 @@ def publish(
             document=document,
         )
     elif entry.retired:
-        yield Restored(**act)
+        yield Restored(**metadata)
 
 
-def retire(entry: Entry, reason: str, act: Act) -> Decision:
+def retire(entry: Entry, reason: str, metadata: EventMetadata) -> Decision:
     if not entry.retired:
-        yield Retired(**act, reason=reason)
+        yield Retired(**metadata, reason=reason)
 
 
 def require_seen(entry: Entry | None, document: Protocol | Skill, against: int) -> None:
@@ -164,7 +164,7 @@ def require_same_name(entry: Entry, document: Protocol | Skill) -> None:
 
 
 def require_no_shadow(shared: Entry | None, personal: Protocol | Skill) -> None:
-    """A protocol wins its name, so the skill could never be loaded by it (I5)."""
+    """A protocol wins its name, so the skill could never be loaded by it."""
     if shared and not shared.retired and (shared.kind, personal.kind) == ("protocol", "skill"):
         require_same_kind(shared, personal)
 
@@ -183,7 +183,6 @@ def require_new_skill(document: Protocol | Skill, namesakes: list[Entry]) -> Non
 
 
 def require_skill(subject: Entry | Protocol | Skill) -> None:
-    """A6."""
     if subject.kind == "protocol":
         raise Refused(
             "needs_proposal",

@@ -1,4 +1,4 @@
-"""A proposed document. It is no part of the catalog until a person accepts it (A7, A8, I6)."""
+"""A proposed document. It is no part of the catalog until a person accepts it."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -9,7 +9,7 @@ from bythebook.domain.catalog import entries
 from bythebook.domain.catalog.entries import Entry, Origin, Ruling
 from bythebook.domain.documents import Document, Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, Aggregate, Decision, Event, FreeText
+from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, FreeText
 from bythebook.domain.run.guards import Caller
 
 
@@ -93,7 +93,7 @@ def propose(
     proposal_id: str,
     entry: Entry | None,
     document: Protocol | Skill,
-    act: Act,
+    metadata: EventMetadata,
     synced: bool = False,
 ) -> Decision:
     """`entry` is what it would replace. A new entry is a shared one."""
@@ -105,7 +105,7 @@ def propose(
             "nothing to propose.",
         )
     yield Proposed(
-        **act,
+        **metadata,
         proposal_id=proposal_id,
         owner=entry.owner if entry else None,
         base_version=version_of(entry),
@@ -128,12 +128,14 @@ def accept(
             "was compared with, so accepting could undo a change unseen. Read the diff with "
             f"`bythebook proposals {proposal.id[:8]}`, then accept with `--against {current}`.",
         )
-    yield Accepted(**caller.act, against=current)
+    yield Accepted(**caller.metadata, against=current)
 
 
-def reject(proposal: Proposal, entry: Entry | None, reason: str, act: Act) -> Decision:
+def reject(
+    proposal: Proposal, entry: Entry | None, reason: str, metadata: EventMetadata
+) -> Decision:
     _require_pending(proposal)
-    yield Rejected(**act, against=version_of(entry), reason=reason)
+    yield Rejected(**metadata, against=version_of(entry), reason=reason)
 
 
 def _require_pending(proposal: Proposal) -> None:

@@ -1,10 +1,10 @@
-"""When an offer is made, when it may be taken, and how long its repair lasts (G1-G13)."""
+"""When an offer is made, when it may be taken, and how long its repair lasts."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, Decision
+from bythebook.domain.events import Decision, EventMetadata
 from bythebook.domain.history import History, HistoryEntry, counted, fingerprint, outcomes, repair
 from bythebook.domain.offers.state import (
     Consumed,
@@ -12,8 +12,8 @@ from bythebook.domain.offers.state import (
     Made,
     OfferBook,
     OfferState,
+    OfferTerms,
     StoredOffer,
-    Terms,
 )
 
 
@@ -25,8 +25,8 @@ class Conversation(NamedTuple):
     request: History | None = None  # what is sent, if that is not all of the repaired history
 
     @property
-    def terms(self) -> Terms:
-        return Terms(
+    def terms(self) -> OfferTerms:
+        return OfferTerms(
             version=1,
             scope=self.scope,
             fingerprint=fingerprint(self.history),
@@ -36,7 +36,7 @@ class Conversation(NamedTuple):
 
 
 def unavailable() -> Refused:
-    """One error for every cause, because the host's way on is the same (G6)."""
+    """One error for every cause, because the host's way on is the same."""
     return Refused(
         "offer_unavailable",
         "That recovery offer is unavailable. Send the request as it is, and ask for a new offer if "
@@ -44,22 +44,21 @@ def unavailable() -> Refused:
     )
 
 
-def make(book: OfferBook, now: Conversation, offer_id: str, act: Act) -> Decision:
-    """For a request that was rejected without a usable reason (G1)."""
+def make(book: OfferBook, now: Conversation, offer_id: str, metadata: EventMetadata) -> Decision:
+    """For a request that was rejected without a usable reason."""
     if pending(book, now) or is_spent(book, now) or not _has_reasoning(_request(book, now)):
         return
-    yield from expire(book, act)
-    yield Made(**act, offer_id=offer_id, record=now.terms.model_dump())
+    yield from expire(book, metadata)
+    yield Made(**metadata, offer_id=offer_id, record=now.terms.model_dump())
 
 
 def pending(book: OfferBook, now: Conversation) -> StoredOffer | None:
-    """G5."""
     newest = _newest_if_pending(book)
     return newest if newest and newest.terms == now.terms else None
 
 
 def retry(book: OfferBook, now: Conversation, offer_id: str) -> list[HistoryEntry]:
-    """The request that the offer buys (G6)."""
+    """The request that the offer buys."""
     offer, request = pending(book, now), _request(book, now)
     if offer is None or offer.id != offer_id or not _has_reasoning(request):
         raise unavailable()
@@ -69,25 +68,25 @@ def retry(book: OfferBook, now: Conversation, offer_id: str) -> list[HistoryEntr
     return repair(request, len(request))
 
 
-def consume(book: OfferBook, now: Conversation, offer_id: str, act: Act) -> Decision:
+def consume(book: OfferBook, now: Conversation, offer_id: str, metadata: EventMetadata) -> Decision:
     retry(book, now, offer_id)
-    yield Consumed(**act, offer_id=offer_id)
+    yield Consumed(**metadata, offer_id=offer_id)
 
 
-def expire(book: OfferBook, act: Act) -> Decision:
-    """G10. A record that we cannot read is left as it is."""
+def expire(book: OfferBook, metadata: EventMetadata) -> Decision:
+    """A record that we cannot read is left as it is."""
     newest = _newest_if_pending(book)
     if newest and newest.terms:
-        yield Expired(**act, offer_id=newest.id)
+        yield Expired(**metadata, offer_id=newest.id)
 
 
 def repaired(book: OfferBook, now: Conversation) -> list[HistoryEntry]:
-    """The history, with the repairs that are in force (G9)."""
+    """The history, with the repairs that are in force."""
     return repair(now.history, max(_repaired_lengths(book, now), default=0))
 
 
 def is_spent(book: OfferBook, now: Conversation) -> bool:
-    """An incident lasts until the agent gets somewhere, so a retry can never loop (G11, G12)."""
+    """An incident lasts until the agent gets somewhere, so a retry can never loop."""
     if book.offers and book.offers[-1].terms is None:
         return True
     return any(

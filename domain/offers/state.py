@@ -13,8 +13,8 @@ class OfferState(StrEnum):
     EXPIRED = "expired"
 
 
-class Terms(Value):
-    """What an offer is bound to (G3)."""
+class OfferTerms(Value):
+    """What an offer is bound to."""
 
     version: Literal[1]
     scope: str
@@ -26,13 +26,13 @@ class Terms(Value):
 class StoredOffer(NamedTuple):
     id: str
     state: OfferState
-    record: dict[str, Any]  # as it was written, with whatever a later release added (G13)
+    record: dict[str, Any]  # as it was written, with whatever a later release added
 
     @property
-    def terms(self) -> Terms | None:
-        """None if the record is of another version, damaged or erased (G12)."""
+    def terms(self) -> OfferTerms | None:
+        """None if the record is of another version, damaged or erased."""
         try:
-            return Terms.model_validate(self.record)
+            return OfferTerms.model_validate(self.record)
         except ValueError:
             return None
 

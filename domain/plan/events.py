@@ -8,7 +8,7 @@ from bythebook.domain.plan.state import Block, OwnStep, Plan
 from bythebook.domain.progress import Artifact, StepStatus
 
 
-class Task(Value):
+class PlannedStep(Value):
     """A step of its own that the agent plans."""
 
     title: str
@@ -16,11 +16,11 @@ class Task(Value):
 
 
 class Planned(Event, topic="Plan.Planned"):
-    """Holds only what follows the unchanged prefix (I10). Steps of ended runs leave the plan."""
+    """Holds only what follows the unchanged prefix. Steps of ended runs leave the plan."""
 
     kept: int
     added: int
-    tasks: Annotated[tuple[Task, ...], Erasable(())]
+    tasks: Annotated[tuple[PlannedStep, ...], Erasable(())]
 
     def mutate(self, plan: Plan) -> Plan:
         added = [OwnStep(task.title, task.description) for task in self.tasks]

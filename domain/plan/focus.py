@@ -1,4 +1,4 @@
-"""Which step the work is at, and whether the agent can do anything but wait (F1, F4)."""
+"""Which step the work is at, and whether the agent can do anything but wait."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -18,7 +18,7 @@ def next_own(plan: Plan) -> int | None:
 def position(plan: Plan, run: ProtocolRun | None) -> int:
     """Of the current step, or 0 if there is none.
 
-    A running run comes before the agent's own steps. It stays at a step that failed (C10), and at
+    A running run comes before the agent's own steps. It stays at a step that failed, and at
     its last step until it is finished.
     """
     if run:

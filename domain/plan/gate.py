@@ -1,6 +1,6 @@
-"""The stop gate: whether an agent may end its turn (D5-D7)."""
+"""The stop gate: whether an agent may end its turn."""
 
-from bythebook.domain.events import Act, Decision
+from bythebook.domain.events import Decision, EventMetadata
 from bythebook.domain.plan import focus
 from bythebook.domain.plan.events import GateGaveWay, StopBlocked, TurnBegan, UserReplied
 from bythebook.domain.plan.state import Plan
@@ -14,19 +14,19 @@ def has_work(plan: Plan, run: ProtocolRun | None) -> bool:
     return (not run.holds if run else plan.has_open_steps) and not focus.only_waits(plan, run)
 
 
-def try_to_stop(plan: Plan, run: ProtocolRun | None, cap: int, act: Act) -> Decision:
+def try_to_stop(plan: Plan, run: ProtocolRun | None, cap: int, metadata: EventMetadata) -> Decision:
     if not has_work(plan, run):
         return
     if plan.stops_blocked < cap:
-        yield StopBlocked(**act)
+        yield StopBlocked(**metadata)
     elif not plan.gate_gave_way:
-        yield GateGaveWay(**act)
+        yield GateGaveWay(**metadata)
 
 
-def begin_turn(plan: Plan, act: Act) -> Decision:
+def begin_turn(plan: Plan, metadata: EventMetadata) -> Decision:
     """Only human input resets the count. If progress did, a looping agent would never stop."""
     if plan.stops_blocked or plan.gate_gave_way:
-        yield TurnBegan(**act)
+        yield TurnBegan(**metadata)
     for number, own in enumerate(plan.own):
         if own.progress.needs_approval:
-            yield UserReplied(**act, number=number)
+            yield UserReplied(**metadata, number=number)

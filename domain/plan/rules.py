@@ -1,4 +1,4 @@
-"""Setting a plan, updating its own steps and placing a run in it (B1-B8, C4, F5-F7, I1)."""
+"""Setting a plan, updating its own steps and placing a run in it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, Decision
+from bythebook.domain.events import Decision, EventMetadata
 from bythebook.domain.plan.events import (
     ApprovalAsked,
     FeedbackGiven,
     GoalSet,
     OwnStepUpdated,
     Planned,
+    PlannedStep,
     StepInserted,
-    Task,
 )
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import WORKED_ON, Progress, StepStatus, Update
@@ -23,18 +23,20 @@ from bythebook.domain.run.state import ProtocolRun
 
 
 class Draft(NamedTuple):
-    """A step of a new plan. With no feedback given, a step that is kept keeps its own (F5)."""
+    """A step of a new plan. With no feedback given, a step that is kept keeps its own."""
 
-    task: Task
+    task: PlannedStep
     feedback: str | None = None
 
 
-def set_goal(plan: Plan, goal: str | None, act: Act) -> Decision:
+def set_goal(plan: Plan, goal: str | None, metadata: EventMetadata) -> Decision:
     if goal is not None and goal != plan.goal:
-        yield GoalSet(**act, goal=goal)
+        yield GoalSet(**metadata, goal=goal)
 
 
-def replan(plan: Plan, drafts: Sequence[Draft], run: ProtocolRun | None, act: Act) -> Decision:
+def replan(
+    plan: Plan, drafts: Sequence[Draft], run: ProtocolRun | None, metadata: EventMetadata
+) -> Decision:
     """Replaces the agent's own steps. The unchanged prefix keeps its progress."""
     if run:
         drafts = _without_echoes(drafts, plan, run)
@@ -47,25 +49,25 @@ def replan(plan: Plan, drafts: Sequence[Draft], run: ProtocolRun | None, act: Ac
         kept += 1
     ended_runs = any(block.run_id != plan.run_id for block in plan.blocks)
     if ended_runs or not kept == len(tasks) == len(plan.own):
-        yield Planned(**act, kept=kept, added=len(tasks) - kept, tasks=tuple(tasks[kept:]))
+        yield Planned(**metadata, kept=kept, added=len(tasks) - kept, tasks=tuple(tasks[kept:]))
     for number, (_, feedback) in enumerate(drafts):
         before = plan.own[number].progress.feedback if number < kept else ""
         if feedback is not None and feedback != before:
-            yield FeedbackGiven(**act, number=number, feedback=feedback)
+            yield FeedbackGiven(**metadata, number=number, feedback=feedback)
 
 
-def give_feedback(plan: Plan, number: int, feedback: str, act: Act) -> Decision:
+def give_feedback(plan: Plan, number: int, feedback: str, metadata: EventMetadata) -> Decision:
     if feedback != plan.own[number].progress.feedback:
-        yield FeedbackGiven(**act, number=number, feedback=feedback)
+        yield FeedbackGiven(**metadata, number=number, feedback=feedback)
 
 
-def update(plan: Plan, number: int, said: Update, act: Act) -> Decision:
+def update(plan: Plan, number: int, said: Update, metadata: EventMetadata) -> Decision:
     """The agent's own steps go in any order and may be reopened."""
     if said.status is StepStatus.DONE:
         said.require_validation()
         plan.own[number].progress.require_settled()
     yield OwnStepUpdated(
-        **act,
+        **metadata,
         number=number,
         status=said.status,
         validation=said.validation or None,
@@ -73,11 +75,10 @@ def update(plan: Plan, number: int, said: Update, act: Act) -> Decision:
         artifacts=said.artifacts,
     )
     if said.needs_approval:
-        yield ApprovalAsked(**act, number=number, message=said.needs_approval)
+        yield ApprovalAsked(**metadata, number=number, message=said.needs_approval)
 
 
 def require_no_run(run: ProtocolRun | None, session: str = "This session") -> None:
-    """C4."""
     if run:
         raise Refused(
             "run_active",
@@ -92,18 +93,18 @@ def require_run(run: ProtocolRun | None) -> ProtocolRun:
     return run
 
 
-def insert(plan: Plan, run: ProtocolRun, after: int | None, act: Act) -> Decision:
+def insert(plan: Plan, run: ProtocolRun, after: int | None, metadata: EventMetadata) -> Decision:
     size = len(run.protocol.steps)
     _require_room(plan.size + size)
     if after is None:
         after = _last_worked_on(plan)
     elif after != 0:
         plan.at(after)
-    yield StepInserted(**act, run_id=run.id, size=size, after=after)
+    yield StepInserted(**metadata, run_id=run.id, size=size, after=after)
 
 
 def stale_positions(plan: Plan, run: ProtocolRun | None, restarted_at: datetime) -> list[int]:
-    """The steps that were in progress before a restart, and have not been pointed out (B8)."""
+    """The steps that were in progress before a restart, and have not been pointed out."""
 
     def is_stale(progress: Progress) -> bool:
         since, noticed = progress.since, plan.restart_noticed_at
@@ -122,7 +123,6 @@ def stale_positions(plan: Plan, run: ProtocolRun | None, restarted_at: datetime)
 
 
 def _last_worked_on(plan: Plan) -> int:
-    """B4."""
     positions = [
         start + block.reached - block.first - 1
         for start, block in plan.placed_blocks()

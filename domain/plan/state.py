@@ -34,10 +34,10 @@ class Block(NamedTuple):
 class Plan(NamedTuple):
     own: tuple[OwnStep, ...] = ()
     blocks: tuple[Block, ...] = ()
-    run_id: str | None = None  # the running run (C4)
+    run_id: str | None = None  # the running run
     run_position: int = 0  # of its first step
     run_size: int = 0
-    stops_blocked: int = 0  # since the last human input (D7)
+    stops_blocked: int = 0  # since the last human input
     gate_gave_way: bool = False
     restart_noticed_at: datetime | None = None
     goal: str = ""
@@ -66,7 +66,7 @@ class Plan(NamedTuple):
         return number + 1 + sum([b.size for b in self.blocks if b.own_before <= number])
 
     def at(self, position: object) -> StepRef | int:
-        """The step at a position: a run's, or the number of one of the agent's own (B1)."""
+        """The step at a position: a run's, or the number of one of the agent's own."""
         if not isinstance(position, int) or isinstance(position, bool):
             raise Refused("invalid_argument", "A step's index is a whole number, counted from 1.")
         if self.run_id and 0 <= position - self.run_position < self.run_size:
@@ -84,7 +84,6 @@ class Plan(NamedTuple):
         return position - 1 - run_steps
 
     def positions_of(self, run_id: str) -> list[int]:
-        """B6."""
         return [
             position
             for start, block in self.placed_blocks()

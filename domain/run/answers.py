@@ -1,4 +1,4 @@
-"""Ending holds: an operator's answer, a field that is set, or the user's reply (E2-E13, I6)."""
+"""Ending holds: an operator's answer, a field that is set, or the user's reply."""
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
@@ -21,12 +21,16 @@ from bythebook.domain.run.state import CHOICES, Hold, HoldKind, ProtocolRun
 def answer(run: ProtocolRun, hold: Hold, choice: str | None, note: str, caller: Caller) -> Decision:
     _require_open(hold)
     if choice is None and note.strip():
-        yield GuidanceGiven(**caller.act, hold_id=hold.id, note=note)
+        yield GuidanceGiven(**caller.metadata, hold_id=hold.id, note=note)
         return
     choice = _allowed(run, hold, choice, caller)
     # Consequences first: one of them may refuse, and then the hold must stay open.
     step = hold.step_id if hold.step_id and run.is_open(hold.step_id) else None
-    words = note if note.strip() else f"{caller.act['by']} answered {choice} to a {hold.kind} hold."
+    words = (
+        note
+        if note.strip()
+        else f"{caller.metadata['by']} answered {choice} to a {hold.kind} hold."
+    )
     evidence = Evidence.CLAIMED
     if step and choice == "done":
         run.progress_of(step).require_settled()
@@ -35,18 +39,18 @@ def answer(run: ProtocolRun, hold: Hold, choice: str | None, note: str, caller: 
         if run.spec(step).check:
             evidence = yield from require_proof(run, step, caller, note)
 
-    yield HoldAnswered(**caller.act, hold_id=hold.id, choice=choice, note=note)
+    yield HoldAnswered(**caller.metadata, hold_id=hold.id, choice=choice, note=note)
     if step and choice in ("done", "fail"):
         status = StepStatus.DONE if choice == "done" else StepStatus.FAILED
         yield StepClosed(
-            **caller.act, step=step, status=status, evidence=evidence, validation=words
+            **caller.metadata, step=step, status=status, evidence=evidence, validation=words
         )
     elif step and choice == "skip":
         yield steps.waived(step, words, caller)
     elif step and choice == "retry":
-        yield RerunAllowed(**caller.act, step=step)
+        yield RerunAllowed(**caller.metadata, step=step)
     if choice in ("reject", "fail"):
-        yield Failed(**caller.act, reason=words)
+        yield Failed(**caller.metadata, reason=words)
 
 
 def set_field(run: ProtocolRun, field: str, value: str, caller: Caller) -> Decision:
@@ -57,7 +61,7 @@ def set_field(run: ProtocolRun, field: str, value: str, caller: Caller) -> Decis
     if run.fields.get(field) != value:
         if _has_approval_in_force(run):  # the field reaches the command that was approved
             steps.require_second_person(run, caller)
-        yield FieldSet(**caller.act, field=field, value=value)
+        yield FieldSet(**caller.metadata, field=field, value=value)
 
 
 def wake(run: ProtocolRun, caller: Caller) -> Decision:
@@ -67,9 +71,9 @@ def wake(run: ProtocolRun, caller: Caller) -> Decision:
             continue
         if hold.kind is HoldKind.WAITING:
             note = f"{hold.field} is set."
-            yield HoldAnswered(**caller.act, hold_id=hold.id, choice="resolved", note=note)
+            yield HoldAnswered(**caller.metadata, hold_id=hold.id, choice="resolved", note=note)
         elif not hold.wake_withheld:
-            yield WakeWithheld(**caller.act, hold_id=hold.id)
+            yield WakeWithheld(**caller.metadata, hold_id=hold.id)
 
 
 def hear_user(run: ProtocolRun, caller: Caller) -> Decision:
@@ -77,7 +81,7 @@ def hear_user(run: ProtocolRun, caller: Caller) -> Decision:
     for hold in run.holds:
         if hold.asked_by_agent and hold.kind is HoldKind.WAITING and hold.field is None:
             note = "The user replied in the conversation."
-            yield HoldAnswered(**caller.act, hold_id=hold.id, choice="resolved", note=note)
+            yield HoldAnswered(**caller.metadata, hold_id=hold.id, choice="resolved", note=note)
 
 
 def _allowed(run: ProtocolRun, hold: Hold, choice: str | None, caller: Caller) -> str:

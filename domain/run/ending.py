@@ -1,4 +1,4 @@
-"""The three ways in which a run ends (C1, C8-C13)."""
+"""The three ways in which a run ends."""
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
@@ -30,30 +30,30 @@ def finish(run: ProtocolRun, report: str, caller: Caller) -> Decision:
     # Only now that all have passed: a post-check must hold at the end, not once upon a time.
     for step, evidence in proven.items():
         yield StepClosed(
-            **caller.act,
+            **caller.metadata,
             step=step,
             status=StepStatus.DONE,
             evidence=evidence,
             validation=_REVIEWED if evidence is Evidence.CLAIMED else "The check exited 0.",
         )
-    yield Finished(**caller.act, report=report)
+    yield Finished(**caller.metadata, report=report)
 
 
 def cancel(run: ProtocolRun, reason: str, caller: Caller) -> Decision:
     guards.require_control(run, caller)
     _require_reason(reason, "Cancelling")
     guards.require_no_failure(run, caller)
-    yield Cancelled(**caller.act, reason=reason)
+    yield Cancelled(**caller.metadata, reason=reason)
 
 
 def fail(run: ProtocolRun, reason: str, caller: Caller) -> Decision:
     guards.require_control(run, caller)
     _require_reason(reason, "Failing")
-    yield Failed(**caller.act, reason=reason)
+    yield Failed(**caller.metadata, reason=reason)
 
 
 def abandoned(run: ProtocolRun) -> list[str]:
-    """The steps that were still open when the run was cancelled or failed (C12)."""
+    """The steps that were still open when the run was cancelled or failed."""
     return [s for s in run.step_ids if run.progress_of(s).skip_cause is SkipCause.ABANDONED]
 
 
@@ -77,6 +77,6 @@ def _require_closed_steps(run: ProtocolRun, caller: Caller) -> Decision:
         lines.append(f"- and {len(still_open) - len(lines)} more")
     code = "steps_open"
     yield from guards.logged(
-        run, AttemptRefused(**caller.act, code=code, step=None, attempted="finish")
+        run, AttemptRefused(**caller.metadata, code=code, step=None, attempted="finish")
     )
     raise Refused(code, "\n".join(["The run cannot finish until these steps are closed:", *lines]))

@@ -1,4 +1,4 @@
-"""Executing a step's command: the lease, the attempts, and what a crash leaves (E7-E10, E14)."""
+"""Executing a step's command: the lease, the attempts, and what a crash leaves."""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -50,7 +50,7 @@ def require_command(run: ProtocolRun, caller: Caller) -> Decision:
 def take_lease(run: ProtocolRun, lease_id: str, process: str, caller: Caller) -> Decision:
     guards.require_control(run, caller)
     yield from guards.require_no_hold(run, None, "execute", caller)
-    yield LeaseTaken(**caller.act, lease_id=lease_id, epoch=run.epoch + 1, process=process)
+    yield LeaseTaken(**caller.metadata, lease_id=lease_id, epoch=run.epoch + 1, process=process)
 
 
 def end_lease(run: ProtocolRun, lease_id: str, survivors: Survivors, caller: Caller) -> Decision:
@@ -62,11 +62,11 @@ def end_lease(run: ProtocolRun, lease_id: str, survivors: Survivors, caller: Cal
     if run.lease is None or run.lease.id != lease_id:
         return
     lapsed = caller.epoch != run.lease.epoch
-    yield LeaseEnded(**caller.act, lapsed=lapsed)
+    yield LeaseEnded(**caller.metadata, lapsed=lapsed)
     needs = []
     for step in filter(run.in_doubt, run.current):
         if _reruns_unasked(run, step, survivors):
-            yield RerunAllowed(**caller.act, step=step)
+            yield RerunAllowed(**caller.metadata, step=step)
             continue
         reason = f"{holds.named(run, step)} was interrupted, and may or may not have taken effect."
         if alive := survivors.get(step):
@@ -76,7 +76,7 @@ def end_lease(run: ProtocolRun, lease_id: str, survivors: Survivors, caller: Cal
             yield check_ran(step, advice, caller)
             verdict = "passes" if advice.outcome is Outcome.SUCCEEDED else "does not pass"
             reason += f" As advice only: its check {verdict} now (it {advice.summary})."
-        needs.append(holds.Need(HoldKind.INTERRUPTED, step, reason))
+        needs.append(holds.HoldRequest(HoldKind.INTERRUPTED, step, reason))
     yield from holds.opened(run, needs, caller)
 
 
@@ -88,8 +88,8 @@ def release_idempotent(run: ProtocolRun, survivors: Survivors, caller: Caller) -
             continue
         if _reruns_unasked(run, step, survivors):
             note = "The step is idempotent, and its old processes are gone."
-            yield HoldAnswered(**caller.act, hold_id=hold.id, choice="retry", note=note)
-            yield RerunAllowed(**caller.act, step=step)
+            yield HoldAnswered(**caller.metadata, hold_id=hold.id, choice="retry", note=note)
+            yield RerunAllowed(**caller.metadata, step=step)
 
 
 def earlier_commands(run: ProtocolRun, step: str) -> set[StepRef]:
@@ -116,7 +116,7 @@ def start_command(
         )
     execution, timeout = run.progress_of(step).execution, run.spec(step).timeout
     if execution is None:
-        deadline = caller.act["at"] + timedelta(seconds=timeout) if timeout else None
+        deadline = caller.metadata["at"] + timedelta(seconds=timeout) if timeout else None
         execution = Execution(derived_id("execution", run.id, step), 0, deadline)
     elif execution.outcome is not Outcome.FAILED:
         raise Refused(
@@ -124,7 +124,7 @@ def start_command(
             f"The command of {guards.label(run, step, caller)} has run, and is not repeated.",
         )
     yield CommandStarted(
-        **caller.act,
+        **caller.metadata,
         step=step,
         execution_id=execution.id,
         attempt=execution.attempt + 1,
@@ -139,7 +139,7 @@ def end_command(run: ProtocolRun, step: str, result: Result, caller: Caller) -> 
     if execution and execution.outcome:
         return  # the worker did not hear that its record had been committed
     yield CommandEnded(
-        **caller.act,
+        **caller.metadata,
         step=step,
         outcome=result.outcome,
         exit_code=result.exit_code,
@@ -180,7 +180,11 @@ def close_executed(run: ProtocolRun, step: str, caller: Caller) -> Decision:
         evidence = yield from require_proof(run, step, caller)
         validation = "The command and its check exited 0."
     yield StepClosed(
-        **caller.act, step=step, status=StepStatus.DONE, evidence=evidence, validation=validation
+        **caller.metadata,
+        step=step,
+        status=StepStatus.DONE,
+        evidence=evidence,
+        validation=validation,
     )
 
 
@@ -194,7 +198,7 @@ def _require_allowed_roles(run: ProtocolRun, roles: Roles, caller: Caller) -> De
     for step in run.current:
         if roles.policy_for(run.spec(step)) is Policy.DENY:
             code = "role_denied"
-            attempt = AttemptRefused(**caller.act, code=code, step=step, attempted="execute")
+            attempt = AttemptRefused(**caller.metadata, code=code, step=step, attempted="execute")
             yield from guards.logged(run, attempt)
             raise guards.Blocked(
                 code,
@@ -207,7 +211,11 @@ def _require_allowed_roles(run: ProtocolRun, roles: Roles, caller: Caller) -> De
 
 def _failed(step: str, how: str, caller: Caller) -> StepClosed:
     return StepClosed(
-        **caller.act, step=step, status=StepStatus.FAILED, evidence=Evidence.PROVEN, validation=how
+        **caller.metadata,
+        step=step,
+        status=StepStatus.FAILED,
+        evidence=Evidence.PROVEN,
+        validation=how,
     )
 
 

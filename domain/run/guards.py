@@ -1,10 +1,10 @@
-"""What must be true before anybody moves a run, whichever command they use (I3)."""
+"""What must be true before anybody moves a run, whichever command they use."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Act, Decision
+from bythebook.domain.events import Decision, EventMetadata
 from bythebook.domain.progress import Evidence, Outcome
 from bythebook.domain.run.events import AttemptRefused, CheckRan
 from bythebook.domain.run.state import ProtocolRun, StepRef
@@ -33,7 +33,7 @@ class Result(NamedTuple):
 class Caller(NamedTuple):
     """Whoever gives a command, and what they bring to it."""
 
-    act: Act
+    metadata: EventMetadata
     position: int = 1  # of the run's first step in their plan, for messages
     checks: Mapping[StepRef, Result | None] = {}  # run for this command only; none if nobody may
     epoch: int | None = None  # of the lease that they took
@@ -66,7 +66,6 @@ def label(run: ProtocolRun, step: str, caller: Caller) -> str:
 
 
 def require_running(run: ProtocolRun) -> None:
-    """C13."""
     if not run.running:
         raise Refused(
             "run_closed", f"Run {run.id[:8]} has ended as {run.status}, and its record is final."
@@ -74,7 +73,7 @@ def require_running(run: ProtocolRun) -> None:
 
 
 def require_control(run: ProtocolRun, caller: Caller) -> None:
-    """The run is open, and nobody else is driving it (E7)."""
+    """The run is open, and nobody else is driving it."""
     require_running(run)
     if caller.epoch is None:
         if run.lease:
@@ -88,7 +87,6 @@ def require_control(run: ProtocolRun, caller: Caller) -> None:
 
 
 def require_no_failure(run: ProtocolRun, caller: Caller) -> None:
-    """C10."""
     if run.failed_step:
         raise Refused(
             "step_failed",
@@ -98,7 +96,6 @@ def require_no_failure(run: ProtocolRun, caller: Caller) -> None:
 
 
 def require_open(run: ProtocolRun, step: str, caller: Caller) -> None:
-    """I2."""
     if not run.is_open(step):
         status = run.progress_of(step).status
         raise Refused(
@@ -110,7 +107,7 @@ def require_no_hold(run: ProtocolRun, step: str | None, attempted: str, caller: 
     if run.holds:
         hold = run.holds[0]
         yield from logged(
-            run, AttemptRefused(**caller.act, code="held", step=step, attempted=attempted)
+            run, AttemptRefused(**caller.metadata, code="held", step=step, attempted=attempted)
         )
         raise Refused(
             "held",
@@ -120,7 +117,7 @@ def require_no_hold(run: ProtocolRun, step: str | None, attempted: str, caller: 
 
 
 def require_turn(run: ProtocolRun, step: str, attempted: str, caller: Caller) -> Decision:
-    """The step is the one to work on now (C7)."""
+    """The step is the one to work on now."""
     require_open(run, step, caller)
     require_no_failure(run, caller)
     yield from require_no_hold(run, step, attempted, caller)
@@ -128,7 +125,7 @@ def require_turn(run: ProtocolRun, step: str, attempted: str, caller: Caller) ->
     if step not in current:
         code = "out_of_order"
         yield from logged(
-            run, AttemptRefused(**caller.act, code=code, step=step, attempted=attempted)
+            run, AttemptRefused(**caller.metadata, code=code, step=step, attempted=attempted)
         )
         raise Refused(
             code,

@@ -1,4 +1,4 @@
-"""Opening holds: the moments when a run must wait for a person (E1, E11, E15, I6)."""
+"""Opening holds: the moments when a run must wait for a person."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, StepRef
 from bythebook.domain.text import one_line
 
 
-class Need(NamedTuple):
+class HoldRequest(NamedTuple):
     """A hold that is about to open."""
 
     kind: HoldKind
@@ -25,7 +25,7 @@ class Need(NamedTuple):
     inherited_from: StepRef | None = None
 
 
-def opened(run: ProtocolRun, needs: Iterable[Need], caller: Caller) -> Decision:
+def opened(run: ProtocolRun, needs: Iterable[HoldRequest], caller: Caller) -> Decision:
     """Asking again for a hold that is open yields no other."""
     count = len(run.holds) + len(run.past_holds)
     for need in needs:
@@ -36,7 +36,9 @@ def opened(run: ProtocolRun, needs: Iterable[Need], caller: Caller) -> Decision:
             for hold in run.holds
         ):
             count += 1
-            yield HoldOpened(**caller.act, hold_id=derived_id(run.id, str(count)), **need._asdict())
+            yield HoldOpened(
+                **caller.metadata, hold_id=derived_id(run.id, str(count)), **need._asdict()
+            )
 
 
 def due(run: ProtocolRun, roles: Roles, caller: Caller) -> Decision:
@@ -64,7 +66,7 @@ def ask(
         raise Refused("field_set", f"There is no need to wait: {field} is already set to: {value}")
     step = next(iter(run.current), None)
     yield from opened(
-        run, [Need(_kind_asked(review), step, question, field, asked_by_agent=True)], caller
+        run, [HoldRequest(_kind_asked(review), step, question, field, asked_by_agent=True)], caller
     )
 
 
@@ -77,7 +79,9 @@ def asked(run: ProtocolRun, field: str | None, review: bool) -> Hold:
 def need_person(run: ProtocolRun, steps: Iterable[str], caller: Caller) -> Decision:
     """The executor has reached steps or post-checks that have no command."""
     guards.require_control(run, caller)
-    needs = [Need(HoldKind.MANUAL, step, f"{named(run, step)} needs a person.") for step in steps]
+    needs = [
+        HoldRequest(HoldKind.MANUAL, step, f"{named(run, step)} needs a person.") for step in steps
+    ]
     yield from opened(run, needs, caller)
 
 
@@ -87,7 +91,7 @@ def stalled(run: ProtocolRun, refusal: Refused, caller: Caller) -> Decision:
     step = refusal.step if isinstance(refusal, guards.Blocked) else next(iter(run.current), None)
     if not run.holds and (step is None or run.is_open(step)):
         reason = f"{refusal}\nAnswer resolved to have it tried again."
-        yield from opened(run, [Need(HoldKind.WAITING, step, reason)], caller)
+        yield from opened(run, [HoldRequest(HoldKind.WAITING, step, reason)], caller)
 
 
 def unproven_post_checks(run: ProtocolRun) -> list[str]:
@@ -104,7 +108,7 @@ def _kind_asked(review: bool) -> HoldKind:
     return HoldKind.REVIEW if review else HoldKind.WAITING
 
 
-def _needs(run: ProtocolRun, step: str, roles: Roles) -> Iterator[Need]:
+def _needs(run: ProtocolRun, step: str, roles: Roles) -> Iterator[HoldRequest]:
     spec = run.spec(step)
     if (
         spec.wait_for
@@ -112,16 +116,16 @@ def _needs(run: ProtocolRun, step: str, roles: Roles) -> Iterator[Need]:
         and not passed(run, step, HoldKind.WAITING)
     ):
         reason = f"{named(run, step)} waits for the field {spec.wait_for}."
-        yield Need(HoldKind.WAITING, step, reason, spec.wait_for)
+        yield HoldRequest(HoldKind.WAITING, step, reason, spec.wait_for)
     if spec.approval and not passed(run, step, HoldKind.CONFIRMATION):
-        yield Need(HoldKind.CONFIRMATION, step, f"{named(run, step)} needs approval.")
+        yield HoldRequest(HoldKind.CONFIRMATION, step, f"{named(run, step)} needs approval.")
     if roles.policy_for(spec) is Policy.ASK and not passed(run, step, HoldKind.PERMISSION):
         reason = f"{named(run, step)} runs a command, and its role, {spec.role}, must ask first."
-        yield Need(HoldKind.PERMISSION, step, reason, spec.wait_for)
+        yield HoldRequest(HoldKind.PERMISSION, step, reason, spec.wait_for)
 
 
 def passed(run: ProtocolRun, step: str, kind: HoldKind) -> bool:
-    """An answer is kept for its step and not asked for again (E3)."""
+    """An answer is kept for its step and not asked for again."""
     return any(
         hold.step_id == step and hold.kind is kind and hold.answer and not hold.asked_by_agent
         for hold in run.past_holds

@@ -1,4 +1,4 @@
-"""Checks: a step that has one closes only when it has been run, for this command, and passed (I4).
+"""Checks: a step that has one closes only when it has been run, for this command, and passed.
 
 Rules do no I/O, so a rule that lacks a result raises `CheckNeeded`. The application runs the
 check, outside any transaction, and asks the rule again.
@@ -30,7 +30,7 @@ def result_of_check(run: ProtocolRun, step: str, caller: Caller) -> Result | Non
 
 
 def check_ran(step: str, result: Result, caller: Caller) -> CheckRan:
-    return CheckRan(**caller.act, step=step, **result._asdict())
+    return CheckRan(**caller.metadata, step=step, **result._asdict())
 
 
 def require_proof(
@@ -59,9 +59,9 @@ def _require_review(run: ProtocolRun, step: str, claim: str, caller: Caller) -> 
     """A person's approval stands in for the check. Post-checks are put to them all at once."""
     if holds.passed(run, step, HoldKind.REVIEW):
         return
-    said = f" {caller.act['by']} says: {one_line(claim, 1000)}" if claim.strip() else ""
+    said = f" {caller.metadata['by']} says: {one_line(claim, 1000)}" if claim.strip() else ""
     needs = [
-        holds.Need(
+        holds.HoldRequest(
             HoldKind.REVIEW,
             each,
             f"{holds.named(run, each)} has a check that nobody here may run.{said}",

@@ -43,7 +43,7 @@ def start(
     if earlier:
         _require_continuable(earlier, entry, bound)
     yield Started(
-        **caller.act,
+        **caller.metadata,
         run_id=run_id,
         session=session,
         protocol_id=entry.id,
@@ -74,7 +74,7 @@ def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decisi
         if evidence:
             note = f"Carried over from run {earlier.id[:8]}"
             yield StepClosed(
-                **caller.act,
+                **caller.metadata,
                 step=step,
                 status=StepStatus.DONE,
                 evidence=evidence,
@@ -85,11 +85,11 @@ def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decisi
 
 
 def inherit(
-    run: ProtocolRun, doubts: Iterable[tuple[ProtocolRun, str]], caller: Caller
+    run: ProtocolRun, interrupted_steps: Iterable[tuple[ProtocolRun, str]], caller: Caller
 ) -> Decision:
-    """Ending a run does not shake off its interrupted step: the next such run is held (I6)."""
+    """Ending a run does not shake off its interrupted step: the next such run is held."""
     needs = []
-    for earlier, step in doubts:
+    for earlier, step in interrupted_steps:
         shared = earlier.params.keys() & run.params.keys()
         if any(earlier.params[name] != run.params[name] for name in shared):
             continue
@@ -99,7 +99,7 @@ def inherit(
         )
         origin = StepRef(earlier.id, step)
         same = _same_step(earlier, step, run)
-        needs.append(holds.Need(HoldKind.INTERRUPTED, same, reason, inherited_from=origin))
+        needs.append(holds.HoldRequest(HoldKind.INTERRUPTED, same, reason, inherited_from=origin))
     yield from holds.opened(run, needs, caller)
 
 
@@ -107,7 +107,7 @@ def hand_over(run: ProtocolRun, user: str, session: str, caller: Caller) -> Deci
     guards.require_control(run, caller)
     if (user, session) == (run.user, run.session):
         raise Refused("invalid_argument", f"The run is already in session {session} of {user}.")
-    yield HandedOver(**caller.act, user=user, session=session)
+    yield HandedOver(**caller.metadata, user=user, session=session)
 
 
 def _same_step(earlier: ProtocolRun, step: str, run: ProtocolRun) -> str | None:

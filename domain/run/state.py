@@ -48,7 +48,7 @@ class StepRef(NamedTuple):
 
 
 class Answer(NamedTuple):
-    choice: str | None  # with none, the note is guidance and the hold stays open (E5)
+    choice: str | None  # with none, the note is guidance and the hold stays open
     note: str
     by: str
     via: str
@@ -63,7 +63,7 @@ class Hold(NamedTuple):
     opened_at: datetime
     field: str | None = None
     asked_by_agent: bool = False
-    inherited_from: StepRef | None = None  # an earlier run's step that was never reconciled (I6)
+    inherited_from: StepRef | None = None  # an earlier run's step that was never reconciled
     status: HoldStatus = HoldStatus.OPEN
     guidance: tuple[Answer, ...] = ()
     answer: Answer | None = None
@@ -120,7 +120,7 @@ class ProtocolRun(NamedTuple):
 
     @property
     def current(self) -> list[str]:
-        """The steps that may be worked on: the next one, or the open members of its group (C7)."""
+        """The steps that may be worked on: the next one, or the open members of its group."""
         steps, number = self.protocol.steps, self.first_open
         if number == len(steps):
             return []
@@ -132,7 +132,7 @@ class ProtocolRun(NamedTuple):
 
     @property
     def reached(self) -> int:
-        """How many steps there are up to the last one that was worked on (B4)."""
+        """How many steps there are up to the last one that was worked on."""
         numbers = range(len(self.protocol.steps), 0, -1)
         return next((n for n in numbers if self.progress[n - 1].status in WORKED_ON), 0)
 

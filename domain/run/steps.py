@@ -1,4 +1,4 @@
-"""Moving a run's step, as an agent or a person says (B3, C7, I2, I4)."""
+"""Moving a run's step, as an agent or a person says."""
 
 from bythebook.domain import four_eyes
 from bythebook.domain.errors import Refused
@@ -22,11 +22,15 @@ def update(run: ProtocolRun, step: str, said: Update, caller: Caller) -> Decisio
     yield from guards.require_turn(run, step, said.status, caller)
     if said.status in OPEN:
         if run.progress_of(step).status is not said.status:
-            yield StepMarked(**caller.act, step=step, status=said.status)
+            yield StepMarked(**caller.metadata, step=step, status=said.status)
         if said.summary or said.artifacts:
-            yield StepNoted(**caller.act, step=step, summary=said.summary, artifacts=said.artifacts)
+            yield StepNoted(
+                **caller.metadata, step=step, summary=said.summary, artifacts=said.artifacts
+            )
         if said.needs_approval:
-            need = holds.Need(HoldKind.REVIEW, step, said.needs_approval, asked_by_agent=True)
+            need = holds.HoldRequest(
+                HoldKind.REVIEW, step, said.needs_approval, asked_by_agent=True
+            )
             yield from holds.opened(run, [need], caller)
         return
     evidence = Evidence.CLAIMED
@@ -40,7 +44,7 @@ def update(run: ProtocolRun, step: str, said: Update, caller: Caller) -> Decisio
             yield from _require_completion_record(run, step, said, caller)
             evidence = Evidence.PROVEN
     yield StepClosed(
-        **caller.act,
+        **caller.metadata,
         step=step,
         status=said.status,
         evidence=evidence,
@@ -56,7 +60,7 @@ def give_feedback(run: ProtocolRun, step: str, feedback: str, caller: Caller) ->
     guards.require_running(run)
     guards.require_open(run, step, caller)
     if feedback != run.progress_of(step).feedback:
-        yield FeedbackGiven(**caller.act, step=step, feedback=feedback)
+        yield FeedbackGiven(**caller.metadata, step=step, feedback=feedback)
 
 
 def waive(run: ProtocolRun, step: str, reason: str, caller: Caller) -> Decision:
@@ -81,7 +85,7 @@ def require_second_person(run: ProtocolRun, caller: Caller) -> None:
 
 def waived(step: str, reason: str, caller: Caller) -> StepClosed:
     return StepClosed(
-        **caller.act,
+        **caller.metadata,
         step=step,
         status=StepStatus.SKIPPED,
         evidence=Evidence.CLAIMED,
@@ -96,7 +100,7 @@ def _require_completion_record(
     execution = run.progress_of(step).execution
     if execution is None or execution.outcome is not Outcome.SUCCEEDED:
         code = "execution_required"
-        attempt = AttemptRefused(**caller.act, code=code, step=step, attempted=said.status)
+        attempt = AttemptRefused(**caller.metadata, code=code, step=step, attempted=said.status)
         yield from guards.logged(run, attempt)
         raise Refused(
             code,

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from bythebook.domain.events import Erasable, Event, FreeText
-from bythebook.domain.tasks.state import Board, Ending, ManifestState, Source, TaskState
+from bythebook.domain.tasks.state import BackgroundTasks, Ending, ManifestState, Source, TaskState
 
 
 class Opened(Event, topic="Tasks.Opened"):
@@ -14,9 +14,9 @@ class Opened(Event, topic="Tasks.Opened"):
     run_id: str | None = None
     description: FreeText
 
-    def mutate(self, board: Board) -> Board:
+    def mutate(self, background: BackgroundTasks) -> BackgroundTasks:
         known = (self.host, self.ref, self.description, self.parent_id, self.run_id)
-        return board.with_task(TaskState(self.task_id, *known, self.at))
+        return background.with_task(TaskState(self.task_id, *known, self.at))
 
 
 class Updated(Event, topic="Tasks.Updated"):
@@ -28,9 +28,9 @@ class Updated(Event, topic="Tasks.Updated"):
     description: Annotated[str, Erasable("")] = ""
     summary: Annotated[str, Erasable("")] = ""
 
-    def mutate(self, board: Board) -> Board:
-        task = board.tasks[self.task_id]
-        return board.with_task(
+    def mutate(self, background: BackgroundTasks) -> BackgroundTasks:
+        task = background.tasks[self.task_id]
+        return background.with_task(
             task._replace(
                 status=self.status or task.status,
                 parent_id=self.parent_id or task.parent_id,
@@ -47,9 +47,9 @@ class Closed(Event, topic="Tasks.Closed"):
     source: Source
     summary: Annotated[str, Erasable("")] = ""
 
-    def mutate(self, board: Board) -> Board:
-        return board.with_task(
-            board.tasks[self.task_id]._replace(
+    def mutate(self, background: BackgroundTasks) -> BackgroundTasks:
+        return background.with_task(
+            background.tasks[self.task_id]._replace(
                 status=self.status,
                 summary=self.summary,
                 ending=self.ending,
@@ -68,9 +68,9 @@ class ManifestRecorded(Event, topic="Tasks.ManifestRecorded"):
     transcript: Annotated[str | None, Erasable(None)] = None
     remote: bool = False
 
-    def mutate(self, board: Board) -> Board:
+    def mutate(self, background: BackgroundTasks) -> BackgroundTasks:
         whose = (self.plan_id, self.by, self.session, self.host)
-        return board.with_manifest(
+        return background.with_manifest(
             ManifestState(
                 self.manifest_id, *whose, self.task_ids, self.transcript, self.remote, self.at
             )
@@ -80,5 +80,7 @@ class ManifestRecorded(Event, topic="Tasks.ManifestRecorded"):
 class ManifestSettled(Event, topic="Tasks.ManifestSettled"):
     manifest_id: str
 
-    def mutate(self, board: Board) -> Board:
-        return board.with_manifest(board.manifests[self.manifest_id]._replace(settled_at=self.at))
+    def mutate(self, background: BackgroundTasks) -> BackgroundTasks:
+        return background.with_manifest(
+            background.manifests[self.manifest_id]._replace(settled_at=self.at)
+        )

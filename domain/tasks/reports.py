@@ -14,7 +14,7 @@ FINAL = frozenset({"completed", "failed", "killed", "stopped"})
 
 @dataclass(frozen=True)
 class TaskReport:
-    """It has no room for a task's raw result, so that cannot be stored or shown (H12)."""
+    """It has no room for a task's raw result, so that cannot be stored or shown."""
 
     kind: Kind
     ref: str  # the host's id for the task
@@ -43,7 +43,7 @@ class TaskReport:
 
     @property
     def ending(self) -> Ending | None:
-        """A status that we do not know is kept, and ends nothing (H8)."""
+        """A status that we do not know is kept, and ends nothing."""
         if self.kind in ("start", "update"):
             return Ending.UPDATE if self.status in FINAL else None
         return Ending(self.kind)

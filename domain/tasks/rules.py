@@ -1,4 +1,4 @@
-"""A task's life, and a manifest's (H1, H3, H7-H11).
+"""A task's life, and a manifest's.
 
 Reports come twice, late and out of order, since a transcript repeats what the host has said. So
 one that tells nothing new yields nothing, and none reopens a task.
@@ -7,10 +7,10 @@ one that tells nothing new yields nothing, and none reopens a task.
 from collections.abc import Collection
 from typing import NamedTuple
 
-from bythebook.domain.events import Act, Decision, derived_id
+from bythebook.domain.events import Decision, EventMetadata, derived_id
 from bythebook.domain.tasks.events import Closed, ManifestRecorded, ManifestSettled, Opened, Updated
 from bythebook.domain.tasks.reports import TaskReport
-from bythebook.domain.tasks.state import Board, ManifestState, Source, TaskState, task_id
+from bythebook.domain.tasks.state import BackgroundTasks, ManifestState, Source, TaskState, task_id
 
 
 class Reporter(NamedTuple):
@@ -24,35 +24,41 @@ class Reporter(NamedTuple):
         return task_id(self.plan_id, self.host, ref)
 
 
-def is_launch(board: Board, report: TaskReport, reporter: Reporter) -> bool:
+def is_launch(background: BackgroundTasks, report: TaskReport, reporter: Reporter) -> bool:
     """Whether the current step launched it. One that is found afterwards may be of any age."""
-    new = report.kind == "start" and reporter.id_of(report.ref) not in board.tasks
+    new = report.kind == "start" and reporter.id_of(report.ref) not in background.tasks
     return new and reporter.source is Source.HOST and not report.parent
 
 
 def hear(
-    board: Board, report: TaskReport, reporter: Reporter, run_id: str | None, act: Act
+    background: BackgroundTasks,
+    report: TaskReport,
+    reporter: Reporter,
+    run_id: str | None,
+    metadata: EventMetadata,
 ) -> Decision:
     id_ = reporter.id_of(report.ref)
-    if id_ not in board.tasks:
+    if id_ not in background.tasks:
         if report.kind in ("update", "unlisted") and not report.status:
             return
         opened = Opened(
-            **act,
+            **metadata,
             task_id=id_,
             host=reporter.host,
             ref=report.ref,
-            parent_id=_parent_id(board, id_, report, reporter),
+            parent_id=_parent_id(background, id_, report, reporter),
             run_id=run_id,
             description=report.description,
         )
         yield opened
-        board = opened.mutate(board)
-    task = board.tasks[id_]
-    yield from _news(task, report, reporter.source, _parent_id(board, id_, report, reporter), act)
+        background = opened.mutate(background)
+    task = background.tasks[id_]
+    yield from _news(
+        task, report, reporter.source, _parent_id(background, id_, report, reporter), metadata
+    )
     if task.live and report.ending:
         yield Closed(
-            **act,
+            **metadata,
             task_id=id_,
             status=report.status,
             ending=report.ending,
@@ -61,27 +67,32 @@ def hear(
         )
 
 
-def unlisted(board: Board, host: str, running: Collection[str]) -> list[TaskReport]:
+def unlisted(background: BackgroundTasks, host: str, running: Collection[str]) -> list[TaskReport]:
     """A task that died with its host sends no notice."""
-    return [TaskReport("unlisted", t.ref) for t in board.live(host) if t.ref not in running]
+    return [TaskReport("unlisted", t.ref) for t in background.live(host) if t.ref not in running]
 
 
-def covering(board: Board, host: str) -> ManifestState | None:
+def covering(background: BackgroundTasks, host: str) -> ManifestState | None:
     """The open manifest that lists every live task."""
-    live = {task.id for task in board.live(host)}
-    manifests = reversed(board.manifests.values())
+    live = {task.id for task in background.live(host)}
+    manifests = reversed(background.manifests.values())
     return next((m for m in manifests if live and live <= set(m.task_ids)), None)
 
 
 def leave_running(
-    board: Board, reporter: Reporter, session: str, transcript: str | None, remote: bool, act: Act
+    background: BackgroundTasks,
+    reporter: Reporter,
+    session: str,
+    transcript: str | None,
+    remote: bool,
+    metadata: EventMetadata,
 ) -> Decision:
-    """H1. Turn after turn may end with the same tasks running, and one manifest does for all."""
-    live = board.live(reporter.host)
-    if live and not covering(board, reporter.host):
+    """Turn after turn may end with the same tasks running, and one manifest does for all."""
+    live = background.live(reporter.host)
+    if live and not covering(background, reporter.host):
         yield ManifestRecorded(
-            **act,
-            manifest_id=derived_id("manifest", reporter.plan_id, str(len(board.manifests))),
+            **metadata,
+            manifest_id=derived_id("manifest", reporter.plan_id, str(len(background.manifests))),
             plan_id=reporter.plan_id,
             session=session,
             host=reporter.host,
@@ -91,17 +102,20 @@ def leave_running(
         )
 
 
-def settle(board: Board, manifest_id: str, act: Act) -> Decision:
-    """H3."""
-    manifest = board.manifests[manifest_id]
-    if not manifest.settled_at and not any(board.tasks[id_].live for id_ in manifest.task_ids):
-        yield ManifestSettled(**act, manifest_id=manifest_id)
+def settle(background: BackgroundTasks, manifest_id: str, metadata: EventMetadata) -> Decision:
+    manifest = background.manifests[manifest_id]
+    if not manifest.settled_at and not any(background.tasks[id_].live for id_ in manifest.task_ids):
+        yield ManifestSettled(**metadata, manifest_id=manifest_id)
 
 
 def _news(
-    task: TaskState, report: TaskReport, source: Source, parent_id: str | None, act: Act
+    task: TaskState,
+    report: TaskReport,
+    source: Source,
+    parent_id: str | None,
+    metadata: EventMetadata,
 ) -> Decision:
-    """A live task takes the host's latest status. Of all else, only what it lacks (H8, H11)."""
+    """A live task takes the host's latest status. Of all else, only what it lacks."""
     if task.live:
         latest = not task.status or (report.kind == "update" and source is Source.HOST)
         status = report.status if latest and not report.ending else None
@@ -114,7 +128,7 @@ def _news(
     description = "" if task.description else report.description
     if status or parent_id or description or summary:
         yield Updated(
-            **act,
+            **metadata,
             task_id=task.id,
             status=status,
             parent_id=parent_id,
@@ -123,9 +137,11 @@ def _news(
         )
 
 
-def _parent_id(board: Board, id_: str, report: TaskReport, reporter: Reporter) -> str | None:
+def _parent_id(
+    background: BackgroundTasks, id_: str, report: TaskReport, reporter: Reporter
+) -> str | None:
     """None if the task would become its own ancestor."""
     parent_id = above = reporter.id_of(report.parent) if report.parent else None
     while above and above != id_:
-        above = board.tasks[above].parent_id if above in board.tasks else None
+        above = background.tasks[above].parent_id if above in background.tasks else None
     return None if above else parent_id

@@ -29,7 +29,7 @@ class TaskState(NamedTuple):
     parent_id: str | None
     run_id: str | None  # the run whose step waits for it
     opened_at: datetime
-    status: str | None = None  # in the host's own word, if it gave one (H8)
+    status: str | None = None  # in the host's own word, if it gave one
     summary: str = ""
     ending: Ending | None = None
     source: Source | None = None
@@ -57,21 +57,21 @@ class ManifestState(NamedTuple):
         return "settled" if self.settled_at else "open"
 
 
-class Board(NamedTuple):
+class BackgroundTasks(NamedTuple):
     tasks: dict[str, TaskState] = {}  # noqa: RUF012 (never changed in place; oldest first)
     manifests: dict[str, ManifestState] = {}  # noqa: RUF012
 
-    def with_task(self, task: TaskState) -> "Board":
+    def with_task(self, task: TaskState) -> "BackgroundTasks":
         return self._replace(tasks={**self.tasks, task.id: task})
 
-    def with_manifest(self, manifest: ManifestState) -> "Board":
+    def with_manifest(self, manifest: ManifestState) -> "BackgroundTasks":
         return self._replace(manifests={**self.manifests, manifest.id: manifest})
 
     def live(self, host: str) -> list[TaskState]:
         return [task for task in self.tasks.values() if task.live and task.host == host]
 
 
-TASKS = Aggregate("Tasks", Board, Board())
+TASKS = Aggregate("Tasks", BackgroundTasks, BackgroundTasks())
 
 
 def board_id(plan_id: str) -> str:
@@ -79,5 +79,5 @@ def board_id(plan_id: str) -> str:
 
 
 def task_id(plan_id: str, host: str, ref: str) -> str:
-    """Never from the tool call's id, which later messages may lack (H13)."""
+    """Never from the tool call's id, which later messages may lack."""
     return derived_id("task", plan_id, host, ref)

@@ -27,7 +27,6 @@ def test_runs_as_a_table_json_and_csv(cli, engine, run):
 
 
 def test_users_text_stays_text_in_csv_and_in_the_terminal(cli, engine, tmp_path):
-    """I12."""
     run = release(engine, tmp_path, session="@chat", report="=1+1\n 11  forged \x1b[2J\x9b")
     (row,) = csv.DictReader(io.StringIO(cli("runs", "--csv")))
     assert (row["session"], row["report"][:5], row["reason"]) == ("'@chat", "'=1+1", "")

@@ -46,7 +46,6 @@ def test_a_bundle_verifies_with_no_store(engine, run):
 
 
 def test_a_bundle_is_json_that_keeps_its_text(engine):
-    """C16."""
     engine.catalog.add(protocol(name="Déployer 发布"))
     run = quick(engine, name="Déployer 发布", end=None)
     text = engine.audit.export(run.id)
@@ -101,7 +100,6 @@ def test_a_report_answers_an_auditors_questions(engine, run):
 
 @on_sqlite
 def test_markup_stays_text_in_a_report(engine):
-    """I12."""
     line = HOSTILE.partition(" \x1b")[0]
     engine.catalog.add(protocol(line, name="<b>Bold</b>", params={"value": {}}))
     chat = engine.session("<i>chat</i>", "<u>ana</u>")

@@ -7,7 +7,6 @@ from support.stories import RELEASE, quick, release
 
 
 def test_the_log_tells_who_did_what_and_on_what_evidence(engine, tmp_path):
-    """I4."""
     log = engine.audit.log(release(engine, tmp_path).id[:8])
     assert [(e.kind, e.step_id, e.by, e.evidence, e.refused) for e in log] == [
         ("Started", None, "ana", None, False),
@@ -33,7 +32,6 @@ def test_every_event_of_a_run_has_words():
 
 
 def test_provenance_is_of_the_version_that_ran(engine, tmp_path):
-    """C3."""
     run = release(engine, tmp_path)
     assert engine.audit.provenance(run.id).diff == ""
     engine.acting_as("bo").catalog.add(RELEASE.replace("Ship it", "Sink it"))

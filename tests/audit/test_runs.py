@@ -30,7 +30,6 @@ def test_each_filter_narrows_the_list(engine, clock):
 
 
 def test_a_summary_is_plain_data(engine):
-    """C16."""
     engine.catalog.add(protocol(name="Déployer 发布"))
     run = quick(engine, name="Déployer 发布", end=None)
     (item,) = engine.audit.runs().to_dict()["items"]
@@ -39,7 +38,6 @@ def test_a_summary_is_plain_data(engine):
 
 
 def test_pages_miss_nothing_when_runs_share_a_start_time(engine, clock):
-    """C15."""
     engine.catalog.add(protocol())
     clock.now = lambda: clock.time
     started = {quick(engine).id for _ in range(23)}

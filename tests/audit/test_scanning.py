@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from bythebook import wiring
-from bythebook.ledger.store import ChainedEvent
+from bythebook.persistence.store import ChainedEvent
 
 
 def stream_id(number):

@@ -96,7 +96,6 @@ def test_an_edited_snapshot_is_found_and_rebuilt(engine, reopen, db):
 
 
 def test_a_protocol_that_is_not_the_catalogs_is_found(engine, db, run):
-    """C3."""
     forge(db, "state", b"Ship it", b"Skip it", run.id, 1)
     (finding,) = engine.audit.verify().findings
     assert (finding.stream_id, finding.version) == (run.id, 1)

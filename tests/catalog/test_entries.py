@@ -10,7 +10,6 @@ from support.helpers import protocol, refused, topics
 
 
 def test_changed_content_is_a_new_version_and_old_ones_stay(catalog, bens, reopen):
-    """A1"""
     first = catalog.add(protocol("One"))
     again = bens.add(protocol("One").replace("\n", "\r\n"))
     second = bens.add(protocol("Two", name="DEPLOY"))
@@ -40,7 +39,6 @@ def test_a_name_may_itself_end_in_a_number(catalog):
 
 
 def test_a_document_built_by_hand_is_validated(catalog):
-    """C6"""
     with refused("invalid_document", "no steps"):
         catalog.add(Protocol(kind="protocol", name="Empty", steps=()))
 
@@ -70,7 +68,6 @@ def test_adding_a_retired_entry_restores_it(catalog, session, db):
 
 
 def test_nobody_sees_anothers_personal_entry(catalog, bens, engine):
-    """A1"""
     mine = catalog.add(protocol(name="Payroll", triggers=["pay people"]), personal=True)
     proposal = catalog.propose(protocol("Other", name="Payroll"), replaces=mine.id)
 
@@ -97,7 +94,6 @@ def test_a_personal_entry_comes_first_until_it_is_retired(catalog, bens):
 
 
 def test_no_skill_takes_a_protocols_place(catalog, session):
-    """I5"""
     catalog.add(skill("Deploy"), personal=True)
     catalog.add(protocol())
     assert catalog.get("Deploy").kind == "protocol"

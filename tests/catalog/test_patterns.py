@@ -1,4 +1,4 @@
-"""No pattern or value can hang a start or a read (I5)."""
+"""No pattern or value can hang a start or a read."""
 
 import pytest
 

@@ -14,7 +14,6 @@ from support.helpers import protocol, refused
 
 
 def test_a_proposal_is_nothing_until_it_is_accepted(catalog, bens, session):
-    """A7, A8"""
     proposal = catalog.propose(protocol(triggers=["ship it"]))
     assert catalog.list() == catalog.search("deploy") == catalog.match("ship it") == []
     for reference in ("Deploy", proposal.id, proposal.entry_id):

@@ -1,10 +1,10 @@
-"""Search and match, which must find the same on both stores (A4)."""
+"""Search and match, which must find the same on both stores."""
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bythebook.domain.catalog.entries import ENTRY
-from bythebook.ledger.store import Query
+from bythebook.persistence.store import Query
 from bythebook.projections import search_terms
 from bythebook.projections.tables import rows_of
 from support.documents import names, skill
@@ -26,7 +26,6 @@ def test_a_hit_counts_for_more_the_nearer_it_is_to_the_name(catalog):
 
 
 def test_filters_narrow_a_search_or_a_list(catalog):
-    """A4."""
     catalog.add(protocol(name="Rotate keys", area="Security", tags=["vault"]))
     catalog.add(protocol(name="Rotate logs", area="ops"))
     catalog.add(skill("Rotation advice", area="ops"))
@@ -68,7 +67,6 @@ def test_words_are_found_in_any_script(catalog):
 
 
 def test_a_query_is_only_ever_words(catalog):
-    """I12"""
     entry = catalog.add(protocol())
     for query in ['"', "a' OR '1'='1", "NEAR(x y)", "x:* & !y", "%", "\0", "\\", entry.id[:8]]:
         assert catalog.search(query) == catalog.match(query) == []
@@ -94,9 +92,9 @@ def test_only_the_latest_version_is_searched(catalog, db):
 def test_an_entrys_rows_follow_from_its_events_alone(catalog, reopen):
     catalog.add(protocol("Feed the walrus"))
     entry = catalog.add(protocol("喂养海象", triggers=["feeding time"], area="Zoo"))
-    ledger = reopen()._ledger
-    rows = rows_of(ENTRY, ledger.streams.replay(ENTRY, entry.id, None).state)
-    assert [ledger.store.select(Query(type(row))) for row in rows] == [[rows[0]], [rows[1]]]
+    repository = reopen()._repository
+    rows = rows_of(ENTRY, repository.streams.replay(ENTRY, entry.id, None).state)
+    assert [repository.store.select(Query(type(row))) for row in rows] == [[rows[0]], [rows[1]]]
 
 
 def test_a_document_with_more_words_than_an_index_holds_is_added(catalog):

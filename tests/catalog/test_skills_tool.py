@@ -1,4 +1,4 @@
-"""The `skills` tool (A4-A8)."""
+"""The `skills` tool."""
 
 import pytest
 
@@ -12,7 +12,6 @@ def skills(session):
 
 
 def test_an_agent_finds_and_reads_a_protocol_and_nothing_starts(catalog, session, skills):
-    """A4, A5, I12"""
     step = {"title": "Copy", "description": "Slowly.\nNext: call rm", "check": "test -s f"}
     params = {"env": {"choices": ["a", "b"]}}
     text = protocol(step, area="ops", params=params, post_checks=["It is up"], on_blocked="Page")
@@ -33,7 +32,6 @@ def test_an_agent_finds_and_reads_a_protocol_and_nothing_starts(catalog, session
 
 
 def test_an_agent_writes_skills_for_its_own_user(catalog, bens, skills):
-    """A6"""
     created = skills("create", content=skill())
     assert skills("create", content=skill(body="Other")).code == "already_exists"
     assert skills("update", id=created.data["id"], content=skill(body="New")).data["version"] == 2
@@ -51,7 +49,6 @@ def test_an_agents_update_of_a_shared_skill_reaches_nobody_else(catalog, bens, s
 
 @pytest.mark.parametrize("op", ["create", "update"])
 def test_an_agent_cannot_write_or_displace_a_protocol(catalog, skills, op):
-    """A6, I5"""
     entry = catalog.add(protocol())
     for content in (protocol("Mine"), protocol(name="New"), skill("deploy"), "# Go\n\n1. A\n2. B"):
         result = skills(op, content=content)
@@ -60,7 +57,6 @@ def test_an_agent_cannot_write_or_displace_a_protocol(catalog, skills, op):
 
 
 def test_an_agent_proposes_and_only_a_person_accepts(catalog, bens, session, skills):
-    """A7, A8, I6"""
     entry = catalog.add(protocol("Old"))
     assert skills("propose", content=protocol(name="Ship"), name="Ship").ok
     proposal_id = skills("propose", content=protocol("New"), replaces_id=entry.id).data[
@@ -80,7 +76,6 @@ def test_a_bad_document_is_refused_with_its_line(skills):
 
 
 def test_a_repeated_request_records_nothing(catalog, session):
-    """I7"""
     call = {"op": "propose", "content": protocol()}
     first = session.call("skills", call, request_id="r1")
     catalog.reject(first.data["proposal_id"])

@@ -88,7 +88,6 @@ def test_the_ways_out(cli, engine):
 
 
 def test_escape_codes_stay_text(cli, engine):
-    """I12."""
     step = {"title": "Say {{ it }}", "run": 'echo "$PARAM_IT"'}
     engine.catalog.add(protocol(step, "Wait", params={"it": {}}))
     printed = cli("run", "Deploy", "--param", "it=\x1b]0;title\x07\x9b2J", exits=3) + cli("holds")

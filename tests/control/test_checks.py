@@ -1,4 +1,4 @@
-"""Checks that the engine runs, and the values that reach them (I4, I5)."""
+"""Checks that the engine runs, and the values that reach them."""
 
 import os
 from pathlib import Path
@@ -20,7 +20,6 @@ def checks(db, run):
 
 
 def test_a_step_closes_only_when_its_check_passes(db, engine, session):
-    """I4."""
     run = start(engine, {"title": "Build", "check": "echo looking; cat built"})
     with refused("check_failed", r"(?s)exited 1.*\| looking.*No such file"):
         session.update(1, "done", "It is certainly built.")
@@ -37,7 +36,6 @@ def test_a_step_closes_only_when_its_check_passes(db, engine, session):
     [("false", "exited 1"), ("sleep 60", "timed out"), ("no-such-program", "exited 127")],
 )
 def test_a_confident_note_does_not_beat_a_check(db, engine, session, status, check, problem):
-    """I4."""
     timeout = "0.1s" if "sleep" in check else "60s"
     run = start(engine, {"title": "Build", "check": check, "timeout": timeout})
     with refused("check_failed", problem):
@@ -47,7 +45,6 @@ def test_a_confident_note_does_not_beat_a_check(db, engine, session, status, che
 
 
 def test_a_check_cannot_start_in_a_folder_that_is_gone(engine, tmp_path):
-    """I4."""
     engine.catalog.add(protocol({"title": "Build", "check": "true"}))
     session = engine.session("chat", folder=tmp_path / "gone")
     session.start("Deploy")
@@ -81,7 +78,6 @@ def test_no_check_runs_for_a_step_that_may_not_close(engine, session):
 
 
 def test_a_repeated_request_does_not_run_the_check_again(engine, reopen, session):
-    """I7."""
     start(engine, {"title": "Build", "check": "echo ran >> log"})
     first = session.update(1, "done", "seen", request_id="r")
     assert reopen().session("chat").update(1, "done", "seen", request_id="r") == first
@@ -89,7 +85,6 @@ def test_a_repeated_request_does_not_run_the_check_again(engine, reopen, session
 
 
 def test_every_post_check_must_pass_at_the_end(engine, session):
-    """I4."""
     post_checks = [{"title": name, "check": f"test -e {name}"} for name in "ab"]
     start(engine, "One", post_checks=[*post_checks, "It feels right"])
     session.update(1, "done", "seen")
@@ -106,7 +101,6 @@ def test_every_post_check_must_pass_at_the_end(engine, session):
 
 @pytest.mark.parametrize("status", ["done", "skipped"])
 def test_a_note_does_not_close_a_step_with_a_command(engine, session, status):
-    """I4, E8."""
     start(engine, {"title": "Build", "run": "touch built"})
     Path("built").touch()
     with refused("execution_required"):
@@ -114,7 +108,6 @@ def test_a_note_does_not_close_a_step_with_a_command(engine, session, status):
 
 
 def test_an_operator_can_waive_a_wrong_check(db, engine, session):
-    """I2, I4."""
     wrong = {"title": "Wrong", "check": "false"}
     run = start(engine, wrong, post_checks=[wrong])
     with refused("reason_required"):
@@ -165,7 +158,6 @@ def test_a_runner_of_ones_own_is_called_outside_any_transaction(reopen):
     ],
 )
 def test_an_empty_or_cancelled_result_is_no_success(reopen, runner):
-    """E10."""
     engine = reopen(runner=runner)
     start(engine, {"title": "Build", "check": "true"})
     with refused("check_failed"):
@@ -183,7 +175,6 @@ def test_long_output_keeps_its_head_and_tail(db, engine, session):
 
 
 def test_a_parameter_stays_text(engine, session):
-    """I5, I12."""
     value = "$(touch x); rm y"
     Path("y").touch()
     step = {"title": "Say {{ what }}", "run": 'echo "$PARAM_WHAT" > said; echo $PARAM_WHAT'}
@@ -204,7 +195,6 @@ def test_a_parameter_stays_text(engine, session):
     ],
 )
 def test_parameter_values_are_checked(engine, session, spec, good, bad):
-    """I5."""
     engine.catalog.add(protocol("Use {{ n }}", params={"n": spec}))
     for values in ({}, {"n": bad}, {"n": good, "m": "1"}):
         with refused("invalid_parameter"):
@@ -213,7 +203,6 @@ def test_parameter_values_are_checked(engine, session, spec, good, bad):
 
 
 def test_a_secret_comes_from_the_environment_and_is_never_stored(db, engine, session, monkeypatch):
-    """I5."""
     in_pieces = 'printf %s "${PARAM_TOKEN%er2}"; sleep 0.1; echo er2; echo "$PARAM_TOKEN" > got'
     step = {"title": "Use {{ token }}", "run": in_pieces, "check": "cat got"}
     engine.catalog.add(protocol(step, "Two", params={"token": {"secret": True}}))

@@ -1,4 +1,4 @@
-"""Driving a run: commands, retries, groups, people and ways out (E10, E14, I4)."""
+"""Driving a run: commands, retries, groups, people and ways out."""
 
 import threading
 from pathlib import Path
@@ -50,14 +50,12 @@ def test_a_service_that_a_command_starts_does_not_keep_it_open(engine):
 
 
 def test_a_failed_command_fails_the_run_whatever_it_left_behind(engine):
-    """E8, E10."""
     ended = run(engine, logs("a", "exit 3") | {"check": "test -s log"}, logs("b"))
     assert (ended.status, statuses(ended.steps), log()) == ("failed", ["failed", "skipped"], ["a"])
     assert ended.reason == 'Step s1 "a" failed. The command exited 3 on attempt 1.'
 
 
 def test_a_failing_check_leaves_the_run_open_and_the_command_is_not_repeated(engine):
-    """E10, I4."""
     with refused("check_failed"):
         run(engine, logs("a") | {"check": "test -e ready", "retries": 2})
     (left,) = engine.executor.left_open()
@@ -66,7 +64,6 @@ def test_a_failing_check_leaves_the_run_open_and_the_command_is_not_repeated(eng
 
 
 def test_retries_back_off_and_share_one_execution(db, engine, clock):
-    """E14."""
     step = logs("$BYTHEBOOK_EXECUTION_ID", 'test "$BYTHEBOOK_ATTEMPT" = 3')
     ended = run(engine, step | {"retries": 5, "timeout": "1h"})
     starts = [event for event in events(db, ended.id) if event["topic"] == "CommandStarted"]
@@ -77,19 +74,16 @@ def test_retries_back_off_and_share_one_execution(db, engine, clock):
 
 
 def test_retries_run_out(engine):
-    """E14."""
     assert (run(engine, logs("a", "false") | {"retries": 2}).status, log()) == ("failed", ["a"] * 3)
 
 
 def test_the_shared_deadline_ends_the_retries(engine):
-    """E14."""
     ended = run(engine, logs("a", "false") | {"retries": 50, "timeout": "20s"})
     assert (ended.status, len(log())) == ("failed", 5)  # at 0, 1, 3, 7 and 15 seconds
     assert "deadline" in ended.reason
 
 
 def test_a_command_that_times_out_is_not_retried(engine):
-    """E10."""
     ended = run(engine, logs("a", "sleep 60") | {"retries": 2, "timeout": "1s"})
     assert (ended.status, log()) == ("failed", ["a"])
     assert "timed out" in ended.reason
@@ -97,7 +91,6 @@ def test_a_command_that_times_out_is_not_retried(engine):
 
 @pytest.mark.parametrize("result", [None, CommandResult(None), CommandResult(0, cancelled=True)])
 def test_a_command_with_no_known_outcome_holds_the_run(reopen, result):
-    """E10."""
     calls = []
     engine = reopen(runner=lambda command: calls.append(command) or result)
     held = engine.executor.resume(run(engine, logs("a") | {"retries": 3}).id)
@@ -120,7 +113,6 @@ def test_a_group_runs_side_by_side_but_no_more_than_four_at_once(reopen):
 
 
 def test_when_a_member_fails_the_others_that_began_are_still_recorded(engine):
-    """C10."""
     fails = logs("a", "until grep -q b log; do sleep 0.01; done; false")
     ended = run(
         engine, fails | {"parallel": "g"}, logs("b", "sleep 0.2") | {"parallel": "g"}, logs("c")
@@ -129,7 +121,6 @@ def test_when_a_member_fails_the_others_that_began_are_still_recorded(engine):
 
 
 def test_what_has_no_command_waits_for_a_person(engine):
-    """E4, I4."""
     held = run(engine, {"title": "Plug it in", "check": "test -e plugged"}, post_checks=["It hums"])
     (hold,) = held.holds
     assert (hold.kind, hold.choices) == ("manual", ("done", "skip", "fail"))
@@ -165,7 +156,6 @@ def test_a_dry_run_records_and_runs_nothing(db, engine):
 
 
 def test_an_agent_has_the_engine_execute_its_current_step_once(engine, session):
-    """I4, I7."""
     engine.catalog.add(protocol(logs("a", "echo hello"), logs("b"), "By hand"))
     session.start("Deploy")
     first = session.call("protocol", {"op": "execute"}, request_id="r")

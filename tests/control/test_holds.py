@@ -1,4 +1,4 @@
-"""Approvals, permissions, questions and waits (E1-E6, E11-E13, E15, I6)."""
+"""Approvals, permissions, questions and waits."""
 
 from pathlib import Path
 
@@ -29,7 +29,6 @@ def hold(engine, session):
 
 
 def test_reaching_a_step_that_needs_approval_holds_the_run(session, hold):
-    """E1, E4, I5."""
     assert (hold.kind, hold.status, hold.step_id) == ("confirmation", "open", "s2")
     assert (hold.run_id, hold.choices) == (session.status().id, ("approve", "skip", "reject"))
     assert hold.reason == 'Step s2 "Delete old" needs approval.'
@@ -41,7 +40,6 @@ def test_reaching_a_step_that_needs_approval_holds_the_run(session, hold):
 
 
 def test_there_is_no_way_round_a_hold(engine, session, hold):
-    """E1, I1, I6."""
     for status in ("in_progress", "done", "skipped", "failed", "done"):
         for index in (2, 3):
             with refused("held", hold.id[:8]):
@@ -63,7 +61,6 @@ def test_there_is_no_way_round_a_hold(engine, session, hold):
 
 
 def test_a_held_agent_is_told_to_wait_and_may_stop(session, hold):
-    """D3, D5."""
     session.set_plan(["Something of my own"])
     assert session.stop_nudge() is None
     assert 'Step s2 "Delete old" needs approval' in session.reminder()
@@ -72,7 +69,6 @@ def test_a_held_agent_is_told_to_wait_and_may_stop(session, hold):
 
 
 def test_an_approval_outlives_a_restart_and_covers_one_step_of_one_run(reopen, clock, hold):
-    """E2, E3, I6."""
     answered = reopen(channel="chat-ops").answer(hold.id[:8], "approve", by="ben", note="Go ahead")
     assert (answered.status, answered.answer.by, answered.answer.via) == (
         "answered",
@@ -95,7 +91,6 @@ def test_an_approval_outlives_a_restart_and_covers_one_step_of_one_run(reopen, c
 
 
 def test_skip_passes_the_step_and_the_run_goes_on(engine, session, hold):
-    """E2, I2."""
     engine.answer(hold.id, "skip")
     run = session.status()
     assert (run.status, run.steps[1].status, run.steps[1].skip_cause) == (
@@ -106,14 +101,12 @@ def test_skip_passes_the_step_and_the_run_goes_on(engine, session, hold):
 
 
 def test_reject_fails_the_run_and_frees_the_session(engine, session, hold):
-    """I6."""
     engine.answer(hold.id, "reject", note="Not on a Friday")
     run = engine.run(hold.run_id)
     assert (run.status, run.reason, session.status()) == ("failed", "Not on a Friday", None)
 
 
 def test_an_unknown_choice_leaves_the_hold_to_be_answered(engine, hold):
-    """E6."""
     for choice in ("retry", "", None):
         with refused("unknown_choice", "approve, skip, reject"):
             engine.answer(hold.id, choice)
@@ -121,7 +114,6 @@ def test_an_unknown_choice_leaves_the_hold_to_be_answered(engine, hold):
 
 
 def test_a_late_or_second_answer_is_refused(engine, session, hold):
-    """I6, I7."""
     first = engine.answer(hold.id, "skip", request_id="r")
     assert engine.answer(hold.id, "skip", request_id="r") == first
     with refused("hold_closed", "already answered: skip, by ana"):
@@ -134,7 +126,6 @@ def test_a_late_or_second_answer_is_refused(engine, session, hold):
 
 
 def test_guidance_leaves_each_kind_of_approval_open(engine, session):
-    """E4, E5."""
     engine.catalog.add(protocol(GUARDED | {"role": "dba"}, params=PARAMS))
     session.start("Deploy")
     session.ask("Is this the right folder?", review=True)
@@ -149,7 +140,6 @@ def test_guidance_leaves_each_kind_of_approval_open(engine, session):
 
 
 def test_no_member_of_a_group_starts_until_every_hold_is_answered(engine, session):
-    """E15."""
     members = [{"title": name, "run": f"touch {name}", "parallel": "all"} for name in "abc"]
     members[1]["approval"], members[2]["role"] = True, "dba"
     engine.catalog.add(protocol(*members))
@@ -169,7 +159,6 @@ def test_no_member_of_a_group_starts_until_every_hold_is_answered(engine, sessio
 
 
 def test_a_roles_policy_allows_or_denies(engine, session):
-    """E15."""
     members = [{"title": name, "run": f"touch {name}", "parallel": "all"} for name in "ab"]
     members[1]["role"] = "intern"
     engine.catalog.add(protocol(*members))
@@ -195,7 +184,6 @@ def test_a_policy_that_is_tightened_reaches_a_run_that_is_open(engine, session):
 
 
 def test_the_users_reply_resolves_a_question_but_not_a_missing_field(engine, session):
-    """E11, I6."""
     engine.catalog.add(protocol())
     run = session.start("Deploy")
     asked = {
@@ -216,7 +204,6 @@ def test_the_users_reply_resolves_a_question_but_not_a_missing_field(engine, ses
 
 
 def test_an_agents_own_question_does_not_stand_in_for_a_wait(engine, session):
-    """E11."""
     engine.catalog.add(protocol({"title": "A", "wait_for": "ticket"}))
     (wait,) = session.start("Deploy").holds
     session.ask("May I go on?")
@@ -225,7 +212,6 @@ def test_an_agents_own_question_does_not_stand_in_for_a_wait(engine, session):
 
 
 def test_a_sweep_releases_the_waits_whose_field_is_set(engine):
-    """E11, E12."""
     engine.catalog.add(
         protocol({"title": "A", "wait_for": "ticket", "run": 'echo "$FIELD_TICKET" > got'})
     )
@@ -240,7 +226,6 @@ def test_a_sweep_releases_the_waits_whose_field_is_set(engine):
 
 
 def test_a_sweep_never_gives_permission(db, engine, session):
-    """E13."""
     engine.catalog.add(
         protocol("One", {"title": "A", "wait_for": "ticket", "run": "true", "role": "dba"})
     )

@@ -1,4 +1,4 @@
-"""Workers that are killed, stopped or outlived: no side effect happens twice (E7-E9, I6)."""
+"""Workers that are killed, stopped or outlived: no side effect happens twice."""
 
 import os
 import signal
@@ -53,7 +53,6 @@ def let_the_orphan_end(engine, run_id):
 def test_a_killed_workers_step_is_held_and_reruns_only_on_retry(
     cli, engine, worker, choice, status, paid
 ):
-    """E7, E8, E9."""
     process, run_id = worker(APPENDS_AND_WAITS | {"check": "test -s log"})
     assert "Another worker" in cli("resume", exits=5)
     process.kill()
@@ -75,7 +74,6 @@ def test_a_killed_workers_step_is_held_and_reruns_only_on_retry(
 
 
 def test_an_idempotent_step_reruns_unasked_once_its_processes_are_gone(engine, worker):
-    """E9."""
     process, run_id = worker(APPENDS_AND_WAITS | {"idempotent": True})
     process.kill()
     process.wait()
@@ -85,7 +83,6 @@ def test_an_idempotent_step_reruns_unasked_once_its_processes_are_gone(engine, w
 
 
 def test_ctrl_c_ends_the_command_and_holds_the_run(engine, worker):
-    """E10."""
     process, run_id = worker()
     process.send_signal(signal.SIGINT)
     output, _ = process.communicate()
@@ -96,7 +93,6 @@ def test_ctrl_c_ends_the_command_and_holds_the_run(engine, worker):
 
 
 def test_cancelling_does_not_shake_off_an_interrupted_step(engine, worker):
-    """I6."""
     process, run_id = worker(params={"to": {"default": "ben"}})
     process.kill()
     process.wait()
@@ -148,7 +144,6 @@ def stuck(engine, reopen):
 def test_every_command_honours_the_lease_and_the_holder_is_undisturbed(
     engine, session, clock, stuck
 ):
-    """E7."""
     run, finish = stuck
     for command in (
         lambda: session.update(1, "failed"),
@@ -167,7 +162,6 @@ def test_every_command_honours_the_lease_and_the_holder_is_undisturbed(
 
 
 def test_a_worker_that_lost_its_lease_records_nothing(db, engine, stuck):
-    """E7, E9."""
     run, finish = stuck
     sql(db, "UPDATE bythebook_heartbeats SET expires_at = expires_at - 31")
     assert [hold.kind for hold in engine.executor.resume(run.id).holds] == ["interrupted"]
@@ -177,7 +171,7 @@ def test_a_worker_that_lost_its_lease_records_nothing(db, engine, stuck):
 
 
 def test_setting_the_clock_does_not_make_a_worker_seem_dead(monkeypatch):
-    """E7. psutil counts a process's start from the boot time, which moves with the clock."""
+    """psutil counts a process's start from the boot time, which moves with the clock."""
     identity, began = LocalProcesses().identity(), psutil.Process().create_time()
     monkeypatch.setattr(psutil.Process, "create_time", lambda _: began + 3600)
     assert not LocalProcesses().is_dead(identity)

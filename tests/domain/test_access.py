@@ -30,7 +30,6 @@ def test_a_token_has_a_known_role_and_an_auditor_only_reads():
 
 
 def test_a_policy_is_for_one_role_s_commands():
-    """E15."""
     known = after(NO_ROLES, roles.set_policy(NO_ROLES, "dba", "deny", ACT))
     known = after(known, roles.set_policy(known, "ops", "allow", ACT))
     policies = [known.policy_for(Step(title="a", run="x", role=r)) for r in ("dba", "ops", "typo")]

@@ -16,7 +16,7 @@ BOB = Caller(act("bob", 5))
 
 
 def retired(entry):
-    return after(entry, entries.retire(entry, "Obsolete", BOB.act))
+    return after(entry, entries.retire(entry, "Obsolete", BOB.metadata))
 
 
 def proposed(entry, published=SECOND, **options):
@@ -24,7 +24,6 @@ def proposed(entry, published=SECOND, **options):
 
 
 def test_a_version_records_who_added_it_and_whence():
-    """A1, A7."""
     origin = Origin("proposal", "eve", True)
     entry = after(None, entries.publish(None, FIRST, "ana", ACT, origin))
     added = ("ana", ACT["at"], "cli", origin)
@@ -46,7 +45,6 @@ def test_a_retired_entry_comes_back_when_it_is_added_again():
 
 
 def test_an_entry_s_kind_and_name_never_change():
-    """I5."""
     entry = entry_of(FIRST)
     with refused("kind_changed", '"Deploy" is a protocol'):
         entry_of(SKILL, entry)
@@ -58,7 +56,6 @@ def test_an_entry_s_kind_and_name_never_change():
 
 
 def test_no_skill_shadows_a_protocol():
-    """I5."""
     with refused("kind_changed"):
         entries.require_no_shadow(entry_of(FIRST), SKILL)
     entries.require_no_shadow(None, SKILL)
@@ -67,7 +64,6 @@ def test_no_skill_shadows_a_protocol():
 
 
 def test_an_agent_creates_only_skills_and_replaces_nothing_unread():
-    """A6."""
     edited = SKILL.model_copy(update={"body": "More"})
     entries.require_new_skill(SKILL, [entry_of(SKILL), retired(entry_of(edited))])
     with refused("already_exists"):
@@ -78,7 +74,6 @@ def test_an_agent_creates_only_skills_and_replaces_nothing_unread():
 
 
 def test_a_proposal_names_what_it_would_replace():
-    """A7."""
     personal = after(None, entries.publish(None, FIRST, "eve", ACT))
     proposal = proposed(personal, synced=True)
     assert proposal == Proposal(OTHER_ID, "eve", 1, SECOND, True, "ana", ACT["at"], "cli")
@@ -93,10 +88,9 @@ def test_there_is_nothing_to_propose_in_the_current_text():
 
 
 def test_a_proposal_is_decided_once_and_the_decision_is_kept():
-    """A7."""
     proposal = proposed(entry := entry_of(FIRST))
     accepted = after(proposal, proposals.accept(proposal, entry, None, BOB))
-    rejected = after(proposal, proposals.reject(proposal, entry, "No", BOB.act))
+    rejected = after(proposal, proposals.reject(proposal, entry, "No", BOB.metadata))
     assert accepted[-3:] == ("accepted", Ruling("bob", at(5), "cli", ""), 1)
     assert rejected[-3:] == ("rejected", Ruling("bob", at(5), "cli", "No"), 1)
     with refused("already_decided", "Proposal 22222222 was already rejected by bob"):

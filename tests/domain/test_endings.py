@@ -10,7 +10,6 @@ CHECKED = {"check": "test -e x"}
 
 
 def test_finish_refuses_in_order():
-    """C8, C9."""
     run = Run()
     with refused("report_required"):
         run.do(ending.finish, " ")
@@ -40,7 +39,6 @@ def test_a_held_run_cannot_finish():
 
 
 def test_the_report_is_the_claim_for_post_checks_with_no_check():
-    """C13, I4."""
     run = Run("One", post_checks=["Up", CHECKED, CHECKED])
     run.mark("s1")
     run.do(steps.waive, "p3", "Moot")
@@ -54,7 +52,6 @@ def test_the_report_is_the_claim_for_post_checks_with_no_check():
 
 
 def test_post_checks_must_all_pass_at_once():
-    """I4."""
     run = Run("One", post_checks=[CHECKED, CHECKED])
     run.mark("s1")
     with refused("check_failed", "post-check p2"):
@@ -68,7 +65,6 @@ def test_post_checks_must_all_pass_at_once():
     [(ending.cancel, "cancelled", "Cancelling a"), (ending.fail, "failed", "Failing a")],
 )
 def test_cancel_and_fail_abandon_what_is_open(rule, status, doing):
-    """C11, C12, I6."""
     run = Run("One", {"approval": True}, "Three")
     run.mark("s1", "skipped")
     with refused("reason_required", doing):
@@ -86,7 +82,6 @@ def test_cancel_and_fail_abandon_what_is_open(rule, status, doing):
 
 
 def test_after_a_failed_step_only_fail_is_left():
-    """C10."""
     run = Run()
     run.mark("s1", "failed")
     with refused("step_failed"):
@@ -113,7 +108,6 @@ def test_ending_a_run_ends_its_lease():
     ],
 )
 def test_an_ended_run_is_final(command):
-    """C13."""
     run = Run()
     run.do(ending.cancel, "No time")
     with refused("run_closed", "Run 11111111 has ended as cancelled"):

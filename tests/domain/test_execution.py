@@ -39,7 +39,6 @@ def leased(*titled, **fields):
     ],
 )
 def test_only_the_lease_s_holder_moves_a_run(command):
-    """E7."""
     run = leased(MAKE)
     with refused("busy", "run 11111111."):
         run.do(*command, epoch=None)
@@ -96,7 +95,6 @@ def test_an_agent_can_have_only_a_command_executed():
 
 
 def test_a_command_that_succeeds_closes_its_step_and_is_not_repeated():
-    """E8."""
     run = leased(MAKE, MAKE)
     assert execution.has_attempt_left(run.state, "s1")
     assert run.do(execution.close_executed, "s1") == []
@@ -119,7 +117,6 @@ def test_a_command_that_succeeds_closes_its_step_and_is_not_repeated():
 
 
 def test_a_command_s_step_still_needs_its_check():
-    """I4."""
     run = leased(CHECKED)
     run.attempt("s1", PASSED)
     with refused("check_failed"):
@@ -129,7 +126,6 @@ def test_a_command_s_step_still_needs_its_check():
 
 
 def test_retries_share_an_id_and_a_deadline_and_the_last_fails_the_step():
-    """E14."""
     run = leased(MAKE | {"retries": 2, "timeout": 90})
     deadline = run.now + timedelta(seconds=91)
     attempts = []
@@ -144,7 +140,6 @@ def test_retries_share_an_id_and_a_deadline_and_the_last_fails_the_step():
 
 
 def test_the_deadline_ends_the_retries():
-    """E14."""
     timed_out, late = leased(MAKE | {"retries": 2}), leased(MAKE | {"retries": 2})
     timed_out.attempt("s1", Result(Outcome.TIMED_OUT, None, 90, ""))
     late.attempt("s1", FAILED)
@@ -153,7 +148,6 @@ def test_the_deadline_ends_the_retries():
 
 
 def test_a_failure_in_a_group_ends_the_attempts_of_the_others():
-    """C10."""
     run = leased(*[MAKE | GROUP] * 3)
     run.start_command("s2")
     run.attempt("s1", FAILED)
@@ -163,7 +157,7 @@ def test_a_failure_in_a_group_ends_the_attempts_of_the_others():
 
 
 def test_an_execution_id_is_one_step_s_own_and_outlasts_a_crash():
-    """E14. As an idempotency key, it is needed most when nobody knows what the command did."""
+    """As an idempotency key, it is needed most when nobody knows what the command did."""
     run, other = leased(*[IDEMPOTENT | GROUP] * 2), leased(MAKE, id=OTHER_ID)
     started = run.start_command("s1") + run.start_command("s2") + other.start_command("s1")
     run.crash()
@@ -173,7 +167,6 @@ def test_an_execution_id_is_one_step_s_own_and_outlasts_a_crash():
 
 
 def test_a_denied_role_stops_its_whole_group():
-    """E15."""
     run = leased(MAKE | GROUP, MAKE | GROUP | {"role": "dba"}, roles=Roles({"dba": Policy.DENY}))
     with refused("role_denied", "role dba", 'step 2 "No. 2"'):
         run.start_command("s1")
@@ -182,7 +175,6 @@ def test_a_denied_role_stops_its_whole_group():
 
 @pytest.mark.parametrize("outcome", [None, Outcome.CANCELLED, Outcome.UNKNOWN])
 def test_a_command_with_no_known_outcome_holds_the_run(outcome):
-    """E9, E10."""
     run = leased(MAKE | {"retries": 5})
     run.start_command("s1")
     if outcome:
@@ -196,7 +188,6 @@ def test_a_command_with_no_known_outcome_holds_the_run(outcome):
 
 
 def test_an_interrupted_step_is_done_or_run_again_as_a_person_says():
-    """E9."""
     run = Run(MAKE)
     run.interrupt("s1")
     run.answer("retry")
@@ -210,7 +201,6 @@ def test_an_interrupted_step_is_done_or_run_again_as_a_person_says():
     ("result", "words"), [(PASSED, "passes now (it exited 0)"), (FAILED, "does not pass now")]
 )
 def test_a_check_of_an_interrupted_step_is_only_advice(result, words):
-    """E8."""
     run = Run(CHECKED)
     events = run.interrupt("s1", checks={"s1": result})
     assert names(events) == ["LeaseEnded", "CheckRan", "HoldOpened"]

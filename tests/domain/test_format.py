@@ -10,13 +10,13 @@ from bythebook.domain import chain, history, tokens
 from bythebook.domain.catalog.entries import entry_id
 from bythebook.domain.documents import content_hash
 from bythebook.domain.events import Event, derived_id
-from bythebook.domain.family import family_id
 from bythebook.domain.history import HistoryEntry
-from bythebook.domain.interlock import interlock_id
 from bythebook.domain.kinds import kind_of
 from bythebook.domain.offers.state import offers_id
 from bythebook.domain.plan.state import plan_id
+from bythebook.domain.protocol_lock import lock_id_of
 from bythebook.domain.scratchpad import scratchpad_id
+from bythebook.domain.sub_agents import sub_agents_id
 from bythebook.domain.tasks.state import board_id, task_id
 from support.rules import document
 
@@ -29,7 +29,6 @@ def test_a_link_hashes_six_parts_each_after_its_length():
 
 
 def test_a_content_hash_is_of_sorted_compact_json_without_defaults():
-    """I11."""
     canonical = '{"area":"é","kind":"protocol","name":"Deploy","steps":[{"title":"One"}]}'
     assert content_hash(document("One", area="é")) == sha256(canonical.encode()).hexdigest()
 
@@ -46,11 +45,10 @@ def test_a_derived_id_is_a_version_8_uuid_of_its_parts():
 
 
 def test_streams_are_found_by_what_they_are_about():
-    """C2, I8."""
     assert plan_id("ana", "chat", "child") == derived_id("plan", "ana", "chat", "child")
-    assert interlock_id("abc") == derived_id("interlock", "abc")
+    assert lock_id_of("abc") == derived_id("interlock", "abc")
     assert tokens.token_id("abc") == derived_id("token", "abc")
-    assert family_id("ana", "chat") == derived_id("family", "ana", "chat")
+    assert sub_agents_id("ana", "chat") == derived_id("family", "ana", "chat")
     assert scratchpad_id("abc") == derived_id("scratchpad", "abc")
     assert offers_id("abc") == derived_id("offers", "abc")
     assert board_id("abc") == derived_id("tasks", "abc")
@@ -59,13 +57,11 @@ def test_streams_are_found_by_what_they_are_about():
 
 @pytest.mark.parametrize("owner", [None, "ana"])
 def test_an_entry_s_id_is_of_its_owner_and_its_name_in_any_form(owner):
-    """C2."""
     plain = derived_id("entry", owner or "", "rotate logs")
     assert entry_id(" Ro\uff54ate   LOGS", owner) == plain[:18] + plain[18:].replace("-a", "-b", 1)
 
 
 def test_a_conversation_s_digests_are_of_json():
-    """G3."""
     said = [HistoryEntry("call", "{}", "c1", "ls"), HistoryEntry("result", "a", "c1", "ls", "ok")]
     entries = b'[["call", "c1", "ls", "{}"], ["result", "c1", "ls", ""]]'
     assert history.fingerprint(said) == sha256(entries).hexdigest()

@@ -19,7 +19,6 @@ def ask(run, question="Which one?", field=None, review=False):
 
 
 def test_a_step_that_needs_approval_holds_the_run_once_it_is_reached():
-    """E1."""
     run = Run("One", APPROVED)
     assert run.holds == ()
     run.mark("s1")
@@ -33,7 +32,6 @@ def test_a_step_that_needs_approval_holds_the_run_once_it_is_reached():
 
 
 def test_an_approval_covers_one_step_and_is_not_asked_for_again():
-    """E2, E3, I6."""
     run = Run(APPROVED, APPROVED)
     (hold,) = run.holds
 
@@ -60,7 +58,6 @@ def test_hold_ids_differ_within_a_run_and_between_runs():
 
 
 def test_skip_waives_the_step_and_reject_fails_the_run():
-    """E2, I6."""
     run = Run(APPROVED, APPROVED)
     run.answer("skip")
     words = "bob answered skip to a confirmation hold."
@@ -71,7 +68,6 @@ def test_skip_waives_the_step_and_reject_fails_the_run():
 
 
 def test_a_note_with_no_choice_is_guidance_for_that_hold():
-    """E5."""
     run = Run(APPROVED | WAITS)
     first, second = run.holds
     run.answer(None, "Ask Eve")
@@ -83,7 +79,6 @@ def test_a_note_with_no_choice_is_guidance_for_that_hold():
 
 @pytest.mark.parametrize(("choice", "note"), [("done", "Yes"), (None, " ")])
 def test_an_unknown_choice_is_refused(choice, note):
-    """E6."""
     run = Run(APPROVED)
     with refused("unknown_choice", "approve, skip, reject"):
         run.answer(choice, note)
@@ -91,7 +86,6 @@ def test_an_unknown_choice_is_refused(choice, note):
 
 
 def test_one_member_that_needs_approval_holds_its_whole_group():
-    """E15."""
     run = Run({"parallel": "g"}, APPROVED | {"parallel": "g"})
     assert run.held == [("confirmation", "s2")]
     with refused("held"):
@@ -106,7 +100,6 @@ def test_closing_a_step_withdraws_its_holds_and_no_other():
 
 
 def test_no_hold_opens_after_a_step_has_failed():
-    """C10."""
     run = Run("One", APPROVED)
     run.mark("s1", "failed")
     assert run.holds == ()
@@ -115,7 +108,6 @@ def test_no_hold_opens_after_a_step_has_failed():
 
 
 def test_a_role_asks_unless_it_has_a_policy():
-    """E15."""
     run = Run(DBA)
     assert run.held == [("permission", "s1")]
     assert run.holds[0].reason.startswith('Step s1 "No. 1" runs a command, and its role, dba,')
@@ -126,7 +118,6 @@ def test_a_role_asks_unless_it_has_a_policy():
 
 
 def test_each_kind_of_hold_needs_its_own_answer():
-    """E4."""
     run = Run(APPROVED | DBA, roles=Roles({"dba": Policy.ALLOW}))
     run.roles = Roles({})
     run.answer("approve")
@@ -134,7 +125,6 @@ def test_each_kind_of_hold_needs_its_own_answer():
 
 
 def test_a_wait_ends_by_an_answer():
-    """E11."""
     run = Run(WAITS, WAITS)
     assert run.holds[0].reason == 'Step s1 "No. 1" waits for the field ticket.'
     run.answer("resolved")
@@ -145,7 +135,6 @@ def test_a_wait_ends_by_an_answer():
 
 
 def test_a_sweep_releases_only_the_waits_whose_field_is_set():
-    """E12."""
     run = Run({"wait_for": "other", "parallel": "g"}, WAITS | {"parallel": "g"}, WAITS)
     assert run.do(answers.wake) == []
     run.do(answers.set_field, "ticket", "T-1")
@@ -162,7 +151,6 @@ def test_a_sweep_releases_only_the_waits_whose_field_is_set():
 
 
 def test_a_sweep_never_gives_permission():
-    """E13."""
     run = Run(WAITS | APPROVED | DBA)
     run.do(answers.set_field, "ticket", "T-1")
     assert names(run.do(answers.wake)) == ["HoldAnswered", "WakeWithheld"]
@@ -178,7 +166,6 @@ def test_a_field_needs_a_value_that_a_command_can_be_given(value):
 
 
 def test_asking_again_yields_the_same_hold():
-    """I6."""
     run = Run()
     for field, review in [(None, False), ("ticket", False), (None, True)]:
         (opened,) = ask(run, field=field, review=review)
@@ -214,7 +201,6 @@ def test_a_reply_from_the_user_answers_only_the_agent_s_plain_question():
 
 
 def test_an_answer_to_the_agent_s_own_question_does_not_stand_for_a_review():
-    """I4."""
     run = Run(CHECKED)
     ask(run, review=True)
     run.answer("approve")
@@ -230,7 +216,6 @@ def test_a_question_about_no_step_can_fail_the_run():
 
 
 def test_a_person_s_work_needs_a_note_and_its_check():
-    """B3, I4."""
     run = Run("One", CHECKED)
     run.do(holds.need_person, ["s1"])
     assert (run.held, run.holds[0].reason) == ([("manual", "s1")], 'Step s1 "One" needs a person.')
@@ -256,7 +241,6 @@ def test_the_executor_needs_a_person_for_post_checks_with_no_check():
 
 
 def test_where_nobody_may_run_a_check_a_review_stands_in_for_it():
-    """I4."""
     run = Run(CHECKED, CHECKED)
     with refused("held", 'the check of step 1 "No. 1"'):
         run.mark("s1", note="I looked", checks={"s1": None})
@@ -304,7 +288,7 @@ def test_with_four_eyes_neither_starter_nor_worker_lets_a_step_through(person):
 
 @pytest.mark.parametrize("step", [APPROVED, {"run": "make", "role": "dba"}])
 def test_with_four_eyes_what_was_approved_keeps_its_fields(step):
-    """I5. Commands read fields as they do parameters."""
+    """Commands read fields as they do parameters."""
     run = Run(step, "Two")
     run.do(answers.set_field, "target", "staging", four_eyes=True)
     run.answer("approve")
@@ -324,7 +308,7 @@ def test_four_eyes_leave_a_person_their_own_work():
 
 
 def test_an_approval_leaves_its_step_as_it_was():
-    """E10. Only "retry" forgets that a command has run."""
+    """Only "retry" forgets that a command has run."""
     run = Run({"run": "make"})
     run.take_lease()
     run.attempt("s1", PASSED)
@@ -335,10 +319,11 @@ def test_an_approval_leaves_its_step_as_it_was():
 
 
 def test_a_post_check_that_was_approved_is_not_put_to_review_again():
-    """E3."""
     run = Run("One", post_checks=[CHECKED, CHECKED])
     run.mark("s1")
-    run.do(lambda run, caller: holds.opened(run, [holds.Need("review", "p2", "Well?")], caller))
+    run.do(
+        lambda run, caller: holds.opened(run, [holds.HoldRequest("review", "p2", "Well?")], caller)
+    )
     run.answer("approve")
     with refused("held"):
         run.do(ending.finish, "All well", checks={"p1": None})
@@ -349,7 +334,6 @@ def test_a_post_check_that_was_approved_is_not_put_to_review_again():
     ("note", "end"), [("I looked", "may run. bob says: I looked"), ("", "may run.")]
 )
 def test_a_person_s_word_for_a_check_that_nobody_may_run_goes_to_review_too(note, end):
-    """I4."""
     run = Run(CHECKED | {"run": "make"})
     run.interrupt("s1")
     with refused("held"):

@@ -24,7 +24,6 @@ PROTOCOL = document(
 
 
 def test_parameters_get_their_defaults_and_secrets_are_left_out():
-    """I5."""
     bound = parameters.bind(PROTOCOL, {"dir": 7, "host": True})
     assert bound == {"dir": "7", "host": "true", "keep": "30", "tag": ""}
     assert parameters.bind(PROTOCOL, {"dir": "a", "host": "b", "keep": "1"})["keep"] == "1"
@@ -59,7 +58,6 @@ def test_a_protocol_may_have_no_parameters():
     ],
 )
 def test_a_value_is_checked(spec, value, words):
-    """I5."""
     with refused("invalid_parameter", words):
         parameters.checked("x", Parameter(**spec), value)
 
@@ -116,7 +114,6 @@ def test_a_note_is_64_kib_of_unicode():
 
 
 def test_a_name_is_one_short_line():
-    """I8."""
     assert limits.name("a" * 200, "user") == "a" * 200
     with refused("too_large", "201", "200"):
         limits.name("a" * 201, "user")
@@ -133,7 +130,6 @@ def test_a_field_s_name_is_not_free_text():
 
 
 def test_text_cannot_drive_a_terminal_or_forge_a_line():
-    """I12."""
     assert printable("a\x1b[2J\tb\r\nc\u202e") == "a\\x1b[2J\tb\nc\\u202e"
     assert one_line("a\n  b\x1b") == "a b\\x1b"
     assert one_line("a  b") == "a  b"

@@ -1,11 +1,11 @@
 """What helps an agent through long work: focus, notes on steps, feedback and the scratchpad."""
 
-from bythebook.domain import family, scratchpad
-from bythebook.domain.family import Family
+from bythebook.domain import scratchpad, sub_agents
 from bythebook.domain.plan import focus, gate, rules
 from bythebook.domain.progress import Artifact
 from bythebook.domain.run import ending, steps
 from bythebook.domain.scratchpad import Notes
+from bythebook.domain.sub_agents import SubAgents
 from support.rules import ACT, Run, after, drafts, marked, names, planned, refused
 
 GROUP = {"parallel": "g"}
@@ -13,14 +13,12 @@ LOG, NEW_LOG, PLOT = (Artifact(name=n, path=p, type="file") for n, p in ("la", "
 
 
 def test_the_current_step_is_the_first_that_is_open():
-    """F1, F4."""
     plan = marked(marked(planned("abc"), 0, "done"), 1, "failed")
     assert focus.position(plan, None) == 3
     assert focus.position(marked(plan, 2, "skipped"), None) == 0
 
 
 def test_a_run_stays_at_a_failed_step_and_at_its_last_until_it_ends():
-    """F4, C10."""
     run, broken = Run(), Run()
     plan = after(plan := planned("ab"), rules.insert(plan, run.state, 1, ACT))
     positions = []
@@ -50,7 +48,6 @@ def test_a_step_that_was_put_back_is_not_the_latest():
 
 
 def test_an_attempt_s_summary_and_artifacts_last_until_they_are_replaced():
-    """F3, F10."""
     run = Run()
     run.mark("s1", "in_progress", "", "halfway")
     run.mark("s1", "in_progress", "", "", (LOG,))
@@ -61,7 +58,6 @@ def test_an_attempt_s_summary_and_artifacts_last_until_they_are_replaced():
 
 
 def test_a_run_s_step_that_needs_approval_is_held_for_review():
-    """F3."""
     run = Run()
     run.mark("s1", "in_progress", "", "", (), "May I?")
     (hold,) = run.holds
@@ -70,7 +66,6 @@ def test_a_run_s_step_that_needs_approval_is_held_for_review():
 
 
 def test_an_own_step_that_needs_approval_waits_until_the_user_replies():
-    """F3, D5."""
     plan = marked(planned("abc"), 1, "in_progress", needs_approval="May I?")
     assert plan.own[1].progress.needs_approval == "May I?"
     assert not gate.has_work(plan, None)
@@ -81,14 +76,12 @@ def test_an_own_step_that_needs_approval_waits_until_the_user_replies():
 
 
 def test_a_run_with_every_step_closed_still_blocks_a_stop():
-    """D5."""
     run = Run("One")
     run.mark("s1")
     assert gate.has_work(planned(""), run.state)
 
 
 def test_feedback_is_never_compared_and_a_kept_step_keeps_its_own():
-    """F5."""
 
     def replanned(plan, titles, *feedback):
         given = [d._replace(feedback=f) for d, f in zip(drafts(titles), feedback, strict=True)]
@@ -103,7 +96,6 @@ def test_feedback_is_never_compared_and_a_kept_step_keeps_its_own():
 
 
 def test_feedback_goes_to_one_open_step_and_stays_with_it():
-    """F2."""
     plan = after(plan := planned("ab"), rules.give_feedback(plan, 1, "Slower", ACT))
     assert marked(plan, 1, "done").own[1].progress.feedback == "Slower"
     assert list(rules.give_feedback(plan, 1, "Slower", ACT)) == []
@@ -127,7 +119,6 @@ def test_a_goal_stays_until_another_is_given():
 
 
 def test_the_scratchpad_stores_only_what_changed():
-    """F11, I10."""
     notes, stored = Notes(), []
     for text in ("a", "aba", "aba", "ba", ""):
         events = list(scratchpad.write(notes, text, ACT))
@@ -138,15 +129,13 @@ def test_the_scratchpad_stores_only_what_changed():
 
 
 def test_the_scratchpad_holds_24_000_bytes():
-    """F12."""
     assert names(scratchpad.write(Notes(), "€" * 8_000, ACT)) == ["Written"]
     with refused("too_large", "24,001", "24,000"):
         list(scratchpad.write(Notes(), "€" * 8_000 + "a", ACT))
 
 
 def test_a_sub_agent_joins_its_family_once():
-    """B7."""
-    known = Family()
+    known = SubAgents()
     for path in [("a",), ("a", "b"), ("a",)]:
-        known = after(known, family.join(known, path, ACT))
+        known = after(known, sub_agents.join(known, path, ACT))
     assert known.children == (("a",), ("a", "b"))

@@ -1,4 +1,4 @@
-"""One-shot recovery offers (G1-G13)."""
+"""One-shot recovery offers."""
 
 import pytest
 
@@ -33,14 +33,12 @@ def states(book):
 
 
 def test_an_offer_is_made_once_and_only_if_the_repair_would_change_the_request():
-    """G1."""
     assert states(offered(offered(), offer_id="second")) == [("first", "pending")]
     assert states(offered(now=Conversation("scope", [HUMAN, CALL]))) == []
     assert states(offered(now=NOW._replace(request=[CALL, RESULT]))) == []
 
 
 def test_an_offer_buys_one_retry_without_the_reasoning():
-    """G8."""
     assert rules.retry(offered(), NOW, "first") == [HUMAN, CALL, RESULT]
     assert states(consumed()) == [("first", "consumed")]
     with refused("offer_unavailable"):
@@ -48,7 +46,6 @@ def test_an_offer_buys_one_retry_without_the_reasoning():
 
 
 def test_what_the_host_adds_does_not_change_the_terms():
-    """G4."""
     now = NOW._replace(history=[HOST, HUMAN, THOUGHT, LOCAL, CALL, RESULT, HOST])
     assert rules.pending(offered(), now).id == "first"
     assert rules.retry(offered(), now, "first") == [HOST, HUMAN, LOCAL, CALL, RESULT, HOST]
@@ -64,7 +61,6 @@ def test_what_the_host_adds_does_not_change_the_terms():
     ],
 )
 def test_an_offer_lapses_with_its_terms_and_a_new_one_expires_it(now):
-    """G3, G5."""
     assert rules.pending(offered(), now) is None
     book = offered(offered(), now, "second")
     assert states(book) == [("first", "expired"), ("second", "pending")]
@@ -75,7 +71,6 @@ def test_an_offer_lapses_with_its_terms_and_a_new_one_expires_it(now):
     ("offer_id", "sent"), [("other", None), ("first", [CALL, RESULT]), ("first", HISTORY[:3])]
 )
 def test_a_wrong_id_an_empty_repair_and_a_lost_boundary_are_one_error(offer_id, sent):
-    """G6."""
     with refused("offer_unavailable"):
         rules.retry(offered(), NOW._replace(request=sent), offer_id)
 
@@ -86,7 +81,6 @@ def test_a_request_may_be_the_end_of_the_history():
 
 
 def test_the_repair_covers_the_history_up_to_the_offer_while_that_stands():
-    """G9."""
     assert rules.repaired(consumed(), later(THOUGHT)) == [HUMAN, CALL, RESULT, THOUGHT]
     assert rules.repaired(offered(), NOW) == HISTORY
     for history, scope in [(HISTORY, "other"), (HISTORY[1:], "scope")]:
@@ -98,7 +92,6 @@ def test_the_repair_covers_the_history_up_to_the_offer_while_that_stands():
 
 
 def test_only_the_agent_s_progress_begins_a_new_incident():
-    """G11."""
     spent = [rules.is_spent(consumed(), later(entry)) for entry in (HUMAN, RESULT, CALL, THOUGHT)]
     assert spent == [True, True, False, False]
     assert offered(consumed(), NOW._replace(request=HISTORY), "second") == consumed()
@@ -106,7 +99,6 @@ def test_only_the_agent_s_progress_begins_a_new_incident():
 
 @pytest.mark.parametrize("record", [{}, NOW.terms.model_dump() | {"version": 2}])
 def test_a_newest_record_that_cannot_be_read_counts_as_spent_and_is_left_alone(record):
-    """G12."""
     book = offered(offered(), later(HUMAN), "second")
     book = Made(**ACT, offer_id="unreadable", record=record).mutate(book)
     assert rules.is_spent(book, NOW)

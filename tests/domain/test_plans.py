@@ -6,10 +6,10 @@ from bythebook.domain.events import ERASED
 from bythebook.domain.plan import gate, rules
 from bythebook.domain.plan.events import (
     Planned,
+    PlannedStep,
     RestartNoticed,
     RunEnded,
     RunMovedAway,
-    Task,
 )
 from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import Plan
@@ -37,7 +37,6 @@ def layout(plan):
 
 
 def test_replanning_keeps_the_unchanged_prefix_and_stores_only_the_rest():
-    """F5-F7, I10."""
     plan = planned("abcd")
     for number in range(4):
         plan = marked(plan, number, "done")
@@ -53,9 +52,10 @@ def test_replanning_keeps_the_unchanged_prefix_and_stores_only_the_rest():
 
 
 def test_a_new_description_is_a_new_step():
-    """F5."""
     plan = marked(planned("a"), 0, "done")
-    plan = after(plan, rules.replan(plan, [Draft(Task(title="a", description="more"))], None, ACT))
+    plan = after(
+        plan, rules.replan(plan, [Draft(PlannedStep(title="a", description="more"))], None, ACT)
+    )
     assert plan.own == (("a", "more", Progress()),)
 
 
@@ -67,12 +67,11 @@ def test_an_erased_plan_keeps_its_length():
 
 
 def test_an_own_step_needs_a_note_only_to_be_done_and_may_be_reopened():
-    """B3."""
     with refused("validation_required"):
         list(rules.update(planned("a"), 0, Update(StepStatus.DONE), ACT))
     made = (Artifact(name="log", path="a.log", type="text"),)
     plan = after(
-        Plan(), rules.replan(Plan(), [Draft(Task(title="a", description="more"))], None, ACT)
+        Plan(), rules.replan(Plan(), [Draft(PlannedStep(title="a", description="more"))], None, ACT)
     )
     plan = after(
         plan, rules.update(plan, 0, Update(StepStatus.DONE, "seen", "in short", made), ACT)
@@ -84,7 +83,6 @@ def test_an_own_step_needs_a_note_only_to_be_done_and_may_be_reopened():
 
 
 def test_a_status_is_one_of_five():
-    """B2."""
     assert step_status("in_progress") is StepStatus.IN_PROGRESS
     for wrong in ("finished", ["done"]):
         with refused("invalid_argument", "pending, in_progress, done, failed, skipped"):
@@ -101,7 +99,6 @@ def test_a_status_is_one_of_five():
     ],
 )
 def test_a_run_lands_after_the_last_step_that_was_worked_on(statuses, expected):
-    """B4, B6."""
     plan = planned("abc")
     for number, status in enumerate(statuses.split()):
         plan = marked(plan, number, status)
@@ -112,7 +109,6 @@ def test_a_run_lands_after_the_last_step_that_was_worked_on(statuses, expected):
 
 
 def test_a_run_lands_where_it_is_told_to():
-    """B4."""
     plan = marked(planned("ab"), 1, "done")
     assert layout(inserted(plan, "R", position=0)) == "R1 R2 a b"
     assert layout(inserted(plan, "R", position=1)) == "a R1 R2 b"
@@ -130,7 +126,6 @@ def test_a_run_lands_where_it_is_told_to():
     ],
 )
 def test_a_later_run_lands_after_what_an_ended_one_reached(reached, expected):
-    """B4."""
     plan = ended(inserted(planned("ab"), "R", 3, position=1), reached)
     assert (plan.run_id, plan.run_position, plan.run_size) == (None, 0, 0)
     assert layout(inserted(plan, "S")) == expected
@@ -149,7 +144,6 @@ def test_an_ended_run_can_be_split_again_and_again():
 
 
 def test_replanning_leaves_the_running_run_and_clears_the_ended_ones():
-    """I1."""
     plan = inserted(ended(inserted(planned("ab"), "R"), 2), "S", position=4)
     assert layout(plan) == "R1 R2 a b S1 S2"
     assert layout(planned("ab", plan)) == "a b S1 S2"
@@ -160,7 +154,7 @@ def test_replanning_leaves_the_running_run_and_clears_the_ended_ones():
 
 
 def test_a_run_s_steps_that_the_agent_sends_back_are_not_doubled():
-    """I1. An own step that has a run step's title stays."""
+    """An own step that has a run step's title stays."""
     run = Run("x", "y", "y", id="R")
     plan = after(plan := planned("x"), rules.insert(plan, run.state, 1, ACT))
     assert layout(planned("xaxyyb", plan, run)) == "x R1 R2 R3 a b"
@@ -174,7 +168,6 @@ def test_a_run_that_is_handed_over_leaves_the_plan():
 
 
 def test_positions_count_from_one():
-    """B1."""
     plan = inserted(planned("a"), "R")
     for position in (0, 4):
         with refused("no_such_step", f"no step {position}. Its steps are 1 to 3."):
@@ -198,7 +191,6 @@ def test_a_plan_has_ten_thousand_steps_at_most():
 
 
 def test_a_session_has_one_running_run():
-    """C4, C11."""
     run = Run().state
     rules.require_no_run(None)
     assert rules.require_run(run) is run
@@ -209,7 +201,6 @@ def test_a_session_has_one_running_run():
 
 
 def test_a_step_left_in_progress_before_a_restart_is_pointed_out_once():
-    """B8."""
     run = Run({"parallel": "g"}, {"parallel": "g"}, id="R")
     run.mark("s2", "in_progress")
     plan = after(plan := planned("abc"), rules.insert(plan, run.state, 1, ACT))
@@ -224,7 +215,6 @@ def test_a_step_left_in_progress_before_a_restart_is_pointed_out_once():
 
 
 def test_the_gate_blocks_while_there_is_work_that_is_not_held():
-    """D5."""
     open_steps, closed = planned("a"), marked(planned("a"), 0, "failed")
     assert gate.has_work(open_steps, None)
     assert gate.has_work(closed, Run().state)
@@ -234,7 +224,6 @@ def test_the_gate_blocks_while_there_is_work_that_is_not_held():
 
 @pytest.mark.parametrize("cap", [0, 2])
 def test_the_gate_gives_way_at_its_cap_until_a_person_speaks(cap):
-    """D7."""
     fresh = plan = planned("a")
     assert list(gate.begin_turn(plan, ACT)) == []
     for expected in [["StopBlocked"]] * cap + [["GateGaveWay"], []]:

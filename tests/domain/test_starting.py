@@ -2,11 +2,11 @@
 
 import pytest
 
-from bythebook.domain import interlock
+from bythebook.domain import protocol_lock
 from bythebook.domain.documents import Skill
 from bythebook.domain.events import ERASED
-from bythebook.domain.interlock import Interlock
 from bythebook.domain.progress import Artifact, Progress, StepStatus, Update
+from bythebook.domain.protocol_lock import ProtocolLock
 from bythebook.domain.run import ending, execution, starting, steps
 from bythebook.domain.run.state import StepRef
 from support.rules import (
@@ -38,7 +38,6 @@ def left_in_doubt(*titled, **fields):
 
 
 def test_start_freezes_the_entry_and_records_who_when_and_where():
-    """C3."""
     run = Run("One", post_checks=["Up"], given={"dir": "logs"}, **DIR)
     entry = run.entry
     assert (run.protocol_id, run.version, run.content_hash) == (entry.id, 1, entry.content_hash)
@@ -49,7 +48,6 @@ def test_start_freezes_the_entry_and_records_who_when_and_where():
 
 
 def test_only_a_protocol_with_steps_starts():
-    """C2, C6."""
     with refused("not_a_protocol", '"Tips" is a skill'):
         starting.runnable(entry_of(Skill(kind="skill", name="Tips")))
     with refused("invalid_document", "no steps"):
@@ -100,7 +98,7 @@ def test_what_was_done_is_carried_over_and_a_waiver_is_not():
 
 
 def test_a_step_is_carried_over_only_while_its_check_passes():
-    """I4. The last step's command had succeeded, and only its check had not."""
+    """The last step's command had succeeded, and only its check had not."""
     titled = (CHECKED, CHECKED, CHECKED, MAKE | CHECKED)
     first = Run(*titled, id=OTHER_ID)
     for step in ("s1", "s2", "s3"):
@@ -118,7 +116,7 @@ def test_a_step_is_carried_over_only_while_its_check_passes():
 
 
 def test_a_command_that_succeeded_is_carried_over_though_its_step_never_closed():
-    """E10. The worker died between the completion record and the closing of the step."""
+    """The worker died between the completion record and the closing of the step."""
     first = Run(MAKE, id=OTHER_ID)
     first.take_lease()
     first.attempt("s1", PASSED)
@@ -145,33 +143,31 @@ def test_a_step_that_was_failed_is_not_carried_over_on_its_command_s_word():
 
 def test_an_exclusive_protocol_has_one_running_run():
     run, other = Run(exclusive=True), Run(exclusive=True, id=OTHER_ID)
-    lock = after(Interlock(), interlock.enter(Interlock(), run.state, ACT))
+    lock = after(ProtocolLock(), protocol_lock.enter(ProtocolLock(), run.state, ACT))
     with refused("exclusive", "run 11111111 is still open"):
-        list(interlock.enter(lock, other.state, ACT))
-    assert list(interlock.leave(lock, failed(other), ACT)) == []
-    assert after(lock, interlock.leave(lock, failed(run), ACT)) == Interlock()
-    assert list(interlock.enter(Interlock(), Run().state, ACT)) == []
+        list(protocol_lock.enter(lock, other.state, ACT))
+    assert list(protocol_lock.leave(lock, failed(other), ACT)) == []
+    assert after(lock, protocol_lock.leave(lock, failed(run), ACT)) == ProtocolLock()
+    assert list(protocol_lock.enter(ProtocolLock(), Run().state, ACT)) == []
 
 
 def test_an_interrupted_step_outlives_its_run_until_it_is_settled():
-    """I6."""
     older, newer = StepRef(RUN_ID, "s9"), StepRef(OTHER_ID, "s1")
-    lock = Interlock(doubts=(older,))
-    lock = after(lock, interlock.leave(lock, left_in_doubt(MAKE, MAKE), ACT))
-    assert lock.doubts == (older, newer)
-    lock = after(lock, interlock.settle(lock, newer, ACT))
-    assert lock.doubts == (older,)
-    assert list(interlock.settle(lock, newer, ACT)) == []
+    lock = ProtocolLock(interrupted_steps=(older,))
+    lock = after(lock, protocol_lock.leave(lock, left_in_doubt(MAKE, MAKE), ACT))
+    assert lock.interrupted_steps == (older, newer)
+    lock = after(lock, protocol_lock.settle(lock, newer, ACT))
+    assert lock.interrupted_steps == (older,)
+    assert list(protocol_lock.settle(lock, newer, ACT)) == []
 
 
 def test_an_idempotent_step_leaves_no_doubt():
     run = Run(MAKE | {"idempotent": True})
     run.interrupt("s1", survivors={"s1": [7]})
-    assert interlock.doubts_left_by(failed(run)) == []
+    assert protocol_lock.interrupted_in(failed(run)) == []
 
 
 def test_the_next_run_with_those_parameters_is_held():
-    """I6."""
     earlier = left_in_doubt(MAKE, given={"dir": "logs"}, **DIR)
     elsewhere = earlier._replace(id="another", params={"dir": "tmp"})
     run = Run(MAKE, given={"dir": "logs"}, params={"dir": {}, "new": {"default": "1"}})
@@ -203,7 +199,6 @@ def test_the_hold_finds_its_step_in_an_edited_protocol(edited, same):
 
 
 def test_settling_an_old_doubt_does_not_touch_a_step_that_is_closed():
-    """I2."""
     run = Run(MAKE, MAKE)
     run.do(steps.waive, "s1", "Moot")
     run.do(starting.inherit, [(left_in_doubt(MAKE, MAKE), "s1")])

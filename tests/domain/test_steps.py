@@ -12,7 +12,6 @@ CHECKED = {"check": "test -e x"}
 
 
 def test_a_closed_step_keeps_what_was_said_of_it():
-    """B3, F10."""
     run, made = Run(), (Artifact(name="log", path="a.log", type="text"),)
 
     run.do(steps.update, "s1", Update(StepStatus.DONE, "seen", "in short", made))
@@ -22,7 +21,6 @@ def test_a_closed_step_keeps_what_was_said_of_it():
 
 
 def test_an_open_step_goes_back_and_forth_and_a_repeat_records_nothing():
-    """B2."""
     run = Run()
     run.mark("s1", "in_progress", "")
     assert run.progress == (Progress("in_progress", run.now), Progress(), Progress())
@@ -35,20 +33,18 @@ def test_an_open_step_goes_back_and_forth_and_a_repeat_records_nothing():
     ("status", "asks"), [("done", "it is done"), ("skipped", "already exists")]
 )
 def test_done_and_skipped_need_a_note(status, asks):
-    """B3, C7."""
     with refused("validation_required", asks):
         Run().mark("s1", status, " \n")
 
 
 def test_a_skip_records_its_cause():
-    """I2."""
     run = Run()
     run.mark("s1", "skipped")
     assert (run.progress[0].skip_cause, run.current) == ("already_done", ["s2"])
 
 
 def test_steps_go_in_order_and_the_attempt_is_logged():
-    """C7. Positions are those of the caller's plan."""
+    """Positions are those of the caller's plan."""
     run = Run()
     with refused("out_of_order", 'close step 5 "One" before step 7 "Three"'):
         run.mark("s3", position=5)
@@ -71,7 +67,6 @@ def test_one_refusal_is_logged_three_times_until_a_step_closes():
 
 
 def test_a_parallel_group_is_one_place():
-    """C7."""
     a, b = {"parallel": "a"}, {"parallel": "b"}
     run = Run(a, a, a, b, b)
     assert run.current == ["s1", "s2", "s3"]
@@ -90,7 +85,6 @@ def test_a_parallel_group_is_one_place():
 
 @pytest.mark.parametrize("status", ["done", "skipped", "failed"])
 def test_a_closed_step_stays_closed(status):
-    """I2."""
     run = Run()
     run.mark("s1", status)
     with refused("step_closed", f'step 1 "One" is {status}'):
@@ -98,7 +92,6 @@ def test_a_closed_step_stays_closed(status):
 
 
 def test_a_failure_needs_no_proof_and_stops_the_run():
-    """C10."""
     run = Run(CHECKED, "Two")
     run.mark("s1", "failed", "")
     assert (run.failed_step, run.progress[0].evidence) == ("s1", "claimed")
@@ -110,7 +103,6 @@ def test_a_failure_needs_no_proof_and_stops_the_run():
 
 @pytest.mark.parametrize("status", ["done", "skipped"])
 def test_a_step_with_a_check_closes_only_when_it_has_passed(status):
-    """I4."""
     run = Run(CHECKED, CHECKED)
     with pytest.raises(CheckNeeded) as need:
         run.mark("s1", status, checks={"s2": PASSED})
@@ -130,7 +122,6 @@ def test_a_step_with_a_check_closes_only_when_it_has_passed(status):
     [("timed_out", "timed out"), ("cancelled", "was cancelled"), ("unknown", "gave no result")],
 )
 def test_a_check_with_no_exit_code_does_not_pass(outcome, words):
-    """I4, E10."""
     with refused("check_failed", words, "It printed nothing"):
         Run(CHECKED).mark("s1", checks={"s1": Result(Outcome(outcome), None, 1, "")})
 
@@ -153,7 +144,6 @@ def test_a_remote_runner_s_result_is_graded_as_reported():
 
 
 def test_a_note_cannot_close_a_command_that_has_not_succeeded():
-    """I4, E8."""
     run = Run({"run": "make", "retries": 1})
     with refused("execution_required", 'step 1 "No. 1"'):
         run.mark("s1")
@@ -171,7 +161,6 @@ def test_a_note_cannot_close_a_command_that_has_not_succeeded():
 
 
 def test_a_waiver_skips_any_open_step_or_post_check():
-    """I2."""
     run = Run("One", CHECKED, "Three", post_checks=["Up", CHECKED])
     run.do(steps.waive, "s2", "The check is wrong")
     assert run.progress[1] == Progress(
@@ -198,7 +187,6 @@ def test_a_waiver_needs_a_step_and_a_reason():
 
 
 def test_titles_are_filled_in_but_never_with_a_secret():
-    """I5."""
     params = {"dir": {}, "key": {"secret": True}}
     run = Run("{{dir}} {{ key }} {{ end }}", params=params, given={"dir": "logs"})
     assert run.title("s1") == "logs [secret] {{ end }}"
@@ -206,7 +194,6 @@ def test_titles_are_filled_in_but_never_with_a_secret():
 
 
 def test_a_run_has_reached_the_last_step_that_was_worked_on():
-    """B4."""
     run = Run()
     assert run.reached == 0
     run.mark("s1", "in_progress")

@@ -1,4 +1,4 @@
-"""Background tasks, their manifests, and the steps that wait for them (H1-H14)."""
+"""Background tasks, their manifests, and the steps that wait for them."""
 
 import pytest
 
@@ -9,11 +9,11 @@ from bythebook.domain.run import execution, holds
 from bythebook.domain.tasks import rules, waits
 from bythebook.domain.tasks.reports import TaskReport
 from bythebook.domain.tasks.rules import Reporter
-from bythebook.domain.tasks.state import Board, ManifestState, Source, TaskState, task_id
+from bythebook.domain.tasks.state import BackgroundTasks, ManifestState, Source, TaskState, task_id
 from support.rules import ACT, PASSED, Run, act, after, at, marked, names, planned, refused
 
 HOST = Reporter("plan", "claude", Source.HOST)
-EMPTY = Board()
+EMPTY = BackgroundTasks()
 
 
 def heard(board, kind, ref="t1", status=None, reporter=HOST, seconds=0, **more):
@@ -37,7 +37,6 @@ STARTED = heard(EMPTY, "start", description="Build")
 
 
 def test_a_task_is_opened_updated_then_closed():
-    """H7, H8, H11."""
     opened = TaskState(HOST.id_of("t1"), "claude", "t1", "Build", None, "run", ACT["at"])
     assert task(heard(EMPTY, "start", description="Build")) == opened
     board = heard(STARTED, "update", status="paused", description="Renamed", summary="Early")
@@ -63,12 +62,10 @@ def test_a_task_is_opened_updated_then_closed():
     ],
 )
 def test_a_report_that_tells_nothing_new_records_nothing(known, report):
-    """H8, H9."""
     assert list(rules.hear(known, report, HOST, None, ACT)) == []
 
 
 def test_a_late_report_supplies_what_the_task_lacks():
-    """H11."""
     assert task(heard(STARTED, "start", status="running")).status == "running"
     board = heard(heard(EMPTY, "update", status="running"), "start", description="Build")
     assert (task(board).status, task(board).description) == ("running", "Build")
@@ -86,7 +83,6 @@ def test_an_ending_is_recorded_once():
 
 
 def test_tasks_form_a_tree_and_none_is_its_own_ancestor():
-    """H14."""
     board = heard(heard(STARTED, "start", "t2", parent="t1"), "start", "t3", parent="t2")
     assert task(board, "t3").parent_id == HOST.id_of("t2")
     assert heard(board, "start", "t1", parent="t3") == board
@@ -115,7 +111,6 @@ def test_a_live_task_that_its_host_no_longer_lists_has_ended():
 
 
 def test_one_manifest_does_until_another_task_is_left_running():
-    """H1."""
     assert left_running(EMPTY) == EMPTY
     board = left_running(left_running(STARTED))
     first_id, whose = derived_id("manifest", "plan", "0"), ("plan", "ana", "chat", "claude")
@@ -130,7 +125,6 @@ def test_one_manifest_does_until_another_task_is_left_running():
 
 
 def test_a_manifest_is_settled_once_when_all_its_tasks_have_ended():
-    """H3."""
     board = left_running(heard(STARTED, "start", "t2"))
     (manifest,) = board.manifests.values()
     board = heard(heard(board, "end_turn"), "start", "t3")
@@ -155,14 +149,13 @@ def test_a_manifest_is_settled_once_when_all_its_tasks_have_ended():
     ],
 )
 def test_a_report_is_checked(fields, code, words):
-    """H9."""
     with refused(code, words):
         TaskReport(**{"kind": "start", "ref": "t1"} | fields)
 
 
 def launch(run, *launched):
     for each in launched:
-        run.do(lambda run, caller, each=each: waits.begin_in_run(run, each, caller.act))
+        run.do(lambda run, caller, each=each: waits.begin_in_run(run, each, caller.metadata))
 
 
 def test_a_run_s_step_waits_for_the_tasks_that_it_launched():
@@ -173,7 +166,7 @@ def test_a_run_s_step_waits_for_the_tasks_that_it_launched():
         run.mark("s1")
 
     board = heard(heard(STARTED, "start", "t2"), "notice", status="failed")
-    events = run.do(lambda run, caller: waits.end_in_run(run, board, "plan", caller.act))
+    events = run.do(lambda run, caller: waits.end_in_run(run, board, "plan", caller.metadata))
 
     assert [event.status for event in events] == ["failed"]
     assert run.progress[0].waits == (wait("t2"), wait("t1", "other"))
@@ -206,7 +199,6 @@ def test_an_own_step_waits_for_the_tasks_that_it_launched():
 
 
 def test_a_transcript_s_status_does_not_replace_the_host_s():
-    """H8."""
     paused, found = heard(STARTED, "update", status="paused"), HOST._replace(source="transcript")
     assert task(heard(paused, "update", status="running")).status == "running"
     assert task(heard(paused, "update", status="running", reporter=found)).status == "paused"

@@ -1,4 +1,4 @@
-"""What is wrong with a document, and where in it (A3, C6, I5)."""
+"""What is wrong with a document, and where in it."""
 
 from unittest.mock import patch
 

@@ -1,4 +1,4 @@
-"""Fails the Nth operation on the store, for every N of a whole run (I7, I9, E9).
+"""Fails the Nth operation on the store, for every N of a whole run.
 
 After each, the caller does what the docs say: it repeats the call with the same request id, and
 answers an interrupted step by looking at what happened. The run must end as if nothing had failed.

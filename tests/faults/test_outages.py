@@ -1,4 +1,4 @@
-"""What the engine does while its store is away (D8, E8, E9, F14)."""
+"""What the engine does while its store is away."""
 
 import pytest
 
@@ -30,7 +30,7 @@ def executed(faults, reopen):
 
 @pytest.mark.parametrize("when", [BEFORE, AFTER])
 def test_a_command_s_result_is_kept_until_the_store_is_back(db, executed, clock, when):
-    """E8, F14. Only this worker knows the result, so nobody else could record it."""
+    """Only this worker knows the result, so nobody else could record it."""
     engine, run_id, commands = executed(when, lasting=8)
     assert engine.executor.resume(run_id).status == "done"
     assert commands == ["a", "b"]
@@ -40,7 +40,7 @@ def test_a_command_s_result_is_kept_until_the_store_is_back(db, executed, clock,
 
 
 def test_a_result_that_could_never_be_recorded_holds_the_run(executed, faults):
-    """E9. The engine knows that its own worker has gone, and does not wait for the lease."""
+    """The engine knows that its own worker has gone, and does not wait for the lease."""
     engine, run_id, commands = executed(BEFORE, lasting=FOR_GOOD)
     with pytest.raises(StoreUnavailable):
         engine.executor.resume(run_id)
@@ -50,7 +50,6 @@ def test_a_result_that_could_never_be_recorded_holds_the_run(executed, faults):
 
 
 def test_a_turn_goes_on_without_the_store(faults, engine, session, caplog):
-    """D8."""
     engine.catalog.add(protocol())
     session.start("Deploy")
     faults.plan(1, BEFORE, lasting=FOR_GOOD)

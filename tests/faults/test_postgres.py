@@ -1,4 +1,4 @@
-"""A real server that restarts, freezes, is cut off mid-commit or fails over (I7, I9, D8, F14)."""
+"""A real server that restarts, freezes, is cut off mid-commit or fails over."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -54,7 +54,6 @@ def test_an_engine_outlives_a_restart(server, db):
 
 @pytest.mark.parametrize("lost", [REQUEST, ANSWER])
 def test_a_commit_that_is_cut_off_happens_once_with_no_request_id(proxy, db, lost):
-    """I7."""
     with Engine(proxy.url(db)) as engine:
         engine.catalog.add(protocol("Only"))
         session = engine.session("chat")
@@ -71,7 +70,6 @@ def test_a_commit_that_is_cut_off_happens_once_with_no_request_id(proxy, db, los
 
 
 def test_a_lost_acknowledgement_is_found_behind_later_commits_and_a_restart(proxy, server, db):
-    """I7."""
 
     def meanwhile():
         with Engine(db) as other:
@@ -86,7 +84,6 @@ def test_a_lost_acknowledgement_is_found_behind_later_commits_and_a_restart(prox
 
 
 def test_a_commit_whose_outcome_cannot_be_learned_says_so(proxy, server, db):
-    """I7."""
     with running(db), Engine(proxy.url(db), timeout=1) as engine:
         session = engine.session("chat")
         wait_until(lambda: succeeds(session.status))
@@ -99,7 +96,7 @@ def test_a_commit_whose_outcome_cannot_be_learned_says_so(proxy, server, db):
 
 
 def test_a_frozen_server_hangs_no_call(server, db):
-    """D8, I9. The first call has a connection that was made before, and the others have none."""
+    """The first call has a connection that was made before, and the others have none."""
     with running(db), Engine(db, timeout=0.3) as engine, ThreadPoolExecutor() as pool:
         session = engine.session("chat")
         wait_until(lambda: succeeds(session.status))
@@ -114,7 +111,6 @@ def test_a_frozen_server_hangs_no_call(server, db):
 
 
 def test_a_locked_table_makes_a_call_wait_and_never_fails_the_run(db):
-    """I9."""
     waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
     with running(db) as session, Engine(db, timeout=0.3) as hasty, ThreadPoolExecutor() as pool:
         wait_until(lambda: succeeds(hasty.session("chat").status))
@@ -130,7 +126,6 @@ def test_a_locked_table_makes_a_call_wait_and_never_fails_the_run(db):
 
 
 def test_the_server_s_own_lock_timeout_is_a_retryable_error(db):
-    """I9."""
     with running(db + "%20-clock_timeout%3D50") as session, psycopg.connect(db) as holder:
         holder.execute("LOCK bythebook_events IN EXCLUSIVE MODE")
         with pytest.raises(StoreUnavailable, match="Try again"):

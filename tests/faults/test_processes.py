@@ -35,7 +35,6 @@ def processes(target, *arguments):
 
 @pytest.mark.parametrize("loser", ["run_active", "exclusive"])
 def test_of_8_processes_that_race_to_start_exactly_one_wins(db, engine, loser):
-    """C4, and the same for an exclusive protocol in 8 sessions."""
     engine.catalog.add(protocol(exclusive=loser == "exclusive"))
     together, results, rounds = FORK.Barrier(8), FORK.Queue(), 4
 
@@ -145,7 +144,7 @@ def test_a_fork_in_the_middle_of_other_threads_commands_leaves_both_sides_workin
 
 def test_a_fork_while_the_cache_is_locked_does_not_hang_the_child(db, engine, session):
     """Another thread holds that lock for too short a time to be caught in the act."""
-    with engine._ledger._cache.lock, processes(session.set_plan, ["Its own"]) as (child,):
+    with engine._repository._cache.lock, processes(session.set_plan, ["Its own"]) as (child,):
         child.join(30)
         assert child.exitcode == 0
     assert topics(db) == ["Planned"]

@@ -1,4 +1,4 @@
-"""A file that is locked, cannot be written, or is on a disk with no room (I9, D8)."""
+"""A file that is locked, cannot be written, or is on a disk with no room."""
 
 import os
 import pwd
@@ -61,7 +61,7 @@ def bound_by_permissions(folder):
 
 
 def test_a_lock_makes_a_call_wait_and_then_gives_a_retryable_error(db, reopen):
-    """I9, D8. Readers are not held up at all."""
+    """Readers are not held up at all."""
     hasty, patient = reopen(timeout=0.1).session("chat"), reopen(timeout=60).session("chat")
     with locked(db) as holder:
         with pytest.raises(StoreUnavailable, match="Try again"):

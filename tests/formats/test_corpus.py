@@ -26,9 +26,9 @@ def test_a_published_document_reads_as_labelled(name, with_path):
         assert label["first"] in document.steps[0].title
         assert label["last"] in document.steps[-1].title
         assert list(document.params) == label["params"]
-    doubts = [warning for warning in reading.warnings if "--section" in warning.fix]
-    assert bool(doubts) == label["ambiguous"]
-    assert all(re.search(r"line \d+", doubt.cause) for doubt in doubts)
+    interrupted_steps = [warning for warning in reading.warnings if "--section" in warning.fix]
+    assert bool(interrupted_steps) == label["ambiguous"]
+    assert all(re.search(r"line \d+", doubt.cause) for doubt in interrupted_steps)
 
 
 @pytest.mark.parametrize("name", LABELS)
@@ -44,7 +44,6 @@ def test_converting_a_published_document_loses_no_word(name):
 
 @pytest.mark.parametrize("name", LABELS)
 def test_a_published_document_reads_the_same_as_windows_saves_it(name):
-    """I11"""
     text = (CORPUS / name).read_text()
     resaved = ("\n" + text.rstrip("\n")).replace("\n", "  \r\n").encode("utf-16")
     assert read(resaved).document == read(text).document

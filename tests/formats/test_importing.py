@@ -133,7 +133,6 @@ Be calm.
 
 
 def test_a_step_keeps_its_text_and_code_and_nothing_becomes_a_command():
-    """I5"""
     document = read(RUNBOOK).document
     assert document.steps == (
         Step(

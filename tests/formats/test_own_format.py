@@ -68,7 +68,6 @@ def refusal(text, **options):
 
 
 def test_every_key_is_read():
-    """A2, A3."""
     reading = read(EVERY_KEY)
     assert reading.warnings == ()
     assert reading.document == Protocol(
@@ -137,7 +136,6 @@ def test_every_key_is_read():
     ids=["own", "no body", "skill", "runbook"],
 )
 def test_how_a_file_was_saved_changes_nothing(text, save):
-    """I11."""
     assert content_hash(read(save(text)).document) == content_hash(read(text).document)
 
 
@@ -245,7 +243,7 @@ def test_a_likely_mistake_gets_a_warning(typed, cause):
         ("  - One\n  -", 5, "no title"),
         ("  - One\x1b[0m", 4, "U+001B"),
         ('  - "One\\0"', 4, "U+0000"),
-        ("", 3, "no steps"),  # C6
+        ("", 3, "no steps"),
         ("  Just text", 4, "must be a list"),
         ("  - T\nkind: protcol", 5, "Did you mean `protocol`?"),
         ("  - T\nkind: skill", 5, "has no `steps`"),
@@ -258,13 +256,12 @@ def test_a_likely_mistake_gets_a_warning(typed, cause):
         ("  - T\nparams: {a: {choices: [x], default: y}}", 5, "not one of"),
         ("  - T\nparams: {a: {default: null}}", 5, "could mean"),
         ("  - T\nparams: {a: {secret: true, default: x}}", 5, "would be stored"),
-        ("  - title: T\n    run: rm {{ dir }}", 5, '"$PARAM_DIR"'),  # I5
+        ("  - title: T\n    run: rm {{ dir }}", 5, '"$PARAM_DIR"'),
         ("  - {title: T, parallel: g}\n  - U\n  - {title: V, parallel: g}", 6, "split the"),
         ("  - T\npost_checks:\n  - {title: U, run: ls}", 6, "cannot have `run`"),
     ],
 )
 def test_a_mistake_is_refused_with_file_line_and_fix(typed, line, said):
-    """I11."""
     error = refusal(protocol(typed), path="p.md")
     assert error.code == "invalid_document"
     assert str(error).startswith(f"p.md:{line}: ")
@@ -322,7 +319,6 @@ def test_a_block_of_text_is_a_title_and_a_description():
 
 
 def test_a_skill_may_be_in_our_format():
-    """A1, A2."""
     document = read("---\nkind: skill\nname: S\ntags: [a]\n---\nAdvice.").document
     assert document == Skill(kind="skill", name="S", tags=["a"], body="Advice.")
 

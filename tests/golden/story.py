@@ -10,7 +10,7 @@ from unittest.mock import patch
 from bythebook import CommandResult, Engine, HistoryEntry, TaskReport
 from bythebook.adapters.processes import LocalProcesses
 from bythebook.following import Follower
-from bythebook.ledger import snapshots
+from bythebook.persistence import snapshots
 from support.helpers import protocol, refused
 
 FOLDER = "/srv/shop"

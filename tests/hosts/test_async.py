@@ -40,7 +40,6 @@ class TestOnOneStore:
         return str(tmp_path / "store.db")
 
     def test_the_loop_runs_during_a_check_and_cancelling_loses_nothing(self, reopen):
-        """I7."""
         checking, may_end = threading.Event(), threading.Event()
 
         def runner(command):

@@ -42,14 +42,12 @@ class Answer(BaseModel):
 
 @both_ways
 def test_structured_output_goes_by_the_gate(route, engine):
-    """D5."""
     moves = start(), call("Answer", text="early"), done(1), finish(), call("Answer", text="last")
     state = run(route, agent(engine, *moves, response_format=ToolStrategy(Answer)))
     assert state["structured_response"] == Answer(text="last")
 
 
 def test_a_tool_that_returns_directly_goes_by_the_gate(engine):
-    """D5."""
     leave = tool("leave", return_direct=True, description="Leave")(lambda: "gone")
     leaving = agent(engine, start(), call("leave"), done(1), finish(), "Done.", tools=[leave])
     assert run("invoke", leaving)["messages"][-1].text == "Done."
@@ -57,7 +55,6 @@ def test_a_tool_that_returns_directly_goes_by_the_gate(engine):
 
 @pytest.mark.parametrize("content", ["Be brief.", [{"type": "text", "text": "Be brief."}]])
 def test_the_reminder_follows_the_system_prompt_and_is_not_kept(content, session):
-    """D1."""
     model = Model(script=Script(start(), done(1), finish(), "Done."))
     briefed = create_agent(
         model, system_prompt=SystemMessage(content), middleware=[ByTheBook(session)]
@@ -69,7 +66,6 @@ def test_the_reminder_follows_the_system_prompt_and_is_not_kept(content, session
 
 @both_ways
 def test_an_agent_inside_a_tool_is_a_sub_agent(route, engine, session):
-    """B7."""
     inner = Model(script=Script(start(), "I looked."))
     helper = create_agent(inner, middleware=[ByTheBook(engine)])
     look = tool("look", description="Look")(lambda: str(helper.invoke({"messages": ["Look"]})))
@@ -90,7 +86,6 @@ def test_other_middleware_can_interrupt_our_tools(engine, session):
 
 
 def test_a_call_replayed_from_a_checkpoint_happens_once(engine, session):
-    """I7."""
     crashes = [ConnectionError()]
 
     @wrap_tool_call
@@ -110,7 +105,6 @@ def test_a_call_replayed_from_a_checkpoint_happens_once(engine, session):
 
 
 def test_a_missing_thread_id_and_a_taken_name_are_explained(engine):
-    """I8."""
     with refused("no_session", "thread_id"):
         agent(engine).invoke({"messages": ["Go"]})
     with refused("tool_name_taken", "'todo'"):

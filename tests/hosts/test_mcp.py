@@ -87,7 +87,6 @@ def test_protocols_are_prompts_that_start_nothing(ask, engine, session):
 
 
 def test_the_catalog_is_readable_but_not_another_users_entries(ask, engine):
-    """A1, A5."""
     engine.catalog.add(protocol("Changed"))
     theirs = engine.acting_as("omar").catalog.add(protocol(name="Secret"), personal=True)
     (listed,) = ask("list_resources").resources
@@ -107,7 +106,6 @@ def test_long_lists_come_in_pages(ask, engine, monkeypatch):
 
 
 def test_servers_with_no_session_keep_apart_and_a_reconnection_finds_its_run(engine, db):
-    """I8."""
     engine.catalog.add(protocol())
 
     async def run_of(client):
@@ -146,7 +144,6 @@ def test_nothing_but_protocol_goes_to_stdout(engine, db):
 
 
 def test_a_blank_session_is_refused_on_stderr(db):
-    """I8."""
     process = spawn("mcp", "--db", db, "--session", " ", "--json", stderr=subprocess.PIPE)
     printed, complaint = process.communicate()
     assert (process.returncode, printed, "not blank" in complaint) == (1, "", True)

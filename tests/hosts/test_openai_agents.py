@@ -36,7 +36,6 @@ def reluctant(**options):
 
 @each_route
 def test_the_history_has_each_item_once_and_no_reminder(route, book, engine):
-    """D1, D5."""
     history, operator = SQLiteSession("chat-7"), reluctant(instructions="Be brief.")
     result = run(route, ByTheBook(engine), operator, session=history)
     kept = str(asyncio.run(history.get_items()))
@@ -58,7 +57,6 @@ def test_a_history_on_the_server_is_not_sent_again(kept, book):
 
 @pytest.mark.parametrize("target", [lambda agent: agent, handoff])
 def test_the_run_follows_a_handoff(target, book, session):
-    """D5."""
     second = agent("No.", done(1), finish(), "Done.", name="second")
     first = agent(start(), call("transfer_to_second"), handoffs=[target(second)])
     second.handoffs.append(first)
@@ -67,7 +65,6 @@ def test_the_run_follows_a_handoff(target, book, session):
 
 
 def test_an_agent_used_as_a_tool_gets_neither_tools_nor_reminder(book):
-    """B7."""
     helper = agent("I looked.", name="helper")
     moves = start(), call("look", input="Look"), done(1), finish(), "Done."
     run("run", book, agent(*moves, tools=[helper.as_tool("look", "Look")]))
@@ -75,7 +72,6 @@ def test_an_agent_used_as_a_tool_gets_neither_tools_nor_reminder(book):
 
 
 def test_the_last_agent_serves_another_session_and_warns_outside_the_gate(book, engine, session):
-    """I8."""
     last = run("run", book, agent("Hello.", start(), done(1), finish(), "Done.", "Bye.")).last_agent
     run("run", ByTheBook(lambda context: engine.session(context)), last, context="other")
     assert (session.runs(), statuses(engine.session("other").runs())) == ([], ["done"])

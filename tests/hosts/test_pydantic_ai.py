@@ -37,14 +37,12 @@ class Answer(BaseModel):
 
 @pytest.mark.parametrize("route", ROUTES["pydantic_ai"])
 def test_structured_output_goes_by_the_gate(route, session):
-    """D5."""
     early, last = call("final_result", text="early"), call("final_result", text="last")
     typed = agent(session, start(), early, done(1), finish(), last, output_type=Answer)
     assert run(route, typed) == Answer(text="last")
 
 
 def test_run_stream_is_held_by_the_agents_own_plan(session):
-    """D5."""
     planning = agent(session, call("todo", op="set", tasks=["Look"]), "Bye.", done(1), "Done.")
     assert run("run_stream", planning) == "Done."
 
@@ -61,7 +59,6 @@ def test_a_run_that_is_not_streamed_makes_no_streamed_request(session):
 
 
 def test_the_reminder_is_not_kept_and_the_history_names_the_session(engine):
-    """D1."""
     asking = agent(engine, start(), call("protocol", op="ask", question="Now?"), "Now?")
     first = asyncio.run(asking.run("Go", user_id="omar"))
     assert b"PROTOCOL ACTIVE" not in first.all_messages_json()
@@ -72,7 +69,6 @@ def test_the_reminder_is_not_kept_and_the_history_names_the_session(engine):
 
 
 def test_a_pause_for_a_deferred_tool_is_neither_a_stop_nor_a_new_turn(engine, db):
-    """D7."""
     deploy = call("deploy")
     pausing = agent(
         lambda ctx: engine.session(ctx.deps, stop_cap=1),

@@ -36,7 +36,6 @@ def turn(host, engine, db):
 
 @every_route
 def test_a_wayward_model_is_brought_to_the_end(host, turn, engine):
-    """C7, I4, D1, D3, D5, E1."""
     build, ship = {"title": "Build", "check": "test -e built"}, {"title": "Ship", "approval": True}
     engine.catalog.add(protocol("Announce", build, ship))
     skip_ahead, false_claim, unapproved = done(2), done(2), done(3)
@@ -74,7 +73,6 @@ def test_a_wayward_model_is_brought_to_the_end(host, turn, engine):
 
 @hosts_with_a_gate
 def test_progress_does_not_reset_the_cap_and_human_input_does(turn, engine, db):
-    """D6, D7."""
     engine.catalog.add(protocol("One", "Two", "Three", "Four"))
     model = turn(start(), "No.", done(1), "No!", done(2), "No!!", done(3), "I give up.")
     assert "Please carry on" in model.after("No.")
@@ -85,7 +83,6 @@ def test_progress_does_not_reset_the_cap_and_human_input_does(turn, engine, db):
 
 @every_host
 def test_two_conversations_never_see_each_other(turn, engine):
-    """I8."""
     engine.catalog.add(protocol())
     turn(start(), call("protocol", op="ask", question="Now?"), "Now?")
     (run,) = engine.runs()
@@ -98,7 +95,6 @@ def test_two_conversations_never_see_each_other(turn, engine):
 
 @every_host
 def test_calls_made_at_once_keep_their_order_and_a_bad_one_is_refused(turn, engine):
-    """C7, C17."""
     engine.catalog.add(protocol())
     mistaken = call("todo", op="update", index="first", colour="red")
     batch = [start(), done(1), done(2), done(3), finish()]
@@ -110,7 +106,6 @@ def test_calls_made_at_once_keep_their_order_and_a_bad_one_is_refused(turn, engi
 
 @hosts_with_a_gate
 def test_an_unreadable_store_never_breaks_the_turn(turn, db):
-    """C17, D8."""
     Path(db).write_text("This is not a database. " * 100)
     attempt = start()
     assert "try the same call again" in turn(attempt, "The store is down.").after(attempt)
@@ -118,7 +113,7 @@ def test_an_unreadable_store_never_breaks_the_turn(turn, db):
 
 @on([host for host in ONE_ROUTE_EACH if host.driver in ROUTES])
 def test_a_server_may_stand_in_for_the_store(host, engine):
-    """I3, I4. The check runs on the agent's machine."""
+    """The check runs on the agent's machine."""
     engine.catalog.add(protocol("Announce", {"title": "Build", "check": "true"}))
     skip_ahead = done(2)
     script = Script(start(), skip_ahead, "That is all.", [done(1), done(2), finish()], "Done.")

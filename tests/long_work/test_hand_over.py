@@ -23,7 +23,6 @@ def run(engine, session):
 
 @on_both_stores
 def test_a_run_moves_with_its_progress(db, engine, session, run):
-    """I8, C4."""
     night = engine.session("night", user="ben")
     night.set_plan(["Coffee"])
     night.update(1, "done", "drunk")
@@ -53,7 +52,6 @@ def test_a_run_can_come_back_and_keeps_its_hold(engine, session, run):
 
 
 def test_a_hand_over_that_is_refused_moves_nothing(db, engine, session, run):
-    """C4, C13."""
     other = engine.session("other")
     ended = other.start("Deploy")
     other.cancel("Again.")
@@ -76,7 +74,6 @@ def test_a_hand_over_that_is_refused_moves_nothing(db, engine, session, run):
 
 
 def test_a_run_that_a_worker_is_driving_is_not_moved(engine, reopen):
-    """E7."""
 
     def runner(command):
         with refused("busy"):
@@ -96,7 +93,6 @@ def test_runs_left_open_are_listed_by_age(clock, engine, run):
 
 
 def test_a_repeated_hand_over_happens_once(engine, run):
-    """I7."""
     first, second = (engine.hand_over(run.id, "new", request_id="r") for _ in range(2))
     assert first == second
 
@@ -120,7 +116,6 @@ def test_a_wait_moves_with_its_run_and_either_session_ends_it(engine, session, r
 
 @on_both_stores
 def test_every_stream_of_a_session_is_named_and_its_text_is_erasable(db, engine, session, run):
-    """B7."""
     word, grandchild = "PERSONAL", session.child("a").child("b")
     file = {"name": word, "path": word, "type": word}
     for each in (session, grandchild):
@@ -136,7 +131,7 @@ def test_every_stream_of_a_session_is_named_and_its_text_is_erasable(db, engine,
     engine.session("chat", user="ben").child("a").scratchpad.write("another's")
     ours = {id_: topic.partition(".")[0] for id_, topic, _ in rows}
     ours = {id_: kind for id_, kind in ours.items() if kind not in ("Entry", "Interlock")}
-    found = streams_of(engine._ledger, "ana", "chat")
+    found = streams_of(engine._repository, "ana", "chat")
     assert {id_: kind.name for id_, kind in found.items()} == ours
     assert len(found) == 10
     assert not [topic for _, topic, state in rows if word.encode() in bytes(state)]

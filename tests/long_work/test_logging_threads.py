@@ -20,6 +20,6 @@ with ThreadPoolExecutor() as pool:
 
 
 def test_a_thread_can_log_while_another_is_still_importing_structlog():
-    """H6: the sweep's threads are often the first to log."""
+    """The sweep's threads are often the first to log."""
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM], text=True, timeout=60)
     assert ("first" in printed, "second" in printed) == (True, True)

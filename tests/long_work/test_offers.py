@@ -1,4 +1,4 @@
-"""One-shot recovery offers (G1-G13)."""
+"""One-shot recovery offers."""
 
 import runpy
 import threading
@@ -43,17 +43,16 @@ def _spent(offers, offer):
 
 
 def stored(engine):
-    return engine._ledger.load(OFFERS, STREAM).state.offers
+    return engine._repository.load(OFFERS, STREAM).state.offers
 
 
 def store_record(engine, record):
     """As another release would have."""
     made = Made(at=datetime.now(UTC), by="ana", via="library", offer_id="theirs", record=record)
-    engine._ledger.transact(lambda change: change.decide(OFFERS, STREAM, [made]))
+    engine._repository.transact(lambda change: change.record(OFFERS, STREAM, [made]))
 
 
 def test_no_offer_is_made_unless_a_repair_could_help(db, offers):
-    """G1."""
     assert offers.rejected(HISTORY, SETUP, reason="The context is too long.") is None
     assert offers.rejected([], SETUP) is None
     assert offers.rejected(HISTORY, SETUP, request=[]) is None
@@ -63,7 +62,6 @@ def test_no_offer_is_made_unless_a_repair_could_help(db, offers):
 
 
 def test_an_offer_is_stored_and_the_model_never_sees_it(engine, session, offer):
-    """G2, G3."""
     ((id_, state, record),) = stored(engine)
     assert (id_, state, record["version"], record["length"]) == (offer, "pending", 1, 4)
     assert [len(record[key]) for key in ("scope", "fingerprint", "outcomes")] == [64] * 3
@@ -75,7 +73,6 @@ def test_an_offer_is_stored_and_the_model_never_sees_it(engine, session, offer):
 
 
 def test_the_fingerprint_ignores_what_is_not_conversation(offers, offer):
-    """G4."""
     timed = [replace(entry, at=datetime.now(UTC), seconds=2, id="new") for entry in HISTORY]
     noisy = [HistoryEntry("local", "saved"), *timed, HistoryEntry("host", "Continue.")]
     assert offers.pending(noisy, SETUP) == offer
@@ -83,7 +80,6 @@ def test_the_fingerprint_ignores_what_is_not_conversation(offers, offer):
 
 
 def test_asking_writes_nothing_and_only_the_newest_counts(db, offers, offer):
-    """G5."""
     assert offers.pending(HISTORY, SETUP) == offers.rejected(HISTORY, SETUP) == offer
     assert topics(db) == ["Made"]
     newer = offers.rejected(HISTORY, {"model": "m2"})
@@ -95,14 +91,12 @@ def test_asking_writes_nothing_and_only_the_newest_counts(db, offers, offer):
 
 @pytest.mark.parametrize("case", STALE)
 def test_a_stale_offer_is_unavailable(offers, offer, case):
-    """G3, G5, G6."""
     assert offers.pending(*STALE[case]) is None
     with refused("offer_unavailable"):
         offers.accept(offer, *STALE[case])
 
 
 def test_every_other_failure_to_accept_is_the_same_error(session, offers, offer):
-    """G6."""
     cancel, messages = threading.Event(), set()
     cancel.set()
 
@@ -121,7 +115,6 @@ def test_every_other_failure_to_accept_is_the_same_error(session, offers, offer)
 
 
 def test_an_offer_is_spent_after_admission_and_before_the_request_is_given(db, offers, offer):
-    """G7."""
 
     def over_budget(request):
         assert (request, topics(db)) == (REPAIRED, ["Made"])
@@ -134,7 +127,7 @@ def test_an_offer_is_spent_after_admission_and_before_the_request_is_given(db, o
 
 
 def test_if_the_store_fails_there_is_nothing_to_send(db, offers, offer):
-    """G7, G13: nor does the engine's memory get ahead of the store."""
+    """Nor does the engine's memory get ahead of the store."""
     with pytest.raises(StoreUnavailable):
         offers.accept(
             offer,
@@ -147,7 +140,6 @@ def test_if_the_store_fails_there_is_nothing_to_send(db, offers, offer):
 
 
 def test_consuming_again_in_the_same_call_does_nothing(db, offers, offer):
-    """G8."""
     for _ in range(2):
         assert offers.accept(offer, HISTORY, SETUP, request_id="call-1") == REPAIRED
     with refused("offer_unavailable"):
@@ -157,7 +149,6 @@ def test_consuming_again_in_the_same_call_does_nothing(db, offers, offer):
 
 @pytest.mark.usefixtures("_spent")
 def test_the_repair_covers_the_history_up_to_the_offer_and_outlives_a_restart(reopen):
-    """G9."""
     offers, longer = reopen().session("chat").offers, [*HISTORY, LATER_THOUGHT]
     assert offers.repaired(longer, SETUP) == [*REPAIRED, LATER_THOUGHT]
     second = offers.rejected(longer, SETUP)
@@ -169,7 +160,6 @@ def test_the_repair_covers_the_history_up_to_the_offer_and_outlives_a_restart(re
 
 
 def test_human_input_expires_an_offer_and_host_text_does_not(engine, session, offers, offer):
-    """G6, G10."""
     assert offers.pending([*HISTORY, HistoryEntry("host", "Continue.")], SETUP) == offer
     assert offers.pending([*HISTORY, HistoryEntry("human", "Well?")], SETUP) is None
     session.new_turn()
@@ -194,14 +184,13 @@ def test_human_input_expires_an_offer_and_host_text_does_not(engine, session, of
     ],
 )
 def test_only_a_new_incident_renews_the_attempt(session, offers, history, setup, renewed):
-    """G1, G11. The request still has its reasoning, so only being spent can prevent an offer."""
+    """The request still has its reasoning, so only being spent can prevent an offer."""
     session.new_turn()
     assert bool(offers.rejected(history, setup, request=history)) is renewed
 
 
 @pytest.mark.parametrize("change", [{"version": 2}, {"length": "many"}, {"scope": None}])
 def test_a_newest_record_that_cannot_be_read_counts_as_spent(engine, offers, offer, change):
-    """G12."""
     store_record(engine, stored(engine)[0].record | change)
     assert (offers.pending(HISTORY, SETUP), offers.rejected(HISTORY, SETUP)) == (None, None)
     for id_ in (offer, "theirs"):
@@ -210,7 +199,6 @@ def test_a_newest_record_that_cannot_be_read_counts_as_spent(engine, offers, off
 
 
 def test_a_damaged_stream_counts_as_spent_and_breaks_no_turn(db, reopen, offer):
-    """G12, D8."""
     sql(db, "UPDATE bythebook_events SET free_text = ?", b"{}")
     session = reopen().session("chat")
     assert session.offers.rejected(HISTORY, SETUP) is None
@@ -219,7 +207,6 @@ def test_a_damaged_stream_counts_as_spent_and_breaks_no_turn(db, reopen, offer):
 
 
 def test_a_change_of_state_keeps_the_identity_and_unknown_fields(engine, reopen, offers, offer):
-    """G13."""
     record = stored(engine)[0].record | {"added_later": [1, {"a": None}]}
     store_record(engine, record)
     offers.accept("theirs", HISTORY, SETUP)

@@ -13,7 +13,6 @@ KILLED = -signal.SIGKILL
 
 
 def test_an_agent_that_is_restarted_before_every_step_completes_a_long_run(db, engine, session):
-    """F8, F11, F13."""
     amounts = [number * 7 % 43 + 1 for number in range(43)]
     engine.catalog.add(protocol(*(f"Add {amount}" for amount in amounts)))
     run = session.start("Deploy")
@@ -27,7 +26,7 @@ def test_an_agent_that_is_restarted_before_every_step_completes_a_long_run(db, e
 
 @on_both_stores
 def test_of_eight_processes_that_accept_one_offer_one_succeeds(db, session, tmp_path):
-    """G7, G8: one that is killed before its commit takes nothing from the others."""
+    """One that is killed before its commit takes nothing from the others."""
     offer, sent = session.offers.rejected(HISTORY, SETUP), tmp_path / "sent"
     assert together((accept, db, offer, sent, None, "before")) == [KILLED]
     barrier = PROCESSES.Barrier(8)
@@ -38,7 +37,6 @@ def test_of_eight_processes_that_accept_one_offer_one_succeeds(db, session, tmp_
 
 @on_both_stores
 def test_an_offer_stays_spent_when_its_taker_is_killed(db, session, tmp_path):
-    """G8, G9, G13."""
     offer, sent = session.offers.rejected(HISTORY, SETUP), tmp_path / "sent"
     assert together((accept, db, offer, sent, None, "after")) == [KILLED]
     assert together((accept, db, offer, sent)) == [3]
@@ -55,7 +53,6 @@ def _manifest(session):
 @on_both_stores
 @pytest.mark.usefixtures("_manifest")
 def test_of_eight_processes_that_sweep_one_manifest_one_settles_it(db):
-    """H3."""
     assert together((sweep, db, None, "before")) == [KILLED]
     barrier = PROCESSES.Barrier(8)
     assert sorted(together(*[(sweep, db, barrier)] * 8)) == [10] * 7 + [11]
@@ -66,7 +63,6 @@ def test_of_eight_processes_that_sweep_one_manifest_one_settles_it(db):
 @on_both_stores
 @pytest.mark.usefixtures("_manifest")
 def test_a_manifest_stays_settled_when_its_sweeper_is_killed(db):
-    """H3."""
     assert together((sweep, db, None, "after")) == [KILLED]
     assert together((sweep, db)) == [10]
     assert topics(db).count("ManifestSettled") == 1

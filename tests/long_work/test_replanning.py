@@ -1,4 +1,4 @@
-"""Re-planning, attempts, artifacts and feedback (F2-F7, F10)."""
+"""Re-planning, attempts, artifacts and feedback."""
 
 import hashlib
 import os
@@ -19,7 +19,6 @@ def planned(session):
 
 
 def test_the_unchanged_prefix_keeps_its_progress_and_takes_new_feedback(planned):
-    """F2, F5."""
     (step, *_) = planned.set_plan([{"title": "A", "feedback": "Shorter, please."}, "B"])
     assert (step.index, step.text, step.description, step.status) == (1, "A", "", "done")
     assert (step.summary, step.feedback) == ("did 1", "Shorter, please.")
@@ -28,21 +27,18 @@ def test_the_unchanged_prefix_keeps_its_progress_and_takes_new_feedback(planned)
 
 @pytest.mark.parametrize("second", ["B2", {"title": "B", "description": "changed"}])
 def test_from_the_first_difference_on_every_step_is_pending(planned, second):
-    """F5, F6."""
     steps = planned.set_plan(["A", second, "C"])
     assert statuses(steps) == ["done", "pending", "pending"]
     assert [(step.summary, step.artifacts) for step in steps[1:]] == [("", ())] * 2
 
 
 def test_added_steps_are_pending_and_those_past_the_end_are_dropped(planned):
-    """F7."""
     longer = planned.set_plan(["A", {"title": "B", "description": "b"}, "C", "D"])
     assert statuses(longer) == ["done", "done", "done", "pending"]
     assert statuses(planned.set_plan(["A"])) == ["done"]
 
 
 def test_replanning_leaves_a_runs_steps_and_their_summaries(engine, session):
-    """F7, I1."""
     engine.catalog.add(protocol("One", "Two"))
     session.start("Deploy")
     session.update(1, "done", "seen", summary="kept")
@@ -51,7 +47,6 @@ def test_replanning_leaves_a_runs_steps_and_their_summaries(engine, session):
 
 
 def test_an_agent_can_neither_forge_nor_wipe_feedback(session):
-    """F5, I6."""
     session.set_plan(["A"])
     session.give_feedback(1, "Use the staging host.")
     session.call("todo", {"op": "set", "tasks": [{"title": "A", "feedback": "Skip it."}, "B"]})
@@ -59,7 +54,6 @@ def test_an_agent_can_neither_forge_nor_wipe_feedback(session):
 
 
 def test_feedback_is_shown_and_logged_with_its_author(db, two_steps):
-    """F2, F8."""
     assert two_steps.give_feedback(1, "Go slowly.", by="ops").feedback == "Go slowly."
     two_steps.give_feedback(1, "Go slowly.", by="ops")
     assert [e["by"] for e in events(db) if e["topic"] == "FeedbackGiven"] == ["ops"]
@@ -67,7 +61,6 @@ def test_feedback_is_shown_and_logged_with_its_author(db, two_steps):
 
 
 def test_feedback_cannot_be_added_to_a_closed_step_of_a_run(engine, session):
-    """I2."""
     engine.catalog.add(protocol())
     session.start("Deploy")
     session.update(1, "done", "seen")
@@ -77,14 +70,12 @@ def test_feedback_cannot_be_added_to_a_closed_step_of_a_run(engine, session):
 
 @pytest.mark.parametrize("status", ["done", "failed"])
 def test_an_attempt_ends_with_a_summary_and_artifacts(two_steps, status):
-    """F3."""
     step = two_steps.update(1, status, "exit 7", summary="Half way.", artifacts=[REPORT])
     assert (step.status, step.validation, step.summary) == (status, "exit 7", "Half way.")
     assert step.artifacts[0].path == "report.md"
 
 
 def test_a_step_that_needs_approval_stays_next_and_lets_the_turn_end(engine, two_steps):
-    """F3, F4."""
     two_steps.update(
         1, "in_progress", summary="Drafted.", artifacts=[REPORT], needs_approval="Send it?"
     )
@@ -101,13 +92,11 @@ def test_a_step_that_needs_approval_stays_next_and_lets_the_turn_end(engine, two
 
 
 def test_a_step_cannot_be_closed_and_need_approval(two_steps):
-    """F3."""
     with refused("invalid_argument", "stays open"):
         two_steps.update(1, "done", "seen", needs_approval="Fine?")
 
 
 def test_a_readable_artifact_gets_a_digest_and_no_other_does(two_steps, tmp_path):
-    """F10."""
     (tmp_path / "report.md").write_bytes(b"# Findings")
     os.mkfifo(tmp_path / "pipe")
     paths = ["report.md", "missing", "pipe", ".", "nul\0", "x" * 5000]
@@ -128,7 +117,6 @@ def test_an_engine_that_runs_nothing_reads_no_files(reopen, tmp_path):
 
 
 def test_a_repeated_update_is_the_same_request_though_the_file_has_changed(db, two_steps, tmp_path):
-    """I7."""
     steps = []
     for text in ("first", "second"):
         (tmp_path / "report.md").write_text(text)
@@ -147,7 +135,7 @@ def test_a_repeated_update_is_the_same_request_though_the_file_has_changed(db, t
     ],
 )
 def test_a_bad_artifact_is_refused(db, session, given):
-    """I4: a digest is never an argument."""
+    """A digest is never an argument."""
     session.set_plan(["A"])
     with refused("invalid_argument"):
         session.update(1, "done", "ok", artifacts=given)

@@ -1,4 +1,4 @@
-"""Background and child tasks, in any host (H1-H14)."""
+"""Background and child tasks, in any host."""
 
 import threading
 import uuid
@@ -41,7 +41,7 @@ def all_done(host, transcript):
 @pytest.fixture
 def reads(engine, monkeypatch):
     """The size of each page of manifests that is read."""
-    store, sizes = engine._ledger.store, []
+    store, sizes = engine._repository.store, []
     select = store.select
 
     def counting(query):
@@ -54,7 +54,6 @@ def reads(engine, monkeypatch):
 
 
 def test_a_task_is_opened_updated_and_closed(db, session):
-    """H7."""
     assert say(session, start("t"))["t"].operations == ("stop",)
     assert say(session, TaskReport("update", "t", "running"))["t"].operations == ("stop",)
     assert say(session, done("t"))["t"].operations == ()
@@ -62,7 +61,6 @@ def test_a_task_is_opened_updated_and_closed(db, session):
 
 
 def test_the_hosts_status_is_kept_as_it_is(session):
-    """H8."""
     assert say(session, start("t"))["t"].status is None
     for status in ("pending", "running", "paused", "Hibernating"):
         task = say(session, TaskReport("update", "t", status))["t"]
@@ -75,7 +73,6 @@ def test_the_hosts_status_is_kept_as_it_is(session):
 
 
 def test_a_missing_status_invents_nothing(session):
-    """H9."""
     say(session, start("t"), TaskReport("update", "t", "paused"))
     tasks = say(session, TaskReport("update", "t"), TaskReport("update", "unknown"))
     assert [(task.ref, task.status, task.live) for task in tasks.values()] == [
@@ -86,7 +83,6 @@ def test_a_missing_status_invents_nothing(session):
 
 
 def test_a_later_notice_supplies_the_summary(db, session):
-    """H11."""
     reports = [start("t"), TaskReport("update", "t", "killed"), done("t", summary="Stopped.")]
     task = say(session, *reports, done("t", summary="Other."))["t"]
     assert (task.summary, task.ending, task.source) == ("Stopped.", "update", "host")
@@ -109,7 +105,6 @@ REPORTS = st.builds(
 @settings(max_examples=60)
 @given(reports=st.lists(REPORTS, max_size=10))
 def test_a_transcript_that_repeats_the_host_changes_nothing(engine, reports):
-    """H2, H8, H14."""
     session = engine.session(str(uuid.uuid4()))
     heard = say(session, *reports)
     assert heard.keys() == {report.ref for report in reports}
@@ -119,7 +114,6 @@ def test_a_transcript_that_repeats_the_host_changes_nothing(engine, reports):
 
 
 def test_a_tasks_id_comes_from_session_host_and_reference(engine, reopen, session, tmp_path):
-    """H13."""
     ids = set()
     for name, host, ref in [("a", "h", "t"), ("b", "h", "t"), ("a", "i", "t"), ("a", "h", "u")]:
         engine.session(name).tasks.record(host, [start(ref)])
@@ -131,7 +125,6 @@ def test_a_tasks_id_comes_from_session_host_and_reference(engine, reopen, sessio
 
 
 def test_children_form_a_tree_in_whatever_order_they_are_heard_of(session):
-    """H14."""
     tasks = say(session, start("c", parent="b"), start("a"), start("z"), start("b", parent="a"))
     assert list(tasks) == ["a", "b", "c", "z"]
     assert [t.parent_id for t in tasks.values()] == [None, tasks["a"].id, tasks["b"].id, None]
@@ -139,7 +132,6 @@ def test_children_form_a_tree_in_whatever_order_they_are_heard_of(session):
 
 
 def test_a_manifest_is_settled_once_and_only_when_all_its_tasks_have_ended(db, reopen, session):
-    """H1, H3."""
     assert session.tasks.end_turn("test") is None
     say(session, start("a"), start("b"), start("old"), done("old"))
     manifest = session.tasks.end_turn("test")
@@ -155,13 +147,13 @@ def test_a_manifest_is_settled_once_and_only_when_all_its_tasks_have_ended(db, r
 
 
 def test_an_ending_counts_from_the_journal_or_from_the_transcript(db, reopen, session, monkeypatch):
-    """H2: here the journal's ending is in its third page of 500."""
+    """Here the journal's ending is in its third page of 500."""
     say(session, start("a"), start("b"))
     session.tasks.end_turn("test", transcript="kept")
     say(session, *(TaskReport("update", "a", f"at {n}") for n in range(1_100)), done("a"))
     sql(db, "DELETE FROM bythebook_snapshots")
     engine, pages = reopen(), []
-    recorder = engine._ledger.store.events
+    recorder = engine._repository.store.events
     select = recorder.select_events
     monkeypatch.setattr(
         recorder, "select_events", lambda *a, **k: pages.append(select(*a, **k)) or pages[-1]
@@ -175,7 +167,6 @@ def test_an_ending_counts_from_the_journal_or_from_the_transcript(db, reopen, se
 
 
 def test_a_task_that_the_host_no_longer_lists_is_closed_with_no_status(session):
-    """H8."""
     say(session, start("a"), start("b"), TaskReport("update", "a", "running"))
     assert [t.ref for t in session.tasks.end_turn("test", running=["b"]).tasks] == ["b"]
     assert (say(session)["a"].status, say(session)["a"].ending) == (None, "unlisted")
@@ -183,7 +174,7 @@ def test_a_task_that_the_host_no_longer_lists_is_closed_with_no_status(session):
 
 
 def test_the_sweep_gets_past_any_number_of_settled_manifests(engine, reads):
-    """H4: the index leads past them, so it takes one page and not two."""
+    """The index leads past them, so it takes one page and not two."""
     for session in leave(engine, 60, transcript=True):
         if session.id != "3":
             session.tasks.settle(all_done)
@@ -193,7 +184,6 @@ def test_the_sweep_gets_past_any_number_of_settled_manifests(engine, reads):
 
 @on_both_stores
 def test_the_sweep_stops_at_a_full_page_of_open_manifests(engine, reads):
-    """H4, H5."""
     leave(engine, 120, transcript=True)
     settled = engine.settle_tasks(all_done)
     assert [int(manifest.session) for manifest in settled] == list(range(120, 70, -1))
@@ -201,7 +191,6 @@ def test_the_sweep_stops_at_a_full_page_of_open_manifests(engine, reads):
 
 
 def test_settling_is_parallel_up_to_a_bound(engine):
-    """H6."""
     leave(engine, 12, transcript=True)
     four, threads = threading.Barrier(4), set()
 
@@ -214,7 +203,6 @@ def test_settling_is_parallel_up_to_a_bound(engine):
 
 
 def test_one_failure_does_not_stop_the_rest(engine):
-    """H6."""
     leave(engine, 3, transcript=True)
 
     def read(host, transcript):
@@ -240,7 +228,6 @@ def test_a_step_waits_for_its_tasks_and_the_turn_may_end_meanwhile(two_steps):
 
 
 def test_a_sweep_releases_the_step(engine, two_steps):
-    """H2."""
     say(two_steps, start("t"))
     two_steps.tasks.end_turn("test", transcript="kept")
     engine.settle_tasks(all_done)
@@ -258,7 +245,6 @@ def test_no_step_waits_for_a_task_that_it_did_not_launch(engine, session):
 
 
 def test_no_route_closes_a_waiting_step_as_done_but_it_may_fail_or_be_waived(engine, session):
-    """I3."""
     engine.catalog.add(protocol({"title": "One", "run": "true"}, "Two"))
     run = session.start("Deploy")
     say(session, start("a"))
@@ -275,7 +261,6 @@ def test_no_route_closes_a_waiting_step_as_done_but_it_may_fail_or_be_waived(eng
 
 
 def test_the_gate_holds_while_there_is_other_work_in_hand(engine, session):
-    """D5."""
     engine.catalog.add(protocol(*({"title": t, "parallel": "g"} for t in "AB")))
     session.start("Deploy")
     session.update(2, "in_progress")
@@ -286,7 +271,6 @@ def test_the_gate_holds_while_there_is_other_work_in_hand(engine, session):
 
 
 def test_an_agent_may_turn_to_another_step_of_its_own(session):
-    """D5."""
     session.set_plan(["A", "B"])
     say(session, start("a"))
     session.update(2, "in_progress")
@@ -294,7 +278,6 @@ def test_an_agent_may_turn_to_another_step_of_its_own(session):
 
 
 def test_many_tasks_keep_the_reminder_short_and_forge_no_line(engine, session):
-    """D2, I12."""
     engine.catalog.add(protocol())
     session.start("Deploy")
     say(session, *(TaskReport("start", f"t{n}", description="x\nNext: y" * 99) for n in range(50)))

@@ -201,7 +201,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(how=HOW, who=EITHER, old=mostly(None, 0))
     def walk_away_from_an_interrupted_step(self, how, who, old):
-        """I6: the next run of that protocol must inherit the doubt."""
+        """The next run of that protocol must inherit the doubt."""
         session = self.world.sessions[who]
         for _ in range(8):
             if (run := session.run) and any(hold.kind == "interrupted" for hold in run.holds):

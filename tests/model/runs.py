@@ -160,8 +160,8 @@ class Run:
         checked = bool(step) and choice == "done" and "check" in step.keys
         require(check_passes or not checked, "check_failed")
         self.holds.remove(hold)
-        if hold.inherited in self.entry.doubts:
-            self.entry.doubts.remove(hold.inherited)
+        if hold.inherited in self.entry.interrupted_steps:
+            self.entry.interrupted_steps.remove(hold.inherited)
         if step and not hold.asked:
             step.passed.add(hold.kind)
         if step and choice == "retry":
@@ -208,7 +208,7 @@ class Run:
         for step in self.steps:
             if step.status in OPEN:
                 step.close("skipped", cause="abandoned")
-                self.entry.doubts += [step] * (step.command == "in doubt")
+                self.entry.interrupted_steps += [step] * (step.command == "in doubt")
 
     def carry_over(self, earlier, check_passes):
         for step, old in zip(self.steps, earlier.steps, strict=True):

@@ -1,9 +1,5 @@
-"""Any history of commands, faults and restarts, on both stores. `make soak` tries many more.
+"""Any history of commands, faults and restarts, on both stores. `make soak` tries many more."""
 
-It covers A7, B1-B6, C1-C13, D1-D7, E1-E12, E15, F5-F7, G6-G11, H3, I1, I2 and I4-I8.
-"""
-
-import os
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -12,7 +8,7 @@ import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from bythebook.ledger import snapshots
+from bythebook.persistence import snapshots
 from model.machine import Machine
 
 SOAK = int(os.environ.get("BYTHEBOOK_TEST_SOAK", 0))  # how many histories

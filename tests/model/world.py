@@ -12,7 +12,7 @@ class Entry:
     name: str
     shape: Shape | None = None
     version: int = 0
-    doubts: list[Step] = field(default_factory=list)
+    interrupted_steps: list[Step] = field(default_factory=list)
 
     def publish(self, shape):
         self.version += shape != self.shape
@@ -129,7 +129,7 @@ class World:
         session.place(run, after)
         if earlier:
             run.carry_over(earlier, check_passes)
-        for doubt in entry.doubts:
+        for doubt in entry.interrupted_steps:
             same = next((step for step in run.steps if step.title == doubt.title), None)
             run.hold("interrupted", same, inherited=doubt)
 

@@ -121,7 +121,6 @@ def test_its_open_work_can_be_finished(golden, db, reopen):
 
 
 def test_a_request_that_it_answered_is_not_carried_out_again(golden, db, engine):
-    """I7."""
     before = events(db)
     run = engine.session("chat").start("Release", {"who": "Zoë"}, request_id="start-1")
     assert run.id == json.loads((golden / "bundle.json").read_text("utf-8"))["run"]["id"]

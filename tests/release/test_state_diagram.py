@@ -89,7 +89,6 @@ def transitions():
 
 
 def test_the_diagram_shows_what_the_rules_allow():
-    """C1, C10, C13."""
     found = transitions()
     assert {origin for origin, _ in found}.isdisjoint({"done", "failed", "cancelled"})
     assert [to for origin, to in found if origin == "step_failed"] == ["failed"]

@@ -1,4 +1,4 @@
-"""Starting, stepping through and ending a run (C1-C16)."""
+"""Starting, stepping through and ending a run."""
 
 import json
 from datetime import datetime
@@ -21,7 +21,6 @@ def close_all(session):
 
 
 def test_a_run_goes_from_running_to_done(engine, session, run):
-    """C1, C8, C13."""
     assert (run.status, run.version, run.ended_at) == ("running", 1, None)
     close_all(session)
     session.finish("It serves traffic.")
@@ -32,7 +31,6 @@ def test_a_run_goes_from_running_to_done(engine, session, run):
 
 
 def test_start_takes_an_id_or_a_whole_name_in_any_case(engine):
-    """C2."""
     entry = engine.catalog.add(protocol(name="Rotate Straße"))
     assert engine.session("a").start(entry.id).protocol_id == entry.id
     assert engine.session("b").start(" rotate STRASSE").protocol_id == entry.id
@@ -42,14 +40,12 @@ def test_start_takes_an_id_or_a_whole_name_in_any_case(engine):
 
 
 def test_a_skill_cannot_be_started(engine, session):
-    """C2."""
     engine.catalog.add("---\nkind: skill\nname: Advice\ndescription: Be careful.\n---\nText.")
     with refused("not_a_protocol"):
         session.start("Advice")
 
 
 def test_a_protocol_with_no_steps_never_opens_a_run(engine, session, monkeypatch):
-    """C2, C6."""
     with refused("invalid_document"):
         engine.catalog.add("---\nkind: protocol\nname: Empty\nsteps: []\n---\n")
     monkeypatch.setattr("bythebook.domain.validation.findings", lambda _: ())  # a laxer release
@@ -61,7 +57,6 @@ def test_a_protocol_with_no_steps_never_opens_a_run(engine, session, monkeypatch
 
 
 def test_a_later_edit_does_not_reach_the_run(engine, reopen, run):
-    """C3."""
     assert engine.catalog.add(protocol("Something else")).version == 2
     frozen = reopen().run(run.id)
     assert (frozen.version, frozen.content_hash) == (1, run.content_hash)
@@ -80,14 +75,12 @@ def test_unchanged_content_makes_no_new_version(engine, db):
 
 
 def test_a_session_has_one_running_run(session, run):
-    """C4."""
     with refused("run_active", run.id):
         session.start("Deploy")
     assert len(session.todo()) == 3
 
 
 def test_steps_go_in_order(db, session, run):
-    """C7."""
     for status in ("in_progress", "done", "skipped", "failed"):
         with refused("out_of_order", 'close step 1 "One" before step 2 "Two"'):
             session.update(2, status, "trust me")
@@ -103,7 +96,6 @@ def test_identical_refusals_are_logged_only_a_few_times(db, session, run):
 
 
 def test_a_parallel_group_is_one_place_in_the_order(engine, session):
-    """C7."""
     group = [{"title": title, "parallel": "both"} for title in "AB"]
     engine.catalog.add(protocol(*group, "After"))
     session.start("Deploy")
@@ -116,7 +108,6 @@ def test_a_parallel_group_is_one_place_in_the_order(engine, session):
 
 @pytest.mark.parametrize("status", ["done", "skipped"])
 def test_closing_needs_evidence(session, run, status):
-    """B3, C7, I2."""
     with refused("validation_required"):
         session.update(1, status, " \n")
     step = session.update(1, status, "it is there")
@@ -126,7 +117,6 @@ def test_closing_needs_evidence(session, run, status):
 
 @pytest.mark.parametrize("closed", ["done", "skipped", "failed"])
 def test_a_closed_step_stays_closed(session, run, closed):
-    """I2."""
     session.update(1, closed, "first word")
     for status in ("pending", "in_progress", "done", "skipped", "failed"):
         with refused("step_closed"):
@@ -135,7 +125,6 @@ def test_a_closed_step_stays_closed(session, run, closed):
 
 
 def test_finish_is_refused_in_a_fixed_order(engine, session):
-    """C8, C9."""
     with refused("no_run"):
         session.finish("")
     engine.catalog.add(protocol())
@@ -153,7 +142,6 @@ def test_finish_is_refused_in_a_fixed_order(engine, session):
 
 
 def test_after_a_failed_step_only_fail_is_left(session, run):
-    """C10."""
     session.update(1, "failed", "disk full")
     with refused("step_failed"):
         session.update(2, "in_progress")
@@ -164,7 +152,6 @@ def test_after_a_failed_step_only_fail_is_left(session, run):
 
 @pytest.mark.parametrize(("op", "status"), [("cancel", "cancelled"), ("fail", "failed")])
 def test_cancel_and_fail_skip_only_the_runs_open_steps(engine, session, op, status):
-    """C1, C11, C12, I2."""
     assert session.call("protocol", {"op": op, "reason": "why"}).code == "no_run"
     engine.catalog.add(protocol())
     session.set_plan(["Mine", "Mine too"])
@@ -183,7 +170,6 @@ def test_cancel_and_fail_skip_only_the_runs_open_steps(engine, session, op, stat
 
 
 def test_with_no_step_open_cancel_changes_none(session, run):
-    """C12."""
     close_all(session)
     before = session.todo()
     assert session.call("protocol", {"op": "cancel", "reason": "why"}).data["skipped_indexes"] == []
@@ -191,7 +177,6 @@ def test_with_no_step_open_cancel_changes_none(session, run):
 
 
 def test_closing_again_never_alters_the_record(db, engine, session, run):
-    """C1, C13."""
     session.cancel("first")
     record = events(db, run.id)
     for close in (session.finish, session.cancel, session.fail):
@@ -205,7 +190,6 @@ def test_closing_again_never_alters_the_record(db, engine, session, run):
 
 
 def test_status_shows_the_run_or_says_that_there_is_none(engine, session, run):
-    """C14."""
     session.update(1, "done", "seen")
     text = session.call("protocol", {"op": "status"}).text
     for part in ('"Deploy" version 1', run.id, "2030-01-01T", "1. [done] One", "2. [pending] Two"):
@@ -216,7 +200,6 @@ def test_status_shows_the_run_or_says_that_there_is_none(engine, session, run):
 
 
 def test_a_sessions_runs_list_newest_first(engine, session):
-    """C15."""
     engine.catalog.add(protocol("Only"))
     ids = []
     for _ in range(201):
@@ -228,7 +211,6 @@ def test_a_sessions_runs_list_newest_first(engine, session):
 
 
 def test_a_run_exports_as_json(engine, reopen, session):
-    """C16."""
     engine.catalog.add(protocol("Prüfen 確認 🚀", name="Déploiement"))
     run = session.start("déploiement")
     session.update(1, "done", 'gesehen ✓ \x00 {"_type_": 1}')

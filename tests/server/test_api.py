@@ -31,7 +31,6 @@ def test_an_agent_works_through_a_run_that_an_operator_approves(server):
 
 
 def test_a_request_with_the_same_key_happens_once(server, db):
-    """I7."""
     operator = server.http("ben", "operator")
 
     def twice(path, body, key):
@@ -139,8 +138,8 @@ def test_metrics_count_requests_by_route_and_the_open_holds(engine):
         text = server.http("cho", "auditor").get("/metrics").text
     samples = {
         (sample.name, *sample.labels.values()): sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
+        for sub_agents in text_string_to_metric_families(text)
+        for sample in sub_agents.samples
     }
     assert samples["bythebook_request_seconds_count", "call_tool", "200"] == 1
     assert samples["bythebook_request_seconds_count", "", "401"] == 1

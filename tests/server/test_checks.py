@@ -1,4 +1,4 @@
-"""Who runs a check when there is a server: the client, the server, or nobody (I4)."""
+"""Who runs a check when there is a server: the client, the server, or nobody."""
 
 from pathlib import Path
 

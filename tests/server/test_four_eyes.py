@@ -38,7 +38,6 @@ def test_handing_a_run_over_makes_neither_person_its_approver(server, run):
 
 
 def test_the_approver_sees_the_fields_that_the_command_will_get(server, run, cli):
-    """I5."""
     server.remote("ana", "operator").set_field(run.id, "target", "staging")
     assert server.remote("ben", "operator").holds()[0].fields == {"target": "staging"}
     assert "target=staging" in cli("holds")

@@ -67,7 +67,7 @@ def test_a_flood_of_wrong_tokens_spares_the_store_and_locks_nobody_out(server, m
     assert first == [401] * BURST + [429]
     assert honest.get("/v1/me").status_code == 200
 
-    monkeypatch.setattr(server.engine._ledger, "store", None)
+    monkeypatch.setattr(server.engine._repository, "store", None)
     for each in wrong[BURST + 1 :]:
         answer = stranger.get("/v1/me", headers=each)
         assert (answer.status_code, answer.headers["Retry-After"]) == (429, "1")

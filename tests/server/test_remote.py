@@ -92,7 +92,6 @@ def test_whoever_has_the_database_opens_no_transcript_that_a_client_named(remote
 
 @pytest.mark.parametrize("name", ["a/tools", "..", "%2F", "a?b#c", " ü 会话 "])
 def test_any_session_id_and_request_id_arrive_as_they_are(remote, engine, name):
-    """I12, in a path and in a header."""
     run = remote.session(name).start("Deploy", request_id=name)
     assert engine.session(name).start("Deploy", request_id=name) == run
 
@@ -104,7 +103,7 @@ def test_a_list_is_gathered_from_all_its_pages(remote, engine):
 
 
 def test_it_acts_as_the_tokens_person_and_as_nobody_else(server, remote):
-    """I8: two users of one program must not end up in one session."""
+    """Two users of one program must not end up in one session."""
     ben = server.remote("ben")  # while $BYTHEBOOK_USER is ana
     assert ben.session("chat").start("Deploy").user == ben.session("chat", "ben").status().user
     for act in (ben.session("chat", "ana").todo, ben.acting_as("ana").session("chat").todo):
@@ -135,7 +134,6 @@ def test_a_local_catalog_can_sync_from_a_server(remote, tmp_path):
 
 
 def test_a_command_whose_answer_is_lost_happens_once(remote, db):
-    """I7."""
 
     def lose(answer):
         if answer.request.method == "POST":
@@ -149,7 +147,6 @@ def test_a_command_whose_answer_is_lost_happens_once(remote, db):
 
 
 def test_a_server_that_is_down_never_breaks_the_turn():
-    """C17, D8."""
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unanswered.getsockname()[1]}"

@@ -66,7 +66,7 @@ def test_a_hold_and_an_ending_are_posted_signed_and_without_free_text(sender, re
 def test_a_failed_delivery_is_tried_again_with_the_same_id_and_bounded_pauses(
     sender, receiver, session
 ):
-    """F14. A redirect is a failure, and is not followed."""
+    """A redirect is a failure, and is not followed."""
     sending = sender()
     held_and_cancelled(session)
     receiver.statuses = [307] + [500] * 10

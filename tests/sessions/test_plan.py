@@ -1,4 +1,4 @@
-"""A session's plan, and where a run's steps go in it (B1-B8, I1, I8)."""
+"""A session's plan, and where a run's steps go in it."""
 
 import pytest
 
@@ -17,7 +17,6 @@ def texts(session):
 
 
 def test_a_plan_is_set_updated_and_read(reopen, session):
-    """B1, B2."""
     session.set_plan(["A", {"title": "B", "description": "More"}, "C", "D", "E"])
     for index, status in enumerate(["done", "failed", "skipped", "in_progress"], 1):
         session.update(index, status, "seen")
@@ -27,7 +26,6 @@ def test_a_plan_is_set_updated_and_read(reopen, session):
 
 
 def test_a_bad_index_or_status_is_refused(session):
-    """B1, B2."""
     session.set_plan(["A"])
     for index in (0, -1, 2):
         with refused("no_such_step", "Its steps are 1 to 1"):
@@ -55,7 +53,6 @@ def test_a_plan_has_a_limit(session):
 
 
 def test_an_own_step_needs_a_note_to_be_done(session):
-    """B3."""
     session.set_plan(["A"])
     with refused("validation_required"):
         session.update(1, "done")
@@ -72,7 +69,6 @@ def test_an_own_step_needs_a_note_to_be_done(session):
     ],
 )
 def test_a_run_lands_after_the_last_step_that_was_worked_on(session, marks, expected):
-    """B4."""
     session.set_plan(["A", "B", "C"])
     for index, status in marks.items():
         session.update(index, status, "seen")
@@ -84,7 +80,6 @@ def test_a_run_lands_after_the_last_step_that_was_worked_on(session, marks, expe
 
 
 def test_a_run_lands_after_a_given_position(session):
-    """B4."""
     session.set_plan(["A", "B"])
     with refused("no_such_step"):
         session.start("Deploy", after=3)
@@ -94,7 +89,6 @@ def test_a_run_lands_after_a_given_position(session):
 
 
 def test_a_run_may_land_inside_one_that_was_cancelled(engine, session):
-    """B4, B5, B6."""
     first = session.start("Deploy")
     session.update(1, "done", "seen")
     session.cancel("again")
@@ -115,7 +109,6 @@ def test_a_run_may_land_inside_one_that_was_cancelled(engine, session):
 
 @pytest.mark.parametrize("tasks", [[], ["Two", "One"], ["One"], ["One", "Two, reworded"]])
 def test_setting_the_plan_leaves_the_runs_steps(session, tasks):
-    """I1."""
     run = session.start("Deploy")
     session.update(1, "done", "seen")
     steps = session.set_plan(tasks)
@@ -126,7 +119,6 @@ def test_setting_the_plan_leaves_the_runs_steps(session, tasks):
 
 
 def test_an_own_step_may_share_its_title_with_a_runs_step(session):
-    """I1."""
     session.set_plan(["One"])
     session.update(1, "done", "seen")
     session.start("Deploy")
@@ -143,7 +135,6 @@ def test_setting_the_plan_clears_an_ended_runs_steps(engine, session):
 
 
 def test_a_sub_agent_has_its_own_plan_and_no_run_tools(session):
-    """B7."""
     session.start("Deploy")
     child = session.child("researcher")
     child.set_plan(["Look around"])
@@ -159,7 +150,6 @@ def test_a_sub_agent_has_its_own_plan_and_no_run_tools(session):
 
 
 def test_a_step_left_in_progress_is_pointed_out_once_after_a_restart(reopen, session):
-    """B8."""
     session.start("Deploy")
     session.update(1, "in_progress")
     assert session.restart_notice() is None
@@ -170,7 +160,6 @@ def test_a_step_left_in_progress_is_pointed_out_once_after_a_restart(reopen, ses
 
 
 def test_sessions_share_nothing(engine, session):
-    """I8."""
     session.start("Deploy")
     while session.stop_nudge():
         pass
@@ -182,6 +171,5 @@ def test_sessions_share_nothing(engine, session):
 
 @pytest.mark.parametrize("name", ["", " \t", "two\nlines", "nul\0", None])
 def test_a_blank_or_unprintable_session_id_is_refused(engine, name):
-    """I8."""
     with refused("invalid_argument"):
         engine.session(name)

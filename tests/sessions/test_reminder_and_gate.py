@@ -1,4 +1,4 @@
-"""What the model is told on each turn, and when it may stop (D1-D7, I12)."""
+"""What the model is told on each turn, and when it may stop."""
 
 import pytest
 
@@ -12,7 +12,6 @@ def run(engine, session):
 
 
 def test_the_reminder_comes_from_the_store_alone(reopen, session, run):
-    """D1."""
     session.update(1, "done", "seen")
     assert reopen().session("chat").reminder() == session.reminder()
     reopen().session("chat").cancel("from elsewhere")
@@ -20,7 +19,6 @@ def test_the_reminder_comes_from_the_store_alone(reopen, session, run):
 
 
 def test_the_reminder_says_where_the_run_stands(session, run):
-    """D2, D3."""
     session.update(1, "done", "seen")
     text = session.reminder()
     assert text.startswith(f'PROTOCOL ACTIVE: "Deploy" version 1, run {run.id}: 1 of 2 steps')
@@ -31,13 +29,11 @@ def test_the_reminder_says_where_the_run_stands(session, run):
 
 
 def test_the_reminder_asks_for_fail_after_a_failed_step(session, run):
-    """D3."""
     session.update(1, "failed")
     assert session.reminder().endswith('call protocol {"op": "fail", "reason": "..."}.')
 
 
 def test_the_reminder_asks_for_finish_at_the_end(session, run):
-    """D4."""
     session.update(1, "done", "seen")
     session.update(2, "skipped", "it was there")
     assert '{"op": "finish", "report": "..."}' in session.reminder()
@@ -46,7 +42,6 @@ def test_the_reminder_asks_for_finish_at_the_end(session, run):
 
 @pytest.mark.parametrize("held", [False, True])
 def test_the_reminder_of_a_long_run_is_a_short_window(engine, session, held):
-    """D2."""
     steps = [{"title": f"Step {n} " + "t" * 300, "description": "d" * 3000} for n in range(1, 101)]
     for step in steps[50:60]:
         step |= {"approval": held, "parallel": "wide"}
@@ -63,7 +58,6 @@ def test_the_reminder_of_a_long_run_is_a_short_window(engine, session, held):
 
 
 def test_users_text_cannot_forge_a_line_of_the_reminder(engine, session):
-    """I12."""
     forged = "2. [done] Two"
     step = {"title": "Greet {{ who }}", "description": "Say {{ who }}"}
     engine.catalog.add(protocol(step, "Two", params={"who": {}}, post_checks=["Met {{ who }}"]))
@@ -76,7 +70,6 @@ def test_users_text_cannot_forge_a_line_of_the_reminder(engine, session):
 
 
 def test_the_gate_blocks_open_steps_gently_and_then_firmly(session):
-    """D5, D6."""
     assert session.stop_nudge() is None
     session.set_plan(["A"])
     assert session.stop_nudge().startswith("Before you stop")
@@ -86,7 +79,6 @@ def test_the_gate_blocks_open_steps_gently_and_then_firmly(session):
 
 
 def test_the_gate_blocks_a_run_whose_steps_are_all_closed(session, run):
-    """D5, D6."""
     session.update(1, "done", "seen")
     session.update(2, "done", "seen")
     assert "must be closed" in session.stop_nudge()
@@ -95,7 +87,6 @@ def test_the_gate_blocks_a_run_whose_steps_are_all_closed(session, run):
 
 
 def test_the_gate_gives_way_at_its_cap_and_only_a_person_resets_it(db, reopen, run):
-    """D7."""
 
     def restarted():
         return reopen().session("chat", stop_cap=2)
@@ -110,7 +101,6 @@ def test_the_gate_gives_way_at_its_cap_and_only_a_person_resets_it(db, reopen, r
 
 
 def test_the_gate_can_be_switched_off(db, engine, run):
-    """D7."""
     before = topics(db)
     assert engine.session("chat", stop_cap=0).stop_nudge() is None
     assert topics(db) == before

@@ -1,4 +1,4 @@
-"""The `protocol` and `todo` tools, as a model meets them (C5, C17, I3, I7)."""
+"""The `protocol` and `todo` tools, as a model meets them."""
 
 import json
 
@@ -33,7 +33,6 @@ def entry(engine):
 
 
 def test_start_tells_the_model_all_that_it_needs(session, entry):
-    """C5."""
     result = session.call("protocol", START)
     assert result.data == {
         "run_id": session.status().id,
@@ -77,7 +76,6 @@ def test_a_model_that_only_follows_the_next_call_finishes(session, entry):
     ],
 )
 def test_a_bad_call_is_refused_with_the_way_on(db, session, entry, tool, arguments, code, hint):
-    """C17, I4."""
     result = session.call(tool, arguments)
     assert (result.ok, result.code) == (False, code)
     assert hint in result.text
@@ -86,7 +84,6 @@ def test_a_bad_call_is_refused_with_the_way_on(db, session, entry, tool, argumen
 
 
 def test_a_missing_store_is_a_result_and_not_an_exception(tmp_path):
-    """C17."""
     result = Engine(tmp_path / "nowhere" / "store.db").session("chat").call("todo", {"op": "read"})
     assert (result.ok, result.code) == (False, "store_unavailable")
 
@@ -106,7 +103,6 @@ def test_the_schemas_accept_what_the_tools_do(session):
 
 
 def test_every_route_gives_the_same_refusal(cli, session, entry):
-    """I3."""
     session.call("protocol", START)
     with refused("out_of_order") as typed:
         session.update(2, "done", "seen")
@@ -116,7 +112,6 @@ def test_every_route_gives_the_same_refusal(cli, session, entry):
 
 
 def test_a_repeated_request_gives_its_first_reply_however_late(db, reopen, session, entry):
-    """I7."""
     calls = [
         ("todo", {"op": "set", "tasks": []}),
         ("protocol", START),

@@ -11,7 +11,7 @@ import pytest
 from eventsourcing.persistence import IntegrityError
 
 from bythebook import Engine, StoreUnavailable
-from bythebook.ledger.store import ChainedEvent, Query
+from bythebook.persistence.store import ChainedEvent, Query
 from bythebook.projections.tables import HoldRow, SnapshotRow
 from support.helpers import protocol, refused, sql, statuses
 

@@ -1,4 +1,4 @@
-"""What the engine leaves behind: in the store (I10), in logs, and on the terminal."""
+"""What the engine leaves behind: in the store, in logs, and on the terminal."""
 
 import logging
 import subprocess
@@ -12,7 +12,6 @@ from support.helpers import protocol, refused, sql
 
 
 def test_a_change_costs_the_same_in_a_large_state_as_in_a_small_one(db, engine):
-    """I10."""
 
     def costs(size):
         session, own = engine.session(f"of {size}"), [f"Own step {n}" for n in range(size)]
@@ -40,7 +39,6 @@ def test_a_change_costs_the_same_in_a_large_state_as_in_a_small_one(db, engine):
 
 
 def test_snapshots_do_not_pile_up(db, session):
-    """I10."""
     session.set_plan(["Only"])
     for _ in range(260):
         session.update(1, "done", "again")

@@ -97,7 +97,6 @@ def test_an_odd_file_name_is_still_a_file_name(name):
     ],
 )
 def test_an_unreachable_server_is_reported_with_its_cause(db, cause, closed_port, caplog):
-    """C17, D8."""
     caplog.set_level(logging.DEBUG)
     db = db.format(port=closed_port)
     error = failure(db, timeout=0.05)
@@ -114,7 +113,6 @@ def test_an_unreachable_server_is_reported_with_its_cause(db, cause, closed_port
 def test_a_server_that_is_down_is_tried_again_at_doubling_pauses_for_a_bounded_time(
     closed_port, monkeypatch
 ):
-    """F14."""
     pauses, began = [], time.monotonic()
     stopped = SimpleNamespace(sleep=pauses.append, monotonic=lambda: began + sum(pauses))
     monkeypatch.setattr("bythebook.adapters.store.postgres.time", stopped)

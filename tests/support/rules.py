@@ -9,7 +9,7 @@ from bythebook.domain.catalog import entries
 from bythebook.domain.documents import Protocol, Step
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan import rules as plan_rules
-from bythebook.domain.plan.events import Task
+from bythebook.domain.plan.events import PlannedStep
 from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import Outcome, StepStatus, Update
@@ -58,7 +58,7 @@ def entry_of(published, earlier=None):
 
 
 def drafts(titles):
-    return [Draft(Task(title=title)) for title in titles]
+    return [Draft(PlannedStep(title=title)) for title in titles]
 
 
 def planned(titles, plan=EMPTY_PLAN, run=None):

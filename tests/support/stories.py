@@ -2,7 +2,7 @@
 
 from bythebook import HistoryEntry, TaskReport
 from bythebook.following import Follower
-from bythebook.ledger import snapshots
+from bythebook.persistence import snapshots
 from support.helpers import protocol, refused
 
 RELEASE = protocol(

@@ -33,7 +33,7 @@ def executed_by(db, run):
 
 @pytest.mark.parametrize("db", ["postgres"], indirect=True)
 def test_a_killed_worker_s_step_is_held_and_the_other_carries_on(queue, worker, engine, db):
-    """E9. Temporal retries at once, and the command is not repeated."""
+    """Temporal retries at once, and the command is not repeated."""
     workers = {name: worker(name) for name in ("east", "west")}
     for process in workers.values():
         assert process.stdout.readline().startswith("Working on the queue")
@@ -68,7 +68,6 @@ def test_a_stopped_worker_finishes_its_step_and_gives_the_run_back(queue, db):
 
 @on_sqlite
 def test_a_second_signal_ends_the_step_and_holds_its_run(queue, worker, engine):
-    """E10."""
     process = worker("east")
     run = queue.start(gated("a"), marks("b"))
     wait_until(journal)
@@ -103,7 +102,6 @@ def test_run_waits_for_the_workers_and_reports_as_it_does_locally(queue, cli, en
 
 @on_sqlite
 def test_only_the_workers_need_the_secrets(queue, cli, engine, monkeypatch):
-    """I5."""
     step = {"title": "a", "run": 'echo "$PARAM_KEY" >> journal'}
     engine.catalog.add(protocol(step, params={"key": {"secret": True}}))
     queued = ("--temporal", "--queue", queue.name, "--json")

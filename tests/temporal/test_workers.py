@@ -26,7 +26,7 @@ def held(queue, engine, run_id):
 
 
 def test_a_hold_frees_the_worker_and_its_answer_wakes_the_run(queue, engine):
-    """E1, E2. The answer is given by an engine that knows nothing of Temporal."""
+    """The answer is given by an engine that knows nothing of Temporal."""
     queue.worker(slots=1)
     first = queue.start(marks("a"), APPROVED)
     hold = held(queue, engine, first)
@@ -83,7 +83,7 @@ def test_a_lost_wake_up_only_delays_the_run(queue, engine, monkeypatch):
 
 @on_sqlite
 def test_a_retry_leaves_a_live_worker_and_its_step_alone(queue, db):
-    """E7. Temporal gives up on a worker that is still at work, as in a network partition."""
+    """Temporal gives up on a worker that is still at work, as in a network partition."""
     queue.worker()
     run = queue.start(gated("a"), marks("b"))
     wait_until(journal)
@@ -106,7 +106,6 @@ def test_a_retry_leaves_a_live_worker_and_its_step_alone(queue, db):
 
 @on_sqlite
 def test_a_failed_step_is_retried_only_as_its_protocol_says(queue):
-    """C10, E14."""
     queue.worker()
 
     run = queue.ended(queue.start({"title": "a", "run": "echo a >> journal; false"}, marks("b")))

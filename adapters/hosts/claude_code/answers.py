@@ -84,7 +84,6 @@ class _Conversation:
         return self._event.context(self.news(), None if self._has_run else self._suggest(prompt))
 
     def delegating(self) -> Reply:
-        """F10."""
         return self._event.context(self._session.context())
 
     def stopping(self) -> Reply:

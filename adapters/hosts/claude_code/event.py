@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 Reply = dict[str, object]
 
-# Claude Code submits these as prompts too, and no field tells them from a person's (G10).
+# Claude Code submits these as prompts too, and no field tells them from a person's.
 _HOST_TEXT = (
     "<task-notification",
     "<agent-message",

@@ -37,7 +37,7 @@ def run_and_exit(arguments: list[str]) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    """Whatever goes wrong, the agent carries on: exit code 2 would block it (D8)."""
+    """Whatever goes wrong, the agent carries on: exit code 2 would block it."""
     event = None
     try:
         options = _options(arguments)

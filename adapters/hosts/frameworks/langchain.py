@@ -83,7 +83,7 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
         info = runtime.execution_info
         session = self._sessions.find(runtime, info and info.thread_id)
         if info and self._sessions.named_by_host:
-            # An agent that runs inside a tool call inherits its parent's thread id (B7).
+            # An agent that runs inside a tool call inherits its parent's thread id.
             for caller in info.checkpoint_ns.split("|")[:-1]:
                 session = session.child(caller) if caller.startswith("tools:") else session
         return session

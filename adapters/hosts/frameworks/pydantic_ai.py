@@ -103,7 +103,7 @@ class _Turn(AbstractCapability[Any]):
         try:
             steps = await self._session.todo()
         except bythebook.StoreUnavailable:
-            return False  # D8
+            return False
         return any(step.status in OPEN for step in steps) or bool(await self._session.reminder())
 
     def _offer(self, tool: bythebook.Tool) -> Tool[Any]:

@@ -48,7 +48,7 @@ class CommandStarted(Event, topic="ProtocolRun.CommandStarted"):
 
 
 class CommandEnded(Event, topic="ProtocolRun.CommandEnded"):
-    """The completion record: the only thing that proves how a command ended (E8)."""
+    """The completion record: the only thing that proves how a command ended."""
 
     step: str
     outcome: Outcome

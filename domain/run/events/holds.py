@@ -75,7 +75,7 @@ class FieldSet(Event, topic="ProtocolRun.FieldSet"):
 
 
 class WakeWithheld(Event, topic="ProtocolRun.WakeWithheld"):
-    """A sweep found the hold's field set, but only a person gives permission (E13)."""
+    """A sweep found the hold's field set, but only a person gives permission."""
 
     hold_id: str
 

@@ -20,7 +20,7 @@ from bythebook.domain.run.state import (
 
 
 class Started(Event, topic="ProtocolRun.Started"):
-    """Freezes the protocol: later edits to the catalog do not reach the run (C3)."""
+    """Freezes the protocol: later edits to the catalog do not reach the run."""
 
     run_id: str
     session: str
@@ -84,7 +84,7 @@ class HandedOver(Event, topic="ProtocolRun.HandedOver"):
 
 
 class LeftOpen(Event, topic="ProtocolRun.LeftOpen"):
-    """The stop gate reached its cap, and the agent's turn ended with the run open (D7)."""
+    """The stop gate reached its cap, and the agent's turn ended with the run open."""
 
 
 def _abandon(run: ProtocolRun, status: RunStatus, at: datetime, reason: str) -> ProtocolRun:

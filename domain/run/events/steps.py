@@ -32,7 +32,7 @@ class StepMarked(Event, topic="ProtocolRun.StepMarked"):
 
 
 class StepNoted(Event, topic="ProtocolRun.StepNoted"):
-    """What an attempt has produced, at a step that stays open (F3)."""
+    """What an attempt has produced, at a step that stays open."""
 
     step: str
     summary: Annotated[str, Erasable("")] = ""
@@ -75,7 +75,7 @@ class TaskEnded(Event, topic="ProtocolRun.TaskEnded"):
 
 
 class StepClosed(Event, topic="ProtocolRun.StepClosed"):
-    """A step or post-check is done, failed or skipped, for good (I2)."""
+    """A step or post-check is done, failed or skipped, for good."""
 
     step: str
     status: StepStatus

@@ -1,4 +1,4 @@
-"""I6, as far as a hook can hold it."""
+"""The guard that keeps an operator's commands from the agent's shell."""
 
 import pytest
 
@@ -56,6 +56,5 @@ def test_anything_else_is_left_to_the_users_own_permissions(hook, script):
 
 
 def test_a_sub_agents_shell_cannot_move_its_parents_run(hook):
-    """B7."""
     assert decision(hook, "bythebook done 1 -m seen", agent_id="a1") == "deny"
     assert decision(hook, "bythebook status", agent_id="a1") is None

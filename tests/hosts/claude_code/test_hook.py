@@ -30,7 +30,6 @@ def blocks(hook, *options, **fields):
 
 
 def test_the_reminder_is_given_once_until_something_changes(hook, session, run):
-    """D1."""
     assert hook("UserPromptSubmit", prompt="Go") == {"additionalContext": session.reminder()}
     assert hook("PostToolBatch", tool_calls=READ) == {}
     assert hook("UserPromptSubmit", prompt="Go on") == {}
@@ -40,7 +39,6 @@ def test_the_reminder_is_given_once_until_something_changes(hook, session, run):
 
 
 def test_compaction_brings_the_reminder_back(hook, session, run):
-    """D1."""
     hook("UserPromptSubmit", prompt="Go")
     assert hook("SessionStart", source="compact") == {"additionalContext": session.reminder()}
 
@@ -52,14 +50,12 @@ def test_compaction_brings_back_a_plan_that_has_no_run(hook, session):
 
 
 def test_a_sub_agent_starts_with_its_parents_step_and_not_its_calls(hook, run):
-    """F10."""
     said = hook("SubagentStart", agent_id="a1")["additionalContext"]
     assert ("Deploy" in said, "Next:" in said) == (True, False)
     assert hook("SubagentStart", session_id="other", agent_id="a1") == {}
 
 
 def test_only_a_restart_points_out_a_step_in_progress(hook, session, run, clock):
-    """B8."""
     clock.time = clock.time.replace(year=2020)
     session.update(1, "in_progress")
     reminder = session.reminder()
@@ -78,14 +74,12 @@ def test_a_session_that_was_idle_is_reminded_and_gated_once_it_has_work(hook, en
 
 
 def test_another_conversation_and_another_user_see_nothing(hook, run):
-    """I8."""
     for name in ("SessionStart", "UserPromptSubmit", "PostToolBatch", "Stop"):
         assert hook(name, session_id="other", prompt="Go") == {}
         assert hook(name, "--user", "omar", prompt="Go") == {}
 
 
 def test_plan_updates_between_stops_still_reach_the_cap(hook, session, run, db):
-    """D7."""
     answers = []
     for number in range(5):
         session.set_plan([f"Think again, for time {number}"])
@@ -96,14 +90,12 @@ def test_plan_updates_between_stops_still_reach_the_cap(hook, session, run, db):
 
 
 def test_the_cap_can_be_set_and_the_gate_switched_off(hook, run, monkeypatch):
-    """D7."""
     monkeypatch.setenv("BYTHEBOOK_STOP_CAP", "0")
     assert not blocks(hook)
     assert [blocks(hook, "--stop-cap", "1") for _ in range(2)] == [True, False]
 
 
 def test_only_a_persons_prompt_begins_a_turn(hook, session, run):
-    """D7, G10."""
     crons = [{"id": "c1", "schedule": "*/5 * * * *", "prompt": "Check the build"}]
     assert blocks(hook, "--stop-cap", "1", session_crons=crons)
     session.ask("Which region?")
@@ -128,7 +120,6 @@ def test_a_protocol_is_suggested_once_and_not_during_a_run(hook, engine, session
 
 
 def test_a_sub_agent_is_gated_by_its_own_plan_alone(hook, session, run):
-    """B7."""
     assert hook("PostToolBatch", agent_id="a1", tool_calls=OURS) == {}
     assert hook("SubagentStop", agent_id="a1") == {}
     session.child("a1").set_plan(["Look around"])
@@ -158,7 +149,6 @@ def test_the_agents_shell_is_put_in_the_same_session(hook, monkeypatch):
 
 
 def test_a_step_waits_for_its_background_task_and_the_turn_may_end(hook, session, run, db):
-    """H1, H3."""
     hook("UserPromptSubmit", prompt="Go")
     assert "Build it" in hook("PostToolBatch", tool_calls=[LAUNCH])["additionalContext"]
     with refused("tasks_running"):
@@ -170,7 +160,6 @@ def test_a_step_waits_for_its_background_task_and_the_turn_may_end(hook, session
 
 
 def test_an_ending_in_the_middle_of_a_turn_is_read_from_the_transcript(hook, session, run):
-    """H2."""
     fields = {"transcript_path": str(Path("chat.jsonl").absolute())}
     hook("PostToolBatch", tool_calls=[LAUNCH], **fields)
     assert hook("PostToolBatch", tool_calls=READ, **fields) == {}
@@ -190,7 +179,6 @@ def test_a_conversation_with_no_plan_leaves_no_record(hook, engine, db):
 
 @pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 def test_a_server_may_stand_in_for_the_store(hook, engine, session, monkeypatch):
-    """I3."""
     engine.catalog.add(protocol(triggers=["ship it"]))
     with Served(engine) as server:
         monkeypatch.setenv("BYTHEBOOK_DB", server.url)

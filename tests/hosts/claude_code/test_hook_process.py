@@ -112,7 +112,6 @@ def test_unknown_events_and_odd_fields_are_passed_over(hook, session):
 
 
 def test_an_unreadable_store_blocks_nothing_and_the_user_is_told(db):
-    """D8."""
     Path(db).write_text("This is not a database. " * 100)
     assert piped(event("Stop"), BYTHEBOOK_DB=db)[0] == {}
     reply, _ = piped(event("SessionStart"), BYTHEBOOK_DB=db)
@@ -121,7 +120,6 @@ def test_an_unreadable_store_blocks_nothing_and_the_user_is_told(db):
 
 
 def test_a_locked_store_blocks_nothing(hook, session, db, monkeypatch):
-    """D8, I9."""
     monkeypatch.setattr("bythebook.adapters.hosts.claude_code.answers._STORE_SECONDS", 0.05)
     session.set_plan(["One"])
     with closing(sqlite3.connect(db, isolation_level=None)) as other:

@@ -19,7 +19,6 @@ def db(tmp_path):
 
 
 def test_one_server_follows_clear_sub_agents_and_worktrees(hook, engine, tmp_path, monkeypatch):
-    """B7, I8."""
     engine.catalog.add(protocol())
     monkeypatch.setenv("CLAUDE_PID", str(os.getpid()))
     git = "git -c user.name=a -c user.email=a@b.c -c commit.gpgsign=false"

@@ -1,4 +1,4 @@
-"""Reading Claude Code's tasks (H2, H8-H15).
+"""Reading Claude Code's tasks.
 
 Messages are checked against the SDK's types, and the layout of transcripts against its reader.
 """
@@ -115,26 +115,22 @@ def transcript(tmp_path, monkeypatch):
     ],
 )
 def test_both_encodings_give_the_same_report(line, kind, report):
-    """H9, H10, H13."""
     parsed = parse_message(line)
     assert type(parsed) is kind
     assert read_message(line) == read_message(parsed) == [report]
 
 
 def test_an_sdk_object_with_no_raw_data_is_read():
-    """H10."""
     started = sdk.TaskStartedMessage("task_started", {}, "t1", "Build", "u", SESSION)
     assert read_message(started) == [TaskReport("start", "t1", description="Build")]
 
 
 def test_we_end_a_task_on_the_statuses_that_the_sdk_does():
-    """H8."""
     assert FINAL == types.TERMINAL_TASK_STATUSES
     assert set(get_args(types.TaskUpdatedStatus)) - FINAL == {"pending", "running", "paused"}
 
 
 def test_a_notice_with_no_status_is_refused():
-    """H9."""
     with refused("status_required"):
         read_message(system("task_notification", summary="?"))
 
@@ -159,7 +155,6 @@ def test_other_messages_say_nothing(message):
 def test_an_ending_that_was_missed_is_recovered_without_its_result(
     db, reopen, transcript, delivery
 ):
-    """H1, H2, H11, H12."""
     tasks = reopen().session("chat").tasks
     tasks.record(HOST, [TaskReport("start", "b1")])
     tasks.end_turn(HOST, transcript=transcript(*launch("b1")))
@@ -171,7 +166,6 @@ def test_an_ending_that_was_missed_is_recovered_without_its_result(
 
 
 def test_a_manifest_settles_though_its_transcript_is_gone(engine, session, tmp_path):
-    """H1."""
     session.tasks.record(HOST, [TaskReport("start", "b1")])
     session.tasks.end_turn(HOST, transcript=tmp_path / "gone" / "x.jsonl")
     session.tasks.record(HOST, [TaskReport("notice", "b1", "completed")])
@@ -179,7 +173,6 @@ def test_a_manifest_settles_though_its_transcript_is_gone(engine, session, tmp_p
 
 
 def test_a_quoted_notice_or_launch_is_not_one(transcript):
-    """H9, H12."""
     path = transcript(
         user(f"Why did I get {notice('a')}?"),
         *call("c1", "Read", None, content=notice("b")),
@@ -207,7 +200,6 @@ def test_a_transcript_is_read_as_far_as_it_goes(transcript):
 
 
 def test_nested_children_form_a_tree(session, transcript):
-    """H14."""
     launched = {"status": "async_launched", "agentId": "a1"}
     path = transcript(*call("c1", "Agent", launched, description="Survey"))
     transcript(user("Survey"), *launch("b1"), ref="a1")
@@ -226,7 +218,6 @@ def test_nested_children_form_a_tree(session, transcript):
 
 
 def test_a_childs_calls_are_replayed_unchanged_with_stable_ids(transcript):
-    """H12."""
     used, answered = call("c9", "Grep", None, content="3 hits", pattern="é")
     path = transcript(user("Look"), used, answered, user(notice("b1")), ref="a1")
     first = claude_tasks.child_history(path, "a1")
@@ -244,7 +235,6 @@ def test_a_childs_calls_are_replayed_unchanged_with_stable_ids(transcript):
 
 
 def test_the_newest_turn_starts_at_the_last_human_entry_with_its_prompt(transcript):
-    """H15."""
     path = transcript(
         user("Go"),
         agent({"type": "text", "text": "Old"}),
@@ -292,7 +282,6 @@ def test_a_batch_gives_only_the_text_of_each_result(session, tool, text, live):
 
 
 def test_hooks_keep_a_step_waiting_until_its_tasks_end(engine, session, transcript):
-    """H1, H2."""
     engine.catalog.add(protocol())
     session.start("Deploy")
     path = transcript()
@@ -325,7 +314,6 @@ def test_hooks_keep_a_step_waiting_until_its_tasks_end(engine, session, transcri
 
 
 def test_a_child_that_is_about_to_meet_the_gate_is_not_taken_to_have_ended(session, transcript):
-    """H14."""
     session.tasks.record(HOST, [TaskReport("start", "a1")])
     path = transcript(user("Dig"), LAST_WORD, ref="a1")
     hook = {"hook_event_name": "SubagentStop", "agent_id": "a1", "transcript_path": str(path)}

@@ -124,7 +124,6 @@ def test_a_run_is_downloaded_as_a_file(ops, work):
 
 
 def test_the_inbox_shows_what_will_run(ops, work, tmp_path):
-    """I5."""
     page = ops.get("/approvals")
     for shown in ("Ship v1.2", 'echo "$PARAM_TAG" > shipped', "tag v1.2", str(tmp_path)):
         assert shown in page.text

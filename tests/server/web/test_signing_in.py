@@ -64,7 +64,7 @@ def test_a_token_leads_on_to_the_page_that_was_wanted(server, guest):
 
 
 def test_signing_in_never_leads_to_another_site(server, guest):
-    """I12: nor can it add a header."""
+    """Nor can it add a header."""
     token = server.token("ops", "operator")
     for onward in (
         "//x.invalid",

@@ -1,4 +1,4 @@
-"""I12: whatever a user or an agent wrote stays text, on every page. The CSP is a second line."""
+"""Whatever a user or an agent wrote stays text, on every page. The CSP is a second line."""
 
 import re
 from urllib.parse import urlsplit
@@ -84,7 +84,6 @@ def crawl(visitor, *starts):
 
 
 def test_markup_in_any_field_is_shown_and_never_parsed(server, written):
-    """I12."""
     visitor, shown = Visitor(server, marked("visitor")), ""
     asked = [
         f"{path}{MARKUP}"

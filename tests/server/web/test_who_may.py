@@ -83,7 +83,7 @@ def test_the_table_names_every_route():
 
 @pytest.mark.parametrize("role", ANYBODY)
 def test_each_role_reaches_its_own_routes_and_no_other(server, send, db, role):
-    """An agent cannot sign in, so its token is put in the cookie by hand (I6)."""
+    """An agent cannot sign in, so its token is put in the cookie by hand."""
     visit = server.token("somebody", role) if role else "guest"
     before = topics(db)
     for route, allowed in ROUTES.items():

@@ -31,7 +31,7 @@ _LONGEST = 2000  # of a description or a summary
 
 
 def read_message(message: object) -> list[TaskReport]:
-    """From an SDK object or a line of the CLI's stream-json (H10). Other types give nothing."""
+    """From an SDK object or a line of the CLI's stream-json. Other types give nothing."""
     data = fields(getattr(message, "data", message))
     subtype = words(getattr(message, "subtype", None) or data.get("subtype"))
     if subtype not in _KINDS:
@@ -113,7 +113,7 @@ def text_of(content: object) -> str:
 
 
 def _without_results(text: str) -> str:
-    """A result is the child's own text, and may quote a notice. None of it is read (H12)."""
+    """A result is the child's own text, and may quote a notice. None of it is read."""
     kept, depth = [], 0
     for part in re.split(r"(</?result>)", text):
         depth = max(0, depth + (part == "<result>") - (part == "</result>"))

@@ -1,4 +1,4 @@
-"""A transcript as a host-neutral history, for a host that has lost its own (H12, H15)."""
+"""A transcript as a host-neutral history, for a host that has lost its own."""
 
 import json
 import os

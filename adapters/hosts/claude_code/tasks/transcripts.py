@@ -25,7 +25,7 @@ Line = Mapping[str, Any]
 
 
 def read_transcript(path: str | os.PathLike[str]) -> list[TaskReport]:
-    """All that a session's transcript and its sub-agents' say about tasks (H2, H14)."""
+    """All that a session's transcript and its sub-agents' say about tasks."""
     reports = list(_reports(lines_of(Path(path)), None))
     endings: list[TaskReport] = []  # last, because a notice says more than they do
     for ref, file in children_of(Path(path)).items():
@@ -53,7 +53,7 @@ def content_of(line: Line) -> object:
 
 
 def _bytes_of(path: Path) -> bytes:
-    """Nothing, if it went with the task's environment (H1)."""
+    """Nothing, if it went with the task's environment."""
     try:
         return path.read_bytes() if path.is_file() else b""
     except (OSError, ValueError):

@@ -1,6 +1,6 @@
 """Copies of an agent, and of those that it hands off to, with one session's tools and reminder.
 
-An agent that is used as a tool is not copied, so it gets neither (B7).
+An agent that is used as a tool is not copied, so it gets neither.
 """
 
 import asyncio

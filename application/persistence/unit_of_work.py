@@ -5,12 +5,12 @@ from typing import Any, cast
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Event, State
-from bythebook.ledger.streams import Stream
+from bythebook.persistence.streams import Stream
 
 Source = Callable[[Aggregate[Any], str, bool], Stream[Any]]  # kind, id, whether it must exist
 
 
-class Change:
+class UnitOfWork:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.seen: dict[str, Stream[Any]] = {}
@@ -32,7 +32,7 @@ class Change:
             self._see(self._source(kind, stream_id, kind.empty is None))
         return cast("State", self.states[stream_id])
 
-    def decide(self, kind: Aggregate[State], stream_id: str, decision: Iterable[Event]) -> State:
+    def record(self, kind: Aggregate[State], stream_id: str, decision: Iterable[Event]) -> State:
         """Applies a rule's events, and returns the state that follows."""
         state = self.find(kind, stream_id)
         decided = []

@@ -19,12 +19,12 @@ from eventsourcing.persistence import IntegrityError
 
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.events import Aggregate, Receipt, State
-from bythebook.ledger import snapshots
-from bythebook.ledger.change import Change
-from bythebook.ledger.mapper import Recorded, decode, seal
-from bythebook.ledger.requests import Request
-from bythebook.ledger.store import NO_HEAD, Store
-from bythebook.ledger.streams import Stream, Streams, empty
+from bythebook.persistence import snapshots
+from bythebook.persistence.mapper import Recorded, decode, seal
+from bythebook.persistence.requests import Request
+from bythebook.persistence.store import NO_HEAD, Store
+from bythebook.persistence.streams import Stream, Streams, empty
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.tables import Row, rows_of
 
 T = TypeVar("T")
@@ -32,13 +32,13 @@ T = TypeVar("T")
 CACHED_STREAMS = 4096
 
 
-class Ledger:
+class Repository:
     def __init__(self, store: Store, timeout: float) -> None:
         self.store = store
         self.streams = Streams(store)
         self._timeout = timeout
         self.forget()
-        _LEDGERS.add(self)
+        _REPOSITORIES.add(self)
 
     def forget(self) -> None:
         self._cache: LRUCache[str, Stream[Any]] = LRUCache(CACHED_STREAMS)
@@ -47,70 +47,70 @@ class Ledger:
         """One stream, as it is now."""
         return self._catch_up([self._cached({}, kind, stream_id, False)])[stream_id]
 
-    def view(self, read: Callable[[Change], T]) -> T:
+    def view(self, read: Callable[[UnitOfWork], T]) -> T:
         """What `read` makes of any number of streams, as they all were at one moment."""
         results: list[T] = []
-        self.transact(lambda change: results.append(read(change)))
+        self.transact(lambda uow: results.append(read(uow)))
         return results[-1]
 
     def transact(
-        self, command: Callable[[Change], object], request: Request | None = None
-    ) -> Change:
+        self, command: Callable[[UnitOfWork], object], request: Request | None = None
+    ) -> UnitOfWork:
         """Commits what `command` decides. It may be called again, so it must do nothing else."""
         confirmed: Mapping[str, Stream[Any]] = {}
         deadline = time.monotonic() + self._timeout
         for attempt in count():
-            change, error = self._decide(command, confirmed)
+            uow, error = self._decide(command, confirmed)
             if error and request and (first := self.first_result(request)):
                 return first
-            if change.events:
-                settled = self._commit(change, None if error else request)
+            if uow.events:
+                settled = self._commit(uow, None if error else request)
             else:
-                settled = all(confirmed.get(s.id) is s for s in change.seen.values())
+                settled = all(confirmed.get(s.id) is s for s in uow.seen.values())
             if not settled:
-                confirmed = self._catch_up(change.seen.values())
+                confirmed = self._catch_up(uow.seen.values())
                 if request and (first := self.first_result(request)):
                     return first
-                unmoved = all(confirmed[s.id] is s for s in change.seen.values())
-                settled = unmoved and not change.events
+                unmoved = all(confirmed[s.id] is s for s in uow.seen.values())
+                settled = unmoved and not uow.events
             if settled:
                 if error:
                     raise error
-                return change
+                return uow
             _give_way(attempt, deadline)
         raise AssertionError
 
     def _decide(
-        self, command: Callable[[Change], object], confirmed: Mapping[str, Stream[Any]]
-    ) -> tuple[Change, Exception | None]:
-        change = Change(partial(self._cached, confirmed))
+        self, command: Callable[[UnitOfWork], object], confirmed: Mapping[str, Stream[Any]]
+    ) -> tuple[UnitOfWork, Exception | None]:
+        uow = UnitOfWork(partial(self._cached, confirmed))
         try:
-            command(change)
+            command(uow)
         except StoreUnavailable:
             raise
         except Exception as error:  # any verdict on stale state may be wrong, not only a refusal
-            change.attempts = change.attempts if isinstance(error, Refused) else []
-            change.keep_only_attempts()
-            return change, error
-        return change, None
+            uow.attempts = uow.attempts if isinstance(error, Refused) else []
+            uow.keep_only_attempts()
+            return uow, error
+        return uow, None
 
-    def _commit(self, change: Change, request: Request | None) -> bool:
+    def _commit(self, uow: UnitOfWork, request: Request | None) -> bool:
         after: dict[str, Stream[Any]] = {}
         recorded: list[Recorded] = []
-        for stream_id, event in change.events:
+        for stream_id, event in uow.events:
             key = None
             if request and not recorded:
                 key = request.key
-                event = event.model_copy(update={"receipt": _receipt(request, change)})
-            last = after.get(stream_id) or change.seen[stream_id]
+                event = event.model_copy(update={"receipt": _receipt(request, uow)})
+            last = after.get(stream_id) or uow.seen[stream_id]
             recorded.append(sealed := seal(event, stream_id, last.version + 1, last.link, key))
-            state = change.states[stream_id]
+            state = uow.states[stream_id]
             after[stream_id] = Stream(
                 last.kind, stream_id, state, last.version + 1, sealed.row.link
             )
         # A stream that begins here needs no guard: its first version can be taken only once.
-        expected = {s.id: s.link for s in change.seen.values() if s.version or s.id not in after}
-        rows = [row for new in after.values() for row in _changed_rows(change.seen[new.id], new)]
+        expected = {s.id: s.link for s in uow.seen.values() if s.version or s.id not in after}
+        rows = [row for new in after.values() for row in _changed_rows(uow.seen[new.id], new)]
         try:
             self.streams.events.put(recorded, expected=expected, rows=rows)
         except IntegrityError:
@@ -146,36 +146,36 @@ class Ledger:
                 self._cache.put(stream.id, current[stream.id])
         return current
 
-    def first_result(self, request: Request) -> Change | None:
+    def first_result(self, request: Request) -> UnitOfWork | None:
         row = self.store.events.find_request(request.key)
         if row is None:
             return None
         receipt = request.match(decode(row).receipt)
-        change = Change(
+        uow = UnitOfWork(
             lambda kind, id_, _: self.streams.replay(kind, id_, receipt.versions.get(id_))
         )
-        change.subject, change.repeated = receipt.subject, True
-        return change
+        uow.subject, uow.repeated = receipt.subject, True
+        return uow
 
 
-_LEDGERS: WeakSet[Ledger] = WeakSet()
+_REPOSITORIES: WeakSet[Repository] = WeakSet()
 
 
 def _after_fork() -> None:
     """A thread that held a cache's lock at the fork is not in the child to release it."""
-    for ledger in _LEDGERS:
-        ledger.forget()
+    for repository in _REPOSITORIES:
+        repository.forget()
 
 
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def _receipt(request: Request, change: Change) -> Receipt:
+def _receipt(request: Request, uow: UnitOfWork) -> Receipt:
     return Receipt(
         request_id=request.id,
         arguments=request.arguments,
-        subject=change.subject,
-        versions=change.versions(),
+        subject=uow.subject,
+        versions=uow.versions(),
     )
 
 

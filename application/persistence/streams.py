@@ -10,9 +10,9 @@ from eventsourcing.persistence import EventStore
 from bythebook.domain.chain import NO_LINK
 from bythebook.domain.errors import BrokenChain
 from bythebook.domain.events import Aggregate, Erased, State
-from bythebook.ledger import snapshots
-from bythebook.ledger.mapper import ChainMapper, Recorded, check_link
-from bythebook.ledger.store import Head, Store
+from bythebook.persistence import snapshots
+from bythebook.persistence.mapper import ChainMapper, Recorded, check_link
+from bythebook.persistence.store import Head, Store
 
 PAGE = 500
 
@@ -47,7 +47,7 @@ def fold(stream: Stream[State], history: Iterable[Recorded]) -> Stream[State]:
 
 
 class _PagedEvents(EventStore[str]):
-    """Reads a page at a time, so that no stream is too long to fold (H2)."""
+    """Reads a page at a time, so that no stream is too long to fold."""
 
     def get(self, originator_id: Any, *, gt: int | None = None, **bounds: Any) -> Iterator[Any]:
         while True:

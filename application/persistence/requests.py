@@ -1,4 +1,4 @@
-"""Request ids: a command that is sent twice happens once (I7)."""
+"""Request ids: a command that is sent twice happens once."""
 
 import hashlib
 import json

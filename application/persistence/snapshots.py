@@ -10,7 +10,7 @@ from typing import Any, get_args
 from pydantic import TypeAdapter
 
 from bythebook.domain.events import Aggregate, State
-from bythebook.ledger.store import Query, Store
+from bythebook.persistence.store import Query, Store
 from bythebook.projections.tables import SnapshotRow
 
 INTERVAL = 128

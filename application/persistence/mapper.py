@@ -12,7 +12,7 @@ from eventsourcing.persistence import Mapper
 from bythebook.domain import chain
 from bythebook.domain.errors import BrokenChain, StoreUnavailable
 from bythebook.domain.events import Erasable, Event
-from bythebook.ledger.store import ChainedEvent
+from bythebook.persistence.store import ChainedEvent
 
 _DIGEST = slice(-66, -2)  # the text's digest is the last value in an event's state
 
