@@ -138,7 +138,7 @@ def run_step_view(run: ProtocolRun, step: str, index: int) -> Step:
     spec, progress = run.spec(step), run.progress_of(step)
     text, description = run.fill(spec.title), run.fill(spec.description)
     return step_view(
-        index, text, description, progress, run.id, step, spec.run, spec.check, spec.approval
+        index, text, description, progress, run.id, step, spec.run, spec.check, bool(spec.approval)
     )
 
 

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from eventsourcing.persistence import Mapper
+from pydantic import ValidationError
 
 from bythebook.domain import chain
 from bythebook.domain.errors import BrokenChain, StoreUnavailable
@@ -15,6 +16,9 @@ from bythebook.domain.events import Erasable, Event
 from bythebook.persistence.store import ChainedEvent
 
 _DIGEST = slice(-66, -2)  # the text's digest is the last value in an event's state
+_DIGEST_KEY = -len(b',"text_sha256":""}') - 64
+_SALT_END = len(b'{"salt":""') + 2 * chain.SALT_BYTES
+_ENVELOPE = ("schema", "salt", "text_sha256")
 
 # What the chain covers, as a driver gives it. A verify has no time to make an object of each row.
 Columns = tuple[str, int, str, bytes, bytes | None, bytes]
@@ -84,22 +88,31 @@ def check_columns(columns: Columns, version: int, previous: bytes) -> None:
 
 
 def decode(row: ChainedEvent) -> Event:
+    """Whatever a later release added may be a rule, so it is refused and never dropped."""
     kind = Event.BY_TOPIC.get(row.topic)
     if kind is None:
         raise _from_the_future(row)
     try:
-        if row.free_text and row.state.startswith(b'{"schema":%d,' % kind.SCHEMA_VERSION):
-            return kind.model_validate_json(b"%b,%b" % (row.state[:-1], row.free_text[1:]))
+        opening = b'{"schema":%d,' % kind.SCHEMA_VERSION
+        if row.free_text and row.state.startswith(opening):
+            public, private = row.state[len(opening) : _DIGEST_KEY], row.free_text[_SALT_END:]
+            return kind.model_validate_json(b"{%b%b" % (public, private))
         fields = json.loads(row.state)
         fields |= json.loads(row.free_text) if row.free_text else _erasable(kind)
         if fields["schema"] > kind.SCHEMA_VERSION:
             raise _from_the_future(row)
         for schema_version in range(fields["schema"], kind.SCHEMA_VERSION):
             fields = kind.upcast(fields, schema_version)
-        return kind.model_validate(fields)
-    except (ValueError, KeyError, TypeError):
+        return kind.model_validate({k: v for k, v in fields.items() if k not in _ENVELOPE})
+    except (ValueError, KeyError, TypeError) as error:
         # The cause is dropped because a validation error quotes the free text.
+        if isinstance(error, ValidationError) and _has_unknown_key(error):
+            raise _from_the_future(row) from None
         raise BrokenChain(row.originator_id, row.originator_version, "it cannot be read") from None
+
+
+def _has_unknown_key(error: ValidationError) -> bool:
+    return any(each["type"] == "extra_forbidden" for each in error.errors())
 
 
 @cache

@@ -70,6 +70,8 @@ def entry_id(name: str, owner: str | None) -> str:
 
 
 class Published(Event, topic="Entry.Published"):
+    SCHEMA_VERSION = 2  # 0.1.0 drops keys that it does not know, so it must not read this
+
     entry_id: str
     owner: str | None = None
     version: int

@@ -45,6 +45,8 @@ PROPOSAL = Aggregate("Proposal", Proposal)
 
 
 class Proposed(Event, topic="Proposal.Proposed"):
+    SCHEMA_VERSION = 2  # 0.1.0 drops keys that it does not know, so it must not read this
+
     proposal_id: str
     owner: str | None = None
     base_version: int

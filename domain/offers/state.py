@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import Annotated, Any, Literal, NamedTuple
 
+from pydantic import ConfigDict
+
 from bythebook.domain.documents import Value
 from bythebook.domain.events import Aggregate, Erasable, Event, derived_id
 
@@ -15,6 +17,8 @@ class OfferState(StrEnum):
 
 class OfferTerms(Value):
     """What an offer is bound to."""
+
+    model_config = ConfigDict(extra="ignore")
 
     version: Literal[1]
     scope: str
