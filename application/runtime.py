@@ -10,15 +10,14 @@ from typing import NamedTuple
 from bythebook.catalog.finding import UnknownName
 from bythebook.clock import Clock
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import EventMetadata
+from bythebook.domain.events import CheckNeeded, EventMetadata
 from bythebook.domain.run import execution
 from bythebook.domain.run.guards import Caller, Leased, Result
-from bythebook.domain.run.proof import CheckNeeded
 from bythebook.domain.run.state import RUN, ProtocolRun, StepRef
 from bythebook.logs import log, may_be_heard
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.requests import Request
-from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.persistence.unit_of_work import CheckMissing, UnitOfWork
 from bythebook.runs.commands import Commands
 from bythebook.terms import Terms
 
@@ -55,7 +54,7 @@ class Runtime:
 
     def command(self, actor: Actor, rule: Rule, request: Request | None = None) -> UnitOfWork:
         """Commits what `rule` decides, first fetching whatever facts it asks for."""
-        checks: dict[StepRef, Result | None] = {}
+        checks: dict[CheckNeeded, Result | None] = {}
 
         def decide(uow: UnitOfWork) -> None:
             rule(uow, Caller(self.metadata(actor), 1, checks, actor.epoch, self.four_eyes))
@@ -63,9 +62,9 @@ class Runtime:
         while True:
             try:
                 uow = self.repository.transact(decide, request)
-            except CheckNeeded as need:
+            except CheckMissing as need:
                 result = self.commands.check(need.run, need.step, actor.cancel)
-                checks[StepRef(need.run.id, need.step)] = result
+                checks[CheckNeeded(need.run.id, need.step)] = result
             except UnknownName as unknown:
                 raise unknown.with_advice(self.repository) from None
             except Leased as leased:
@@ -86,7 +85,7 @@ class Runtime:
         for step in in_doubt:
             if run.spec(step).check and not run.spec(step).idempotent:
                 with suppress(Refused):  # as when a secret is missing: then there is no advice
-                    advice[StepRef(run.id, step)] = self.commands.check(run, step, actor.cancel)
+                    advice[CheckNeeded(run.id, step)] = self.commands.check(run, step, actor.cancel)
 
         def end(uow: UnitOfWork, caller: Caller) -> None:
             uow.subject, caller = run.id, caller._replace(checks=advice)

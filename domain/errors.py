@@ -1,5 +1,8 @@
 """The two ways in which a call fails: the rules said no, or the store did not answer."""
 
+from collections.abc import Iterable
+from typing import Any, Self
+
 
 class Refused(Exception):
     """A rule forbids the command. No step, run or catalog entry has changed.
@@ -9,6 +12,7 @@ class Refused(Exception):
 
     code: str
     message: str
+    events: tuple[Any, ...] = ()  # what goes on the record in spite of the refusal
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)
@@ -17,6 +21,10 @@ class Refused(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+    def recording(self, events: Iterable[object]) -> Self:
+        self.events = tuple(events)
+        return self
 
 
 class StoreUnavailable(Exception):

@@ -1,15 +1,14 @@
 """What every event and every aggregate has in common.
 
-A rule is a generator: it looks at an aggregate's state, yields the events that should follow and
-may raise `Refused`. Whatever it yielded before refusing is recorded, which is how an attempt
-reaches the log. Applying an event (`mutate`) never checks anything and never fails, so a rule can
-be tightened without breaking old history.
+A rule looks at an aggregate's state, and yields the events that should follow or raises `Refused`.
+Applying an event (`mutate`) never checks anything and never fails, so a rule can be tightened
+without breaking old history.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Generic, TypedDict, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypedDict, TypeVar
 
 from bythebook.domain.documents import Value
 from bythebook.domain.ids import derived_id as derived_id
@@ -71,7 +70,14 @@ class Event(Value):
         return state
 
 
-Decision = Iterator[Event]
+class CheckNeeded(NamedTuple):
+    """What a rule yields, and stops at, when it cannot decide without a check's result."""
+
+    run_id: str
+    step: str
+
+
+Decision = Iterator[Event | CheckNeeded]
 
 
 class Erased(Event, topic="Stream.Erased"):

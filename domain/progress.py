@@ -41,6 +41,7 @@ class Outcome(StrEnum):
     TIMED_OUT = "timed_out"
     CANCELLED = "cancelled"
     UNKNOWN = "unknown"
+    NOT_BEGUN = "not_begun"  # as when its folder is gone, so it had no effect
 
 
 class Artifact(Value):

@@ -68,13 +68,21 @@ def interrupted_in(run: ProtocolRun) -> list[str]:
     return [s for s in ending.abandoned(run) if run.in_doubt(s) and not run.spec(s).idempotent]
 
 
-def leave(lock: ProtocolLock, run: ProtocolRun, metadata: EventMetadata) -> Decision:
-    if lock.claimed_by == run.id:
-        yield Released(**metadata)
-    for step in interrupted_in(run):
-        yield DoubtLeft(**metadata, step=StepRef(run.id, step))
+def must_follow(before: ProtocolRun | None, run: ProtocolRun) -> bool:
+    """Whether what has happened to a run matters to the other runs of its protocol."""
+    if before is None:
+        return False
+    if before.running and not run.running and (run.protocol.exclusive or interrupted_in(run)):
+        return True
+    return any(hold.inherited_from for hold in run.past_holds[len(before.past_holds) :])
 
 
-def settle(lock: ProtocolLock, step: StepRef, metadata: EventMetadata) -> Decision:
-    if step in lock.interrupted_steps:
-        yield DoubtSettled(**metadata, step=step)
+def follow(lock: ProtocolLock, run: ProtocolRun, metadata: EventMetadata) -> Decision:
+    if not run.running:
+        if lock.claimed_by == run.id:
+            yield Released(**metadata)
+        for step in interrupted_in(run):
+            yield DoubtLeft(**metadata, step=StepRef(run.id, step))
+    for hold in run.past_holds:
+        if hold.answer and hold.inherited_from and hold.inherited_from in lock.interrupted_steps:
+            yield DoubtSettled(**metadata, step=hold.inherited_from)

@@ -5,7 +5,6 @@ Every line that holds users' text begins with something of ours, so none can be 
 
 from typing import NamedTuple
 
-from bythebook.domain.documents import step_id
 from bythebook.domain.plan import focus
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import Progress, Wait
@@ -26,24 +25,26 @@ class SessionState(NamedTuple):
     run: ProtocolRun | None
 
     def position(self, step: str) -> int:
-        return self.plan.run_position + int(step[1:]) - 1
+        assert self.run
+        return self.plan.run_position + self.run.number(step) - 1
 
 
 def headline(run: ProtocolRun) -> str:
     return (
         f'"{one_line(run.protocol.name)}" version {run.version}, run {run.id}: '
-        f"{run.closed_steps} of {len(run.protocol.steps)} steps closed."
+        f"{run.closed_steps} of {len(run.step_ids)} steps closed."
     )
 
 
 def step_lines(now: SessionState, run: ProtocolRun, whole: bool = False) -> list[str]:
     """Unless `whole`, a window around the current step."""
-    count = len(run.protocol.steps)
-    first = 0 if whole else max(0, min(run.first_open - _STEPS_BEHIND, count - _WINDOW))
+    count = len(run.step_ids)
+    behind = run.number(run.current[0]) - 1 if run.current else count
+    first = 0 if whole else max(0, min(behind - _STEPS_BEHIND, count - _WINDOW))
     last = count if whole else min(count, first + _WINDOW)
     lines = [
-        todo.line(now.plan.run_position + n, run.progress[n].status, run.title(step_id(n)))
-        for n in range(first, last)
+        todo.line(now.position(step), run.progress_of(step).status, run.title(step))
+        for step in run.step_ids[first:last]
     ]
     before = [f"({first} earlier steps are not shown)"] if first else []
     after = [f"({count - last} later steps are not shown)"] if last < count else []

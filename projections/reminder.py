@@ -34,7 +34,7 @@ def stop_nudge(now: SessionState) -> str:
         name = one_line(run.protocol.name)
         return f'The run of "{name}" is still open and must be closed.\n{guidance.next_call(now)}'
     if run:
-        left = len(run.protocol.steps) - run.closed_steps
+        left = len(run.step_ids) - run.closed_steps
         step = f'step {now.position(run.current[0])} "{one_line(run.title(run.current[0]))}"'
         what = f'"{one_line(run.protocol.name)}" has {left} open, beginning with {step}'
         way_out = "fail or cancel the run with a reason"

@@ -48,7 +48,7 @@ def progress(now: SessionState) -> list[str]:
     run = now.run
     if run is None:
         return []
-    closed = f"{run.closed_steps} of {len(run.protocol.steps)} steps closed."
+    closed = f"{run.closed_steps} of {len(run.step_ids)} steps closed."
     ahead = (
         guidance.current_step_lines(now, run)
         if run.current

@@ -53,7 +53,7 @@ class _Tally:
             self.seconds.append((run.ended_at - run.started_at).total_seconds())
         troubles = {(step, "refused") for step in refused}
         troubles |= {(hold.step_id, "held") for hold in run.past_holds + run.holds if hold.step_id}
-        for step, progress in zip(run.step_ids + run.post_check_ids, run.progress, strict=True):
+        for step, progress in run.progress.items():
             troubled = progress.status in (StepStatus.FAILED, StepStatus.SKIPPED)
             if troubled and progress.skip_cause != "abandoned":
                 troubles.add((step, progress.status.value))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 
-from bythebook.domain.documents import step_id
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
@@ -20,7 +19,7 @@ def steps(plan: Plan, runs: Runs) -> list[Step]:
         ]
         own, run = block.own_before, runs(block.run_id)
         listed += [
-            run_step_view(run, step_id(block.first + n), start + n) for n in range(block.size)
+            run_step_view(run, run.step_ids[block.first + n], start + n) for n in range(block.size)
         ]
     first = len(listed) + 1 - own
     return listed + [_own(plan, n, first + n) for n in range(own, len(plan.own))]
@@ -30,7 +29,8 @@ def step_at(plan: Plan, position: int, runs: Runs) -> Step:
     found = plan.at(position)
     if isinstance(found, int):
         return _own(plan, found, position)
-    return run_step_view(runs(found.run_id), found.step_id, position)
+    run = runs(found.run_id)
+    return run_step_view(run, run.step_at(found.number), position)
 
 
 def line(position: int, status: str, text: str) -> str:

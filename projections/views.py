@@ -144,7 +144,7 @@ def run_step_view(run: ProtocolRun, step: str, index: int) -> Step:
 
 def run_view(run: ProtocolRun, positions: list[int]) -> Run:
     """With no positions, as once a run's steps have left the plan, they count from 1."""
-    indexes = positions or range(1, len(run.protocol.steps) + 1)
+    indexes = positions or range(1, len(run.step_ids) + 1)
     return Run(
         id=run.id,
         protocol_id=run.protocol_id,

@@ -4,10 +4,15 @@ from collections.abc import Callable, Iterable
 from typing import Any, cast
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Aggregate, Event, State
+from bythebook.domain.events import Aggregate, CheckNeeded, Event, State
 from bythebook.persistence.streams import Stream
 
 Source = Callable[[Aggregate[Any], str, bool], Stream[Any]]  # kind, id, whether it must exist
+
+
+class CheckMissing(Exception):
+    def __init__(self, need: CheckNeeded, run: Any) -> None:
+        self.run, self.step = run, need.step
 
 
 class UnitOfWork:
@@ -32,15 +37,19 @@ class UnitOfWork:
             self._see(self._source(kind, stream_id, kind.empty is None))
         return cast("State", self.states[stream_id])
 
-    def record(self, kind: Aggregate[State], stream_id: str, decision: Iterable[Event]) -> State:
+    def record(
+        self, kind: Aggregate[State], stream_id: str, decision: Iterable[Event | CheckNeeded]
+    ) -> State:
         """Applies a rule's events, and returns the state that follows."""
         state = self.find(kind, stream_id)
         decided = []
         try:
             for event in decision:
+                if isinstance(event, CheckNeeded):
+                    raise CheckMissing(event, self.states[event.run_id])
                 decided.append((stream_id, event))
-        except Refused:
-            self.attempts = decided
+        except Refused as refusal:
+            self.attempts = [(stream_id, event) for event in refusal.events]
             raise
         for _, event in decided:
             state = event.mutate(state)

@@ -9,6 +9,7 @@ from pathlib import Path
 from bythebook.catalog import versions
 from bythebook.domain.errors import Refused
 from bythebook.domain.run import ending, execution, holds, starting
+from bythebook.domain.run.actions import next_action
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, ProtocolRun, RunStatus
 from bythebook.projections import report
@@ -132,7 +133,7 @@ def _advance(worker: Worker, run: ProtocolRun) -> None:
         worker.decide(lambda run, caller: ending.fail(run, report.failure(run), caller))
     elif steps := execution.commands_due(run):
         worker.execute(run, steps)
-    elif steps := run.current or holds.unproven_post_checks(run):
+    elif steps := list(next_action(run).steps):
         worker.decide(lambda run, caller: holds.need_person(run, steps, caller))
     else:
         worker.decide(lambda run, caller: ending.finish(run, report.success(run), caller))

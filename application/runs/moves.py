@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from bythebook.domain import protocol_lock
 from bythebook.domain.events import Event
-from bythebook.domain.plan.events import RunEnded
+from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.roles import NO_ROLES, ROLES, ROLES_ID, Roles
-from bythebook.domain.run import holds
+from bythebook.domain.run.advance import advance
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.unit_of_work import UnitOfWork
@@ -21,14 +21,14 @@ def move(
     uow.subject = run.id
     moved = uow.record(RUN, run.id, decision)
     if moved.running:
-        return uow.record(RUN, run.id, holds.due(moved, roles_for(uow, moved), caller))
-    if run.running:
-        ended = RunEnded(**caller.metadata, reached=moved.reached)
-        uow.record(PLAN, plan_id(run.user, run.session), [ended])
-        if run.protocol.exclusive or protocol_lock.interrupted_in(moved):
-            lock_id = lock_id_of(run.protocol_id)
-            lock = uow.get(PROTOCOL_LOCK, lock_id)
-            uow.record(PROTOCOL_LOCK, lock_id, protocol_lock.leave(lock, moved, caller.metadata))
+        moved = uow.record(RUN, run.id, advance(moved, roles_for(uow, moved), caller))
+    if rules.must_follow(run, moved):
+        id_ = plan_id(run.user, run.session)
+        uow.record(PLAN, id_, rules.follow(uow.get(PLAN, id_), moved, caller.metadata))
+    if protocol_lock.must_follow(run, moved):
+        id_ = lock_id_of(run.protocol_id)
+        lock = uow.get(PROTOCOL_LOCK, id_)
+        uow.record(PROTOCOL_LOCK, id_, protocol_lock.follow(lock, moved, caller.metadata))
     return moved
 
 

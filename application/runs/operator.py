@@ -1,8 +1,7 @@
 """What only a person with authority does to a run. No agent tool leads here."""
 
-from bythebook.domain import limits, protocol_lock, roles
+from bythebook.domain import limits, roles
 from bythebook.domain.errors import Refused
-from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.roles import ROLES, ROLES_ID
 from bythebook.domain.run import answers, steps
 from bythebook.domain.run.events import HoldAnswered
@@ -35,14 +34,6 @@ def answer(
             raise Refused("no_such_hold", f"Run {run.id[:8]} has no hold {row.id[:8]}.")
         said = runtime.commands.without_secrets(run.protocol, note)
         move(uow, run, answers.answer(run, hold, choice, said, caller), caller)
-        if choice and hold.inherited_from:
-            lock_id = lock_id_of(run.protocol_id)
-            lock = uow.get(PROTOCOL_LOCK, lock_id)
-            uow.record(
-                PROTOCOL_LOCK,
-                lock_id,
-                protocol_lock.settle(lock, hold.inherited_from, caller.metadata),
-            )
 
     asked = request(request_id, actor.name, "answer", row.id, choice, note)
     run = runtime.command(actor, decide, asked).get(RUN, row.run_id)

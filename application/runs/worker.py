@@ -11,7 +11,7 @@ from functools import partial
 
 from bythebook.domain.errors import BrokenChain, StoreUnavailable
 from bythebook.domain.events import Event
-from bythebook.domain.run import execution
+from bythebook.domain.run import execution, guards
 from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.logs import log
@@ -61,7 +61,7 @@ class Worker:
 
     def recover(self) -> ProtocolRun:
         """Takes over from a dead worker, and opens or releases the holds that are due."""
-        run = self.decide(execution.require_free)
+        run = self.decide(lambda run, caller: guards.require_control(run, caller) or ())
         held = [hold.step_id for hold in run.holds if hold.step_id and run.in_doubt(hold.step_id)]
         if not held:
             return run
@@ -186,4 +186,4 @@ class Worker:
 
 
 def _view(run: ProtocolRun, step: str) -> Step:
-    return run_step_view(run, step, run.slot(step) + 1)
+    return run_step_view(run, step, run.number(step))

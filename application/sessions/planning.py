@@ -60,7 +60,7 @@ def update(desk: Desk, index: int, said: Update, request_id: str | None) -> Unit
             uow.record(PLAN, desk.plan_id, rules.update(now.plan, target, told, caller.metadata))
         else:
             run = uow.get(RUN, target.run_id)
-            move(uow, run, steps.update(run, target.step_id, told, caller), caller)
+            move(uow, run, steps.update(run, run.step_at(target.number), told, caller), caller)
 
     return desk.command(decide, asked)
 
@@ -78,7 +78,9 @@ def give_feedback(desk: Desk, index: int, text: str, by: str | None) -> UnitOfWo
             uow.record(PLAN, desk.plan_id, given)
         else:
             run = uow.get(RUN, target.run_id)
-            uow.record(RUN, run.id, steps.give_feedback(run, target.step_id, said, caller))
+            uow.record(
+                RUN, run.id, steps.give_feedback(run, run.step_at(target.number), said, caller)
+            )
 
     return desk.command(decide)
 

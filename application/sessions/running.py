@@ -99,7 +99,7 @@ def execute(desk: Desk, request_id: str | None) -> tuple[UnitOfWork, list[Comman
     if not taken:
         worker = Worker(desk.runtime, desk.actor, rules.require_run(desk.look().run).id, Watcher())
         worker.recover()
-        run = worker.decide(execution.require_command)
+        run = worker.decide(lambda run, caller: execution.require_command(run, caller) or ())
         desk.runtime.commands.require_here(run)
         desk.runtime.commands.require_ready(run.protocol)
         with worker.lease(asked) as taken:
@@ -108,7 +108,7 @@ def execute(desk: Desk, request_id: str | None) -> tuple[UnitOfWork, list[Comman
                 worker.execute(run, execution.commands_due(run))
     run = subject(taken)
     events = list(_under_lease(run, repository.streams.history(run.id, taken.versions()[run.id])))
-    taken.decide(RUN, run.id, events)
+    taken.record(RUN, run.id, events)
     return taken, [event for event in events if isinstance(event, CommandEnded)]
 
 

@@ -99,7 +99,7 @@ def _fail(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply
 def _ended(desk: Desk, uow: UnitOfWork) -> Reply:
     now, run = desk.situation(uow), running.subject(uow)
     positions = now.plan.positions_of(run.id)
-    skipped = [positions[run.slot(step)] for step in ending.abandoned(run)]
+    skipped = [positions[run.number(step) - 1] for step in ending.abandoned(run)]
     data = _identity(run) | {"status": run.status.value, "skipped_indexes": skipped}
     return Reply(now, replies.ended(run, skipped), data)
 

@@ -23,7 +23,7 @@ def position(plan: Plan, run: ProtocolRun | None) -> int:
     """
     if run:
         step = run.failed_step or next(iter(run.current), None)
-        return plan.run_position + (run.slot(step) if step else plan.run_size - 1)
+        return plan.position_of(run, step or run.step_ids[-1])
     number = next_own(plan)
     return 0 if number is None else plan.position_of_own(number)
 

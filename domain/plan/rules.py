@@ -15,6 +15,7 @@ from bythebook.domain.plan.events import (
     OwnStepUpdated,
     Planned,
     PlannedStep,
+    RunEnded,
     StepInserted,
 )
 from bythebook.domain.plan.state import Plan
@@ -61,21 +62,21 @@ def give_feedback(plan: Plan, number: int, feedback: str, metadata: EventMetadat
         yield FeedbackGiven(**metadata, number=number, feedback=feedback)
 
 
-def update(plan: Plan, number: int, said: Update, metadata: EventMetadata) -> Decision:
+def update(plan: Plan, number: int, report: Update, metadata: EventMetadata) -> Decision:
     """The agent's own steps go in any order and may be reopened."""
-    if said.status is StepStatus.DONE:
-        said.require_validation()
+    if report.status is StepStatus.DONE:
+        report.require_validation()
         plan.own[number].progress.require_settled()
     yield OwnStepUpdated(
         **metadata,
         number=number,
-        status=said.status,
-        validation=said.validation or None,
-        summary=said.summary,
-        artifacts=said.artifacts,
+        status=report.status,
+        validation=report.validation or None,
+        summary=report.summary,
+        artifacts=report.artifacts,
     )
-    if said.needs_approval:
-        yield ApprovalAsked(**metadata, number=number, message=said.needs_approval)
+    if report.needs_approval:
+        yield ApprovalAsked(**metadata, number=number, message=report.needs_approval)
 
 
 def require_no_run(run: ProtocolRun | None, session: str = "This session") -> None:
@@ -94,13 +95,23 @@ def require_run(run: ProtocolRun | None) -> ProtocolRun:
 
 
 def insert(plan: Plan, run: ProtocolRun, after: int | None, metadata: EventMetadata) -> Decision:
-    size = len(run.protocol.steps)
+    size = len(run.step_ids)
     _require_room(plan.size + size)
     if after is None:
         after = _last_worked_on(plan)
     elif after != 0:
         plan.at(after)
     yield StepInserted(**metadata, run_id=run.id, size=size, after=after)
+
+
+def must_follow(before: ProtocolRun | None, run: ProtocolRun) -> bool:
+    """Whether what has happened to a run matters to its session's plan."""
+    return before is not None and before.running and not run.running
+
+
+def follow(plan: Plan, run: ProtocolRun, metadata: EventMetadata) -> Decision:
+    if plan.run_id == run.id and not run.running:
+        yield RunEnded(**metadata, reached=run.reached)
 
 
 def stale_positions(plan: Plan, run: ProtocolRun | None, restarted_at: datetime) -> list[int]:
@@ -117,7 +128,7 @@ def stale_positions(plan: Plan, run: ProtocolRun | None, restarted_at: datetime)
     ]
     if run and not run.lease:
         positions += [
-            plan.run_position + n for n, step in enumerate(run.progress) if is_stale(step)
+            plan.position_of(run, step) for step in run.current if is_stale(run.progress_of(step))
         ]
     return sorted(positions)
 

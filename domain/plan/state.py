@@ -7,18 +7,22 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from bythebook.domain.documents import step_id
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate
 from bythebook.domain.ids import plan_id as plan_id
 from bythebook.domain.progress import OPEN, Progress
-from bythebook.domain.run.state import StepRef
+from bythebook.domain.run.state import ProtocolRun
 
 
 class OwnStep(NamedTuple):
     title: str
     description: str = ""
     progress: Progress = Progress()
+
+
+class RunPlace(NamedTuple):
+    run_id: str
+    number: int  # of the step in its run, counted from 1
 
 
 class Block(NamedTuple):
@@ -62,15 +66,19 @@ class Plan(NamedTuple):
         own[number] = own[number]._replace(progress=progress)
         return self._replace(own=tuple(own))
 
+    def position_of(self, run: ProtocolRun, step: str) -> int:
+        """Of a step of the running run."""
+        return self.run_position + run.number(step) - 1
+
     def position_of_own(self, number: int) -> int:
         return number + 1 + sum([b.size for b in self.blocks if b.own_before <= number])
 
-    def at(self, position: object) -> StepRef | int:
+    def at(self, position: object) -> RunPlace | int:
         """The step at a position: a run's, or the number of one of the agent's own."""
         if not isinstance(position, int) or isinstance(position, bool):
             raise Refused("invalid_argument", "A step's index is a whole number, counted from 1.")
         if self.run_id and 0 <= position - self.run_position < self.run_size:
-            return StepRef(self.run_id, step_id(position - self.run_position))
+            return RunPlace(self.run_id, position - self.run_position + 1)
         if not 1 <= position <= self.size:
             steps = f"Its steps are 1 to {self.size}." if self.size else "It is empty."
             raise Refused("no_such_step", f"The plan has no step {position}. {steps}")
@@ -79,7 +87,7 @@ class Plan(NamedTuple):
             if position < start:
                 break
             if position < start + block.size:
-                return StepRef(block.run_id, step_id(block.first + position - start))
+                return RunPlace(block.run_id, block.first + position - start + 1)
             run_steps += block.size
         return position - 1 - run_steps
 

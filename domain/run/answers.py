@@ -3,7 +3,7 @@
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.progress import Evidence, StepStatus, Update
-from bythebook.domain.run import guards, holds, steps
+from bythebook.domain.run import guards, holds, proof, steps
 from bythebook.domain.run.events import (
     Failed,
     FieldSet,
@@ -14,7 +14,6 @@ from bythebook.domain.run.events import (
     WakeWithheld,
 )
 from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.proof import require_proof
 from bythebook.domain.run.state import CHOICES, Hold, HoldKind, ProtocolRun
 
 
@@ -37,7 +36,11 @@ def answer(run: ProtocolRun, hold: Hold, choice: str | None, note: str, caller: 
         if hold.kind is HoldKind.MANUAL:
             Update(StepStatus.DONE, note).require_validation()
         if run.spec(step).check:
-            evidence = yield from require_proof(run, step, caller, note)
+            if need := proof.missing(run, step, caller):
+                yield need
+                return
+            evidence, ran = proof.require(run, step, caller, note)
+            yield from ran
 
     yield HoldAnswered(**caller.metadata, hold_id=hold.id, choice=choice, note=note)
     if step and choice in ("done", "fail"):

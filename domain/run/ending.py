@@ -3,10 +3,9 @@
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.progress import Evidence, SkipCause, StepStatus
-from bythebook.domain.run import guards
-from bythebook.domain.run.events import AttemptRefused, Cancelled, Failed, Finished, StepClosed
+from bythebook.domain.run import guards, proof
+from bythebook.domain.run.events import Cancelled, Failed, Finished, StepClosed
 from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.proof import require_proof
 from bythebook.domain.run.state import ProtocolRun
 
 _OPEN_STEPS_NAMED = 10
@@ -21,14 +20,22 @@ def finish(run: ProtocolRun, report: str, caller: Caller) -> Decision:
             "Finishing needs a report. Say what was done and how each post-check came out.",
         )
     guards.require_no_failure(run, caller)
-    yield from _require_closed_steps(run, caller)
-    yield from guards.require_no_hold(run, None, "finish", caller)
-    proven = {}
+    _require_closed_steps(run, caller)
+    guards.require_no_hold(run, None, "finish", caller)
+    proofs: dict[str, proof.Proof] = {}
     for step in run.post_check_ids:
         if run.spec(step).check and run.is_open(step):
-            proven[step] = yield from require_proof(run, step, caller, report)
+            if need := proof.missing(run, step, caller):
+                yield need
+                return
+            try:
+                proofs[step] = proof.require(run, step, caller, report)
+            except Refused as refusal:
+                passed = [ran for each in proofs.values() for ran in each.events]
+                raise refusal.recording([*passed, *refusal.events]) from None
+    yield from (ran for each in proofs.values() for ran in each.events)
     # Only now that all have passed: a post-check must hold at the end, not once upon a time.
-    for step, evidence in proven.items():
+    for step, (evidence, _) in proofs.items():
         yield StepClosed(
             **caller.metadata,
             step=step,
@@ -65,7 +72,7 @@ def _require_reason(reason: str, ending: str) -> None:
         )
 
 
-def _require_closed_steps(run: ProtocolRun, caller: Caller) -> Decision:
+def _require_closed_steps(run: ProtocolRun, caller: Caller) -> None:
     if not run.current:
         return
     still_open = [step for step in run.step_ids if run.is_open(step)]
@@ -75,8 +82,6 @@ def _require_closed_steps(run: ProtocolRun, caller: Caller) -> Decision:
     ]
     if len(still_open) > len(lines):
         lines.append(f"- and {len(still_open) - len(lines)} more")
-    code = "steps_open"
-    yield from guards.logged(
-        run, AttemptRefused(**caller.metadata, code=code, step=None, attempted="finish")
-    )
-    raise Refused(code, "\n".join(["The run cannot finish until these steps are closed:", *lines]))
+    raise Refused(
+        "steps_open", "\n".join(["The run cannot finish until these steps are closed:", *lines])
+    ).recording(guards.attempt(run, "steps_open", None, "finish", caller))

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Decision, derived_id
+from bythebook.domain.events import CheckNeeded, Decision, derived_id
 from bythebook.domain.progress import Evidence, Execution, Outcome, StepStatus
 from bythebook.domain.roles import Policy, Roles
-from bythebook.domain.run import guards, holds
+from bythebook.domain.run import guards, holds, proof
 from bythebook.domain.run.events import (
-    AttemptRefused,
     CommandEnded,
     CommandStarted,
     HoldAnswered,
@@ -19,7 +18,6 @@ from bythebook.domain.run.events import (
     StepClosed,
 )
 from bythebook.domain.run.guards import Caller, Result
-from bythebook.domain.run.proof import check_ran, require_proof
 from bythebook.domain.run.state import HoldKind, ProtocolRun, StepRef
 
 UNASKED_RERUNS = 5  # of one step: a command that kills its worker must not do so for ever
@@ -27,20 +25,15 @@ UNASKED_RERUNS = 5  # of one step: a command that kills its worker must not do s
 Survivors = Mapping[str, Sequence[int]]  # by step: the live processes of its interrupted command
 
 
-def require_free(run: ProtocolRun, caller: Caller) -> Decision:
-    guards.require_control(run, caller)
-    yield from ()
-
-
 def commands_due(run: ProtocolRun) -> list[str]:
     """The current steps that the engine can execute."""
     return [step for step in run.current if run.spec(step).run]
 
 
-def require_command(run: ProtocolRun, caller: Caller) -> Decision:
+def require_command(run: ProtocolRun, caller: Caller) -> None:
     """An agent asks the engine to execute its current step."""
     guards.require_no_failure(run, caller)
-    yield from guards.require_no_hold(run, None, "execute", caller)
+    guards.require_no_hold(run, None, "execute", caller)
     if not commands_due(run):
         current = [guards.label(run, step, caller) for step in run.current[:1]]
         problem = f"There is no command in {current[0]}" if current else "Every step is closed"
@@ -49,7 +42,7 @@ def require_command(run: ProtocolRun, caller: Caller) -> Decision:
 
 def take_lease(run: ProtocolRun, lease_id: str, process: str, caller: Caller) -> Decision:
     guards.require_control(run, caller)
-    yield from guards.require_no_hold(run, None, "execute", caller)
+    guards.require_no_hold(run, None, "execute", caller)
     yield LeaseTaken(**caller.metadata, lease_id=lease_id, epoch=run.epoch + 1, process=process)
 
 
@@ -72,8 +65,8 @@ def end_lease(run: ProtocolRun, lease_id: str, survivors: Survivors, caller: Cal
         if alive := survivors.get(step):
             reason += f" Its processes are still alive ({_pids(alive)})."
             reason += " Nothing reruns until they are gone."
-        if advice := caller.checks.get(StepRef(run.id, step)):
-            yield check_ran(step, advice, caller)
+        if advice := caller.checks.get(CheckNeeded(run.id, step)):
+            yield proof.check_ran(step, advice, caller)
             verdict = "passes" if advice.outcome is Outcome.SUCCEEDED else "does not pass"
             reason += f" As advice only: its check {verdict} now (it {advice.summary})."
         needs.append(holds.HoldRequest(HoldKind.INTERRUPTED, step, reason))
@@ -106,8 +99,8 @@ def start_command(
     run: ProtocolRun, step: str, roles: Roles, survivors: Sequence[int], caller: Caller
 ) -> Decision:
     guards.require_control(run, caller)
-    yield from guards.require_turn(run, step, "execute", caller)
-    yield from _require_allowed_roles(run, roles, caller)
+    guards.require_turn(run, step, "execute", caller)
+    _require_allowed_roles(run, roles, caller)
     if survivors:
         raise Refused(
             "busy",
@@ -177,7 +170,11 @@ def close_executed(run: ProtocolRun, step: str, caller: Caller) -> Decision:
     run.progress_of(step).require_settled()
     evidence, validation = Evidence.PROVEN, "The command exited 0."
     if run.spec(step).check:
-        evidence = yield from require_proof(run, step, caller)
+        if need := proof.missing(run, step, caller):
+            yield need
+            return
+        evidence, ran = proof.require(run, step, caller)
+        yield from ran
         validation = "The command and its check exited 0."
     yield StepClosed(
         **caller.metadata,
@@ -193,20 +190,18 @@ def _reruns_unasked(run: ProtocolRun, step: str, survivors: Survivors) -> bool:
     return is_safe and run.reruns.count(step) < UNASKED_RERUNS
 
 
-def _require_allowed_roles(run: ProtocolRun, roles: Roles, caller: Caller) -> Decision:
+def _require_allowed_roles(run: ProtocolRun, roles: Roles, caller: Caller) -> None:
     """No member of a group starts while any is denied."""
     for step in run.current:
         if roles.policy_for(run.spec(step)) is Policy.DENY:
             code = "role_denied"
-            attempt = AttemptRefused(**caller.metadata, code=code, step=step, attempted="execute")
-            yield from guards.logged(run, attempt)
             raise guards.Blocked(
                 code,
                 f"The role {run.spec(step).role} may not run commands, so "
                 f"{guards.label(run, step, caller)} cannot be executed. An operator can change "
                 "the role's policy or waive the step.",
                 step,
-            )
+            ).recording(guards.attempt(run, code, step, "execute", caller))
 
 
 def _failed(step: str, how: str, caller: Caller) -> StepClosed:

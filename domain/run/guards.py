@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Decision, EventMetadata
+from bythebook.domain.events import CheckNeeded, Event, EventMetadata
 from bythebook.domain.progress import Evidence, Outcome
 from bythebook.domain.run.events import AttemptRefused, CheckRan
-from bythebook.domain.run.state import ProtocolRun, StepRef
+from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
 
 LOGGED_REPEATS = 3  # of one refusal, until a step closes: a looping agent must not fill the store
@@ -35,7 +35,9 @@ class Caller(NamedTuple):
 
     metadata: EventMetadata
     position: int = 1  # of the run's first step in their plan, for messages
-    checks: Mapping[StepRef, Result | None] = {}  # run for this command only; none if nobody may
+    checks: Mapping[
+        CheckNeeded, Result | None
+    ] = {}  # run for this command only; none if nobody may
     epoch: int | None = None  # of the lease that they took
     four_eyes: bool = False  # they may not approve what they themselves asked for
 
@@ -60,9 +62,9 @@ class Blocked(Refused):
 
 def label(run: ProtocolRun, step: str, caller: Caller) -> str:
     title = one_line(run.title(step), 120)
-    if step[0] == "p":
+    if run.is_post_check(step):
         return f'post-check {step} "{title}"'
-    return f'step {caller.position + run.slot(step)} "{title}"'
+    return f'step {caller.position + run.number(step) - 1} "{title}"'
 
 
 def require_running(run: ProtocolRun) -> None:
@@ -103,37 +105,37 @@ def require_open(run: ProtocolRun, step: str, caller: Caller) -> None:
         )
 
 
-def require_no_hold(run: ProtocolRun, step: str | None, attempted: str, caller: Caller) -> Decision:
+def require_no_hold(run: ProtocolRun, step: str | None, attempted: str, caller: Caller) -> None:
     if run.holds:
         hold = run.holds[0]
-        yield from logged(
-            run, AttemptRefused(**caller.metadata, code="held", step=step, attempted=attempted)
-        )
         raise Refused(
             "held",
             f"The run is held ({hold.kind}, hold {hold.id[:8]}): {one_line(hold.reason, 400)} "
             "Only a person can answer it. Tell the user and wait.",
-        )
+        ).recording(attempt(run, "held", step, attempted, caller))
 
 
-def require_turn(run: ProtocolRun, step: str, attempted: str, caller: Caller) -> Decision:
+def require_turn(run: ProtocolRun, step: str, attempted: str, caller: Caller) -> None:
     """The step is the one to work on now."""
     require_open(run, step, caller)
     require_no_failure(run, caller)
-    yield from require_no_hold(run, step, attempted, caller)
+    require_no_hold(run, step, attempted, caller)
     current = run.current
     if step not in current:
-        code = "out_of_order"
-        yield from logged(
-            run, AttemptRefused(**caller.metadata, code=code, step=step, attempted=attempted)
-        )
         raise Refused(
-            code,
+            "out_of_order",
             f"Steps go in order: close {label(run, current[0], caller)} before "
             f"{label(run, step, caller)}.",
-        )
+        ).recording(attempt(run, "out_of_order", step, attempted, caller))
 
 
-def logged(run: ProtocolRun, attempt: AttemptRefused | CheckRan) -> Decision:
-    if run.refusals.count(attempt.refusal) < LOGGED_REPEATS:
-        yield attempt
+def attempt(
+    run: ProtocolRun, code: str, step: str | None, attempted: str, caller: Caller
+) -> list[Event]:
+    """The record of a refused attempt."""
+    refused = AttemptRefused(**caller.metadata, code=code, step=step, attempted=attempted)
+    return unless_repeated(run, refused)
+
+
+def unless_repeated(run: ProtocolRun, refused: AttemptRefused | CheckRan) -> list[Event]:
+    return [refused] if run.refusals.count(refused.refusal) < LOGGED_REPEATS else []

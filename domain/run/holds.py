@@ -94,14 +94,10 @@ def stalled(run: ProtocolRun, refusal: Refused, caller: Caller) -> Decision:
         yield from opened(run, [HoldRequest(HoldKind.WAITING, step, reason)], caller)
 
 
-def unproven_post_checks(run: ProtocolRun) -> list[str]:
-    """An agent's report answers for these. The executor cannot, so it needs a person."""
-    return [step for step in run.post_check_ids if run.is_open(step) and not run.spec(step).check]
-
-
 def named(run: ProtocolRun, step: str) -> str:
     """A hold outlives plan positions, so it names its step by id."""
-    return f'{"Post-check" if step[0] == "p" else "Step"} {step} "{one_line(run.title(step), 120)}"'
+    kind = "Post-check" if run.is_post_check(step) else "Step"
+    return f'{kind} {step} "{one_line(run.title(step), 120)}"'
 
 
 def _kind_asked(review: bool) -> HoldKind:

@@ -6,12 +6,11 @@ from bythebook.domain import parameters
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.documents import Protocol
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import ERASED, Decision
+from bythebook.domain.events import ERASED, CheckNeeded, Decision
 from bythebook.domain.progress import Evidence, Outcome, SkipCause, StepStatus
-from bythebook.domain.run import execution, guards, holds
+from bythebook.domain.run import execution, guards, holds, proof
 from bythebook.domain.run.events import HandedOver, Started, StepClosed
 from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.proof import check_ran, result_of_check
 from bythebook.domain.run.state import HoldKind, ProtocolRun, RunStatus, StepRef
 
 
@@ -65,9 +64,12 @@ def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decisi
             continue
         evidence = before.evidence if done else Evidence.PROVEN
         if run.spec(step).check:
-            if (result := result_of_check(earlier, step, caller)) is None:
+            if need := proof.missing(earlier, step, caller):
+                yield need
+                return
+            if (result := caller.checks[CheckNeeded(earlier.id, step)]) is None:
                 continue
-            yield check_ran(step, result, caller)
+            yield proof.check_ran(step, result, caller)
             evidence = result.evidence if result.outcome is Outcome.SUCCEEDED else None
         elif before.status is StepStatus.FAILED:
             continue  # somebody found it wrong, whatever its command said

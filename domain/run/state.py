@@ -3,11 +3,16 @@
 import re
 from datetime import datetime
 from enum import StrEnum
+from itertools import takewhile
 from typing import NamedTuple
 
-from bythebook.domain.documents import PLACEHOLDER, Protocol, Step, post_check_id, step_id
+from bythebook.domain.documents import PLACEHOLDER, Protocol, Step
+from bythebook.domain.errors import Refused
 from bythebook.domain.events import ERASED, Aggregate
 from bythebook.domain.progress import OPEN, WORKED_ON, Progress
+from bythebook.domain.run.instances import Instance, InstanceKind, definition_at
+
+_UNTOUCHED = Progress()
 
 
 class RunStatus(StrEnum):
@@ -89,11 +94,15 @@ class ProtocolRun(NamedTuple):
     users: tuple[str, ...]  # everybody who has had it, from its starter on
     session: str
     carried_from: str | None
-    progress: tuple[Progress, ...]  # the steps', then the post-checks'
+    instances: dict[str, Instance]
+    step_ids: tuple[str, ...]  # in the order of the plan
+    numbers: dict[str, int]  # each step's place among those, counted from 1
+    post_check_ids: tuple[str, ...]
+    agenda: tuple[str, ...]  # the open steps, in the order in which they are to be done
+    progress: dict[str, Progress]  # of the instances that anything has happened to
     fields: dict[str, str]
     status: RunStatus = RunStatus.RUNNING
-    first_open: int = 0  # kept, like the next two, so that a step costs the same in a long run
-    closed_steps: int = 0
+    closed_steps: int = 0  # kept, so that a step costs the same in a long run
     failed_step: str | None = None
     holds: tuple[Hold, ...] = ()
     past_holds: tuple[Hold, ...] = ()
@@ -111,41 +120,46 @@ class ProtocolRun(NamedTuple):
         return self.status is RunStatus.RUNNING
 
     @property
-    def step_ids(self) -> list[str]:
-        return [step_id(number) for number in range(len(self.protocol.steps))]
-
-    @property
-    def post_check_ids(self) -> list[str]:
-        return [post_check_id(number) for number in range(len(self.protocol.post_checks))]
-
-    @property
     def current(self) -> list[str]:
         """The steps that may be worked on: the next one, or the open members of its group."""
-        steps, number = self.protocol.steps, self.first_open
-        if number == len(steps):
+        if not self.agenda:
             return []
-        ids, group = [step_id(number)], steps[number].parallel
-        while group and (number := number + 1) < len(steps) and steps[number].parallel == group:
-            if self.progress[number].status in OPEN:
-                ids.append(step_id(number))
-        return ids
+        first = self.agenda[0]
+        if not (group := self.spec(first).parallel):
+            return [first]
+        return list(takewhile(lambda step: self.spec(step).parallel == group, self.agenda))
 
     @property
     def reached(self) -> int:
         """How many steps there are up to the last one that was worked on."""
-        numbers = range(len(self.protocol.steps), 0, -1)
-        return next((n for n in numbers if self.progress[n - 1].status in WORKED_ON), 0)
+        worked_on = (step for step, each in self.progress.items() if each.status in WORKED_ON)
+        return max((self.numbers.get(step, 0) for step in worked_on), default=0)
 
-    def slot(self, step: str) -> int:
-        """Where in `progress` a step or post-check is."""
-        return int(step[1:]) - 1 + (len(self.protocol.steps) if step[0] == "p" else 0)
+    def number(self, step: str) -> int:
+        return self.numbers[step]
+
+    def step_at(self, number: int) -> str:
+        return self.step_ids[number - 1]
+
+    def find_step(self, typed: str | int) -> str:
+        """The step or post-check that somebody means by an id, or by its number in the run."""
+        name = str(typed).lower()
+        if name in self.instances:
+            return name
+        if name.isdecimal() and len(name) < 9 and 1 <= int(name) <= len(self.step_ids):
+            return self.step_at(int(name))
+        lists = (self.step_ids, self.post_check_ids)
+        known = " and ".join(f"{ids[0]} to {ids[-1]}" for ids in lists if ids)
+        raise Refused("no_such_step", f"The run has no step {name!r:.50}. It has {known}.")
 
     def spec(self, step: str) -> Step:
-        specs = self.protocol.post_checks if step[0] == "p" else self.protocol.steps
-        return specs[int(step[1:]) - 1]
+        return definition_at(self.protocol, self.instances[step].path)
+
+    def is_post_check(self, step: str) -> bool:
+        return self.instances[step].kind is InstanceKind.POST_CHECK
 
     def progress_of(self, step: str) -> Progress:
-        return self.progress[self.slot(step)]
+        return self.progress.get(step, _UNTOUCHED)
 
     def is_open(self, step: str) -> bool:
         return self.progress_of(step).status in OPEN
@@ -171,9 +185,7 @@ class ProtocolRun(NamedTuple):
         return next((hold for hold in self.holds + self.past_holds if hold.id == hold_id), None)
 
     def with_progress(self, step: str, progress: Progress) -> "ProtocolRun":
-        changed = list(self.progress)
-        changed[self.slot(step)] = progress
-        return self._replace(progress=tuple(changed))
+        return self._replace(progress={**self.progress, step: progress})
 
 
 RUN = Aggregate("ProtocolRun", ProtocolRun)

@@ -6,7 +6,7 @@ import pytest
 
 from bythebook.domain.progress import Outcome, Progress
 from bythebook.domain.roles import Policy, Roles
-from bythebook.domain.run import ending, execution, holds, starting, steps
+from bythebook.domain.run import ending, execution, guards, holds, starting, steps
 from bythebook.domain.run.guards import Leased, Result
 from bythebook.domain.run.state import Lease, StepRef
 from support.rules import FAILED, OTHER_ID, PASSED, RUN_ID, Run, names, refused
@@ -25,7 +25,7 @@ def leased(*titled, **fields):
 @pytest.mark.parametrize(
     "command",
     [
-        (execution.require_free,),
+        (guards.require_control,),
         (execution.take_lease, "another", "host 2"),
         (execution.start_command, "s1", Roles({}), ()),
         (execution.end_command, "s1", PASSED),
@@ -54,7 +54,7 @@ def test_each_lease_has_a_later_epoch():
     run = leased(MAKE)
     assert run.lease == Lease("lease", 1, "host 1")
     with pytest.raises(Leased) as busy:
-        run.do(execution.require_free, epoch=None)
+        run.do(guards.require_control, epoch=None)
     assert busy.value.run == run.state
     assert run.do(execution.end_lease, "another", {}) == []
     assert [event.lapsed for event in run.do(execution.end_lease, "lease", {})] == [False]
@@ -247,7 +247,7 @@ def test_being_idempotent_releases_no_other_hold():
     )
     run.start_command("s2")
     run.roles = Roles({})
-    run.do(execution.require_free)
+    run.do(guards.require_control)
     assert run.holds == ()  # not while a command is in hand: a hold would end its lease
     run.crash(survivors={"s2": [7]})
     run.state = run.state._replace(holds=run.holds[::-1])

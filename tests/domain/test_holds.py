@@ -7,6 +7,7 @@ from bythebook.domain.ids import derived_id
 from bythebook.domain.progress import Progress
 from bythebook.domain.roles import Policy, Roles
 from bythebook.domain.run import answers, ending, holds, starting, steps
+from bythebook.domain.run.actions import next_action
 from bythebook.domain.run.state import Answer
 from support.rules import FAILED, PASSED, Run, names, refused
 
@@ -235,7 +236,8 @@ def test_a_person_s_work_needs_a_note_and_its_check():
 def test_the_executor_needs_a_person_for_post_checks_with_no_check():
     run = Run("One", post_checks=["Up", CHECKED, "Quiet"])
     run.do(steps.waive, "p3", "Moot")
-    assert holds.unproven_post_checks(run.state) == ["p1"]
+    run.mark("s1")
+    assert next_action(run.state) == ("ask_person", ("p1",))
     run.do(holds.need_person, ["p1"])
     assert run.holds[0].reason == 'Post-check p1 "Up" needs a person.'
 

@@ -31,7 +31,7 @@ def layout(plan):
     own = [position for position, step in enumerate(steps, 1) if isinstance(step, int)]
     assert own == [plan.position_of_own(number) for number in range(len(plan.own))]
     return " ".join(
-        plan.own[step].title if isinstance(step, int) else step.run_id + step.step_id[1:]
+        plan.own[step].title if isinstance(step, int) else step.run_id + str(step.number)
         for step in steps
     )
 

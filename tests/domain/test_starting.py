@@ -146,19 +146,22 @@ def test_an_exclusive_protocol_has_one_running_run():
     lock = after(ProtocolLock(), protocol_lock.enter(ProtocolLock(), run.state, ACT))
     with refused("exclusive", "run 11111111 is still open"):
         list(protocol_lock.enter(lock, other.state, ACT))
-    assert list(protocol_lock.leave(lock, failed(other), ACT)) == []
-    assert after(lock, protocol_lock.leave(lock, failed(run), ACT)) == ProtocolLock()
+    assert list(protocol_lock.follow(lock, failed(other), ACT)) == []
+    assert after(lock, protocol_lock.follow(lock, failed(run), ACT)) == ProtocolLock()
     assert list(protocol_lock.enter(ProtocolLock(), Run().state, ACT)) == []
 
 
 def test_an_interrupted_step_outlives_its_run_until_it_is_settled():
     older, newer = StepRef(RUN_ID, "s9"), StepRef(OTHER_ID, "s1")
     lock = ProtocolLock(interrupted_steps=(older,))
-    lock = after(lock, protocol_lock.leave(lock, left_in_doubt(MAKE, MAKE), ACT))
+    lock = after(lock, protocol_lock.follow(lock, left_in_doubt(MAKE, MAKE), ACT))
     assert lock.interrupted_steps == (older, newer)
-    lock = after(lock, protocol_lock.settle(lock, newer, ACT))
+    later = Run(MAKE)
+    later.do(starting.inherit, [(left_in_doubt(MAKE, MAKE), "s1")])
+    later.answer("done")
+    lock = after(lock, protocol_lock.follow(lock, later.state, ACT))
     assert lock.interrupted_steps == (older,)
-    assert list(protocol_lock.settle(lock, newer, ACT)) == []
+    assert list(protocol_lock.follow(lock, later.state, ACT)) == []
 
 
 def test_an_idempotent_step_leaves_no_doubt():

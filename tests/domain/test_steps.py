@@ -5,8 +5,7 @@ import pytest
 from bythebook.domain.progress import Artifact, Evidence, Outcome, Progress, StepStatus, Update
 from bythebook.domain.run import execution, steps
 from bythebook.domain.run.guards import Result
-from bythebook.domain.run.proof import CheckNeeded
-from support.rules import FAILED, PASSED, Run, names, refused
+from support.rules import FAILED, PASSED, Run, Unchecked, names, refused
 
 CHECKED = {"check": "test -e x"}
 
@@ -104,9 +103,9 @@ def test_a_failure_needs_no_proof_and_stops_the_run():
 @pytest.mark.parametrize("status", ["done", "skipped"])
 def test_a_step_with_a_check_closes_only_when_it_has_passed(status):
     run = Run(CHECKED, CHECKED)
-    with pytest.raises(CheckNeeded) as need:
+    with pytest.raises(Unchecked) as need:
         run.mark("s1", status, checks={"s2": PASSED})
-    assert (need.value.run, need.value.step) == (run.state, "s1")
+    assert need.value.args == ((run.id, "s1"),)
 
     with refused("check_failed", 'step 1 "No. 1" exited 3', "  | no such file"):
         run.mark("s1", status, checks={"s1": FAILED})

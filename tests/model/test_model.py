@@ -1,5 +1,6 @@
 """Any history of commands, faults and restarts, on both stores. `make soak` tries many more."""
 
+import os
 import tempfile
 from collections import Counter
 from pathlib import Path

@@ -78,7 +78,7 @@ def transitions():
     waiting = [Started(**ACT, **ids, version=1, protocol=protocol, params={}).mutate(None)]
     seen, found = set(), defaultdict(set)
     for run in waiting:
-        if (key := (situation(run), run.first_open, *(h.kind for h in run.holds))) in seen:
+        if (key := (situation(run), run.agenda, *(h.kind for h in run.holds))) in seen:
             continue
         seen.add(key)
         for name, rules in moves(run):

@@ -8,13 +8,15 @@ import pytest
 from bythebook.domain.catalog import entries
 from bythebook.domain.documents import Protocol, Step
 from bythebook.domain.errors import Refused
+from bythebook.domain.events import CheckNeeded
 from bythebook.domain.plan import rules as plan_rules
 from bythebook.domain.plan.events import PlannedStep
 from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import Outcome, StepStatus, Update
 from bythebook.domain.roles import NO_ROLES
-from bythebook.domain.run import answers, execution, holds, starting, steps
+from bythebook.domain.run import answers, execution, starting, steps
+from bythebook.domain.run.advance import advance
 from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.state import StepRef
 
@@ -86,6 +88,10 @@ def refused(code, *words):
     assert "None" not in message
 
 
+class Unchecked(Exception):
+    """A rule needs a check whose result the test did not give."""
+
+
 class Run:
     """A run, moved as the application moves it: a rule's events, then the holds that are due."""
 
@@ -104,6 +110,10 @@ class Run:
         return at(self.seconds)
 
     @property
+    def progress(self):
+        return tuple(map(self.progress_of, self.step_ids + self.post_check_ids))
+
+    @property
     def statuses(self):
         return [progress.status for progress in self.progress]
 
@@ -116,16 +126,17 @@ class Run:
         self.seconds += 1
         results = {StepRef(of or self.id, step): result for step, result in (checks or {}).items()}
         caller = Caller(act(by, self.seconds), checks=results, **{"epoch": self.epoch} | terms)
-        self.log = []
         try:
-            for event in rule(self.state, *arguments, caller):
-                self.log.append(event)
-        except Refused:
+            self.log = list(rule(self.state, *arguments, caller) or ())
+        except Refused as refusal:
+            self.log = list(refusal.events)
             self.state = after(self.state, self.log)
             raise
+        if needs := [each for each in self.log if isinstance(each, CheckNeeded)]:
+            raise Unchecked(*needs)
         self.state = after(self.state, self.log)
-        if self.running:
-            self.state = after(self.state, holds.due(self.state, self.roles, caller))
+        while self.running and (following := list(advance(self.state, self.roles, caller))):
+            self.state = after(self.state, following)
         return self.log
 
     def mark(self, step, status="done", note="seen", *more, **terms):

@@ -36,6 +36,8 @@ _NAMES = {documents.Step: "Protocol.Step"}
 _INTERNAL = {
     "CommandResult.outcome",
     "HistoryEntry.counts",
+    "Refused.events",
+    "Refused.recording",
     "Token.digest",
     "Tokens.find",
     "Tokens.live",

@@ -6,12 +6,12 @@ from typing import Annotated
 from bythebook.domain.documents import Protocol
 from bythebook.domain.events import Erasable, Event, FreeText
 from bythebook.domain.progress import (
-    OPEN,
     Evidence,
     Progress,
     SkipCause,
     StepStatus,
 )
+from bythebook.domain.run import instances
 from bythebook.domain.run.events.holds import withdraw
 from bythebook.domain.run.state import (
     ProtocolRun,
@@ -21,6 +21,8 @@ from bythebook.domain.run.state import (
 
 class Started(Event, topic="ProtocolRun.Started"):
     """Freezes the protocol: later edits to the catalog do not reach the run."""
+
+    SCHEMA_VERSION = 2  # 0.1.0 drops keys that it does not know, so it must not read this
 
     run_id: str
     session: str
@@ -33,6 +35,9 @@ class Started(Event, topic="ProtocolRun.Started"):
     folder: FreeText
 
     def mutate(self, _: None) -> ProtocolRun:
+        steps = instances.steps_of(self.protocol)
+        post_checks = instances.post_checks_of(self.protocol)
+        step_ids = tuple(step.id for step in steps)
         return ProtocolRun(
             id=self.run_id,
             protocol_id=self.protocol_id,
@@ -46,7 +51,12 @@ class Started(Event, topic="ProtocolRun.Started"):
             users=(self.by,),
             session=self.session,
             carried_from=self.carried_from,
-            progress=(Progress(),) * (len(self.protocol.steps) + len(self.protocol.post_checks)),
+            instances={each.id: each for each in steps + post_checks},
+            step_ids=step_ids,
+            numbers={step: number for number, step in enumerate(step_ids, 1)},
+            post_check_ids=tuple(each.id for each in post_checks),
+            agenda=step_ids,
+            progress={},
             fields={},
         )
 
@@ -95,15 +105,15 @@ def _abandon(run: ProtocolRun, status: RunStatus, at: datetime, reason: str) -> 
 
 def _end(run: ProtocolRun, status: RunStatus, at: datetime, rest: Progress) -> ProtocolRun:
     """Whatever is still open becomes `rest`, and keeps the record of its command."""
-    progress = [
-        rest._replace(execution=step.execution) if step.status in OPEN else step
-        for step in run.progress
-    ]
+    closed = {
+        step: rest._replace(execution=run.progress_of(step).execution)
+        for step in filter(run.is_open, run.agenda + run.post_check_ids)
+    }
     return withdraw(run, run.holds)._replace(
         status=status,
         ended_at=at,
-        progress=tuple(progress),
-        first_open=len(run.protocol.steps),
-        closed_steps=len(run.protocol.steps),
+        progress=run.progress | closed,
+        agenda=(),
+        closed_steps=len(run.step_ids),
         lease=None,
     )

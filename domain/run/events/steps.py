@@ -5,7 +5,6 @@ from typing import Annotated
 
 from bythebook.domain.events import Erasable, Event, FreeText
 from bythebook.domain.progress import (
-    OPEN,
     Artifact,
     Evidence,
     Outcome,
@@ -86,28 +85,28 @@ class StepClosed(Event, topic="ProtocolRun.StepClosed"):
     artifacts: Annotated[tuple[Artifact, ...], Erasable(())] = ()
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        slot, count = run.slot(self.step), len(run.protocol.steps)
-        progress = list(run.progress)
-        progress[slot] = Progress(
+        before = run.progress_of(self.step)
+        closed = Progress(
             self.status,
             self.at,
             self.validation,
             self.evidence,
             self.skip_cause,
-            self.summary or progress[slot].summary,
-            merged(progress[slot].artifacts, self.artifacts),
-            progress[slot].feedback,
-            progress[slot].execution,
+            self.summary or before.summary,
+            merged(before.artifacts, self.artifacts),
+            before.feedback,
+            before.execution,
         )
-        first_open = run.first_open
-        while first_open < count and progress[first_open].status not in OPEN:
-            first_open += 1
+        agenda, is_step = run.agenda, self.step in run.numbers
+        if is_step:
+            place = agenda.index(self.step)
+            agenda = agenda[:place] + agenda[place + 1 :]
         if run.holds:
             run = withdraw(run, [hold for hold in run.holds if hold.step_id == self.step])
         return run._replace(
-            progress=tuple(progress),
-            first_open=first_open,
-            closed_steps=run.closed_steps + (slot < count),
+            progress={**run.progress, self.step: closed},
+            agenda=agenda,
+            closed_steps=run.closed_steps + is_step,
             failed_step=run.failed_step or (self.step if self.status == "failed" else None),
             refusals=(),
         )
