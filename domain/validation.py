@@ -10,6 +10,7 @@ from bythebook.domain import limits, patterns
 from bythebook.domain.documents import PLACEHOLDER, Parameter, Protocol, Skill, Step
 from bythebook.domain.errors import Refused
 
+LOOP_PASSES = 1_000
 PARAMETER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 POST_CHECK_KEYS = ("title", "description", "check", "timeout")
 FALLBACK_KEYS = ("on_deviation", "on_blocked", "on_already_done")
@@ -67,6 +68,11 @@ def unused_parameters(protocol: Protocol) -> Iterator[Finding]:
 def too_many_steps(count: int, at: KeyPath = ("steps",)) -> Finding:
     cause = f"There are {count:,} steps; the limit is {limits.PROTOCOL_STEPS:,}"
     return Finding(at, cause, "Split the protocol into several.", "too_large")
+
+
+def too_many_items(count: int, at: KeyPath) -> Finding:
+    cause = f"There are {count:,} items; the limit is {LOOP_PASSES:,}"
+    return Finding(at, cause, "Do them in several runs.", "too_large")
 
 
 def _outline(protocol: Protocol) -> Iterator[Finding]:

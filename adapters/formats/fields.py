@@ -18,7 +18,7 @@ SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 _DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{1,20})?) ?(ms|[dhms])"
 DURATION = rf"(?:{_DURATION_PART} ?)+"
 
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _COMMENT = re.compile(r"([ \t]+|\n +(?=#[0-9]))#(.*)")  # or "#42", wrapped onto the next line
 _NESTED_ITEM = re.compile(r"\n[ \t]*+- ")
 # What other tools call our keys.
@@ -33,6 +33,13 @@ _SYNONYMS = {
     "enum": "choices",
     "options": "choices",
     "regex": "pattern",
+    "when": "if",
+    "condition": "if",
+    "loop": "for_each",
+    "rollback": "undo",
+    "sleep": "wait",
+    "delay": "wait",
+    "equals": "is",
 }
 
 
@@ -92,6 +99,13 @@ class Fields:
             return ()
         self.report.lines.update({(*at, n): item.line for n, item in enumerate(node.children)})
         return tuple(read(item, (*at, n)) for n, item in enumerate(node.children))
+
+    def named(self, node: Node, at: KeyPath, read: FieldReader) -> dict[str, Any]:
+        """A mapping whose keys are the author's own."""
+        return {key.text: read(value, (*at, key.text)) for key, value in self.pairs(node, at)}
+
+    def one_or_more(self, node: Node, at: KeyPath, read: FieldReader) -> tuple[Any, ...]:
+        return self.items(node, at, read) if node.shape == "list" else (read(node, at),)
 
     def exact(self, node: Node, at: KeyPath) -> str:
         """Text in which spaces at either end count."""
@@ -155,9 +169,15 @@ class Fields:
         return tuple(filter(None, self.items(node, at, self.sentence)))
 
     def boolean(self, node: Node, at: KeyPath) -> bool:
-        if node.text.lower() not in _BOOLEANS:
+        if node.text.lower() not in BOOLEANS:
             self._expected("true or false", node, at, "Write `true` or `false`.")
-        return _BOOLEANS.get(node.text.lower(), False)
+        return BOOLEANS.get(node.text.lower(), False)
+
+    def choice(self, node: Node, at: KeyPath, choices: tuple[str, ...]) -> str:
+        if node.text in choices:
+            return node.text
+        self._expected(" or ".join(choices), node, at, f"Write `{nearest(node.text, choices)}`.")
+        return choices[0]
 
     def count(self, node: Node, at: KeyPath) -> int:
         if re.fullmatch("[0-9]{1,9}", node.text):

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from bythebook.adapters.formats.fields import FieldReader, Fields, nearest, resembles
+from bythebook.adapters.formats.fields import FieldReader, nearest, resembles
 from bythebook.adapters.formats.header import Header
 from bythebook.adapters.formats.nodes import QUOTE_IT, Node, Tree
+from bythebook.adapters.formats.own_steps import StepFields
 from bythebook.adapters.formats.problems import Report, excerpt
-from bythebook.domain import limits, validation
-from bythebook.domain.documents import Parameter, Protocol, Skill, Step
+from bythebook.domain.documents import Protocol, Skill, Step
 from bythebook.domain.validation import FALLBACK_KEYS, KeyPath
 
 _KINDS = ("protocol", "skill")
@@ -29,7 +29,7 @@ def read(tree: Tree, body: str, report: Report) -> Skill | Protocol:
     return _OwnFormat(tree, report).document(body.strip("\n"))
 
 
-class _OwnFormat(Fields):
+class _OwnFormat(StepFields):
     def __init__(self, tree: Tree, report: Report) -> None:
         super().__init__(tree, report)
         self.skill_keys: dict[str, FieldReader] = {
@@ -39,26 +39,15 @@ class _OwnFormat(Fields):
         }
         self.protocol_keys: dict[str, FieldReader] = {
             **self.skill_keys,
-            "params": self._parameters,
+            "params": self.parameters,
             "preconditions": self.texts,
-            **dict.fromkeys(("steps", "post_checks"), self._steps),
+            **dict.fromkeys(("steps", "post_checks"), self.steps),
             **dict.fromkeys(FALLBACK_KEYS, self.text),
-            "exclusive": self.boolean,
-        }
-        self.step_keys: dict[str, FieldReader] = {
-            "title": self.text,
-            "description": self.prose,
-            **dict.fromkeys(("run", "check"), self.command),
-            **dict.fromkeys(("approval", "idempotent"), self.boolean),
-            "retries": self.count,
-            "timeout": self.duration,
-            **dict.fromkeys(("parallel", "role", "wait_for"), self.text),
-        }
-        self.parameter_keys: dict[str, FieldReader] = {
-            "description": self.prose,
-            **dict.fromkeys(("default", "pattern"), self._given),
-            "choices": partial(self.items, read=self.exact),
-            "secret": self.boolean,
+            **dict.fromkeys(("exclusive", "strict"), self.boolean),
+            "on_failure": self._on_failure,
+            "shell": partial(self.choice, choices=("sh", "bash")),
+            "forbids": self.call_patterns,
+            "locks": partial(self.choice, choices=("run", "always")),
         }
 
     def document(self, body: str) -> Skill | Protocol:
@@ -90,36 +79,6 @@ class _OwnFormat(Fields):
             raise self.report.invalid(given["kind"].line, cause, "Write `kind: protocol`.")
         return kind
 
-    def _parameters(self, node: Node, at: KeyPath) -> dict[str, Parameter]:
-        return {
-            name.text: Parameter(**self.mapping(value, (*at, name.text), self.parameter_keys))
-            for name, value in self.pairs(node, at)
-        }
-
-    def _given(self, node: Node, at: KeyPath) -> str:
-        if node.is_empty or (node.is_plain and node.text.lower() in ("~", "null")):
-            cause = f"`{at[-1]}` could mean that there is none, or the text {node.text!r}"
-            self.report.error(node.line, cause, "Remove the key, or put it in quotes.")
-        return self.exact(node, at)
-
-    def _steps(self, node: Node, at: KeyPath) -> tuple[Step, ...]:
-        if node.shape == "list" and len(node.children) > limits.PROTOCOL_STEPS:
-            self.report.add(validation.too_many_steps(len(node.children), at))
-        return self.items(node, at, self._step)
-
-    def _step(self, node: Node, at: KeyPath) -> Step:
-        keys = [key.text for key in node.children[::2]] if node.shape == "mapping" else []
-        has_step_key = any(key in self.step_keys for key in keys) or (
-            len(keys) == 1 and resembles(keys[0], self.step_keys)
-        )
-        if node.shape != "mapping" or (self.is_sentence_with_colon(node) and not has_step_key):
-            title, _, description = self.sentence(node, at).partition("\n")
-            return Step(title=title.strip(), description=description.strip("\n"))
-        values = self.mapping(node, at, self.step_keys)
-        if "title" not in values and any(keys):
-            self.report.error(
-                node.line,
-                f"The step has no `title`: YAML reads `{excerpt(keys[0])}:` as a key",
-                "Add `title: ...`. If the line is the step's text, put it in quotes.",
-            )
-        return Step(**{"title": "", **values})
+    def _on_failure(self, node: Node, at: KeyPath) -> tuple[Step, ...]:
+        is_one = node.shape == "text" and not node.is_empty
+        return (self.step(node, at),) if is_one else self.steps(node, at)

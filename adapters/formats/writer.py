@@ -1,5 +1,6 @@
 """Documents as text in our own format."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -7,12 +8,20 @@ from typing import Any
 from bythebook.adapters.formats.fields import SECONDS
 from bythebook.adapters.formats.nodes import INVISIBLE
 from bythebook.domain import limits
-from bythebook.domain.documents import Parameter, Protocol, Skill, Step, Value
+from bythebook.domain.documents import Protocol, Skill, Step, Value
 
 # Plain in YAML, and text to any YAML reader: not a number, a date, a boolean or null.
 _PLAIN = re.compile(r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)([^\W\d]|[$/(]|\.+/).*")
 _ENDS_PLAIN = re.compile(r": | #|[: ]$")
 _NEEDS_ESCAPE = re.compile(rf"[\n\t]|{INVISIBLE.pattern}")
+_ONE_OR_MORE = ("is", "is_not", "unlocks", "done_by", "forbids")
+# Whether a step is taken comes before what it does, and the steps inside it come last.
+_PLACES = {"title": -3, "description": -2, "if": -1, "for_each": -1, "repeat": -1}
+_PLACES |= {"steps": 1, "one_of": 1, "undo": 2}
+
+
+class _Json(dict[str, Any]):
+    """A tool's arguments or result, whose numbers are not lengths of time."""
 
 
 def write(document: Skill | Protocol) -> str:
@@ -49,10 +58,19 @@ Background for whoever runs this, in Markdown.
 
 
 def _given(model: Value) -> dict[str, Any]:
-    fields = type(model).model_fields
-    return {
-        key: getattr(model, key) for key in fields if getattr(model, key) != fields[key].default
+    given = {
+        field.alias or key: getattr(model, key)
+        for key, field in type(model).model_fields.items()
+        if getattr(model, key) != field.default
     }
+    for key, value in given.items():
+        if key in _ONE_OR_MORE and len(value) == 1:
+            given[key] = value[0]
+        elif key in ("args", "result"):
+            given[key] = _Json(value)
+    if isinstance(model, Step):
+        return dict(sorted(given.items(), key=lambda item: _PLACES.get(item[0], 0)))
+    return given
 
 
 def _mapping(fields: dict[str, Any], indent: str) -> Iterator[str]:
@@ -65,11 +83,13 @@ def _entry(head: str, value: Any, indent: str) -> Iterator[str]:
     match value:
         case Step() if set(_given(value)) == {"title"}:
             yield from _entry(head, value.title, indent)
-        case Step():
+        case Value() if head.endswith("-"):
             first, *rest = _mapping(_given(value), indent)
             yield from (f"{head} {first.lstrip()}", *rest)
-        case Parameter():
+        case Value():
             yield from _entry(head, _given(value), indent)
+        case _Json():
+            yield f"{head} {_flow(value)}"
         case dict():
             yield from (head, *_mapping(value, indent)) if value else [f"{head} {{}}"]
         case tuple():
@@ -83,6 +103,18 @@ def _entry(head: str, value: Any, indent: str) -> Iterator[str]:
             yield f"{head} {_inline(value)}"
 
 
+def _flow(value: Any) -> str:
+    match value:
+        case dict():
+            pairs = (f"{_flow(key)}: {_flow(item)}" for key, item in value.items())
+            return "{" + ", ".join(pairs) + "}"
+        case list() | tuple():
+            return "[" + ", ".join(map(_flow, value)) + "]"
+        case str():
+            return _inline(value) if value.isidentifier() else _quoted(value)
+    return json.dumps(value)
+
+
 def _fits_a_block(text: str) -> bool:
     has_trailing_space = re.search(r"[ \t]\n", text) or text != text.strip()
     return "\n" in text and not has_trailing_space and not INVISIBLE.search(text)
@@ -94,9 +126,12 @@ def _inline(value: str | bool | int | float) -> str:
         return f"{value / SECONDS[unit]:.3f}".rstrip("0").removesuffix(".") + unit
     if not isinstance(value, str):
         return str(value).lower()
-    if _NEEDS_ESCAPE.search(value):
-        quoted = value.replace("\\", "\\\\").replace('"', '\\"')
-        return '"' + _NEEDS_ESCAPE.sub(lambda found: ascii(found[0])[1:-1], quoted) + '"'
-    if _PLAIN.fullmatch(value) and not _ENDS_PLAIN.search(value):
-        return value
-    return "'" + value.replace("'", "''") + "'"
+    is_plain = _PLAIN.fullmatch(value) and not _ENDS_PLAIN.search(value)
+    return value if is_plain and not _NEEDS_ESCAPE.search(value) else _quoted(value)
+
+
+def _quoted(text: str) -> str:
+    if not _NEEDS_ESCAPE.search(text):
+        return "'" + text.replace("'", "''") + "'"
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + _NEEDS_ESCAPE.sub(lambda found: ascii(found[0])[1:-1], escaped) + '"'
