@@ -1,12 +1,70 @@
-"""Writing a file that must not be found half written, and saying why one cannot be used."""
+"""Reading and writing the files that callers name, and saying why one cannot be used.
 
+When a process closes any descriptor of a file, it loses all its locks on that file. SQLite does
+not notice, and goes on to acknowledge commits that nobody else will see. So a path that comes
+from outside is opened here, where a store's files are refused under any of their names.
+"""
+
+import errno
+import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+from weakref import WeakKeyDictionary
 
 from bythebook.domain.errors import Refused
+
+FilePath = str | os.PathLike[str]
+
+SQLITE_PATHS: WeakKeyDictionary[object, Path] = WeakKeyDictionary()  # of each store that is open
+_NEVER_CLOSED: list[IO[bytes]] = []
+
+
+def reading(path: FilePath) -> IO[bytes]:
+    """Like `open(path, "rb")`, but a file of an open store raises `OSError` too."""
+    _spare_stores(path)
+    file = Path(path).open("rb")  # noqa: SIM115
+    if store_file(file.fileno()):  # The path was changed after it was checked.
+        _NEVER_CLOSED.append(file)
+        raise _in_use(path)
+    return file
+
+
+def read_bytes(path: FilePath, limit: int = -1) -> bytes:
+    with reading(path) as file:
+        return file.read(limit)
+
+
+def sha256_of(path: FilePath) -> str | None:
+    """None unless it is a regular file that can be read. A pipe or a device might never end."""
+    with suppress(OSError, ValueError):
+        if Path(path).is_file():
+            with reading(path) as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    return None
+
+
+def store_file(file: FilePath | int) -> str | None:
+    """If this is a file of an open store, the path by which SQLite knows it."""
+    stores = [SQLITE_PATHS.get(store) for ref in SQLITE_PATHS.keyrefs() if (store := ref())]
+    for path in filter(None, stores):
+        for suffix in ("", "-wal", "-shm"):
+            name = os.path.realpath(path) + suffix
+            with suppress(OSError):
+                if os.path.samestat(os.stat(file), os.stat(name)):  # noqa: PTH116
+                    return name
+    return None
+
+
+def _spare_stores(path: FilePath) -> None:
+    if store_file(path):
+        raise _in_use(path)
+
+
+def _in_use(path: FilePath) -> OSError:
+    return OSError(errno.EBUSY, "It is part of a store that is in use", os.fspath(path))
 
 
 @contextmanager
@@ -16,6 +74,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise Refused("invalid_argument", f"{path} is not a file. Name a new file.")
     if not path.parent.is_dir():
         raise Refused("invalid_argument", f"There is no folder {path.parent}. Make it first.")
+    with explaining_errors():
+        _spare_stores(path)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with draft.open("wb") as file:

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 from platformdirs import user_config_path
 
+from bythebook.adapters.files import read_bytes
 from bythebook.domain.errors import Refused
 
 
@@ -28,7 +29,7 @@ def private_key(path: Path) -> Ed25519PrivateKey:
     if stat.S_IMODE(path.stat().st_mode) & 0o077:
         raise Refused("invalid_key", f"Others can read the key {path}. Run chmod 600 on it.")
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-        key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+        key = serialization.load_pem_private_key(read_bytes(path), password=None)
         if isinstance(key, Ed25519PrivateKey):
             return key
     raise Refused("invalid_key", f"{path} is not an Ed25519 private key in PEM, with no password.")
@@ -39,7 +40,7 @@ def public_key(given: str | os.PathLike[str]) -> Ed25519PublicKey:
     if isinstance(given, str) and re.fullmatch(r"[0-9a-fA-F]{64}", given):
         return Ed25519PublicKey.from_public_bytes(bytes.fromhex(given))
     with suppress(ValueError, UnsupportedAlgorithm):
-        key = serialization.load_pem_public_key(Path(given).read_bytes())
+        key = serialization.load_pem_public_key(read_bytes(given))
         if isinstance(key, Ed25519PublicKey):
             return key
     raise Refused("invalid_key", f"{given} is not an Ed25519 public key. Give the .pub file.")

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from platformdirs import user_state_path
 
 from bythebook.adapters import keys
-from bythebook.adapters.files import explaining_errors, replacing
+from bythebook.adapters.files import explaining_errors, reading, replacing
 from bythebook.audit.checkpoints import FilePath, Heads, Signed
 from bythebook.domain.errors import Refused
 from bythebook.persistence.store import Head
@@ -61,7 +61,7 @@ class FileNotary:
                     file.write(line)
                 file.write(_line({"signature": key.sign(_message(digest.digest())).hex()}))
             _kept(store).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with replacing(_kept(store)) as kept, Path(out).open("rb") as written:
+            with replacing(_kept(store)) as kept, reading(out) as written:
                 shutil.copyfileobj(written, kept)
         return signer
 
@@ -74,7 +74,7 @@ class FileNotary:
 def _check_signature(path: Path) -> tuple[datetime, str]:
     """Returns when it was signed, and with which key."""
     _require_checkpoint(path)
-    with path.open("rb") as file:
+    with reading(path) as file:
         first = last = file.readline()
         digest = hashlib.sha256()
         for line in file:
@@ -90,7 +90,7 @@ def _check_signature(path: Path) -> tuple[datetime, str]:
 
 
 def _heads(path: Path) -> Iterator[tuple[str, Head]]:
-    with explaining_errors(), path.open("rb") as file:
+    with explaining_errors(), reading(path) as file:
         previous = ""
         for line, _ in pairwise(islice(file, 1, None)):
             try:
@@ -111,7 +111,7 @@ def _not_as_signed(path: Path) -> Refused:
 
 
 def _require_checkpoint(path: Path) -> None:
-    with path.open("rb") as file:
+    with reading(path) as file:
         if file.read(len(_OPENING)) != _OPENING:
             raise Refused(
                 "invalid_checkpoint",

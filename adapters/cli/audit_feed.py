@@ -13,7 +13,7 @@ from bythebook.adapters.cli.command import (
     command,
 )
 from bythebook.adapters.cli.terminal import nobody_reads, say, write
-from bythebook.adapters.files import explaining_errors, replacing
+from bythebook.adapters.files import explaining_errors, read_bytes, replacing
 from bythebook.audit.feed import FeedPage
 
 _follow_option = click.option("--follow", "-f", is_flag=True, help="Keep waiting for more.")
@@ -44,7 +44,8 @@ def spans(cli: Invocation, cursor_file: Path, follow: bool) -> None:
     from bythebook.adapters import telemetry
 
     with explaining_errors():
-        cursor = cursor_file.read_text(errors="replace").strip() if cursor_file.exists() else None
+        saved = read_bytes(cursor_file) if cursor_file.exists() else b""
+    cursor = saved.decode(errors="replace").strip()
     sent = 0
     with telemetry.otlp_exporter() as exporter:
         for page in _pages(cli, cursor or None, follow):

@@ -11,7 +11,7 @@ from bythebook.adapters.cli.audit_output import showing_progress
 from bythebook.adapters.cli.command import Exit, Invocation, command, require_store
 from bythebook.adapters.cli.options import out_option, run_argument
 from bythebook.adapters.cli.terminal import write
-from bythebook.adapters.files import explaining_errors
+from bythebook.adapters.files import explaining_errors, reading
 from bythebook.audit.bundles import verify_bundle
 from bythebook.audit.exporting import FORMATS
 from bythebook.audit.verdict import Integrity, Verdict
@@ -114,7 +114,7 @@ def export(cli: Invocation, run_id: str, out: Path | None, form: str | None) -> 
 def _spare_other_files(out: Path, run_id: str) -> None:
     """Such as the protocol's own file, or the store."""
     if out.is_file():
-        with out.open("rb") as file:
+        with reading(out) as file:
             opening = file.read(_OPENING_BYTES)
         if opening and (b"\0" in opening or run_id.encode() not in opening):
             raise Refused(

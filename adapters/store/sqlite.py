@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from bythebook.adapters import files
 from bythebook.adapters.store import full_text, schema
 from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.pool import Pool
@@ -62,6 +63,7 @@ class Sqlite:
         self._pool = Pool(self._connect, size=8)
         self._writing = threading.Lock()  # threads queue here, as SQLite's own wait is a poll
         _OPEN_STORES.add(self)
+        files.SQLITE_PATHS[self] = path
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         return self.with_connection(lambda db: db.execute(sql, _bound(values)).fetchall())
@@ -115,6 +117,7 @@ class Sqlite:
 
     def close(self) -> None:
         self._pool.close()
+        files.SQLITE_PATHS.pop(self, None)
 
     def shut_until(self, until: ExitStack) -> None:
         if self._writing.acquire(timeout=self._timeout):
