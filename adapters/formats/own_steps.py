@@ -37,6 +37,7 @@ _CONDITIONS = "Write {value: NAME, is: VALUE}, {check: COMMAND}, or a sentence."
 class StepFields(Fields):
     def __init__(self, tree: Tree, report: Report) -> None:
         super().__init__(tree, report)
+        self._plain_steps = 0
         self.step_keys: dict[str, FieldReader] = {
             "title": self.text,
             "description": self.prose,
@@ -71,17 +72,23 @@ class StepFields(Fields):
         return self.items(node, at, self.step)
 
     def step(self, node: Node, at: KeyPath) -> Step:
-        if node.shape == "mapping" and not self._is_text(node):
-            return self._step_with_keys(node, at)
+        has_keys = node.shape == "mapping" and not self._is_text(node)
+        step = self._step_with_keys(node, at) if has_keys else self._text_step(node, at)
+        self._plain_steps += not step.is_heading
+        if self._plain_steps > validation.RUN_STEPS:  # aliases can make many more
+            self.report.add(validation.too_many_in_a_run(at))
+        return step
+
+    def call_patterns(self, node: Node, at: KeyPath) -> tuple[CallPattern, ...]:
+        return self.one_or_more(node, at, self._call_pattern)
+
+    def _text_step(self, node: Node, at: KeyPath) -> Step:
         text = self.sentence(node, at)
         if re.fullmatch(f"wait: {DURATION}", text[:100]):
             cause = f"`{excerpt(text)}` is a step's text, and delays nothing"
             self.report.warn(node.line, cause, "Give the step a `title` beside `wait`.")
         title, _, description = text.partition("\n")
         return Step(title=title.strip(), description=description.strip("\n"))
-
-    def call_patterns(self, node: Node, at: KeyPath) -> tuple[CallPattern, ...]:
-        return self.one_or_more(node, at, self._call_pattern)
 
     def _is_text(self, node: Node) -> bool:
         is_sentence = self.is_sentence_with_colon(node)

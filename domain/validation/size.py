@@ -1,0 +1,132 @@
+"""How deep a protocol is and how many steps a run of it can have. Counted, never expanded."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from bythebook.domain import limits
+from bythebook.domain.catalog.entries import name_key
+from bythebook.domain.documents import Protocol, Skill, Step
+from bythebook.domain.validation.finding import STEP_LISTS, Finding, KeyPath
+
+LOOP_PASSES = 1_000
+LEVELS = 8
+RUN_STEPS = 10_000
+
+Used = Mapping[str, Protocol | Skill]  # by the text of `uses`
+
+
+def used_by(protocol: Protocol, find: Callable[[str], Protocol | Skill | None]) -> Used:
+    """All that the protocol uses, directly or not. What `find` does not have is left out."""
+    found: dict[str, Protocol | Skill | None] = {}
+    users = [protocol]
+    for _ in range(LEVELS):  # anything further away is too deep, whatever it holds
+        wanted = (step.uses for user in users for step in user.walk() if step.uses)
+        new = {text: find(text) for text in dict.fromkeys(wanted) if text not in found}
+        found |= new
+        users = [each for each in new.values() if isinstance(each, Protocol)]
+    return {text: each for text, each in found.items() if each}
+
+
+def findings(protocol: Protocol, used: Used) -> Iterator[Finding]:
+    """At most one. With none, it is safe to walk the protocol and all that it uses."""
+    try:
+        _Measure(protocol, used).protocol(protocol, 0)
+    except _Unbounded as stop:
+        yield stop.finding
+
+
+def too_many_steps(count: int, at: KeyPath = ("steps",)) -> Finding:
+    cause = f"There are {count:,} steps; the limit is {limits.PROTOCOL_STEPS:,}"
+    return Finding(at, cause, "Split the protocol into several.", "too_large")
+
+
+def too_many_items(count: int, at: KeyPath) -> Finding:
+    cause = f"There are {count:,} items; the limit is {LOOP_PASSES:,}"
+    return Finding(at, cause, "Do them in several runs.", "too_large")
+
+
+class _Unbounded(Exception):
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+class _Measure:
+    """Stops at the first limit that is passed, so the work is bounded by the limits."""
+
+    def __init__(self, root: Protocol, used: Used) -> None:
+        self._root = root
+        self._used = used
+        self._counts: dict[tuple[str, int], int] = {}
+        self._within: list[str] = []
+
+    def protocol(self, protocol: Protocol, level: int) -> int:
+        """`level` is how many headings are around it."""
+        count = 0
+        for key in STEP_LISTS:
+            count = self._add(count, getattr(protocol, key), (key,), level)
+        return count
+
+    def _add(self, count: int, steps: Sequence[Step], at: KeyPath, level: int) -> int:
+        if len(steps) > limits.PROTOCOL_STEPS:
+            raise _Unbounded(too_many_steps(len(steps), at))
+        for number, step in enumerate(steps):
+            count += self._step(step, (*at, number), level)
+            if count > RUN_STEPS:
+                raise _Unbounded(too_many_in_a_run((*at, number)))
+        return count
+
+    def _step(self, step: Step, at: KeyPath, level: int) -> int:
+        if step.is_heading and level == LEVELS:
+            cause = f"This is nested too deeply; the limit is {LEVELS} levels of steps"
+            raise _Unbounded(Finding(at, cause, "Flatten it.", "too_large"))
+        count = 0 if step.is_heading else 1
+        if step.uses:
+            count += self._use(step.uses, (*at, "uses"), level + 1)
+        count = self._add(count, step.steps, (*at, "steps"), level + 1)
+        count = self._add(count, step.one_of, (*at, "one_of"), level + 1)
+        if step.undo:
+            count += self._step(step.undo, (*at, "undo"), level)
+        return count * _passes(step, at)
+
+    def _use(self, text: str, at: KeyPath, level: int) -> int:
+        protocol = self._used.get(text)
+        is_itself = name_key(text) == name_key(self._root.name) and protocol in (None, self._root)
+        if is_itself or text in self._within:
+            chain = (self._root.name, *self._within, text)
+            cause = "There is a cycle: " + " uses ".join(f'"{name}"' for name in chain)
+            fix = "Move what they share into a protocol of its own. For a loop, use `repeat`."
+            raise _Unbounded(Finding(at, cause, fix))
+        if not isinstance(protocol, Protocol):
+            return 1
+        if (text, level) not in self._counts:
+            self._within.append(text)
+            try:
+                self._counts[text, level] = self.protocol(protocol, level)
+            except _Unbounded as stop:
+                raise _Unbounded(replace(stop.finding, at=at)) from None
+            self._within.pop()
+        return self._counts[text, level]
+
+
+def _passes(step: Step, at: KeyPath) -> int:
+    """The items of a value are not known until the run, which counts them itself."""
+    passes = 1
+    for name, items in step.for_each.items():
+        passes = max(len(items), 1) if isinstance(items, tuple) else 1
+        if passes > LOOP_PASSES:
+            raise _Unbounded(too_many_items(passes, (*at, "for_each", name)))
+    if step.repeat and step.repeat.max > LOOP_PASSES:
+        cause = f"`max` is {step.repeat.max:,}; the limit is {LOOP_PASSES:,}"
+        fix = "Lower it. To poll for longer, `wait` between passes."
+        raise _Unbounded(Finding((*at, "repeat", "max"), cause, fix, "too_large"))
+    return max(step.repeat.max, 1) if step.repeat else passes
+
+
+def too_many_in_a_run(at: KeyPath) -> Finding:
+    cause = (
+        "With every pass of its loops, its undos and the protocols that it uses, a run has more "
+        f"steps than the limit of {RUN_STEPS:,}"
+    )
+    return Finding(
+        at, cause, "Lower a `max`, shorten a list, or do it in several runs.", "too_large"
+    )

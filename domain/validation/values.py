@@ -1,0 +1,82 @@
+"""The declarations of parameters and outputs."""
+
+import re
+import warnings
+from collections.abc import Iterator
+
+from bythebook.domain import patterns
+from bythebook.domain.documents import Parameter
+from bythebook.domain.parameters import variable
+from bythebook.domain.validation.finding import Finding, KeyPath
+
+PARAMETER_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def parameters(params: dict[str, Parameter]) -> Iterator[Finding]:
+    for name, spec in params.items():
+        at = ("params", name)
+        yield from valid_name(name, at, "a parameter")
+        if spec.secret and spec.default is not None:
+            yield Finding(
+                (*at, "default"),
+                "A secret cannot have a default, which would be stored",
+                f"Remove it, and set ${variable(name)} where the engine runs.",
+            )
+        else:
+            yield from _allowed_values(spec, at)
+
+
+def outputs(specs: dict[str, Parameter], at: KeyPath) -> Iterator[Finding]:
+    for name, spec in specs.items():
+        yield from valid_name(name, (*at, name), "an output")
+        yield from _allowed_values(spec, (*at, name))
+        if spec.secret:
+            yield Finding(
+                (*at, name, "secret"),
+                "An output cannot be secret, as it is stored with the run",
+                "Write the secret to a file or a vault, and give where it is as the output.",
+            )
+
+
+def valid_name(name: str, at: KeyPath, what: str) -> Iterator[Finding]:
+    if not PARAMETER_NAME.fullmatch(name):
+        fix = "Use letters, digits and `_`, and do not start with a digit."
+        yield Finding(at, f"`{name}` cannot name {what}", fix)
+
+
+def _allowed_values(parameter: Parameter, at: KeyPath) -> Iterator[Finding]:
+    default = parameter.default
+    if default is not None and parameter.choices and default not in parameter.choices:
+        cause = f"The default {default!r} is not one of the `choices`"
+        yield Finding((*at, "default"), cause, "Add it to them, or change it.")
+    if parameter.pattern is not None:
+        values = [("choices", choice) for choice in parameter.choices]
+        values = values if default is None else [("default", default), *values]
+        yield from _pattern(parameter.pattern, values, at)
+
+
+def _pattern(pattern: str, values: list[tuple[str, str]], at: KeyPath) -> Iterator[Finding]:
+    here = (*at, "pattern")
+    if posix_class := re.search(r"\[:[a-z]+:\]", pattern):
+        cause = f"Python's `re` reads {posix_class[0]} as a set of those few characters"
+        yield Finding(here, cause, "Write a range such as [A-Za-z0-9].")
+        return
+    if patterns.is_too_large(pattern):
+        cause = f"With its repeats written out, the pattern has over {patterns.LARGEST:,} parts"
+        yield Finding(here, cause, "Use smaller counts.", "too_large")
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):  # `re` warns of syntax it may give a meaning
+            re.compile(pattern)
+        patterns.matches(pattern, "")
+        misfits = [(key, value) for key, value in values if not patterns.matches(pattern, value)]
+    except TimeoutError:
+        cause = f"The pattern takes over {patterns.SECONDS} s to test a value"
+        yield Finding(here, cause, "Leave it only one way to match a text.", "too_large")
+    except Exception as error:  # each of the two compilers has several kinds
+        cause = f"The pattern is not a regular expression: {error}"
+        yield Finding(here, cause, "Use the syntax of Python's `re` module.")
+    else:
+        for key, value in misfits:
+            cause = f"{value!r} in `{key}` does not match the pattern"
+            yield Finding((*at, key), cause, "The pattern must match the whole value; change one.")
