@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 
-from rich.cells import cell_len
+from wcwidth import wcswidth
 
 from bythebook.adapters.cli.terminal import as_json, say, write
 from bythebook.audit.archive import Progress
@@ -20,9 +20,9 @@ _SECONDS_BETWEEN_LINES = 5
 
 def table(rows: Iterable[Sequence[object]]) -> list[str]:
     cells = [[one_line(str(value), 60) for value in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(wcswidth, column)) for column in zip(*cells, strict=True)]
     return [
-        "  ".join(c + " " * (w - cell_len(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+        "  ".join(c + " " * (w - wcswidth(c)) for c, w in zip(row, widths, strict=True)).rstrip()
         for row in cells
     ]
 
@@ -63,17 +63,23 @@ def json_line(item: object) -> str:
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
-    """On standard error: a bar at a terminal, and elsewhere a line every few seconds."""
+    """On standard error: a running count at a terminal, and elsewhere a line every few seconds."""
     if not sys.stderr.isatty():
         yield _occasional_lines()
         return
-    from rich import console, progress
+    try:
+        yield lambda doing, done, total: _redraw(_count(doing, done, total))
+    finally:
+        _redraw("")
 
-    with progress.Progress(console=console.Console(stderr=True), transient=True) as bars:
-        task = bars.add_task("", visible=False, total=None)
-        yield lambda doing, done, total: bars.update(
-            task, description=doing, completed=done, total=total or None, visible=True
-        )
+
+def _redraw(line: str) -> None:
+    sys.stderr.write(f"\r\x1b[K{line}")
+    sys.stderr.flush()
+
+
+def _count(doing: str, done: int, total: int) -> str:
+    return f"{doing}: {done:,}" + (f" of {total:,}" if total else "")
 
 
 def _occasional_lines() -> Progress:
@@ -83,6 +89,6 @@ def _occasional_lines() -> Progress:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + _SECONDS_BETWEEN_LINES
-            say(f"{doing}: {done:,}" + (f" of {total:,}" if total else ""), err=True)
+            say(_count(doing, done, total), err=True)
 
     return show
