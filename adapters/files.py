@@ -47,14 +47,13 @@ def sha256_of(path: FilePath) -> str | None:
 
 
 def store_file(file: FilePath | int) -> str | None:
-    """If this is a file of an open store, the path by which SQLite knows it."""
+    """If this is a file of an open store, that store's real path."""
     stores = [SQLITE_PATHS.get(store) for ref in SQLITE_PATHS.keyrefs() if (store := ref())]
-    for path in filter(None, stores):
+    for path in map(os.path.realpath, filter(None, stores)):
         for suffix in ("", "-wal", "-shm"):
-            name = os.path.realpath(path) + suffix
             with suppress(OSError):
-                if os.path.samestat(os.stat(file), os.stat(name)):  # noqa: PTH116
-                    return name
+                if os.path.samestat(os.stat(file), os.stat(path + suffix)):  # noqa: PTH116
+                    return path
     return None
 
 

@@ -8,7 +8,7 @@ from itertools import groupby, takewhile
 from typing import Any, ClassVar
 
 from bythebook.adapters.store import schema
-from bythebook.adapters.store.database import Database
+from bythebook.adapters.store.database import Session
 from bythebook.adapters.store.sql_store import byte_columns
 from bythebook.persistence.mapper import Columns
 from bythebook.persistence.store import ChainedEvent, R
@@ -22,29 +22,18 @@ BLANK = (
 _VALUES_AT_ONCE = 7000  # well under either database's limit on parameters
 
 
-class SqlArchive(ABC):
-    FEED_ORDER: ClassVar[tuple[str, ...]]
-    SETTLED: ClassVar[str]  # whether no event can still be committed ahead of this one
+class SqlTables:
+    """The part of an archive that is the same on both databases, and that a migration uses."""
 
-    def __init__(self, database: Database) -> None:
+    FEED_ORDER: ClassVar[tuple[str, ...]] = ("position",)
+
+    def __init__(self, database: Session) -> None:
         self._query = database.query
         self._last = f"ORDER BY {' DESC, '.join(self.FEED_ORDER)} DESC LIMIT 1"
         self._columns = (
             "CAST(originator_id AS text) AS stream, originator_version, topic, "
             + byte_columns(database.dialect)
         )
-
-    @abstractmethod
-    def erase(self, erasure: ChainedEvent, rows: Sequence[Row]) -> bool: ...
-
-    @abstractmethod
-    def scrub(self) -> None: ...
-
-    @abstractmethod
-    def reindex(self) -> None: ...
-
-    @abstractmethod
-    def name(self) -> str: ...
 
     def size(self) -> int:
         last = self._query(f"SELECT position FROM bythebook_events {self._last}")
@@ -55,28 +44,6 @@ class SqlArchive(ABC):
         if stream_ids is None:
             return self._pages(f"{select} true", (), {"originator_id": 0, "originator_version": 1})
         return self._pages_of_streams(select, stream_ids)
-
-    def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
-        order = ", ".join(self.FEED_ORDER)
-        where = "true"
-        if after:
-            where = (
-                f"({order}) > (SELECT {order} FROM bythebook_events"
-                " WHERE originator_id = ? AND originator_version = ?)"
-            )
-        found = self._query(
-            f"SELECT {self._columns}, CAST(request_key AS text), {self.SETTLED}"
-            f" FROM bythebook_events WHERE {where} ORDER BY {order} LIMIT ?",
-            (after.originator_id, after.originator_version, limit) if after else (limit,),
-        )
-        settled = [ChainedEvent(*row[:-1]) for row in takewhile(lambda row: row[-1], found)]
-        return settled, len(settled) < len(found)
-
-    def feed_end(self) -> ChainedEvent | None:
-        found = self._query(
-            f"SELECT {self._columns} FROM bythebook_events WHERE {self.SETTLED} {self._last}"
-        )
-        return ChainedEvent(*found[0]) if found else None
 
     def rows(self, row: type[R], stream_id: str | None = None) -> Iterator[R]:
         table, columns = TABLES[row], schema.columns_of(row)
@@ -152,6 +119,44 @@ class SqlArchive(ABC):
                 page += self._query(later, [*ids, stream_id, PAGE - len(page)])
         if page:
             yield page
+
+
+class SqlArchive(SqlTables, ABC):
+    SETTLED: ClassVar[str]  # whether no event can still be committed ahead of this one
+
+    @abstractmethod
+    def erase(self, erasure: ChainedEvent, rows: Sequence[Row]) -> bool: ...
+
+    @abstractmethod
+    def scrub(self) -> None: ...
+
+    @abstractmethod
+    def reindex(self) -> None: ...
+
+    @abstractmethod
+    def name(self) -> str: ...
+
+    def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
+        order = ", ".join(self.FEED_ORDER)
+        where = "true"
+        if after:
+            where = (
+                f"({order}) > (SELECT {order} FROM bythebook_events"
+                " WHERE originator_id = ? AND originator_version = ?)"
+            )
+        found = self._query(
+            f"SELECT {self._columns}, CAST(idempotency_key AS text), {self.SETTLED}"
+            f" FROM bythebook_events WHERE {where} ORDER BY {order} LIMIT ?",
+            (after.originator_id, after.originator_version, limit) if after else (limit,),
+        )
+        settled = [ChainedEvent(*row[:-1]) for row in takewhile(lambda row: row[-1], found)]
+        return settled, len(settled) < len(found)
+
+    def feed_end(self) -> ChainedEvent | None:
+        found = self._query(
+            f"SELECT {self._columns} FROM bythebook_events WHERE {self.SETTLED} {self._last}"
+        )
+        return ChainedEvent(*found[0]) if found else None
 
 
 def marks(count: int) -> str:

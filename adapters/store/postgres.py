@@ -16,7 +16,7 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from bythebook.adapters.store import full_text, schema
+from bythebook.adapters.store import full_text, postgres_schema, schema
 from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.pool import Pool
 from bythebook.adapters.store.postgres_connection import Connection
@@ -29,7 +29,6 @@ IF_APPENDED = "EXISTS (SELECT FROM appended)"
 
 _OLDEST_SERVER = 13  # for xid8
 _RECONNECT_SECONDS = 1.0
-_SCHEMA_LOCK = "SELECT pg_advisory_xact_lock(hashtext('bythebook schema'))"
 _EVENT = "(?::uuid, ?::integer, ?::text, ?::bytea, ?::bytea, ?::bytea, ?::uuid)"
 # A statement takes at most 65,535 parameters, so a long commit's events are sent as one.
 _MOST_LISTED = 1000
@@ -69,13 +68,17 @@ class Postgres:
                 state bytea NOT NULL,
                 free_text bytea,
                 link bytea NOT NULL,
-                request_key uuid,
+                idempotency_key uuid,
                 PRIMARY KEY (originator_id, originator_version))""",
             "CREATE INDEX IF NOT EXISTS bythebook_events_feed"
             " ON bythebook_events (era, transaction_id, position)",
         ],
         now="extract(epoch FROM clock_timestamp())::float8",
         full_text=full_text.POSTGRES,
+        list_columns="SELECT attname::text FROM pg_attribute WHERE attrelid = ?::text::regclass"
+        " AND attnum > 0 AND NOT attisdropped AND attgenerated = ''",
+        list_indexes="SELECT indexname::text FROM pg_indexes"
+        " WHERE schemaname = current_schema() AND tablename = ?",
     )
 
     def __init__(self, url: str, timeout: float) -> None:
@@ -144,10 +147,9 @@ class Postgres:
         self, sql: str, values: Sequence[object], deadline: float
     ) -> list[tuple[Any, ...]]:
         try:
-            connection = self._pool.take(deadline)
+            connection = self._take(deadline)
         except psycopg.OperationalError as error:
             raise _Disconnected(error, sent=False) from None
-        connection.deadline = deadline
         try:
             rows = connection.execute(sql, values)
         except _LOST_RACE:
@@ -162,6 +164,16 @@ class Postgres:
         self._pool.give_back(connection)
         return rows
 
+    def _take(self, deadline: float) -> Connection:
+        """A router may have dropped an idle connection in silence, so that is tried first."""
+        while not (connection := self._pool.take(deadline)).is_alive(deadline):
+            self._pool.discard(connection)
+            self._pool.drain()
+            if time.monotonic() >= deadline:
+                raise TimeoutError
+        connection.deadline = max(deadline, connection.deadline)  # A migration extends it.
+        return connection
+
     def _connect(self, deadline: float) -> Connection:
         connection = Connection(self._settings, deadline)
         try:
@@ -170,12 +182,7 @@ class Postgres:
                     f"The server runs Postgres {connection.server_version}, and bythebook needs "
                     f"{_OLDEST_SERVER} or later. Nothing was changed."
                 )
-            schema.upgrade(
-                self.dialect,
-                lambda: _format(connection),
-                lambda statements: connection.execute_script([_SCHEMA_LOCK, *statements]),
-                errors.UniqueViolation,
-            )
+            postgres_schema.make_current(connection, self.dialect, self._timeout)
             begin_era_if_restored(connection)
         except BaseException:
             connection.close()
@@ -192,10 +199,12 @@ class Postgres:
 _IN_DOUBT = "The command may have been recorded: look, or repeat it with the same request id."
 _IS_IT_UP = "Check the URL, and that the server is up."
 _GRANTS = (
-    "Connect once as their owner to make or upgrade the tables, and grant this role what "
+    "If the store is new, this role needs GRANT USAGE, CREATE ON SCHEMA. If its tables exist, "
+    "connect once as their owner to upgrade them, and grant this role what "
     "docs/operations.md lists."
 )
 _FIXES = {  # by SQLSTATE, or by its class
+    "22P05": "Copy the store to a database that was made with ENCODING 'UTF8'.",
     "25006": "Connect to the primary, or list every host in the URL.",
     "3F000": _GRANTS,
     "42501": _GRANTS,
@@ -227,12 +236,6 @@ def _settings(url: str) -> dict[str, Any]:
             "and percent-encode any @, /, ? or % in the password."
         )
     return settings
-
-
-def _format(connection: Connection) -> int:
-    if connection.execute("SELECT to_regclass('bythebook_format') IS NULL")[0][0]:
-        return 0
-    return connection.execute(schema.READ_FORMAT)[0][0] or 0
 
 
 def _is_disconnection(error: psycopg.Error) -> bool:

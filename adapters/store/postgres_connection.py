@@ -23,6 +23,8 @@ from psycopg.adapt import Transformer
 from psycopg.pq.abc import PGresult
 
 _MOST_PREPARED = 200
+_TRUSTED_SECONDS = 1.0  # A connection that has been idle for longer is tried before use.
+_PING_SECONDS = 1.0
 _FATAL_ERROR = pq.ExecStatus.FATAL_ERROR
 _BINARY = pq.Format.BINARY
 
@@ -36,6 +38,7 @@ class Connection:
         self._transformer = Transformer(self._connection)
         self._prepared: set[bytes] = set()
         self._prepares = True
+        self._answered_at = time.monotonic()
         self._socket = select.poll()
         self._socket.register(self._libpq.socket, select.POLLIN)
 
@@ -43,12 +46,28 @@ class Connection:
     def server_version(self) -> int:
         return self._libpq.server_version // 10000
 
+    @property
+    def encoding(self) -> str | None:
+        return self._connection.info.parameter_status("server_encoding")
+
+    def is_alive(self, deadline: float) -> bool:
+        if time.monotonic() - self._answered_at < _TRUSTED_SECONDS:
+            return True
+        self.deadline = min(deadline, time.monotonic() + _PING_SECONDS)
+        try:
+            self.execute_script(["SELECT"])
+        except (psycopg.Error, TimeoutError):
+            return False
+        return True
+
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         name, text = _statement(sql)
         formats = [type(value) is bytes for value in values]
         data = [v if v is None or type(v) is bytes else str(v).encode() for v in values]
         result = None
-        if self._prepares and (name in self._prepared or self._prepare(name, text)):
+        # A prepared statement that a pooler has lost would end an open transaction.
+        prepares = self._prepares and self._libpq.transaction_status == pq.TransactionStatus.IDLE
+        if prepares and (name in self._prepared or self._prepare(name, text)):
             self._libpq.send_query_prepared(name, data, formats, _BINARY)
             try:
                 result = self._result()
@@ -93,6 +112,7 @@ class Connection:
             if (result := libpq.get_result()) is None:
                 break
             results.append(result)
+        self._answered_at = time.monotonic()
         for result in results:
             if result.status == _FATAL_ERROR:
                 raise errors.error_from_result(result)
@@ -113,6 +133,9 @@ def _defaults(settings: dict[str, Any], deadline: float) -> dict[str, Any]:
     defaults = {
         "connect_timeout": max(round((deadline - time.monotonic()) / hosts), 2),  # libpq's least
         "fallback_application_name": "bythebook",
+        "keepalives_idle": 30,  # A router forgets a connection that is quiet for a few minutes.
+        "keepalives_interval": 10,
+        "keepalives_count": 3,
     }
     if hosts > 1:
         defaults["target_session_attrs"] = os.environ.get("PGTARGETSESSIONATTRS", "read-write")

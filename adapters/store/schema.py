@@ -1,86 +1,78 @@
 """The store's tables, and its format version."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import get_args
 
-from bythebook.adapters.store.database import Dialect
+from bythebook.adapters.store.database import Dialect, Session
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import TABLES, Row
 
+FORMAT = 2
 READ_FORMAT = "SELECT max(version) FROM bythebook_format"
-EVENT_COLUMNS = "originator_id, originator_version, topic, state, free_text, link, request_key"
+EVENT_COLUMNS = "originator_id, originator_version, topic, state, free_text, link, idempotency_key"
 HEAD_LINK = (
     "(SELECT link FROM bythebook_events WHERE originator_id = ?"
     " ORDER BY originator_version DESC LIMIT 1)"
 )
 
 
-def _tables(dialect: Dialect) -> Iterator[str]:
-    """A new store, in the latest format."""
+def is_current(found: int) -> bool:
+    """`found` is the store's format, or 0 if it is new. A later one is refused."""
+    if found > FORMAT:
+        raise StoreUnavailable(
+            f"The store has format {found}, and this release reads up to {FORMAT}. "
+            "Upgrade bythebook. Nothing was changed."
+        )
+    return found == FORMAT
+
+
+def upgrade(session: Session, found: int) -> None:
+    """Makes or migrates the store, in a transaction that has kept others out since `found`."""
+    if is_current(found):
+        return
+    if found:
+        from bythebook.adapters.store.migration import migrate
+
+        migrate(session, found)
+    else:
+        for statement in _new_store(session.dialect):
+            session.query(statement)
+    for number in range(found + 1, FORMAT + 1):
+        session.query(f"INSERT INTO bythebook_format VALUES ({number})")
+
+
+def _new_store(dialect: Dialect) -> Iterator[str]:
+    yield "CREATE TABLE IF NOT EXISTS bythebook_format (version integer PRIMARY KEY)"
     yield from dialect.events_ddl
     yield (
         "CREATE UNIQUE INDEX IF NOT EXISTS bythebook_events_request"
-        " ON bythebook_events (request_key) WHERE request_key IS NOT NULL"
+        " ON bythebook_events (idempotency_key) WHERE idempotency_key IS NOT NULL"
     )
     yield (
         "CREATE TABLE IF NOT EXISTS bythebook_heartbeats"
         " (lease_id text PRIMARY KEY, expires_at double precision NOT NULL)"
     )
-    for row, table in TABLES.items():
-        columns = ", ".join(
-            f"{name} {dialect.types[kind]}" + " NOT NULL" * (name == table.stream)
-            for name, kind in columns_of(row).items()
-        )
-        yield f"CREATE TABLE IF NOT EXISTS {table.name} ({columns}, PRIMARY KEY (id))"
-        for number, index in enumerate(table.indexes, 1):
-            yield f"CREATE INDEX IF NOT EXISTS {table.name}_{number} ON {table.name} ({index})"
+    for row in TABLES:
+        yield create_table(row, dialect)
+        yield from create_indexes(row)
     yield from dialect.full_text.ddl
 
 
-# The statements that lead from format 1 to 2, from 2 to 3, and so on.
-MIGRATIONS: list[Callable[[Dialect], Iterator[str]]] = []
+def create_table(row: type[Row], dialect: Dialect) -> str:
+    table = TABLES[row]
+    columns = ", ".join(
+        f"{name} {dialect.types[kind]}" + " NOT NULL" * (name == table.stream)
+        for name, kind in columns_of(row).items()
+    )
+    return f"CREATE TABLE IF NOT EXISTS {table.name} ({columns}, PRIMARY KEY (id))"
 
 
-def upgrade(
-    dialect: Dialect,
-    read_format: Callable[[], int],
-    transact: Callable[[list[str]], None],
-    duplicate: type[Exception],
-) -> None:
-    """Makes or migrates the store, once, however many connections race to do so."""
-    found = read_format()
-    while statements := _way_from(found, dialect):
-        try:
-            transact(statements)
-            return
-        except duplicate:
-            tried, found = found, read_format()
-            if found == tried:  # so no other connection came first
-                raise StoreUnavailable(
-                    f"The store's rows do not fit the format after {found}. Nothing was changed. "
-                    "With the release that wrote it, run `bythebook rebuild`, then try again."
-                ) from None
-
-
-def _way_from(found: int, dialect: Dialect) -> list[str]:
-    """What to run on a store of that format (0 if it is new)."""
-    latest = 1 + len(MIGRATIONS)
-    if found > latest:
-        raise StoreUnavailable(
-            f"The store has format {found}, and this release reads up to {latest}. "
-            "Upgrade bythebook. Nothing was changed."
-        )
-    if found == latest:
-        return []
-    steps = MIGRATIONS[found - 1 :] if found else [_tables]
-    return [
-        "CREATE TABLE IF NOT EXISTS bythebook_format (version integer PRIMARY KEY)",
-        # The numbers come first, so that the loser of a race stops before it repeats anything.
-        *(f"INSERT INTO bythebook_format VALUES ({n})" for n in range(found + 1, latest + 1)),
-        *(statement for step in steps for statement in step(dialect)),
-    ]
+def create_indexes(row: type[Row]) -> Iterator[str]:
+    table = TABLES[row]
+    for number, index in enumerate(table.indexes, 1):
+        yield f"CREATE INDEX IF NOT EXISTS {table.name}_{number} ON {table.name} ({index})"
 
 
 @cache

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import chain
@@ -35,7 +35,17 @@ _FIXES = {
 
 
 class _Connection(sqlite3.Connection):
-    inode: int | None = None  # of the file that it opened
+    frozen = False  # It sees the store only as it was when it connected.
+    stamp: object = None  # of the files that it opened
+
+
+class _Transaction:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.dialect = Sqlite.dialect
+        self._db = db
+
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        return self._db.execute(sql, _bound(values)).fetchall()
 
 
 class Sqlite:
@@ -50,15 +60,18 @@ class Sqlite:
                 state blob NOT NULL,
                 free_text blob,
                 link blob NOT NULL,
-                request_key text,
+                idempotency_key text,
                 UNIQUE (originator_id, originator_version))"""
         ],
         now="((julianday('now') - 2440587.5) * 86400)",
         full_text=full_text.SQLITE,
+        list_columns="SELECT name FROM pragma_table_info(?)",
+        list_indexes="SELECT name FROM pragma_index_list(?)",
     )
 
     def __init__(self, path: Path, timeout: float) -> None:
         self.path = path
+        self._wal = f"{os.path.realpath(path)}-wal"
         self._timeout = timeout
         self._pool = Pool(self._connect, size=8)
         self._writing = threading.Lock()  # threads queue here, as SQLite's own wait is a poll
@@ -72,11 +85,6 @@ class Sqlite:
         self, events: Sequence[ChainedEvent], expected: Mapping[str, bytes], rows: Sequence[Row]
     ) -> bool:
         def write(db: _Connection) -> bool:
-            if db.inode != _inode(self.path):  # SQLite would commit to the file that is gone
-                raise StoreUnavailable(
-                    f"The store {self.path} was deleted or replaced while it was in use. "
-                    "Put it back, or try again to go on with whatever is there now."
-                )
             first = [*schema.event_values(events[0]), *chain(*expected.items())]
             if len(events) == 1 and not rows:  # one statement is a transaction by itself
                 return db.execute(_insert_sql(len(expected)), first).rowcount == 1
@@ -101,7 +109,10 @@ class Sqlite:
         try:
             db = self._pool.take(time.monotonic() + self._timeout)
             try:
+                self._require_same_files(db)
                 result = work(db)
+                if db.frozen:  # No lock kept a writer from changing the file during the read.
+                    self._require_same_files(db)
             except BaseException:
                 self._pool.discard(db)  # which ends any transaction that is still open
                 self._pool.drain()  # the others may be as wrong about the file
@@ -124,29 +135,71 @@ class Sqlite:
             until.callback(self._writing.release)
         until.enter_context(self._pool.emptied(time.monotonic() + self._timeout))
 
+    def _require_same_files(self, db: _Connection) -> None:
+        """SQLite would go on reading, and committing to, a file that is gone."""
+        if db.stamp != self._stamp(db.frozen):
+            raise StoreUnavailable(
+                f"The store {self.path} was deleted or replaced while it was in use. "
+                "Put it back, or try again to go on with whatever is there now."
+            )
+
+    def _stamp(self, frozen: bool) -> tuple[object, object]:
+        return _identity(self.path, frozen), _identity(self._wal, frozen)
+
     def _connect(self, deadline: float) -> _Connection:
-        db = sqlite3.connect(
-            self.path,
-            timeout=self._timeout,
-            isolation_level=None,
-            check_same_thread=False,
-            factory=_Connection,
-        )
-        db.inode = _inode(self.path)
-
-        def transact(statements: list[str]) -> None:
-            self._use_wal(db, deadline)
-            with db:
-                db.executescript(";".join(["BEGIN IMMEDIATE", *statements]))
-
+        if files.store_file(self.path) not in (None, os.path.realpath(self.path)):
+            raise StoreUnavailable(
+                f"{self.path} is part of a store that is in use under another name. Use that name."
+            )
+        if self.path.is_file() and not (
+            _may_write(self.path) and _may_write(Path(self._wal).parent)
+        ):
+            return self._connect_read_only()
+        db = self._open(self.path.as_uri())
         try:
+            opened = _identity(self.path)
             db.execute("PRAGMA synchronous = FULL")
-            db.execute("PRAGMA secure_delete = ON")  # erased text must leave the file
-            schema.upgrade(self.dialect, lambda: _format(db), transact, sqlite3.IntegrityError)
+            db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync can lose a power cut.
+            db.execute("PRAGMA secure_delete = ON")  # Erased text must leave the file.
+            is_current = schema.is_current(_format(db))
+            self._use_wal(db, deadline)  # A copy made by VACUUM INTO has lost that mode.
+            if not is_current:
+                _upgrade(db)
+            _format(db)  # A read makes the -wal file, which then lasts as long as the connection.
+            db.stamp = opened, _identity(self._wal)
         except BaseException:
             db.close()
             raise
         return db
+
+    def _connect_read_only(self) -> _Connection:
+        """With no -wal file, SQLite must be told that nobody writes, or it tries to make one."""
+        stamp, at_rest = self._stamp(frozen=True), _identity(self._wal) is None
+        with ExitStack() as unused:
+            db = self._open(f"{self.path.as_uri()}?mode=ro&immutable={at_rest:d}")
+            unused.enter_context(closing(db))
+            if schema.is_current(_format(db)):
+                db.frozen = at_rest
+                db.stamp = stamp if at_rest else self._stamp(frozen=False)
+                unused.pop_all()
+                return db
+            # An older store is migrated in a temporary copy, which SQLite deletes on closing.
+            copy = self._open("")
+            db.backup(copy)
+        _upgrade(copy)
+        copy.execute("PRAGMA query_only = ON")
+        copy.frozen, copy.stamp = True, stamp
+        return copy
+
+    def _open(self, uri: str) -> _Connection:
+        return sqlite3.connect(
+            uri,
+            timeout=self._timeout,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
+            uri=True,
+        )
 
     def _use_wal(self, db: sqlite3.Connection, deadline: float) -> None:
         """Changing the journal mode does not wait for a lock, so racing processes retry."""
@@ -195,11 +248,22 @@ def _insert_sql(guards: int) -> str:
     return f"INSERT INTO {into} SELECT ?, ?, ?, ?, ?, ?, ? WHERE {unmoved}"
 
 
-def _inode(path: Path) -> int | None:
+def _identity(path: files.FilePath, with_contents: bool = False) -> object:
     try:
-        return path.stat().st_ino
+        found = os.stat(path)  # noqa: PTH116
     except OSError:
         return None
+    return (found.st_ino, found.st_size, found.st_mtime_ns) if with_contents else found.st_ino
+
+
+def _may_write(path: Path) -> bool:
+    return os.access(path, os.W_OK, effective_ids=True)
+
+
+def _upgrade(db: sqlite3.Connection) -> None:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        schema.upgrade(_Transaction(db), _format(db))
 
 
 def _format(db: sqlite3.Connection) -> int:

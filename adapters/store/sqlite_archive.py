@@ -18,7 +18,6 @@ _REINDEX = """
 
 
 class SqliteArchive(SqlArchive):
-    FEED_ORDER = ("position",)
     SETTLED = "true"  # there is one writer at a time
 
     def __init__(self, database: Sqlite) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from bythebook import Engine, StoreUnavailable
+from golden import HOME, dumps
 from support.helpers import protocol, sql, statuses, topics
 
 
@@ -102,6 +103,53 @@ def test_a_read_only_file_is_read_and_never_written(db, reopen):
             session.update(1, "done", "seen")
         copy.chmod(0o644)
         assert session.update(1, "done", "seen").status == "done"
+
+
+@pytest.mark.parametrize("old", [False, True], ids=["current", "format 1"])
+def test_a_backup_in_a_read_only_folder_verifies_and_is_left_alone(db, engine, old):
+    (folder := Path(db).with_name("shelf")).mkdir()
+    backup = folder / "backup.db"
+    for name in (str(backup), "warm-up.db"):
+        dumps.load(HOME / "0.1.0", name) if old else engine.audit.copy(name)
+    with Engine("warm-up.db") as warm:  # Modules load on first use, and `nobody` cannot.
+        count = warm.audit.verify().events
+    before = backup.read_bytes()
+    folder.chmod(0o555)
+    with bound_by_permissions(folder.parent), Engine(backup) as reader:
+        verdict = reader.audit.verify()
+        assert (verdict.status, verdict.events) == ("intact", count)
+        with pytest.raises(StoreUnavailable, match="permissions"):
+            reader.catalog.add(protocol(name="New"))
+    assert (list(folder.iterdir()), backup.read_bytes()) == ([backup], before)
+
+
+def test_a_vacuumed_copy_goes_back_to_wal(db):
+    sql(db, "VACUUM INTO 'copy.db'")
+    with Engine("copy.db") as engine:
+        engine.runs()
+    assert sql("copy.db", "PRAGMA journal_mode") == [("wal",)]
+
+
+@pytest.mark.parametrize("read", [Engine.runs, lambda engine: engine.audit.verify()])
+def test_a_read_notices_that_the_file_was_replaced(db, engine, read):
+    assert engine.runs()
+    for path in Path(db).parent.iterdir():
+        path.unlink()
+    with Engine(db) as other:
+        other.runs()
+    with pytest.raises(StoreUnavailable, match="replaced"):
+        read(engine)
+    assert engine.runs() == []
+
+
+@pytest.mark.parametrize("suffix", ["", "-shm"])
+def test_a_link_to_an_open_store_is_not_opened_as_another(db, engine, suffix):
+    engine.runs()
+    os.link(db + suffix, link := Path(db).with_name("link.db"))
+    for path in (link, f"{db}-shm"):
+        with pytest.raises(StoreUnavailable, match="another name"):
+            engine.audit.copy(path)
+    assert engine.runs()
 
 
 def test_a_damaged_file_is_reported_and_not_written_to(db, session):

@@ -2,13 +2,10 @@
 
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
 
 import pytest
 
 from bythebook import Engine, StoreUnavailable, verify_bundle
-from bythebook.adapters.store import schema
 from bythebook.domain.events import Event
 from bythebook.domain.kinds import KINDS
 from bythebook.domain.run.events import Finished
@@ -39,15 +36,6 @@ def signed(folder):
 def changed_views(folder, engine):
     lines = (folder / "views.jsonl").read_text("utf-8").splitlines()
     return list(views.differences(dict(map(json.loads, lines)), views.of(engine)))
-
-
-def formats(db):
-    return [number for (number,) in sql(db, "SELECT version FROM bythebook_format ORDER BY 1")]
-
-
-def add_migration(monkeypatch, *statements):
-    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, lambda _: iter(statements)])
-    return 1 + len(schema.MIGRATIONS)
 
 
 @pytest.mark.parametrize("dump", ["sqlite.sql", "postgres.sql"])
@@ -125,49 +113,6 @@ def test_a_request_that_it_answered_is_not_carried_out_again(golden, db, engine)
     run = engine.session("chat").start("Release", {"who": "Zoë"}, request_id="start-1")
     assert run.id == json.loads((golden / "bundle.json").read_text("utf-8"))["run"]["id"]
     assert events(db) == before
-
-
-def test_racing_openers_migrate_it_once(golden, db, reopen, monkeypatch):
-    latest = add_migration(
-        monkeypatch,
-        "ALTER TABLE bythebook_runs ADD COLUMN migrated integer NOT NULL DEFAULT 0",
-        "UPDATE bythebook_runs SET migrated = migrated + 1",
-    )
-    engines = [reopen(timeout=60) for _ in range(4)]
-    together, way_from = Barrier(len(engines)), schema._way_from
-
-    def once_all_have_seen_the_old_format(found, dialect):
-        if found < latest:
-            together.wait(60)
-        return way_from(found, dialect)
-
-    monkeypatch.setattr(schema, "_way_from", once_all_have_seen_the_old_format)
-    with ThreadPoolExecutor(len(engines)) as pool:
-        assert [len(holds) for holds in pool.map(Engine.holds, engines)] == [3] * len(engines)
-    assert formats(db) == list(range(1, latest + 1))
-    assert sql(db, "SELECT DISTINCT migrated FROM bythebook_runs") == [(1,)]
-    assert changed_views(golden, engines[0]) == []
-
-    monkeypatch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:-1])
-    with pytest.raises(StoreUnavailable, match=f"has format {latest}.*Upgrade"):
-        reopen().holds()
-
-
-@pytest.mark.parametrize(
-    "fault", ["SELECT * FROM missing", "CREATE UNIQUE INDEX one ON bythebook_runs (status)"]
-)
-def test_a_migration_that_fails_changes_nothing(golden, db, reopen, monkeypatch, fault):
-    before = formats(db), dumps.structure(db)
-    add_migration(monkeypatch, "ALTER TABLE bythebook_runs ADD COLUMN migrated integer", fault)
-    with pytest.raises(StoreUnavailable, match=r"missing|Nothing was changed"):
-        reopen().holds()
-    assert (formats(db), dumps.structure(db)) == before
-
-
-def test_a_new_store_needs_no_migration(db, reopen, monkeypatch):
-    latest = add_migration(monkeypatch, "SELECT * FROM missing")
-    assert reopen().runs() == []
-    assert formats(db)[-1] == latest
 
 
 def test_an_old_event_is_upcast_and_a_newer_one_refused(golden, db, reopen, monkeypatch):

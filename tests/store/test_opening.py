@@ -152,7 +152,26 @@ def test_a_wrong_password_or_database_is_named(postgres):
 def test_a_role_that_may_not_make_the_tables_is_told_who_can(postgres):
     role, url = f"role_{uuid.uuid4().hex}", postgres.new_store()
     postgres.execute(f"CREATE ROLE {role} LOGIN")
-    assert "as their owner" in str(failure(url.replace("//postgres@", f"//{role}@")))
+    message = str(failure(url.replace("//postgres@", f"//{role}@")))
+    assert "as their owner" in message
+    assert "CREATE ON SCHEMA" in message
+
+
+def test_a_schema_is_its_own_store_and_a_role_s_own_schema_hides_none(postgres):
+    url = postgres.url(name := f"db_{uuid.uuid4().hex}")
+    postgres.execute(f"CREATE DATABASE {name}")
+    with Engine(url) as engine:
+        engine.catalog.add(protocol())
+    sql(url, "CREATE SCHEMA team; CREATE SCHEMA postgres")
+    with Engine(f"{url}?options=-csearch_path%3Dteam,public") as team, Engine(url) as engine:
+        assert (len(team.catalog.list()), len(engine.catalog.list())) == (0, 1)
+
+
+def test_an_encoding_that_cannot_hold_all_text_is_refused_at_once(postgres):
+    name = f"db_{uuid.uuid4().hex}"
+    postgres.execute(f"CREATE DATABASE {name} ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+    assert "LATIN1" in str(failure(postgres.url(name)))
+    assert sql(postgres.url(name), "SELECT to_regclass('bythebook_events')") == [(None,)]
 
 
 def test_a_path_that_cannot_be_a_store_is_named_and_left_alone():
@@ -185,7 +204,7 @@ def test_racing_first_connections_all_get_a_store(db, reopen):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(add, range(8))) == [1] * 8
-    assert sql(db, "SELECT version FROM bythebook_format") == [(1,)]
+    assert sql(db, "SELECT version FROM bythebook_format ORDER BY 1") == [(1,), (2,)]
 
 
 def test_the_library_s_environment_variables_do_not_redirect_the_store(db, reopen, monkeypatch):

@@ -1,0 +1,125 @@
+"""Opening a store of format 1, with tables and a column that it has never had."""
+
+import multiprocessing
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from sqlite3 import OperationalError, connect
+from threading import Barrier
+from typing import NamedTuple
+
+import psycopg
+import pytest
+from store.conftest import APPEND, role_of
+
+from bythebook import Engine, StoreUnavailable
+from bythebook.adapters.store import migration, schema
+from bythebook.domain.tokens import TOKEN
+from bythebook.projections import tables
+from golden import HOME, dumps
+from support.helpers import sql
+
+GOLDEN = HOME / "0.1.0"
+RECORD = (
+    "SELECT originator_id, topic, state, free_text, link FROM bythebook_events ORDER BY position"
+)
+
+
+class WiderRow(NamedTuple):
+    id: str
+    year: int
+
+
+class NewRow(NamedTuple):
+    id: str
+    token_id: str
+
+
+@pytest.fixture
+def old(db, monkeypatch):
+    """The tokens' table loses a column and gains one, and there is a new table."""
+    dumps.load(GOLDEN, db)
+    monkeypatch.delitem(tables.TABLES, tables.TokenRow)
+    monkeypatch.setitem(tables.TABLES, WiderRow, tables.Table("bythebook_tokens", ("year",)))
+    monkeypatch.setitem(tables.TABLES, NewRow, tables.Table("bythebook_new", stream="token_id"))
+    monkeypatch.setitem(
+        tables._ROWS, TOKEN, lambda t: [WiderRow(t.id, t.created_at.year), NewRow(t.id, t.id)]
+    )
+    return db
+
+
+def assert_migrated(db):
+    with Engine(db) as engine:
+        signed = {
+            "checkpoint": GOLDEN / "checkpoint.jsonl",
+            "public_key": GOLDEN / "checkpoint.pub",
+        }
+        verdict = engine.audit.verify(**signed)
+    assert (verdict.status, verdict.findings) == ("intact", [])
+    assert sql(db, "SELECT version FROM bythebook_format ORDER BY 1") == [(1,), (2,)]
+    assert sql(db, "SELECT 1 FROM bythebook_new JOIN bythebook_tokens USING (id) WHERE year > 2000")
+
+
+def test_racing_openers_migrate_it_once_and_rewrite_no_event(old, reopen, monkeypatch):
+    before, engines = sql(old, RECORD), [reopen(timeout=60) for _ in range(3)]
+    together, is_current, waiting = Barrier(3), schema.is_current, [True] * 3
+
+    def once_all_have_seen_the_old_format(found):
+        if waiting and waiting.pop():
+            together.wait(60)
+        return is_current(found)
+
+    monkeypatch.setattr(schema, "is_current", once_all_have_seen_the_old_format)
+    with ThreadPoolExecutor(3) as pool:
+        assert [len(holds) for holds in pool.map(Engine.holds, engines)] == [3] * 3
+    assert_migrated(old)
+    assert sql(old, RECORD) == before
+
+
+@pytest.mark.parametrize("after", ["_reshape", "_refill"])
+def test_a_kill_midway_changes_nothing(old, after):
+    def migrate_and_die():
+        work = getattr(migration, after)
+        setattr(migration, after, lambda *a: (work(*a), os.kill(os.getpid(), signal.SIGKILL)))
+        Engine(old).holds()
+
+    before = dumps.structure(old)
+    process = multiprocessing.get_context("fork").Process(target=migrate_and_die)
+    process.start()
+    process.join(60)
+    assert process.exitcode == -signal.SIGKILL
+    assert dumps.structure(old) == before
+    assert_migrated(old)
+
+
+def test_a_writer_of_format_1_that_is_still_connected_is_stopped(old, engine):
+    write = (
+        "INSERT INTO bythebook_events"
+        " (originator_id, originator_version, topic, state, free_text, link, request_key)"
+        " SELECT originator_id, 0, topic, state, free_text, link, NULL FROM bythebook_events"
+        " WHERE false"
+    )
+    opener = psycopg.connect if old.startswith("postgresql://") else connect
+    with closing(opener(old)) as connection:
+        connection.execute(write)
+        connection.commit()
+        engine.holds()
+        with pytest.raises((OperationalError, psycopg.errors.UndefinedColumn), match="request_key"):
+            connection.execute(write)
+
+
+def test_it_hides_no_sign_of_tampering(old, engine):
+    (gone,), (edited,) = sql(old, "SELECT id FROM bythebook_runs ORDER BY id LIMIT 2")
+    sql(old, "DELETE FROM bythebook_events WHERE originator_id = ?", gone)
+    sql(old, "UPDATE bythebook_events SET link = state WHERE originator_id = ?", edited)
+    assert {gone, edited} <= {finding.stream_id for finding in engine.audit.verify().findings}
+
+
+@pytest.mark.parametrize("db", ["postgres"], indirect=True)
+def test_only_the_owner_migrates_and_other_roles_then_reach_the_new_tables(old):
+    limited = role_of(old, APPEND)
+    with pytest.raises(StoreUnavailable, match="as their owner"), Engine(limited) as engine:
+        engine.holds()
+    assert_migrated(old)
+    assert_migrated(limited)
