@@ -8,6 +8,7 @@ from outside is opened here, where a store's files are refused under any of thei
 import errno
 import hashlib
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,9 +23,14 @@ SQLITE_PATHS: WeakKeyDictionary[object, Path] = WeakKeyDictionary()  # of each s
 _NEVER_CLOSED: list[IO[bytes]] = []
 
 
-def reading(path: FilePath) -> IO[bytes]:
-    """Like `open(path, "rb")`, but a file of an open store raises `OSError` too."""
+def reading(path: FilePath, *, regular: bool = False) -> IO[bytes]:
+    """Like `open(path, "rb")`, but a file of an open store raises `OSError` too.
+
+    With `regular`, so does a pipe or a device, which might never end.
+    """
     _spare_stores(path)
+    if regular and not stat.S_ISREG(Path(path).stat().st_mode):
+        raise OSError(errno.EINVAL, "It is not a regular file", os.fspath(path))
     file = Path(path).open("rb")  # noqa: SIM115
     if store_file(file.fileno()):  # The path was changed after it was checked.
         _NEVER_CLOSED.append(file)
@@ -32,17 +38,15 @@ def reading(path: FilePath) -> IO[bytes]:
     return file
 
 
-def read_bytes(path: FilePath, limit: int = -1) -> bytes:
-    with reading(path) as file:
+def read_bytes(path: FilePath, limit: int = -1, *, regular: bool = False) -> bytes:
+    with reading(path, regular=regular) as file:
         return file.read(limit)
 
 
 def sha256_of(path: FilePath) -> str | None:
-    """None unless it is a regular file that can be read. A pipe or a device might never end."""
-    with suppress(OSError, ValueError):
-        if Path(path).is_file():
-            with reading(path) as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    """None unless it is a regular file that can be read."""
+    with suppress(OSError, ValueError), reading(path, regular=True) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
     return None
 
 
