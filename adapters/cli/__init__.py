@@ -7,7 +7,7 @@ import sys
 
 def main() -> None:
     if _is_hook(sys.argv[1:]):
-        from bythebook.adapters.hosts.claude_code import hook
+        from bythebook.adapters.hosts.hooks import hook
 
         hook.run_and_exit(sys.argv[1:])
     else:

@@ -12,14 +12,14 @@ from bythebook.adapters.cli.command import (
     Invocation,
     command,
 )
-from bythebook.adapters.hosts.claude_code import checkup
 from bythebook.adapters.hosts.findings import Finding
+from bythebook.adapters.hosts.setup import checkup
 from bythebook.domain.errors import Refused, StoreUnavailable
 
 
 @command()
 def doctor(cli: Invocation) -> Exit:
-    """Check the version, the store and Claude Code's settings. Each problem names its fix."""
+    """Check the version, the store and the coding agents' settings. Each problem names its fix."""
     cli.db = cli.db or checkup.store_named(Path.cwd()) or locations.default_store()
     versions = f"bythebook {version('bythebook')} on Python {platform.python_version()}."
     store = _store(cli, cli.db)

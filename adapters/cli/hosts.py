@@ -10,13 +10,16 @@ from bythebook.adapters.cli.command import (
     Invocation,
     command,
 )
-from bythebook.adapters.hosts.claude_code import hook as claude_hook
-from bythebook.adapters.hosts.claude_code import identity, settings
+from bythebook.adapters.hosts.hooks import hook as hooks
+from bythebook.adapters.hosts.hooks import identity
+from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, HOSTS
+from bythebook.adapters.hosts.setup import settings
+from bythebook.adapters.hosts.setup.layouts import LAYOUTS
 from bythebook.domain.errors import Refused
 
 _HAS_A_SECRET = re.compile(r"://[^/@]*:[^/]*@|https?://[^/]*@|password\s*=")
 
-_host = click.argument("host", type=click.Choice(["claude-code"]))
+_host = click.argument("host", type=click.Choice(list(HOSTS)))
 _scope = click.option(
     "--scope",
     type=click.Choice(["project", "user"]),
@@ -37,9 +40,9 @@ def mcp(cli: Invocation) -> None:
     from bythebook.adapters.hosts.mcp import stdio
 
     cli.as_json = False  # not even an error may go to stdout
-    identity.enter_project()
+    identity.enter_project(CLAUDE_CODE)
     try:
-        stdio.serve(cli.open_engine("mcp"), cli.session_id)
+        stdio.serve(cli.open_engine("mcp"), cli.session_id, cli.db, cli.user)
     except* (KeyboardInterrupt, BrokenPipeError):
         pass  # the client has gone
 
@@ -50,7 +53,7 @@ def mcp(cli: Invocation) -> None:
 def hook(cli: Invocation, host: str, stop_cap: int | None) -> None:
     """Answer the hook event of HOST that is on stdin. It always exits with 0."""
     given = {"--db": cli.db, "--user": cli.user, "--stop-cap": stop_cap}
-    claude_hook.main(["hook", host, *(f"{k}={v}" for k, v in given.items() if v is not None)])
+    hooks.main(["hook", host, *(f"{k}={v}" for k, v in given.items() if v is not None)])
 
 
 @command()
@@ -62,11 +65,11 @@ def install(cli: Invocation, host: str, scope: str, stop_cap: int | None) -> Non
     options = [*(["--db", _lasting(cli.db)] if cli.db else [])]
     options += ["--user", cli.user] if cli.user else []
     program = settings.program()
-    changed = settings.Settings(scope, Path.cwd()).install(program, options, stop_cap)
+    changed = settings.Settings(HOSTS[host], scope, Path.cwd()).install(program, options, stop_cap)
     lines = [f"Changed {path}" for path in changed] or ["It was already installed."]
     if scope == "project" and program != "bythebook":
         lines.append(f"The settings name {program}, so they suit only this machine.")
-    lines.append("Restart Claude Code, and allow the server when it asks.")
+    lines.append(LAYOUTS[HOSTS[host]].then)
     cli.show({"changed": changed}, *lines)
 
 
@@ -75,7 +78,7 @@ def install(cli: Invocation, host: str, scope: str, stop_cap: int | None) -> Non
 @_scope
 def uninstall(cli: Invocation, host: str, scope: str) -> None:
     """Take out of the settings of HOST what `install` put in. The store is not touched."""
-    changed = settings.Settings(scope, Path.cwd()).uninstall()
+    changed = settings.Settings(HOSTS[host], scope, Path.cwd()).uninstall()
     lines = [f"Changed {path}" for path in changed]
     cli.show({"changed": changed}, *lines or [f"It is not installed in the {scope}'s settings."])
 
@@ -86,6 +89,6 @@ def _lasting(db: str) -> str:
         raise Refused(
             "invalid_argument",
             "Settings get shared, so --db must hold no password. Leave it out of the URL and use "
-            "~/.pgpass, or set BYTHEBOOK_DB where Claude Code starts. Nothing was changed.",
+            "~/.pgpass, or set BYTHEBOOK_DB where the agent starts. Nothing was changed.",
         )
     return str(Path(db).expanduser().absolute()) if locations.is_file(db) else db

@@ -1,4 +1,4 @@
-"""`bythebook mcp`: the server as one client's child process."""
+"""`bythebook mcp`: the server as one client's child process, which also answers its hooks."""
 
 import fcntl
 import os
@@ -8,11 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+import psutil
 from mcp.server import Server
+from mcp.server.context import CallNext, HandlerResult
 from mcp.server.stdio import stdio_server
 
+from bythebook.adapters import locations
 from bythebook.adapters.hosts import notes
-from bythebook.adapters.hosts.claude_code import identity
+from bythebook.adapters.hosts.hooks import answers, identity, relay
+from bythebook.adapters.hosts.hooks.event import Event, Reply
+from bythebook.adapters.hosts.hooks.listener import listening
 from bythebook.adapters.hosts.mcp.server import Caller, Request, named_session, server
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import derived_id
@@ -20,37 +25,73 @@ from bythebook.engine import Engine
 
 
 def local_server(engine: Engine, session_id: str | None) -> Server[Any]:
-    return server(_Callers(engine, session_id).identify, in_order=True)
+    return _Callers(engine, session_id).server
 
 
-def serve(engine: Engine, session_id: str | None) -> None:
-    served = local_server(engine, session_id)
+def serve(engine: Engine, session_id: str | None, db: str | None, user: str | None) -> None:
+    """`db` and `user` are those that `engine` was opened with."""
+    callers = _Callers(engine, session_id)
+    address = relay.address(
+        callers.process, db or locations.default_store(), user or locations.default_user()
+    )
+
+    def answer_hook(question: relay.Question) -> Reply:
+        if question.event.kind == "stop" and callers.is_waiting(question.event):
+            return {}
+        return answers.answer(for_hooks, question)
 
     async def until_stdin_closes() -> None:
         async with stdio_server() as (read, write):  # which sends any other output to stderr
-            await served.run(read, write, served.create_initialization_options())
+            await callers.server.run(read, write, callers.server.create_initialization_options())
 
-    anyio.run(until_stdin_closes)
+    with answers.open_engine(db, user) as for_hooks, listening(address, answer_hook):
+        anyio.run(until_stdin_closes)
 
 
 class _Callers:
+    """The conversation that each request belongs to."""
+
     def __init__(self, engine: Engine, session_id: str | None) -> None:
         self._engine = engine
         self._given = session_id
         if session_id is not None:
             engine.session(session_id)  # a bad id is refused now, where a person sees it
-        self._seat = None if session_id or identity.current_session() else _take_seat()
+        self.process = identity.host_process()
+        self._since = psutil.Process(self.process).create_time()
+        self._seat = None if session_id or self._current_session() else _take_seat()
+        self._in_flight: dict[object, tuple[str, str]] = {}
+        self.server = server(self._identify, in_order=True)
+        self.server.middleware.append(self._until_answered)
 
-    def identify(self, request: Request) -> Caller:
-        call_id = dict(request.meta or {}).get(identity.CALL_ID)
-        if call_id and (heard := identity.call_note(call_id).read()):
-            session = self._engine.session(heard["session"], folder=heard["folder"] or None)
+    def is_waiting(self, event: Event) -> bool:
+        """For a call that the host has moved to the background, and will tell it the end of."""
+        return (event.session, event.agent) in list(self._in_flight.values())
+
+    async def _until_answered(self, ctx: Request, call_next: CallNext) -> HandlerResult:
+        try:
+            return await call_next(ctx)
+        finally:
+            self._in_flight.pop(ctx.request_id, None)
+
+    def _identify(self, request: Request) -> Caller:
+        if heard := self._announced(request):
             agent = heard["agent"]
+            self._in_flight[request.request_id] = heard["session"], agent
+            session = self._engine.session(heard["session"], folder=heard["folder"] or None)
             return Caller(self._engine, session.child(agent) if agent else session, True)
         named = named_session(request)
         if named is None:
-            named = self._given or identity.current_session() or self._seat
+            named = self._given or self._current_session() or self._seat
         return Caller(self._engine, self._engine.session(named or ""))
+
+    def _announced(self, request: Request) -> dict[str, str]:
+        if request.method != "tools/call":
+            return {}
+        arguments = (request.params or {}).get("arguments")
+        return identity.announced_call(dict(request.meta or {}), arguments, self.process)
+
+    def _current_session(self) -> str | None:
+        return identity.current_session(self.process, self._since)
 
 
 def _take_seat() -> str:

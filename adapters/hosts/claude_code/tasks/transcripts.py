@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from bythebook.adapters import files
 from bythebook.adapters.hosts.claude_code.tasks import messages
 from bythebook.adapters.hosts.claude_code.tasks.messages import (
     fields,
@@ -44,8 +45,8 @@ def lines_of(path: Path) -> list[Line]:
 
 def children_of(path: Path) -> dict[str, Path]:
     """Each sub-agent's transcript, by its id."""
-    files = sorted((path.parent / path.stem / "subagents").rglob("agent-*.jsonl"))
-    return {file.stem.removeprefix("agent-"): file for file in files}
+    found = sorted((path.parent / path.stem / "subagents").rglob("agent-*.jsonl"))
+    return {file.stem.removeprefix("agent-"): file for file in found}
 
 
 def content_of(line: Line) -> object:
@@ -55,7 +56,7 @@ def content_of(line: Line) -> object:
 def _bytes_of(path: Path) -> bytes:
     """Nothing, if it went with the task's environment."""
     try:
-        return path.read_bytes() if path.is_file() else b""
+        return files.read_bytes(path, regular=True)
     except (OSError, ValueError):
         return b""
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from bythebook import Engine
-from bythebook.adapters.hosts.claude_code.hook import EVENTS
-from bythebook.adapters.hosts.claude_code.settings import Settings
+from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE
+from bythebook.adapters.hosts.setup.settings import Settings
 from support.helpers import BYTHEBOOK, protocol, sql
 
 ROOT = Path(__file__).parents[3]
@@ -51,7 +51,10 @@ def test_install_merges_and_uninstall_gives_back_the_same_bytes(cli, indent, new
     before = {path: path.read_bytes() for path in THEIRS}
     cli("install", "claude-code")
     hooks = read(SETTINGS)["hooks"]
-    assert (hooks.keys(), hooks["Stop"][0]["hooks"]) == ({*EVENTS, "Later"}, [THEIR_HOOK])
+    assert (hooks.keys(), hooks["Stop"][0]["hooks"]) == (
+        {*CLAUDE_CODE.events, "Later"},
+        [THEIR_HOOK],
+    )
     assert list(read(SERVERS)["mcpServers"]) == ["docs", "bythebook"]
     assert cli("install", "claude-code", "--json") == {"changed": []}
     cli("uninstall", "claude-code")
@@ -64,7 +67,7 @@ def test_the_installed_command_works_from_anywhere_with_its_options(cli):
         engine.session("chat").set_plan(["One"])
     cli("install", "claude-code", "--db", "it's $mine.db", "--user", "omar")
     command = read(SETTINGS)["hooks"]["Stop"][0]["hooks"][0]["command"]
-    assert read(SERVERS)["mcpServers"]["bythebook"]["args"] == ["mcp", *shlex.split(command)[3:]]
+    assert read(SERVERS)["mcpServers"]["bythebook"]["args"] == ["mcp", *shlex.split(command)[-4:]]
     stop = b'{"hook_event_name": "Stop", "session_id": "chat"}'
     ran = subprocess.run(command, shell=True, input=stop, capture_output=True, cwd=".claude")
     assert json.loads(ran.stdout)["decision"] == "block"
@@ -91,7 +94,7 @@ def test_the_users_scope_keeps_links_and_permissions(cli, home):
     assert (home / ".claude.json").is_symlink()
     assert (home / ".claude.json").stat().st_mode & 0o777 == 0o600
     assert read(home / ".claude.json")["projects"] == {"/a": {"note": "cut \ud83d"}}
-    assert read(home / SETTINGS)["hooks"].keys() == set(EVENTS)
+    assert read(home / SETTINGS)["hooks"].keys() == set(CLAUDE_CODE.events)
     assert not SETTINGS.exists()
 
 
@@ -128,7 +131,7 @@ def test_a_command_that_is_linked_onto_the_path_is_named_bare(cli, home, monkeyp
 def test_the_plugin_holds_what_install_writes():
     (listed,) = read(ROOT / ".claude-plugin/marketplace.json")["plugins"]
     plugin = ROOT / listed["source"]
-    Settings("project", Path.cwd()).install("bythebook", [], None)
+    Settings(CLAUDE_CODE, "project", Path.cwd()).install("bythebook", [], None)
     assert read(plugin / "hooks/hooks.json") == read(SETTINGS)
     assert read(plugin / ".mcp.json") == read(SERVERS)
     assert read(plugin / ".claude-plugin/plugin.json")["version"] == version("bythebook")

@@ -12,7 +12,7 @@ import pytest
 from bythebook import Engine
 from bythebook.adapters import locations
 from bythebook.adapters.hosts import notes
-from bythebook.adapters.hosts.claude_code.hook import EVENTS
+from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE
 from support.helpers import BYTHEBOOK, protocol
 
 SLOW = {"click", "eventsourcing", "pathlib", "platformdirs", "psycopg", "pydantic", "structlog"}
@@ -48,7 +48,7 @@ def test_a_session_with_no_state_loads_no_engine():
     with Engine() as engine:  # in the user's data folder
         engine.catalog.add(protocol(triggers=["ship the release"]))
         engine.session("other").start("Deploy")
-    for name in EVENTS:
+    for name in CLAUDE_CODE.events:
         assert slow_imports(event(name, prompt="Ship it", tool_calls=READ)) == set()
 
 
@@ -120,7 +120,7 @@ def test_an_unreadable_store_blocks_nothing_and_the_user_is_told(db):
 
 
 def test_a_locked_store_blocks_nothing(hook, session, db, monkeypatch):
-    monkeypatch.setattr("bythebook.adapters.hosts.claude_code.answers._STORE_SECONDS", 0.05)
+    monkeypatch.setattr("bythebook.adapters.hosts.hooks.answers._STORE_SECONDS", 0.05)
     session.set_plan(["One"])
     with closing(sqlite3.connect(db, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")

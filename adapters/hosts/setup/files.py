@@ -1,8 +1,9 @@
-"""Editing somebody else's JSON file, so that nothing but the edit changes."""
+"""Editing somebody else's settings file, so that nothing but the edit changes."""
 
 import json
 import re
 import shutil
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,17 @@ from bythebook.adapters.files import replacing
 from bythebook.domain.errors import Refused
 
 
-class JsonFile:
+class SettingsFile(ABC):
+    format: str
+
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
             self._text = path.read_bytes().decode() if path.exists() else ""
-            self.content, self._before = self._parsed(), self._parsed()
-            self._laid_out()
+            self.content = self._parsed(self._text.removeprefix("\ufeff"))
+            self._before = self._laid_out()
         except (OSError, ValueError, RecursionError) as error:
-            raise self.problem(f"cannot be read as JSON ({error})") from None
+            raise self.problem(f"cannot be read as {self.format} ({error})") from None
 
     def problem(self, what: str) -> Refused:
         return Refused("invalid_settings", f"{self.path} {what}. Fix it, and try again.")
@@ -31,7 +34,7 @@ class JsonFile:
 
     def save(self) -> bool:
         """Returns whether there was anything to save. A reader never sees half a file."""
-        if self.content == self._before:
+        if self._laid_out() == self._before:
             return False
         target = self.path.resolve()  # a link, as into a repository of dotfiles, stays a link
         try:
@@ -47,21 +50,50 @@ class JsonFile:
             raise self.problem(f"cannot be written ({error.strerror})") from None
         return True
 
-    def _parsed(self) -> dict[str, Any]:
-        text = self._text.removeprefix("\ufeff")
+    def _laid_out(self) -> bytes:
+        text = self._written().replace("\r\n", "\n")
+        text = text.replace("\n", "\r\n" if "\r\n" in self._text else "\n")
+        mark = "\ufeff" if self._text.startswith("\ufeff") else ""
+        return (mark + text).encode(errors="backslashreplace")  # half a pair stays an escape
+
+    @abstractmethod
+    def _parsed(self, text: str) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _written(self) -> str: ...
+
+
+class JsonFile(SettingsFile):
+    format = "JSON"
+
+    def _parsed(self, text: str) -> dict[str, Any]:
         content = json.loads(text if text.strip() else "{}", object_pairs_hook=_without_repeats)
         if not isinstance(content, dict):
             raise ValueError("it must be one object")
         return content
 
-    def _laid_out(self) -> bytes:
-        indent = re.search(r"\n([ \t]+)", self._text)
-        text = json.dumps(
-            self.content, indent=indent[1] if indent else 2, ensure_ascii=False, allow_nan=False
-        )
-        text = f"{text}\n".replace("\n", "\r\n" if "\r\n" in self._text else "\n")
-        mark = "\ufeff" if self._text.startswith("\ufeff") else ""
-        return (mark + text).encode(errors="backslashreplace")  # half a pair stays an escape
+    def _written(self) -> str:
+        found = re.search(r"\n([ \t]+)", self._text)
+        indent = found[1] if found else 2
+        return json.dumps(self.content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+class TomlFile(SettingsFile):
+    format = "TOML"
+
+    def _parsed(self, text: str) -> dict[str, Any]:
+        import tomlkit
+
+        return tomlkit.parse(text)
+
+    def _written(self) -> str:
+        import tomlkit
+
+        return tomlkit.dumps(self.content).rstrip() + "\n"
+
+
+def read(path: Path) -> SettingsFile:
+    return TomlFile(path) if path.suffix == ".toml" else JsonFile(path)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

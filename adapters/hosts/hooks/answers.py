@@ -1,0 +1,139 @@
+"""The answers that take an engine: in the MCP server's process, or else in the hook's own."""
+
+from contextlib import suppress
+
+from bythebook.adapters.hosts.claude_code import tasks
+from bythebook.adapters.hosts.hooks import forks
+from bythebook.adapters.hosts.hooks.event import Reply
+from bythebook.adapters.hosts.hooks.glance import (
+    Glance,
+    may_have_inherited,
+    needs_engine,
+    needs_guard,
+    seen_note,
+)
+from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE
+from bythebook.adapters.hosts.hooks.relay import Question
+from bythebook.adapters.hosts.notes import Note
+from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.ids import derived_id
+from bythebook.domain.plan.gate import DEFAULT_CAP
+from bythebook.domain.progress import OPEN
+from bythebook.domain.text import one_line
+from bythebook.engine import Engine
+
+_STORE_SECONDS = 3.0  # the agent waits for as long as we do
+_SUGGESTION = "The team has agreed protocols whose triggers match this message:"
+_HOW_TO_START = 'If one fits, the call that starts it is protocol {"op": "start", "name": "..."}.'
+
+
+def open_engine(db: str | None, user: str | None) -> Engine:
+    return Engine(db, user=user or None, channel="hook", timeout=_STORE_SECONDS)
+
+
+def answer(engine: Engine, question: Question) -> Reply:
+    event = question.event
+    if needs_guard(event):
+        from bythebook.adapters.hosts.claude_code.guard import objection
+
+        if reason := objection(event.script, sub_agent=bool(event.agent)):
+            return event.deny(reason)
+        if not needs_engine(event, question.now, question.previous):
+            return {}
+    match event.kind:
+        case "start":
+            return _Conversation(engine, question).started()
+        case "prompt":
+            return _Conversation(engine, question).prompted()
+        case "after_tool" | "after_batch" if event.reminds:
+            return event.context(_Conversation(engine, question).news())
+        case "delegate":
+            return event.context(engine.session(event.session).child(event.agent).context())
+        case "stop":
+            return _Conversation(engine, question).stopping()
+    return {}
+
+
+class _Conversation:
+    def __init__(self, engine: Engine, question: Question) -> None:
+        event, cap = question.event, question.stop_cap or str(DEFAULT_CAP)
+        if not cap.isdecimal():
+            raise ValueError(f"the stop cap must be a whole number, not {cap!r}")
+        self._engine, self._question, self._event = engine, question, event
+        self._seen = seen_note(event.session, event.agent)
+        self._scheduled = Note("scheduled", event.session)
+        self._suggested = Note("suggested", event.session)
+        main = engine.session(event.session, stop_cap=int(cap))
+        self._session = main.child(event.agent) if event.agent else main
+        # Unlike a reminder, these do not hide a store's failure, which must not pass for idleness.
+        self._has_run = not event.agent and self._session.status() is not None
+        self._has_work = self._has_run or any(step.status in OPEN for step in self._session.todo())
+        self._has_live_tasks = self._follow_tasks()
+
+    def started(self) -> Reply:
+        """After compaction the model may have lost what it was told, so it is told again."""
+        event = self._event
+        self._seen.forget()
+        self._suggested.forget()
+        news = self.news()
+        may_inherit = not self._has_run and may_have_inherited(event, self._question.previous)
+        if may_inherit and (notice := forks.notice(self._engine, self._question)):
+            return notice
+        news = news or (self._session.context() if self._has_work else None)
+        resumed = event.text("source") in ("startup", "resume", "new")
+        return event.context(news, self._session.restart_notice() if resumed else None)
+
+    def prompted(self) -> Reply:
+        event, prompt = self._event, self._event.text("prompt")
+        if event.agent:
+            return {}
+        if event.is_host_text or _digest(prompt) in self._scheduled.read():
+            return event.context(self.news())
+        self._session.new_turn()
+        return event.context(self.news(), None if self._has_run else self._suggest(prompt))
+
+    def stopping(self) -> Reply:
+        if prompts := [str(cron.get("prompt")) for cron in self._event.each("session_crons")]:
+            self._scheduled.write(**dict.fromkeys(map(_digest, prompts), "due"))
+        if nudge := self._session.stop_nudge():
+            return self._event.block(nudge)
+        if self._has_run and not self._event.host.tells_of_compaction:
+            self._seen.forget()  # so that each turn begins with the reminder
+        return {}
+
+    def news(self) -> str | None:
+        """The reminder, unless it was the last one given: each stays in the transcript."""
+        reminder, told = self._session.reminder(), self._seen.read().get("told")
+        digest, idle = _digest(reminder or ""), "" if self._has_work else "yes"
+        now = self._question.now or Glance()
+        # A task can end with no change to the store, so then there is always reason to look.
+        store = "" if self._has_live_tasks else now.store
+        self._seen.write(told=digest, idle=idle, plan=now.plan, store=store)
+        return None if digest == told else reminder
+
+    def _follow_tasks(self) -> bool:
+        """Returns whether any may be live. A conversation that uses no plan leaves no record."""
+        if self._event.host is not CLAUDE_CODE or self._event.agent or not self._has_work:
+            return False
+        with suppress(Refused, StoreUnavailable):  # the reminder and the gate matter more
+            tasks.feed(self._session, self._event.fields)
+            if self._event.kind != "after_batch":
+                self._session.tasks.settle()
+            return any(task.live for task in self._session.tasks.tree())
+        return True
+
+    def _suggest(self, prompt: str) -> str | None:
+        """Each protocol once."""
+        before = self._suggested.read()
+        found = [entry for entry in self._engine.catalog.match(prompt) if entry.id not in before]
+        if not found:
+            return None
+        self._suggested.write(**before, **dict.fromkeys([entry.id for entry in found], "yes"))
+        lines = [
+            f'- "{one_line(each.name)}" {one_line(each.description)}'.strip() for each in found
+        ]
+        return "\n".join([_SUGGESTION, *lines, _HOW_TO_START])
+
+
+def _digest(text: str) -> str:
+    return derived_id(text.strip().encode(errors="replace").decode())

@@ -1,0 +1,96 @@
+"""Tying an MCP call to the conversation, and the sub-agent, that made it.
+
+A server is told a session id once at most, when it starts, so that id is stale after /clear and
+blind to sub-agents. But the hook hears of each call first, and leaves a note. Rewriting the call to
+carry the session would also do, except that Claude Code's auto mode may deny a rewritten call.
+"""
+
+# pathlib is slow to load.
+# ruff: noqa: PTH109, PTH110, PTH112, PTH117, PTH118, PTH120, PTH123
+
+import json
+import os
+import time
+
+from bythebook.adapters.hosts.hooks.event import Event
+from bythebook.adapters.hosts.hooks.hosts import Host
+from bythebook.adapters.hosts.notes import Note
+
+_CALL_IDS = ("claudecode/toolUseId", "callId")  # in a request's `_meta`; the second is Codex's
+_LAUNCHERS = {"bash", "dash", "fish", "sh", "uv", "uvx", "zsh"}
+
+
+def call_note(call_id: object) -> Note:
+    return Note("call", str(call_id))
+
+
+def announce_call(event: Event) -> None:
+    if event.call_id:
+        note = call_note(event.call_id)
+    else:
+        note = _unnumbered_call_note(host_process(), event.arguments)
+        announce_session(event)
+    folder = _worktree(event.text("cwd"))
+    note.write(host=event.host.name, session=event.session, agent=event.agent, folder=folder)
+
+
+def announced_call(meta: dict[str, object], arguments: object, process: int) -> dict[str, str]:
+    """What a hook noted of the call that a server has been sent. Empty if no hook heard of it."""
+    call_id = next(filter(None, map(meta.get, _CALL_IDS)), None)
+    return (call_note(call_id) if call_id else _unnumbered_call_note(process, arguments)).read()
+
+
+def announce_session(event: Event) -> str:
+    """Returns the conversation that the same process of the host had before, if any."""
+    process = named_process(event.host) if event.host.process_variable else host_process()
+    if not process:
+        return ""
+    note = Note("process", str(process))
+    before = note.read().get("session", "")
+    note.write(session=event.session, at=str(time.time()))
+    return before if before != event.session else ""
+
+
+def current_session(process: int, since: float) -> str | None:
+    """For requests that no hook hears of. A note from before `since` is of an earlier process."""
+    noted = Note("process", str(process)).read()
+    if noted and float(noted.get("at", since)) >= since:
+        return noted["session"]
+    return os.environ.get("CLAUDE_CODE_SESSION_ID")
+
+
+def named_process(host: Host) -> int | None:
+    named = os.environ.get(host.process_variable, "")
+    return int(named) if named.isdecimal() else None
+
+
+def host_process() -> int:
+    """The program that started this hook or server, perhaps through a shell or a launcher."""
+    import psutil
+
+    parents = (each.pid for each in psutil.Process().parents() if each.name() not in _LAUNCHERS)
+    return next(parents, os.getppid())
+
+
+def enter_project(host: Host) -> None:
+    """A hook starts wherever the agent's shell last was, which may be near another store."""
+    project = os.environ.get(host.project_variable, "")
+    if os.path.isdir(project):
+        os.chdir(project)
+
+
+def _unnumbered_call_note(process: int, arguments: object) -> Note:
+    return Note("call", str(process), json.dumps(arguments or {}, sort_keys=True))
+
+
+def _worktree(folder: str) -> str:
+    """The git worktree that the agent has moved to, if any. Checks must run where the work is."""
+    while folder != os.path.dirname(folder) and not os.path.exists(os.path.join(folder, ".git")):
+        folder = os.path.dirname(folder)
+    if not os.path.isabs(folder) or os.path.commonpath([folder, os.getcwd()]) == folder:
+        return ""
+    try:
+        with open(os.path.join(folder, ".git"), "rb") as link:
+            return folder if b"/worktrees/" in link.read(4096) else ""
+    except OSError:
+        return ""

@@ -1,0 +1,54 @@
+"""Answering hooks inside the MCP server, on a Unix socket that only its user can reach."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, suppress
+from pathlib import Path
+from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
+
+from bythebook.adapters.hosts import notes
+from bythebook.adapters.hosts.hooks.event import Reply
+from bythebook.adapters.hosts.hooks.hook import failure
+from bythebook.adapters.hosts.hooks.relay import READY, Question
+
+
+class _Listener(ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 64  # a host starts the hooks of a batch of calls all at once
+
+
+@contextmanager
+def listening(name: str, answer: Callable[[Question], Reply]) -> Iterator[None]:
+    """Enter it before any other thread starts, since it changes the working folder for a moment."""
+
+    class Handler(StreamRequestHandler):
+        def handle(self) -> None:
+            with suppress(OSError, ValueError):  # the hook has given up, or was killed
+                self.wfile.write(READY)
+                question = Question.from_bytes(self.rfile.read())
+                try:
+                    reply = answer(question)
+                except Exception as error:
+                    reply = failure(question.event, error)
+                self.wfile.write(json.dumps(reply).encode())
+
+    path = Path(notes.folder(), name)
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        with chdir(path.parent):  # a socket's path may have only about 100 bytes
+            listener = _Listener(name, Handler)
+        path.chmod(0o600)
+        ours = path.stat().st_ino
+    except OSError:
+        yield  # hooks are slower without us, and no less right
+        return
+    # It never polls, and ends with the process.
+    threading.Thread(target=listener.serve_forever, args=(None,), daemon=True).start()
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if path.stat().st_ino == ours:  # the host may have started our successor already
+                path.unlink()

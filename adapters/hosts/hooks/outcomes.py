@@ -1,0 +1,110 @@
+"""How a tool call ended. Each host says so in its own way, and calls some failures a success.
+
+None means that it is not known, as of a command that went on in the background.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from bythebook.adapters import files
+from bythebook.adapters.hosts.claude_code.tasks.messages import fields, items, text_of, words
+from bythebook.adapters.hosts.hooks.event import Event
+from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, CODEX, COPILOT, GEMINI, Host
+
+_TAIL_BYTES = 4_000_000  # of Codex's transcript, where a call's record also holds its output
+_COPILOT_EXIT = re.compile(r"<(?:shellId: \S+ completed|exited) with exit code (-?\d+)>\s*\Z")
+_GEMINI_WRAPPER = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
+_GEMINI_FAILURE = re.compile(
+    r"\n(?:Exit Code|Signal): .*(?:\n(?:Background PIDs|Process Group PGID): .*)*\Z"
+)
+
+
+class Outcome(NamedTuple):
+    ok: bool | None
+    result: object = None
+
+
+def outcome(event: Event) -> Outcome:
+    if event.name == "PostToolUseFailure":
+        was_cut_off = event.fields.get("is_interrupt") or "timed out" in event.text("error")[:100]
+        return Outcome(None if was_cut_off else False)
+    return _READERS[event.host](event)
+
+
+def _of_claude_code(event: Event) -> Outcome:
+    response = event.fields.get("tool_response")
+    got = fields(response)
+    goes_on = got.get("backgroundTaskId") or got.get("status") == "async_launched"
+    if goes_on or got.get("interrupted") or event.tool == "Monitor":
+        return Outcome(None)
+    if event.script:  # it explains an exit code that it does not count as an error, such as grep's
+        return Outcome(not got.get("returnCodeInterpretation"), _value(got.get("stdout")))
+    return Outcome(True, _value(response))
+
+
+def _of_codex(event: Event) -> Outcome:
+    """Its hook gets a command's output, and only its transcript has the exit code."""
+    response = event.fields.get("tool_response")
+    status = _codex_item(event.text("transcript_path"), event.call_id).get("status")
+    if status is None and event.script:
+        return Outcome(None)
+    is_ok = status in (None, "completed") and not fields(response).get("isError")
+    return Outcome(is_ok, _value(response))
+
+
+def _of_gemini(event: Event) -> Outcome:
+    got = fields(event.fields.get("tool_response"))
+    parts = [part.get("text") for part in items(got.get("llmContent"))] or [got.get("llmContent")]
+    text = "\n".join(_GEMINI_WRAPPER.sub("", words(part)) for part in parts)
+    if not event.script:
+        return Outcome(not got.get("error"), _value(text))
+    if not text.startswith("Output: "):  # it was cancelled, or goes on
+        return Outcome(None)
+    is_ok = not (got.get("error") or _GEMINI_FAILURE.search(text))
+    return Outcome(is_ok, _value(got.get("returnDisplay")))
+
+
+def _of_copilot(event: Event) -> Outcome:
+    got = fields(event.fields.get("tool_result"))
+    text = words(got.get("text_result_for_llm"))
+    if not event.script:
+        return Outcome(got.get("result_type") == "success", _value(text))
+    ended = _COPILOT_EXIT.search(text)
+    return Outcome(ended[1] == "0", _value(text[: ended.start()])) if ended else Outcome(None)
+
+
+_READERS: dict[Host, Callable[[Event], Outcome]] = {
+    CLAUDE_CODE: _of_claude_code,
+    CODEX: _of_codex,
+    GEMINI: _of_gemini,
+    COPILOT: _of_copilot,
+}
+
+
+def _value(response: object) -> object:
+    """What the tool returned, out of MCP's envelope, and as data if its text begins with JSON."""
+    got = fields(response)
+    if got.get("structuredContent"):
+        return got["structuredContent"]
+    if not (text := text_of(got["content"] if items(got.get("content")) else response)):
+        return response
+    if text.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return json.JSONDecoder().raw_decode(text.lstrip())[0]
+    return text
+
+
+def _codex_item(transcript: str, call_id: str) -> Mapping[str, Any]:
+    with suppress(OSError, ValueError), files.reading(transcript, regular=True) as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        for line in reversed(file.read().splitlines()):
+            if call_id.encode() in line:
+                payload = fields(fields(json.loads(line)).get("payload"))
+                item = fields(payload.get("item"))
+                if payload.get("type") == "item_completed" and item.get("id") == call_id:
+                    return item
+    return {}

@@ -1,0 +1,74 @@
+"""A hook's question, and putting it to the MCP server that the same host has started.
+
+That server has the engine loaded and the store open, which would take a hook ten times as long as
+all the rest of its work. `listener` is the other end.
+"""
+
+# pathlib is slow to load.
+# ruff: noqa: PTH100, PTH109, PTH111
+
+import _socket  # `socket` takes half as long to load as Python does
+import json
+import os
+
+from bythebook.adapters import locations
+from bythebook.adapters.hosts import notes
+from bythebook.adapters.hosts.hooks.event import Event, Reply
+from bythebook.adapters.hosts.hooks.glance import Glance
+from bythebook.adapters.hosts.hooks.hosts import HOSTS
+from bythebook.domain.ids import derived_id
+
+READY = b"\n"
+_READY_SECONDS = 2.0
+
+
+class Question:
+    """An event, and what only the hook's own process knows about it."""
+
+    def __init__(
+        self, event: Event, now: Glance | None, stop_cap: str, previous: str, db: str
+    ) -> None:
+        self.event = event
+        self.now = now
+        self.stop_cap = stop_cap
+        self.previous = previous  # the conversation that the host's process had before this one
+        self.db = db  # as it was given with --db
+
+    def to_bytes(self) -> bytes:
+        event = {"host": self.event.host.name, "fields": self.event.fields}
+        return json.dumps(
+            vars(self) | {"event": event, "now": self.now and vars(self.now)}
+        ).encode()
+
+    @classmethod
+    def from_bytes(cls, sent: bytes) -> "Question":
+        parts = json.loads(sent)
+        event, now = parts.pop("event"), parts.pop("now")
+        return cls(Event(HOSTS[event["host"]], event["fields"]), now and Glance(**now), **parts)
+
+
+def address(process: int, db: str, user: str) -> str:
+    """A name in the notes' folder, at which a server would answer just as the hook itself would."""
+    store = os.path.abspath(os.path.expanduser(db)) if locations.is_file(db) else db
+    token = os.environ.get("BYTHEBOOK_TOKEN", "")
+    return derived_id(ascii([process, store, user, token, os.path.realpath(__file__)])) + ".sock"
+
+
+def ask(name: str, question: Question) -> Reply | None:
+    """None if the server is gone, is stopped or fails. The hook then finds the answer itself."""
+    server, here = _socket.socket(_socket.AF_UNIX), os.getcwd()
+    try:
+        server.settimeout(_READY_SECONDS)
+        os.chdir(notes.folder())  # a socket's path may have only about 100 bytes
+        server.connect(name)
+        if server.recv(1) != READY:
+            return None
+        server.settimeout(None)  # it may run a step's check
+        server.sendall(question.to_bytes())
+        server.shutdown(_socket.SHUT_WR)
+        return dict(json.loads(b"".join(iter(lambda: server.recv(65536), b""))))
+    except (OSError, ValueError):
+        return None
+    finally:
+        os.chdir(here)
+        server.close()

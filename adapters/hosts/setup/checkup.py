@@ -1,0 +1,181 @@
+"""Whether a host, started in a folder, would reach our hooks and our server."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import version
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from bythebook.adapters.hosts import notes
+from bythebook.adapters.hosts.findings import Finding
+from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, COPILOT, GEMINI, HOSTS, Host
+from bythebook.adapters.hosts.setup import files, settings
+from bythebook.adapters.hosts.setup.layouts import LAYOUTS
+from bythebook.adapters.hosts.setup.settings import SERVER, Hook, Settings, our_hooks
+from bythebook.domain.errors import Refused
+
+_SCOPES = ("user", "project")
+_DECLINED = f'The server was declined. Take "{SERVER}" out of {{}}.'
+_OFF = "{} switches the hooks off, so there is no reminder, no gate and no lock. Change it."
+# Settings of any host that undo ours, each with the value that does.
+_SWITCHES = {"disableAllHooks": True, "hooksConfig.enabled": False, "features.hooks": False}
+_SERVER_LISTS = ("disabledMcpjsonServers", "mcp.excluded")
+
+
+class Setup:
+    """The settings of every scope, where the nearer one wins."""
+
+    def __init__(self, host: Host, project: Path) -> None:
+        self.host = host
+        user, shared = (Settings(host, scope, project) for scope in _SCOPES)
+        hooks = [files.read(path).content for path in _hook_files(host, project)]
+        self._contents = [user.servers_file.content, shared.servers_file.content, *hooks]
+        self.hooks = [hook for each in hooks for hook in our_hooks(host, each)]
+        self.server = shared.server or user.server
+        plugins = {k: v for each in self.values("enabledPlugins", dict) for k, v in each.items()}
+        self.has_plugin = any(on for name, on in plugins.items() if name.startswith("bythebook@"))
+        # The words of each command that the host would start.
+        self.commands = [hook.words for hook in self.hooks]
+        if self.server and isinstance(arguments := self.server.get("args"), list):
+            self.commands.append([str(word) for word in (self.server.get("command"), *arguments)])
+        self.commands += [["bythebook"]] if self.has_plugin else []
+
+    def values(self, key: str, kind: type) -> list[Any]:
+        found: list[Any] = self._contents
+        for part in key.split("."):
+            found = [each.get(part) for each in found if isinstance(each, dict)]
+        return [each for each in found if isinstance(each, kind)]
+
+
+def check(project: Path) -> Iterator[Finding]:
+    findings = [finding for host in HOSTS.values() for finding in _check(host, project)]
+    advice = f"Run `bythebook install HOST`, with one of: {', '.join(HOSTS)}."
+    yield from findings or [
+        Finding(CLAUDE_CODE.name, "warning", f"No coding agent is set up in this folder. {advice}")
+    ]
+
+
+def store_named(project: Path) -> str | None:
+    """The `--db` that was given to `install`, if one was."""
+    stores: list[str | None] = []
+    for host in HOSTS.values():
+        with suppress(Refused, ValueError):
+            stores += [_option(command, "--db") for command in Setup(host, project).commands]
+    return next(filter(None, stores), None)
+
+
+def sees_every_call(host: Host, project: Path) -> bool:
+    """Whether the hooks, which are known to run, hear of each tool call and of its end."""
+    hooks: list[Hook] = []
+    paths = _hook_files(host, project)
+    if host is CLAUDE_CODE and (plugin := os.environ.get("CLAUDE_PLUGIN_ROOT")):
+        paths.append(Path(plugin, "hooks/hooks.json"))
+    for path in paths:
+        with suppress(Refused):
+            hooks += our_hooks(host, files.read(path).content)
+    if host is COPILOT and not hooks:
+        return sees_every_call(CLAUDE_CODE, project)  # whose hooks it also runs
+    return not (hooks and _misses_calls(host, hooks))
+
+
+def _hook_files(host: Host, project: Path) -> list[Path]:
+    layout = LAYOUTS[host]
+    local = [project / layout.local] if layout.local else []
+    return [*dict.fromkeys(layout.paths(scope, project)[0] for scope in _SCOPES), *local]
+
+
+def _misses_calls(host: Host, hooks: list[Hook]) -> bool:
+    needed = {event for event, kind in host.events.items() if kind.endswith("_tool")}
+    return bool(needed - {hook.event for hook in hooks if not hook.misses_tools})
+
+
+def _check(host: Host, project: Path) -> Iterator[Finding]:
+    try:
+        setup = Setup(host, project)
+    except (Refused, ValueError) as error:
+        if host is GEMINI:  # which allows comments
+            yield Finding(host.name, "warning", f"Its settings were not checked: {error}")
+        else:
+            yield Finding(host.name, "problem", f"Its settings are broken: {error}")
+        return
+    if not (setup.hooks or setup.server or setup.has_plugin):
+        return
+    install = f"Run `bythebook install {host.name}`."
+    problems = [*_gaps(setup, install), *_conflicts(setup, install)]
+    yield from (Finding(host.name, "problem", problem) for problem in problems)
+    if not problems:
+        how = "The plugin is enabled" if setup.has_plugin else "The hooks and the server are set up"
+        yield Finding(host.name, "ok", f"{how}.")
+    yield from (_program(name, install) for name in sorted({words[0] for words in setup.commands}))
+
+
+def _gaps(setup: Setup, install: str) -> Iterator[str]:
+    if setup.has_plugin:
+        return
+    present = {hook.event for hook in setup.hooks}
+    if missing := [event for event in setup.host.events if event not in present]:
+        yield f"There is no hook for {', '.join(missing)}. {install}"
+    if setup.hooks and _misses_calls(setup.host, setup.hooks):
+        yield (
+            "The hooks miss some tools, as those of an older release do, so locks are not "
+            f"enforced on every call. {install}"
+        )
+    if not setup.server:
+        yield f"There is no MCP server, so the agent has no tools. {install}"
+
+
+def _conflicts(setup: Setup, install: str) -> Iterator[str]:
+    host = setup.host
+    events = [event for event, _ in {(hook.event, hook.fields["command"]) for hook in setup.hooks}]
+    if len(events) > len(set(events)) or (events and setup.has_plugin):
+        yield (
+            "The hooks are set up twice, so each stop and each call counts double. Keep one of: "
+            "the plugin, the user's settings, the project's. "
+            f"`bythebook uninstall {host.name}` takes --scope."
+        )
+    for key in _SERVER_LISTS:
+        if any(SERVER in names for names in setup.values(key, list)):
+            yield _DECLINED.format(key)
+    yield from (
+        _OFF.format(k) for k, off in _SWITCHES.items() if setup.values(k, bool)[-1:] == [off]
+    )
+    for option in ("--db", "--user"):
+        if len({_option(command, option) for command in setup.commands}) > 1:
+            yield f"The hooks and the server differ in {option}. {install}"
+    if not (probe := notes.Note("doctor")).write():
+        yield (
+            f"{notes.folder()} cannot be written, so the server cannot tell conversations apart "
+            "and reminders repeat. Fix its permissions, or set XDG_STATE_HOME."
+        )
+    probe.forget()
+
+
+def _program(name: str, install: str) -> Finding:
+    """A project's settings may be a stranger's, so a path in them is never run."""
+    found = shutil.which(name)
+    if found is None:
+        return Finding("program", "problem", f"The settings run {name}, which is gone. {install}")
+    if settings.is_this_copy(found) or (name == "bythebook" and _has_our_version(found)):
+        return Finding("program", "ok", f"The settings run {found}, of this version.")
+    return Finding("program", "warning", f"The settings run {found}, not this copy. {install}")
+
+
+def _has_our_version(program: str) -> bool:
+    try:
+        said = subprocess.run([program, "--version"], capture_output=True, timeout=20).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return said.split()[-1:] == [version("bythebook").encode()]
+
+
+def _option(command: list[str], name: str) -> str | None:
+    words = [part for word in command for part in _split_option(word)]
+    return next((value for before, value in pairwise(words) if before == name), None)
+
+
+def _split_option(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--") else [word]

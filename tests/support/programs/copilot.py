@@ -1,0 +1,38 @@
+"""Copilot CLI, and the Chat Completions API."""
+
+import json
+import shutil
+import uuid
+
+HISTORY = "messages"
+
+
+def launch(home, url, conversation):
+    shutil.rmtree(home / ".copilot/session-state", ignore_errors=True)
+    command = ["copilot", "--allow-all-tools", "--session-id", conversation]
+    return [*command, "--disable-client-telemetry", "-p", "Go"], {
+        "COPILOT_ALLOW_ALL": "true",  # which also trusts the folder
+        "COPILOT_AUTO_UPDATE": "false",
+        "COPILOT_MODEL": "scripted",
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_PROVIDER_BASE_URL": url,
+    }
+
+
+def answer(asked, move):
+    if isinstance(move, str):
+        delta, reason = {"content": move}, "stop"
+    else:
+        calls = [_call(index, *call) for index, call in enumerate(move)]
+        delta, reason = {"tool_calls": calls}, "tool_calls"
+    choice = {"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": reason}
+    chunk = {"id": uuid.uuid4().hex, "object": "chat.completion.chunk", "created": 0}
+    yield chunk | {"model": "scripted", "choices": [choice]}
+
+
+def _call(index, tool, arguments, id_):
+    name = f"bythebook-{tool}"
+    if tool == "Bash":
+        name, arguments = "bash", {"description": "Run it", **arguments}
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return {"index": index, "id": id_, "type": "function", "function": function}
