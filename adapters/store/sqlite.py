@@ -257,7 +257,8 @@ def _identity(path: files.FilePath, with_contents: bool = False) -> object:
 
 
 def _may_write(path: Path) -> bool:
-    return os.access(path, os.W_OK, effective_ids=True)
+    """Root may write anything, but must not migrate a backup that was marked read-only."""
+    return os.access(path, os.W_OK, effective_ids=True) and bool(path.stat().st_mode & 0o222)
 
 
 def _upgrade(db: sqlite3.Connection) -> None:

@@ -123,6 +123,15 @@ def test_a_backup_in_a_read_only_folder_verifies_and_is_left_alone(db, engine, o
     assert (list(folder.iterdir()), backup.read_bytes()) == ([backup], before)
 
 
+def test_a_file_that_is_marked_read_only_is_not_migrated_even_by_root():
+    dumps.load(HOME / "0.1.0", "old.db")
+    Path("old.db").chmod(0o444)
+    before = Path("old.db").read_bytes()
+    with Engine("old.db") as reader:
+        assert reader.audit.verify().status == "intact"
+    assert Path("old.db").read_bytes() == before
+
+
 def test_a_vacuumed_copy_goes_back_to_wal(db):
     sql(db, "VACUUM INTO 'copy.db'")
     with Engine("copy.db") as engine:

@@ -3,13 +3,12 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from sqlite3 import OperationalError, connect
 from threading import Barrier
 from typing import NamedTuple
 
-import psycopg
 import pytest
 from store.conftest import APPEND, role_of
 
@@ -24,6 +23,38 @@ GOLDEN = HOME / "0.1.0"
 RECORD = (
     "SELECT originator_id, topic, state, free_text, link FROM bythebook_events ORDER BY position"
 )
+
+RELEASE = "772c0be"
+
+# An error closes a connection, so each kind of write has an engine of its own.
+OLD_PROCESS = """
+import sys
+from bythebook import Engine, StoreUnavailable
+
+first, *others = engines = [Engine(sys.argv[1]) for _ in range(6)]
+first.catalog.add("---\\nname: P\\nsteps: [A, B, C]\\n---")
+ended = first.session("ended").start("P")
+first.session("ended").cancel("why")
+first.session("chat").start("P")
+first.session("chat").update(1, "done", "by 0.1.0")
+for engine in others:
+    engine.runs()
+print("connected", flush=True)
+input()
+writes = [
+    lambda engine: engine.session("chat").update(2, "done", "late"),
+    lambda engine: engine.session("chat").cancel("late"),
+    lambda engine: engine.session("new").start("P"),
+    lambda engine: engine.catalog.add("---\\nname: Q\\nsteps: [A]\\n---"),
+    lambda engine: engine.tokens.create("bo", "operator"),
+    lambda engine: engine.audit.erase(ended.id, "late"),
+]
+for act, engine in [*zip(writes, engines), (Engine.runs, Engine(sys.argv[1]))]:
+    try:
+        print(act(engine))
+    except StoreUnavailable as error:
+        print(error)
+"""
 
 
 class WiderRow(NamedTuple):
@@ -93,20 +124,36 @@ def test_a_kill_midway_changes_nothing(old, after):
     assert_migrated(old)
 
 
-def test_a_writer_of_format_1_that_is_still_connected_is_stopped(old, engine):
-    write = (
-        "INSERT INTO bythebook_events"
-        " (originator_id, originator_version, topic, state, free_text, link, request_key)"
-        " SELECT originator_id, 0, topic, state, free_text, link, NULL FROM bythebook_events"
-        " WHERE false"
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """A folder from which `import bythebook` gives 0.1.0."""
+    archive = subprocess.run(
+        ["git", "-C", HOME.parents[2], "archive", RELEASE], capture_output=True, check=False
     )
-    opener = psycopg.connect if old.startswith("postgresql://") else connect
-    with closing(opener(old)) as connection:
-        connection.execute(write)
-        connection.commit()
-        engine.holds()
-        with pytest.raises((OperationalError, psycopg.errors.UndefinedColumn), match="request_key"):
-            connection.execute(write)
+    if archive.returncode:
+        pytest.skip(f"This checkout's history lacks 0.1.0, which is commit {RELEASE}.")
+    folder = tmp_path_factory.mktemp("released")
+    subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
+    package = (folder / "application").rename(folder / "bythebook")
+    for layer in ("domain", "projections", "adapters"):
+        (folder / layer).rename(package / layer)
+    return folder
+
+
+def test_0_1_0_can_neither_connect_nor_go_on_writing(db, engine, released):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", OLD_PROCESS, db], cwd=released, **pipes) as old:
+        assert old.stdout.readline() == "connected\n"
+        assert sql(db, "SELECT version FROM bythebook_format") == [(1,)]
+        run = engine.session("chat").status()
+        before = sql(db, RECORD)
+        *writes, connecting = old.communicate("\n", 60)[0].splitlines()
+    assert [("request_key" in error) for error in writes] == [True] * 6, writes
+    assert "Upgrade bythebook" in connecting
+    assert sql(db, RECORD) == before
+    assert engine.session("chat").update(2, "done", "by the new release").status == "done"
+    assert engine.run(run.id).steps[0].validation == "by 0.1.0"
+    assert engine.audit.verify().findings == []
 
 
 def test_it_hides_no_sign_of_tampering(old, engine):
