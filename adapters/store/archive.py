@@ -136,6 +136,12 @@ class SqlArchive(SqlTables, ABC):
     @abstractmethod
     def name(self) -> str: ...
 
+    def _changes(self, stream_id: str, rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+        """What must be put, and what deleted, to leave the stream with exactly these rows."""
+        stored = {(kind, row[0]): row for kind in TABLES for row in self.rows(kind, stream_id)}
+        changed = [row for row in rows if stored.pop((type(row), row[0]), None) != row]
+        return changed, list(stored.values())
+
     def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
         order = ", ".join(self.FEED_ORDER)
         where = "true"
@@ -157,6 +163,10 @@ class SqlArchive(SqlTables, ABC):
             f"SELECT {self._columns} FROM bythebook_events WHERE {self.SETTLED} {self._last}"
         )
         return ChainedEvent(*found[0]) if found else None
+
+
+def deletion(row: Row) -> str:
+    return f"DELETE FROM {TABLES[type(row)].name} WHERE id = ?"
 
 
 def marks(count: int) -> str:

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Sequence
 
 from bythebook.adapters.store import schema
-from bythebook.adapters.store.archive import BLANK, SqlArchive, marks
+from bythebook.adapters.store.archive import BLANK, SqlArchive, deletion, marks
 from bythebook.adapters.store.sqlite import Sqlite, put_rows
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.persistence.store import ChainedEvent
@@ -25,6 +25,8 @@ class SqliteArchive(SqlArchive):
         self._database = database
 
     def erase(self, erasure: ChainedEvent, rows: Sequence[Row]) -> bool:
+        changed, stale = self._changes(erasure.originator_id, rows)
+
         def write(db: sqlite3.Connection) -> None:
             values = schema.event_values(erasure)
             insert = f"INSERT INTO bythebook_events ({schema.EVENT_COLUMNS}) VALUES"
@@ -32,7 +34,9 @@ class SqliteArchive(SqlArchive):
             with db:
                 db.execute(f"{insert} {marks(len(values))}", values)
                 db.execute(BLANK, (erasure.originator_id, erasure.originator_version))
-                put_rows(db, rows)
+                put_rows(db, changed)
+                for row in stale:
+                    db.execute(deletion(row), row[:1])
 
         try:
             self._database.with_connection(write)

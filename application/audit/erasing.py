@@ -1,16 +1,17 @@
 """Removing free text for good, in a way that leaves the chain whole and is itself on the record."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bythebook.audit import drift, history, listing
-from bythebook.audit.archive import Archive, no_progress
+from bythebook.audit import drift, history
+from bythebook.audit.archive import Archive
+from bythebook.audit.copies import Copy, Owner, Search
 from bythebook.domain import erasure, limits
 from bythebook.domain.errors import StoreUnavailable
-from bythebook.domain.events import ERASED, Aggregate, Erased, EventMetadata
-from bythebook.domain.run.events import HoldOpened, Started
-from bythebook.domain.run.state import RUN, ProtocolRun, RunStatus
+from bythebook.domain.events import Aggregate, Erased, EventMetadata
+from bythebook.domain.run.state import RUN
+from bythebook.domain.text import one_line
 from bythebook.persistence.mapper import decode, seal
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.streams import fold
@@ -18,6 +19,12 @@ from bythebook.projections.tables import rows_of
 from bythebook.projections.views import View
 
 _TRIES = 20
+_ADVICE = {
+    "run": "Run {id:.8} shares some of it, so erase that too.",
+    "session": "Session {id} of {user} has notes that may repeat it. Erase that session too.",
+    "proposal": "Proposal {id:.8}, by {user}, may repeat it. A document cannot be erased.",
+    "entry": "Catalog entry {id}, by {user}, may repeat it. It can be retired, but not erased.",
+}
 
 
 @dataclass
@@ -25,6 +32,16 @@ class Erasure(View):
     runs: list[str]
     streams: int  # those runs', and a session's own
     quoted_by: list[str]  # later runs that took over some of the text, and still hold it
+    copies: list[Copy] = field(default_factory=list)  # those, and all else that may hold some
+
+    def advice(self) -> list[str]:
+        """A sentence for each copy, which says what can be done about it."""
+        return [
+            f"Run {copy.id[:8]} took over some of it, so erase that too."
+            if copy.id in self.quoted_by
+            else _ADVICE[copy.kind].format(id=one_line(copy.id), user=one_line(copy.user))
+            for copy in self.copies
+        ]
 
 
 def erase(
@@ -33,8 +50,12 @@ def erase(
     streams: Mapping[str, Aggregate[Any]],
     reason: str,
     metadata: EventMetadata,
+    session: tuple[str, str] | None = None,
 ) -> Erasure:
-    """Each stream is one commit. If it is interrupted, the same call does the rest."""
+    """Each stream is one commit. If it is interrupted, the same call does the rest.
+
+    `session` is the user and the session id, if the streams are a whole conversation's.
+    """
     limits.note(reason, "reason")
     states = [repository.load(kind, stream_id).state for stream_id, kind in streams.items()]
     for state in states:
@@ -43,11 +64,10 @@ def erase(
         _erase_stream(archive, stream_id, reason, metadata)
         repository.load(kind, stream_id)  # which drops the text from this engine's cache
     archive.scrub()
-    runs = [state for state in states if isinstance(state, ProtocolRun)]
-    quoting = set(_quoting(repository, archive, runs)) - streams.keys()
-    return Erasure(
-        [id_ for id_, kind in streams.items() if kind is RUN], len(streams), sorted(quoting)
-    )
+    runs = [stream_id for stream_id, kind in streams.items() if kind is RUN]
+    search = Search(repository, archive)
+    found = search.of_session(Owner(*session)) if session else search.of_runs(runs)
+    return Erasure(runs, len(streams), found.quoted_by, found.copies)
 
 
 def _erase_stream(archive: Archive, stream_id: str, reason: str, metadata: EventMetadata) -> None:
@@ -63,18 +83,3 @@ def _erase_stream(archive: Archive, stream_id: str, reason: str, metadata: Event
         if archive.erase(sealed.row, derived):
             return
     raise StoreUnavailable("The session keeps changing. Erase it again once it is idle.")
-
-
-def _quoting(repository: Repository, archive: Archive, runs: list[ProtocolRun]) -> Iterator[str]:
-    """Only a run that did not finish can be carried over, or leave a step in doubt."""
-    unfinished = [run for run in runs if run.status is not RunStatus.DONE]
-    ids = {run.id for run in unfinished}
-    for protocol_id in {run.protocol_id for run in unfinished}:
-        later = listing.Filter(protocol_id, since=min(run.started_at for run in unfinished))
-        for events in listing.histories(repository, archive, later, None, no_progress):
-            start = next(events)
-            assert isinstance(start, Started)
-            holds = (e.inherited_from for e in events if isinstance(e, HoldOpened))
-            quotes = start.carried_from in ids or any(ref.run_id in ids for ref in holds if ref)
-            if quotes and start.folder != ERASED:
-                yield start.run_id
