@@ -39,11 +39,7 @@ def erase(
         erased = audit.erase(run_id or "", reason)
     else:
         erased = audit.erase_session(session, reason, user=owner)
-    cli.show(
-        erased,
-        f"Erased the text of {what}.",
-        *(f"Run {id_[:8]} took over some of it, so erase that too." for id_ in erased.quoted_by),
-    )
+    cli.show(erased, f"Erased the text of {what}.", *erased.advice())
 
 
 @command()

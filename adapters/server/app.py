@@ -11,7 +11,7 @@ from bythebook.adapters.server import problems, webhooks
 from bythebook.adapters.server.access import Access
 from bythebook.adapters.server.guard import OPENAPI, Guard
 from bythebook.adapters.server.mcp import Mcp
-from bythebook.adapters.server.metrics import Metrics, Timing
+from bythebook.adapters.server.metrics import Metrics, ScrapingInOutages, Timing
 from bythebook.adapters.server.routes import (
     audit,
     catalog,
@@ -48,6 +48,7 @@ def create_app(engine: Engine, settings: Settings) -> FastAPI:
     )
     app.state.access, app.state.metrics = access, metrics
     app.add_middleware(Guard, access)
+    app.add_middleware(ScrapingInOutages, metrics)
     app.add_middleware(Timing, metrics)
     problems.install(app)
 

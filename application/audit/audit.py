@@ -184,7 +184,7 @@ class Audit:
         owner = self._session(session, user)
         if not (streams := streams_of(self._repository, *owner)):
             raise no_such_session(*owner)
-        return erasing.erase(self._repository, self._archive, streams, reason, self._act())
+        return erasing.erase(self._repository, self._archive, streams, reason, self._act(), owner)
 
     def copy(self, to: FilePath, *, progress: Progress = no_progress) -> Copied:
         """To a store that is empty or holds an earlier copy, which is then verified."""
