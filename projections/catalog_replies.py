@@ -1,12 +1,12 @@
 """The text of the `skills` tool's replies. The tools add the next call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.catalog.proposals import Proposal
-from bythebook.domain.documents import Parameter, Protocol, Step
-from bythebook.domain.text import one_line, quoted
-from bythebook.projections import guidance, replies
+from bythebook.domain.documents import Protocol
+from bythebook.domain.text import one_line
+from bythebook.projections import contents
 from bythebook.projections.catalog import Listing
 
 
@@ -21,21 +21,16 @@ def found(hits: Sequence[Listing], more: bool) -> list[str]:
     return [*lines, *rest, 'To read one, call skills {"op": "load", "name": "..."}.']
 
 
-def loaded(entry: Entry) -> list[str]:
-    document = entry.document
-    lines = [f"Loaded {_headline(entry)}"]
-    lines += [quoted(text) for text in (document.description, document.body) if text]
-    if not isinstance(document, Protocol):
-        return lines
-    return [
-        *lines,
-        *guidance.bullets("Parameters:", [_parameter(*each) for each in document.params.items()]),
-        *guidance.bullets("Preconditions:", list(document.preconditions)),
-        *_steps("Steps:", document.steps),
-        *_steps("Post-checks:", document.post_checks),
-        *replies.fallbacks(document),
-        "Nothing has started. To follow it, start it with the protocol tool.",
-    ]
+def loaded(entry: Entry, section: str = "", page: int = 1) -> list[str]:
+    shown = contents.page(entry.document, section, page)
+    lines = [f"Loaded {_headline(entry)}", *shown.lines]
+    if shown.number < shown.count:
+        lines.append(f"Page {shown.number} of {shown.count}. {shown.left_out()}")
+        more = f'"page": {page + 1}' + ("" if section else ', or with "section": its title')
+        lines.append(f"To read on, repeat this call with {more}.")
+    if isinstance(entry.document, Protocol) and not section and page == 1:
+        lines.append("Nothing has started. To follow it, start it with the protocol tool.")
+    return lines
 
 
 def saved(entry: Entry) -> list[str]:
@@ -55,20 +50,3 @@ def proposed(proposal: Proposal) -> list[str]:
 def _headline(entry: Entry | Listing) -> str:
     kind = f"personal {entry.kind}" if entry.owner else entry.kind
     return f'{kind} "{one_line(entry.name)}" version {entry.version}, id {entry.id}'
-
-
-def _parameter(name: str, spec: Parameter) -> str:
-    need = "required" if spec.default is None else f"default {spec.default!r}"
-    facts = ["secret, never passed in" if spec.secret else need]
-    facts += [f"one of {', '.join(spec.choices)}"] if spec.choices else []
-    facts += [f"matching {spec.pattern}"] if spec.pattern else []
-    return f"{name} ({'; '.join(facts)}) {spec.description}".rstrip()
-
-
-def _steps(heading: str, steps: Sequence[Step]) -> Iterator[str]:
-    yield from [heading] if steps else []
-    for number, step in enumerate(steps, 1):
-        yield f"{number}. {one_line(step.title, 2000)}"
-        keys = step.model_dump(exclude_defaults=True, exclude={"title", "description"})
-        details = [step.description, *(f"{key}: {value}" for key, value in keys.items())]
-        yield from map(quoted, filter(None, details))

@@ -1,20 +1,20 @@
 """What differs between two documents, step by step."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from typing import Any, Literal
+from typing import Literal
 
-from bythebook.domain.documents import Protocol, Skill, Step, Value
+from bythebook.domain.documents import Protocol, Skill, Value
+from bythebook.projections import keys, outline
 from bythebook.projections.views import View
 
-_COMMANDS = ("run", "check")
-_COMPARED_BY_ITEM = ("params", "steps", "post_checks")
+Change = Literal["added", "removed", "changed", "moved"]
 
 
 @dataclass
 class Edit(View):
-    """One key's value. It is None where the key is not set."""
+    """One key's value, such as that of `run` or `approval.by`. It is None where it is not set."""
 
     key: str
     before: str | None
@@ -24,12 +24,14 @@ class Edit(View):
 
 @dataclass
 class Difference(View):
-    part: Literal["document", "parameter", "step", "post-check"]
-    change: Literal["added", "removed", "changed", "moved"]
+    part: Literal["document", "parameter", "step", "option", "undo", "post-check", "failure step"]
+    change: Change
     title: str
     edits: list[Edit]
-    before: int | None = None  # a step's position in each document, from 1
+    before: int | None = None  # a step's position among its neighbours in each document, from 1
     after: int | None = None
+    number: str = ""  # in the outline, as in 4.2; that of a removed step is from the older document
+    within: list[str] = field(default_factory=list)  # the titles of the steps around it
 
 
 def compare(before: Protocol | Skill | None, after: Protocol | Skill) -> list[Difference]:
@@ -43,23 +45,30 @@ def compare(before: Protocol | Skill | None, after: Protocol | Skill) -> list[Di
         was, now = old_params.get(name), new_params.get(name)
         if was != now:
             found.append(Difference("parameter", _change(was, now), name, _edits(was, now)))
-    found += _steps("step", old.steps if old else (), new.steps if new else ())
-    found += _steps("post-check", old.post_checks if old else (), new.post_checks if new else ())
+    for trunks in zip(outline.trunks(old), outline.trunks(new), strict=True):
+        found += _steps(*trunks, within=[])
     return found
 
 
-def _steps(
-    part: Literal["step", "post-check"], old: Sequence[Step], new: Sequence[Step]
-) -> Iterator[Difference]:
-    for i, j, moved in _pairs([step.title for step in old], [step.title for step in new]):
-        was, now = None if i is None else old[i], None if j is None else new[j]
-        if was != now or moved:
-            edits = [e for e in _edits(was, now) if e.key != "title" or (was and now)]
-            step = now or was
-            assert step
-            before, after = (None if n is None else n + 1 for n in (i, j))
-            change: Any = "moved" if moved else _change(was, now)
-            yield Difference(part, change, step.title, edits, before, after)
+def _steps(old: outline.Branch, new: outline.Branch, within: list[str]) -> Iterator[Difference]:
+    for i, j, moved in _pairs([s.title for s in old.steps], [s.title for s in new.steps]):
+        was, now = None if i is None else old.steps[i], None if j is None else new.steps[j]
+        step = now or was
+        assert step
+        before, after = (None if n is None else n + 1 for n in (i, j))
+        old_number, new_number = old.number(before or 0), new.number(after or 0)
+        edits = [e for e in _edits(was, now) if e.key != "title" or (was and now)]
+        if edits or moved or not (was and now):
+            number = new_number if now else old_number
+            change: Change = "moved" if moved else _change(was, now)
+            yield Difference(new.part, change, step.title, edits, before, after, number, within)
+        for branches in zip(
+            outline.branches(was, old_number, old.part),
+            outline.branches(now, new_number, new.part),
+            strict=True,
+        ):
+            if any(branch.steps for branch in branches):
+                yield from _steps(*branches, within=[*within, step.title])
 
 
 def _pairs(old: list[str], new: list[str]) -> Iterator[tuple[int | None, int | None, bool]]:
@@ -89,28 +98,22 @@ def _pairs(old: list[str], new: list[str]) -> Iterator[tuple[int | None, int | N
                 yield gone.pop(0) if gone else None, j, False
 
 
-def _change(was: Value | None, now: Value | None) -> Literal["added", "removed", "changed"]:
+def _change(was: Value | None, now: Value | None) -> Change:
     return "added" if was is None else "removed" if now is None else "changed"
 
 
 def _edits(was: Value | None, now: Value | None) -> list[Edit]:
-    old, new = (
-        each.model_dump(exclude_defaults=True, exclude=set(_COMPARED_BY_ITEM)) if each else {}
-        for each in (was, now)
-    )
+    old, new = (keys.of(each) if each else {} for each in (was, now))
     return [
-        Edit(key, _text(old.get(key)), _text(new.get(key)), key in _COMMANDS)
-        for key in old | new
-        if old.get(key) != new.get(key)
+        Edit(name, _text(old.get(name)), _text(new.get(name)), key.is_command)
+        for name, key in (old | new).items()
+        if old.get(name) != new.get(name)
     ]
 
 
-def _text(value: object) -> str | None:
-    match value:
-        case None | str():
-            return value
-        case tuple():
-            return "\n".join("- " + item.replace("\n", "\n  ") for item in value)
-        case float():
-            return f"{value:.15g}s"
-    return str(value).lower()
+def _text(key: keys.Key | None) -> str | None:
+    if key is None:
+        return None
+    if isinstance(key.value, str):
+        return key.value
+    return "\n".join("- " + item.replace("\n", "\n  ") for item in key.value)

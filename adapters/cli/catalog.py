@@ -6,8 +6,12 @@ from bythebook.adapters import formats
 from bythebook.adapters.cli import catalog_render as render
 from bythebook.adapters.cli import completion
 from bythebook.adapters.cli.command import Invocation, command, require_store
+from bythebook.domain.documents import Protocol
+from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 from bythebook.engine import Engine
+from bythebook.projections import contents
+from bythebook.projections.diagram import mermaid
 
 _proposal = click.argument("proposal_id", metavar="PROPOSAL", shell_complete=completion.proposals)
 _reason = click.option("--reason", "-m", default="", help="Why, for the record.")
@@ -49,11 +53,26 @@ def match(cli: Invocation, words: tuple[str, ...]) -> None:
 
 @command()
 @click.argument("name", metavar="NAME[@N]", shell_complete=completion.entries)
-def show(cli: Invocation, name: str) -> None:
+@click.option("--diagram", is_flag=True, help="Print a protocol's paths as a Mermaid flowchart.")
+@click.option("--section", help="Only the section or step of this title, or a step such as 4.2.")
+@click.option("--page", type=click.IntRange(1), help="Only this page, as an agent reads it.")
+def show(cli: Invocation, name: str, diagram: bool, section: str | None, page: int | None) -> None:
     """Print an entry's latest version, or version N. Nothing is started."""
+    if diagram and (section or page):
+        raise click.UsageError("A diagram is of the whole protocol. Drop --section and --page.")
     entry = cli.engine.catalog.get(name)
-    text = formats.write(entry.document).removesuffix("\n")
-    cli.show(entry, *render.version_lines(entry), "", text)
+    if diagram:
+        if not isinstance(entry.document, Protocol):
+            raise Refused("invalid_argument", "A skill has no steps to draw. Drop --diagram.")
+        chart = mermaid(entry.document)
+        cli.show({"diagram": chart}, chart)
+    elif section or page:
+        part = contents.page(entry.document, section or "", page or 1)
+        data = {"text": "\n".join(part.lines), "page": part.number, "pages": part.count}
+        cli.show(data, *render.version_lines(entry), "", *render.page_lines(part))
+    else:
+        text = formats.write(entry.document).removesuffix("\n")
+        cli.show(entry, *render.version_lines(entry), "", text)
 
 
 @command()

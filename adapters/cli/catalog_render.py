@@ -12,10 +12,17 @@ from bythebook.adapters.cli.render import when
 from bythebook.adapters.cli.terminal import say
 from bythebook.domain.documents import Protocol, Step
 from bythebook.domain.text import one_line
+from bythebook.projections import keys, outline
 from bythebook.projections.catalog import Entry, Listing, Proposal, Ruling
 from bythebook.projections.diff import Difference, Edit
+from bythebook.projections.pages import Page
 
 _COLOURS = {"  + ": "green", "  - ": "red", "  +$": "yellow", "  -$": "magenta"}
+_LABELS = {"post-check": "After:", "failure step": "On failure:", "undo": "Undo:"}
+_MARKS = (
+    *("if", "for_each", "repeat", "uses", "wait", "run", "check", "approval", "outputs"),
+    *("unlocks", "done_by", "forbids"),
+)
 
 
 def show(cli: Invocation, data: object, lines: Iterable[str]) -> None:
@@ -50,8 +57,17 @@ def added_lines(entry: Entry, path: str) -> Iterator[str]:
     if isinstance(document, Protocol):
         yield from [f"  Parameters: {', '.join(document.params)}"] if document.params else []
         yield from (f"  Before: {one_line(text)}" for text in document.preconditions)
-        yield from (f"  {n}. {_step(step)}" for n, step in enumerate(document.steps, 1))
-        yield from (f"  After: {_step(step)}" for step in document.post_checks)
+        for trunk in outline.trunks(document):
+            for item in outline.items(trunk):
+                label = _LABELS.get(item.part if item.part == "undo" or not item.depth else "")
+                yield f"{'  ' * (item.depth + 1)}{label or f'{item.number}.'} {_step(item.step)}"
+
+
+def page_lines(page: Page) -> Iterator[str]:
+    yield from page.lines
+    if page.number < page.count:
+        yield f"Page {page.number} of {page.count}. {page.left_out()}"
+        yield f"To read on, add --page {page.number + 1}."
 
 
 def version_lines(entry: Entry) -> Iterator[str]:
@@ -88,10 +104,12 @@ def diff_lines(differences: Sequence[Difference]) -> Iterator[str]:
     if not differences:
         yield "There is no difference."
     for each in differences:
-        place = " ".join(map(str, filter(None, [each.part, each.after or each.before])))
+        number = each.number.removesuffix(".undo") or each.after or each.before or ""
+        place = f"{'undo of step' if each.part == 'undo' else each.part} {number}".strip()
         origin = f" from {each.before}" if each.change == "moved" else ""
         title = one_line(each.title, sys.maxsize)  # nothing that is to be accepted is cut short
         yield f"{place.capitalize()} {each.change}{origin}: {title}"
+        yield from (f"     in: {one_line(heading)}" for heading in each.within[-1:])
         for edit in each.edits:
             yield from _edit_lines(edit)
 
@@ -110,7 +128,8 @@ def _facts(entry: Listing) -> str:
 
 
 def _step(step: Step) -> str:
-    marks = [key for key in ("run", "check", "approval") if getattr(step, key)]
+    given = {name.partition(".")[0] for name in keys.of(step)}
+    marks = [key for key in _MARKS if key in given] + ["one_of"] * bool(step.one_of)
     return one_line(step.title) + (f"  [{', '.join(marks)}]" if marks else "")
 
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bythebook.adapters.formats.fields import SECONDS
 from bythebook.adapters.formats.nodes import INVISIBLE
 from bythebook.domain import limits
 from bythebook.domain.documents import Protocol, Skill, Step, Value
+from bythebook.projections.keys import duration
 
 # Plain in YAML, and text to any YAML reader: not a number, a date, a boolean or null.
 _PLAIN = re.compile(r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)([^\W\d]|[$/(]|\.+/).*")
@@ -122,8 +122,7 @@ def _fits_a_block(text: str) -> bool:
 
 def _inline(value: str | bool | int | float) -> str:
     if isinstance(value, float):
-        unit = next((unit for unit in "hm" if value % SECONDS[unit] == 0), "s")
-        return f"{value / SECONDS[unit]:.3f}".rstrip("0").removesuffix(".") + unit
+        return duration(value)
     if not isinstance(value, str):
         return str(value).lower()
     is_plain = _PLAIN.fullmatch(value) and not _ENDS_PLAIN.search(value)
