@@ -16,7 +16,7 @@ from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.domain.tasks.state import TASKS, BackgroundTasks, board_id
 from bythebook.domain.tokens import TOKEN
-from bythebook.projections import search_terms
+from bythebook.projections import keys, search_terms
 
 Row = tuple[Any, ...]  # one of the named tuples below. The first field, `id`, is the key
 
@@ -144,9 +144,10 @@ def _run_rows(run: ProtocolRun) -> Sequence[Row]:
 
 def _entry_rows(entry: Entry) -> Sequence[Row]:
     document = entry.document
-    steps = document.steps + document.post_checks if isinstance(document, Protocol) else ()
+    steps = list(document.walk()) if isinstance(document, Protocol) else []
     triggers = [search_terms.sought(trigger) for trigger in document.triggers]
     details = [f"{step.description} {step.run or ''} {step.check or ''}" for step in steps]
+    details += keys.searched(document) if isinstance(document, Protocol) else []
     return [
         EntryRow(
             entry.id,
