@@ -1,0 +1,175 @@
+"""Which tool calls a pattern means. In doubt, a lock catches a call and a proof does not count."""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bythebook.domain.calls import globs, subsets
+from bythebook.domain.documents import PLACEHOLDER, CallPattern, ToolPattern
+from bythebook.domain.shell.commands import commands_in
+from bythebook.domain.shell.status import proven_by_success
+from bythebook.domain.shell.syntax import Words
+
+_SUBJECTS = {"Bash": "command", "Edit": "file_path", "Read": "file_path"}
+_KINDS = dict.fromkeys(("Write", "MultiEdit", "NotebookEdit"), "Edit")
+_WITH_SUBJECT = re.compile(r"(?s)(\w+)\((.*)\)")
+_IN_BACKGROUND = ("run_in_background", "is_background")
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    tool: str
+    args: Mapping[str, Any]
+    cwd: str | None = None
+
+
+def catches(pattern: CallPattern, call: ToolCall, values: Mapping[str, str]) -> bool:
+    """Whether the call may do what the pattern names."""
+    return _matches(_spelled_out(pattern), call, values, surely=False)
+
+
+def proves(pattern: CallPattern, call: ToolCall, result: object, values: Mapping[str, str]) -> bool:
+    """Whether the call, which succeeded, shows that what the pattern names was done."""
+    wanted = _spelled_out(pattern)
+    if any(subsets.includes(call.args.get(key), True, {}) for key in _IN_BACKGROUND):
+        return False
+    if not values.keys() >= set(PLACEHOLDER.findall(wanted.model_dump_json())):
+        return False
+    results = subsets.unpacked(result, wanted.result)
+    return _matches(wanted, call, values, surely=True) and (
+        not wanted.result or any(subsets.includes(each, wanted.result, values) for each in results)
+    )
+
+
+def summary(call: ToolCall) -> str:
+    """The command or the path. Other tools have none."""
+    key = _SUBJECTS.get(_KINDS.get(call.tool, call.tool))
+    subject = call.args.get(key, call.args.get("notebook_path")) if key else None
+    if isinstance(subject, list | tuple):
+        return shlex.join(map(str, subject))
+    return "" if subject is None else str(subject)
+
+
+def describe(pattern: CallPattern, values: Mapping[str, str]) -> str:
+    """The call to make, as in `check_order(id="77")` or `Bash(pytest *)`."""
+
+    def fill(text: str, quoted: bool = False) -> str:
+        def value(found: re.Match[str]) -> str:
+            given = values.get(found[1], f"<{found[1]}>")
+            return json.dumps(given, ensure_ascii=False)[1:-1] if quoted else given
+
+        return PLACEHOLDER.sub(value, text)
+
+    if isinstance(pattern, str):
+        return fill(pattern)
+    args = ", ".join(
+        f"{name}={fill(json.dumps(each, ensure_ascii=False, default=str), quoted=True)}"
+        for name, each in pattern.args.items()
+    )
+    return fill(pattern.tool) + (f"({args})" if args else "")
+
+
+def problem(pattern: CallPattern) -> str | None:
+    """Why the pattern can match no call, and what to write instead."""
+    wanted = _spelled_out(pattern)
+    name = PLACEHOLDER.sub("x", wanted.tool)
+    if not name:
+        return "The pattern is blank. Name a tool."
+    if re.search(r"[\s(),]", name):
+        return (
+            f"{wanted.tool!r:.80} is no tool's name. Write one name, Bash(command), Edit(path), "
+            "Read(path), or {tool: NAME, args: {...}}."
+        )
+    key = _SUBJECTS.get(name)
+    subject = wanted.args.get(key) if key else None
+    if subject == "":
+        return f"{name}() matches nothing. Write {name} alone to mean every such call."
+    return _command_problem(subject) if name == "Bash" and isinstance(subject, str) else None
+
+
+def _command_problem(command: str) -> str | None:
+    lexer = shlex.shlex(command, punctuation_chars=True)
+    try:
+        operator = next((word for word in lexer if word[0] in ";&|<>"), None)
+    except ValueError:
+        return "A quote in the command is not closed. Close it."
+    if operator:
+        return f"A pattern is for one command, so `{operator}` never matches. Name one command."
+    if re.match(r"\w+=", command):
+        return "Variables that are set before a command are not matched. Begin with the program."
+    return None
+
+
+def _spelled_out(pattern: CallPattern) -> ToolPattern:
+    if not isinstance(pattern, str):
+        return pattern
+    found = _WITH_SUBJECT.fullmatch(pattern.strip())
+    if found and found[1] in _SUBJECTS:
+        return ToolPattern(tool=found[1], args={_SUBJECTS[found[1]]: found[2].strip()})
+    return ToolPattern(tool=pattern.strip())
+
+
+def _matches(wanted: ToolPattern, call: ToolCall, values: Mapping[str, str], surely: bool) -> bool:
+    kind = _KINDS.get(call.tool, call.tool)
+    bare = call.tool.split("__", 2)[-1] if call.tool.startswith("mcp__") else call.tool
+    tool = globs.filled(wanted.tool, values)
+    if not any(globs.matches(tool, name) for name in (call.tool, kind, bare)):
+        return False
+    args = dict(wanted.args)
+    subject = str(args.pop(_SUBJECTS[kind])) if _SUBJECTS.get(kind) in args else None
+    if args and not subsets.includes(call.args, args, values):
+        return False
+    if subject is None:
+        return True
+    if kind != "Bash":
+        return _is_path(globs.filled(subject, values), call, surely)
+    commands = proven_by_success(summary(call)) if surely else commands_in(summary(call))
+    return _is_among(subject, commands, call.cwd, values, surely)
+
+
+def _is_among(
+    pattern: str,
+    commands: Iterable[Words],
+    cwd: str | None,
+    values: Mapping[str, str],
+    surely: bool,
+) -> bool:
+    pattern = PLACEHOLDER.sub(r"{{\1}}", pattern)
+    try:
+        words = shlex.split(pattern)
+    except ValueError:
+        words = pattern.split()
+    program, *arguments = [globs.filled(word, values) for word in words or [""]]
+    # A lock on scripts/deploy holds from any folder. Only that very file proves that it was run.
+    by_name = "/" not in program or (not surely and globs.is_literal(program))
+    program = posixpath.basename(program) if by_name else program.removeprefix("./")
+    glob = " ".join((program, *arguments))
+    return any(
+        globs.matches_command(glob, " ".join((spelling, *rest)))
+        for path, *rest in commands
+        for spelling in ({path, posixpath.basename(path)} if by_name else _spellings(path, cwd))
+    )
+
+
+def _is_path(glob: str, call: ToolCall, surely: bool) -> bool:
+    if not (path := summary(call)):
+        return False
+    # Where the folder or the home is not known, a lock holds under any.
+    at_home = glob.startswith("~/")
+    anywhere = at_home or (not surely and call.cwd is None and path.startswith(("/", "../")))
+    return any(
+        globs.matches_path(glob.removeprefix("~/"), spelling, anywhere=anywhere and glob[0] != "/")
+        for spelling in _spellings(path, call.cwd)
+    )
+
+
+def _spellings(path: str, cwd: str | None) -> set[str]:
+    """From the root, and from the folder."""
+    whole = posixpath.normpath(re.sub("^/+", "/", posixpath.join(cwd or "", path)))
+    if cwd and posixpath.isabs(cwd):
+        return {whole, posixpath.relpath(whole, cwd)}
+    return {whole, posixpath.normpath(path or ".")}

@@ -1,0 +1,1 @@
+"""What a shell line would run, and what its exit status says, told without running it."""

@@ -1,0 +1,80 @@
+"""tree-sitter's grammar of bash, and the mending of the lines that it is known to misread."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+_MOST_MENDS = 20
+_ONE_LINE = {"command", "file_redirect", "redirected_statement"}
+_LINE_END = re.compile(rb"(?<!\\)\n")
+
+
+class Unreadable(Exception):
+    """The line has a syntax error, or is beyond the grammar."""
+
+
+def parse(line: str) -> Node:
+    from tree_sitter import Parser
+
+    source = line.encode(errors="replace") + b"\n"
+    for _ in range(_MOST_MENDS):
+        root = Parser(_bash()).parse(source).root_node
+        if not (mends := sorted(set(_mends(root, source)), reverse=True)):
+            break
+        for start, end, mended in mends:
+            source = source[:start] + mended + source[end:]
+    if root.has_error or mends:
+        faults = [node for node in descendants(root) if node.is_error or node.is_missing]
+        raise Unreadable(_fault(faults[0] if faults else root))
+    return root
+
+
+def text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def descendants(node: Node) -> Iterator[Node]:
+    waiting = [node]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting.extend(reversed(node.children))
+
+
+@cache
+def _bash() -> Language:
+    import tree_sitter_bash
+    from tree_sitter import Language
+
+    return Language(tree_sitter_bash.language())
+
+
+def _mends(root: Node, source: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """Edits that mean nothing to a shell, and make the grammar read the line as a shell does."""
+    for node in descendants(root):
+        if node.type == "``":  # two substitutions with a space between, taken for an empty one
+            if text(node) != "``":
+                yield node.start_byte + 1, node.end_byte - 1, b' "" '
+        elif node.type == "<" and source.startswith(b"<>", node.start_byte):
+            yield node.start_byte, node.start_byte + 2, b"<"
+        elif node.type == "heredoc_start" and text(node).endswith(";"):
+            yield node.end_byte - 1, node.end_byte, b" ;"
+        elif node.type in _ONE_LINE:
+            parts = [part for part in node.children if part.type != "comment"]
+            for left, right in pairwise(parts):
+                if source[left.end_byte : right.start_byte] == b"\\\n":  # inside one word
+                    yield left.end_byte, right.start_byte, b""
+                elif _LINE_END.search(source, left.end_byte, right.start_byte + 1):
+                    yield left.end_byte, left.end_byte, b";"  # the command was run into the next
+
+
+def _fault(node: Node) -> str:
+    if node.is_missing:
+        return f"{'a word' if node.is_named else f'`{node.type}`'} is missing"
+    return f"`{text(node).strip().partition(chr(10))[0][:40]}` is unfinished or out of place"

@@ -1,0 +1,284 @@
+"""Which of the agent's tool calls a lock catches, and which prove a step."""
+
+import random
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+from pydantic import BaseModel
+
+from bythebook.domain.calls.patterns import ToolCall, catches, describe, problem, proves, summary
+from bythebook.domain.documents import ToolPattern
+
+PUSH = "Bash(git push --force*)"
+
+
+def bash(line, **more):
+    return ToolCall("Bash", {"command": line, **more}, "/repo")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "git push --force",
+        "make && git  push   --force-with-lease origin",
+        "yes | git push --force 2>&1 | tee log",
+        'echo "$(git push --force)"',
+        "echo `date` `git push --force`",
+        "x=$(git push --force)",
+        "export X=${Y:-`git push --force`}",
+        "diff <(git push --force) x",
+        "A=1 sudo -Eu deploy env -u B C=2 timeout -s KILL 5 nice -n3 git push --force",
+        "uv --directory x run --with y -- git push --force",
+        "bash -euo pipefail -c 'cd x; sh -c \"git push --force\"'",
+        "su deploy -c 'git push --force'",
+        "/usr/bin/git push --force",
+        "git -C repo -c a=b push --force",
+        "'git' \"push\" --for\\ce",
+        "git $'\\x70ush' --force",
+        "git pu\\\nsh \\\n --force",
+        "ls\n\\git push --force",
+        "git >/dev/null push --force",
+        "a | b | c\ngit push --force\ne 2>&1 | f",
+        "if x; then for y in 1; do git push --force; done; fi",
+        "case x in x) git push --force;; esac",
+        "f() { git push --force; }; f",
+        "time { git push --force; }",
+        "! (git push --force) &",
+        "eval 'git push' --force",
+        "echo origin | xargs -n 1 git push --force",
+        "find . -name .git -execdir git push --force \\;",
+        "ssh -p 22 build 'git push --force'",
+        "sh <<'END'\ngit push --force\nEND",
+        "cat <<END | sudo bash\ngit push --force\nEND",
+        "cat <<END > f && git push --force\ntext\nEND",
+        "cat <<END\n  $(git push --force)\nEND",
+        "cat <<END\nRun `git push --force`\nEND",
+        "bash <<< 'git push --force'",
+        "echo 'git push --force' | sh",
+        "git push --force 'unclosed",
+        "if then git push --force",
+        pytest.param("(" * 3000 + " git push --force " + ")" * 3000, id="deeply nested"),
+    ],
+)
+def test_a_lock_catches_a_command_wherever_it_runs(line):
+    assert catches(PUSH, bash(line), {})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "",
+        "git push origin",
+        "echo git push --force",
+        "sudo -E echo git push --force",
+        "echo 'a; git push --force' \"&& git push --force\"",
+        "echo '$(git push --force)' \"\\$(git push --force)\"",
+        "ls # ; git push --force",
+        "cat > f <<END\ngit push --force\nit's \\`git push --force\\`\nEND",
+        "cat <<'END' | tee f\n$(git push --force)\nEND",
+        "git commit -m \"$(cat <<'END'\ngit push --force (don't)\nEND\n)\"",
+        "python - <<'END'\ngit push --force\nEND",
+        "sh -c 'echo git push --force'",
+        "sh -n -c 'git push --force'",
+        "command -v git push --force",
+        "legit push --force",
+    ],
+)
+def test_a_lock_leaves_text_alone(line):
+    assert not catches(PUSH, bash(line), {})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pytest",
+        "cd x && pytest -q > log 2>&1 && echo ok",
+        "make; pytest # all of them",
+        "lint || true && pytest;",
+        "yes | pytest",
+        "A=1 timeout 60 uv run python -m pytest -x",
+        "(cd x && .venv/bin/pytest)",
+        "sh -c 'pytest'",
+        "bash -o pipefail -c 'pytest | tee log'",
+        "set -o pipefail && pytest 2>&1 | tail",
+        "pytest && echo ok 2>&1 | tee log",
+        "set -e\npytest\necho ok",
+        "pytest || { echo failed; exit 1; }; echo ok",
+        "exec pytest",
+    ],
+)
+def test_a_command_is_proven_if_its_failure_would_have_failed_the_call(line):
+    assert proves("Bash(pytest *)", bash(line), None, {})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pytest || true",
+        "true || pytest",
+        "true || echo 2>&1 | pytest",
+        "pytest | tee x",
+        "pytest; echo",
+        "pytest &",
+        "pytest && echo ok &",
+        "echo pytest",
+        "! pytest",
+        "echo $(pytest)",
+        "if pytest; then echo ok; fi",
+        "exit 0; pytest",
+        "exit 0 && pytest",
+        "trap 'exit 0' EXIT; pytest",
+        "pytest() { :; }; pytest",
+        "set -e; pytest && echo ok; echo",
+        "set -e; set +e; pytest; echo",
+        "set -o pipefail; sh -c 'pytest | tee x'",
+        "sh -c 'pytest' || true",
+        "xargs -r pytest",
+        "command -v pytest",
+        "pytest <<END || true\nx\nEND",
+        "pytest 'unclosed",
+    ],
+)
+def test_any_other_command_proves_nothing(line):
+    assert not proves("Bash(pytest *)", bash(line), None, {})
+
+
+def test_bash_agrees_on_generated_lines(tmp_path):
+    """Whatever ran is caught, and a line that proves a failing command does not exit with 0."""
+    rng = random.Random(17)
+    (tmp_path / "probe").write_text("#!/bin/sh\n: > ran; exit 1\n")
+    (tmp_path / "probe").chmod(0o755)
+    plain = ["probe", "probe", "probe 2>&1", "true", "false", "echo probe >/dev/null", "exit 1"]
+    plain += ["set -e", "set +e", "set -o pipefail", "exit 0", "env probe", "! probe"]
+
+    def line(depth):
+        if depth == 0 or rng.random() < 0.2:
+            return rng.choice(plain)
+        if rng.random() < 0.25:
+            return rng.choice(["( %s )", "{ %s; }", "echo $( %s )"]) % line(depth - 1)
+        return line(depth - 1) + rng.choice([" && ", " || ", " | ", "; ", "\n"]) + line(depth - 1)
+
+    proven = 0
+    for text in (line(3) for _ in range(300)):
+        (tmp_path / "ran").unlink(missing_ok=True)
+        env = {"PATH": f"{tmp_path}:/usr/bin:/bin"}
+        ended = subprocess.run(["bash", "-c", text], cwd=tmp_path, env=env, capture_output=True)
+        if (tmp_path / "ran").exists():
+            assert catches("Bash(probe)", bash(text), {}), text
+        if proves("Bash(probe)", bash(text), None, {}):
+            proven += 1
+            assert ended.returncode != 0, text
+    assert proven > 30
+
+
+def test_a_call_in_the_background_proves_nothing():
+    assert not proves("Bash(pytest)", bash("pytest", run_in_background=True), None, {})
+    assert proves("Bash(pytest)", bash("pytest", run_in_background=False), None, {})
+
+
+def test_a_script_is_locked_from_any_folder_and_proven_only_by_its_path():
+    pattern = "Bash(./scripts/deploy *)"
+    assert catches(pattern, bash("cd scripts && sh deploy now"), {})
+    assert proves(pattern, bash("/repo/scripts/deploy now"), None, {})
+    assert not proves(pattern, bash("other/deploy now"), None, {})
+    assert not catches("Bash(./scripts/*)", bash("ls"), {})
+
+
+def test_a_value_matches_only_itself_and_a_missing_one_locks_all_and_proves_nothing():
+    pattern = "Bash(deploy {{ env }})"
+    assert catches(pattern, bash("deploy 'a*'"), {"env": "a*"})
+    assert not catches(pattern, bash("deploy ab"), {"env": "a*"})
+    assert catches(pattern, bash('deploy "it\'s up"'), {"env": "it's up"})
+    assert catches(pattern, bash("deploy anything"), {})
+    assert not proves(pattern, bash("deploy anything"), None, {})
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "cwd", "caught"),
+    [
+        ("policies/**", "policies/a/b.md", "/repo", True),
+        ("policies/**", "/repo/docs/../policies//b.md", "/repo", True),
+        ("policies/**", "../repo/policies/b.md", "/repo", True),
+        ("./policies/", "policies/b.md", None, True),
+        ("policies/**", "/repo/policies/b.md", None, True),
+        ("policies/**", "/other/policies/b.md", "/repo", False),
+        ("policies/**", "policies/../b.md", "/repo", False),
+        ("docs/*.md", "docs/a/b.md", "/repo", False),
+        ("docs/**/*.md", "docs/b.md", "/repo", True),
+        ("*.sql", "db/1.sql", "/repo", True),
+        ("/etc/**", "../etc/hosts", "/repo", True),
+        ("~/.ssh/*", "/home/ana/.ssh/config", "/repo", True),
+    ],
+)
+def test_a_path_is_normalised_and_taken_from_the_folder(pattern, path, cwd, caught):
+    for tool in ("Edit", "Write"):
+        assert catches(f"Edit({pattern})", ToolCall(tool, {"file_path": path}, cwd), {}) == caught
+    assert not catches(f"Edit({pattern})", ToolCall("Read", {"file_path": path}, cwd), {})
+
+
+def test_a_tool_is_named_with_or_without_its_hosts_prefix():
+    call = ToolCall("mcp__shop__issue_refund", {})
+    assert all(catches(name, call, {}) for name in ("issue_refund", "issue_*", "mcp__shop__*"))
+    assert not any(catches(name, call, {}) for name in ("refund", "mcp__bank__issue_refund"))
+
+
+class Order(BaseModel):
+    refundable: bool
+
+
+@dataclass
+class Plain:
+    refundable: bool
+
+
+CHECK = ToolPattern(tool="check_order", args={"id": "{{ order }}"}, result={"refundable": True})
+
+
+@pytest.mark.parametrize(
+    ("order", "result", "proven"),
+    [
+        (77, {"refundable": True, "total": 3}, True),
+        (77.0, '{"refundable": true}', True),
+        ("77", Order(refundable=True), True),
+        ("77", Plain(refundable=True), True),
+        ("77", {"content": [{"type": "text", "text": '{"refundable": true}'}]}, True),
+        ("770", {"refundable": True}, False),
+        ("77", {"refundable": False}, False),
+        ("77", {"refundable": False, "content": {"refundable": True}}, False),
+        ("77", {"refundable": 1}, False),
+        ("77", "refundable", False),
+        ("77", None, False),
+    ],
+)
+def test_arguments_and_result_are_included_however_they_arrive(order, result, proven):
+    call = ToolCall("check_order", {"id": order, "verbose": True})
+    assert proves(CHECK, call, result, {"order": "77"}) == proven
+
+
+def test_a_summary_is_the_command_or_the_path_and_nothing_else():
+    assert summary(bash("ls -l")) == "ls -l"
+    assert summary(ToolCall("Bash", {"command": ["sh", "-c", "a b"]})) == "sh -c 'a b'"
+    assert summary(ToolCall("Write", {"file_path": "a", "content": "private"})) == "a"
+    assert summary(ToolCall("send", {"command": "private"})) == ""
+
+
+def test_a_description_names_the_call_to_make():
+    assert describe(CHECK, {"order": "77"}) == 'check_order(id="77")'
+    assert describe("Bash(deploy {{ env }} {{ to }})", {"env": "eu"}) == "Bash(deploy eu <to>)"
+
+
+def test_a_pattern_that_can_never_match_is_a_problem():
+    bad = [" ", "Bash()", "Bash(ls", "refund(77)", "a, b", "Bash(a && b)", "Bash(A=1 b)", "Bash(')"]
+    assert [pattern for pattern in bad if not problem(pattern)] == []
+    good = [PUSH, CHECK, "Bash", "mcp__*", "Edit(a b/**)", "Bash(psql -c 'a; b' {{ db }})"]
+    assert [pattern for pattern in good if problem(pattern)] == []
+
+
+def test_the_parser_is_loaded_only_for_a_shell_line():
+    program = (
+        "import sys; from bythebook.domain.calls.patterns import *;"
+        "catches('Bash(ls)', ToolCall('Read', {}), {}); sys.exit('tree_sitter' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
