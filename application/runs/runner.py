@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
 
 from bythebook.domain.progress import Outcome
 
@@ -15,7 +15,10 @@ class Command:
     env: Mapping[str, str]  # to add to the runner's own environment
     timeout: float | None  # seconds
     write: Callable[[str], None]  # takes output as it comes
-    cancel: threading.Event  # once set, end the command and its children
+    cancel: threading.Event  # once set, end the command and all that it started
+    shell: Literal["sh", "bash"] = "sh"  # bash is run with -e -o pipefail
+    interactive: bool = False  # a person is at the terminal, and it may prompt them
+    unset: tuple[str, ...] = ()  # variables of the runner's that it must not inherit
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class CommandResult:
     output: str = ""  # whatever was not already given to `Command.write`
     timed_out: bool = False
     cancelled: bool = False
+    began: bool = True  # false only if it is certain that none of it ran
+    outputs: Mapping[str, str] = field(default_factory=dict)  # from $BYTHEBOOK_OUTPUT, unmasked
 
     @property
     def outcome(self) -> Outcome:

@@ -2,61 +2,96 @@
 
 from collections.abc import Callable, Iterable
 
+from bythebook import masking
 from bythebook.domain.limits import OUTPUT_BYTES
+from bythebook.masking import MASK as MASK
 
-MASK = "***"
 _END_BYTES = OUTPUT_BYTES // 2 - 32  # which leaves room to say how much was left out
+_MARGIN = 1024  # kept past each end until it is masked, so that no cut leaves a bit of a secret
+_SHORTEST_CUT_OFF = 6  # characters
 
 
 def masked(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, MASK)
-    return text
+    return masking.secrets(*secrets).mask(text)
 
 
 class Transcript:
+    """Masks the secrets that it is given, and all others that the process holds."""
+
     def __init__(self, secrets: Iterable[str], show: Callable[[str], None] | None) -> None:
-        self._secrets = list(secrets)
-        self._show = show
-        self._undecided = ""
+        self._secrets = masking.secrets(*secrets)
+        self._live = _Live(self._secrets, show) if show else None
+        self._kept = _END_BYTES + _MARGIN + self._secrets.reach
         self._head = b""
         self._tail = b""
         self._size = 0
 
     def write(self, text: str) -> None:
-        """A secret may arrive in pieces, so an ending that could begin one is held back."""
-        text = self._undecided + text
-        cut = min((_start_of_partial(text, s) for s in self._secrets), default=len(text))
-        cut = _outside_secrets(text, cut, self._secrets)
-        self._undecided = text[cut:]
-        self._keep(masked(text[:cut], self._secrets))
-
-    def close(self) -> str:
-        self._keep(masked(self._undecided, self._secrets))
-        self._undecided = ""
-        left_out = self._size - len(self._head) - len(self._tail)
-        gap = f"\n[... {left_out:,} bytes left out ...]\n".encode() if left_out else b""
-        return (self._head + gap + self._tail).decode(errors="ignore")
-
-    def _keep(self, text: str) -> None:
-        if text and self._show:
-            self._show(text)
+        if self._live and text:
+            self._live.write(text)
         data = text.encode(errors="replace")
-        room = _END_BYTES - len(self._head)
+        room = self._kept - len(self._head)
         self._size += len(data)
         self._head += data[:room]
-        self._tail = (self._tail + data[room:])[-_END_BYTES:]
+        self._tail = (self._tail + data[room:])[-self._kept :]
+
+    def close(self) -> str:
+        if self._live:
+            self._live.close()
+        if left_out := self._size - len(self._head) - len(self._tail):
+            head = self._secrets.mask(self._head.decode(errors="ignore")).encode()
+            tail = self._masked_to_the_end(self._tail)
+            size = len(head) + left_out + len(tail)
+            head, tail = head[:-_MARGIN], tail[_MARGIN:]
+        else:
+            whole = self._masked_to_the_end(self._head + self._tail)
+            size, head, tail = len(whole), whole[:_END_BYTES], whole[_END_BYTES:]
+        head, tail = head[:_END_BYTES], tail[-_END_BYTES:]
+        left_out = size - len(head) - len(tail)
+        gap = f"\n[... {left_out:,} bytes left out ...]\n".encode() if left_out else b""
+        return (head + gap + tail).decode(errors="ignore")
+
+    def _masked_to_the_end(self, data: bytes) -> bytes:
+        text = data.decode(errors="ignore")
+        return masking.masked(text, _last_spans(self._secrets, text)).encode()
 
 
-def _start_of_partial(text: str, secret: str) -> int:
-    starts = range(max(len(text) - len(secret) + 1, 0), len(text))
-    return next((start for start in starts if secret.startswith(text[start:])), len(text))
+class _Live:
+    """Shows output as it comes. An ending that could begin a secret waits for what follows."""
+
+    def __init__(self, secrets: masking.Secrets, show: Callable[[str], None]) -> None:
+        self._secrets = secrets
+        self._show = show
+        self._text = ""  # the last of what was shown, and then what waits
+        self._shown = 0
+        self._in_secret = False
+
+    def write(self, text: str) -> None:
+        self._text += text
+        self._release(self._secrets.undecided(self._text), self._secrets.spans(self._text))
+
+    def close(self) -> None:
+        self._release(len(self._text), _last_spans(self._secrets, self._text))
+
+    def _release(self, cut: int, spans: list[masking.Span]) -> None:
+        start = self._shown
+        if cut <= start:
+            return
+        spans = [(max(a - start, 0), b - start) for a, b in spans if a < cut and b > start]
+        text = masking.masked(self._text[start:cut], spans)
+        if self._in_secret and spans and spans[0][0] == 0:
+            text = text.removeprefix(MASK)
+        self._in_secret = bool(spans) and spans[-1][1] >= cut - start
+        self._shown = min(cut, self._secrets.reach)
+        self._text = self._text[cut - self._shown :]
+        if text:
+            self._show(text)
 
 
-def _outside_secrets(text: str, cut: int, secrets: list[str]) -> int:
-    """Moves a cut back until it splits no whole secret, as when one ends the way it begins."""
-    for secret in secrets:
-        start = text.find(secret, max(cut - len(secret) + 1, 0), cut + len(secret) - 1)
-        if 0 <= start < cut:
-            return _outside_secrets(text, start, secrets)
-    return cut
+def _last_spans(secrets: masking.Secrets, text: str) -> list[masking.Span]:
+    """A command that is ended in mid-line may leave the start of a secret."""
+    spans, begun = secrets.spans(text), secrets.undecided(text)
+    if len(text) - begun < _SHORTEST_CUT_OFF or text.endswith("\n"):
+        return spans
+    begun = min([begun, *(start for start, end in spans if end >= begun)])
+    return [*(span for span in spans if span[1] < begun), (begun, len(text))]
