@@ -13,6 +13,7 @@ import click
 from bythebook.adapters import formats, locations
 from bythebook.adapters.cli import catalog_render as render
 from bythebook.adapters.cli import completion
+from bythebook.adapters.cli.catalog_uses import Library
 from bythebook.adapters.cli.command import Exit, Invocation, command
 from bythebook.adapters.cli.options import out_option
 from bythebook.adapters.cli.terminal import say, write
@@ -45,6 +46,7 @@ class _File:
     document: Protocol | Skill | None = None
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    reading: formats.Reading | None = None
 
     def to_dict(self) -> dict[str, Any]:
         document = self.document
@@ -72,7 +74,7 @@ def lint(
     cli: Invocation, paths: tuple[str, ...], kind: Kind | None, section: str | None, strict: bool
 ) -> Exit:
     """Report each problem in the files and folders at PATH, with its line and its fix."""
-    files = list(_read_all(paths, kind, section))
+    files = _with_uses(cli, list(_read_all(paths, kind, section)), neighbours=True)
     errors, warnings = sum(len(f.errors) for f in files), sum(len(f.warnings) for f in files)
     for file in files:
         _report(cli, file)
@@ -90,7 +92,7 @@ def add(
 ) -> Exit:
     """Add the files and folders at PATH. Unchanged content makes no new version."""
     results = []
-    for file in _read_all(paths, kind, section):
+    for file in _with_uses(cli, list(_read_all(paths, kind, section))):
         facts = {}
         try:
             if file.document and not file.errors:
@@ -187,12 +189,23 @@ def _read_all(paths: tuple[str, ...], kind: Kind | None, section: str | None) ->
             file.errors += map(str, invalid.problems)
         else:
             file.document, file.warnings = reading.document, list(map(str, reading.warnings))
+            file.reading = reading
             first = named.setdefault(name_key(file.document.name), file)
             if first.document != file.document:
                 cause = f'{first.path} is also called "{file.document.name}"'
                 fix = "Give one of them another `name` in its front matter."
                 file.errors.append(str(formats.Problem(path, 1, cause, fix)))
         yield file
+
+
+def _with_uses(cli: Invocation, files: list[_File], neighbours: bool = False) -> list[_File]:
+    library = Library(cli, (file.reading for file in files if file.reading), neighbours)
+    for file in files:
+        if file.reading:
+            report = library.check(file.path, file.reading)
+            file.errors += map(str, report.errors)
+            file.warnings += map(str, report.warnings)
+    return files
 
 
 def _expanded(path: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Tells the formats apart, and holds every document to the same rules."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from bythebook.adapters.formats import own, skill
@@ -21,6 +21,7 @@ _BINDING_KEYS = ("params", "preconditions", "exclusive", "approval", "check", "r
 class Reading:
     document: Skill | Protocol
     warnings: tuple[Problem, ...]
+    lines: dict[validation.KeyPath, int] = field(default_factory=dict, compare=False, repr=False)
 
 
 def read(
@@ -45,7 +46,7 @@ def read(
             finding = replace(finding, fix=_CONVERT_FIRST)
         report.add(finding)
     report.raise_errors()
-    return Reading(document, in_file_order(report.warnings))
+    return Reading(document, in_file_order(report.warnings), lines=report.lines)
 
 
 def _read(
