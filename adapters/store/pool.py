@@ -55,8 +55,12 @@ class Pool(Generic[C]):
             self.drain()
 
     def discard(self, connection: C) -> None:
-        self._permits.put(None)
+        self.vacate()
         connection.close()
+
+    def vacate(self) -> None:
+        """Frees the place of a connection that its taker will close."""
+        self._permits.put(None)
 
     def drain(self) -> None:
         with suppress(IndexError):

@@ -5,6 +5,7 @@ it works through a transaction-mode pooler.
 """
 
 import json
+import math
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -29,6 +30,7 @@ IF_APPENDED = "EXISTS (SELECT FROM appended)"
 
 _OLDEST_SERVER = 13  # for xid8
 _RECONNECT_SECONDS = 1.0
+_KEPT_FOR_A_SECOND_TRY = 2 / 3  # of the time that is left
 _EVENT = "(?::uuid, ?::integer, ?::text, ?::bytea, ?::bytea, ?::bytea, ?::uuid)"
 # A statement takes at most 65,535 parameters, so a long commit's events are sent as one.
 _MOST_LISTED = 1000
@@ -43,7 +45,7 @@ _STREAM = attrgetter("originator_id")
 class _Disconnected(Exception):
     """`sent` tells whether the statement may have reached the server."""
 
-    def __init__(self, cause: Exception, sent: bool) -> None:
+    def __init__(self, cause: BaseException, sent: bool) -> None:
         super().__init__(str(cause))
         self.sent = sent
 
@@ -115,49 +117,72 @@ class Postgres:
     def _persist(
         self, sql: str, values: Sequence[object], is_commit: bool = False, in_doubt: bool = False
     ) -> tuple[list[tuple[Any, ...]], bool]:
-        """Retries with backoff. Returns the rows, and whether a commit was sent before.
+        """Returns the rows, and whether a commit was sent before."""
+        silent: list[Connection] = []
+        try:
+            return self._retry(sql, values, is_commit, in_doubt, silent)
+        finally:
+            # Closing cancels. Done sooner, it could end a commit's wait for a standby, and the
+            # second try would then find that commit and report it as safe.
+            for connection in silent:
+                connection.close()
 
-        A server that is down is reported soon, unless a commit's outcome depends on its return.
-        """
+    def _retry(
+        self,
+        sql: str,
+        values: Sequence[object],
+        is_commit: bool,
+        in_doubt: bool,
+        silent: list[Connection],
+    ) -> tuple[list[tuple[Any, ...]], bool]:
+        """A server that is down is reported soon, unless a commit's outcome waits on its return."""
         began, pause = time.monotonic(), 0.0
+        no_answer = f"gave no answer in {self._timeout:g} s", "Try again."
         while True:
             try:
-                return self._execute(sql, values, began + self._timeout), in_doubt
+                return self._execute(sql, values, began + self._timeout, silent), in_doubt
             except _LOST_RACE as error:
                 if is_commit:
                     return [], in_doubt
                 problem, fix = _refusal(error)
             except _Disconnected as lost:
                 in_doubt |= is_commit and lost.sent
-                problem, fix = f"cannot be reached: {lost}", _IS_IT_UP
+                problem, fix = no_answer if silent else (f"cannot be reached: {lost}", _IS_IT_UP)
             except TimeoutError:
-                problem = f"gave no answer in {self._timeout:g} s"
-                raise self._unavailable(problem, "Try again.", in_doubt or is_commit) from None
+                raise self._unavailable(*no_answer, in_doubt or is_commit) from None
             except psycopg.Error as error:
                 raise self._unavailable(*_refusal(error), in_doubt) from None
             except StoreUnavailable as error:
                 raise StoreUnavailable(f"{error} {_IN_DOUBT}") if in_doubt else error from None
-            patience = self._timeout if in_doubt else min(self._timeout, _RECONNECT_SECONDS)
+            patience = min(self._timeout, math.inf if in_doubt or silent else _RECONNECT_SECONDS)
             if time.monotonic() + pause - began > patience:
                 raise self._unavailable(problem, fix, in_doubt)
             time.sleep(pause)
             pause = min(pause * 2 + 0.02, 1.0)
 
     def _execute(
-        self, sql: str, values: Sequence[object], deadline: float
+        self, sql: str, values: Sequence[object], deadline: float, silent: list[Connection]
     ) -> list[tuple[Any, ...]]:
+        """A connection from the pool may have been dropped, so it leaves time for a second try."""
         try:
             connection = self._take(deadline)
         except psycopg.OperationalError as error:
             raise _Disconnected(error, sent=False) from None
+        if on_trial := not (connection.is_new or silent):
+            connection.deadline -= (deadline - time.monotonic()) * _KEPT_FOR_A_SECOND_TRY
+        connection.is_new = False
         try:
             rows = connection.execute(sql, values)
         except _LOST_RACE:
             self._pool.give_back(connection)
             raise
         except BaseException as error:
-            self._pool.discard(connection)
             self._pool.drain()  # the others lead to the same server: gone, frozen or demoted
+            if on_trial and isinstance(error, TimeoutError):
+                self._pool.vacate()
+                silent.append(connection)
+                raise _Disconnected(error, sent=True) from None
+            self._pool.discard(connection)
             if isinstance(error, psycopg.Error) and _is_disconnection(error):
                 raise _Disconnected(error, sent=True) from None
             raise

@@ -2,8 +2,9 @@
 
 Statements go through psycopg's libpq layer rather than its cursors, for two reasons. A cursor
 waits for ever on a frozen server. And it numbers prepared statements per client, so behind a
-transaction-mode pooler a name may stand for another client's SQL. Here the name is a hash of the
-SQL: it is the right statement or it is missing, and then we do without preparing.
+transaction-mode pooler a name may be missing or stand for another client's SQL, while never
+preparing makes a step twice as slow. Here the name is a hash of the SQL: it is the right
+statement or it is missing, and only then do we do without preparing.
 """
 
 import hashlib
@@ -32,6 +33,7 @@ _BINARY = pq.Format.BINARY
 class Connection:
     def __init__(self, settings: dict[str, Any], deadline: float) -> None:
         self.deadline = deadline  # of the call that is using the connection
+        self.is_new = True  # until a call has used it
         settings = {**_defaults(settings, deadline), **settings, "client_encoding": "utf8"}
         self._connection = psycopg.connect(autocommit=True, **settings)
         self._libpq = self._connection.pgconn
@@ -87,6 +89,10 @@ class Connection:
         self._result()
 
     def close(self) -> None:
+        # Left alone, a write that waits for a lock could commit long after we gave up.
+        if self._libpq.transaction_status == pq.TransactionStatus.ACTIVE:
+            with suppress(psycopg.Error):
+                self._connection.cancel_safe(timeout=1)
         self._connection.close()
 
     def _prepare(self, name: bytes, text: bytes) -> bool:
@@ -120,9 +126,6 @@ class Connection:
 
     def _wait(self, deadline: float) -> None:
         if not self._socket.poll(max(deadline - time.monotonic(), 0) * 1000):
-            # Left alone, a write that waits for a lock could commit long after we gave up.
-            with suppress(psycopg.Error):
-                self._connection.cancel_safe(timeout=1)
             raise TimeoutError
         self._libpq.consume_input()
 

@@ -114,18 +114,45 @@ def test_a_frozen_server_hangs_no_call(server, db):
     assert topics(db).count("StepClosed") == 1
 
 
-def test_a_connection_that_went_silent_while_idle_is_replaced(db, monkeypatch):
+@pytest.mark.parametrize("trusted_seconds", [0, 60], ids=["while idle", "just now"])
+def test_a_connection_that_went_silent_does_not_open_the_gate(db, monkeypatch, trusted_seconds):
     """A stopped backend answers nothing and closes nothing, like a router that forgot it."""
-    monkeypatch.setattr(postgres_connection, "_TRUSTED_SECONDS", 0)
+    monkeypatch.setattr(postgres_connection, "_TRUSTED_SECONDS", trusted_seconds)
     monkeypatch.setattr(postgres_connection, "_PING_SECONDS", 0.3)
     name = f"silent_{uuid.uuid4().hex}"
-    with running(f"{db}&application_name={name}") as session:
-        ((backend,),) = sql(db, "SELECT pid FROM pg_stat_activity WHERE application_name = ?", name)
+    backends = ("SELECT pid FROM pg_stat_activity WHERE application_name = ?", name)
+    with running(f"{db}&application_name={name}", timeout=3) as session:
+        assert session.stop_nudge()
+        ((backend,),) = sql(db, *backends)
         os.kill(backend, signal.SIGSTOP)
         try:
             assert session.stop_nudge()
         finally:
             os.kill(backend, signal.SIGCONT)
+        wait_until(lambda: (backend,) not in sql(db, *backends))
+    assert topics(db).count("StopBlocked") == 2
+
+
+def test_a_commit_that_is_slow_and_so_is_sent_twice_happens_once(db):
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+    with running(db, timeout=3) as session, ThreadPoolExecutor() as pool:
+        with psycopg.connect(db) as holder:
+            holder.execute("LOCK bythebook_events IN EXCLUSIVE MODE")
+            slow = pool.submit(session.update, 1, "done", "seen")
+            wait_until(lambda: len(sql(db, waiting)) == 2)
+        assert slow.result().status == "done"
+    assert topics(db).count("StepClosed") == 1
+
+
+def test_a_commit_that_no_standby_has_is_not_acknowledged():
+    with (
+        Postgres() as primary,
+        Postgres(standby_of=primary) as standby,
+        running(primary.url(), timeout=1.5) as session,
+    ):
+        standby.stop()
+        with pytest.raises(StoreUnavailable, match="may have been recorded"):
+            session.update(1, "done", "seen")
 
 
 def test_a_locked_table_makes_a_call_wait_and_never_fails_the_run(db):
