@@ -11,6 +11,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedReader
 from pathlib import Path
 from typing import IO
 from weakref import WeakKeyDictionary
@@ -23,7 +24,7 @@ SQLITE_PATHS: WeakKeyDictionary[object, Path] = WeakKeyDictionary()  # of each s
 _NEVER_CLOSED: list[IO[bytes]] = []
 
 
-def reading(path: FilePath, *, regular: bool = False) -> IO[bytes]:
+def reading(path: FilePath, *, regular: bool = False) -> BufferedReader:
     """Like `open(path, "rb")`, but a file of an open store raises `OSError` too.
 
     With `regular`, so does a pipe or a device, which might never end.
@@ -46,7 +47,7 @@ def read_bytes(path: FilePath, limit: int = -1, *, regular: bool = False) -> byt
 def sha256_of(path: FilePath) -> str | None:
     """None unless it is a regular file that can be read."""
     with suppress(OSError, ValueError), reading(path, regular=True) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()
     return None
 
 

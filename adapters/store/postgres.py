@@ -224,7 +224,7 @@ class Postgres:
 _IN_DOUBT = "The command may have been recorded: look, or repeat it with the same request id."
 _IS_IT_UP = "Check the URL, and that the server is up."
 _GRANTS = (
-    "If the store is new, this role needs GRANT USAGE, CREATE ON SCHEMA. If its tables exist, "
+    "If the store is new, this role needs GRANT CREATE ON SCHEMA, and USAGE. If its tables exist, "
     "connect once as their owner to upgrade them, and grant this role what "
     "docs/operations.md lists."
 )

@@ -5,6 +5,7 @@ import socket
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 from threading import Barrier
@@ -13,7 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bythebook import Engine, StoreUnavailable
+from bythebook import Engine, StoreUnavailable, wiring
 from support.helpers import events, protocol, spawn, sql, wait_until
 
 PARTS = ("hunter", "swordfish")
@@ -155,6 +156,22 @@ def test_a_role_that_may_not_make_the_tables_is_told_who_can(postgres):
     message = str(failure(url.replace("//postgres@", f"//{role}@")))
     assert "as their owner" in message
     assert "CREATE ON SCHEMA" in message
+
+
+def test_a_first_connection_by_a_role_with_no_rights_is_told_of_the_grant(postgres):
+    role, url = f"role_{uuid.uuid4().hex}", postgres.new_database()
+    sql(url, f"CREATE ROLE {role} LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+    limited = url.replace("//postgres@", f"//{role}@")
+    assert "GRANT CREATE ON SCHEMA" in str(failure(limited))
+    sql(url, f"GRANT CREATE ON SCHEMA public TO {role}")
+    with Engine(limited) as engine:
+        assert engine.runs() == []
+
+
+def test_sqlite_is_asked_to_flush_each_commit_to_the_disk_itself():
+    with closing(wiring.open_store("s.db", 30)) as store:
+        asked = [store.database.query(f"PRAGMA {name}") for name in ("synchronous", "fullfsync")]
+    assert asked == [[(2,)], [(1,)]]
 
 
 def test_a_schema_is_its_own_store_and_a_role_s_own_schema_hides_none(postgres):
