@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from bythebook.domain.calls.patterns import problem
 from bythebook.domain.documents import PLACEHOLDER, CallPattern, CheckCondition, Protocol, Step
+from bythebook.domain.shell import lint
 from bythebook.domain.validation.finding import Finding, KeyPath, located_steps
 from bythebook.domain.validation.references import GO_TEMPLATE_WORDS
 
@@ -12,9 +14,10 @@ def findings(protocol: Protocol) -> Iterator[Finding]:
     yield from _patterns(protocol.forbids, ("forbids",))
     for at, step in located_steps(protocol):
         for here, command in _commands(step, at):
-            yield from _command(command, here, names)
+            yield from list(_command(command, here, names)) or _shell(command, here, protocol.shell)
         for key in ("unlocks", "done_by", "forbids"):
             yield from _patterns(getattr(step, key), (*at, key))
+        yield from _contradictions(step, at, protocol.forbids + step.forbids)
     if protocol.locks == "always" and not any(s.unlocks for s in protocol.walk()):
         cause = "`locks` has no effect, as no step here has `unlocks`"
         yield Finding(("locks",), cause, "Add `unlocks`, or remove `locks`.", "warning")
@@ -39,10 +42,37 @@ def _command(command: str, at: KeyPath, names: set[str]) -> Iterator[Finding]:
             yield Finding(at, cause, f'Write "$PARAM_{name.upper()}" instead.')
 
 
+def _shell(command: str, at: KeyPath, shell: str) -> Iterator[Finding]:
+    """Warnings only, as the parser is not the shell's own."""
+    if error := lint.syntax_error(command):
+        fix = f"Correct it. `{shell} -n` checks a script without running it."
+        yield Finding(at, f"The command has a syntax error: {error}", fix, "warning")
+        return
+    if shell == "sh" and (syntax := lint.bash_only(command)):
+        cause = f"`{syntax}` is for bash, and commands go to /bin/sh"
+        yield Finding(at, cause, "Give the protocol `shell: bash`.", "warning")
+    if hidden := lint.hidden_failure(command, shell):
+        cause = "A failure of `{}` is hidden, as the pipe has the status of `{}`".format(*hidden)
+        fix = "Write to a file and read that, or use `set -o pipefail` in bash"
+        fix += ", as `shell: bash` does." if shell == "sh" else "."
+        yield Finding(at, cause, fix, "warning")
+
+
+def _contradictions(
+    step: Step, at: KeyPath, forbidden: tuple[CallPattern, ...]
+) -> Iterator[Finding]:
+    for key in ("unlocks", "done_by") if forbidden else ():
+        for number in (n for n, pattern in enumerate(getattr(step, key)) if pattern in forbidden):
+            cause = f"`forbids` has this call too, so it is refused in spite of `{key}`"
+            fix = "Remove it from `forbids`. `unlocks` alone refuses it outside its step."
+            yield Finding((*at, key, number), cause, fix)
+
+
 def _patterns(patterns: tuple[CallPattern, ...], at: KeyPath) -> Iterator[Finding]:
     for number, pattern in enumerate(patterns):
-        if not (pattern if isinstance(pattern, str) else pattern.tool).strip():
-            yield Finding((*at, number), "The pattern is blank", "Name a tool.")
+        if said := problem(pattern):
+            cause, _, fix = said.rpartition(". ")
+            yield Finding((*at, number), cause, fix)
         if not isinstance(pattern, str) and pattern.result and at[-1] != "done_by":
             cause = f"`{at[-1]}` acts before a call, which has no `result` yet"
             yield Finding((*at, number, "result"), cause, "Remove it. Only `done_by` takes one.")
