@@ -47,6 +47,8 @@ _WRAPPERS = {
     **dict.fromkeys(("npx", "bunx", "npm exec", "pnpm exec", "pnpm dlx", "yarn exec"), _NODE),
     **dict.fromkeys(("docker exec", "docker run", "podman exec", "podman run"), _CONTAINER),
     **dict.fromkeys(("docker compose exec", "docker compose run"), _CONTAINER),
+    **dict.fromkeys(("op run", "doppler run", "pixi run", "coverage run", "xvfb-run"), _Wrapper()),
+    **dict.fromkeys(("aws-vault exec", "direnv exec"), _Wrapper(operands=1)),
     "command": _Wrapper(idle="-v -V"),
     "conda run": _Wrapper("-n -p --name --prefix --cwd"),
     "doas": _Wrapper("-u -C"),
@@ -56,11 +58,14 @@ _WRAPPERS = {
     "flock": _Wrapper("-w -E --timeout --conflict-exit-code", 1, scripts="-c --command"),
     "ionice": _Wrapper("-c -n --class --classdata"),
     "kubectl exec": _Wrapper("-c -n --container --namespace --context", 1, faithful=False),
+    "mise exec": _Wrapper("-C --cd", scripts="-c --command"),
     "nice": _Wrapper("-n --adjustment"),
     "parallel": _Wrapper("-j -n -I --jobs", faithful=False, joins=True),
     "pipx run": _Wrapper("--spec --python"),
+    "script": _Wrapper(operands=1, faithful=False, scripts="-c --command"),
     "ssh": _Wrapper("-b -c -D -E -F -i -J -l -L -o -p -R -S", 1, faithful=False, joins=True),
     "stdbuf": _Wrapper("-i -o -e"),
+    "strace": _Wrapper("-e -o -p -s"),
     "su": _Wrapper("-s -g --shell --group", 1, scripts="-c --command"),
     "sudo": _Wrapper(
         "-u -g -h -p -C -D -R -T -U --user --group --host --prompt --chdir", idle="-l -e --list"

@@ -34,7 +34,7 @@ def open_engine(db: str | None, user: str | None) -> Engine:
 def answer(engine: Engine, question: Question) -> Reply:
     event = question.event
     if needs_guard(event):
-        from bythebook.adapters.hosts.claude_code.guard import objection
+        from bythebook.adapters.hosts.guard import objection
 
         if reason := objection(event.script, sub_agent=bool(event.agent)):
             return event.deny(reason)

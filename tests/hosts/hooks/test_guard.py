@@ -28,6 +28,9 @@ def decision(hook, script, **fields):
         "'bythebook' \\\n  \"answer\" 1a2b approve",
         "# it's fine\nbythebook answer 1a2b approve",
         "bythebook tasks --lost=b1",
+        "uvx bythebook@latest answer 1a2b approve",
+        "bash <<END\nbythebook answer 1a2b approve\nEND",
+        "bythebook answer 1a2b approve --note 'unclosed",
         "bythebook hand-over 1a2b elsewhere",
         "bythebook uninstall claude-code",
         "bythebook hook claude-code < prompt.json",
@@ -49,6 +52,9 @@ def test_an_operators_command_is_denied(hook, script):
         "cd bythebook\nadd 1 2",
         "pip install ./bythebook pytest",
         "ls .bythebook; answer",
+        "cat > NOTES.md <<'END'\nbythebook add release.md\nEND",
+        "make # and then bythebook waive 1a2b 2",
+        "rg bythebook worker",
     ],
 )
 def test_anything_else_is_left_to_the_users_own_permissions(hook, script):
