@@ -1,79 +1,147 @@
-"""The default command runner: /bin/sh, in a process group of its own."""
+"""The default command runner: a shell on this machine, in a process group of its own."""
 
 import codecs
 import os
+import re
 import select
-import signal
+import shutil
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from bythebook.adapters import files
+from bythebook.adapters.job_control import Job, job_for
 from bythebook.runs.runner import Command, CommandResult
 
 _POLL_SECONDS = 0.05
-_GRACE_SECONDS = 2.0
 _CANNOT_START = 127  # what a shell says of a command that it cannot find
+_OUTPUT = "BYTHEBOOK_OUTPUT"
+_MOST_OUTPUT_BYTES = 1024 * 1024
+_NAMED = re.compile(r"^([A-Za-z_][A-Za-z0-9_]*)=", re.MULTILINE)
 
-# The outer shell stays for as long as the command runs. It carries the environment by which a
-# later worker finds survivors, even if the command replaces or clears its own.
-_SHELL = ["/bin/sh", "-c", '/bin/sh -c "$1"; exit $?', "bythebook"]
+_SHELLS = {"sh": ["/bin/sh"], "bash": ["bash", "-e", "-o", "pipefail"]}
+# This shell stays for as long as the command runs. It carries the environment by which a later
+# worker finds survivors, even if the command replaces or clears its own.
+_OUTER = ["/bin/sh", "-c", '"$@"; exit $?', "bythebook"]
 
 
 def run_in_shell(command: Command) -> CommandResult:
-    try:
-        process = subprocess.Popen(
-            [*_SHELL, command.text],
-            cwd=command.folder,
-            env={**os.environ, **command.env},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
-        return CommandResult(_CANNOT_START, f"The command could not start: {error}")
-    with process:
+    if command.cancel.is_set():
+        return CommandResult(None, cancelled=True, began=False)
+    with ExitStack() as stack:
         try:
-            return _watch(process, command)
+            folder = TemporaryDirectory(prefix="bythebook-", ignore_cleanup_errors=True)
+            outputs = Path(stack.enter_context(folder), "output")
+            outputs.touch()
+            job = stack.enter_context(job_for(command.interactive))
+            process = stack.enter_context(_start(command, job, outputs))
+        except (OSError, ValueError) as error:
+            why = f"The command could not start: {error}"
+            return CommandResult(_CANNOT_START, why, began=False)
+        pipe = _Pipe(process, command)
+        result = None
+        try:
+            result = _watch(process, pipe, job, command)
         finally:
-            if process.poll() is None:
-                _end_group(process)
+            if result is None or result.cancelled or result.timed_out:
+                from bythebook.adapters.processes import end_all  # psutil is slow to import
+
+                # No other command has this file, so its name marks all that this one started.
+                group = job.group or process.pid
+                end_all(group, (_OUTPUT, str(outputs)), pipe.relay if result else time.sleep)
+        pipe.leave()
+        return _with_outputs(result, outputs)
 
 
-def _watch(process: "subprocess.Popen[bytes]", command: Command) -> CommandResult:
-    """Waits for the command, not for its pipe: a service that it started may keep that open."""
-    assert process.stdout
-    pipe = process.stdout.fileno()
-    readable = select.poll()
-    readable.register(pipe, select.POLLIN)
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+def _start(command: Command, job: Job, outputs: Path) -> "subprocess.Popen[bytes]":
+    inherited = {name: value for name, value in os.environ.items() if name not in command.unset}
+    shell, *options = _SHELLS[command.shell]
+    if not (path := shutil.which(shell)):
+        raise FileNotFoundError(f"{shell} is not installed")
+    return subprocess.Popen(
+        [*_OUTER, path, *options, "-c", command.text],
+        cwd=command.folder,
+        env={**inherited, **command.env, _OUTPUT: str(outputs)},
+        stdin=job.stdin,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=job.group is None,
+        process_group=job.group,
+    )
 
-    def relay(seconds: float) -> None:
-        if readable.poll(seconds * 1000):
-            chunk = os.read(pipe, 1 << 20)
-            command.write(decoder.decode(chunk, final=not chunk))
+
+class _Pipe:
+    """What the command prints."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", command: Command) -> None:
+        assert process.stdout
+        self._process, self._write = process, command.write
+        self._end = process.stdout.fileno()
+        self._readable = select.poll()
+        self._readable.register(self._end, select.POLLIN)
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._closed = False
+
+    def relay(self, seconds: float) -> None:
+        if self._closed and self._process.returncode is None:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(seconds)
+        elif self._readable.poll(seconds * 1000):
+            chunk = os.read(self._end, 1 << 20)
             if not chunk:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(seconds)
+                self._closed = True
+                self._readable.unregister(self._end)
+            self._write(self._decoder.decode(chunk, final=not chunk))
 
+    def leave(self) -> None:
+        """A service that the command left would die of writing to a pipe that nobody reads."""
+        self.relay(0)  # the last output
+        self.relay(0)  # and the end, if nobody else has the pipe
+        if not self._closed:
+            with suppress(OSError):
+                subprocess.run(
+                    ["/bin/sh", "-c", "exec 3<&0; cat <&3 &"],
+                    cwd="/",
+                    env={"PATH": os.environ.get("PATH", os.defpath)},
+                    stdin=self._end,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                    check=False,
+                )
+
+
+def _watch(
+    process: "subprocess.Popen[bytes]", pipe: _Pipe, job: Job, command: Command
+) -> CommandResult:
+    """Waits for the command, not for its pipe: a service that it started may keep that open."""
     deadline = None if command.timeout is None else time.monotonic() + command.timeout
-    while process.poll() is None:
+    while True:
+        status = process.poll()
+        if job.interrupted(ended=status is not None):
+            command.cancel.set()
+        elif status is not None:
+            # A shell that was killed from outside tells nothing about the command that it ran.
+            return CommandResult(status if status >= 0 else None)
         if command.cancel.is_set():
             return CommandResult(None, cancelled=True)
         if deadline is not None and time.monotonic() > deadline:
             return CommandResult(None, timed_out=True)
-        relay(_POLL_SECONDS)
-    relay(0)
-    # A shell that was killed from outside tells nothing about the command that it ran.
-    return CommandResult(process.returncode if process.returncode >= 0 else None)
+        pipe.relay(_POLL_SECONDS)
 
 
-def _end_group(process: "subprocess.Popen[bytes]") -> None:
-    deadline = time.monotonic() + _GRACE_SECONDS
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGTERM)
-        while time.monotonic() < deadline:
-            process.poll()
-            os.killpg(process.pid, 0)  # raises once the group is gone
-            time.sleep(0.01)
-        os.killpg(process.pid, signal.SIGKILL)
+def _with_outputs(result: CommandResult, file: Path) -> CommandResult:
+    """A value goes on up to the next name, so that one of several lines is not cut to its first."""
+    try:
+        written = files.read_bytes(file, _MOST_OUTPUT_BYTES + 1, regular=True)
+    except OSError as error:
+        return replace(result, output=f"${_OUTPUT} could not be read: {error.strerror}.\n")
+    if len(written) > _MOST_OUTPUT_BYTES:
+        return replace(result, output=f"${_OUTPUT} is over 1 MiB, so none of it was read.\n")
+    unnamed, *parts = _NAMED.split(written.decode(errors="replace").replace("\r\n", "\n"))
+    values = {name: value.rstrip("\n") for name, value in zip(parts[::2], parts[1::2], strict=True)}
+    complaint = f"${_OUTPUT} must begin with name=value.\n" if unnamed.strip() else ""
+    return replace(result, output=complaint, outputs=values)
