@@ -11,8 +11,6 @@ import yaml
 from jsonschema import Draft7Validator
 
 from bythebook.adapters.formats import read, read_file, scaffold, write
-from bythebook.domain.documents import Parameter, Protocol, Skill, Step
-from bythebook.domain.validation import POST_CHECK_KEYS
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/protocols"
@@ -21,7 +19,7 @@ MANUAL = (ROOT / "docs/protocols.md").read_text()
 
 
 def fenced_documents(page):
-    return re.findall(r"(?ms)^```markdown\n(.*?)^```$", page)
+    return re.findall(r"(?ms)^```markdown[^\n]*\n(.*?)^```$", page)
 
 
 OWN_FORMAT = [
@@ -39,22 +37,26 @@ def test_an_example_has_no_warning_and_fits_the_schema(text):
         Draft7Validator(SCHEMA).validate(next(yaml.safe_load_all(version)))
 
 
-def test_the_schema_and_the_manual_have_every_key():
-    Draft7Validator.check_schema(SCHEMA)
-    keys = {name: set(part.get("properties", ())) for name, part in SCHEMA["definitions"].items()}
-    assert set(SCHEMA["properties"]) == set(Protocol.model_fields) - {"body"}
-    assert set(SCHEMA["then"]["propertyNames"]["enum"]) == set(Skill.model_fields) - {"body"}
-    assert keys["step"] == set(Step.model_fields)
-    assert keys["parameter"] == set(Parameter.model_fields)
-    assert keys["post_check"] == set(POST_CHECK_KEYS)
-    for key in set(SCHEMA["properties"]).union(*keys.values()):
-        assert f"| `{key}` |" in MANUAL
+@pytest.mark.parametrize("fragment", re.findall(r"(?ms)^```yaml\n(?!repos:)(.*?)^```$", MANUAL))
+def test_a_fragment_in_the_manual_is_valid(fragment):
+    test_an_example_has_no_warning_and_fits_the_schema(
+        f"---\nname: P\n{fragment}post_checks: [Up]\n---\n"
+    )
 
 
 @pytest.mark.parametrize(
-    "rest", ["", "steps: []", "steps: [{title: T, aproval: true}]", "kind: skill\nsteps: [a]"]
+    "rest",
+    [
+        *("", "steps: []", "steps: [{title: T, aproval: true}]", "kind: skill\nsteps: [a]"),
+        "steps: [{title: T, steps: [{title: U, wait: soon}]}]",
+        "steps: [{title: T, repeat: {until: Done}}]",
+        "steps: [{title: T, if: {value: a, equals: b}}]",
+        "steps: [{title: T, undo: {run: make}}]",
+        "steps: [a]\npost_checks: [{title: T, run: make}]",
+    ],
 )
 def test_the_schema_rejects_mistakes(rest):
+    Draft7Validator.check_schema(SCHEMA)
     assert not Draft7Validator(SCHEMA).is_valid(yaml.safe_load(f"name: P\n{rest}"))
 
 

@@ -1,0 +1,112 @@
+"""docs/protocol.schema.json is made from the models, with the manual's words for each key."""
+
+import json
+import re
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from bythebook.adapters.formats.fields import DURATION
+from bythebook.domain.documents import Protocol, Skill
+from bythebook.domain.validation import LOOP_PASSES, PARAMETER_NAME, POST_CHECK_KEYS
+from support.generated import REWRITE, ROOT
+
+FILE = ROOT / "docs/protocol.schema.json"
+SECTIONS = {
+    "Protocol": ["The document"],
+    "Step": ["Steps", "Flow", "Tool calls"],
+    "Parameter": ["Values"],
+    "Approval": ["Approvals"],
+}
+ONE_OR_MORE = {"triggers", "tags", "preconditions", "is", "is_not", "by", "pins"}
+ONE_OR_MORE |= {"unlocks", "done_by", "forbids"}
+TEXT = {"type": ["string", "number", "boolean"]}  # `1.10` and `no` are read as they were typed
+
+
+def ref(name):
+    return {"$ref": f"#/definitions/{name}"}
+
+
+class AsTyped(GenerateJsonSchema):
+    """The forms in which an author types each kind of value."""
+
+    def str_schema(self, schema):
+        return dict(TEXT)
+
+    def int_schema(self, schema):
+        return {"type": "integer", "minimum": 0}
+
+    def float_schema(self, schema):
+        pattern = f"^(?:[0-9.]+|{DURATION})$"
+        return {"type": ["string", "number"], "pattern": pattern, "exclusiveMinimum": 0}
+
+    def nullable_schema(self, schema):
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema):
+        return self.generate_inner(schema["schema"])
+
+    def field_title_should_be_set(self, schema):
+        return False
+
+    def sort(self, value, parent_key=None):
+        return value
+
+
+def meanings(sections):
+    manual = (ROOT / "docs/protocols.md").read_text()
+    parts = [part for part in manual.split("\n## ") if part.partition("\n")[0] in sections]
+    rows = re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", "\n".join(parts))
+    return {key: re.sub(r"\[(.*?)\]\(.*?\)", r"\1", text) for key, text in rows}
+
+
+def front_matter():
+    made = Protocol.model_json_schema(ref_template=ref("{model}")["$ref"], schema_generator=AsTyped)
+    models = made.pop("$defs")
+    del made["properties"]["body"]
+    made["properties"]["kind"] = {"enum": ["protocol", "skill"]}
+    add_short_forms(made["properties"], models)
+    for name, model in {"Protocol": made, **models}.items():
+        words = meanings(SECTIONS.get(name, []))
+        for key, allowed in model.get("properties", {}).items():
+            if key in ONE_OR_MORE:
+                allowed = model["properties"][key] = {"anyOf": [allowed["items"], allowed]}
+            if name in SECTIONS:
+                assert key in words, f"docs/protocols.md does not explain `{key}` of {name}"
+                allowed["description"] = words[key]
+        model.pop("title", None)
+        model.pop("description", None)
+    models["Step"] = {"anyOf": [TEXT, models["Step"]]}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "The front matter of a bythebook document",
+        **made,
+        "required": ["name"],
+        "if": {"properties": {"kind": {"const": "skill"}}, "required": ["kind"]},
+        "then": {"propertyNames": {"enum": [key for key in Skill.model_fields if key != "body"]}},
+        "else": {"required": ["steps"]},
+        "definitions": models,
+    }
+
+
+def add_short_forms(protocol, models):
+    """What the reader allows and the models need not, and the bounds that validation sets."""
+    step, names = models["Step"]["properties"], {"pattern": f"^{PARAMETER_NAME.pattern}$"}
+    for values in (protocol["params"], step["outputs"]):
+        values["additionalProperties"] = {"anyOf": [ref("Parameter"), {"type": "null"}]}
+        values["propertyNames"] = names
+    step["outputs"] = {"anyOf": [step["outputs"], TEXT, {"type": "array", "items": TEXT}]}
+    step["for_each"] |= {"minProperties": 1, "maxProperties": 1, "propertyNames": names}
+    for steps in (protocol["steps"], step["steps"], step["one_of"]):
+        steps["minItems"] = 1
+    protocol["on_failure"] = {"anyOf": [TEXT, protocol["on_failure"]]}
+    protocol["post_checks"]["items"] = {
+        "allOf": [ref("Step"), {"propertyNames": {"enum": list(POST_CHECK_KEYS)}}]
+    }
+    models["Repeat"]["properties"]["max"] |= {"minimum": 1, "maximum": LOOP_PASSES}
+
+
+def test_the_schema_is_current():
+    text = json.dumps(front_matter(), indent=2) + "\n"
+    if REWRITE:
+        FILE.write_text(text)
+    assert FILE.read_text() == text, f"{FILE.name} is out of date. Run: make docs"
