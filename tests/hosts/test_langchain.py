@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
+from langchain.agents.middleware import HumanInTheLoopMiddleware, before_model, wrap_tool_call
 from langchain.agents.structured_output import ToolStrategy
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import RemoveMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -53,14 +53,17 @@ def test_a_tool_that_returns_directly_goes_by_the_gate(engine):
     assert run("invoke", leaving)["messages"][-1].text == "Done."
 
 
-@pytest.mark.parametrize("content", ["Be brief.", [{"type": "text", "text": "Be brief."}]])
-def test_the_reminder_follows_the_system_prompt_and_is_not_kept(content, session):
-    model = Model(script=Script(start(), done(1), finish(), "Done."))
-    briefed = create_agent(
-        model, system_prompt=SystemMessage(content), middleware=[ByTheBook(session)]
-    )
-    assert "PROTOCOL ACTIVE" not in str(briefed.invoke({"messages": ["Go"]}))
-    assert model.script.shown[1].replace("\n", "").startswith("Be brief.PROTOCOL ACTIVE")
+@both_ways
+def test_the_reminder_returns_when_other_middleware_trims_the_history(route, session):
+    @before_model
+    def forget(state, runtime):
+        if len(state["messages"]) == 6:
+            return {"messages": [RemoveMessage(each.id) for each in state["messages"][1:]]}
+        return None
+
+    model = Model(script=Script(start(), call("todo", op="read"), done(1), finish(), "Done."))
+    run(route, create_agent(model, middleware=[forget, ByTheBook(session)]))
+    assert model.script.shown[2].startswith("Go\nPROTOCOL ACTIVE")
     assert model.offered == [each.to_openai() for each in session.tools()]
 
 
@@ -115,7 +118,7 @@ def test_calls_that_arrive_backwards_are_made_in_order(monkeypatch):
     turnstile, made = ordering.Turnstile(), []
 
     def make(number):
-        with turnstile.in_order("batch", range(5), number):
+        with turnstile.in_order(ordering.Place("response", range(5), number)):
             made.append(number)
 
     with ThreadPoolExecutor(5) as pool:

@@ -1,9 +1,11 @@
 """What is particular to the OpenAI Agents SDK. The rest is in test_scenarios.py."""
 
 import asyncio
+from dataclasses import replace
+from itertools import pairwise
 
 import pytest
-from agents import Agent, Runner, RunState, SQLiteSession, function_tool, handoff
+from agents import Agent, RunConfig, Runner, RunState, SQLiteSession, function_tool, handoff
 
 from bythebook.openai_agents import ByTheBook, GateWarning
 from support.drivers import ROUTES
@@ -35,16 +37,29 @@ def reluctant(**options):
 
 
 @each_route
-def test_the_history_has_each_item_once_and_no_reminder(route, book, engine):
+def test_the_history_has_each_item_once(route, book, engine):
     history, operator = SQLiteSession("chat-7"), reluctant(instructions="Be brief.")
     result = run(route, ByTheBook(engine), operator, session=history)
     kept = str(asyncio.run(history.get_items()))
     history.close()
-    assert [kept.count(text) for text in ("'Go'", "'No.'", "PROTOCOL ACTIVE")] == [1, 1, 0]
-    assert operator.model.calls[1].system_instructions.startswith("Be brief.\n\nPROTOCOL ACTIVE")
+    assert [kept.count(text) for text in ("'Go'", "'No.'")] == [1, 1]
+    assert "PROTOCOL ACTIVE" in kept
+    assert operator.model.calls[1].system_instructions == "Be brief."
     assert result.context_wrapper.usage.requests == 5
     assert statuses(engine.session("chat-7").runs()) == ["done"]
     assert operator.tools == []
+
+
+def test_the_reminder_returns_and_stays_when_a_filter_trims_the_history(book):
+    def forget_the_start(data):
+        first, *rest = data.model_data.input
+        return replace(data.model_data, input=[first, *rest[2:]])
+
+    script = Script(start(), call("todo", op="read"), done(1), finish(), "Done.")
+    config = RunConfig(call_model_input_filter=forget_the_start)
+    run("run", book, Agent("Operator", model=model(script)), run_config=config)
+    assert script.shown[1].startswith("\nGo\nPROTOCOL ACTIVE")
+    assert all(later[: len(each)] == each for each, later in pairwise(script.requests))
 
 
 @pytest.mark.parametrize("kept", [{"conversation_id": "c"}, {"auto_previous_response_id": True}])

@@ -1,12 +1,19 @@
 """What is particular to pydantic-ai. The rest is in test_scenarios.py."""
 
 import asyncio
+import json
+from itertools import pairwise
 
+import httpx2
 import pytest
+from anthropic import AsyncAnthropic
 from pydantic import BaseModel
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool
-from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool, capture_run_messages
+from pydantic_ai.capabilities import ProcessHistory
+from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
+from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from bythebook.pydantic_ai import ByTheBook, GateWarning
 from support.drivers import ROUTES
@@ -58,14 +65,76 @@ def test_a_run_that_is_not_streamed_makes_no_streamed_request(session):
     assert run("run", Agent(cannot_stream, capabilities=[ByTheBook(session)])) == "Hello."
 
 
-def test_the_reminder_is_not_kept_and_the_history_names_the_session(engine):
+def test_the_reminder_is_kept_and_the_history_names_the_session(engine):
     asking = agent(engine, start(), call("protocol", op="ask", question="Now?"), "Now?")
     first = asyncio.run(asking.run("Go", user_id="omar"))
-    assert b"PROTOCOL ACTIVE" not in first.all_messages_json()
+    assert b"PROTOCOL ACTIVE" in first.all_messages_json()
     history = [*first.all_messages(), ModelRequest.user_text_prompt("Yes")]  # as a UI sends it
     ending = agent(engine, done(1), finish(), "Done.")
     run("run", ending, None, message_history=history, user_id="omar")
     assert engine.session(first.conversation_id, user="omar").runs()[0].status == "done"
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["before ours", "after ours"])
+def test_the_reminder_returns_when_a_processor_trims_the_history(order, session):
+    script = Script(start(), call("todo", op="read"), done(1), finish(), "Done.")
+    trimmed = []
+
+    def forget(messages):
+        if len(script.shown) != 2 or trimmed:
+            return messages
+        trimmed.append(True)
+        return [messages[0], *messages[-2:]]
+
+    run(
+        "run",
+        Agent(model(script), capabilities=[ProcessHistory(forget), ByTheBook(session)][::order]),
+    )
+    assert "PROTOCOL STARTED" not in script.shown[2]
+    assert script.shown[2].count("PROTOCOL ACTIVE") == 1
+
+
+@pytest.mark.filterwarnings("ignore:Capability .* looks like a framework frame")
+def test_a_step_may_mention_the_tags_that_the_library_reserves(engine, session):
+    engine.catalog.add(protocol("Fill in <system>", name="Tags"))
+    script = Script(start("Tags"), "No.", done(1), finish(), "Done.")
+    assert run("run", Agent(model(script), capabilities=[ByTheBook(session)])) == "Done."
+    assert "Fill in <system>" in script.after("No.")
+
+
+def test_resuming_after_our_own_message_is_no_reply_from_the_user(session):
+    session.start("Deploy")
+    failing = agent(session, call("protocol", op="ask", question="Now?"))
+    with capture_run_messages() as history, pytest.raises(AssertionError, match="went on"):
+        run("run", failing)
+    assert isinstance(history[-1].parts[-1], UserPromptPart)
+    run("run", agent(session, "Now?"), None, message_history=history)
+    assert session.status().holds
+
+
+def test_anthropic_is_sent_an_unchanged_beginning(session, monkeypatch):
+    """The library adds to the system prompt for some kinds of part, which only the wire shows."""
+    script = Script(start(), "No.", done(1), finish(), "Done.")
+
+    def respond(request):
+        asked = json.loads(request.content)
+        move = script.move("", [asked["system"], asked["tools"], *asked["messages"]])
+        if isinstance(move, str):
+            block = {"type": "text", "text": move}
+        else:
+            block = dict(zip(("name", "input", "id"), *move, strict=True), type="tool_use")
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        return httpx2.Response(200, json={"id": "m", "content": [block], "usage": usage})
+
+    monkeypatch.setattr("pydantic_ai.models.ALLOW_MODEL_REQUESTS", True)
+    transport = httpx2.AsyncClient(transport=httpx2.MockTransport(respond))
+    provider = AnthropicProvider(
+        anthropic_client=AsyncAnthropic(api_key="-", http_client=transport)
+    )
+    claude = AnthropicModel("claude-sonnet-5-5", provider=provider, settings={"max_tokens": 100})
+    run("run", Agent(claude, instructions="Be brief.", capabilities=[ByTheBook(session)]))
+    assert script.is_over
+    assert all(later[: len(each)] == each for each, later in pairwise(script.requests))
 
 
 def test_a_pause_for_a_deferred_tool_is_neither_a_stop_nor_a_new_turn(engine, db):

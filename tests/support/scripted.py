@@ -1,5 +1,6 @@
 """A model that makes the moves it is given, and remembers what it was shown."""
 
+from copy import deepcopy
 from itertools import count
 from typing import NamedTuple
 
@@ -34,11 +35,13 @@ class Script:
     def __init__(self, *moves):
         self.moves = moves
         self.shown = []  # before each move, all the text that the host gave the model
+        self.requests = []  # the same as a list of its parts, where a driver gives them
 
-    def move(self, shown):
+    def move(self, shown, request=()):
         """Returns a text, or a list of calls."""
         assert not self.is_over, f"the host went on after the last move, with:\n{shown}"
         self.shown.append(shown)
+        self.requests.append(deepcopy(request))
         move = self.moves[len(self.shown) - 1]
         return [move] if isinstance(move, Call) else move
 

@@ -1,1 +1,1 @@
-"""Agent frameworks. Each gets tools, reminder, stop gate and identity from a public `Session`."""
+"""Agent frameworks. Each gets tools, reminder and stop gate from a public `Session`."""

@@ -1,6 +1,7 @@
 """A LangChain middleware. Its async hooks are the plain ones, on a worker thread."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware import (
@@ -11,21 +12,22 @@ from langchain.agents.middleware import (
     ToolCallRequest,
     hook_config,
 )
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
 from langchain_core.tools import StructuredTool
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
-from bythebook.adapters.hosts.frameworks.ordering import Turnstile
+from bythebook.adapters.hosts.frameworks.ordering import ALONE, Place, Turnstile, order_matters
 from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, tools_beside
 from bythebook.aio import in_thread
+from bythebook.projections.repeats import is_news
 from bythebook.sessions.session import Session
 from bythebook.tools.tool import Tool
 
 State = AgentState[Any]
 ToolOutput = ToolMessage | Command[Any]
 
-_NUDGE = "bythebook"  # the name on the gate's messages, which tells them from a person's
+_OURS = "bythebook"  # the name on our messages, which tells them from a person's
 
 
 class ByTheBook(AgentMiddleware[State, Any, Any]):
@@ -41,7 +43,7 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
 
     def before_agent(self, state: State, runtime: Runtime[Any]) -> None:
         session = self._session(runtime)
-        if any(isinstance(m, HumanMessage) and m.name != _NUDGE for m in state["messages"][-1:]):
+        if any(isinstance(m, HumanMessage) and m.name != _OURS for m in state["messages"][-1:]):
             session.new_turn()
 
     async def abefore_agent(self, state: State, runtime: Runtime[Any]) -> None:
@@ -50,31 +52,37 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        return handler(self._briefed(request))
+        request, added = self._briefed(request)
+        return _keeping(added, handler(request))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        return await handler(await in_thread(self._briefed, request))
+        request, added = await in_thread(self._briefed, request)
+        return _keeping(added, await handler(request))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolOutput]
     ) -> ToolOutput:
-        return handler(self._with_tool(request))
+        request, place = self._prepared(request)
+        with self._turnstile.in_order(place):
+            return handler(request)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolOutput]]
     ) -> ToolOutput:
-        return await handler(await in_thread(self._with_tool, request))
+        request, place = await in_thread(self._prepared, request)
+        async with self._turnstile.in_order_async(place):
+            return await handler(request)
 
     @hook_config(can_jump_to=["model"])
     def after_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         if not (nudge := self._session(runtime).stop_nudge()):
             return None
         withdrawn = {"structured_response": None} if "structured_response" in state else {}
-        return {"jump_to": "model", "messages": [HumanMessage(nudge, name=_NUDGE)], **withdrawn}
+        return {"jump_to": "model", "messages": [HumanMessage(nudge, name=_OURS)], **withdrawn}
 
     async def aafter_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         return await in_thread(self.after_agent, state, runtime)
@@ -88,42 +96,37 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
                 session = session.child(caller) if caller.startswith("tools:") else session
         return session
 
-    def _briefed(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+    def _briefed(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], list[HumanMessage]]:
         """The tools are added for each request, since they depend on the session."""
         session = self._session(request.runtime)
         taken = [t.get("name") if isinstance(t, dict) else t.name for t in request.tools]
         ours = [_declared(tool) for tool in tools_beside(session, taken)]
-        request = request.override(tools=[*request.tools, *ours])
-        if reminder := session.reminder():
-            return request.override(system_message=_extended(request.system_message, reminder))
-        return request
+        reminder, added = session.reminder(), []
+        if reminder and is_news(reminder, (message.text for message in request.messages)):
+            added = [HumanMessage(reminder, name=_OURS)]
+        tools, messages = [*request.tools, *ours], [*request.messages, *added]
+        return request.override(tools=tools, messages=messages), added
 
-    def _with_tool(self, request: ToolCallRequest) -> ToolCallRequest:
-        if request.tool is not None:
-            return request
-        runtime = get_runtime()
-        session, call = self._session(runtime), request.tool_call
-        tools = {tool.name: tool for tool in session.tools()}
-        if call["name"] not in tools:
-            return request
+    def _prepared(self, request: ToolCallRequest) -> tuple[ToolCallRequest, Place]:
+        """Gives a call of ours its tool."""
+        runtime, asked = get_runtime(), request.tool_call
+        session = self._session(runtime)
+        ours = {tool.name: tool for tool in session.tools()}
+        place = _place(request, session, set(ours))
+        if request.tool is not None or asked["name"] not in ours:
+            return request, place
         # A task that is run again from a checkpoint keeps its id. A model may reuse call ids.
         request_id = runtime.execution_info.task_id if runtime.execution_info else None
-        batch, line = _batch(request, set(tools))
 
         def make(*_: object, **__: object) -> ToolMessage:
-            with self._turnstile.in_order(batch, line, call["id"]):
-                result = session.call(call["name"], call["args"], request_id=request_id)
-            return ToolMessage(
-                result.text,
-                tool_call_id=call["id"],
-                name=call["name"],
-                status="success" if result.ok else "error",
-            )
+            result = session.call(asked["name"], asked["args"], request_id=request_id)
+            return _answer(asked, result.text, result.ok)
 
         async def amake(*_: object, **__: object) -> ToolMessage:
             return await in_thread(make)
 
-        return request.override(tool=_declared(tools[call["name"]], func=make, coroutine=amake))
+        tool = _declared(ours[asked["name"]], func=make, coroutine=amake)
+        return request.override(tool=tool), place
 
 
 def _declared(tool: Tool, **how: Any) -> StructuredTool:
@@ -132,22 +135,25 @@ def _declared(tool: Tool, **how: Any) -> StructuredTool:
     )
 
 
-def _extended(system: SystemMessage | None, text: str) -> SystemMessage:
-    """Some providers take a system message only at the start."""
-    if system is None:
-        return SystemMessage(text)
-    if isinstance(system.content, str):
-        return system.model_copy(update={"content": f"{system.content}\n\n{text}"})
-    return system.model_copy(update={"content": [*system.content, {"type": "text", "text": text}]})
+def _keeping(added: list[HumanMessage], response: ModelResponse[Any]) -> ModelResponse[Any]:
+    """What the model was sent stays in the state, so the next request begins with this one."""
+    return replace(response, result=[*added, *response.result])
 
 
-def _batch(request: ToolCallRequest, ours: set[str]) -> tuple[object, list[object]]:
-    """The response that asked for this call, and its calls to us that have no result yet."""
+def _answer(asked: ToolCall, text: str, ok: bool) -> ToolMessage:
+    status = "success" if ok else "error"
+    return ToolMessage(text, tool_call_id=asked["id"], name=asked["name"], status=status)
+
+
+def _place(request: ToolCallRequest, session: Session, ours: set[str]) -> Place:
+    """Among the calls of its response that have no result yet, if their order matters."""
     answered = set()
     for message in reversed(request.state["messages"]):
         if isinstance(message, ToolMessage):
             answered.add(message.tool_call_id)
         elif isinstance(message, AIMessage):
-            calls = [c for c in message.tool_calls if c["name"] in ours and c["id"] not in answered]
-            return message.id, [call["id"] for call in calls]
-    return None, []
+            calls = [call for call in message.tool_calls if call["id"] not in answered]
+            if order_matters([call["name"] for call in calls], ours, session):
+                return Place(message.id, [call["id"] for call in calls], request.tool_call["id"])
+            break
+    return ALONE

@@ -4,13 +4,18 @@ from collections.abc import AsyncIterable
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import DeferredToolRequests, FunctionToolset, RunContext, Tool
-from pydantic_ai.capabilities import AbstractCapability, AgentNode, NodeResult
+from pydantic_ai import (
+    DeferredToolRequests,
+    FunctionToolset,
+    RunContext,
+    Tool,
+)
+from pydantic_ai.capabilities import AbstractCapability, AgentNode, CapabilityOrdering, NodeResult
 from pydantic_ai.messages import (
     AgentStreamEvent,
     FinalResultEvent,
     ModelRequest,
-    SystemPromptPart,
+    ModelResponse,
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestContext
@@ -18,10 +23,14 @@ from pydantic_ai.output import PendingModelResponse
 from pydantic_graph import End
 
 import bythebook
+from bythebook.adapters.hosts.frameworks.ordering import order_matters
 from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
 from bythebook.aio import AsyncSession, in_thread
 from bythebook.domain.progress import OPEN
+from bythebook.projections.repeats import is_news
 
+# So that it sees the history after others have trimmed it, and stands next to the tools.
+_LAST = CapabilityOrdering(position="innermost")
 _TOO_LATE = (
     "run_stream() had already taken its final output when the same response opened work. "
     "Use run_stream_events() or run()."
@@ -42,6 +51,9 @@ class ByTheBook(AbstractCapability[Any]):
     def get_serialization_name(cls) -> None:
         """An engine cannot be written in an agent spec."""
 
+    def get_ordering(self) -> CapabilityOrdering:
+        return _LAST
+
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         found = await in_thread(self._sessions.find, ctx, ctx.conversation_id, ctx.user_id)
         session = AsyncSession(found)
@@ -54,6 +66,9 @@ class _Turn(AbstractCapability[Any]):
         self._toolset = FunctionToolset[Any]([self._offer(tool) for tool in tools])
         self._declared_final = False  # in the node that is running
 
+    def get_ordering(self) -> CapabilityOrdering:
+        return _LAST
+
     def get_toolset(self) -> FunctionToolset[Any]:
         return self._toolset
 
@@ -64,10 +79,25 @@ class _Turn(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        if not (reminder := await self._session.reminder()):
-            return request_context
-        request = ModelRequest([SystemPromptPart(reminder)])
-        return replace(request_context, messages=[*request_context.messages, request])
+        requests = [m for m in request_context.messages if isinstance(m, ModelRequest)]
+        told = (str(getattr(part, "content", "")) for request in requests for part in request.parts)
+        if (reminder := await self._session.reminder()) and is_news(reminder, told):
+            # As plain user text: the first framed or system part changes the system prompt.
+            ctx.enqueue(reminder)
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        """The manager is made anew for each request, so only this response's calls are affected."""
+        names, manager = [call.tool_name for call in response.tool_calls], ctx.tool_manager
+        ordered = await in_thread(order_matters, names, self._toolset.tools, self._session.sync)
+        if ordered and manager and manager.tools:
+            manager.tools = {
+                name: replace(tool, tool_def=replace(tool.tool_def, sequential=True))
+                for name, tool in manager.tools.items()
+            }
+        return response
 
     async def after_node_run(
         self, ctx: RunContext[Any], *, node: "AgentNode[Any]", result: "NodeResult[Any]"
@@ -110,11 +140,14 @@ class _Turn(AbstractCapability[Any]):
         async def call(**arguments: object) -> str:
             return (await self._session.call(tool.name, arguments)).text
 
-        # Steps close in order, so the calls of one response must be made in order.
         return Tool.from_schema(call, tool.name, tool.description, tool.schema, sequential=True)
 
 
 def _has_human_input(ctx: RunContext[Any]) -> bool:
-    """A UI adapter puts the prompt at the end of the history. A resumed run has none."""
-    last_parts = [part for message in ctx.messages[-1:] for part in message.parts]
-    return ctx.prompt is not None or any(isinstance(part, UserPromptPart) for part in last_parts)
+    """A UI adapter puts the prompt at the end of the history.
+
+    A run that is resumed has none, though its history may end in an earlier run's reminder.
+    """
+    fresh = [message for message in ctx.messages[-1:] if message.run_id in (None, ctx.run_id)]
+    parts = [part for message in fresh for part in message.parts]
+    return ctx.prompt is not None or any(isinstance(part, UserPromptPart) for part in parts)

@@ -3,9 +3,11 @@ from typing import Any
 
 import langsmith
 from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, convert_to_openai_messages
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from bythebook.langchain import ByTheBook
@@ -25,7 +27,8 @@ class Model(BaseChatModel):
         return self
 
     def _generate(self, messages, *_, **__):
-        move = self.script.move("\n".join(message.text for message in messages))
+        request = [self.offered, *convert_to_openai_messages(messages)]
+        move = self.script.move("\n".join(message.text for message in messages), request)
         if isinstance(move, str):
             message = AIMessage(move)
         else:
@@ -49,6 +52,13 @@ def run(route, agent, conversation="chat", given=None):
     }[route]()
 
 
-def turn(route, engine, db, conversation, script):
-    agent = create_agent(Model(script=script), middleware=[ByTheBook(engine)])
-    assert run(route, agent, conversation)["messages"][-1].text == script.moves[-1]
+def turn(route, engine, db, conversation, script, tools=(), history=None):
+    history = [] if history is None else history
+    agent = create_agent(
+        Model(script=script),
+        list(map(tool, tools)),
+        system_prompt="Be brief.",
+        middleware=[ToolRetryMiddleware(max_retries=0), ByTheBook(engine)],  # it reports errors
+    )
+    history[:] = run(route, agent, conversation, {"messages": [*history, "Go"]})["messages"]
+    assert history[-1].text == script.moves[-1]

@@ -1,6 +1,6 @@
 import asyncio
 
-from agents import Agent, RunConfig, Usage, set_tracing_disabled
+from agents import Agent, RunConfig, Usage, function_tool, set_tracing_disabled
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
 from bythebook.openai_agents import ByTheBook
@@ -10,7 +10,9 @@ set_tracing_disabled(True)
 
 def model(script):
     def respond(asked):
-        move = script.move("\n".join([asked.system_instructions or "", *map(_text, asked.input)]))
+        shown = "\n".join([asked.system_instructions or "", *map(_text, asked.input)])
+        tools = [tool.name for tool in asked.tools]
+        move = script.move(shown, [tools, asked.system_instructions, *asked.input])
         if isinstance(move, str):
             output = [assistant_message(move)]
         else:
@@ -32,9 +34,17 @@ def run(route, book, agent, given="Go", **options):
     return asyncio.run(book.run(agent, given, **options) if route == "run" else run_streamed())
 
 
-def turn(route, engine, db, conversation, script):
-    agent, config = Agent("Operator", model=model(script)), RunConfig(group_id=conversation)
-    result = run(route, ByTheBook(engine), agent, run_config=config, max_turns=30)
+def turn(route, engine, db, conversation, script, tools=(), history=None):
+    history = [] if history is None else history
+    agent = Agent(
+        "Operator",
+        instructions="Be brief.",
+        model=model(script),
+        tools=[*map(function_tool, tools)],
+    )
+    given, config = [*history, {"role": "user", "content": "Go"}], RunConfig(group_id=conversation)
+    result = run(route, ByTheBook(engine), agent, given, run_config=config, max_turns=30)
+    history[:] = result.to_input_list()
     assert result.final_output == script.moves[-1]
 
 

@@ -1,65 +1,49 @@
-"""Copies of an agent, and of those that it hands off to, with one session's tools and reminder.
+"""Copies of an agent, and of those that it hands off to, with our tools."""
 
-An agent that is used as a tool is not copied, so it gets neither.
-"""
-
-import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from copy import copy
-from dataclasses import dataclass
 from typing import Any
 
 from agents import Agent, FunctionTool, Handoff, RunContextWrapper
 
+from bythebook.adapters.hosts.frameworks.openai_agents.conversation import CURRENT, Equipped
+from bythebook.adapters.hosts.frameworks.openai_agents.guardrails import bring_news
 from bythebook.adapters.hosts.frameworks.sessions import tools_beside, warn_of_escape
 from bythebook.aio import in_thread
 from bythebook.sessions.session import Session
 from bythebook.tools.tool import Tool
 
-_GATED = ContextVar("bythebook_gated", default=False)
 
+class _Instructions(Equipped):
+    """The agent's own, unchanged. They mark a copy, and notice a run that goes round us."""
 
-@contextmanager
-def behind_the_gate() -> Iterator[None]:
-    token = _GATED.set(True)
-    try:
-        yield
-    finally:
-        _GATED.reset(token)
-
-
-@dataclass
-class _Instructions:
-    """The agent's own, then the reminder. Unlike input items, they are never stored."""
-
-    original: Agent[Any]
-    session: Session
+    def __init__(self, original: Agent[Any], session: Session) -> None:
+        self.original, self.session = original, session
 
     async def __call__(self, context: RunContextWrapper[Any], agent: Agent[Any]) -> Any:
-        own = await self.original.get_system_prompt(context)
-        reminder = await in_thread(self.session.reminder)
-        if reminder and not _GATED.get():
+        if not CURRENT.get() and await in_thread(self.session.reminder):
             warn_of_escape(
-                self.session, "its agent was given to Runner. Run it through ByTheBook instead."
+                self.session,
+                "its agent was given to Runner. Run it through ByTheBook instead.",
             )
-        return "\n\n".join(filter(None, [own, reminder])) or None
+        return await self.original.get_system_prompt(context)
 
 
 class _OurTool(FunctionTool):
     pass
 
 
-def is_equipped(agent: Agent[Any]) -> bool:
-    return isinstance(agent.instructions, _Instructions)
+def _telling(tool: Any) -> Any:
+    if not isinstance(tool, FunctionTool) or tool.output_json_schema is not None:
+        return tool
+    twin = copy(tool)
+    twin.tool_output_guardrails = [*(tool.tool_output_guardrails or []), bring_news]
+    return twin
 
 
 class Equipment:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._copies: dict[int, Agent[Any]] = {}
-        self._in_order = asyncio.Lock()  # the SDK starts one response's calls all at once
 
     def fit(self, agent: Agent[Any]) -> Agent[Any]:
         if isinstance(fitted_as := agent.instructions, _Instructions):  # a result's `last_agent`
@@ -73,9 +57,10 @@ class Equipment:
         if id(agent) not in self._copies:
             ours = tools_beside(self._session, (tool.name for tool in agent.tools))
             self._copies[id(agent)] = fitted = agent.clone(
-                instructions=_Instructions(agent, self._session),
-                tools=[*agent.tools, *map(self._offer, ours)],
+                instructions=_Instructions(agent, self._session)
             )
+            fitted.tools = list(map(_telling, fitted.tools))
+            fitted.tools += map(self._offer, ours)
             fitted.handoffs = [
                 self.fit(target) if isinstance(target, Agent) else self._leading_to_a_copy(target)
                 for target in agent.handoffs
@@ -92,7 +77,13 @@ class Equipment:
 
     def _offer(self, tool: Tool) -> FunctionTool:
         async def invoke(_: object, arguments: str) -> str:
-            async with self._in_order:
-                return (await in_thread(self._session.call, tool.name, arguments)).text
+            return (await in_thread(self._session.call, tool.name, arguments)).text
 
-        return _OurTool(tool.name, tool.description, tool.schema, invoke, strict_json_schema=False)
+        return _OurTool(
+            tool.name,
+            tool.description,
+            tool.schema,
+            invoke,
+            strict_json_schema=False,
+            tool_output_guardrails=[bring_news],
+        )

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from agents import Agent, Runner, RunResult, RunResultStreaming, StreamEvent
 
-from bythebook.adapters.hosts.frameworks.openai_agents.equipment import Equipment, behind_the_gate
+from bythebook.adapters.hosts.frameworks.openai_agents.equipment import Equipment
 from bythebook.adapters.hosts.frameworks.openai_agents.turn import Input, Turn
 from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
 from bythebook.aio import in_thread
@@ -26,7 +26,7 @@ class ByTheBook:
     async def run(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
         turn = await in_thread(self._turn, starting_agent, input, options)
         while True:
-            with behind_the_gate():
+            with turn.conversation.current():
                 result = await Runner.run(**turn.arguments)
             if not await in_thread(turn.goes_on, result):
                 return result
@@ -34,7 +34,7 @@ class ByTheBook:
     def run_sync(self, starting_agent: Agent[Any], input: Input, **options: Any) -> RunResult:
         turn = self._turn(starting_agent, input, options)
         while True:
-            with behind_the_gate():
+            with turn.conversation.current():
                 result = Runner.run_sync(**turn.arguments)
             if not turn.goes_on(result):
                 return result
@@ -87,7 +87,7 @@ class Stream:
         turn = await in_thread(self._begin)
         try:
             while not self._cancelled:
-                with behind_the_gate():
+                with turn.conversation.current():
                     self._latest = Runner.run_streamed(**turn.arguments)
                 async for event in self._latest.stream_events():
                     yield event

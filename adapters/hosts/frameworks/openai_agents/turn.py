@@ -2,13 +2,21 @@
 
 from typing import Any
 
-from agents import Agent, RunResult, RunResultStreaming, RunState, TResponseInputItem, Usage
+from agents import Agent, RunConfig, RunResult, RunResultStreaming, RunState, Usage
 
-from bythebook.adapters.hosts.frameworks.openai_agents.equipment import Equipment, is_equipped
+from bythebook.adapters.hosts.frameworks.openai_agents.conversation import (
+    Conversation,
+    Items,
+    is_equipped,
+    message,
+)
+from bythebook.adapters.hosts.frameworks.openai_agents.equipment import Equipment
 from bythebook.adapters.hosts.frameworks.sessions import warn_of_escape
 from bythebook.sessions.session import Session
 
-Input = str | list[TResponseInputItem] | RunState[Any]
+Input = str | Items | RunState[Any]
+
+_ON_THE_SERVER = ("conversation_id", "previous_response_id", "auto_previous_response_id")
 
 
 class Turn:
@@ -20,9 +28,15 @@ class Turn:
         self.session = session
         self._equipment = Equipment(session)
         self._spent = Usage()
-        self.arguments = {"starting_agent": self._equipment.fit(agent), "input": input, **options}
+        self.conversation = Conversation(session, any(map(options.get, _ON_THE_SERVER)))
+        agent, config = self._equipment.fit(agent), options.get("run_config") or {}
+        config = RunConfig(**config) if isinstance(config, dict) else config
         if _is_human(input):
             session.new_turn()
+        if not isinstance(input, RunState):
+            input = self.conversation.with_reminder(input)
+        ours = self.conversation.options(config, options.get("hooks"))
+        self.arguments = {"starting_agent": agent, "input": input, **options, **ours}
 
     def goes_on(self, result: RunResult | RunResultStreaming) -> bool:
         result.context_wrapper.usage.add(self._spent)
@@ -40,7 +54,7 @@ class Turn:
             given["previous_response_id"] = result.last_response_id
         keepers = ("session", "conversation_id", "previous_response_id")
         history = [] if any(given.get(k) is not None for k in keepers) else result.to_input_list()
-        given["input"] = [*history, {"role": "user", "content": nudge}]
+        given["input"] = [*history, *self.conversation.with_reminder([message(nudge)])]
         given["starting_agent"] = self._equipment.fit(result.last_agent)
         given["context"] = result.context_wrapper.context
         return True
