@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bythebook.projections.catalog import Listing as Listing
     from bythebook.projections.catalog import Proposal as Proposal
     from bythebook.projections.context import Work as Work
+    from bythebook.projections.repeats import is_news as is_news
     from bythebook.projections.tasks import Manifest as Manifest
     from bythebook.projections.tasks import Task as Task
     from bythebook.projections.views import Hold as Hold
@@ -55,6 +56,7 @@ _HOMES = {
     "ToolResult": "tools.tool",
     "Watcher": "runs.worker",
     "Work": "projections.context",
+    "is_news": "projections.repeats",
     "verify_bundle": "audit.bundles",
 }
 
