@@ -106,11 +106,11 @@ def _command_problem(command: str) -> str | None:
 
 def _spelled_out(pattern: CallPattern) -> ToolPattern:
     if not isinstance(pattern, str):
-        return pattern
-    found = _WITH_SUBJECT.fullmatch(pattern.strip())
-    if found and found[1] in _SUBJECTS:
-        return ToolPattern(tool=found[1], args={_SUBJECTS[found[1]]: found[2].strip()})
-    return ToolPattern(tool=pattern.strip())
+        return pattern.model_copy(update={"tool": _KINDS.get(pattern.tool, pattern.tool)})
+    found = _WITH_SUBJECT.fullmatch(name := pattern.strip())
+    if found and (kind := _KINDS.get(found[1], found[1])) in _SUBJECTS:
+        return ToolPattern(tool=kind, args={_SUBJECTS[kind]: found[2].strip()})
+    return ToolPattern(tool=_KINDS.get(name, name))
 
 
 def _matches(wanted: ToolPattern, call: ToolCall, values: Mapping[str, str], surely: bool) -> bool:

@@ -65,7 +65,7 @@ def _statement(statement: Statement, mode: Mode, is_last: bool) -> list[Words]:
 def _pipeline(pipeline: Pipeline, mode: Mode) -> Iterator[Words]:
     if not pipeline.negated:
         for stage in pipeline.stages if mode.pipefail else pipeline.stages[-1:]:
-            if stage.is_group:
+            if stage.is_group and not mode.in_group:  # one level, as each reads all below it
                 yield from _script(stage.body, replace(mode, in_group=True))
             elif stage.words:
                 yield from _command(stage.words, stage.input)

@@ -218,6 +218,11 @@ def test_a_path_is_normalised_and_taken_from_the_folder(pattern, path, cwd, caug
     assert not catches(f"Edit({pattern})", ToolCall("Read", {"file_path": path}, cwd), {})
 
 
+def test_every_tool_that_writes_a_file_is_an_edit():
+    call = ToolCall("Edit", {"file_path": "a.md"})
+    assert all(catches(pattern, call, {}) for pattern in ("Write", "Write(a.md)", "MultiEdit"))
+
+
 def test_a_tool_is_named_with_or_without_its_hosts_prefix():
     call = ToolCall("mcp__shop__issue_refund", {})
     assert all(catches(name, call, {}) for name in ("issue_refund", "issue_*", "mcp__shop__*"))
