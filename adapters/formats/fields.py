@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from bythebook.adapters.formats.nodes import QUOTE_IT, Node, Tree
+from bythebook.adapters.formats.nodes import NO_BREAK_SPACE, QUOTE_IT, RETYPE_IT, Node, Tree
 from bythebook.adapters.formats.problems import Report, excerpt
 from bythebook.domain.validation import KeyPath
 
@@ -69,7 +69,9 @@ class Fields:
                 values[key.text] = keys[key.text](value, (*at, key.text))
                 continue
             fix = f"Did you mean `{nearest(key.text, keys)}`? The keys are {', '.join(keys)}."
-            if node.style and value.is_empty:
+            if NO_BREAK_SPACE.search(key.text):
+                fix = RETYPE_IT
+            elif node.style and value.is_empty:
                 fix = f"Between braces a comma ends the text: put it in quotes. {fix}"
             self.report.error(key.line, f"Unknown key `{excerpt(key.text)}`", fix)
         return values
@@ -114,6 +116,8 @@ class Fields:
             return "?"
         if node.is_plain:
             self._check_comment(node)
+            if node.text.startswith("\xa0"):
+                self.report.warn(node.line, "This begins with a space of its own", RETYPE_IT)
             if _NESTED_ITEM.search(self.tree.source, node.start, node.end):
                 self.report.error(
                     node.line,
@@ -218,4 +222,5 @@ class Fields:
         found = f"YAML reads it as a {node.shape}"
         if node.shape == "text":
             found = f"it is `{excerpt(node.text)}`" if node.text else "it is empty"
+        fix = RETYPE_IT if NO_BREAK_SPACE.search(node.text) else fix
         self.report.error(node.line, f"{subject} must be {what}, but {found}", fix)

@@ -15,6 +15,9 @@ from bythebook.adapters.formats.source import Passage
 from bythebook.domain import limits
 
 QUOTE_IT = "If it is text or a command, put it in quotes."
+# Text that is copied from a web page has them, and they look like any other space.
+NO_BREAK_SPACE = re.compile(r"(?m)(?:^ *|[:-])\xa0")
+RETYPE_IT = "YAML does not take the no-break space (U+00A0) here for a space. Type a plain one."
 
 _MOST_VALUES = 60_000  # 1,000 steps that use every key have 23,000
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -164,10 +167,14 @@ class Tree:
         index = min(mark.index if mark else 0, len(self.source) - 1)
         if "nesting" in (error.problem or ""):  # libyaml's own limit, met as it looks ahead
             return self._report.too_deep(self._line(index))
-        typed = self.source[self.source.rfind("\n", 0, index) + 1 : index + 1]
+        start = self.source.rfind("\n", 0, index) + 1
+        typed = self.source[start : index + 1]
+        line_before = self.source.rfind("\n", 0, max(start - 1, 0)) + 1
         fix = f"{QUOTE_IT} Otherwise check the indentation."
         if typed.lstrip(" ").startswith("\t"):
             fix = "Indent with spaces, not tabs."
+        elif found := NO_BREAK_SPACE.search(self.source, line_before, index + 80):
+            index, fix = found.start(), RETYPE_IT
         elif "escape" in (error.problem or "") or "hexdecimal" in (error.problem or ""):
             fix = "A backslash is special between double quotes: put it in quotes like 'these'."
         cause = f"This is not valid YAML ({error.problem})"

@@ -203,3 +203,22 @@ def test_aliases_that_multiply_steps_are_refused():
     with pytest.raises(InvalidDocument) as caught:
         read(protocol("\n".join([*levels, "  - *l7"])))
     assert caught.value.code == "too_large"
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "- title: T\n  wait:\xa010m\n  run: make",
+        "- title: T\n\xa0\xa0wait: 10m",
+        "- title: T\n  steps: -\xa0A",
+        "- title: T\n  if: {value: a, is:\xa0b}",
+    ],
+)
+def test_a_no_break_space_is_named_as_the_cause(typed):
+    with pytest.raises(InvalidDocument, match=r"line 5: .*no-break space"):
+        read(protocol(typed))
+
+
+def test_an_item_that_begins_with_a_no_break_space_gets_a_warning():
+    reading = read(protocol("- title: T\n  for_each: {db: [a,\xa0b]}"))
+    assert "no-break space" in reading.warnings[-1].fix
