@@ -1,57 +1,84 @@
 """Documents on disk."""
 
 import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
-from bythebook.adapters.formats.problems import Report
+from bythebook.adapters.files import read_bytes
+from bythebook.adapters.formats import markups, skill
+from bythebook.adapters.formats.problems import Problem, Report, listed
 from bythebook.adapters.formats.reader import Kind, Reading, read
 from bythebook.domain import limits
 
-_SUFFIXES = (".md", ".markdown", ".mdx")
 _OTHER_PEOPLES_FILES = {"node_modules", "site-packages", "vendor", "venv"}
 _HIDDEN_BUT_OURS = {".agents", ".claude", ".codex", ".cursor", ".github", ".gitlab", ".kiro"}
+_BUNDLED_FILES_COUNTED = 1_000
 
 
 def read_file(
-    path: str | os.PathLike[str], *, kind: Kind | None = None, section: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    kind: Kind | None = None,
+    section: str | Sequence[str] | None = None,
+    structure: bool = False,
 ) -> Reading:
     """Reads no more of the file than a document may have."""
     name = os.fspath(path)
     try:
-        with Path(name).open("rb") as file:
-            data = file.read(limits.DOCUMENT_BYTES + 1)
+        data = read_bytes(name, limits.DOCUMENT_BYTES + 1)
     except (OSError, ValueError) as error:
         cause = f"The file cannot be read: {getattr(error, 'strerror', None) or error}"
         raise Report(name).invalid(1, cause, "Check the path and its permissions.") from None
-    return read(data, path=name, kind=kind, section=section)
+    reading = read(data, path=name, kind=kind, section=section, structure=structure)
+    if skill.is_skill_file(name) and (bundled := _bundled(Path(name), data)):
+        cause = f"Only SKILL.md is stored, and not the skill's bundled files: {listed(bundled)}"
+        fix = "Paste in what it needs of them, or keep them where the agent works."
+        return replace(reading, warnings=(Problem(name, 1, cause, fix), *reading.warnings))
+    return reading
 
 
 def find_documents(folder: str | os.PathLike[str]) -> list[Path]:
-    """The Markdown files in and below a folder, sorted. Given a file, just that file.
+    """The Markdown and reStructuredText in and below a folder, sorted. Given a file, just that.
 
     A skill's folder gives its SKILL.md alone. A folder that cannot be listed is given itself,
     so that reading it reports why.
     """
-    found: list[Path] = []
+    unreadable: list[Path] = []
+    files = list(_files(folder, lambda error: unreadable.append(Path(error.filename))))
+    readable = (*markups.MARKDOWN, *markups.RESTRUCTURED_TEXT)
+    return sorted([*unreadable, *(file for file in files if file.suffix.lower() in readable)])
+
+
+def passed_over(folder: str | os.PathLike[str]) -> list[Path]:
+    """The documents in other formats, which `find_documents` does not give."""
+    suffixes = (*markups.OTHERS, ".txt")
+    return sorted(file for file in _files(folder) if file.suffix.lower() in suffixes)
+
+
+def _files(
+    folder: str | os.PathLike[str], on_error: Callable[[OSError], None] | None = None
+) -> Iterator[Path]:
     visited: set[str] = set()
-
-    def note_unreadable(error: OSError) -> None:
-        found.append(Path(error.filename))
-
-    for parent, folders, files in os.walk(folder, onerror=note_unreadable, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:  # a link back
             folders.clear()
             continue
         visited.add(real)
-        skill = [name for name in files if name.lower() == "skill.md"]
-        folders[:] = [] if skill else sorted(filter(_may_hold_documents, folders))
-        found += [Path(parent, name) for name in skill or filter(_is_document, files)]
-    return sorted(found)
+        skills = list(filter(skill.is_skill_file, files))
+        folders[:] = [] if skills else sorted(filter(_may_hold_documents, folders))
+        yield from (Path(parent, name) for name in skills or files if not name.startswith("."))
 
 
 def _may_hold_documents(name: str) -> bool:
     return name in _HIDDEN_BUT_OURS if name.startswith(".") else name not in _OTHER_PEOPLES_FILES
 
 
-def _is_document(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES) and not name.startswith(".")
+def _bundled(skill_file: Path, data: bytes) -> list[str]:
+    """Those in its folder, and those that it links to."""
+    folder = skill_file.parent
+    files = (path for path in islice(folder.rglob("*"), _BUNDLED_FILES_COUNTED) if path.is_file())
+    beside = [path.relative_to(folder).as_posix() for path in files if path != skill_file]
+    names = {*beside, *skill.linked_files(data.decode(errors="replace"))}
+    return sorted(n for n in names if "/." not in f"/{n}" and not n.upper().startswith("LICEN"))

@@ -11,9 +11,10 @@ from markdown_it.common.utils import normalizeReference
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
+from bythebook.adapters.formats.elements import step_elements
 from bythebook.adapters.formats.problems import InvalidDocument, Report
 from bythebook.adapters.formats.source import Passage
-from bythebook.adapters.formats.vocabulary import STEP_LABEL
+from bythebook.adapters.formats.vocabulary import STEP_LABEL, topic
 from bythebook.domain import limits
 
 # These bound the time and memory that parsing takes.
@@ -40,8 +41,10 @@ class Item:
     start: int
     end: int
     number: int | None
+    is_box: bool = False
     has_box: bool = False  # itself, or on an item inside it
     lead_end: int | None = None  # where its opening paragraph ends, if it opens with one
+    cells: tuple[str, str] | None = None  # of a table's row: what to do, and the others
 
 
 @dataclass
@@ -67,6 +70,17 @@ class Section:
         for child in self.children:
             yield from child.walk()
 
+    @property
+    def is_element(self) -> bool:
+        """A `<step>` has no line for its heading."""
+        return self.level > 0 and self.start == self.content_start
+
+    def is_about(self, topics: re.Pattern[str]) -> bool:
+        return topics.fullmatch(topic(self.heading)) is not None
+
+    def holds(self, line: int) -> bool:
+        return self.start <= line < self.end
+
 
 class Outline:
     def __init__(self, source: Passage, report: Report) -> None:
@@ -75,22 +89,35 @@ class Outline:
             text = _INDENT_AND_MARKER.sub(lambda found: found[0].replace("\xa0", " "), text)
         self.lines = [line.rstrip(" ") for line in text.split("\n")]
         self.root = Section(0, "", 0, 0, len(self.lines))
-        self._first_line = source.line
+        self._source = source
         self._report = report
         self._env: dict[str, Any] = {}
         self._open = [self.root]
-        self._items = self._counted_tokens = self._line_visits = 0
-        self._build(self._parse(text))
+        tokens = self._parse(text)
+        self._elements = step_elements(self.lines, tokens)[::-1]  # the next one is last
+        if self._elements:
+            tokens = self._parse(self._without_elements())
+            self._count_items(len(self._elements), self._elements[0].start)
+        self._build(tokens)
 
     def line(self, index: int) -> int:
         """The line number in the file."""
-        return self._first_line + index
+        origins = self._source.origins
+        return origins[min(index, len(origins) - 1)] if origins else self._source.line + index
+
+    def span(self, start: int, end: int) -> str:
+        """Names lines of the file, without the blank ones at the end."""
+        end = next((n for n in range(end - 1, start, -1) if self.lines[n]), start)
+        first, last = self.line(start), self.line(end)
+        return f"line {first}" if last <= first else f"lines {first}-{last}"
 
     def text(self, start: int, end: int) -> str:
         return "\n".join(self.lines[start:end]).strip("\n")
 
     def item_text(self, item: Item) -> tuple[str, str]:
         """An item's opening paragraph and the rest of it, without marker, box or indentation."""
+        if item.cells:
+            return item.cells
         first, *others = self.lines[item.start : item.end]
         marker = _MARKER.match(first)
         indent = marker.end() if marker else 0
@@ -99,9 +126,8 @@ class Outline:
         lead = "\n".join(line.strip() for line in lines[:split]).strip()
         box = _BOX.match(lead)
         rest = "\n".join(lines[split:]).strip("\n")
-        return lead[box.end() if box else 0 :], rest if rest[:4].isspace() else textwrap.dedent(
-            rest
-        )
+        is_code = rest[:4].isspace()
+        return lead[box.end() if box else 0 :], rest if is_code else textwrap.dedent(rest)
 
     def plain(self, markdown: str) -> str:
         """The start of inline Markdown on one line, without link targets, bold or comments."""
@@ -123,11 +149,20 @@ class Outline:
     def _parse(self, text: str) -> list[Token]:
         if len(self.lines) > _MOST_LINES:
             raise self._too_many(f"has over {_MOST_LINES:,} lines", _MOST_LINES)
+        self._items = self._counted_tokens = self._line_visits = 0
         parser = MarkdownIt("commonmark", {"maxNesting": 4 * limits.DOCUMENT_DEPTH})
         parser.disable(["inline", "text_join"])
         inside = ["list", "blockquote", "paragraph", "reference"]
         parser.block.ruler.before("code", "limits", self._check_limits, {"alt": inside})
         return parser.parse(text, self._env)
+
+    def _without_elements(self) -> str:
+        """A step's element is one section whatever it holds, so the parser sees a rule instead."""
+        lines = self.lines.copy()
+        for element in self._elements:
+            lines[element.start : element.end] = ["___", *[""] * (len(element.lines) - 1)]
+            self.lines[element.start : element.end] = element.lines
+        return "\n".join(lines)
 
     def _check_limits(self, state: StateBlock, line: int, _end: int, _silent: bool) -> bool:
         """A parser rule that matches nothing, so that a huge document is refused early."""
@@ -160,6 +195,7 @@ class Outline:
             start, end = token.map
             if depth > limits.DOCUMENT_DEPTH:
                 raise self._report.too_deep(self.line(start))
+            self._add_elements(start)
             if token.level > 0:
                 self._note_inside_list(tokens, index)
             elif token.type == "heading_open":
@@ -168,8 +204,15 @@ class Outline:
                 self._add_paragraph(start, end)
             elif token.type != "hr" and not _COMMENT.fullmatch(token.content):
                 self._open[-1].blocks.append(Block(token.type.removesuffix("_open"), start, end))
+        self._add_elements(len(self.lines))
         for section in self._open:
             section.end = len(self.lines)
+
+    def _add_elements(self, up_to: int) -> None:
+        while self._elements and self._elements[-1].start <= up_to:
+            element = self._elements.pop()
+            self._open_section(_LABEL_LEVEL, element.heading, element.start, element.start)
+            self._open.pop().end = element.end
 
     def _note_inside_list(self, tokens: list[Token], index: int) -> None:
         token, block = tokens[index], self._open[-1].blocks[-1:]
@@ -179,9 +222,10 @@ class Outline:
         if token.level == 1:
             items.append(Item(token.map[0], token.map[1], int(token.info) if token.info else None))
         if inner.type in ("paragraph_open", "heading_open") and inner.map:
-            items[-1].has_box |= bool(_BOX.match(tokens[index + 2].content))
+            is_box = _BOX.match(tokens[index + 2].content) is not None
+            items[-1].has_box |= is_box
             if token.level == 1:
-                items[-1].lead_end = inner.map[1]
+                items[-1].is_box, items[-1].lead_end = is_box, inner.map[1]
 
     def _add_paragraph(self, start: int, end: int) -> None:
         if not STEP_LABEL.match(self.lines[start]):

@@ -1,6 +1,6 @@
 """What is wrong with a file, where, and how to fix it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from bythebook.domain import limits
@@ -89,3 +89,8 @@ def excerpt(text: str, length: int = 60) -> str:
     """The start of some text, on one line."""
     text = " ".join(text[: length * 4].split())
     return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")

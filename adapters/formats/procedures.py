@@ -1,18 +1,35 @@
-"""Which parts of a Markdown document are its steps. Whatever is in doubt gets a warning."""
+"""Which parts of a document are its steps."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
+from bythebook.adapters.formats import fences
 from bythebook.adapters.formats import vocabulary as words
-from bythebook.adapters.formats.outline import Outline, Section
-from bythebook.adapters.formats.problems import Report, excerpt
-from bythebook.adapters.formats.series import Form, Series, all_series, role_of
-from bythebook.adapters.formats.vocabulary import numbering, topic
+from bythebook.adapters.formats.outline import Block, Item, Outline, Section
+from bythebook.adapters.formats.places import Places
+from bythebook.adapters.formats.problems import Report
+from bythebook.adapters.formats.series import (
+    Form,
+    Series,
+    all_series,
+    reads_as_actions,
+    role_of,
+    sections_by_role,
+)
+from bythebook.adapters.formats.vocabulary import is_action, topic
 
-_PICK = "Pick one with --section and its heading or line number."
-_PLACES_NAMED = 12
+_WORDS_IN_A_TARGET = 3
+
+
+@dataclass
+class Procedure:
+    """What was found in the whole document, or in the sections that were picked."""
+
+    parts: list[Section] = field(default_factory=list)
+    steps: list[Series] = field(default_factory=list)
+    post_checks: list[Series] = field(default_factory=list)
+    others: list[Series] = field(default_factory=list)
+    is_picked: bool = False
 
 
 class Finder:
@@ -20,23 +37,59 @@ class Finder:
         self._outline = outline
         self._title = title
         self._report = report
+        self._places = Places(outline)
+        self._everywhere = all_series(outline, outline.root, title)
 
-    def find(self, section: str | None) -> tuple[Section, list[Series], list[Series]]:
-        """The part of the document that was read, its steps, and its preconditions."""
-        scope = self._outline.root
-        found = all_series(self._outline, scope, self._title)
-        if section is not None:
-            for series in found:
-                if section.strip() == str(self._outline.line(series.start)):
-                    return series.section, [series], []
-            scope = self._section(section)
-            found = all_series(self._outline, scope, self._title)
-        chosen = self._choose(found) or self._last_resort(scope, found, section is not None)
-        others = [series for series in found if series not in chosen]
-        self._warn_of_doubts(chosen, others)
-        return scope, chosen, [series for series in others if series.role == "preconditions"]
+    def find(self, sections: Sequence[str]) -> Procedure:
+        procedure = Procedure(is_picked=bool(sections))
+        picks = [self._pick(wanted) for wanted in sections] or [self._outline.root]
+        for pick in sorted(dict.fromkeys(picks), key=lambda pick: pick.start):
+            if any(part.holds(pick.start) for part in procedure.parts if part in picks):
+                continue  # it is read with the section around it
+            if isinstance(pick, Series):
+                procedure.parts += [] if pick.section in procedure.parts else [pick.section]
+                procedure.steps.append(pick)
+            else:
+                self._read(pick, procedure)
+        return procedure
 
-    def _section(self, wanted: str) -> Section:
+    def fenced_checklists(self, sections: Sequence[str]) -> list[Block]:
+        """Those that hold the steps, because nothing outside a fence is marked as steps."""
+        picks = [self._pick(wanted) for wanted in sections] or [self._outline.root]
+        return [
+            block
+            for scope in picks
+            if isinstance(scope, Section)
+            and not self._choose(scope, self._series_in(scope))
+            and not _headings_of_a_procedure(scope)
+            for section, role in sections_by_role(scope, self._title)
+            for block in section.blocks
+            if role in ("main", "procedure") and fences.is_checklist(self._outline, block)
+        ]
+
+    def _series_in(self, scope: Section) -> list[Series]:
+        is_all = scope is self._outline.root
+        return self._everywhere if is_all else all_series(self._outline, scope, self._title)
+
+    def _read(self, scope: Section, procedure: Procedure) -> None:
+        found = self._series_in(scope)
+        chosen = self._choose(scope, found) or self._last_resort(scope, found, procedure.is_picked)
+        # Boxes under "Done when" are ticked like any others in a checklist, and else verify it.
+        outcomes = [s for s in found if (s.form, s.role) == ("boxes", "outcome")]
+        if any(series.form == "boxes" and series not in outcomes for series in chosen):
+            outcomes = []
+        steps = [series for series in chosen if series not in outcomes] or chosen
+        inside = {n for s in steps for entry in s.entries for n in range(entry.start, entry.end)}
+        others = [series for series in found if series.start not in inside]
+        procedure.parts.append(scope)
+        procedure.steps += steps
+        procedure.post_checks += [series for series in others if series in outcomes]
+        procedure.others += [series for series in others if series not in outcomes]
+
+    def _pick(self, wanted: str) -> Section | Series:
+        for series in self._everywhere:
+            if wanted.strip() == str(self._outline.line(series.start)):
+                return series
         sections = list(self._outline.root.walk())[1:]
         titles = [self._outline.plain(section.heading).casefold() for section in sections]
         text = self._outline.plain(wanted.strip().lstrip("#")).casefold()
@@ -48,32 +101,62 @@ class Finder:
         if len(matches) == 1:
             return matches[0]
         cause = f"{'Several headings match' if matches else 'No heading matches'} {wanted[:60]!r}"
-        places = self._places([(s, s.start) for s in matches or sections]) or "none"
-        raise self._report.invalid(1, f"{cause}. The headings: {places}", _PICK)
+        places = self._places.sections(matches or sections) or "none"
+        fix = "Pick one with --section and its heading or line number."
+        raise self._report.invalid(1, f"{cause}. The headings: {places}", fix)
 
-    def _choose(self, found: list[Series]) -> list[Series]:
-        usable = [series for series in found if _may_be_steps(series)]
-        named = [s for s in usable if s.role == "procedure" and s.form != "bullets"]
-        headings = [series for series in named or usable if series.form == "headings"]
+    def _choose(self, scope: Section, found: list[Series]) -> list[Series]:
+        """The steps, if the author numbered them, gave them boxes or put them in a table."""
+        marked = _without_lesser_tables([s for s in found if s.may_be_steps and s.is_marked])
+        named = [series for series in marked if series.role == "procedure"]
+        headings = [series for series in named or marked if series.form == "headings"]
+        tasks = [series for series in marked if not self._lists_targets(series)]
         # A few numbered headings inside a longer checklist do not replace it.
-        if headings and (named or _count(headings, "headings") * 2 >= _count(usable, "boxes")):
+        if headings and (named or _count(headings, "headings") * 2 >= _count(tasks, "boxes")):
             return headings
-        strong = [series for series in usable if series.form != "bullets"]
+        if marked and not tasks and (around := self._headings_around(scope, marked)):
+            return around
         if named:
-            strong = [series for series in strong if series in named or series.form == "boxes"]
-        if any(series.form != "boxes" for series in strong) or not strong:
-            return strong
+            marked = [series for series in marked if series in named or series.form == "boxes"]
+        if any(series.form != "boxes" for series in marked) or not marked:
+            return marked
         # In a checklist, the boxes under "Prerequisites" are ticked like the others.
-        return [s for s in found if s in strong or (s.form, s.role) == ("boxes", "preconditions")]
+        return [s for s in found if s in marked or (s.form, s.role) == ("boxes", "preconditions")]
+
+    def _lists_targets(self, series: Series) -> bool:
+        """Such as the boxes "east" and "west" under the heading "Upgrade the agent"."""
+        if series.form != "boxes" or not is_action(topic(series.section.heading)):
+            return False
+        items = (entry for entry in series.entries if isinstance(entry, Item))
+        texts = (self._outline.plain(self._outline.item_text(item)[0]) for item in items)
+        return all(
+            len(text.split()) <= _WORDS_IN_A_TARGET and not is_action(text) for text in texts
+        )
+
+    def _headings_around(self, scope: Section, targets: list[Series]) -> list[Series]:
+        """The headings over some targets and their like, if boxes alone would miss an action."""
+        holders = {series.section for series in targets}
+        level = min(section.level for section in holders)
+        peers = [
+            section
+            for section, role in sections_by_role(scope, self._title)
+            if section.level == level and role in ("main", "procedure")
+        ]
+        bare = [section for section in peers if holders.isdisjoint(section.walk())]
+        if not any(is_action(topic(section.heading)) for section in bare):
+            return []
+        return [Series("headings", "main", scope, [*peers], [])]
 
     def _last_resort(self, scope: Section, found: list[Series], picked: bool) -> list[Series]:
         """With nothing numbered and no boxes, only the wording tells steps from other text."""
-        bullets = [s for s in found if s.form == "bullets" and _may_be_steps(s)]
+        bullets = [s for s in found if s.form == "bullets" and s.may_be_steps]
         remedies = [s for s in found if s.role in ("troubleshooting", "rollback")]
         at_the_top = [s for s in bullets if s.section in (self._outline.root, self._title)]
+        prose = self._prose(scope, picked)
         chosen = (
-            list(_plain_headings(scope, lambda parent: _is_about(parent, words.PROCEDURE)))[:1]
-            or [series for series in bullets if self._reads_as_actions(series)]
+            _headings_of_a_procedure(scope)
+            or (prose if bullets and _is_mostly_paragraphs(prose) else [])
+            or [series for series in bullets if reads_as_actions(self._outline, series)]
             or [s for s in bullets if s.role == "procedure" or _calls_to_act(s.section)][:1]
             or list(_plain_headings(scope, _has_stages))[:1]
             or [series for series in remedies if series.form != "bullets"]
@@ -81,121 +164,63 @@ class Finder:
         )
         if picked:
             chosen = chosen or found or list(_plain_headings(scope, lambda s: s is scope))
-        if chosen:
-            return chosen
+        if chosen or prose:
+            return chosen or prose
         fix = "Write them as a numbered list, `- [ ]` items or numbered headings."
         if found:
-            fix += f" Or pick a list with --section: {self._describe(found)}."
+            fix += f" Or pick a list with --section: {self._places.series(found)}."
         fix += " To add it as advice, use --as skill."
         raise self._report.invalid(self._outline.line(scope.start), "No steps were found", fix)
 
-    def _reads_as_actions(self, series: Series) -> bool:
-        lines = (self._outline.lines[entry.start].lstrip(" \t-+*_[") for entry in series.entries)
-        return 2 * sum(bool(words.IMPERATIVE.match(line)) for line in lines) >= len(series.entries)
-
-    def _warn_of_doubts(self, chosen: list[Series], others: list[Series]) -> None:
-        line = self._outline.line(chosen[0].start)
-        if self._may_be_several(chosen):
-            cause = (
-                f"These may be several procedures, but were read as one: {self._describe(chosen)}"
-            )
-            self._report.warn(line, cause, f"Are they alternatives? {_PICK}")
-        if chosen[0].form == "bullets":
-            self._report.warn(
-                line,
-                "Plain bullets are ambiguous, but these were read as steps: "
-                + self._describe(chosen),
-                "Check the steps. Number them, or pick a list with --section.",
-            )
-        if chosen[0].form == "headings" and not chosen[0].numbers:
-            places = [(e, e.start) for e in chosen[0].entries if isinstance(e, Section)]
-            cause = "Unnumbered headings are ambiguous, but these were read as steps: "
-            fix = "Check the steps. Number them, or pick a part with --section."
-            self._report.warn(line, cause + self._places(places), fix)
-        left = [series for series in others if self._may_be_missed(series, chosen)]
-        if left:
-            self._report.warn(
-                self._outline.line(left[0].start),
-                f"There may be several procedures; not read as steps: {self._describe(left)}",
-                "To add one as a protocol of its own, give --section its heading or line number.",
-            )
-        for series in (series for series in chosen if series.form == "headings"):
-            numbered = zip(series.numbers, series.entries, strict=False)
-            for (before, _), (number, entry) in pairwise(numbered):
-                if number > before + 1:
-                    cause = f"The step headings jump from {before} to {number}"
-                    fix = "Check that no step is missing or at another heading level."
-                    self._report.warn(self._outline.line(entry.start), cause, fix)
-
-    def _may_be_missed(self, series: Series, chosen: list[Series]) -> bool:
-        first = chosen[0]
-        if series.role == "rollback" or (series.form, series.role) == ("boxes", "troubleshooting"):
-            return True
-        if not _may_be_steps(series):
-            return False
-        if series.form == first.form:
-            return True
-        if (first.form, first.role) == ("headings", "procedure"):
-            return False  # the author has marked out the steps twice over
-        if series.form != "bullets":
-            return True
-        stands_apart = all(series.section is not other.section for other in chosen)
-        return first.form != "headings" and stands_apart and self._reads_as_actions(series)
-
-    def _may_be_several(self, chosen: list[Series]) -> bool:
-        if any(series.form != "boxes" for series in chosen):
-            return not all(first.is_continued_by(second) for first, second in pairwise(chosen))
-        # One checklist often runs across headings. Alternatives say so, or repeat each other.
-        variants = sum(bool(words.VARIANT.search(topic(s.section.heading))) for s in chosen)
-        texts = Counter(
-            text
-            for series in chosen
-            for text in {self._outline.lines[entry.start] for entry in series.entries}
-        )
-        return variants > 1 or sum(count > 1 for count in texts.values()) > 1
-
-    def _describe(self, found: list[Series]) -> str:
-        """Gives the line that --section needs: the heading's, unless it has other lists too."""
-        return self._places(
-            [(s.section, s.start if s.shares_section else s.section.start) for s in found]
-        )
-
-    def _places(self, places: list[tuple[Section, int]]) -> str:
-        named = [
-            f'"{excerpt(self._outline.plain(section.heading), 50)}" (line {self._outline.line(at)})'
-            if section.level
-            else f"the list at line {self._outline.line(at)}"
-            for section, at in places[:_PLACES_NAMED]
+    def _prose(self, scope: Section, picked: bool) -> list[Series]:
+        """Paragraphs that give orders, and the bullets among them, where steps are announced."""
+        announced = next((s for s in scope.walk() if _calls_to_act(s)), scope if picked else None)
+        found = [
+            Series("prose", role, section, [*entries], [])
+            for section, role in (sections_by_role(announced, self._title) if announced else ())
+            if role in ("main", "procedure") and (entries := list(self._orders(section)))
         ]
-        more = len(places) - len(named)
-        return ", ".join(named) + (f" and {more} more" if more else "")
+        return found if _count(found, "prose") > 1 else []
+
+    def _orders(self, section: Section) -> Iterator[Item]:
+        for block in section.blocks:
+            if block.type == "paragraph" and is_action(self._outline.lines[block.start]):
+                yield Item(block.start, block.end, None, lead_end=block.end)
+            yield from block.items
 
 
-def _may_be_steps(series: Series) -> bool:
-    """A box is there to be ticked, and "Step 1" is a step, even under a heading like "Overview"."""
-    first = series.entries[0]
-    number = numbering(first.heading) if isinstance(first, Section) else None
-    explicit = series.form == "boxes" or (number is not None and number.has_word)
-    return series.role in ("main", "procedure") or (series.role == "background" and explicit)
+def _is_mostly_paragraphs(prose: list[Series]) -> bool:
+    """Too many of its orders are paragraphs for them to be remarks on the bullets."""
+    bullets = sum(len(block.items) for series in prose for block in series.section.blocks)
+    return _count(prose, "prose") - bullets > max(bullets, 2)
 
 
-def _is_about(section: Section, topics: re.Pattern[str]) -> bool:
-    return topics.fullmatch(topic(section.heading)) is not None
+def _without_lesser_tables(marked: list[Series]) -> list[Series]:
+    """A table often sums up steps that are written out elsewhere, so it needs the better claim."""
+    others = [series for series in marked if series.form != "table"]
+    if any(series.form == "headings" or series.role == "procedure" for series in others):
+        return others
+    return [s for s in marked if s.form != "table" or s.role == "procedure" or not others]
 
 
 def _calls_to_act(section: Section) -> bool:
     return bool(words.CALL_TO_ACT.search(topic(section.heading)))
 
 
+def _headings_of_a_procedure(scope: Section) -> list[Series]:
+    return list(_plain_headings(scope, lambda parent: parent.is_about(words.PROCEDURE)))[:1]
+
+
 def _has_stages(parent: Section) -> bool:
     """Such as "Diagnosis" and "Mitigation", or "Bump the version" and "Tag it"."""
     parts = _working_parts(parent)
-    stages = [s for s in parts if _is_about(s, words.STAGE) or words.IMPERATIVE.match(s.heading)]
+    stages = [s for s in parts if s.is_about(words.STAGE) or words.IMPERATIVE.match(s.heading)]
     return 2 * len(stages) > len(parts)
 
 
 def _working_parts(parent: Section) -> list[Section]:
-    return [child for child in parent.children if role_of(child, "main") in ("main", "procedure")]
+    working = ("main", "procedure", "outcome")
+    return [child for child in parent.children if role_of(child, "main") in working]
 
 
 def _plain_headings(scope: Section, holds_steps: Callable[[Section], bool]) -> Iterator[Series]:

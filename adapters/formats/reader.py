@@ -1,13 +1,14 @@
 """Tells the formats apart, and holds every document to the same rules."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from bythebook.adapters.formats import own, skill
+from bythebook.adapters.formats import markups, own, skill
 from bythebook.adapters.formats.header import Header
 from bythebook.adapters.formats.nodes import Tree
-from bythebook.adapters.formats.problems import Problem, Report, in_file_order
-from bythebook.adapters.formats.source import Passage, decode, split
+from bythebook.adapters.formats.problems import InvalidDocument, Problem, Report, in_file_order
+from bythebook.adapters.formats.source import Passage, decode, no_break_spaces, split
 from bythebook.domain import validation
 from bythebook.domain.documents import Protocol, Skill
 
@@ -22,6 +23,7 @@ class Reading:
     document: Skill | Protocol
     warnings: tuple[Problem, ...]
     lines: dict[validation.KeyPath, int] = field(default_factory=dict, compare=False, repr=False)
+    structure: tuple[str, ...] = ()  # what more `structure=True` would find, such as "conditions"
 
 
 def read(
@@ -29,61 +31,92 @@ def read(
     *,
     path: str | None = None,
     kind: Kind | None = None,
-    section: str | None = None,
+    section: str | Sequence[str] | None = None,
+    structure: bool = False,
 ) -> Reading:
     """Reads a document in any format, or raises InvalidDocument.
 
     `path` goes into problems, and hints at format and name. `kind` overrides what the file seems
-    to be. `section` picks the steps under one heading, by its text or its line number.
+    to be. `section` picks the steps under one heading or several, by their text or line number.
+    `structure` reads sub-steps, conditions, alternatives and a rollback into the protocol's flow.
     """
     report = Report(path)
     if not isinstance(source, str | bytes):
         cause = f"A document is text or bytes, not {type(source).__name__}"
         raise report.invalid(1, cause, "Pass the content of the file.")
-    document, imported = _read(decode(source, report), kind, section, report)
-    for finding in validation.findings(document):
-        if imported and finding.at == ("post_checks",):  # its format has no place for them
-            finding = replace(finding, fix=_CONVERT_FIRST)
-        report.add(finding)
-    report.raise_errors()
-    return Reading(document, in_file_order(report.warnings), lines=report.lines)
+    sections = [section] if isinstance(section, str) else list(section or ())
+    if kind != "skill" or sections:  # any text will do as advice
+        markups.refuse_others(markups.suffix_of(path), report)
+    text = decode(source, report)
+    unseen = no_break_spaces(text, report)
+    try:
+        reading = _Reader("protocol" if sections else kind, sections, structure, report).read(text)
+    except InvalidDocument as refusal:
+        # Whatever else is wrong with the front matter may well follow from these.
+        raise InvalidDocument(refusal.code, [*unseen, *refusal.problems]) from None
+    return replace(reading, warnings=in_file_order([*unseen, *reading.warnings]))
 
 
-def _read(
-    text: str, kind: Kind | None, section: str | None, report: Report
-) -> tuple[Skill | Protocol, bool]:
-    """Also says whether it came from another format than ours."""
-    front_matter, body = split(text, report)
-    report.lines["body",] = body.line
-    header = Header(front_matter, report)
-    if section is not None:
-        kind = "protocol"
-    if front_matter is None or not own.claims(header):
-        return _read_foreign(header, body, kind, section, report), True
-    document = own.read(header.tree or Tree(front_matter, report), body.text, report)
-    if isinstance(document, Skill):
-        if kind == "protocol":
-            return _read_foreign(header, body, kind, section, report), True
-        return document, False
-    if kind == "skill" or section is not None:
-        cause = "This protocol lists its own steps, so it is not a skill and has no sections"
-        raise report.invalid(front_matter.line, cause, "Add it without --as and --section.")
-    for finding in validation.unused_parameters(document):
-        report.add(finding)
-    return document, False
+@dataclass
+class _Reader:
+    kind: Kind | None
+    sections: list[str]
+    structure: bool
+    report: Report
 
+    def read(self, text: str) -> Reading:
+        report = self.report
+        suffix = markups.guessed_suffix(report.path, text)
+        if self.kind != "skill":
+            markups.refuse_others(suffix, report)
+        front_matter, body = split(text, report)
+        report.lines["body",] = body.line
+        header = Header(front_matter, report)
+        ours = self._own(header, front_matter, body) if front_matter else None
+        document, more = (ours, ()) if ours else self._foreign(header, body, suffix)
+        for finding in validation.findings(document):
+            if not ours and finding.at == ("post_checks",):  # its format has no place for them
+                finding = replace(finding, fix=_CONVERT_FIRST)
+            report.add(finding)
+        report.raise_errors()
+        return Reading(document, tuple(report.warnings), report.lines, more)
 
-def _read_foreign(
-    header: Header, body: Passage, kind: Kind | None, section: str | None, report: Report
-) -> Skill | Protocol:
-    for key in (key for key in _BINDING_KEYS if key in header.keys):
-        cause = f"`{key}` is ignored, as the front matter has no `steps`"
-        report.warn(header.line(key), cause, "Use `bythebook convert`, and add it to the result.")
-    if kind != "protocol" and skill.claims(header, report.path):
-        return skill.read(header, body, report)
-    from bythebook.adapters.formats import runbook  # only now: markdown-it is slow to import
+    def _own(self, header: Header, front_matter: Passage, body: Passage) -> Skill | Protocol | None:
+        if not own.claims(header):
+            return None
+        document = own.read(header.tree or Tree(front_matter, self.report), body.text, self.report)
+        if isinstance(document, Skill):
+            return None if self.kind == "protocol" else document
+        if self.kind == "skill" or self.sections:
+            cause = "This protocol lists its own steps, so it is not a skill and has no sections"
+            raise self.report.invalid(
+                front_matter.line, cause, "Add it without --as and --section."
+            )
+        for finding in validation.unused_parameters(document):
+            self.report.add(finding)
+        return document
 
-    if kind == "skill":
-        heading, introduction = runbook.title_and_introduction(body, report)
-        return skill.of(header.name(heading), header.description or introduction, header, body)
-    return runbook.read(header, body, section, report)
+    def _foreign(
+        self, header: Header, body: Passage, suffix: str
+    ) -> tuple[Skill | Protocol, tuple[str, ...]]:
+        report = self.report
+        for key in (key for key in _BINDING_KEYS if key in header.keys):
+            cause = f"`{key}` is ignored, as the front matter has no `steps`"
+            fix = "Use `bythebook convert`, and add it to the result."
+            report.warn(header.line(key), cause, fix)
+        if self.kind != "protocol" and skill.claims(header, report.path):
+            return skill.read(header, body, report), ()
+        # Only now, because their parsers are slow to import.
+        from bythebook.adapters.formats import runbook
+
+        if suffix in markups.RESTRUCTURED_TEXT:
+            from bythebook.adapters.formats import rst
+
+            body = rst.to_markdown(body, report)
+        if self.kind == "skill":
+            heading, introduction = runbook.title_and_introduction(body, report)
+            description = header.description or introduction
+            return skill.of(header.name(heading), description, header, body), ()
+        found = runbook.Runbook(header, body, self.sections, report)
+        protocol = found.protocol(self.structure, report)
+        return protocol, () if self.structure else found.what_structure_finds(protocol)

@@ -1,85 +1,235 @@
-"""A protocol from Markdown: a runbook, a checklist, an Agent SOP or the body of a skill.
-
-The steps are text alone. Nothing in imported Markdown becomes a command.
-"""
+"""A protocol from Markdown: a runbook, a checklist, an Agent SOP or the body of a skill."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from bythebook.adapters.formats import sop
+from bythebook.adapters.formats import fences, layout, sop
+from bythebook.adapters.formats import vocabulary as words
+from bythebook.adapters.formats.branches import Brancher
+from bythebook.adapters.formats.doubts import Doubts, is_mandatory
+from bythebook.adapters.formats.drafts import Cutter, Draft
 from bythebook.adapters.formats.header import Header
-from bythebook.adapters.formats.outline import Item, Outline, Section
-from bythebook.adapters.formats.problems import Report, excerpt
-from bythebook.adapters.formats.procedures import Finder
-from bythebook.adapters.formats.series import Series
+from bythebook.adapters.formats.outline import Block, Item, Outline, Section
+from bythebook.adapters.formats.problems import InvalidDocument, Report, excerpt
+from bythebook.adapters.formats.procedures import Finder, Procedure
+from bythebook.adapters.formats.series import Role, Series, all_series, sections_by_role
 from bythebook.adapters.formats.source import Passage
-from bythebook.adapters.formats.vocabulary import PROCEDURE, numbering, topic
+from bythebook.adapters.formats.vocabulary import numbering
 from bythebook.domain import limits, validation
 from bythebook.domain.documents import Protocol, Step
 
-_TITLE_LENGTH = 200
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?:](?= [^a-z])|[\u3002\uff01\uff1f]")
-_BOLD_LINE = re.compile(r"\*\*[^*\n]+\*\*:?\n")
-_FENCE = re.compile(r"\s*(?:[-+*>] )*(?:```|~~~|$)")
+_SHOWN_AT_THE_START = 4_000  # characters of a protocol's body
 
 
-def read(header: Header, body: Passage, section: str | None, report: Report) -> Protocol:
-    outline = Outline(body, report)
-    _refuse_stray_front_matter(outline, report)
-    title = _title(outline.root)
-    scope, chosen, prerequisites = Finder(outline, title, report).find(section)
-    if (count := sum(len(series.entries) for series in chosen)) > limits.PROTOCOL_STEPS:
-        report.add(validation.too_many_steps(count))
-    cutter = _Cutter(outline, report)
-    steps = cutter.steps(chosen)
-    heading = outline.plain(title.heading) if title else ""
-    name = header.name(heading, is_sure=title is not None and outline.root.children == [title])
-    if not name and steps:
-        name = excerpt(steps[0].title)
-        report.warn(1, f"There is no title, so it is named {name!r}", "Start with `# A title`.")
-    if section is not None and scope.level and scope is not title:
-        name = excerpt(f"{name}: {outline.plain(scope.heading)}", limits.NAME_CHARACTERS)
-    return Protocol(
-        kind="protocol",
-        name=name,
-        description=header.description or introduction(outline, scope, chosen[0].start),
-        area=header.text("area"),
-        tags=header.texts("tags"),
-        triggers=header.texts("triggers"),
-        params=sop.parameters(outline, report),
-        preconditions=tuple(_preconditions(outline, prerequisites)),
-        steps=steps,
-        body=cutter.remainder(scope),
-    )
+class Runbook:
+    def __init__(
+        self, header: Header, body: Passage, sections: Sequence[str], report: Report
+    ) -> None:
+        outline = Outline(body, report)
+        _refuse_stray_front_matter(outline, report)
+        title = _title(outline)
+        finder = Finder(outline, title, report)
+        if checklists := finder.fenced_checklists(sections):
+            outline = Outline(fences.opened(outline, body, checklists), report)
+            title = _title(outline)
+            finder = Finder(outline, title, report)
+        self._header, self._outline, self._title = header, outline, title
+        self._procedure = finder.find(sections)
+        count = sum(len(series.entries) for series in self._procedure.steps)
+        if count > limits.PROTOCOL_STEPS:
+            report.add(validation.too_many_steps(count))
+
+    def protocol(self, structure: bool, report: Report) -> Protocol:
+        outline = self._outline
+        procedure = self._with_required_sections() if structure else self._procedure
+        cutter = Cutter(outline, report)
+        drafts = self._cut(cutter, procedure.steps, procedure.parts)
+        post_checks = layout.flat(cutter.cut(procedure.post_checks))
+        rollbacks = [s for s in self._sections("rollback") if s.start not in cutter.taken]
+        rollbacks = [s for s in rollbacks if not any(s.holds(draft.start) for draft in drafts)]
+        doubts = Doubts(outline, replace(procedure, steps=self._procedure.steps), report)
+        doubts.of_the_reading(
+            {d.start for d in drafts if any(b.choice is not None for b in d.branches)}
+        )
+        if structure:
+            steps = layout.nested(drafts, report)
+            failure = {"on_failure": self._on_failure(cutter, rollbacks, report)}
+        else:
+            steps = layout.flat(drafts)
+            failure = self._on_blocked(rollbacks)
+            doubts.of_a_flat_reading(drafts)
+            report.lines |= {("steps", n): outline.line(d.start) for n, d in enumerate(drafts)}
+        doubts.of_what_is_left(cutter.taken, self._title)
+        protocol = Protocol(
+            kind="protocol",
+            name=self._name(drafts, report),
+            description=self._header.description
+            or _introduction(outline, procedure.parts[0], procedure.steps[0].start),
+            area=self._header.text("area"),
+            tags=self._header.texts("tags"),
+            triggers=self._header.texts("triggers"),
+            params=sop.parameters(outline, report),
+            preconditions=tuple(self._preconditions()),
+            steps=steps,
+            post_checks=post_checks,
+            body=self._body(cutter),
+        ).model_copy(update=failure)
+        return sop.with_placeholders(protocol) if structure else protocol
+
+    def what_structure_finds(self, flat: Protocol) -> tuple[str, ...]:
+        try:
+            nested = self.protocol(True, Report(None))
+        except InvalidDocument:
+            return ()
+        steps = list(nested.walk())
+        found = {
+            "sub-steps": any(step.steps and not step.if_ for step in steps),
+            "conditions": any(step.if_ for step in steps),
+            "alternatives": any(step.one_of for step in steps),
+            "mandatory sections": len(self._with_required_sections().steps)
+            > len(self._procedure.steps),
+            "post-checks": len(nested.post_checks) > len(flat.post_checks),
+            "a rollback": nested.on_failure,
+            "uses of parameters": sop.with_placeholders(flat) != flat,
+        }
+        return tuple(name for name, is_found in found.items() if is_found)
+
+    def _cut(self, cutter: Cutter, steps: list[Series], parts: list[Section]) -> list[Draft]:
+        return cutter.cut(steps, Brancher(self._outline, steps, self._title).branches(parts))
+
+    def _with_required_sections(self) -> Procedure:
+        """A mandatory section becomes a step, and the list under "Verification" post-checks."""
+        procedure = self._procedure
+        entries = [entry for series in procedure.steps for entry in series.entries]
+        steps, post_checks = [*procedure.steps], [*procedure.post_checks]
+        for part in procedure.parts:
+            for section, role in sections_by_role(part, self._title):
+                is_free = not any(e.start < section.end and section.start < e.end for e in entries)
+                if is_free and role == "main" and is_mandatory(self._outline, section):
+                    steps.append(
+                        Series("headings", role, procedure.steps[0].section, [section], [])
+                    )
+                    entries.append(section)
+                elif is_free and (role == "outcome" or section.is_about(words.VERIFICATION)):
+                    post_checks += [s for s in procedure.others if s.section is section]
+        added = {series.entries[0] for series in steps[len(procedure.steps) :]}
+        others = [s for s in procedure.others if s not in post_checks and s.section not in added]
+        return replace(procedure, steps=steps, post_checks=post_checks, others=others)
+
+    def _sections(self, role: Role) -> list[Section]:
+        """The outermost that have this role: inside the parts that are read, or shared by them."""
+        found: list[Section] = []
+        for section, its_role in sections_by_role(self._outline.root, self._title):
+            is_inner = found and found[-1].holds(section.start)
+            if its_role == role and not is_inner and self._bears_on_the_steps(section):
+                found.append(section)
+        return found
+
+    def _bears_on_the_steps(self, section: Section) -> bool:
+        parts = self._procedure.parts
+        if any(part.holds(section.start) for part in parts):
+            return True
+        around = (s for s in self._outline.root.walk() if s.holds(parts[0].start))
+        return any(section in ancestor.children for ancestor in around)
+
+    def _preconditions(self) -> Iterator[str]:
+        found = [series for series in self._procedure.others if series.role == "preconditions"]
+        for section in self._sections("preconditions"):
+            if not any(part.holds(section.start) for part in self._procedure.parts):
+                found += all_series(self._outline, section, None)
+        for entry in (entry for series in found for entry in series.entries):
+            is_item = isinstance(entry, Item)
+            if is_item and (text := "\n".join(self._outline.item_text(entry)).strip()):
+                yield text
+
+    def _on_blocked(self, rollbacks: list[Section]) -> dict[str, object]:
+        """That text is what a run shows when it fails."""
+        texts = [self._outline.text(s.start, s.end) for s in rollbacks if self._has_text(s)]
+        order = "Fail the run, say what state the system is in, and see to this:"
+        return {"on_blocked": "\n\n".join([order, *texts])} if texts else {}
+
+    def _on_failure(
+        self, cutter: Cutter, rollbacks: list[Section], report: Report
+    ) -> tuple[Step, ...]:
+        steps: list[Step] = []
+        for section in filter(self._has_text, rollbacks):
+            found = all_series(self._outline, section, None)
+            chosen = [series for series in found if series.is_marked] or found
+            whole = Series("headings", "rollback", section, [section], [])
+            drafts = self._cut(cutter, chosen or [whole], [section])
+            inner = layout.nested(drafts, report)
+            lines = cutter.remainder([section])
+            rest = self._lines([n for n in lines if n >= section.content_start])
+            cutter.taken.update(lines)
+            title = self._outline.plain(section.heading)
+            steps += [Step(title=title, description=rest, steps=inner)] if rest else inner
+        return tuple(steps)
+
+    def _has_text(self, section: Section) -> bool:
+        return any(part.blocks for part in section.walk()) or len(section.children) > 0
+
+    def _body(self, cutter: Cutter) -> str:
+        """What is in no step. A long one is cut short at the start, so its rules then go first."""
+        left = cutter.remainder(self._procedure.parts)
+        rules = {n for lines in cutter.rules for n in lines}
+        for section in self._outline.root.walk():
+            is_rules = section is not self._title and words.names_rules(section.heading)
+            if is_rules and self._bears_on_the_steps(section):
+                rules.update(range(section.start, section.end))
+        rules -= cutter.taken
+        body = self._lines(sorted({*left, *rules}))
+        if len(body) <= _SHOWN_AT_THE_START or not rules:
+            return body
+        return f"{self._lines(sorted(rules))}\n\n{self._lines([n for n in left if n not in rules])}"
+
+    def _lines(self, numbers: list[int]) -> str:
+        return "\n".join(self._outline.lines[n] for n in numbers).strip("\n")
+
+    def _name(self, drafts: list[Draft], report: Report) -> str:
+        outline, title = self._outline, self._title
+        heading = outline.plain(title.heading) if title else ""
+        name = self._header.name(heading, is_sure=outline.root.children == [title])
+        if not name and drafts:
+            name = excerpt(drafts[0].title)
+            report.warn(1, f"There is no title, so it is named {name!r}", "Start with `# A title`.")
+        parts = [
+            outline.plain(s.heading) for s in self._procedure.parts if s.level and s is not title
+        ]
+        return excerpt(f"{name}: {' + '.join(parts)}", limits.NAME_CHARACTERS) if parts else name
 
 
 def title_and_introduction(body: Passage, report: Report) -> tuple[str, str]:
     outline = Outline(body, report)
-    title = _title(outline.root)
+    title = _title(outline)
     heading = outline.plain(title.heading) if title else ""
-    return heading, introduction(outline, outline.root, outline.root.end)
+    return heading, _introduction(outline, outline.root, outline.root.end)
 
 
-def introduction(outline: Outline, scope: Section, end: int) -> str:
+def _introduction(outline: Outline, scope: Section, end: int) -> str:
     """The first paragraph of prose."""
     for block in (block for section in scope.walk() for block in section.blocks):
-        if block.start < end and block.type == "paragraph":
-            text = outline.text(block.start, block.end)
-            if not text.startswith(("[![", "![", "|", "{")):  # badges, a table, a template tag
-                return outline.plain(text)
+        if block.start < end and _is_prose(outline, block):
+            return outline.plain(outline.text(block.start, block.end))
     return ""
 
 
-def _title(root: Section) -> Section | None:
-    """The first heading, if it is of level 1 or has all the others below it."""
+def _is_prose(outline: Outline, block: Block) -> bool:
+    others = ("[![", "![", "|", "{")  # badges, a table, a template tag
+    return block.type == "paragraph" and not outline.lines[block.start].startswith(others)
+
+
+def _title(outline: Outline) -> Section | None:
+    """The first heading, if it has all the others below it, or is of level 1 and opens the file."""
+    root = outline.root
     first = root.children[0] if root.children else None
-    if first is None or (numbering(first.heading) and len(root.children) > 1):
+    if first is None or first.is_about(words.PROCEDURE):
         return None
-    if PROCEDURE.fullmatch(topic(first.heading)):
-        return None
-    holds_all = len(root.children) == 1 and not any(block.items for block in root.blocks)
-    return first if first.level == 1 or (holds_all and first.level <= 6) else None
+    if len(root.children) > 1:
+        opens = not any(_is_prose(outline, block) for block in root.blocks)
+        return first if first.level == 1 and opens and not numbering(first.heading) else None
+    holds_all = first.level <= 6 and not any(block.items for block in root.blocks)
+    return first if first.level == 1 or holds_all else None
 
 
 def _refuse_stray_front_matter(outline: Outline, report: Report) -> None:
@@ -100,92 +250,3 @@ def _refuse_stray_front_matter(outline: Outline, report: Report) -> None:
             "This looks like a protocol's front matter, but it does not open the file",
             "Put it between two `---` lines, with nothing above the first.",
         )
-
-
-def _preconditions(outline: Outline, found: list[Series]) -> Iterator[str]:
-    for entry in (entry for series in found for entry in series.entries):
-        if isinstance(entry, Item) and (text := "\n".join(outline.item_text(entry)).strip()):
-            yield text
-
-
-class _Cutter:
-    """Cuts steps out of the document, with all their text, and keeps track of what is left."""
-
-    def __init__(self, outline: Outline, report: Report) -> None:
-        self._outline = outline
-        self._report = report
-        self._taken: set[int] = set()
-        self._size = 0
-
-    def steps(self, chosen: list[Series]) -> tuple[Step, ...]:
-        entries = [(entry, series.section) for series in chosen for entry in series.entries]
-        entries.sort(key=lambda pair: pair[0].start)
-        several_sections = len({series.section for series in chosen}) > 1
-        next_starts = [*(entry.start for entry, _ in entries[1:]), self._outline.root.end]
-        steps: list[Step] = []
-        for (entry, section), limit in zip(entries, next_starts, strict=True):
-            context = self._context(section, entry.start) if several_sections else ""
-            lead, rest = self._text(entry, section, limit)
-            if lead or rest:  # a template may end with an empty box
-                self._report.lines["steps", len(steps)] = self._outline.line(entry.start)
-                steps.append(self._step(lead, rest, context))
-        return tuple(steps)
-
-    def remainder(self, scope: Section) -> str:
-        for section in scope.walk():  # "## Steps" with nothing left under it goes too
-            content = (n for n in range(section.content_start, section.end) if n not in self._taken)
-            is_label = PROCEDURE.fullmatch(topic(section.heading))
-            if is_label and not any(self._outline.lines[n] for n in content):
-                self._taken.update(range(section.start, section.end))
-        lines = (
-            self._outline.lines[n] for n in range(scope.start, scope.end) if n not in self._taken
-        )
-        return "\n".join(lines).strip("\n")
-
-    def _context(self, section: Section, start: int) -> str:
-        """Names the section, and gives its first step the text that leads up to it."""
-        if not section.level:
-            return ""
-        name = f"Section: {excerpt(self._outline.plain(section.heading), _TITLE_LENGTH)}"
-        if section.level == 1 or section.start in self._taken:
-            return name
-        self._taken.update(range(section.start, section.content_start))
-        return f"{name}\n\n{self._take_blocks(section, section.start, start)}".strip()
-
-    def _text(self, entry: Section | Item, section: Section, limit: int) -> tuple[str, str]:
-        self._taken.update(range(entry.start, entry.end))
-        if isinstance(entry, Section):
-            number = numbering(entry.heading)
-            rest = self._outline.text(entry.content_start, entry.end)
-            return number.title if number else entry.heading, rest.removesuffix("\n\n---")
-        lead, rest = self._outline.item_text(entry)
-        after = self._take_blocks(section, entry.end, limit)
-        return re.sub("^#{1,6} ", "", lead), f"{rest}\n\n{after}".strip("\n")
-
-    def _take_blocks(self, section: Section, start: int, end: int) -> str:
-        first, last = (bisect_left(section.blocks, n, key=lambda b: b.start) for n in (start, end))
-        blocks = section.blocks[first:last]
-        self._taken.update(n for block in blocks for n in range(block.start, block.end))
-        return "\n\n".join(self._outline.text(block.start, block.end) for block in blocks)
-
-    def _step(self, lead: str, rest: str, context: str) -> Step:
-        if bold := _BOLD_LINE.match(lead):
-            lead, rest = bold[0].strip(), f"{lead[bold.end() :]}\n\n{rest}".strip("\n")
-        code = (line for line in rest.split("\n") if not _FENCE.match(line))
-        title = _shorten(self._outline.plain(lead) or " ".join(next(code, lead or rest).split()))
-        says_it_all = title.replace("**", "") == " ".join(lead.replace("**", "").split())
-        description = "\n\n".join(filter(None, [context, "" if says_it_all else lead, rest]))
-        if definitions := self._outline.link_definitions(description):
-            description += f"\n\n{definitions}"
-        self._size += len(description)
-        if self._size > 2 * limits.DOCUMENT_BYTES:
-            cause = "With the links that they share, the steps are over the limit of 1 MiB"
-            raise self._report.too_large(1, cause, "Shorten the link definitions.")
-        return Step(title=title, description=description)
-
-
-def _shorten(text: str) -> str:
-    if len(text) <= _TITLE_LENGTH:
-        return text
-    sentence = _SENTENCE_END.search(text, 20, _TITLE_LENGTH)
-    return text[: sentence.end()] if sentence else excerpt(text, _TITLE_LENGTH)

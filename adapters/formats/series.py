@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from bythebook.adapters.formats import tables
 from bythebook.adapters.formats import vocabulary as words
 from bythebook.adapters.formats.outline import Block, Item, Outline, Section
 from bythebook.adapters.formats.vocabulary import Numbering, numbering, topic
 
-Form = Literal["headings", "boxes", "numbers", "bullets"]
-Role = Literal["main", "procedure", "preconditions", "background", "troubleshooting", "rollback"]
+Form = Literal["headings", "boxes", "numbers", "table", "bullets", "prose"]
+Role = Literal[
+    "main", "procedure", "preconditions", "outcome", "background", "troubleshooting", "rollback"
+]
 Run = list[tuple[Section, Numbering]]
 
 
@@ -29,12 +32,44 @@ class Series:
     def start(self) -> int:
         return self.entries[0].start
 
+    @property
+    def is_marked(self) -> bool:
+        """Whether its form says that these are steps, whatever their words."""
+        return self.form in ("boxes", "table") or bool(self.numbers)
+
+    @property
+    def may_be_steps(self) -> bool:
+        """A box is there to be ticked, and "Step 1" is a step, even under "Overview"."""
+        if self.role in ("main", "procedure", "outcome"):
+            return True
+        return self.role == "background" and any(map(_is_explicit, self.entries))
+
     def is_continued_by(self, other: "Series") -> bool:
         if self.form != other.form or not (self.numbers and other.numbers):
             return self.form == other.form == "boxes" and self.section is other.section
         # Markdown lets every item be "1.", and an unindented fence then cuts the list in two.
         all_ones = self.numbers[0] == self.numbers[-1] == other.numbers[0]
         return other.numbers[0] > self.numbers[-1] or (all_ones and self.section is other.section)
+
+
+def _is_explicit(entry: Section | Item) -> bool:
+    if isinstance(entry, Item):
+        return entry.is_box
+    number = numbering(entry.heading)
+    return number is not None and number.has_word
+
+
+def reads_as_actions(outline: Outline, series: Series) -> bool:
+    actions = sum(words.is_action(outline.lines[entry.start]) for entry in series.entries)
+    return 2 * actions >= len(series.entries)
+
+
+def sections_by_role(
+    section: Section, title: Section | None, role: Role = "main"
+) -> Iterator[tuple[Section, Role]]:
+    yield section, role
+    for child in section.children:
+        yield from sections_by_role(child, title, _role_within(child, role, title))
 
 
 def all_series(outline: Outline, scope: Section, title: Section | None) -> list[Series]:
@@ -60,6 +95,8 @@ def all_series(outline: Outline, scope: Section, title: Section | None) -> list[
 def _series_in(
     outline: Outline, section: Section, role: Role, title: Section | None
 ) -> Iterator[Series]:
+    if words.names_rules(section.heading) and _lists_standing_orders(outline, section):
+        role = "background"
     for block in section.blocks:
         if block.items and not _is_table_of_contents(outline, block):
             numbers = [item.number for item in block.items if item.number is not None]
@@ -67,6 +104,8 @@ def _series_in(
             if any(item.has_box for item in block.items):
                 form, numbers = "boxes", []
             yield Series(form, role, section, list(block.items), numbers)
+        elif rows := tables.steps(outline, block, is_expected=role == "procedure"):
+            yield Series("table", role, section, [*rows], [r.number for r in rows if r.number])
     covered: set[int] = set()
     for run in _numbered_runs(section.children, role):
         steps = _without_substeps(run)
@@ -77,10 +116,18 @@ def _series_in(
         covered.update(range(run[0][0].start, ends[-1]))
     for child in section.children:
         if child.start not in covered:
-            child_role = role if child is title else role_of(child, role)
-            if child_role == "rollback" and title and words.ROLLBACK.search(topic(title.heading)):
-                child_role = role  # rolling back is what the whole document is about
-            yield from _series_in(outline, child, child_role, title)
+            yield from _series_in(outline, child, _role_within(child, role, title), title)
+
+
+def _role_within(section: Section, inherited: Role, title: Section | None) -> Role:
+    role = inherited if section is title else role_of(section, inherited)
+    is_the_subject = role == "rollback" and title and words.ROLLBACK.search(topic(title.heading))
+    return inherited if is_the_subject else role
+
+
+def _lists_standing_orders(outline: Outline, section: Section) -> bool:
+    lines = [outline.lines[item.start] for block in section.blocks for item in block.items]
+    return 2 * sum(bool(words.STANDING_ORDER.match(line)) for line in lines) > len(lines)
 
 
 def _is_table_of_contents(outline: Outline, block: Block) -> bool:
@@ -99,6 +146,7 @@ def role_of(section: Section, inherited: Role) -> Role:
     roles: dict[Role, object] = {
         "procedure": words.PROCEDURE.fullmatch(title),
         "preconditions": words.PRECONDITIONS.fullmatch(title),
+        "outcome": words.OUTCOME.fullmatch(title),
         "troubleshooting": words.TROUBLESHOOTING.fullmatch(title),
         "background": words.BACKGROUND.fullmatch(title),
     }
@@ -127,8 +175,16 @@ def _counts_steps(run: Run, role: Role) -> bool:
     if run[0][1].has_word:
         return True
     roles = Counter(role_of(section, "main") for section, _ in run)
-    numbers_chapters = roles["background"] > 1 or (roles["background"] and roles["procedure"])
+    has_procedure = roles["procedure"] or any(_is_a_procedure(section) for section, _ in run)
+    numbers_chapters = roles["background"] > 1 or (roles["background"] and has_procedure)
     return not numbers_chapters and (len(run) > 1 or role == "procedure")
+
+
+def _is_a_procedure(section: Section) -> bool:
+    """Such as "Failover procedure" over a numbered list, but not "Follow the procedure"."""
+    title = topic(section.heading)
+    has_list = any(block.type == "ordered_list" for part in section.walk() for block in part.blocks)
+    return has_list and words.CALL_TO_ACT.search(title) is not None and " the " not in title
 
 
 def _without_substeps(run: Run) -> Run:

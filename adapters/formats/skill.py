@@ -11,11 +11,15 @@ from bythebook.domain.documents import Skill
 _ISSUE_TEMPLATE_KEYS = {"about", "labels", "assignees"}
 _NAME = re.compile(r"(?=.{1,64}$)[^\W_]+(-[^\W_]+)*")
 _DESCRIPTION_LENGTH = 1_024
+_BUNDLED = re.compile(
+    r"\]\((?:\./)?(\w[\w./-]{0,200}\.\w+)[)#]"
+    r"|(?<![\w/.-])(?:\./)?((?:scripts|references|assets)/[\w./-]{1,200}\.\w+)"
+)
 
 
 def claims(header: Header, path: str | None) -> bool:
     keys = set(header.keys)
-    if _is_skill_file(path) or header.text("kind") == "skill":
+    if is_skill_file(path) or header.text("kind") == "skill":
         return True
     if (path or "").lower().endswith(".sop.md") or keys & _ISSUE_TEMPLATE_KEYS:
         return False
@@ -30,7 +34,7 @@ def read(header: Header, body: Passage, report: Report) -> Skill:
             "The skill has no description, so no agent would know when to load it",
             "Start the file with front matter that has `name` and `description`.",
         )
-    if _is_skill_file(report.path):
+    if is_skill_file(report.path):
         _warn_of_departures_from_the_specification(header, name, description, report)
     return of(name, description, header, body)
 
@@ -47,7 +51,12 @@ def of(name: str, description: str, header: Header, body: Passage) -> Skill:
     )
 
 
-def _is_skill_file(path: str | None) -> bool:
+def linked_files(body: str) -> list[str]:
+    """The files beside it that a skill's text links to, or names in the usual folders."""
+    return [linked or named for linked, named in _BUNDLED.findall(body)]
+
+
+def is_skill_file(path: str | None) -> bool:
     return PurePath(path or "").name.lower() == "skill.md"
 
 

@@ -1,11 +1,12 @@
 """The parameters of an Agent SOP: `- **name** (required|optional[, default: "v"]): text`."""
 
 import re
+from typing import Any
 
 from bythebook.adapters.formats.outline import Item, Outline
 from bythebook.adapters.formats.problems import Report, excerpt
-from bythebook.adapters.formats.vocabulary import PARAMETERS, topic
-from bythebook.domain.documents import Parameter
+from bythebook.adapters.formats.vocabulary import PARAMETERS
+from bythebook.domain.documents import Parameter, Protocol
 
 _DECLARATION = re.compile(
     r"""[*`]*(?P<name>[\w-]{1,200})[*`]*:?\s?[*_]?
@@ -20,6 +21,34 @@ _DEFAULT = re.compile(
     r"""\bdefaults?(?:\ to|:|\ =)?\s+(?:"([^"]*)"|'([^']*)'|`"?([^`"]*)"?`|([^\s,]+)$)""", re.I
 )
 _LOOKS_DECLARED = re.compile(r"(\*\*|`)+[a-z][\w-]*(\*\*|`)")
+_REFERENCE = re.compile(r"(?<![{$])\{([\w-]+)\}(?!\})")
+_SHOWN_TEXT = {"preconditions", "steps", "post_checks", "on_failure", "body"}
+
+
+def with_placeholders(protocol: Protocol) -> Protocol:
+    """Turns each `{name}` into `{{ name }}`, which a run fills in.
+
+    One that may be left empty stays: the SOP tells the agent how to work it out, and filling it in
+    would turn `{root}/src` into `/src`.
+    """
+    filled = {name for name, spec in protocol.params.items() if spec.default != ""}
+
+    def placeholder(found: re.Match[str]) -> str:
+        name = found[1].replace("-", "_")
+        return f"{{{{ {name} }}}}" if name in filled else found[0]
+
+    def rewrite(value: Any) -> Any:
+        match value:
+            case str():
+                return _REFERENCE.sub(placeholder, value)
+            case dict():
+                return {key: rewrite(item) for key, item in value.items()}
+            case tuple():
+                return tuple(map(rewrite, value))
+        return value
+
+    fields = protocol.model_dump(exclude_defaults=True)
+    return Protocol(**fields | {key: rewrite(fields[key]) for key in _SHOWN_TEXT & fields.keys()})
 
 
 def parameters(outline: Outline, report: Report) -> dict[str, Parameter]:
@@ -52,7 +81,7 @@ def parameters(outline: Outline, report: Report) -> dict[str, Parameter]:
 def _items(outline: Outline) -> list[Item]:
     """The items under the first Parameters heading. Later ones describe tools or examples."""
     sections = (s for s in outline.root.walk() if s.level <= 2)
-    section = next((s for s in sections if PARAMETERS.fullmatch(topic(s.heading))), None)
+    section = next((s for s in sections if s.is_about(PARAMETERS)), None)
     if section is None:
         return []
     return [item for part in section.walk() for block in part.blocks for item in block.items]

@@ -4,7 +4,7 @@ import codecs
 import re
 from dataclasses import dataclass
 
-from bythebook.adapters.formats.problems import InvalidDocument, Report
+from bythebook.adapters.formats.problems import InvalidDocument, Problem, Report, listed
 from bythebook.domain import limits
 
 _BYTE_ORDER_MARKS = (  # UTF-32 first: its little-endian mark starts with that of UTF-16
@@ -15,12 +15,17 @@ _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _OPENING = re.compile(r"\n*---\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)$", re.MULTILINE)
 _FIRST_KEY = re.compile(r"""(?:\n|[ ]*\#.*\n)*+[ ]*(?:\{|["']?[\w.-][\w .-]*["']?:)""")
+_NO_BREAK = "\xa0\u2007\u202f"
+_FRONT_MATTER = re.compile(rf"\n*---[{_NO_BREAK} ]*\n(?:(?!---|\.\.\.).*\n)*+(?:---|\.\.\.).*")
+# Where YAML needs a real space: in an indent, or after a dash, a key or the `---` line.
+_MISPLACED = re.compile(rf"(?:---| *+(?:-(?: +-)* *+)?(?:[\w-]+:)?)(?P<space>[{_NO_BREAK}])")
 
 
 @dataclass(frozen=True)
 class Passage:
     text: str
     line: int  # of the file, where the text starts
+    origins: tuple[int, ...] = ()  # the file's line for each of its own, if it was translated
 
 
 def decode(source: str | bytes, report: Report) -> str:
@@ -59,6 +64,19 @@ def split(text: str, report: Report) -> tuple[Passage | None, Passage]:
     if not has_keys and front.strip() and not re.search(r"^\w+:", front, re.MULTILINE):
         return None, Passage(text, 1)  # Markdown between two rules
     return Passage(front, line), Passage(text[closing.end() + 1 :], line + front.count("\n") + 1)
+
+
+def no_break_spaces(text: str, report: Report) -> list[Problem]:
+    """Pasted from a web page they look like spaces, and YAML misreads the lines that have them."""
+    front_matter = _FRONT_MATTER.match(text)
+    lines = front_matter[0].split("\n") if front_matter else []
+    found = {n: space for n, line in enumerate(lines, 1) if (space := _MISPLACED.match(line))}
+    if not found:
+        return []
+    first = min(found)
+    cause = f"The front matter has a no-break space (U+{ord(found[first]['space']):04X})"
+    fix = f"Type a plain space in its place, on line {listed(list(map(str, found)))}."
+    return [Problem(report.path, first, f"{cause} where YAML needs a plain one", fix)]
 
 
 def _decode_bytes(data: bytes, report: Report) -> str:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 
-def _any_of(words: str) -> re.Pattern[str]:
+def any_of(words: str) -> re.Pattern[str]:
     return re.compile(f"(?:{words})", re.IGNORECASE | re.VERBOSE)
 
 
@@ -19,6 +19,7 @@ _NUMBERED = re.compile(
     rf"(?:(?P<mark>\ ?[{_AFTER_NUMBER}]+)(?![0-9])|(?=[\s*])|$)",
     re.IGNORECASE,
 )
+_SENTENCE_BREAK = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<=[.!?])\s+|(?<=\u3002)(?=.)")
 # A paragraph that stands in for a heading: "Step 1: ..." or "**1. ...**".
 STEP_LABEL = re.compile(
     rf"\**{_STEP_WORD}\ ?[0-9]{{1,4}}[a-z]?\**\ ?(?:[{_AFTER_NUMBER}](?![0-9])|$)"
@@ -27,48 +28,86 @@ STEP_LABEL = re.compile(
 )
 
 # These are matched against a whole heading, as `topic` gives it.
-PROCEDURE = _any_of(r"""
+PROCEDURE = any_of(r"""
     (the\ |high.level\ |detailed\ )? (steps|procedure|process|workflow|instructions)
+    | schritte | ablauf | vorgehen | [ée]tapes | procédure | pasos | procedimiento | passos
+    | (操作)?(步骤|流程) | (作業)?手順
 """)
-PRECONDITIONS = _any_of(r"""
+OUTCOME = any_of(r"""
+    done\ when | definition\ of\ done | (success|acceptance|exit|completion)\ criteria
+    | post.?conditions
+""")
+VERIFICATION = any_of(r"verification | validation | post.?checks")
+_RULES = any_of(r"""
+    (\w+\ ){0,2}(rules?|guidelines|constraints|principles|guardrails)(\ (for|that|to)\ .*)?
+    | .*\b(throughout|(every|each)\ step|all\ steps|at\ all\ times) | never | always
+    | safety | remember
+""")
+PRECONDITIONS = any_of(r"""
     pre.?(requisites?|reqs|conditions?) | requirements | before\ you\ (begin|start)
 """)
-PARAMETERS = _any_of(r"(input\ |required\ |optional\ )? parameters")
-BACKGROUND = _any_of(r"""
+PARAMETERS = any_of(r"(input\ |required\ |optional\ )? parameters")
+BACKGROUND = any_of(r"""
     overview | summary | introduction | background | purpose | scope | meaning | impact | symptoms?
     | (possible\ |common\ |likely\ |root\ )?causes? | definitions | glossary | features | goals?
     | (roles\ and\ )?responsibilities | contacts? | (table\ of\ )?contents | toc | licen[cs]e
     | ((additional|bundled|external|helpful|other|quick|useful)\ )?(references?|resources|links)
     | see\ also | further\ reading | related(\ .*)?
-    | (important\ |additional\ )?notes? | tips | faqs? | examples?(\ .*)? | best\ practices
+    | ((important|additional|special|general)\ )?notes? | triggers | tips
+    | faqs? | examples?(\ .*)? | best\ practices
     | ((core|critical|general|global|ground|key)\ )?(principles|rules)
     | constraints | gotchas | when\ (not\ )?to\ use.*
     | (input\ )?parameters | (revision\ |version\ )?history | change.?log | unreleased
     | v?[0-9]+\.[0-9]+\.[0-9]+\S*([\W0-9]*)
+    | .*(概述|概要|简介|背景|目的|范围|附录|参考|相关|関連|注意).{0,4}
 """)
-STAGE = _any_of(r"""
+STAGE = any_of(r"""
     triage | diagnosis | investigation | mitigation | remediation | resolution | verification
 """)
-TROUBLESHOOTING = _any_of(r"troubleshooting | (common|known)\ (issues|problems|errors|mistakes)")
+TROUBLESHOOTING = any_of(r"troubleshooting | (common|known)\ (issues|problems|errors|mistakes)")
 # These are searched for in a heading.
-ROLLBACK = _any_of(r"\b(roll(ing)?.?back | back.?out | reverting | undoing | go(es)?\ wrong)\b")
-VARIANT = _any_of(r"""
-    ^(if|option|alternative|method|scenario|case)\b
-    | ^(?=.*(releas|version)).*\b(major|minor|patch|point|hot.?fix|bug.?fix|emergency|nightly)\b
+ROLLBACK = any_of(r"""
+    \b(roll(ing)?.?back | back.?out | reverting | undoing | go(es)?\ wrong)\b
+    | ^(downgrade|undo)$ | 回滚 | ロールバック | 切り戻し
 """)
-CALL_TO_ACT = _any_of(r"""
+MANDATORY = any_of(r"""
+    \bmandatory\b | \(required\b | \brequired\ (steps?|checks?|actions?)
+    | ^(pre|post)\W?\w*\ (checks|steps|hooks|tasks|actions)$
+""")
+MUST_DO = any_of(
+    r"\bmust\W*\ (do|complete|perform|run)\ (this|these)\b"
+)  # or in its first paragraph
+FIRST_PART = any_of(r"^(before | pre\b | pre.?(flight|checks?) | preparation$)")
+LATER_PART = any_of(r"""
+    ^(after(wards)?|post|then|next|finally|start.?up|power.?(on|up)|clean.?up|verification)\b
+    | ^(bring|start)(ing)?\ .*\b(up|back|again)\b
+""")
+OPTION = any_of(r"""
+    ^(option|alternative|method|approach|variant|scenario|case)\ ?(\#?[0-9]+|[a-z])\b
+    | ^(option|alternative(ly)?):  | \b(manual|automatic|automated)\ (method|way|approach)$
+""")
+CASE = any_of(r"^(if|option|alternative|method|scenario|case)\b")
+KIND_OF_RELEASE = any_of(r"""
+    ^(?=.*(releas|version))
+    .*\b(main|regular|major|minor|patch|point|hot.?fix|bug.?fix|emergency|embargoed|nightly)\b
+""")
+CALL_TO_ACT = any_of(r"""
     \b(steps|procedure|instructions|check.?list|to.?do|releasing|release\ process)$ | ^how\ to\b
+    | (步骤|流程|手順)$
 """)
-# Matched against the start of a bullet or a heading.
-IMPERATIVE = _any_of(r"""
-    (add|announce|apply|archive|ask|back\ up|build|bump|call|change|check|checkout|choose|clean
-    |clear|click|clone|close|commit|configure|confirm|connect|contact|copy|create|delete|deploy
-    |disable|do|download|draft|drain|edit|email|enable|ensure|examine|export|fetch|file|fill|find
-    |fix|follow|generate|get|go|identify|increase|inform|inspect|install|investigate|list|log|look
-    |make|mark|merge|monitor|move|notify|open|post|prepare|publish|pull|push|read|record|release
-    |remove|rename|replace|request|restart|restore|review|revoke|rotate|run|save|scale|select|send
-    |set|sign|start|stop|submit|switch|tag|tell|test|try|turn|update|upgrade|upload|use|validate
-    |verify|wait|watch|write)\b(?!:)
+# Matched against the start of a sentence, a bullet or a heading.
+STANDING_ORDER = any_of(r"[\W\d_]*(never|always|do\ not|don.t|avoid|only|no|you\ must)\b")
+HOW_TO_READ = any_of(r"\W*(use|follow|read|do\ not)\b")
+IMPERATIVE = any_of(r"""
+    (add|announce|apply|archive|ask|back\ up|build|bump|call|cancel|change|check|checkout|choose
+    |clean|clear|click|clone|close|collect|commit|compare|configure|confirm|connect|contact|copy
+    |create|delete|deploy|destroy|detach|disable|do|download|draft|drain|edit|email|enable|ensure
+    |enter|escalate|examine|execute|export|fetch|file|fill|find|fix|follow|generate|get|go|identify
+    |increase|inform|inspect|install|investigate|list|load|log|look|make|mark|merge|migrate
+    |monitor|move|notify|open|plan|post|prepare|promote|publish|pull|push|put|read|reboot|record
+    |regenerate|release|reload|remove|rename|replace|request|reset|restart|restore|review|revoke|rotate|run
+    |save|scale|select|send|set|shut\ ?down|sign|start|stop|submit|switch|tag|take|tell|test|try
+    |turn|update|upgrade|upload|use|validate|verify|wait|watch|wipe|write)\b(?!:)
 """)
 
 
@@ -92,6 +131,20 @@ def numbering(heading: str) -> Numbering | None:
         title = title.replace("**", "", 1).lstrip(" :.-")
     word, mark = bool(found["word"]), bool(found["mark"])
     return Numbering(int(found["major"]), found["minor"] or "", word, mark, title or heading)
+
+
+def is_action(markdown: str) -> bool:
+    """Whether a line opens with an order, such as "Drain the node"."""
+    return IMPERATIVE.match(markdown.lstrip(" \t-+*_[")) is not None
+
+
+def names_rules(heading: str) -> bool:
+    """Such as "Safety rules", but not "Update the rules"."""
+    return _RULES.fullmatch(topic(heading)) is not None and not is_action(topic(heading))
+
+
+def sentences(text: str) -> list[str]:
+    return _SENTENCE_BREAK.split(text)
 
 
 def topic(heading: str) -> str:

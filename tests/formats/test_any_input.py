@@ -32,6 +32,16 @@ PAST_A_LIMIT = {
     "YAML brackets": (OWN + " " + "[" * 500_000 + "\n---", "32"),
     "Markdown lists": ("1. " * 33 + "a", "32"),
     "Markdown quotes": (">" * 500_000, "32"),
+    "table rows": ("| Step | Action |\n|-|-|\n" + "| 1 | a |\n" * 1001, "1,000"),
+    "a megabyte of table rows": ("| Step | Action |\n|-|-|\n" + "| 1 | a |\n" * 90_000, "1,000"),
+    "step elements": ("<step>a</step>\n" * 1001, "1,000"),
+    "a megabyte of step elements": ("<step>a</step>\n" * 69_000, "1,000"),
+    "a fenced checklist": ("```\n" + "- [ ] a\n" * 1001 + "```", "1,000"),
+    "a condition on every step": ("If " + "x" * 500_000 + ":\n\n" + "1. a\n" * 900, "1 MiB"),
+    "reStructuredText items": ("#. a\n" * 1001, "1,000"),
+    "a megabyte of reStructuredText items": ("#. Do the next thing\n" * 49_000, "1,000"),
+    "reStructuredText lists": ("#. " * 34 + "a", "32"),
+    "very many reStructuredText lists": ("#. " * 5_000 + "a", "32"),
 }
 
 
@@ -76,6 +86,10 @@ SAMPLES = [
     '# S\n## Parameters\n- **a** (optional, default: "x"): T\n## Steps\n### 1. A\nx\n### 2. B\n',
     "# R\n## A\n- [ ] [a][r]\n  ```\n  x\n  ```\n- [ ] **b**\n## Rollback\n1. c\n\n[r]: /u\n",
     "Step 1: a\n\n- b\n\n**2. c**\n",
+    "## Steps\n| # | Action | Who |\n|---|---|---|\n| 1 | A | x |\n| 2 | B \\| C |\n",
+    '<step n="1" goal="A" if="x">\nx\n</step>\n<step>B</step>\n## Done when\n- [ ] c\n',
+    "Paste:\n```md\n- [ ] A\n  - [ ] If yes, a\n  - [ ] If no, b\n\nOr:\n- [ ] B\n```\n",
+    "R\n=\n\nIf a:\n\n#. A::\n\n     x\n\n#. `B <u>`_\n\n.. note:: N\n\n+-+\n|a|\n+-+\n",
 ]
 PIECES = st.sampled_from(
     [
@@ -83,6 +97,7 @@ PIECES = st.sampled_from(
         *("\n\n", "\n- ", "\n  ", "\n    ", "\n1. ", "\n## ", "\n---\n", "\n> ", "```", "[ ] "),
         *(": ", " #", "&a ", "*a", "{{ a }}", '"\\ud800"', '"\\0"', "<!--", "-->", "**", "9" * 30),
         *("\nsteps:", "\nkind: skill", "\nname:", "\n    timeout: ", "pattern: ", "\nStep 1"),
+        *("\n#. ", "\n.. ", "::", "<step>", "</step>", "\n\nIf a:\n", "\n\nor\n\n", "\n- [ ] "),
     ]
 )
 
@@ -100,12 +115,13 @@ def damaged_documents(draw):
 @settings(seeded, max_examples=1_000)
 @given(
     source=st.one_of(damaged_documents(), st.lists(PIECES).map("".join), st.binary()),
-    path=st.sampled_from([None, "s/SKILL.md", "a.sop.md"]),
+    path=st.sampled_from([None, "s/SKILL.md", "a.sop.md", "a.rst"]),
     choice=st.sampled_from([{}, {}, {"kind": "protocol"}, {"kind": "skill"}, {"section": "a"}]),
+    structure=st.booleans(),
 )
-def test_no_input_crashes_a_reader(source, path, choice):
+def test_no_input_crashes_a_reader(source, path, choice, structure):
     try:
-        document = read(source, path=path, **choice).document
+        document = read(source, path=path, structure=structure, **choice).document
     except InvalidDocument as refusal:
         problems = refusal.problems
     else:
