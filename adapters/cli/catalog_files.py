@@ -4,7 +4,8 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,11 @@ from bythebook.adapters.cli.catalog_uses import Library
 from bythebook.adapters.cli.command import Exit, Invocation, command
 from bythebook.adapters.cli.options import out_option
 from bythebook.adapters.cli.terminal import say, write
+from bythebook.adapters.formats.problems import listed
 from bythebook.adapters.formats.reader import Kind
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
-from bythebook.domain.documents import Protocol, Skill, content_hash, step_id
+from bythebook.domain.documents import Protocol, Skill, Step, content_hash, step_id
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 
@@ -33,11 +35,46 @@ _path = click.argument("path", shell_complete=completion.files)
 _out = out_option("A new file to write.")
 
 
+@dataclass(frozen=True)
+class _Reader:
+    """Reads files as the options of a command ask."""
+
+    kind: Kind | None
+    section: tuple[str, ...]
+    structure: bool
+
+    def read(self, path: str) -> formats.Reading:
+        if path != "-":
+            return formats.read_file(path, **asdict(self))
+        return formats.read(sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1), **asdict(self))
+
+
 def _reading_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    kinds = click.Choice(["protocol", "skill"])
-    kind = click.option("--as", "kind", type=kinds, help="Read it as this, whatever it seems.")
-    section = click.option("--section", help="Take the steps under this heading, or at this line.")
-    return kind(section(function))
+    """Gives the command a `reader`."""
+
+    @click.option(
+        "--as",
+        "kind",
+        type=click.Choice(["protocol", "skill"]),
+        help="Read it as this, whatever it seems.",
+    )
+    @click.option(
+        "--section",
+        multiple=True,
+        help="Take the steps under this heading, or at this line. May be repeated.",
+    )
+    @click.option(
+        "--structure",
+        is_flag=True,
+        help="Read sub-steps, conditions, alternatives and a rollback too.",
+    )
+    @wraps(function)
+    def with_a_reader(
+        *args: Any, kind: Kind | None, section: tuple[str, ...], structure: bool, **others: Any
+    ) -> Any:
+        return function(*args, reader=_Reader(kind, section, structure), **others)
+
+    return with_a_reader
 
 
 @dataclass
@@ -58,23 +95,31 @@ class _File:
             "content_hash": document and content_hash(document),
             "params": list(protocol.params if protocol else ()),
             "steps": [
-                {"id": step_id(number), "title": step.title}
+                {"id": step_id(number), **_outline(step)}
                 for number, step in enumerate(protocol.steps if protocol else ())
             ],
+            "structure": list(self.reading.structure if self.reading else ()),
             "warnings": self.warnings,
             "errors": self.errors,
         }
+
+
+def _outline(step: Step) -> dict[str, Any]:
+    keys = {
+        "if": step.model_dump(mode="json", include={"if_"}, exclude_defaults=True).get("if"),
+        "steps": list(map(_outline, step.steps)),
+        "one_of": list(map(_outline, step.one_of)),
+    }
+    return {"title": step.title} | {key: value for key, value in keys.items() if value}
 
 
 @command()
 @_paths
 @_reading_options
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-def lint(
-    cli: Invocation, paths: tuple[str, ...], kind: Kind | None, section: str | None, strict: bool
-) -> Exit:
+def lint(cli: Invocation, paths: tuple[str, ...], reader: _Reader, strict: bool) -> Exit:
     """Report each problem in the files and folders at PATH, with its line and its fix."""
-    files = _with_uses(cli, list(_read_all(paths, kind, section)), neighbours=True)
+    files = _with_uses(cli, list(_read_all(paths, reader)), neighbours=True)
     errors, warnings = sum(len(f.errors) for f in files), sum(len(f.warnings) for f in files)
     for file in files:
         _report(cli, file)
@@ -87,12 +132,10 @@ def lint(
 @_paths
 @_reading_options
 @click.option("--personal", is_flag=True, help="Only you will see it.")
-def add(
-    cli: Invocation, paths: tuple[str, ...], kind: Kind | None, section: str | None, personal: bool
-) -> Exit:
+def add(cli: Invocation, paths: tuple[str, ...], reader: _Reader, personal: bool) -> Exit:
     """Add the files and folders at PATH. Unchanged content makes no new version."""
     results = []
-    for file in _with_uses(cli, list(_read_all(paths, kind, section))):
+    for file in _with_uses(cli, list(_read_all(paths, reader))):
         facts = {}
         try:
             if file.document and not file.errors:
@@ -100,6 +143,8 @@ def add(
                 facts = {"id": entry.id, "version": entry.version, "changed": entry.changed}
                 for line in () if cli.as_json else render.added_lines(entry, file.path):
                     say(line)
+                if file.reading and (more := ", ".join(file.reading.structure)):
+                    say(f"note: --structure would find more in {file.path}: {more}.", err=True)
         except Refused as refusal:
             file.errors.append(f"{one_line(file.path, 4096)}: {refusal}")
         _report(cli, file)
@@ -113,9 +158,9 @@ def add(
 @command()
 @_path
 @_reading_options
-def propose(cli: Invocation, path: str, kind: Kind | None, section: str | None) -> None:
+def propose(cli: Invocation, path: str, reader: _Reader) -> None:
     """Propose the file at PATH as a shared entry, for somebody to accept."""
-    proposal = cli.engine.catalog.propose(_read_one(path, kind, section))
+    proposal = cli.engine.catalog.propose(_read_one(path, reader))
     render.show(cli, proposal, render.proposal_lines(proposal))
 
 
@@ -123,11 +168,9 @@ def propose(cli: Invocation, path: str, kind: Kind | None, section: str | None) 
 @_path
 @_reading_options
 @_out
-def convert(
-    cli: Invocation, path: str, kind: Kind | None, section: str | None, out: Path | None
-) -> None:
+def convert(cli: Invocation, path: str, reader: _Reader, out: Path | None) -> None:
     """Print the document at PATH in our own format, to add checks and approvals to."""
-    text = formats.write(_read_one(path, kind, section))
+    text = formats.write(_read_one(path, reader))
     if out:
         _write_new(out, text)
         cli.show({"path": str(out), "text": text}, f"Wrote {out}", _next(out))
@@ -163,28 +206,20 @@ def init(cli: Invocation) -> None:
     cli.show({"written": list(map(str, missing))}, *lines, _next(first), then)
 
 
-def _read(path: str, kind: Kind | None, section: str | None) -> formats.Reading:
-    if path != "-":
-        return formats.read_file(path, kind=kind, section=section)
-    data = sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1)
-    return formats.read(data, kind=kind, section=section)
-
-
-def _read_one(path: str, kind: Kind | None, section: str | None) -> Protocol | Skill:
-    reading = _read(path, kind, section)
+def _read_one(path: str, reader: _Reader) -> Protocol | Skill:
+    reading = reader.read(path)
     for warning in reading.warnings:
         say(f"warning: {warning}", err=True, fg="yellow")
     return reading.document
 
 
-def _read_all(paths: tuple[str, ...], kind: Kind | None, section: str | None) -> Iterator[_File]:
+def _read_all(paths: tuple[str, ...], reader: _Reader) -> Iterator[_File]:
     """Two documents of one name would replace each other at every `add`, so the second fails."""
     named: dict[str, _File] = {}
     for path in dict.fromkeys(found for given in paths for found in _expanded(given)):
-        # A file's name need not be valid Unicode, and what is printed must be.
-        file = _File(path.encode(errors="backslashreplace").decode())
+        file = _File(_printable(path))
         try:
-            reading = _read(path, kind, section)
+            reading = reader.read(path)
         except formats.InvalidDocument as invalid:
             file.errors += map(str, invalid.problems)
         else:
@@ -210,9 +245,18 @@ def _with_uses(cli: Invocation, files: list[_File], neighbours: bool = False) ->
 
 def _expanded(path: str) -> list[str]:
     found = [path] if path == "-" else list(map(str, formats.find_documents(path)))
+    if others := [] if path == "-" else formats.passed_over(path):
+        names = listed([_printable(str(other)) for other in others], most=50)
+        say(f"note: Passed over: {names}. Lint one to see how to convert it.", err=True)
     if not found:
-        raise Refused("not_found", f"There is no Markdown file in {path!r}. Check the path.")
+        cause = f"There is no Markdown file in {path!r}, and no reStructuredText"
+        raise Refused("not_found", f"{cause}. Check the path.")
     return found
+
+
+def _printable(path: str) -> str:
+    """A file's name need not be valid Unicode, and what is printed must be."""
+    return path.encode(errors="backslashreplace").decode()
 
 
 def _report(cli: Invocation, file: _File) -> None:
