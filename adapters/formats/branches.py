@@ -1,5 +1,6 @@
 """Which steps each condition governs, and which steps are alternatives to each other."""
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +13,8 @@ from bythebook.adapters.formats.outline import Block, Item, Outline, Section
 from bythebook.adapters.formats.series import Series
 from bythebook.adapters.formats.vocabulary import numbering, topic
 
-_PROSE = ("paragraph", "blockquote")
+_PROSE = ("paragraph", "blockquote", "html_block")
+_TAG = re.compile(r"</?\w[^<>]*>")
 
 
 @dataclass(eq=False)
@@ -71,11 +73,15 @@ class Brancher:
 
     def _plain(self, block: Block | None) -> str:
         lines = self._outline.lines[block.start : block.end] if block else []
-        return self._outline.plain(" ".join(line.lstrip("> ") for line in lines))
+        text = " ".join(line.lstrip("> ") for line in lines)
+        is_html = block is not None and block.type == "html_block"  # such as a <summary>
+        return self._outline.plain(_TAG.sub(" ", text) if is_html else text)
 
     def _subsections(self, parent: Section) -> list[Branch]:
         children = [child for child in parent.children if child is not self._title]
-        is_a_choice = bool(parent.blocks) and _offers_a_choice(self._plain(parent.blocks[-1]))
+        is_a_choice = bool(parent.blocks) and conditions.offers_a_choice(
+            self._plain(parent.blocks[-1])
+        )
         branches = []
         for are_options, run in groupby(children, lambda child: is_a_choice or _is_option(child)):
             sections = list(filter(self._has_steps, run))
@@ -91,7 +97,7 @@ class Brancher:
         number = numbering(section.heading)
         title = self._outline.plain(number.title if number else section.heading)
         branch = Branch(section.start, section.end, title)
-        if by_its_heading and (condition := conditions.in_title(title)):
+        if by_its_heading and (condition := conditions.in_heading(title)):
             branch.condition, branch.notes = condition, [self._name(section)]
         for block, sentence in self._opening_conditions(section):
             branch.condition = f"{branch.condition} {sentence}".strip()
@@ -166,7 +172,7 @@ class Brancher:
         yield from _with_choices(branches)
         for each in lists:
             offered = self._plain(each.lead_in) or parent or topic(section.heading)
-            yield from self._items(each.items, _offers_a_choice(offered), parent)
+            yield from self._items(each.items, conditions.offers_a_choice(offered), parent)
 
     def _items(self, items: list[Item], are_options: bool, parent: str) -> list[Branch]:
         branches = []
@@ -184,8 +190,8 @@ class Brancher:
 
 def _with_choices(neighbours: list[tuple[Branch, str]]) -> list[Branch]:
     """Makes each that opens with "or" or "otherwise" an option beside the one before it."""
-    for (before, _), (branch, text) in pairwise(neighbours):
-        if conditions.OTHERWISE.match(text):
+    for (before, earlier), (branch, text) in pairwise(neighbours):
+        if conditions.is_alternative(text, before.condition or earlier):
             branch.choice = before.choice = before.start if before.choice is None else before.choice
     return [branch for branch, _ in neighbours]
 
@@ -194,7 +200,3 @@ def _is_option(section: Section) -> bool:
     title = topic(section.heading)
     is_a_kind = words.KIND_OF_RELEASE.search(title) and not words.is_action(title)
     return bool(is_a_kind or words.OPTION.search(title))
-
-
-def _offers_a_choice(text: str) -> bool:
-    return conditions.ONE_OF.search(words.sentences(text)[-1]) is not None

@@ -2,16 +2,28 @@
 
 import re
 
-from bythebook.adapters.formats.vocabulary import any_of, sentences
+from bythebook.adapters.formats.vocabulary import PLATFORM, any_of, is_action, sentences
 
-_IF = r"""(?:if|unless|in\ case|only|optional(?:ly)?|skip
+_IF = r"""(?:if|unless|in\ case|optional(?:ly)?|skip
     |falls|wenn|nur|si|seulement|uniquement|s[oó]lo|если|только)\b|如果|若|仅"""
-_LABEL = any_of(r"^[\W_]*((note|important|warning|caution|attention|info)\b[\W_]*)?")
+_LABEL = any_of(r"^([^\w`(]|_)*((note|important|warning|caution|attention|info)\b([^\w`(]|_)*)?")
+_OPENING_ASIDE = re.compile(r"^\(([^()]*)\):?")
 _EMPHASIS = re.compile(r"(?<![^\W_])[*_]+|[*_]+(?![^\W_])")
-_OPENS_WITH_IF = any_of(_IF)
-_HAS_IF = any_of(rf"\b(?:{_IF}) | 場合 | \bnot\ (needed|required|necessary)\ (for|on|when)\b")
-_ENDS_WITH_IF = any_of(r"(\bonly | 場合(のみ|は)?)\W*$")
-_FOR_SOME = any_of(r"(for|when)\b(?!\ (each|every|all|example|instance|more|you\ are\ ready)\b)")
+_OPENS_WITH_IF = any_of(rf"{_IF} | only\b")
+_ONLY = r"(?<![\w/-])only"  # but not "read-only"
+_HAS_IF = any_of(rf"""
+    \b(?:{_IF}) | 場合 | \bnot\ (needed|required|necessary)\ (for|on|when)\b
+    | \b(not|don.t|never)\b.*\bwhen\b | \b(this|these|steps|section|phase)\ when\b
+    | ^only\b | {_ONLY}\ ?([,:)] | $)
+    | {_ONLY}\ (be\ )?(for|on|in|when|where|with|to|appl\w+|needed|required|necessary|mandatory
+        |relevant|available|done|performed|run)\b
+""")
+_ENDS_WITH_IF = any_of(rf"({_ONLY} | 場合(のみ|は)?)\W*$")
+_FOR_SOME = any_of(rf"""
+    for\b(?!\ (each|every|all|example|instance|more|reference|th(is|at)\ reason)\b)
+    | when\b(?![^,]*\b(ready|done|finishe[ds]|complete[ds]?)\b)
+    | (on|in)\ {PLATFORM}\W*$
+""")
 _NAMES_THE_SECTION = any_of(r"""
     \b(this|the\ next)\ (whole\ |entire\ )?(section|phase|part|stage|step|procedure|chapter)\b
 """)
@@ -21,7 +33,7 @@ _POINTS_AHEAD = any_of(r"""
 """)
 _STATES_A_SCOPE = any_of(r"""
     ^only\ (if|for|when|on|in|needed|required|necessary|applies|applicable|relevant|do\ th)
-    | ^((this|these)\ ((is|are)\ )?)?(only\ |not\ )?(needed|required|necessary|appl\w+)
+    | ^((this|these)\ ((is|are)\ )?)?(only\ |not\ )?(needed|required|necessary|appl(y|ies|icable))
         \ (only\ )?(if|when|for|to|on)\b
     | ^(this|these)\ (is|are)\ (only\ for|optional)\b
     | ^if\b.*\b(skip\ (ahead|to\ the\ next)|stop\ here)\b
@@ -32,15 +44,19 @@ _CONDITIONAL_TITLE = any_of(r"""
 _FOR_CASES = any_of(r"""
     for\ (?!each|every|all)[\w\ -]{1,40}s(?<!reasons)(?<!purposes)(?<!details)(\ \(.*\))?,
 """)
+_FOR = any_of(r"for\ [^,:]+$")
 _IS_VAGUE = any_of(r"optional | if\ \w+")
 _CLAUSE = any_of(r"""(only\ )?if\ (?P<clause>("[^"]*"|[^,:;"])+?)[.:]?([,:;]\s.*)?""")
-_ASIDE = any_of(r"\([\W_]*(?P<aside>(if|only|unless|optional)\b[^()]*|[^()]*\bonly)[\W_]*\)[\W_]*$")
+_ASIDE = any_of(r"""
+    \([\W_]*(?P<aside>(if|only|unless|optional|skip)\b[^()]*|[^()]*\ only)[\W_]*\)[\W_]*$
+""")
 _ANSWER = any_of(r"if\ ((?P<yes>yes|so)|not?)\s?[,:]")
 _COVERS_BOTH_CASES = any_of(r"\b(otherwise|else|if\ not)\b | [.;]\s+if\b")
 _HAS_MORE_ORDERS = any_of(r"[.;]\s+(then|next|finally|always|in\ (any|either)\ case)\b")
+_ELSE = any_of(r"\W*(otherwise|else|if\ not?(?=\s?[,:]))\b")
 
 OTHERWISE = any_of(r"\W*(or|otherwise|else|alternatively|if\ not?(?=\s?[,:])|oder|或者?|または)\b")
-ONE_OF = any_of(r"""
+_ONE_OF = any_of(r"""
     \b(one|either)\ of\ (the\ following|these|the\ \w+\ below|(the\ )?(two|three)\ ways)\b
     | \b(choose|pick|do)\ (only\ |just\ )?one\W*$ | ^\W*either\W*$
 """)
@@ -84,7 +100,25 @@ def in_title(title: str, text: str = "") -> str:
         return ""
     if cases := _FOR_CASES.match(bare):
         return cases[0].rstrip(",")
-    return bare if _CONDITIONAL_TITLE.match(bare) or _ENDS_WITH_IF.search(bare) else ""
+    names_a_case = _ENDS_WITH_IF.search(bare) and not is_action(bare)
+    return bare if _CONDITIONAL_TITLE.match(bare) or names_a_case else ""
+
+
+def in_heading(heading: str) -> str:
+    """A heading need not give an order, so "For contractors" is a condition there."""
+    bare = _bare(heading)
+    return in_title(heading) or (bare if _FOR_SOME.match(bare) and _FOR.match(bare) else "")
+
+
+def offers_a_choice(text: str) -> bool:
+    return _ONE_OF.search(sentences(text)[-1]) is not None
+
+
+def is_alternative(text: str, before: str) -> bool:
+    """After a step that is always done, "If not, ..." says what to do next, and not instead."""
+    if _ELSE.match(text):
+        return _HAS_IF.search(before) is not None or _FOR_SOME.match(before) is not None
+    return OTHERWISE.match(text) is not None
 
 
 def answer(title: str) -> str:
@@ -105,4 +139,4 @@ def question(condition: str) -> str:
 
 def _bare(text: str) -> str:
     """Without emphasis, an emoji or a label such as "Note:"."""
-    return _EMPHASIS.sub("", _LABEL.sub("", text)).strip()
+    return _OPENING_ASIDE.sub(r"\1:", _EMPHASIS.sub("", _LABEL.sub("", text)).strip())

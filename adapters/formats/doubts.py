@@ -83,12 +83,15 @@ class Doubts:
         named = {series.section for series in lists}
         mandatory, instructions = [], []
         for part in self._procedure.parts:
+            orders = {order for parent in part.walk() for order in _orders_left(parent, taken)}
             for section, role in sections_by_role(part, title):
                 left = [block for block in section.blocks if block.start not in taken]
                 if not left or role not in ("main", "procedure"):
                     continue
                 if is_mandatory(self._outline, section) and left == section.blocks:
                     mandatory.append((section, section.start, left[-1].end))
+                elif section in orders and section not in named:
+                    instructions.append((section, section.start, left[-1].end))
                 elif section not in named and (run := self._instructions(left)):
                     instructions.append((section, run[0].start, run[-1].end))
         convert = "`bythebook convert` the file and add them to its steps"
@@ -175,6 +178,13 @@ class Doubts:
 def is_mandatory(outline: Outline, section: Section) -> bool:
     opening = "".join(outline.text(block.start, block.end) for block in section.blocks[:1])
     return bool(words.MANDATORY.search(topic(section.heading)) or words.MUST_DO.search(opening))
+
+
+def _orders_left(parent: Section, taken: Collection[int]) -> list[Section]:
+    """Headings such as "Tag the release" that are in no step, if most beside them give orders."""
+    orders = [section for section in parent.children if words.heads_an_action(section.heading)]
+    left = [s for s in orders if not any(n in taken for n in range(s.start, s.end))]
+    return left if len(orders) > 1 and 2 * len(orders) > len(parent.children) else []
 
 
 def _follows(first: Series, second: Series) -> bool:

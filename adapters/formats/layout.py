@@ -67,33 +67,42 @@ def _outermost_fork(draft: Draft) -> Branch | int | None:
 def _under(branch: Branch, steps: tuple[Step, ...]) -> Step:
     question = conditions.question(branch.condition) if branch.condition else None
     if len(steps) == 1 and steps[0].if_ is None:
-        return steps[0].model_copy(update={"if_": question})
+        # A condition that opens a step's text was also found over the boxes in that text.
+        inner = tuple(_asking(None, s) if s.if_ == question else s for s in steps[0].steps)
+        return _asking(question, steps[0].model_copy(update={"steps": inner}))
     title = branch.title.strip() or "; ".join(step.title for step in steps)
-    return Step(title=shorten(title), steps=steps, if_=question)
+    return _asking(question, Step(title=shorten(title), steps=steps))
+
+
+def _asking(question: str | None, step: Step) -> Step:
+    return step.model_copy(update={"if_": question})
 
 
 def _one_of(options: list[tuple[Branch, Step]]) -> Step:
     """Every option but the last needs a question, so one that has none is asked for by name."""
-    names = [branch.title or step.title for branch, step in options]
+    # What leads into a list may be about all the options, so a lone step goes by its own title.
+    names = [step.title if b.lead_in or not b.title else b.title for b, step in options]
     steps: list[Step] = []
     for number, (name, (_, step)) in enumerate(zip(names, options, strict=True), 1):
         is_repeated = step.if_ is not None and step.if_ in (earlier.if_ for earlier in steps)
         if is_repeated or (step.if_ is None and number < len(options)):
-            step = step.model_copy(update={"if_": f"Take option {number}: {shorten(name)}"})
+            step = _asking(f"Take option {number}: {shorten(name)}", step)
         steps.append(step)
     title = "One of: " + " / ".join(excerpt(name, 50) for name in names)
     return Step(title=shorten(title), one_of=tuple(steps))
 
 
 def _with_its_boxes(draft: Draft, report: Report, depth: int) -> Step:
-    """A step's text is a small document, and the boxes in it are read as any others are."""
+    """A step's text is a small document. Its boxes, or the options that it offers, are steps."""
     text, steps = draft.text, tuple[Step, ...]()
-    if depth < _DEEPEST_BOXES and _MAY_HOLD_A_BOX.search(text):
+    is_a_choice = conditions.offers_a_choice(draft.title)
+    if depth < _DEEPEST_BOXES and (is_a_choice or _MAY_HOLD_A_BOX.search(text)):
         outline = Outline(Passage(text, 1), report)
+        options = next((b.items for b in outline.root.blocks if is_a_choice and b.items), [])
         boxes = [
             Series("boxes", "main", section, [*items], [])
             for section in outline.root.walk()
-            if (items := [item for b in section.blocks for item in b.items if item.has_box])
+            if (items := [i for b in section.blocks for i in b.items if i.has_box or i in options])
         ]
         branches = Brancher(outline, boxes, None).branches([outline.root], draft.title)
         cutter = Cutter(outline, report)

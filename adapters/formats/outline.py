@@ -14,7 +14,7 @@ from markdown_it.token import Token
 from bythebook.adapters.formats.elements import step_elements
 from bythebook.adapters.formats.problems import InvalidDocument, Report
 from bythebook.adapters.formats.source import Passage
-from bythebook.adapters.formats.vocabulary import STEP_LABEL, topic
+from bythebook.adapters.formats.vocabulary import STEP_LABEL, labels_a_rollback, topic
 from bythebook.domain import limits
 
 # These bound the time and memory that parsing takes.
@@ -207,6 +207,22 @@ class Outline:
         self._add_elements(len(self.lines))
         for section in self._open:
             section.end = len(self.lines)
+        for section in list(self.root.walk()):
+            self._split_off_a_rollback(section)
+
+    def _split_off_a_rollback(self, section: Section) -> None:
+        """A label such as "Rollback:" acts as a heading for a last list that starts afresh."""
+        lists = [n for n, block in enumerate(section.blocks) if block.items]
+        if len(lists) < 2 or (section.blocks[lists[-1]].items[0].number or 0) > 1:
+            return
+        label, *blocks = section.blocks[lists[-1] - 1 :]
+        text = self.text(label.start, label.end)
+        if label.type == "paragraph" and labels_a_rollback(text):
+            end = section.children[0].start if section.children else section.end
+            section.children.insert(
+                0, Section(_LABEL_LEVEL, text, label.start, label.end, end, blocks)
+            )
+            del section.blocks[lists[-1] - 1 :]
 
     def _add_elements(self, up_to: int) -> None:
         while self._elements and self._elements[-1].start <= up_to:

@@ -1,5 +1,6 @@
 """Which parts of a document are its steps."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -19,6 +20,7 @@ from bythebook.adapters.formats.series import (
 from bythebook.adapters.formats.vocabulary import is_action, topic
 
 _WORDS_IN_A_TARGET = 3
+_HTML_LIST = re.compile(r"<(?:table|ol|ul)\b", re.IGNORECASE)
 
 
 @dataclass
@@ -151,7 +153,9 @@ class Finder:
         """With nothing numbered and no boxes, only the wording tells steps from other text."""
         bullets = [s for s in found if s.form == "bullets" and s.may_be_steps]
         remedies = [s for s in found if s.role in ("troubleshooting", "rollback")]
-        at_the_top = [s for s in bullets if s.section in (self._outline.root, self._title)]
+        root = self._outline.root
+        top = [root, self._title, *(first for first in root.children[:1] if first.level == 1)]
+        at_the_top = [series for series in bullets if series.section in top]
         prose = self._prose(scope, picked)
         chosen = (
             _headings_of_a_procedure(scope)
@@ -169,6 +173,8 @@ class Finder:
         fix = "Write them as a numbered list, `- [ ]` items or numbered headings."
         if found:
             fix += f" Or pick a list with --section: {self._places.series(found)}."
+        if html := _HTML_LIST.search(self._outline.text(scope.start, scope.end)):
+            fix = f"Its {html[0]}> is HTML, which is not read as steps. {fix}"
         fix += " To add it as advice, use --as skill."
         raise self._report.invalid(self._outline.line(scope.start), "No steps were found", fix)
 

@@ -71,7 +71,7 @@ def _parse(source: Passage, report: Report) -> nodes.document:
     document = utils.new_document("", settings)
     visits, note_source = iter(range(_MOST_LINE_VISITS)), document.note_source
 
-    def count_a_visit(name: str | None, offset: int | None) -> None:
+    def count_a_visit(name: str, offset: int) -> None:
         if next(visits, None) is None:
             raise too_much(offset or 0)
         note_source(name, offset)

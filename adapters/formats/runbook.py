@@ -52,6 +52,7 @@ class Runbook:
         doubts.of_the_reading(
             {d.start for d in drafts if any(b.choice is not None for b in d.branches)}
         )
+        failure: dict[str, object]
         if structure:
             steps = layout.nested(drafts, report)
             failure = {"on_failure": self._on_failure(cutter, rollbacks, report)}
@@ -138,9 +139,8 @@ class Runbook:
         for section in self._sections("preconditions"):
             if not any(part.holds(section.start) for part in self._procedure.parts):
                 found += all_series(self._outline, section, None)
-        for entry in (entry for series in found for entry in series.entries):
-            is_item = isinstance(entry, Item)
-            if is_item and (text := "\n".join(self._outline.item_text(entry)).strip()):
+        for item in (e for series in found for e in series.entries if isinstance(e, Item)):
+            if text := "\n".join(self._outline.item_text(item)).strip():
                 yield text
 
     def _on_blocked(self, rollbacks: list[Section]) -> dict[str, object]:

@@ -8,6 +8,7 @@ def any_of(words: str) -> re.Pattern[str]:
     return re.compile(f"(?:{words})", re.IGNORECASE | re.VERBOSE)
 
 
+_WORDS_IN_A_LABEL = 10
 _STEP_WORD = (
     r"(?:step|phase|stage|part|task"
     r"|schritt|[ée]tape|paso|passo|stap|krok|шаг|步骤|ステップ|手順|第)"
@@ -68,6 +69,7 @@ TROUBLESHOOTING = any_of(r"troubleshooting | (common|known)\ (issues|problems|er
 # These are searched for in a heading.
 ROLLBACK = any_of(r"""
     \b(roll(ing)?.?back | back.?out | reverting | undoing | go(es)?\ wrong)\b
+    | ^if\ (anything|something|any\ step)\ fails\b
     | ^(downgrade|undo)$ | 回滚 | ロールバック | 切り戻し
 """)
 MANDATORY = any_of(r"""
@@ -86,7 +88,9 @@ OPTION = any_of(r"""
     ^(option|alternative|method|approach|variant|scenario|case)\ ?(\#?[0-9]+|[a-z])\b
     | ^(option|alternative(ly)?):  | \b(manual|automatic|automated)\ (method|way|approach)$
 """)
-CASE = any_of(r"^(if|option|alternative|method|scenario|case)\b")
+PLATFORM = r"""(linux|mac\ ?os|mac|windows|ubuntu|debian|centos|rhel|fedora|android|ios
+    |aws|gcp|azure|eks|gke|aks)"""
+CASE = any_of(rf"^(if|option|alternative|method|scenario|case)\b | ^(on\ )?{PLATFORM}$")
 KIND_OF_RELEASE = any_of(r"""
     ^(?=.*(releas|version))
     .*\b(main|regular|major|minor|patch|point|hot.?fix|bug.?fix|emergency|embargoed|nightly)\b
@@ -108,6 +112,10 @@ IMPERATIVE = any_of(r"""
     |regenerate|release|reload|remove|rename|replace|request|reset|restart|restore|review|revoke|rotate|run
     |save|scale|select|send|set|shut\ ?down|sign|start|stop|submit|switch|tag|take|tell|test|try
     |turn|update|upgrade|upload|use|validate|verify|wait|watch|wipe|write)\b(?!:)
+""")
+_MAY_BE_A_NOUN = any_of(r"""
+    (release|test|build|plan|log|file|change|review|commit|load|post|use|upgrade)
+    \ (?!(the|an?|it|them|all|your|to)\b)
 """)
 
 
@@ -138,9 +146,20 @@ def is_action(markdown: str) -> bool:
     return IMPERATIVE.match(markdown.lstrip(" \t-+*_[")) is not None
 
 
+def heads_an_action(heading: str) -> bool:
+    """Such as "Release the lock", but not "Release schedule"."""
+    return is_action(topic(heading)) and not _MAY_BE_A_NOUN.match(topic(heading))
+
+
 def names_rules(heading: str) -> bool:
     """Such as "Safety rules", but not "Update the rules"."""
     return _RULES.fullmatch(topic(heading)) is not None and not is_action(topic(heading))
+
+
+def labels_a_rollback(paragraph: str) -> bool:
+    """Such as "**Rollback**" or "To roll back:", but not "Test the rollback:"."""
+    is_label = paragraph.endswith((":", "**")) and len(paragraph.split()) <= _WORDS_IN_A_LABEL
+    return is_label and ROLLBACK.search(topic(paragraph)) is not None and not is_action(paragraph)
 
 
 def sentences(text: str) -> list[str]:
