@@ -124,3 +124,18 @@ def test_sync_goes_the_way_that_it_is_told(cli):
     cli("add", write("a.md", protocol("New")), "--db", "other.db")
     assert cli("sync", "--from", "other.db") == "updated  Deploy: version 2\n"
     cli("sync", exits=2)
+
+
+def test_add_says_what_it_passed_over_and_what_structure_would_find(cli):
+    write("docs/a.rst", "Stop\n====\n\n#. Drain\n#. If it is busy, wait\n")
+    write("docs/b.adoc", "= B\n")
+    said = cli("add", "docs")
+    assert "Passed over: docs/b.adoc" in said
+    assert "--structure would find more in docs/a.rst: conditions" in said
+    (read,) = cli("lint", "docs/a.rst", "--structure", "--json")
+    assert read["steps"][1]["if"] == "It is busy"
+
+
+def test_convert_takes_several_sections(cli):
+    said = cli("convert", write("db.md", RUNBOOK), "--section", "Restore", "--section", "Back up")
+    assert "Database: Back up + Restore" in said
