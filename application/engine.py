@@ -1,23 +1,23 @@
 """The way in: an engine opens a store, and hands out sessions and the operator's commands."""
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from bythebook import wiring
 from bythebook.clock import Clock
+from bythebook.dispatch.dispatcher import Dispatcher, local
+from bythebook.dispatch.transport import Transport
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
-from bythebook.domain.roles import ROLES, ROLES_ID, Policy
+from bythebook.domain.roles import Policy
 from bythebook.persistence.repository import Repository
 from bythebook.projections.views import Hold, Run
 from bythebook.runs import lookup, operator
-from bythebook.runs.commands import Commands
 from bythebook.runs.runner import Runner
-from bythebook.runtime import Actor, Runtime
-from bythebook.sessions.desk import Desk
+from bythebook.runs.step_runner import StepRunner
 from bythebook.sessions.session import Session
-from bythebook.terms import Terms
 
 if TYPE_CHECKING:
     from bythebook.audit.audit import Audit
@@ -37,10 +37,10 @@ class Engine:
     the store.
 
     `db` may also be a team server's http(s):// URL, with its `token` (or $BYTHEBOOK_TOKEN).
+    The log then shows the token's person and the server's channel.
     """
 
-    def __new__(cls, db: str | os.PathLike[str] | None = None, **_: object) -> Self:
-        return object.__new__(wiring.remote_engine(db) or cls)
+    _transport: Transport
 
     def __init__(
         self,
@@ -53,13 +53,21 @@ class Engine:
         clock: Clock | None = None,
         timeout: float = 10.0,
     ) -> None:
+        clock, steps = clock or Clock(), StepRunner(runner, wiring.processes)
+        if wiring.is_server(db):
+            from bythebook.adapters.remote.transport import connect
+
+            self._transport = connect(db, token, timeout, clock, steps).acting_as(user)
+            return
         if token is not None:
             raise Refused("invalid_argument", "A token is for a server. Give its http(s):// URL.")
-        user = limits.name(wiring.default_user() if user is None else user, "user")
-        self._actor = Actor(user, limits.name(channel, "channel"))
-        self._repository = Repository(wiring.open_store(db, timeout), timeout)
-        self._runtime = Runtime(
-            self._repository, clock or Clock(), Commands(runner, wiring.processes)
+        self._transport = Dispatcher(
+            user=limits.name(wiring.default_user() if user is None else user, "user"),
+            channel=limits.name(channel, "channel"),
+            clock=clock,
+            steps=steps,
+            repository=Repository(wiring.open_store(db, timeout), timeout),
+            opened_at=clock.now(),
         )
 
     def __enter__(self) -> Self:
@@ -69,17 +77,12 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        self._repository.store.close()
+        self._transport.close()
 
-    def acting_as(
-        self, user: str, channel: str | None = None, *, _terms: Terms | None = None
-    ) -> Self:
+    def acting_as(self, user: str, channel: str | None = None) -> Self:
         """This engine, with its connections and its cache, on behalf of somebody else."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), _actor=self._by(user, channel))
-        if _terms:
-            other._runtime = self._runtime.under(_terms)
-        return other
+        other = self._transport.acting_as(user)
+        return self._over(replace(other, channel=channel) if channel else other)
 
     def session(
         self,
@@ -93,48 +96,52 @@ class Engine:
 
         `stop_cap` is how often in one turn the gate may block a stop. With 0 the gate is off.
         """
-        session_id, place = (
-            limits.name(id, "session id"),
-            None if folder is None else os.fspath(folder),
-        )
-        return Session(Desk(self._runtime, self._by(user), session_id, stop_cap, place))
+        place = None if folder is None else os.fspath(folder)
+        return Session(self._transport.acting_as(user).in_session(id, stop_cap, place))
 
     @property
     def catalog(self) -> "Catalog":
         from bythebook.catalog.catalog import Catalog
 
-        return Catalog(self._runtime, self._actor)
+        return Catalog(self._transport)
 
     @property
     def executor(self) -> "Executor":
         from bythebook.runs.executor import Executor
 
-        return Executor(self._runtime, self._actor, self.session)
+        if not isinstance(self._transport, Dispatcher):
+            raise Refused(
+                "needs_database",
+                "The executor does not work through a server. Use the database itself, or go step "
+                "by step: start the run, do each step and close it as done. A server that allows "
+                'commands runs one on the call protocol {"op": "execute"}.',
+            )
+        return Executor(self._transport)
 
     @property
     def audit(self) -> "Audit":
         from bythebook.audit.audit import Audit
 
-        return Audit(self._runtime, self._actor)
+        return Audit(self._transport)
 
     @property
     def tokens(self) -> "Tokens":
         from bythebook.tokens import Tokens
 
-        return Tokens(self._runtime, self._actor)
+        return Tokens(local(self._transport))
 
     # Runs and holds, in every session. Ids may be shortened.
 
     def run(self, run_id: str) -> Run:
-        return lookup.run(self._repository, lookup.run_id(self._repository, run_id))
+        return self._transport.send(operator.GetRun(run_id=run_id))
 
     def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:
         """Newest first."""
-        return lookup.newest(self._repository, [], limit)
+        return self._transport.send(operator.RecentRuns(limit=limit))
 
     def holds(self) -> list[Hold]:
         """Those that are open, oldest first."""
-        return lookup.open_holds(self._repository)
+        return self._transport.send(operator.ListHolds())
 
     # An operator's acts
 
@@ -148,7 +155,10 @@ class Engine:
         request_id: str | None = None,
     ) -> Hold:
         """A note with no choice is kept as guidance, and the hold stays open."""
-        return operator.answer(self._runtime, self._by(by), hold_id, choice, note or "", request_id)
+        given = operator.AnswerHold(
+            hold_id=hold_id, choice=choice, note=note, request_id=request_id
+        )
+        return self._transport.send(given, by)
 
     def waive(
         self,
@@ -160,7 +170,8 @@ class Engine:
         request_id: str | None = None,
     ) -> Run:
         """Excuses a step (2 or "s2") or a post-check ("p1"), as when its check is wrong."""
-        return operator.waive(self._runtime, self._by(by), run_id, step, reason, request_id)
+        waiver = operator.Waive(run_id=run_id, step=step, reason=reason, request_id=request_id)
+        return self._transport.send(waiver, by)
 
     def hand_over(
         self,
@@ -173,31 +184,37 @@ class Engine:
         request_id: str | None = None,
     ) -> Run:
         """Moves an open run to a session of `user`, or of whoever has it now."""
-        from bythebook.runs.handover import hand_over
-
-        return hand_over(self._runtime, self._by(by), run_id, session, user, scratchpad, request_id)
+        move = operator.HandOver(
+            run_id=run_id, session=session, user=user, scratchpad=scratchpad, request_id=request_id
+        )
+        return self._transport.send(move, by)
 
     def settle_tasks(self, read: "Reader" = wiring.read_tasks) -> "list[Manifest]":
         """Sweeps every session for manifests whose tasks have ended. Returns those it settled."""
         from bythebook.tasks.settling import sweep
 
-        return sweep(self._runtime, self._actor, read)
+        return sweep(local(self._transport), read)
 
     def set_field(self, run_id: str, field: str, value: str, *, by: str | None = None) -> None:
         """Gives a run a value that it waits for. The next `sweep` wakes it."""
-        operator.set_field(self._runtime, self._by(by), run_id, field, value)
+        self._transport.send(operator.SetField(run_id=run_id, field=field, value=value), by)
 
     def sweep(self) -> int:
         """Releases the waits whose field is now set, and returns how many."""
-        return operator.sweep(self._runtime, self._actor)
+        return self._transport.send(operator.Sweep())
 
     def set_role(self, role: str, policy: str, *, by: str | None = None) -> None:
         """Says whether steps with this role may run commands: allow, ask or deny."""
-        operator.set_role(self._runtime, self._by(by), role, policy)
+        self._transport.send(operator.SetRole(role=role, policy=policy), by)
 
     def roles(self) -> dict[str, Policy]:
-        return dict(self._repository.view(lambda uow: uow.get(ROLES, ROLES_ID)).policies)
+        return self._transport.send(operator.ListRoles())
 
-    def _by(self, user: str | None, channel: str | None = None) -> Actor:
-        name = self._actor.name if user is None else limits.name(user, "user")
-        return Actor(name, channel or self._actor.channel)
+    @property
+    def _repository(self) -> Repository:
+        return local(self._transport).repository
+
+    def _over(self, transport: Transport) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _transport=transport)
+        return other

@@ -3,14 +3,26 @@
 from collections.abc import Callable
 
 from bythebook.audit.feed import FeedEvent
+from bythebook.dispatch.dispatcher import Command, Transaction
 from bythebook.domain import bookmarks
 from bythebook.domain.bookmarks import BOOKMARK
 from bythebook.domain.events import derived_id
-from bythebook.domain.run.guards import Caller
 from bythebook.engine import Engine
-from bythebook.persistence.unit_of_work import UnitOfWork
 
 _MOST_UNMARKED = 1000  # events that were passed over, and would be read again after a restart
+
+
+class MoveBookmark(Command):
+    id: str
+    seen: str | None
+    to: str
+
+    def decide(self, tx: Transaction) -> None:
+        bookmark = tx.uow.get(BOOKMARK, self.id)
+        tx.uow.record(BOOKMARK, self.id, bookmarks.move(bookmark, self.seen, self.to, tx.metadata))
+
+    def reply(self, tx: Transaction) -> str | None:
+        return tx.uow.get(BOOKMARK, self.id).cursor
 
 
 class Follower:
@@ -41,19 +53,11 @@ class Follower:
         return bool(events)
 
     def _stored(self) -> str | None:
-        repository = self._engine._runtime.repository
-        return repository.view(lambda uow: uow.get(BOOKMARK, self._id)).cursor
+        return self._engine._repository.view(lambda uow: uow.get(BOOKMARK, self._id)).cursor
 
     def _mark(self, cursor: str) -> bool:
         """False if another server got there first."""
-
-        def decide(uow: UnitOfWork, caller: Caller) -> None:
-            moved = bookmarks.move(
-                uow.get(BOOKMARK, self._id), self._marked, cursor, caller.metadata
-            )
-            uow.record(BOOKMARK, self._id, moved)
-
-        uow = self._engine._runtime.command(self._engine._actor, decide)
-        self._marked = self._cursor = uow.get(BOOKMARK, self._id).cursor
+        move = MoveBookmark(id=self._id, seen=self._marked, to=cursor)
+        self._marked = self._cursor = self._engine._transport.send(move)
         self._unmarked = 0
         return self._marked == cursor

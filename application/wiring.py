@@ -1,7 +1,9 @@
 """The one place where the application names its default adapters. Each loads on first use."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from bythebook import masking
 
 if TYPE_CHECKING:
     from bythebook.audit.archive import Archive
@@ -15,7 +17,9 @@ if TYPE_CHECKING:
 def open_store(db: str | os.PathLike[str] | None, timeout: float) -> "Store":
     from bythebook.adapters import locations, store
 
-    return store.open_store(locations.default_store() if db is None else db, timeout)
+    db = locations.default_store() if db is None else db
+    masking.remember_url(os.fspath(db))
+    return store.open_store(db, timeout)
 
 
 def archive_of(store: "Store") -> "Archive":
@@ -24,14 +28,9 @@ def archive_of(store: "Store") -> "Archive":
     return archives.archive_of(store)
 
 
-def remote_engine(db: str | os.PathLike[str] | None) -> "type[Any] | None":
-    """The class of engine that talks to a server, if `db` names one."""
+def is_server(db: str | os.PathLike[str] | None) -> bool:
     named = os.environ.get("BYTHEBOOK_DB") if db is None else db
-    if not (isinstance(named, str) and named.lower().startswith(("http://", "https://"))):
-        return None
-    from bythebook.adapters.remote.engine import RemoteEngine
-
-    return RemoteEngine
+    return isinstance(named, str) and named.lower().startswith(("http://", "https://"))
 
 
 def notary(key: str | os.PathLike[str] | None = None) -> "Notary":
@@ -44,6 +43,18 @@ def default_user() -> str:
     from bythebook.adapters import locations
 
     return locations.default_user()
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    from bythebook.adapters import files
+
+    return files.read_bytes(path)
+
+
+def sha256_of(path: str | os.PathLike[str]) -> str | None:
+    from bythebook.adapters import files
+
+    return files.sha256_of(path)
 
 
 def read_document(text: str | bytes) -> "Protocol | Skill":
@@ -71,6 +82,6 @@ def processes() -> "Processes":
 
 
 def read_tasks(host: str, transcript: str) -> "list[TaskReport]":
-    from bythebook.adapters.hosts.claude_code import tasks
+    from bythebook.adapters.hosts.claude_code.tasks import messages, transcripts
 
-    return tasks.read_transcript(transcript) if host == tasks.HOST else []
+    return transcripts.read_transcript(transcript) if host == messages.HOST else []

@@ -63,7 +63,7 @@ class Invocation:
 
     @property
     def on_a_server(self) -> bool:
-        return wiring.remote_engine(self.db) is not None
+        return wiring.is_server(self.db)
 
     @property
     def session(self) -> Session:

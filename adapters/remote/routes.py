@@ -1,147 +1,158 @@
-"""Methods that are sent to the server. Each keeps the signature of the local one it replaces."""
+"""The JSON API under /v1. The server and the client both work from this one table.
 
-import inspect
-import uuid
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cache, update_wrapper
+An operation's fields fill the path by name. The rest are the query of a GET, or else the body.
+"""
+
+from collections.abc import Callable
+from datetime import datetime
 from string import Formatter
-from types import MethodType
-from typing import Any, TypeVar, get_origin
-from urllib.parse import quote
+from types import NoneType
+from typing import Any, NamedTuple, get_origin, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from bythebook.audit import operations as audit
+from bythebook.catalog import operations as catalog
+from bythebook.dispatch.dispatcher import Command
+from bythebook.dispatch.operation import Operation
+from bythebook.dispatch.policy import ANYBODY, OPERATORS, READERS, WORKERS
+from bythebook.domain.catalog.entries import name_key
+from bythebook.domain.tokens import Role
+from bythebook.runs import operator
+from bythebook.sessions import context, planning, running, scratchpad, turns
+from bythebook.tasks import tasks
+from bythebook.tools.toolbox import CallTool
 
-from bythebook.adapters.remote import checks
-from bythebook.adapters.remote.connection import Connection
-from bythebook.domain import limits
-from bythebook.domain.errors import Refused, StoreUnavailable
-from bythebook.runs.runner import Runner
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Line:
-    """What one remote object puts in each of its requests."""
-
-    connection: Connection
-    runner: Runner | None
-    user: str | None  # if one was named. The server refuses any but the token's person
-    prefix: str = ""
-    query: Mapping[str, Any] = field(default_factory=dict)
-
-    def send(self, route: "Route", given: dict[str, Any]) -> Any:
-        user, headers = given.pop("by", None) or self.user, {}
-        if user is not None:
-            headers["Bythebook-User"] = encoded(limits.name(user, "user"))
-        if "request_id" in given:  # with a key, a request whose answer is lost can be sent again
-            key = given.pop("request_id")
-            key = str(uuid.uuid4()) if key is None else limits.name(key, "request id")
-            headers["Idempotency-Key"] = encoded(key)
-        in_path = [name for _, name, _, _ in Formatter().parse(route.path) if name]
-        path = self.prefix + route.path.format_map({n: encoded(given.pop(n)) for n in in_path})
-        commands = route.commands or route.checks
-        slow = route.slow or (commands and bool(self.connection.me.get("server_runs_commands")))
-        if route.verb in ("GET", "DELETE"):
-            return self.connection.send(
-                route.verb, path, {**self.query, **given}, None, headers, slow
-            )
-
-        def send(body: dict[str, Any]) -> Any:
-            return self.connection.send(route.verb, path, self.query, body, headers, slow)
-
-        body = checks.without_secrets(given)
-        return checks.reporting(send, body, self.runner) if route.checks else send(body)
+SESSION = "/sessions/{session_id}"
 
 
-@dataclass(eq=False)
-class Route:
-    """Arguments fill the path by name. The rest are the query of a GET, or else the body.
-
-    The answer is read as the local method's return type. A list is gathered from all its pages.
-    """
-
+class Route(NamedTuple):
+    id: str  # in the OpenAPI document
     verb: str
     path: str
-    pick: str = ""  # the field of the answer that holds the result, if not all of it does
-    checks: bool = False  # it may need a check, which the server then orders from us
-    commands: bool = False  # the server, if it runs any, may run one before it answers
+    operation: type[Operation]
+    roles: tuple[Role, ...]
+    key: str = ""  # under which a reply is sent that is no object. A list's is "items"
+    order: Callable[[Any], str] | None = None  # of a list that is sent a page at a time
+    checks: bool = False  # it may need a check, which the server then orders from the client
+    commands: bool = False  # a server that runs commands may run one before it answers
     slow: bool = False  # the server may read all of its store before it answers
-    prepare: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.local: Callable[..., Any] = getattr(owner.__bases__[-1], name)
-        update_wrapper(self, self.local)
+    @property
+    def in_path(self) -> list[str]:
+        return [name for _, name, _, _ in Formatter().parse(self.path) if name]
 
-    def __get__(self, remote: object, owner: type) -> Any:
-        return self if remote is None else MethodType(self, remote)
+    @property
+    def in_own_session(self) -> bool:
+        """What only an operator does in a session, they may do in anybody's."""
+        return self.path.startswith(SESSION) and self.roles == WORKERS
 
-    def __call__(self, remote: Any, /, *arguments: object, **named: object) -> Any:
-        signature = inspect.signature(self.local)
-        given = signature.bind(remote, *arguments, **named).arguments
-        del given["self"]
-        if "request_id" in signature.parameters:
-            given.setdefault("request_id", None)
-        given.pop("progress", None)  # a server does not say how far it has got
-        returns, given = signature.return_annotation, self.prepare(given)
-        answer = remote._line.send(self, dict(given))
-        try:
-            if get_origin(returns) is not list:
-                return read_as(returns, answer[self.pick] if self.pick else answer)
-            items = answer["items"]
-            while answer["next"] and "limit" not in signature.parameters:
-                answer = remote._line.send(self, given | {"after": answer["next"]})
-                items += answer["items"]
-            return read_as(returns, items)
-        except (KeyError, TypeError):
-            raise _unreadable() from None
+    @property
+    def reply(self) -> Any:
+        handler = "reply" if issubclass(self.operation, Command) else "handle"
+        reply = get_type_hints(getattr(self.operation, handler))["return"]
+        return NoneType if reply is Any else reply  # a command that has no reply of its own
+
+    @property
+    def is_list(self) -> bool:
+        return get_origin(self.reply) is list
 
 
-def route(verb: str, path: str, **options: Any) -> Any:
-    """To a type checker, the result stands for whichever method it replaces."""
-    return Route(verb, path, **options)
+def _in_time(moment: datetime, item_id: str) -> str:
+    return f"{moment:%Y%m%d%H%M%S%f}{item_id}"
 
 
-def encoded(text: object) -> str:
-    """For a path or a header. Dots too, as `..` in a path would be resolved away."""
-    return quote(str(text) or " ", safe="", errors="replace").replace(".", "%2E")
+def _hold_order(hold: Any) -> str:
+    """Those that opened together go by their steps."""
+    return _in_time(hold.opened_at, f"{hold.run_id}{hold.step_id or '':>6}{hold.id}")
 
 
-def needs_the_database(_: object = None) -> Any:
-    raise Refused(
-        "needs_database",
-        "A server does not offer this, so it cannot be done with a server's URL. Use the "
-        "database itself: a file or a postgresql:// URL.",
-    )
+def _in_session(id: str, verb: str, path: str, operation: type[Operation], **how: Any) -> Route:
+    return Route(id, verb, SESSION + path, operation, WORKERS, **how)
 
 
-class Remote:
-    """Comes before a local class, and takes away its insides: a method with no route is refused."""
+# fmt: off
+ROUTES = {
+    "sessions": [
+        _in_session("call_tool_with_reports", "POST", "/call", CallTool, checks=True),
+        _in_session("todo", "GET", "/todo", planning.ReadPlan),
+        _in_session("set_plan", "PUT", "/todo", planning.SetPlan),
+        _in_session("update", "POST", "/update", planning.UpdateStep, checks=True),
+        _in_session("start", "POST", "/start", running.Start, checks=True),
+        _in_session("status", "GET", "/status", running.Status),
+        _in_session("execute", "POST", "/execute", running.Execute, commands=True),
+        _in_session("ask", "POST", "/ask", running.Ask),
+        _in_session("finish", "POST", "/finish", running.Finish, checks=True),
+        _in_session("cancel", "POST", "/cancel", running.Cancel),
+        _in_session("fail", "POST", "/fail", running.Fail),
+        _in_session("session_runs", "GET", "/runs", running.SessionRuns),
+        _in_session("reminder", "GET", "/reminder", turns.Reminder, key="text"),
+        _in_session("stop_nudge", "POST", "/stop", turns.TryToStop, key="text"),
+        _in_session("new_turn", "POST", "/turn", turns.NewTurn),
+        _in_session("restart_notice", "POST", "/restart-notice", turns.NoticeRestart, key="text"),
+    ],
+    "long work": [
+        _in_session("context", "GET", "/context", context.ReadContext, key="text"),
+        _in_session("work", "GET", "/work", context.ReadWork),
+        Route("give_feedback", "POST", SESSION + "/feedback", planning.GiveFeedback, OPERATORS),
+        _in_session("read_scratchpad", "GET", "/scratchpad", scratchpad.ReadNotes, key="text"),
+        _in_session("write_scratchpad", "PUT", "/scratchpad", scratchpad.WriteNotes, key="text"),
+        _in_session("append_to_scratchpad", "POST", "/scratchpad", scratchpad.AppendNotes,
+                    key="text"),
+        _in_session("clear_scratchpad", "DELETE", "/scratchpad", scratchpad.ClearNotes, key="text"),
+        _in_session("list_tasks", "GET", "/tasks", tasks.ListTasks),
+        _in_session("record_tasks", "POST", "/tasks", tasks.RecordTasks),
+        _in_session("end_turn", "POST", "/tasks/end-turn", tasks.EndTurn),
+        _in_session("settle_tasks", "POST", "/tasks/settle", tasks.SettleTasks),
+    ],
+    "runs": [
+        Route("get_run", "GET", "/runs/{run_id}", operator.GetRun, ANYBODY),
+        Route("recent_runs", "GET", "/recent-runs", operator.RecentRuns, ANYBODY),
+        Route("waive", "POST", "/runs/{run_id}/waive", operator.Waive, OPERATORS),
+        Route("hand_over", "POST", "/runs/{run_id}/hand-over", operator.HandOver, OPERATORS),
+        Route("set_field", "PUT", "/runs/{run_id}/fields/{field}", operator.SetField, OPERATORS),
+    ],
+    "holds": [
+        Route("list_holds", "GET", "/holds", operator.ListHolds, READERS, order=_hold_order),
+        Route("answer", "POST", "/holds/{hold_id}/answer", operator.AnswerHold, OPERATORS,
+              commands=True),
+        Route("sweep", "POST", "/sweep", operator.Sweep, OPERATORS, key="released"),
+        Route("list_roles", "GET", "/roles", operator.ListRoles, READERS),
+        Route("set_role", "PUT", "/roles/{role}", operator.SetRole, OPERATORS),
+    ],
+    "catalog": [
+        Route("list_entries", "GET", "/catalog", catalog.ListEntries, ANYBODY,
+              order=lambda entry: f"{name_key(entry.name)}\0{entry.owner or ''}"),
+        Route("add", "POST", "/catalog", catalog.Add, OPERATORS),
+        Route("get_entry", "GET", "/catalog/{name}", catalog.GetEntry, ANYBODY),
+        Route("history", "GET", "/catalog/{name}/history", catalog.ListVersions, ANYBODY,
+              order=lambda entry: f"{entry.version:010}"),
+        Route("diff", "GET", "/catalog/{name}/diff", catalog.Compare, ANYBODY),
+        Route("retire", "POST", "/catalog/{name}/retire", catalog.Retire, OPERATORS),
+        Route("search", "GET", "/search", catalog.Search, ANYBODY),
+        Route("match", "POST", "/match", catalog.Match, ANYBODY),
+        Route("list_proposals", "GET", "/proposals", catalog.ListProposals, READERS,
+              order=lambda proposal: _in_time(proposal.proposed_at, proposal.id)),
+        Route("propose", "POST", "/proposals", catalog.Propose, WORKERS),
+        Route("get_proposal", "GET", "/proposals/{proposal_id}", catalog.GetProposal, READERS),
+        Route("accept", "POST", "/proposals/{proposal_id}/accept", catalog.Accept, OPERATORS),
+        Route("reject", "POST", "/proposals/{proposal_id}/reject", catalog.Reject, OPERATORS),
+    ],
+    "audit": [
+        Route("list_runs", "GET", "/runs", audit.ListRuns, ANYBODY),
+        Route("run_log", "GET", "/runs/{run_id}/log", audit.ReadLog, ANYBODY,
+              order=lambda entry: f"{entry.number:010}"),
+        Route("provenance", "GET", "/runs/{run_id}/provenance", audit.ReadProvenance, ANYBODY),
+        Route("replay", "GET", "/runs/{run_id}/replay", audit.ReplayRun, READERS),
+        Route("replay_session", "GET", "/sessions/{session}/replay", audit.ReplaySession, READERS),
+        Route("export", "GET", "/runs/{run_id}/export", audit.Export, READERS, key="text"),
+        Route("stats", "GET", "/stats", audit.Stats, READERS, slow=True),
+        Route("read_feed", "GET", "/feed", audit.ReadFeed, READERS),
+        Route("feed_end", "GET", "/feed/end", audit.FeedEnd, READERS, key="cursor"),
+        Route("verify", "GET", "/verify", audit.Verify, READERS, slow=True),
+        Route("erase", "POST", "/runs/{run_id}/erase", audit.Erase, OPERATORS, slow=True),
+        Route("erase_session", "POST", "/sessions/{session}/erase", audit.EraseSession, OPERATORS,
+              slow=True),
+    ],
+}
+# fmt: on
 
-    _actor: Any = property(needs_the_database)
-    _archive = _desk = _repository = _runtime = _store = _actor
-
-    def __init__(self, line: Line) -> None:
-        self._line = line
-
-
-def read_as(returns: type[T], answer: object) -> T:
-    kind: Any = returns
-    try:
-        read: T = _adapter(kind).validate_python(answer)
-    except ValidationError:
-        raise _unreadable() from None
-    return read
-
-
-def _unreadable() -> StoreUnavailable:
-    return StoreUnavailable(
-        "The server's answer cannot be read. Check the URL, or use the release of bythebook that "
-        "the server runs."
-    )
-
-
-@cache
-def _adapter(returns: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(returns)
+ROUTE_OF = {route.operation: route for routes in ROUTES.values() for route in routes}

@@ -1,23 +1,23 @@
 """Who is calling, what their role lets them do, and the engine that acts as them."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from datetime import datetime
-from typing import Annotated, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
 from bythebook.adapters.server.guesses import Guesses
 from bythebook.adapters.server.settings import Settings
+from bythebook.dispatch.dispatcher import Dispatcher, local
+from bythebook.dispatch.policy import READERS as READERS
+from bythebook.dispatch.policy import WORKERS as WORKERS
+from bythebook.dispatch.policy import CallerPolicy
 from bythebook.domain import tokens
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role, Token
 from bythebook.engine import Engine
 from bythebook.runs.reports import CheckReport
-from bythebook.terms import Terms
-
-WORKERS = (Role.AGENT, Role.OPERATOR)
-READERS = (Role.OPERATOR, Role.AUDITOR)
 
 
 class Principal(NamedTuple):
@@ -31,12 +31,7 @@ class Principal(NamedTuple):
         return cls(token.person, token.role, token.id, token.reports_checks)
 
     def require(self, *roles: Role) -> None:
-        if self.role not in roles:
-            raise Refused(
-                "forbidden",
-                f"This needs the role {' or '.join(roles)}, and {self.person}'s token has the "
-                f"role {self.role}.",
-            )
+        CallerPolicy(self.role).require(self.person, *roles)
 
 
 class Access:
@@ -61,25 +56,25 @@ class Access:
             )
         return Principal.of(token)
 
-    def engine_for(
-        self,
-        principal: Principal,
-        channel: str,
-        reports: Sequence[CheckReport] | None = None,
-        opened_at: datetime | None = None,
-    ) -> Engine:
+    def engine_for(self, principal: Principal, channel: str) -> Engine:
         """Never use `acting_as` in its place: this also applies the server's own rules."""
+        return self.engine._over(self.dispatcher_for(principal, channel))
+
+    def dispatcher_for(
+        self, principal: Principal, channel: str, reports: Sequence[CheckReport] | None = None
+    ) -> Dispatcher:
         if reports and not principal.reports_checks:
             raise Refused(
                 "forbidden", "This token may not report checks. Make one with `--checks`."
             )
-        terms = Terms(
+        policy = CallerPolicy(
+            Role(principal.role),
             self.settings.four_eyes,
             self.settings.commands_in,
             tuple(reports) if reports is not None and principal.reports_checks else None,
-            opened_at,
         )
-        return self.engine.acting_as(principal.person, channel, _terms=terms)
+        dispatcher = local(self.engine._transport)
+        return replace(dispatcher, user=principal.person, channel=channel, policy=policy)
 
 
 def access_of(request: Request) -> Access:
@@ -98,16 +93,10 @@ async def _bearer(
 Bearer = Annotated[Principal, Depends(_bearer)]
 
 
-def _engine_for(*roles: Role) -> Callable[[Request, Principal], Awaitable[Engine]]:
-    async def engine(request: Request, principal: Bearer) -> Engine:
+def only_for(*roles: Role) -> Any:
+    """A dependency, so that a caller who may not use a route learns nothing of what it takes."""
+
+    async def require(principal: Bearer) -> None:
         principal.require(*roles)
-        return access_of(request).engine_for(principal, "http")
 
-    return engine
-
-
-# A route takes one of these, so that it cannot reach the engine without naming who may call it.
-AsAnybody = Annotated[Engine, Depends(_engine_for(*Role))]
-AsWorker = Annotated[Engine, Depends(_engine_for(*WORKERS))]
-AsOperator = Annotated[Engine, Depends(_engine_for(Role.OPERATOR))]
-AsReader = Annotated[Engine, Depends(_engine_for(*READERS))]
+    return Depends(require)

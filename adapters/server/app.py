@@ -12,15 +12,7 @@ from bythebook.adapters.server.access import Access
 from bythebook.adapters.server.guard import OPENAPI, Guard
 from bythebook.adapters.server.mcp import Mcp
 from bythebook.adapters.server.metrics import Metrics, ScrapingInOutages, Timing
-from bythebook.adapters.server.routes import (
-    audit,
-    catalog,
-    holds,
-    long_work,
-    operations,
-    runs,
-    sessions,
-)
+from bythebook.adapters.server.routes import endpoints, tools, upkeep
 from bythebook.adapters.server.settings import Settings
 from bythebook.adapters.web import site
 from bythebook.engine import Engine
@@ -52,9 +44,9 @@ def create_app(engine: Engine, settings: Settings) -> FastAPI:
     app.add_middleware(Timing, metrics)
     problems.install(app)
 
-    app.include_router(operations.router, responses=problems.DOCUMENTED)
-    for routes in (sessions, long_work, runs, holds, catalog, audit):
-        app.include_router(routes.router, prefix="/v1", responses=problems.DOCUMENTED)
+    app.include_router(upkeep.router, responses=problems.DOCUMENTED)
+    for router in (tools.router, endpoints.router()):
+        app.include_router(router, prefix="/v1", responses=problems.DOCUMENTED)
     app.router.routes.append(Route("/mcp", mcp, name="mcp"))
     site.install(app)
     return app

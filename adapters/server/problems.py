@@ -11,8 +11,8 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from bythebook.dispatch.operation import problems_in
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
-from bythebook.domain.text import one_line
 from bythebook.logs import log
 from bythebook.runs.reports import CheckOrder, CheckOrdered
 
@@ -72,8 +72,7 @@ def detail_of(error: Refused | StoreUnavailable) -> str:
 
 
 def malformed(error: RequestValidationError) -> Refused:
-    found = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
-    return Refused("invalid_argument", one_line("; ".join(found), 600))
+    return Refused("invalid_argument", problems_in(error.errors()))
 
 
 def response(error: Refused | StoreUnavailable) -> JSONResponse:

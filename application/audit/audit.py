@@ -1,41 +1,26 @@
-"""The record as an auditor uses it. Each method is a thin caller of the modules beside it."""
+"""The record as an auditor uses it. Upkeep of the store takes the database itself."""
 
 from contextlib import closing
 from datetime import datetime, timedelta
 
 from bythebook import wiring
-from bythebook.audit import (
-    copying,
-    erasing,
-    exporting,
-    feed,
-    history,
-    listing,
-    provenance,
-    rebuilding,
-    verifying,
-)
+from bythebook.audit import copying, feed, operations, rebuilding, verifying
 from bythebook.audit.archive import Progress, no_progress
 from bythebook.audit.checkpoints import Checkpoint, FilePath
 from bythebook.audit.copying import Copied
 from bythebook.audit.erasing import Erasure
 from bythebook.audit.feed import FeedPage
-from bythebook.audit.listing import Filter, RunPage
+from bythebook.audit.listing import RunPage
 from bythebook.audit.provenance import Provenance
 from bythebook.audit.rebuilding import Rebuilt
-from bythebook.audit.replay import Past, Replay, no_such_session
+from bythebook.audit.replay import Replay
 from bythebook.audit.verdict import Verdict
-from bythebook.domain import limits
+from bythebook.dispatch.dispatcher import local
+from bythebook.dispatch.transport import Transport
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import EventMetadata
-from bythebook.domain.run.state import RUN
-from bythebook.persistence.mapper import decode
-from bythebook.projections import stats, timeline
 from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import LogEntry
 from bythebook.runs import lookup
-from bythebook.runtime import Actor, Runtime
-from bythebook.sessions.streams import streams_of
 
 _COPY_TIMEOUT = 30.0
 
@@ -46,12 +31,9 @@ class Audit:
     `progress` is called now and then with what is being done, how many so far, and of how many.
     """
 
-    def __init__(self, runtime: Runtime, actor: Actor) -> None:
-        self._runtime = runtime
-        self._actor = actor
-        self._repository = runtime.repository
-        self._store = runtime.repository.store
-        self._archive = wiring.archive_of(self._store)
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._send = transport.send
 
     # What happened
 
@@ -73,38 +55,38 @@ class Audit:
 
         With `open_for`, the runs that have been running for at least so long, oldest first.
         """
-        wanted = Filter(protocol, version, status, user, session, since, until)
-        if open_for is not None:
-            wanted = listing.left_open(wanted, self._runtime.clock.now(), open_for)
-        return listing.page(
-            self._repository, wanted, after, limit, oldest_first=open_for is not None
+        wanted = operations.ListRuns(
+            protocol=protocol,
+            version=version,
+            status=status,
+            user=user,
+            session=session,
+            since=since,
+            until=until,
+            open_for=open_for,
+            after=after,
+            limit=limit,
         )
+        return self._send(wanted)
 
     def log(self, run_id: str) -> list[LogEntry]:
         """Everything that happened to a run, in order."""
-        rows = history.of_run(self._archive, self._run_id(run_id))
-        return list(timeline.entries(map(decode, rows)))
+        return self._send(operations.ReadLog(run_id=run_id))
 
     def provenance(self, run_id: str) -> Provenance:
         """The document that ran, who published it, and its diff against today's."""
-        found = self._run_id(run_id)
-        run = history.run_from(found, history.of_run(self._archive, found))
-        return provenance.of_run(self._archive, run)
+        return self._send(operations.ReadProvenance(run_id=run_id))
 
     def replay(
         self, run_id: str, *, event: int | None = None, at: datetime | None = None
     ) -> Replay:
         """A run and its session, just after the log's entry number `event`, or at a time."""
-        if event is not None and at is not None:
-            raise Refused("invalid_argument", "Give an event or a time, not both.")
-        past = Past(self._runtime, self._archive)
-        return past.of_run(self._run_id(run_id), event, listing.moment(at, "at"))
+        return self._send(operations.ReplayRun(run_id=run_id, event=event, at=at))
 
     def replay_session(
         self, session: str, user: str | None = None, *, at: datetime | None = None
     ) -> Replay:
-        past = Past(self._runtime, self._archive)
-        return past.of_session(*self._session(session, user), listing.moment(at, "at"))
+        return self._send(operations.ReplaySession(session=session, user=user, at=at))
 
     def stats(
         self,
@@ -116,18 +98,18 @@ class Audit:
         progress: Progress = no_progress,
     ) -> list[ProtocolStats]:
         """It reads every event of the runs that it counts. `last` counts only the newest."""
-        wanted = Filter(protocol, since=since, until=until)
-        return stats.stats(
-            listing.histories(self._repository, self._archive, wanted, last, progress)
+        wanted = operations.Stats(
+            protocol=protocol, since=since, until=until, last=last, progress=progress
         )
+        return self._send(wanted)
 
     def feed(self, cursor: str | None = None, limit: int = feed.DEFAULT_PAGE) -> FeedPage:
         """The events after a cursor, or from the first. Following the cursors misses none."""
-        return feed.page(self._store, self._archive, cursor, limit)
+        return self._send(operations.ReadFeed(cursor=cursor, limit=limit))
 
     def feed_end(self) -> str:
         """The cursor to begin from, for a reader that wants only what is yet to come."""
-        return feed.cursor_of(self._archive.feed_end())
+        return self._send(operations.FeedEnd())
 
     # Whether it has been touched
 
@@ -144,9 +126,14 @@ class Audit:
 
         `public_key` is a PEM file or 64 hex digits; by default, this machine's own.
         """
+        # A server that could rewrite the record could also lie about the comparison.
+        transport = local(self._transport) if checkpoint or public_key else self._transport
         signed = verifying.signed(checkpoint, public_key)
-        found = None if run_id is None else self._run_id(run_id)
-        return verifying.verify(self._store, self._archive, found, signed, chain_only, progress)
+        return transport.send(
+            operations.Verify(
+                run_id=run_id, chain_only=chain_only, signed=signed, progress=progress
+            )
+        )
 
     def checkpoint(
         self,
@@ -163,45 +150,33 @@ class Audit:
         """
         if fresh and after is not None:
             raise Refused("invalid_argument", "A fresh checkpoint follows no other. Choose one.")
-        notary = wiring.notary(key)
-        before = None if fresh else after or notary.last(self._archive.name(), out)
+        dispatcher, notary = local(self._transport), wiring.notary(key)
+        store, archive = dispatcher.repository.store, operations.archive_of(dispatcher)
+        before = None if fresh else after or notary.last(archive.name(), out)
         last = None if before is None else notary.read(before, None)
-        return verifying.sign(self._store, self._archive, notary, out, last, self._act(), progress)
+        return verifying.sign(store, archive, notary, out, last, dispatcher.metadata(), progress)
 
     def export(self, run_id: str, format: str = "bundle") -> str:
         """A "bundle" for `verify_bundle`, or a report to read in "markdown" or "html"."""
-        return exporting.export(self._store, self._archive, self._run_id(run_id), format)
+        return self._send(operations.Export(run_id=run_id, format=format))
 
     # An operator's upkeep
 
     def erase(self, run_id: str, reason: str) -> Erasure:
         """Removes an ended run's free text for good. Its structure stays, and still verifies."""
-        streams = {self._run_id(run_id): RUN}
-        return erasing.erase(self._repository, self._archive, streams, reason, self._act())
+        return self._send(operations.Erase(run_id=run_id, reason=reason))
 
     def erase_session(self, session: str, reason: str, *, user: str | None = None) -> Erasure:
         """A whole conversation: its runs, plan, scratchpad and tasks, and its sub-agents'."""
-        owner = self._session(session, user)
-        if not (streams := streams_of(self._repository, *owner)):
-            raise no_such_session(*owner)
-        return erasing.erase(self._repository, self._archive, streams, reason, self._act(), owner)
+        return self._send(operations.EraseSession(session=session, reason=reason, user=user))
 
     def copy(self, to: FilePath, *, progress: Progress = no_progress) -> Copied:
         """To a store that is empty or holds an earlier copy, which is then verified."""
+        source = operations.archive_of(local(self._transport))
         with closing(wiring.open_store(to, _COPY_TIMEOUT)) as store:
-            target = wiring.archive_of(store)
-            return copying.copy(self._archive, store, target, _COPY_TIMEOUT, progress)
+            return copying.copy(source, store, wiring.archive_of(store), _COPY_TIMEOUT, progress)
 
     def rebuild(self, *, progress: Progress = no_progress) -> Rebuilt:
         """Makes the projections and snapshots what the events say. Writers may carry on."""
-        return rebuilding.rebuild(self._store, self._archive, progress)
-
-    def _act(self) -> EventMetadata:
-        return self._runtime.metadata(self._actor)
-
-    def _run_id(self, given: str) -> str:
-        return lookup.run_id(self._repository, given)
-
-    def _session(self, session: str, user: str | None) -> tuple[str, str]:
-        name = self._actor.name if user is None else limits.name(user, "user")
-        return name, limits.name(session, "session id")
+        store = local(self._transport).repository.store
+        return rebuilding.rebuild(store, wiring.archive_of(store), progress)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, ValidationError
 
+from bythebook import wiring
 from bythebook.audit import history, verifying
 from bythebook.audit.archive import Archive
 from bythebook.audit.checkpoints import FilePath, Signed, conclude, heads_of
@@ -139,7 +140,7 @@ def _stream(stream_id: str, rows: list[ChainedEvent]) -> _Stream:
 
 def _read(path: Path) -> _Bundle:
     try:
-        return _Bundle.model_validate_json(path.read_bytes())
+        return _Bundle.model_validate_json(wiring.read_bytes(path))
     except OSError as error:
         raise Refused("unusable_file", f"{path} cannot be read: {error.strerror}.") from None
     except ValidationError as error:

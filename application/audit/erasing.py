@@ -7,7 +7,7 @@ from typing import Any
 from bythebook.audit import drift, history
 from bythebook.audit.archive import Archive
 from bythebook.audit.copies import Copy, Owner, Search
-from bythebook.domain import erasure, limits
+from bythebook.domain import erasure
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.domain.events import Aggregate, Erased, EventMetadata
 from bythebook.domain.run.state import RUN
@@ -56,7 +56,6 @@ def erase(
 
     `session` is the user and the session id, if the streams are a whole conversation's.
     """
-    limits.note(reason, "reason")
     states = [repository.load(kind, stream_id).state for stream_id, kind in streams.items()]
     for state in states:
         erasure.erase(state, reason, metadata)  # a refusal must come before anything is gone

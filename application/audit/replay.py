@@ -7,6 +7,7 @@ from typing import Any
 
 from bythebook.audit import history
 from bythebook.audit.archive import Archive
+from bythebook.dispatch.transport import SessionContext
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.events import Aggregate
 from bythebook.domain.plan.state import plan_id
@@ -17,9 +18,7 @@ from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import reminder
 from bythebook.projections.views import Run, Step, View
 from bythebook.runs import lookup
-from bythebook.runtime import Actor, Runtime
 from bythebook.sessions import planning
-from bythebook.sessions.desk import Desk
 
 
 @dataclass
@@ -35,8 +34,8 @@ class Replay(View):
 
 
 class Past:
-    def __init__(self, runtime: Runtime, archive: Archive) -> None:
-        self._runtime = runtime
+    def __init__(self, now: datetime, archive: Archive) -> None:
+        self._now = now
         self._history = cache(lambda id_: list(history.recorded(history.read(archive, id_))))
 
     def of_run(self, run_id: str, event: int | None, at: datetime | None) -> Replay:
@@ -58,19 +57,19 @@ class Past:
         if not self._history(plan_id(user, session)):
             raise no_such_session(user, session)
         uow = UnitOfWork(partial(self._stream, at, {}))
-        return self._view(uow, at or self._runtime.clock.now(), user, session, None)
+        return self._view(uow, at or self._now, user, session, None)
 
     def _view(
         self, uow: UnitOfWork, at: datetime, user: str, session: str, run_id: str | None
     ) -> Replay:
-        desk = Desk(self._runtime, Actor(user, "replay"), session, stop_cap=0)
-        now = desk.situation(uow)
+        context = SessionContext(user, session)
+        now = context.state(uow)
         run_id = run_id or now.plan.run_id
         return Replay(
             at,
             user,
             session,
-            planning.listed(desk, uow),
+            planning.listed(context, uow),
             reminder.reminder(now),
             lookup.view_of(uow, run_id) if run_id else None,
             uow.seen[run_id].version if run_id else 0,

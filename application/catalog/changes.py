@@ -1,4 +1,4 @@
-"""The catalog's commands, as steps of a `Change`. An operator and the `skills` tool share them."""
+"""The changes to the catalog that an operator and the `skills` tool share."""
 
 from itertools import count
 
@@ -11,7 +11,6 @@ from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import EventMetadata, derived_id
-from bythebook.domain.run.guards import Caller
 from bythebook.persistence.unit_of_work import UnitOfWork
 
 Source = str | bytes | Protocol | Skill
@@ -80,20 +79,3 @@ def propose(
 def proposed(uow: UnitOfWork) -> Proposal:
     assert uow.subject
     return uow.get(PROPOSAL, uow.subject)
-
-
-def accept(uow: UnitOfWork, proposal_id: str, against: int | None, caller: Caller) -> None:
-    proposal = uow.get(PROPOSAL, proposal_id)
-    entry = uow.find(ENTRY, proposal.entry_id)
-    uow.record(PROPOSAL, proposal_id, proposals.accept(proposal, entry, against, caller))
-    published = entries.publish(
-        entry, proposal.document, proposal.owner, caller.metadata, proposal.origin
-    )
-    uow.record(ENTRY, proposal.entry_id, published)
-    uow.subject = proposal.entry_id
-
-
-def reject(uow: UnitOfWork, proposal_id: str, reason: str, metadata: EventMetadata) -> None:
-    proposal = uow.get(PROPOSAL, proposal_id)
-    entry = uow.find(ENTRY, proposal.entry_id)
-    uow.record(PROPOSAL, proposal_id, proposals.reject(proposal, entry, reason, metadata))

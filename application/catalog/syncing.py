@@ -1,9 +1,12 @@
 """Taking another store's shared entries. A conflict becomes a proposal, never an overwrite."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+from pydantic import SkipValidation
 
 from bythebook.catalog import versions
+from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
 from bythebook.domain.catalog import entries, lineage, proposals
 from bythebook.domain.catalog.entries import ENTRY, Entry, Origin
 from bythebook.domain.catalog.proposals import PROPOSAL
@@ -11,37 +14,39 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import EventMetadata, derived_id
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.catalog import Entry as Version
-from bythebook.projections.catalog import Synced
-from bythebook.runtime import Actor, Runtime
-
-if TYPE_CHECKING:
-    from bythebook.catalog.catalog import Catalog
+from bythebook.projections.catalog import Listing, Synced
 
 
-def pull(runtime: Runtime, actor: Actor, target: "Catalog", source: "Catalog") -> Iterator[Synced]:
-    """Each entry is a commit of its own, so a sync that is cut short can simply be repeated.
-
-    The source is read through its public methods, so it may be a server.
-    """
-    here = {entry.id: entry for entry in target.list(retired=True)}
-    for theirs in (entry for entry in source.list(retired=True) if entry.owner is None):
+def pull(
+    dispatcher: Dispatcher,
+    target: list[Listing],
+    source: list[Listing],
+    history: Callable[[str], list[Version]],
+) -> Iterator[Synced]:
+    """Each entry is a commit of its own, so a sync that is cut short can simply be repeated."""
+    here = {entry.id: entry for entry in target}
+    for theirs in (entry for entry in source if entry.owner is None):
         ours = here.get(theirs.id)
         if theirs.retired:
             if ours and not ours.retired:
                 yield Synced(theirs.name, "kept", "it is retired in the other store")
         elif ours is None or ours.content_hash != theirs.content_hash:
-            yield from _pull_entry(runtime, actor, source.history(theirs.id))
+            pull = PullEntry(theirs=history(theirs.id))
+            try:
+                yield from filter(None, [dispatcher.commit(pull).outcome])
+            except Refused as refusal:
+                yield Synced(theirs.name, "kept", str(refusal))
 
 
-def _pull_entry(runtime: Runtime, actor: Actor, theirs: list[Version]) -> list[Synced]:
-    outcomes: list[Synced | None] = []
-    newest = theirs[-1]
-    # The source's own ids are not used: a wrong one would name some other stream of ours.
-    target = entries.entry_id(newest.document.name, None)
+class PullEntry(Command):
+    theirs: Annotated[list[Version], SkipValidation]
 
-    def decide(uow: UnitOfWork, metadata: EventMetadata) -> Synced | None:
+    def decide(self, tx: Transaction) -> Synced | None:
+        uow, metadata, theirs, newest = tx.uow, tx.metadata, self.theirs, self.theirs[-1]
+        # The source's own ids are not used: a wrong one would name some other stream of ours.
+        target = entries.entry_id(newest.document.name, None)
         entry = uow.find(ENTRY, target)
-        ours = versions.history(runtime.repository, target)[: entry.version] if entry else []
+        ours = versions.history(tx.dispatcher.repository, target)[: entry.version] if entry else []
         news = lineage.news([v.content_hash for v in ours], [v.content_hash for v in theirs])
         if news is None or (news and entry and entry.retired):
             return _propose(uow, entry, newest, metadata)
@@ -53,12 +58,6 @@ def _pull_entry(runtime: Runtime, actor: Actor, theirs: list[Version]) -> list[S
         if not (news and entry):
             return None
         return Synced(entry.name, "updated" if ours else "added", f"version {entry.version}")
-
-    try:
-        runtime.command(actor, lambda uow, caller: outcomes.append(decide(uow, caller.metadata)))
-    except Refused as refusal:
-        return [Synced(newest.name, "kept", str(refusal))]
-    return [outcome for outcome in outcomes[-1:] if outcome]
 
 
 def _propose(

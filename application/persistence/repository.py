@@ -61,7 +61,7 @@ class Repository:
         deadline = time.monotonic() + self._timeout
         for attempt in count():
             uow, error = self._decide(command, confirmed)
-            if error and request and (first := self.first_result(request)):
+            if (error or uow.awaited) and request and (first := self.first_result(request)):
                 return first
             if uow.events:
                 settled = self._commit(uow, None if error else request)
@@ -84,15 +84,16 @@ class Repository:
         self, command: Callable[[UnitOfWork], object], confirmed: Mapping[str, Stream[Any]]
     ) -> tuple[UnitOfWork, Exception | None]:
         uow = UnitOfWork(partial(self._cached, confirmed))
+        error = None
         try:
             command(uow)
         except StoreUnavailable:
             raise
-        except Exception as error:  # any verdict on stale state may be wrong, not only a refusal
-            uow.attempts = uow.attempts if isinstance(error, Refused) else []
-            uow.keep_only_attempts()
-            return uow, error
-        return uow, None
+        except Exception as raised:  # any verdict on stale state may be wrong, not only a refusal
+            error = None if uow.awaited else raised
+        if error or uow.awaited:
+            uow.roll_back(error if isinstance(error, Refused) else None)
+        return uow, error
 
     def _commit(self, uow: UnitOfWork, request: Request | None) -> bool:
         after: dict[str, Stream[Any]] = {}
@@ -151,10 +152,14 @@ class Repository:
         if row is None:
             return None
         receipt = request.match(decode(row).receipt)
-        uow = UnitOfWork(
-            lambda kind, id_, _: self.streams.replay(kind, id_, receipt.versions.get(id_))
-        )
-        uow.subject, uow.repeated = receipt.subject, True
+        uow = self.as_of(receipt.versions, receipt.subject)
+        uow.repeated = True
+        return uow
+
+    def as_of(self, versions: Mapping[str, int], subject: str | None) -> UnitOfWork:
+        """Those streams as they were, and any other as it is."""
+        uow = UnitOfWork(lambda kind, id_, _: self.streams.replay(kind, id_, versions.get(id_)))
+        uow.subject = subject
         return uow
 
 

@@ -10,18 +10,15 @@ from bythebook.persistence.streams import Stream
 Source = Callable[[Aggregate[Any], str, bool], Stream[Any]]  # kind, id, whether it must exist
 
 
-class CheckMissing(Exception):
-    def __init__(self, need: CheckNeeded, run: Any) -> None:
-        self.run, self.step = run, need.step
-
-
 class UnitOfWork:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.seen: dict[str, Stream[Any]] = {}
         self.states: dict[str, Any] = {}
         self.events: list[tuple[str, Event]] = []
-        self.attempts: list[tuple[str, Event]] = []  # what a refusal wants on the record
+        self._kept: list[tuple[str, Event]] = []  # those that outlast a refusal
+        self._refusing: str | None = None  # the stream whose rule refused
+        self.awaited: tuple[CheckNeeded, Any] | None = None  # a check that is lacking, and its run
         self.subject: str | None = None  # the id that the reply is about
         self.repeated = False  # this is how an earlier call with the same request id ended
 
@@ -40,29 +37,43 @@ class UnitOfWork:
     def record(
         self, kind: Aggregate[State], stream_id: str, decision: Iterable[Event | CheckNeeded]
     ) -> State:
-        """Applies a rule's events, and returns the state that follows."""
-        state = self.find(kind, stream_id)
-        decided = []
+        """Applies a rule's events, and returns the state that follows.
+
+        Once a rule has asked for a check this attempt is void, and no further rule is asked.
+        """
+        state, decided, need = self.find(kind, stream_id), [], None
         try:
-            for event in decision:
+            for event in () if self.awaited else decision:
                 if isinstance(event, CheckNeeded):
-                    raise CheckMissing(event, self.states[event.run_id])
+                    need = event
+                    break
                 decided.append((stream_id, event))
-        except Refused as refusal:
-            self.attempts = [(stream_id, event) for event in refusal.events]
+        except Refused:
+            self._refusing = stream_id
             raise
         for _, event in decided:
             state = event.mutate(state)
         self.events += decided
         self.states[stream_id] = state
+        if need:
+            self.awaited = need, self.states[need.run_id]
         return cast("State", state)
 
-    def keep_only_attempts(self) -> None:
-        """After a refusal: whatever earlier rules had decided is dropped."""
+    def keep(self) -> None:
+        """What has been recorded so far is committed even if the command is then refused."""
+        self._kept = list(self.events)
+
+    def roll_back(self, refusal: Refused | None) -> None:
+        """Drops what was decided. After a refusal, what was kept and its own record stay."""
         self.states = {stream_id: stream.state for stream_id, stream in self.seen.items()}
-        self.events = self.attempts
+        refusing = self._refusing or self.subject or ""
+        self.events = [*self._kept, *((refusing, e) for e in refusal.events)] if refusal else []
         for stream_id, event in self.events:
             self.states[stream_id] = event.mutate(self.states[stream_id])
+
+    def changed(self, kind: Aggregate[State]) -> list[Stream[State]]:
+        """The streams of a kind that have new events, as they were before."""
+        return [s for id_ in dict(self.events) if (s := self.seen[id_]).kind is kind]
 
     def versions(self) -> dict[str, int]:
         """Of every stream seen, once the events are in."""

@@ -2,25 +2,48 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
 from bythebook.catalog import versions
+from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch.operation import Operation
+from bythebook.dispatch.transport import Transport
 from bythebook.domain.errors import Refused
-from bythebook.domain.run import ending, execution, holds, starting
-from bythebook.domain.run.actions import next_action
-from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.state import RUN, ProtocolRun, RunStatus
-from bythebook.projections import report
+from bythebook.domain.events import Event
+from bythebook.domain.run import starting
+from bythebook.domain.run.actions import ActionKind
+from bythebook.domain.run.guards import Blocked, Caller
+from bythebook.domain.run.state import RunStatus
 from bythebook.projections.views import Run, run_view
-from bythebook.runs import lookup
+from bythebook.runs import lookup, work
+from bythebook.runs.operator import GetRun
 from bythebook.runs.worker import Watcher, Worker
-from bythebook.runtime import Actor, Runtime
-from bythebook.sessions.session import Session
+from bythebook.sessions.running import Params, Start
 
 _BUSY_POLL_SECONDS = 0.2
 _OWN_SESSION = "executor-"
+
+
+class LeftOpen(Operation):
+    def handle(self, dispatcher: Dispatcher) -> list[Run]:
+        own = ("user_name = ? AND session_id LIKE ?", dispatcher.user, f"{_OWN_SESSION}%")
+        where = [("status = ?", RunStatus.RUNNING), own]
+        return lookup.newest(dispatcher.repository, where, lookup.DEFAULT_PAGE)
+
+
+class DryRun(Operation):
+    name: str
+    params: Params = None
+
+    def handle(self, dispatcher: Dispatcher) -> Run:
+        entry = versions.latest(dispatcher.repository, self.name, dispatcher.user, retired=False)
+        folder, caller = str(Path.cwd()), Caller(dispatcher.metadata())
+        (started,) = starting.start("dry-run", entry, "", self.params or {}, folder, None, caller)
+        assert isinstance(started, Event)
+        return run_view(started.mutate(None), [])
 
 
 class Executor:
@@ -30,10 +53,8 @@ class Executor:
     resume, or waive the step. Its command is not repeated.
     """
 
-    def __init__(self, runtime: Runtime, actor: Actor, session: Callable[[str], Session]) -> None:
-        self._runtime = runtime
-        self._actor = actor
-        self._session = session
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
 
     def run(
         self,
@@ -45,26 +66,17 @@ class Executor:
         watcher: Watcher | None = None,
     ) -> Run:
         """Starts a protocol, in a session of its own unless one is given, and drives it."""
-        run = self._session(session or own_session()).start(name, params, from_run=from_run)
+        start = Start(name=name, params=params, from_run=from_run or None)
+        run = self._transport.in_session(session or own_session()).send(start)
         return self.resume(run.id, watcher=watcher)
 
     def left_open(self) -> list[Run]:
         """This user's open runs in sessions of their own, newest first."""
-        where = [
-            ("status = ?", RunStatus.RUNNING),
-            ("user_name = ? AND session_id LIKE ?", self._actor.name, f"{_OWN_SESSION}%"),
-        ]
-        return lookup.newest(self._runtime.repository, where, lookup.DEFAULT_PAGE)
+        return self._transport.send(LeftOpen())
 
     def dry_run(self, name: str, params: Mapping[str, object] | None = None) -> Run:
         """The run as it would begin. Nothing is recorded, and nothing is run."""
-        entry = versions.latest(self._runtime.repository, name, self._actor.name, retired=False)
-        metadata = self._runtime.metadata(self._actor)
-        folder = str(Path.cwd())
-        (started,) = starting.start(
-            "dry-run", entry, "", params or {}, folder, None, Caller(metadata)
-        )
-        return run_view(started.mutate(None), [])
+        return self._transport.send(DryRun(name=name, params=params))
 
     def resume(
         self,
@@ -82,20 +94,19 @@ class Executor:
         after the step in hand. `cancel` ends that step's command, which holds the run.
         If it is `unattended`, what would be raised, such as a failed check, holds the run instead.
         """
-        repository, clock = self._runtime.repository, self._runtime.clock
-        run_id = lookup.run_id(repository, run_id)
+        transport, clock = replace(self._transport, cancel=cancel), self._transport.clock
+        run = transport.send(GetRun(run_id=run_id))
         deadline = clock.now() + timedelta(seconds=wait)
-        while repository.view(lambda uow: uow.get(RUN, run_id)).running:
+        while transport.send(work.Next(run_id=run.id)).running:
             try:
-                actor = self._actor._replace(cancel=cancel)
                 drive = _drive_unattended if unattended else _drive
-                drive(Worker(self._runtime, actor, run_id, watcher or Watcher()), pause)
+                drive(Worker(transport, run.id, watcher or Watcher()), pause)
                 break
             except Refused as refusal:
                 if refusal.code != "busy" or clock.now() >= deadline:
                     raise
             clock.sleep(_BUSY_POLL_SECONDS, threading.Event())
-        return lookup.run(repository, run_id)
+        return transport.send(GetRun(run_id=run.id))
 
 
 def own_session() -> str:
@@ -107,15 +118,19 @@ def is_own_session(session: str) -> bool:
 
 
 def _drive(worker: Worker, pause: threading.Event | None) -> None:
-    if worker.recover().holds:
+    if worker.recover().held:
         return
     with worker.lease():
-        run = worker.run
-        while run.running and not (run.holds or worker.cancelled or (pause and pause.is_set())):
-            if not run.failed_step and any(map(run.in_doubt, run.current)):
+        while not (worker.cancelled or (pause and pause.is_set())):
+            now = worker.next()
+            if now.held or now.action is ActionKind.WAIT:
+                return
+            if now.interrupted and now.action is not ActionKind.FAIL:
                 return  # ending the lease holds the run
-            _advance(worker, run)
-            run = worker.run
+            if now.action is ActionKind.EXECUTE:
+                worker.execute(now)
+            else:
+                worker.send(work.Conclude)
 
 
 def _drive_unattended(worker: Worker, pause: threading.Event | None) -> None:
@@ -124,16 +139,5 @@ def _drive_unattended(worker: Worker, pause: threading.Event | None) -> None:
     except Refused as refusal:
         if refusal.code in ("busy", "lease_lost") or worker.cancelled:  # the next turn may do
             raise
-        cause = refusal
-        worker.decide(lambda run, caller: holds.stalled(run, cause, caller))
-
-
-def _advance(worker: Worker, run: ProtocolRun) -> None:
-    if run.failed_step:
-        worker.decide(lambda run, caller: ending.fail(run, report.failure(run), caller))
-    elif steps := execution.commands_due(run):
-        worker.execute(run, steps)
-    elif steps := list(next_action(run).steps):
-        worker.decide(lambda run, caller: holds.need_person(run, steps, caller))
-    else:
-        worker.decide(lambda run, caller: ending.finish(run, report.success(run), caller))
+        step = refusal.step if isinstance(refusal, Blocked) else None
+        worker.send(work.Stall, code=refusal.code, reason=refusal.message, step=step)

@@ -41,17 +41,9 @@ def by_id(
     return found[0]
 
 
-def run_id(repository: Repository, given: str) -> str:
-    return by_id(repository, RunRow, given, "run").id
-
-
 def view_of(uow: UnitOfWork, run_id: str) -> Run:
     run = uow.get(RUN, run_id)
     return run_view(run, uow.get(PLAN, plan_id(run.user, run.session)).positions_of(run_id))
-
-
-def run(repository: Repository, run_id: str) -> Run:
-    return repository.view(lambda uow: view_of(uow, run_id))
 
 
 def page_size(limit: int, largest: int = LARGEST_PAGE) -> int:

@@ -1,105 +1,158 @@
-"""What only a person with authority does to a run. No agent tool leads here."""
+"""Runs and holds in every session, and what only a person with authority does to them."""
 
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field
+
+from bythebook.dispatch.dispatcher import Command, Dispatcher, RunCommand, Transaction
+from bythebook.dispatch.operation import Id, Name, Operation, RequestId, Text, Verbatim
 from bythebook.domain import limits, roles
 from bythebook.domain.errors import Refused
-from bythebook.domain.roles import ROLES, ROLES_ID
-from bythebook.domain.run import answers, steps
+from bythebook.domain.plan import rules
+from bythebook.domain.plan.events import RunMovedAway
+from bythebook.domain.plan.state import PLAN, plan_id
+from bythebook.domain.roles import ROLES, ROLES_ID, Policy
+from bythebook.domain.run import answers, starting, steps
 from bythebook.domain.run.events import HoldAnswered
-from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN
-from bythebook.persistence.requests import request
-from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.tables import HoldRow
 from bythebook.projections.views import Hold, Run, hold_view
 from bythebook.runs import lookup
-from bythebook.runs.moves import in_plan, move
-from bythebook.runtime import Actor, Runtime
 
 
-def answer(
-    runtime: Runtime,
-    actor: Actor,
-    hold_id: str,
-    choice: str | None,
-    note: str,
-    request_id: str | None,
-) -> Hold:
-    limits.note(note, "note")
-    row = lookup.by_id(runtime.repository, HoldRow, hold_id, "hold")
+class GetRun(Operation):
+    run_id: Id
 
-    def decide(uow: UnitOfWork, caller: Caller) -> None:
-        run = uow.get(RUN, row.run_id)
-        hold, caller = run.hold(row.id), in_plan(uow, run, caller)
-        if hold is None:
-            raise Refused("no_such_hold", f"Run {run.id[:8]} has no hold {row.id[:8]}.")
-        said = runtime.commands.without_secrets(run.protocol, note)
-        move(uow, run, answers.answer(run, hold, choice, said, caller), caller)
-
-    asked = request(request_id, actor.name, "answer", row.id, choice, note)
-    run = runtime.command(actor, decide, asked).get(RUN, row.run_id)
-    answered = run.hold(row.id)
-    assert answered
-    return hold_view(run, answered)
+    def handle(self, dispatcher: Dispatcher) -> Run:
+        run_id = dispatcher.run_id(self.run_id)
+        return dispatcher.repository.view(lambda uow: lookup.view_of(uow, run_id))
 
 
-def waive(
-    runtime: Runtime,
-    actor: Actor,
-    run_id: str,
-    step: str | int,
-    reason: str,
-    request_id: str | None,
-) -> Run:
-    """`step` is an id, such as s2 or p1, or the step's number in its protocol."""
-    limits.note(reason, "reason")
-    run_id = lookup.run_id(runtime.repository, run_id)
-    step_id = f"s{step}" if str(step).isdigit() else str(step).lower()
+class RecentRuns(Operation):
+    """The newest runs, whole. An agent is given its own person's only."""
 
-    def decide(uow: UnitOfWork, caller: Caller) -> None:
-        run = uow.get(RUN, run_id)
-        caller, said = (
-            in_plan(uow, run, caller),
-            runtime.commands.without_secrets(run.protocol, reason),
-        )
-        move(uow, run, steps.waive(run, step_id, said, caller), caller)
+    limit: int = lookup.DEFAULT_PAGE
 
-    asked = request(request_id, actor.name, "waive", run_id, step_id, reason)
-    return lookup.view_of(runtime.command(actor, decide, asked), run_id)
+    def handle(self, dispatcher: Dispatcher) -> list[Run]:
+        return lookup.newest(dispatcher.repository, dispatcher.visible_runs(), self.limit)
 
 
-def set_field(runtime: Runtime, actor: Actor, run_id: str, field: str, value: str) -> None:
-    limits.field(field)
-    limits.note(value, "field's value")
-    run_id = lookup.run_id(runtime.repository, run_id)
+class ListHolds(Operation):
+    """Those that are open, oldest first."""
 
-    def decide(uow: UnitOfWork, caller: Caller) -> None:
-        uow.record(RUN, run_id, answers.set_field(uow.get(RUN, run_id), field, value, caller))
-
-    runtime.command(actor, decide)
+    def handle(self, dispatcher: Dispatcher) -> list[Hold]:
+        return lookup.open_holds(dispatcher.repository)
 
 
-def sweep(runtime: Runtime, actor: Actor) -> int:
-    waiting = dict.fromkeys(
-        hold.run_id for hold in lookup.open_holds(runtime.repository) if hold.field
-    )
-    return sum(_wake(runtime, actor, run_id) for run_id in waiting)
+class AnswerHold(RunCommand):
+    """A note with no choice is kept as guidance, and the hold stays open."""
+
+    DIGEST = "answer", "hold_id", "choice", "note"
+    run_id: str = Field(default="", exclude=True)
+    hold_id: Id
+    choice: str | None = None
+    note: Annotated[str | None, Text("note")] = None
+    request_id: RequestId = None
+
+    def prepare(self, dispatcher: Dispatcher) -> Self:
+        row = lookup.by_id(dispatcher.repository, HoldRow, self.hold_id, "hold")
+        found = {"run_id": row.run_id, "hold_id": row.id, "note": self.note or ""}
+        return self.model_copy(update=found)
+
+    def decide(self, tx: Transaction) -> None:
+        if (hold := tx.run.hold(self.hold_id)) is None:
+            raise Refused("no_such_hold", f"Run {self.run_id[:8]} has no hold {self.hold_id[:8]}.")
+        tx.record(answers.answer(tx.run, hold, self.choice, self.note or "", tx.caller))
+
+    def reply(self, tx: Transaction) -> Hold:
+        hold = tx.run.hold(self.hold_id)
+        assert hold
+        return hold_view(tx.run, hold)
 
 
-def set_role(runtime: Runtime, actor: Actor, role: str, policy: str) -> None:
-    limits.name(role, "role")
+class Waive(RunCommand):
+    """Excuses a step (2 or "s2") or a post-check ("p1")."""
 
-    def decide(uow: UnitOfWork, caller: Caller) -> None:
-        known = uow.get(ROLES, ROLES_ID)
-        uow.record(ROLES, ROLES_ID, roles.set_policy(known, role, policy, caller.metadata))
+    DIGEST = "waive", "run_id", "step", "reason"
+    step: str | int
+    reason: Annotated[str, Text("reason")]
+    request_id: RequestId = None
 
-    runtime.command(actor, decide)
+    def released(self, user: str) -> tuple[object, ...]:
+        step = str(self.step).lower()
+        return "waive", self.run_id, f"s{step}" if step.isdigit() else step, self.reason
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(steps.waive(tx.run, str(self.step), self.reason, tx.caller))
+
+    def reply(self, tx: Transaction) -> Run:
+        return lookup.view_of(tx.uow, self.run_id)
 
 
-def _wake(runtime: Runtime, actor: Actor, run_id: str) -> int:
-    def decide(uow: UnitOfWork, caller: Caller) -> None:
-        run = uow.get(RUN, run_id)
-        move(uow, run, answers.wake(run, caller), caller)
+class HandOver(RunCommand):
+    """Moves an open run to a session of `user`, or of whoever has it now."""
 
-    return sum(
-        isinstance(event, HoldAnswered) for _, event in runtime.command(actor, decide).events
-    )
+    DIGEST = "hand over", "run_id", "session", "user", "scratchpad"
+    session: Annotated[str, Name("session id")]
+    user: Annotated[str | None, Name("user")] = None
+    scratchpad: bool = False
+    request_id: RequestId = None
+
+    def decide(self, tx: Transaction) -> None:
+        from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id, write
+
+        uow, run = tx.uow, tx.run
+        moved = tx.record(starting.hand_over(run, self.user or run.user, self.session, tx.caller))
+        old, new = plan_id(run.user, run.session), plan_id(moved.user, self.session)
+        plan = uow.get(PLAN, new)
+        running = uow.get(RUN, plan.run_id) if plan.run_id else None
+        rules.require_no_run(running, f"Session {self.session}")
+        uow.record(PLAN, old, [RunMovedAway(**tx.metadata)])
+        uow.record(PLAN, new, rules.insert(plan, moved, None, tx.metadata))
+        if self.scratchpad:
+            theirs, ours = (uow.get(SCRATCHPAD, scratchpad_id(id_)) for id_ in (new, old))
+            text = "\n".join(filter(None, [theirs.text, ours.text]))
+            uow.record(SCRATCHPAD, scratchpad_id(new), write(theirs, text, tx.metadata))
+
+    def reply(self, tx: Transaction) -> Run:
+        return lookup.view_of(tx.uow, self.run_id)
+
+
+class SetField(RunCommand):
+    """Gives a run a value that it waits for. The next sweep wakes it."""
+
+    field: Annotated[str, BeforeValidator(limits.field)]
+    value: Annotated[str, Verbatim("field's value")]
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(answers.set_field(tx.run, self.field, self.value, tx.caller))
+
+
+class Wake(RunCommand):
+    def decide(self, tx: Transaction) -> None:
+        tx.record(answers.wake(tx.run, tx.caller))
+
+
+class Sweep(Operation):
+    """Releases the waits whose field is now set."""
+
+    def handle(self, dispatcher: Dispatcher) -> int:
+        waiting = {hold.run_id: None for hold in dispatcher.send(ListHolds()) if hold.field}
+        events = (e for id_ in waiting for _, e in dispatcher.commit(Wake(run_id=id_)).uow.events)
+        return sum(isinstance(event, HoldAnswered) for event in events)
+
+
+class ListRoles(Operation):
+    """Whether steps with each role may run commands."""
+
+    def handle(self, dispatcher: Dispatcher) -> dict[str, Policy]:
+        return dict(dispatcher.repository.view(lambda uow: uow.get(ROLES, ROLES_ID)).policies)
+
+
+class SetRole(Command):
+    role: Annotated[str, Name("role")]
+    policy: str
+
+    def decide(self, tx: Transaction) -> None:
+        known = tx.uow.get(ROLES, ROLES_ID)
+        tx.uow.record(ROLES, ROLES_ID, roles.set_policy(known, self.role, self.policy, tx.metadata))

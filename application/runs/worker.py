@@ -3,25 +3,22 @@
 import logging
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
+from bythebook.dispatch.dispatcher import EndLease
+from bythebook.dispatch.transport import Decided, R, Transport
 from bythebook.domain.errors import BrokenChain, StoreUnavailable
-from bythebook.domain.events import Event
-from bythebook.domain.run import execution, guards
-from bythebook.domain.run.guards import Caller, Result
-from bythebook.domain.run.state import RUN, ProtocolRun
+from bythebook.domain.run.guards import Result
 from bythebook.logs import log
-from bythebook.persistence.requests import Request
-from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.projections.views import Step, run_step_view
-from bythebook.runs.moves import in_plan, move, roles_for
-from bythebook.runtime import Actor, Runtime
+from bythebook.projections.views import Step
+from bythebook.runs import work
+from bythebook.runs.work import Standing, StepStanding
 
-LEASE_SECONDS = 30.0
 PARALLEL_COMMANDS = 4
 _LONGEST_BACKOFF = 60.0
 _RESULT_KEPT = timedelta(minutes=5)
@@ -41,67 +38,64 @@ class Watcher:
 
 
 class Worker:
-    def __init__(self, runtime: Runtime, actor: Actor, run_id: str, watcher: Watcher) -> None:
-        self._runtime = runtime
-        self._cancel = actor.cancel or threading.Event()
-        self._actor = actor._replace(cancel=self._cancel)
-        self._run_id = run_id
-        self._watcher = watcher
+    """It knows of the run only what the operations in `work` reply."""
 
-    @property
-    def run(self) -> ProtocolRun:
-        return self._runtime.repository.view(lambda uow: uow.get(RUN, self._run_id))
+    def __init__(self, transport: Transport, run_id: str, watcher: Watcher) -> None:
+        self._cancel = transport.cancel or threading.Event()
+        self._transport = replace(transport, cancel=self._cancel)
+        self._steps, self._clock = transport.steps, transport.clock
+        self._run_id = run_id
+        self._lease_id: str | None = None
+        self._watcher = watcher
 
     @property
     def cancelled(self) -> bool:
         return self._cancel.is_set()
 
-    def decide(self, rule: Callable[[ProtocolRun, Caller], Iterable[Event]]) -> ProtocolRun:
-        return self._command(lambda _, run, caller: rule(run, caller)).get(RUN, self._run_id)
+    def send(self, command: Callable[..., Decided[R]], **fields: object) -> R:
+        return self._transport.send(command(run_id=self._run_id, lease_id=self._lease_id, **fields))
 
-    def recover(self) -> ProtocolRun:
+    def next(self) -> Standing:
+        return self._transport.send(work.Next(run_id=self._run_id))
+
+    def recover(self) -> Standing:
         """Takes over from a dead worker, and opens or releases the holds that are due."""
-        run = self.decide(lambda run, caller: guards.require_control(run, caller) or ())
-        held = [hold.step_id for hold in run.holds if hold.step_id and run.in_doubt(hold.step_id)]
-        if not held:
-            return run
-        survivors = {step: self._survivors(run, step) for step in held}
-        return self.decide(lambda run, caller: execution.release_idempotent(run, survivors, caller))
+        now = self.send(work.Recover)
+        if now.held and now.interrupted:
+            return self.send(work.Recover, survivors=self._steps.survivors(now.interrupted))
+        return now
 
     @contextmanager
-    def lease(self, request: Request | None = None) -> Iterator[UnitOfWork]:
-        """Yields the commit that took it, or the earlier one that the request repeats."""
-        heartbeats = self._runtime.repository.store.heartbeats
-        lease_id, process = str(uuid.uuid4()), self._runtime.commands.processes().identity()
-        heartbeats.beat(lease_id, LEASE_SECONDS)  # first, so that a lease is never seen without one
+    def lease(self, request_id: str | None = None) -> Iterator[work.Taken]:
+        lease_id, process = str(uuid.uuid4()), self._steps.processes().identity()
+        # The heartbeat comes first, so that a lease is never seen without one.
+        self._transport.send(work.Heartbeat(lease_id=lease_id))
         stop = threading.Event()
         renewal = threading.Thread(target=self._renew, args=(lease_id, stop), daemon=True)
         renewal.start()
         try:
-            taken = self._command(
-                lambda _, run, caller: execution.take_lease(run, lease_id, process, caller), request
-            )
-            self._actor = self._actor._replace(epoch=taken.get(RUN, self._run_id).epoch)
+            taken = self.send(work.TakeLease, id=lease_id, process=process, request_id=request_id)
+            self._lease_id = lease_id
             yield taken
         finally:
             stop.set()
             renewal.join()
             try:
-                run = self.run
-                if run.lease and run.lease.id == lease_id:
-                    self._runtime.end_lease(run, self._actor._replace(cancel=None))
-                else:
-                    heartbeats.forget(lease_id)
+                alive = self._steps.survivors(self.next().interrupted)
+                end = EndLease(
+                    run_id=self._run_id, ended=lease_id, lease_id=self._lease_id, survivors=alive
+                )
+                replace(self._transport, cancel=None).send(end)
             except StoreUnavailable:  # for other engines, the lease lapses by itself
-                self._runtime.deserted.add(lease_id)
-            self._actor = self._actor._replace(epoch=None)
+                self._steps.deserted.add(lease_id)
+            self._lease_id = None
 
-    def execute(self, run: ProtocolRun, steps: list[str]) -> None:
-        """Runs the steps' commands side by side, and closes those that prove themselves."""
-        self._runtime.commands.require_ready(run.protocol)
+    def execute(self, now: Standing) -> None:
+        """Runs the due commands side by side, and closes the steps that prove themselves."""
+        self._steps.require_ready(now.secrets)
         with ThreadPoolExecutor(PARALLEL_COMMANDS, "bythebook-command") as pool:
             try:
-                executions = [pool.submit(self._execute, step) for step in steps]
+                executions = [pool.submit(self._execute, step) for step in now.steps]
                 wait(executions)
             except BaseException:  # Ctrl-C: end the commands, and let each record that it was ended
                 self._cancel.set()
@@ -110,80 +104,50 @@ class Worker:
             done.result()
 
     def _execute(self, step: str) -> None:
-        run = self.run
-        if run.failed_step or self._cancel.is_set():
+        now = self._look_at(step)
+        if now.run_failed or self.cancelled:
             return
         try:
-            while execution.has_attempt_left(run, step) and not self._cancel.is_set():
-                run = self._attempt(run, step)
-            if not self._cancel.is_set():
-                run = self.decide(lambda run, caller: execution.close_executed(run, step, caller))
+            while now.may_attempt and not self.cancelled:
+                now = self._attempt(step, now)
+            if not self.cancelled:
+                now = self.send(work.CloseStep, step=step)
         finally:
-            self._watcher.ended(_view(run, step))
+            self._watcher.ended(now.view)
 
-    def _attempt(self, run: ProtocolRun, step: str) -> ProtocolRun:
-        if earlier := run.progress_of(step).execution:
-            pause = min(2.0 ** min(earlier.attempt - 1, 10), _LONGEST_BACKOFF)
-            left = self._seconds_left(run, step)
-            self._runtime.clock.sleep(pause if left is None else min(pause, left), self._cancel)
-            if self._cancel.is_set():
-                return run
-            if self._seconds_left(run, step) == 0:
-                return self.decide(lambda run, caller: execution.give_up(run, step, caller))
-        survivors = self._survivors(run, step)
-
-        def start(uow: UnitOfWork, run: ProtocolRun, caller: Caller) -> Iterable[Event]:
-            return execution.start_command(run, step, roles_for(uow, run), survivors, caller)
-
-        run = self._command(start).get(RUN, self._run_id)
-        view = _view(run, step)
-        self._watcher.started(view, earlier.attempt + 1 if earlier else 1)
-        show, timeout = partial(self._watcher.output, view), self._seconds_left(run, step)
-        result = self._runtime.commands.execute(run, step, timeout, show, self._cancel)
+    def _attempt(self, step: str, now: StepStanding) -> StepStanding:
+        if now.attempts:
+            pause, left = min(2.0 ** min(now.attempts - 1, 10), _LONGEST_BACKOFF), now.seconds_left
+            self._clock.sleep(pause if left is None else min(pause, left), self._cancel)
+            if self.cancelled:
+                return now
+            if self._look_at(step).seconds_left == 0:
+                return self.send(work.GiveUp, step=step)
+        survivors = self._steps.survivors({step: now.earlier})[step]
+        now, order = self.send(work.BeginAttempt, step=step, survivors=survivors)
+        self._watcher.started(now.view, now.attempts)
+        result = self._steps.run(order, partial(self._watcher.output, now.view), self._cancel)
         return self._record(step, result)
 
-    def _record(self, step: str, result: Result) -> ProtocolRun:
+    def _record(self, step: str, result: Result) -> StepStanding:
         """Nobody else knows how the command ended, so this waits out a restart of the store."""
-        clock, pause = self._runtime.clock, 0.1
-        deadline = clock.now() + _RESULT_KEPT
+        pause, deadline = 0.1, self._clock.now() + _RESULT_KEPT
         while True:
             try:
-                return self.decide(lambda run, by: execution.end_command(run, step, result, by))
+                return self.send(work.EndAttempt, step=step, result=result)
             except StoreUnavailable as error:
-                if self.cancelled or isinstance(error, BrokenChain) or clock.now() > deadline:
+                if self.cancelled or isinstance(error, BrokenChain) or self._clock.now() > deadline:
                     raise
                 log("result_not_recorded", logging.WARNING, run=self._run_id, step=step)
-            clock.sleep(pause, self._cancel)
+            self._clock.sleep(pause, self._cancel)
             pause = min(pause * 2, 5.0)
 
-    def _command(
-        self,
-        rule: Callable[[UnitOfWork, ProtocolRun, Caller], Iterable[Event]],
-        request: Request | None = None,
-    ) -> UnitOfWork:
-        def decide(uow: UnitOfWork, caller: Caller) -> None:
-            run = uow.get(RUN, self._run_id)
-            caller = in_plan(uow, run, caller)
-            move(uow, run, rule(uow, run, caller), caller)
-
-        return self._runtime.command(self._actor, decide, request)
-
-    def _survivors(self, run: ProtocolRun, step: str) -> list[int]:
-        return self._runtime.commands.survivors(execution.earlier_commands(run, step))
-
-    def _seconds_left(self, run: ProtocolRun, step: str) -> float | None:
-        started = run.progress_of(step).execution
-        if started is None or started.deadline is None:
-            return None
-        return max((started.deadline - self._runtime.clock.now()).total_seconds(), 0)
+    def _look_at(self, step: str) -> StepStanding:
+        return self._transport.send(work.LookAtStep(run_id=self._run_id, step=step))
 
     def _renew(self, lease_id: str, stop: threading.Event) -> None:
-        while not stop.wait(LEASE_SECONDS / 3):
+        while not stop.wait(work.LEASE_SECONDS / 3):
             try:
-                self._runtime.repository.store.heartbeats.beat(lease_id, LEASE_SECONDS)
+                self._transport.send(work.Heartbeat(lease_id=lease_id))
             except StoreUnavailable:
                 log("lease_not_renewed", logging.WARNING, run=self._run_id)
-
-
-def _view(run: ProtocolRun, step: str) -> Step:
-    return run_step_view(run, step, run.number(step))

@@ -2,26 +2,34 @@
 
 from dataclasses import replace
 
+from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch.operation import Operation
+from bythebook.dispatch.transport import SessionContext
 from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import context
 from bythebook.projections.context import Work
 from bythebook.projections.guidance import SessionState
 from bythebook.sessions import planning
-from bythebook.sessions.desk import Desk
 
 
-def work(desk: Desk) -> Work:
-    return desk.runtime.repository.view(lambda uow: _read(desk, uow))[1]
+class ReadWork(Operation):
+    """The phase, goal, steps and scratchpad, as data."""
+
+    def handle(self, dispatcher: Dispatcher) -> Work:
+        return dispatcher.repository.view(lambda uow: _read(dispatcher.session, uow))[1]
 
 
-def text(desk: Desk) -> str | None:
-    path = desk.sub_agent
-    line = [replace(desk, sub_agent=path[:depth]) for depth in range(len(path) + 1)]
-    *parents, own = desk.runtime.repository.view(lambda uow: [_read(d, uow) for d in line])
-    return context.text(*own, parents)
+class ReadContext(Operation):
+    """All that a model with no history needs for the current step."""
+
+    def handle(self, dispatcher: Dispatcher) -> str | None:
+        path = dispatcher.session.sub_agent
+        line = [replace(dispatcher.session, sub_agent=path[:n]) for n in range(len(path) + 1)]
+        *parents, own = dispatcher.repository.view(lambda uow: [_read(s, uow) for s in line])
+        return context.text(*own, parents)
 
 
-def _read(desk: Desk, uow: UnitOfWork) -> tuple[SessionState, Work]:
-    now, notes = desk.situation(uow), uow.get(SCRATCHPAD, scratchpad_id(desk.plan_id))
-    return now, context.work(now, planning.listed(desk, uow), notes.text)
+def _read(session: SessionContext, uow: UnitOfWork) -> tuple[SessionState, Work]:
+    now, notes = session.state(uow), uow.get(SCRATCHPAD, scratchpad_id(session.plan_id))
+    return now, context.work(now, planning.listed(session, uow), notes.text)

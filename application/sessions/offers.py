@@ -4,19 +4,53 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable, Iterable
+from typing import Annotated
 
+from pydantic import SkipValidation
+
+from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
+from bythebook.dispatch.operation import RequestId
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.history import History, HistoryEntry, digest, repair
 from bythebook.domain.offers import rules
 from bythebook.domain.offers.rules import Conversation
 from bythebook.domain.offers.state import OFFERS, OfferBook, OfferState, StoredOffer, offers_id
-from bythebook.domain.run.guards import Caller
 from bythebook.logs import log
-from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.projections.guidance import SessionState
-from bythebook.sessions.desk import Desk
 
 _UNREADABLE = OfferBook((StoredOffer("", OfferState.CONSUMED, {}),))
+
+
+class MakeOffer(Command):
+    offer_id: Annotated[str, SkipValidation]
+    now: Annotated[Conversation, SkipValidation]
+
+    def decide(self, tx: Transaction) -> OfferBook:
+        id_ = offers_id(tx.session.plan_id)
+        made = rules.make(tx.uow.get(OFFERS, id_), self.now, self.offer_id, tx.metadata)
+        return tx.uow.record(OFFERS, id_, made)
+
+
+class AcceptOffer(Command):
+    DIGEST = "accept", "offer_id", "now"
+    offer_id: Annotated[str, SkipValidation]
+    now: Annotated[Conversation, SkipValidation]
+    request_id: RequestId = None
+
+    def released(self, user: str) -> tuple[object, ...]:
+        return "accept", self.offer_id, self.now.terms.model_dump()
+
+    def decide(self, tx: Transaction) -> None:
+        id_ = offers_id(tx.session.plan_id)
+        consumed = rules.consume(tx.uow.get(OFFERS, id_), self.now, self.offer_id, tx.metadata)
+        tx.uow.record(OFFERS, id_, consumed)
+
+
+class ExpireOffers(Command):
+    """Human input has arrived."""
+
+    def decide(self, tx: Transaction) -> None:
+        id_ = offers_id(tx.session.plan_id)
+        tx.uow.record(OFFERS, id_, rules.expire(tx.uow.get(OFFERS, id_), tx.metadata))
 
 
 class Offers:
@@ -26,9 +60,9 @@ class Offers:
     its endpoint. `request` is what is sent, for a host that sends less or more than its history.
     """
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._id = offers_id(desk.plan_id)
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+        self._id = offers_id(dispatcher.session.plan_id)
 
     def rejected(
         self,
@@ -45,12 +79,8 @@ class Offers:
         now, offer_id = self._conversation(history, setup, request), secrets.token_hex(16)
         if (reason and reason.strip()) or rules.is_spent(self._book(), now):
             return None
-
-        def decide(uow: UnitOfWork, _: SessionState, caller: Caller) -> None:
-            book = uow.get(OFFERS, self._id)
-            uow.record(OFFERS, self._id, rules.make(book, now, offer_id, caller.metadata))
-
-        offer = rules.pending(self._desk.command(decide).get(OFFERS, self._id), now)
+        book = self._dispatcher.commit(MakeOffer(offer_id=offer_id, now=now)).outcome
+        offer = rules.pending(book, now)
         return offer.id if offer else None
 
     def pending(self, history: History, setup: object) -> str | None:
@@ -75,8 +105,9 @@ class Offers:
         or `cancel` is set, the offer stays usable.
         """
         now = self._conversation(history, setup, request)
-        asked = self._desk.request(request_id, "accept", offer_id, now.terms.model_dump())
-        if asked and self._desk.runtime.repository.first_result(asked):
+        accept = AcceptOffer(offer_id=offer_id, now=now, request_id=request_id)
+        asked = accept.request(self._dispatcher)
+        if asked and self._dispatcher.repository.first_result(asked):
             sent = history if request is None else request
             return repair(sent, len(sent))
         retry = rules.retry(self._book(), now, offer_id)
@@ -84,12 +115,7 @@ class Offers:
             admit(retry)
         if cancel and cancel.is_set():
             raise rules.unavailable()
-
-        def decide(uow: UnitOfWork, _: SessionState, caller: Caller) -> None:
-            book = uow.get(OFFERS, self._id)
-            uow.record(OFFERS, self._id, rules.consume(book, now, offer_id, caller.metadata))
-
-        self._desk.command(decide, asked)
+        self._dispatcher.commit(accept)
         return retry
 
     def repaired(self, history: History, setup: object) -> list[HistoryEntry]:
@@ -98,31 +124,21 @@ class Offers:
 
     def _book(self) -> OfferBook:
         try:
-            return self._desk.runtime.repository.view(lambda uow: uow.get(OFFERS, self._id))
+            return self._dispatcher.repository.view(lambda uow: uow.get(OFFERS, self._id))
         except BrokenChain:
-            log("offers_unreadable", logging.WARNING, session=self._desk.session_id)
+            log("offers_unreadable", logging.WARNING, session=self._dispatcher.session.id)
             return _UNREADABLE
 
     def _conversation(
         self, history: History, setup: object, request: History | None = None
     ) -> Conversation:
         try:
-            scope = digest([self._desk.plan_id, setup])
+            scope = digest([self._dispatcher.session.plan_id, setup])
         except (TypeError, ValueError):
             raise Refused(
                 "invalid_argument", 'The set-up must be plain JSON data, such as {"model": "m"}.'
             ) from None
         return Conversation(scope, _entries(history), request and _entries(request))
-
-
-def expire(desk: Desk) -> None:
-    """Human input has arrived."""
-    stream_id = offers_id(desk.plan_id)
-
-    def decide(uow: UnitOfWork, caller: Caller) -> None:
-        uow.record(OFFERS, stream_id, rules.expire(uow.get(OFFERS, stream_id), caller.metadata))
-
-    desk.runtime.command(desk.actor, decide)
 
 
 def _entries(given: History) -> History:

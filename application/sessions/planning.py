@@ -1,140 +1,49 @@
-"""A session's commands on its plan. The typed methods and the tools both come here."""
+"""The operations on a session's plan."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Annotated, Any, Self
 
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
+from bythebook.dispatch.operation import Name, Operation, RequestId, Text
+from bythebook.dispatch.transport import SessionContext
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan import rules
-from bythebook.domain.plan.events import PlannedStep, RestartNoticed
+from bythebook.domain.plan.events import PlannedStep
 from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import PLAN
-from bythebook.domain.progress import OPEN, Update
+from bythebook.domain.progress import OPEN, Artifact, StepStatus, Update
 from bythebook.domain.run import steps
-from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import todo
-from bythebook.projections.guidance import SessionState
 from bythebook.projections.views import Step
-from bythebook.runs.moves import move
-from bythebook.sessions import artifacts
-from bythebook.sessions.desk import Desk
+from bythebook.sessions import artifacts as produced
 
 TaskLike = str | Mapping[str, str] | PlannedStep
 _STEP_KEYS = {"title", "description", "feedback"}
 
 
-def set_plan(
-    desk: Desk, given: Sequence[TaskLike], goal: str | None, request_id: str | None
-) -> UnitOfWork:
+def _whole(index: object) -> object:
+    if not isinstance(index, int) or isinstance(index, bool):
+        raise Refused("invalid_argument", "A step's index is a whole number, counted from 1.")
+    return index
+
+
+Index = Annotated[int, BeforeValidator(_whole)]
+
+
+def _tasks(given: object) -> list[dict[str, str | None]]:
     if isinstance(given, str) or not isinstance(given, Sequence):
         raise _bad_tasks()
-    drafts = [_draft(each) for each in given]
-    goal = None if goal is None else limits.note(goal, "goal").strip()
-
-    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
-        mask = partial(desk.masked, now)
-        said = [_masked(draft, mask) for draft in drafts] if now.run else drafts
-        uow.record(
-            PLAN, desk.plan_id, rules.set_goal(now.plan, goal and mask(goal), caller.metadata)
-        )
-        uow.record(PLAN, desk.plan_id, rules.replan(now.plan, said, now.run, caller.metadata))
-
-    return desk.command(decide, desk.request(request_id, "set", drafts, goal))
+    return list(map(_task, given))
 
 
-def update(desk: Desk, index: int, said: Update, request_id: str | None) -> UnitOfWork:
-    limits.note(said.validation, "validation note")
-    limits.note(said.summary, "summary")
-    asked = desk.request(request_id, "update", index, said)
-    if said.needs_approval:
-        _check_approval(said)
-    if said.artifacts:
-        said = said._replace(artifacts=artifacts.digested(desk, said.artifacts))
-
-    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
-        target = now.plan.at(index)
-        told = _without_secrets(desk, now, said)
-        if isinstance(target, int):
-            uow.record(PLAN, desk.plan_id, rules.update(now.plan, target, told, caller.metadata))
-        else:
-            run = uow.get(RUN, target.run_id)
-            move(uow, run, steps.update(run, run.step_at(target.number), told, caller), caller)
-
-    return desk.command(decide, asked)
-
-
-def give_feedback(desk: Desk, index: int, text: str, by: str | None) -> UnitOfWork:
-    """An operator's act: no tool leads here."""
-    limits.note(text, "feedback")
-    author = desk.actor.name if by is None else limits.name(by, "user")
-
-    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
-        target, said = now.plan.at(index), desk.masked(now, text)
-        caller = caller._replace(metadata={**caller.metadata, "by": author})
-        if isinstance(target, int):
-            given = rules.give_feedback(now.plan, target, said, caller.metadata)
-            uow.record(PLAN, desk.plan_id, given)
-        else:
-            run = uow.get(RUN, target.run_id)
-            uow.record(
-                RUN, run.id, steps.give_feedback(run, run.step_at(target.number), said, caller)
-            )
-
-    return desk.command(decide)
-
-
-def listed(desk: Desk, uow: UnitOfWork) -> list[Step]:
-    return todo.steps(uow.get(PLAN, desk.plan_id), partial(uow.get, RUN))
-
-
-def step_at(desk: Desk, uow: UnitOfWork, index: int) -> Step:
-    return todo.step_at(uow.get(PLAN, desk.plan_id), index, partial(uow.get, RUN))
-
-
-def stale_positions(desk: Desk) -> list[int]:
-    """The steps that were in progress before this engine was opened. Each is given once."""
-    positions: list[int] = []
-
-    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
-        positions[:] = rules.stale_positions(now.plan, now.run, desk.runtime.opened_at)
-        if positions:
-            uow.record(PLAN, desk.plan_id, [RestartNoticed(**caller.metadata)])
-
-    desk.command(decide)
-    return positions
-
-
-def _without_secrets(desk: Desk, now: SessionState, said: Update) -> Update:
-    if now.run is None or not now.run.protocol.params:
-        return said
-    mask = partial(desk.masked, now)
-    return Update(
-        said.status,
-        mask(said.validation),
-        mask(said.summary),
-        artifacts.masked(said.artifacts, mask),
-        mask(said.needs_approval),
-    )
-
-
-def _masked(draft: Draft, mask: Callable[[str], str]) -> Draft:
-    task, feedback = draft
-    masked = PlannedStep(title=mask(task.title), description=mask(task.description))
-    return Draft(masked, feedback and mask(feedback))
-
-
-def _check_approval(said: Update) -> None:
-    if not limits.note(said.needs_approval, "request for approval").strip():
-        raise Refused("invalid_argument", "Say what it is that needs approval.")
-    if said.status not in OPEN:
-        raise Refused(
-            "invalid_argument", "A step that needs approval stays open. Mark it in_progress."
-        )
-
-
-def _draft(given: object) -> Draft:
+def _task(given: object) -> dict[str, str | None]:
     fields = {"title": given} if isinstance(given, str) else given
     if not isinstance(fields, Mapping | PlannedStep) or not dict(fields).keys() <= _STEP_KEYS:
         raise _bad_tasks()
@@ -142,12 +51,127 @@ def _draft(given: object) -> Draft:
     title = limits.note(fields.get("title", ""), "step's title").strip()
     if not title:
         raise Refused("invalid_argument", "Every step needs a title that is not blank.")
-    description, feedback = fields.get("description") or "", fields.get("feedback")
-    return Draft(
-        PlannedStep(title=title, description=limits.note(description, "description")),
-        None if feedback is None else limits.note(feedback, "feedback"),
-    )
+    feedback = fields.get("feedback")
+    return {
+        "title": title,
+        "description": limits.note(fields.get("description") or "", "description"),
+        "feedback": None if feedback is None else limits.note(feedback, "feedback"),
+    }
 
 
 def _bad_tasks() -> Refused:
     return Refused("invalid_argument", "A plan is a list of texts, or of {title, description}.")
+
+
+def listed(session: SessionContext, uow: UnitOfWork) -> list[Step]:
+    return todo.steps(uow.get(PLAN, session.plan_id), partial(uow.get, RUN))
+
+
+class ReadPlan(Operation):
+    def handle(self, dispatcher: Dispatcher) -> list[Step]:
+        return dispatcher.repository.view(partial(listed, dispatcher.session))
+
+
+class SetPlan(Command):
+    """Replaces the agent's own steps. A running run's steps stay."""
+
+    DIGEST = "set", "tasks", "goal"
+    tasks: Annotated[
+        Sequence[Any],
+        BeforeValidator(_tasks, json_schema_input_type=list[str | dict[str, str | None]]),
+        Text(),
+    ]
+    goal: Annotated[Annotated[str, AfterValidator(str.strip)] | None, Text("goal")] = None
+    request_id: RequestId = None
+
+    def released(self, user: str) -> tuple[object, ...]:
+        form = "Task(title={title!r}, description={description!r})"
+        return "set", [(form.format_map(t), t["feedback"]) for t in self.tasks], self.goal
+
+    def decide(self, tx: Transaction) -> None:
+        (plan, run), id_ = tx.state, tx.session.plan_id
+        drafts = [
+            Draft(PlannedStep(title=t["title"], description=t["description"]), t["feedback"])
+            for t in self.tasks
+        ]
+        tx.uow.record(PLAN, id_, rules.set_goal(plan, self.goal, tx.metadata))
+        tx.uow.record(PLAN, id_, rules.replan(plan, drafts, run, tx.metadata))
+
+    def reply(self, tx: Transaction) -> list[Step]:
+        return listed(tx.session, tx.uow)
+
+
+class StepCommand(Command):
+    index: Index
+
+    def reply(self, tx: Transaction) -> Step:
+        plan = tx.uow.get(PLAN, tx.session.plan_id)
+        return todo.step_at(plan, self.index, partial(tx.uow.get, RUN))
+
+
+class UpdateStep(StepCommand):
+    """Moves a step. Closing one that has a check runs the check."""
+
+    DIGEST = "update", "index", "status", "validation", "summary", "artifacts", "needs_approval"
+    status: StepStatus
+    validation: Annotated[str | None, Text("validation note")] = None
+    summary: Annotated[str, Text("summary")] = ""
+    artifacts: Annotated[
+        Sequence[Mapping[str, str]], BeforeValidator(produced.parsed), Text(keep=("sha256",))
+    ] = Field(default=(), description="Each {name, path, type}.")
+    needs_approval: Annotated[str, Text("request for approval")] = ""
+    request_id: RequestId = None
+
+    def prepare(self, dispatcher: Dispatcher) -> Self:
+        if self.needs_approval and not self.needs_approval.strip():
+            raise Refused("invalid_argument", "Say what it is that needs approval.")
+        if self.needs_approval and self.status not in OPEN:
+            raise Refused(
+                "invalid_argument", "A step that needs approval stays open. Mark it in_progress."
+            )
+        if not self.artifacts:
+            return self
+        return self.model_copy(update={"artifacts": produced.digested(dispatcher, self.artifacts)})
+
+    def released(self, user: str) -> tuple[object, ...]:
+        form = "Artifact(name={name!r}, path={path!r}, type={type!r}, description={description!r}"
+        files = [f"{form.format_map(each)}, sha256=None)" for each in self.artifacts]
+        update = self.status, self.validation or "", self.summary, files, self.needs_approval
+        return "update", self.index, update
+
+    def decide(self, tx: Transaction) -> None:
+        files = tuple([Artifact(**each) for each in self.artifacts])
+        update = Update(
+            self.status, self.validation or "", self.summary, files, self.needs_approval
+        )
+        plan = tx.uow.get(PLAN, tx.session.plan_id)
+        if isinstance(place := plan.at(self.index), int):
+            tx.uow.record(PLAN, tx.session.plan_id, rules.update(plan, place, update, tx.metadata))
+        else:
+            run = tx.uow.get(RUN, place.run_id)
+            tx.uow.record(
+                RUN, run.id, steps.update(run, run.step_at(place.number), update, tx.caller)
+            )
+
+
+class GiveFeedback(StepCommand):
+    """An operator's words on a step, shown when it is current. No tool leads here."""
+
+    text: Annotated[str, Text("feedback")]
+    user: Annotated[str | None, Name("user")] = Field(
+        default=None, description="Whose session it is, if not the caller's."
+    )
+
+    def handle(self, dispatcher: Dispatcher) -> Any:
+        session = replace(dispatcher.session, user=self.user or dispatcher.session.user)
+        return super().handle(replace(dispatcher, session=session))
+
+    def decide(self, tx: Transaction) -> None:
+        plan = tx.state.plan
+        if isinstance(place := plan.at(self.index), int):
+            given = rules.give_feedback(plan, place, self.text, tx.metadata)
+            tx.uow.record(PLAN, tx.session.plan_id, given)
+        else:
+            run = tx.uow.get(RUN, place.run_id)
+            given = steps.give_feedback(run, run.step_at(place.number), self.text, tx.caller)
+            tx.uow.record(RUN, run.id, given)

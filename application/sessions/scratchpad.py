@@ -1,40 +1,60 @@
 """`session.scratchpad`: notes that outlive the chat history. The tool comes here too."""
 
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
+from bythebook.dispatch.operation import Operation, RequestId, Text
+from bythebook.dispatch.transport import Transport
 from bythebook.domain import limits, scratchpad
-from bythebook.domain.run.guards import Caller
 from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id
-from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.projections.guidance import SessionState
-from bythebook.sessions.desk import Desk
+
+
+class ReadNotes(Operation):
+    def handle(self, dispatcher: Dispatcher) -> str:
+        id_ = scratchpad_id(dispatcher.session.plan_id)
+        return dispatcher.repository.view(lambda uow: uow.get(SCRATCHPAD, id_)).text
+
+
+class WriteNotes(Command):
+    DIGEST = "scratchpad", "content", "APPEND"
+    APPEND: ClassVar[bool] = False
+    content: Annotated[str, Text("scratchpad's content", limits.size_of)]
+    request_id: RequestId = None
+
+    def decide(self, tx: Transaction) -> None:
+        notes = tx.uow.get(SCRATCHPAD, id_ := scratchpad_id(tx.session.plan_id))
+        text = notes.text + self.content if self.APPEND else self.content
+        tx.uow.record(SCRATCHPAD, id_, scratchpad.write(notes, text, tx.metadata))
+
+    def reply(self, tx: Transaction) -> str:
+        return tx.uow.get(SCRATCHPAD, scratchpad_id(tx.session.plan_id)).text
+
+
+class AppendNotes(WriteNotes):
+    APPEND = True
+
+
+class ClearNotes(WriteNotes):
+    content: str = Field(default="", exclude=True)
 
 
 class Scratchpad:
     """Each method returns the text as it then is."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._id = scratchpad_id(desk.plan_id)
+    def __init__(self, transport: Transport) -> None:
+        self._send = transport.send
 
     def read(self) -> str:
-        return self._desk.runtime.repository.view(lambda uow: uow.get(SCRATCHPAD, self._id)).text
+        return self._send(ReadNotes())
 
     def write(self, content: str, *, request_id: str | None = None) -> str:
-        return self._change(content, False, request_id)
+        return self._send(WriteNotes(content=content, request_id=request_id))
 
     def append(self, content: str, *, request_id: str | None = None) -> str:
         """Adds exactly this text, with no line break before it."""
-        return self._change(content, True, request_id)
+        return self._send(AppendNotes(content=content, request_id=request_id))
 
     def clear(self, *, request_id: str | None = None) -> str:
-        return self._change("", False, request_id)
-
-    def _change(self, content: str, append: bool, request_id: str | None) -> str:
-        limits.size_of(content, "scratchpad's content")
-
-        def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
-            notes, said = uow.get(SCRATCHPAD, self._id), self._desk.masked(now, content)
-            text = notes.text + said if append else said
-            uow.record(SCRATCHPAD, self._id, scratchpad.write(notes, text, caller.metadata))
-
-        asked = self._desk.request(request_id, "scratchpad", content, append)
-        return self._desk.command(decide, asked).get(SCRATCHPAD, self._id).text
+        return self._send(ClearNotes(request_id=request_id))

@@ -1,18 +1,17 @@
-"""The public face of a session. Each method is a thin caller of the modules beside it."""
+"""The public face of a session. Each method sends one of the operations beside it."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from bythebook.domain import limits
-from bythebook.domain.progress import Update, step_status
-from bythebook.domain.run import ending, holds
-from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.projections.views import Hold, Run, Step, hold_view, run_view
+from bythebook.dispatch.dispatcher import local
+from bythebook.dispatch.transport import Decided, Handled, R, Transport
+from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.progress import step_status
+from bythebook.logs import log
+from bythebook.projections.views import Hold, Run, Step
 from bythebook.runs import lookup
-from bythebook.sessions import artifacts as produced
 from bythebook.sessions import planning, running, turns
-from bythebook.sessions.desk import Desk
 
 if TYPE_CHECKING:
     from bythebook.projections.context import Work
@@ -29,26 +28,26 @@ class Session:
     nothing.
     """
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._send = transport.send
 
     @property
     def id(self) -> str:
-        return self._desk.session_id
+        return self._transport.session.id
 
     @property
     def user(self) -> str:
-        return self._desk.actor.name
+        return self._transport.who()
 
     def child(self, name: str) -> "Session":
         """A sub-agent's session. It has its own plan, and no run or catalog tools."""
-        path = (*self._desk.sub_agent, limits.name(name, "sub-agent's name"))
-        return Session(replace(self._desk, sub_agent=path))
+        return Session(self._transport.for_sub_agent(name))
 
     # The plan
 
     def todo(self) -> list[Step]:
-        return self._desk.runtime.repository.view(lambda uow: planning.listed(self._desk, uow))
+        return self._send(planning.ReadPlan())
 
     def set_plan(
         self,
@@ -58,7 +57,7 @@ class Session:
         request_id: str | None = None,
     ) -> list[Step]:
         """Replaces the agent's own steps. A running run's steps stay."""
-        return planning.listed(self._desk, planning.set_plan(self._desk, tasks, goal, request_id))
+        return self._send(planning.SetPlan(tasks=tasks, goal=goal, request_id=request_id))
 
     def update(
         self,
@@ -72,16 +71,21 @@ class Session:
         request_id: str | None = None,
     ) -> Step:
         """Moves a step. Closing one that has a check runs the check."""
-        files = produced.parsed(artifacts) if artifacts else ()
-        said = Update(step_status(status), validation or "", summary, files, needs_approval)
-        return planning.step_at(
-            self._desk, planning.update(self._desk, index, said, request_id), index
+        update = planning.UpdateStep(
+            index=index,
+            status=step_status(status),
+            validation=validation or None,
+            summary=summary,
+            artifacts=artifacts or (),
+            needs_approval=needs_approval or "",
+            request_id=request_id,
         )
+        return self._send(update)
 
     def give_feedback(self, index: int, text: str, *, by: str | None = None) -> Step:
         """An operator's words on a step, shown when it is current. They replace earlier ones."""
-        uow = planning.give_feedback(self._desk, index, text, by)
-        return planning.step_at(self._desk, uow, index)
+        owner = self._transport.session.user or None
+        return self._send(planning.GiveFeedback(index=index, text=text, user=owner), by)
 
     # Long work. None of it loads until it is used.
 
@@ -89,31 +93,31 @@ class Session:
         """All that a model with no history needs for the current step."""
         from bythebook.sessions import context
 
-        return context.text(self._desk)
+        return self._send(context.ReadContext())
 
     def work(self) -> "Work":
         """The phase, goal, steps and scratchpad, as data."""
         from bythebook.sessions import context
 
-        return context.work(self._desk)
+        return self._send(context.ReadWork())
 
     @property
     def scratchpad(self) -> "Scratchpad":
         from bythebook.sessions.scratchpad import Scratchpad
 
-        return Scratchpad(self._desk)
+        return Scratchpad(self._transport)
 
     @property
     def offers(self) -> "Offers":
         from bythebook.sessions.offers import Offers
 
-        return Offers(self._desk)
+        return Offers(local(self._transport))
 
     @property
     def tasks(self) -> "Tasks":
         from bythebook.tasks.tasks import Tasks
 
-        return Tasks(self._desk)
+        return Tasks(self._transport)
 
     # The run
 
@@ -131,17 +135,18 @@ class Session:
         `after` is the position that they follow. `from_run` names a failed or cancelled run whose
         done steps are carried over.
         """
-        return self._run(running.start(self._desk, name, params, after, from_run, request_id))
+        start = running.Start(
+            name=name, params=params, after=after, from_run=from_run or None, request_id=request_id
+        )
+        return self._send(start)
 
     def status(self) -> Run | None:
         """The running run, if there is one."""
-        plan, run = self._desk.look()
-        return run_view(run, plan.positions_of(run.id)) if run else None
+        return self._send(running.Status())
 
     def execute(self, *, request_id: str | None = None) -> Run:
         """Has the engine run the current step's command."""
-        uow, _ = running.execute(self._desk, request_id)
-        return self._run(uow)
+        return self._send(running.Execute(request_id=request_id))
 
     def ask(
         self,
@@ -152,40 +157,41 @@ class Session:
         request_id: str | None = None,
     ) -> Hold:
         """Holds the run until the user replies, a field is set, or an operator reviews the step."""
-        run = running.subject(running.ask(self._desk, question, field, review, request_id))
-        return hold_view(run, holds.asked(run, field, review))
+        ask = running.Ask(
+            question=question, field=field, review=bool(review), request_id=request_id
+        )
+        return self._send(ask)
 
     def finish(self, report: str, *, request_id: str | None = None) -> Run:
-        return self._run(running.end(self._desk, ending.finish, report, request_id))
+        return self._send(running.Finish(report=report, request_id=request_id))
 
     def cancel(self, reason: str, *, request_id: str | None = None) -> Run:
-        return self._run(running.end(self._desk, ending.cancel, reason, request_id))
+        return self._send(running.Cancel(reason=reason, request_id=request_id))
 
     def fail(self, reason: str, *, request_id: str | None = None) -> Run:
-        return self._run(running.end(self._desk, ending.fail, reason, request_id))
+        return self._send(running.Fail(reason=reason, request_id=request_id))
 
     def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:
         """Newest first."""
-        where = [("session_id = ? AND user_name = ?", self.id, self.user)]
-        return lookup.newest(self._desk.runtime.repository, where, limit)
+        return self._send(running.SessionRuns(limit=limit))
 
     # Each turn. These never raise: if the store fails, they act as if there were no run.
 
     def reminder(self) -> str | None:
         """What to tell the model before each call, while a run is open."""
-        return turns.reminder(self._desk)
+        return self._each_turn("reminder", turns.Reminder())
 
     def stop_nudge(self) -> str | None:
         """Call when the model would end its turn. If there is a text, give it that and go on."""
-        return turns.stop_nudge(self._desk)
+        return self._each_turn("stop_nudge", turns.TryToStop())
 
     def new_turn(self) -> None:
         """Call when human input arrives."""
-        turns.new_turn(self._desk)
+        self._each_turn("new_turn", turns.NewTurn())
 
     def restart_notice(self) -> str | None:
         """Points out, once, a step that was left in progress before this engine was opened."""
-        return turns.restart_notice(self._desk)
+        return self._each_turn("restart_notice", turns.NoticeRestart())
 
     # Tools
 
@@ -193,7 +199,7 @@ class Session:
         """The tools to offer the model, each with a name, a description and a schema."""
         from bythebook.tools import toolbox
 
-        return toolbox.offered(to_sub_agent=bool(self._desk.sub_agent))
+        return toolbox.offered(to_sub_agent=bool(self._transport.session.sub_agent))
 
     def call(
         self, tool: str, arguments: object = None, *, request_id: str | None = None
@@ -201,7 +207,11 @@ class Session:
         """Makes a model's tool call, whose arguments are a mapping or JSON text. Never raises."""
         from bythebook.tools import toolbox
 
-        return toolbox.call(self._desk, tool, arguments, request_id)
+        return toolbox.call(self._transport, tool, arguments, request_id)
 
-    def _run(self, uow: UnitOfWork) -> Run:
-        return lookup.view_of(uow, running.subject(uow).id)
+    def _each_turn(self, name: str, operation: Decided[R] | Handled[R]) -> R | None:
+        try:
+            return self._send(operation)
+        except (Refused, StoreUnavailable) as error:
+            log(f"{name}_left_out", logging.WARNING, session=self.id, code=error.code)
+            return None

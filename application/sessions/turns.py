@@ -1,83 +1,60 @@
-"""What a host asks on each turn. A store that fails never breaks the turn."""
+"""What a host asks on each turn."""
 
-import logging
-from collections.abc import Callable
-from functools import wraps
-from typing import TypeVar
-
-from bythebook.domain.errors import StoreUnavailable
-from bythebook.domain.plan import gate
-from bythebook.domain.plan.events import GateGaveWay, StopBlocked
+from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
+from bythebook.dispatch.operation import Operation
+from bythebook.domain.plan import gate, rules
+from bythebook.domain.plan.events import GateGaveWay, RestartNoticed, StopBlocked
 from bythebook.domain.plan.state import PLAN
 from bythebook.domain.run import answers
 from bythebook.domain.run.events import LeftOpen
-from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.state import RUN
-from bythebook.logs import log
-from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.projections import reminder as texts
-from bythebook.projections import replies
-from bythebook.projections.guidance import SessionState
-from bythebook.sessions import planning
-from bythebook.sessions.desk import Desk
-
-T = TypeVar("T")
+from bythebook.projections import reminder, replies
 
 
-def never_breaks_the_turn(ask: Callable[[Desk], T | None]) -> Callable[[Desk], T | None]:
-    @wraps(ask)
-    def guarded(desk: Desk) -> T | None:
-        try:
-            return ask(desk)
-        except StoreUnavailable as error:
-            log(
-                f"{ask.__name__}_left_out",
-                logging.WARNING,
-                session=desk.session_id,
-                code=error.code,
-            )
-            return None
+class Reminder(Operation):
+    """What to tell the model before each call, while a run is open."""
 
-    return guarded
+    def handle(self, dispatcher: Dispatcher) -> str | None:
+        return reminder.reminder(dispatcher.look())
 
 
-@never_breaks_the_turn
-def reminder(desk: Desk) -> str | None:
-    return texts.reminder(desk.look())
+class TryToStop(Command):
+    """The model would end its turn. If there is a text, give it that and go on."""
+
+    def decide(self, tx: Transaction) -> bool:
+        (plan, run), cap = tx.state, tx.session.stop_cap
+        events = list(gate.try_to_stop(plan, run, cap, tx.metadata)) if cap else []
+        tx.uow.record(PLAN, tx.session.plan_id, events)
+        if run and any(isinstance(event, GateGaveWay) for event in events):
+            tx.record([LeftOpen(**tx.metadata)])
+        return any(isinstance(event, StopBlocked) for event in events)
+
+    def reply(self, tx: Transaction) -> str | None:
+        return reminder.stop_nudge(tx.state) if tx.outcome else None
 
 
-@never_breaks_the_turn
-def stop_nudge(desk: Desk) -> str | None:
-    if not desk.stop_cap:
-        return None
+class NewTurn(Command):
+    """Human input has arrived."""
 
-    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
-        events = list(gate.try_to_stop(now.plan, now.run, desk.stop_cap, caller.metadata))
-        uow.record(PLAN, desk.plan_id, events)
-        if now.run and any(isinstance(event, GateGaveWay) for event in events):
-            uow.subject = now.run.id
-            uow.record(RUN, now.run.id, [LeftOpen(**caller.metadata)])
+    def handle(self, dispatcher: Dispatcher) -> None:
+        from bythebook.sessions.offers import ExpireOffers
 
-    uow = desk.command(decide)
-    blocked = any(isinstance(event, StopBlocked) for _, event in uow.events)
-    return texts.stop_nudge(desk.situation(uow)) if blocked else None
+        dispatcher.commit(self)
+        dispatcher.commit(ExpireOffers())  # apart, so that unreadable offers hold up nothing else
 
-
-@never_breaks_the_turn
-def new_turn(desk: Desk) -> None:
-    from bythebook.sessions import offers
-
-    def decide(uow: UnitOfWork, now: SessionState, caller: Caller) -> None:
-        uow.record(PLAN, desk.plan_id, gate.begin_turn(now.plan, caller.metadata))
-        if now.run:
-            uow.subject = now.run.id
-            uow.record(RUN, now.run.id, answers.hear_user(now.run, caller))
-
-    desk.command(decide)
-    offers.expire(desk)
+    def decide(self, tx: Transaction) -> None:
+        plan, run = tx.state
+        tx.uow.record(PLAN, tx.session.plan_id, gate.begin_turn(plan, tx.metadata))
+        if run:
+            tx.record(answers.hear_user(run, tx.caller))
 
 
-@never_breaks_the_turn
-def restart_notice(desk: Desk) -> str | None:
-    positions = planning.stale_positions(desk)
-    return replies.stale(positions) if positions else None
+class NoticeRestart(Command):
+    """Points out, once, a step that was left in progress before the caller's engine was opened."""
+
+    def decide(self, tx: Transaction) -> list[int]:
+        if positions := rules.stale_positions(*tx.state, tx.dispatcher.opened_at):
+            tx.uow.record(PLAN, tx.session.plan_id, [RestartNoticed(**tx.metadata)])
+        return positions
+
+    def reply(self, tx: Transaction) -> str | None:
+        return replies.stale(tx.outcome) if tx.outcome else None

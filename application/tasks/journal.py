@@ -1,10 +1,9 @@
 """Entering reports in a session's journal, along with what they mean for its steps."""
 
 from collections.abc import Iterable
-from dataclasses import replace
-from functools import partial
 
-from bythebook.domain.events import EventMetadata
+from bythebook.dispatch.dispatcher import Transaction
+from bythebook.dispatch.operation import Text
 from bythebook.domain.plan.state import PLAN
 from bythebook.domain.progress import Wait
 from bythebook.domain.run.state import RUN
@@ -12,26 +11,16 @@ from bythebook.domain.tasks import rules, waits
 from bythebook.domain.tasks.reports import TaskReport
 from bythebook.domain.tasks.rules import Reporter
 from bythebook.domain.tasks.state import TASKS, BackgroundTasks, board_id
-from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.runs.commands import Commands
+
+REPORTS = Text(keep=("kind", "ref", "status", "parent"))  # a description is often a command line
 
 
-def enter(
-    uow: UnitOfWork,
-    reports: Iterable[TaskReport],
-    reporter: Reporter,
-    commands: Commands,
-    metadata: EventMetadata,
-) -> BackgroundTasks:
+def enter(tx: Transaction, reports: Iterable[TaskReport], reporter: Reporter) -> BackgroundTasks:
+    uow, metadata = tx.uow, tx.metadata
     plan_id, stream_id = reporter.plan_id, board_id(reporter.plan_id)
     background, run_id = uow.get(TASKS, stream_id), uow.get(PLAN, plan_id).run_id
     run_ids = {run_id, *(task.run_id for task in background.live(reporter.host))}
     for report in reports:
-        if run_id:
-            mask = partial(commands.without_secrets, uow.get(RUN, run_id).protocol)
-            report = replace(
-                report, description=mask(report.description), summary=mask(report.summary)
-            )
         launch = rules.is_launch(background, report, reporter)
         heard = rules.hear(background, report, reporter, run_id if launch else None, metadata)
         background = uow.record(TASKS, stream_id, heard)

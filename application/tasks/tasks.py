@@ -2,41 +2,114 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, cast
+
+from pydantic import Field
 
 from bythebook import wiring
-from bythebook.domain import limits
+from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
+from bythebook.dispatch.operation import Limited, Name, Operation
+from bythebook.dispatch.transport import Transport
 from bythebook.domain.errors import Refused
-from bythebook.domain.run.guards import Caller
 from bythebook.domain.tasks import rules
 from bythebook.domain.tasks.reports import TaskReport
 from bythebook.domain.tasks.rules import Reporter
 from bythebook.domain.tasks.state import TASKS, BackgroundTasks, Source, board_id
-from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.projections.guidance import SessionState
 from bythebook.projections.tasks import Manifest, Task, manifest_view, tree
-from bythebook.sessions.desk import Desk
 from bythebook.tasks import journal, settling
+
+Host = Annotated[str, Name("host's kind")]
+
+
+class ListTasks(Operation):
+    """Oldest first, each followed by its descendants."""
+
+    def handle(self, dispatcher: Dispatcher) -> list[Task]:
+        return tree(_tasks_of(dispatcher))
+
+
+class RecordTasks(Command):
+    """What the host says of its tasks. Saying a thing twice is harmless."""
+
+    host: Host
+    reports: Annotated[list[TaskReport], journal.REPORTS]
+    recovered: bool = False
+
+    def decide(self, tx: Transaction) -> None:
+        source = Source.TRANSCRIPT if self.recovered else Source.HOST
+        journal.enter(tx, self.reports, Reporter(tx.session.plan_id, self.host, source))
+
+
+class EndTurn(Command):
+    """Records a manifest of the live tasks, if there are any."""
+
+    host: Host
+    transcript: Annotated[str | None, Limited("transcript")] = None
+    running: list[str] | None = None
+
+    def decide(self, tx: Transaction) -> None:
+        id_, remote = board_id(tx.session.plan_id), tx.dispatcher.policy.remote
+        reporter, tasks = (
+            Reporter(tx.session.plan_id, self.host, Source.HOST),
+            tx.uow.get(TASKS, id_),
+        )
+        gone = [] if self.running is None else rules.unlisted(tasks, self.host, set(self.running))
+        tasks = journal.enter(tx, gone, reporter)
+        left = rules.leave_running(
+            tasks, reporter, tx.session.id, self.transcript, remote, tx.metadata
+        )
+        tx.uow.record(TASKS, id_, left)
+
+    def reply(self, tx: Transaction) -> Manifest | None:
+        tasks = tx.uow.get(TASKS, board_id(tx.session.plan_id))
+        manifest = rules.covering(tasks, self.host)
+        return manifest_view(tasks, manifest) if manifest else None
+
+
+@dataclass
+class Settled:
+    items: list[Manifest]
+    unread: dict[str, str]  # the transcripts that are worth reading, each with its host
+
+
+class SettleTasks(Operation):
+    """No file that a caller names is opened. Read those that are `unread`, and ask again."""
+
+    found: Annotated[dict[str, list[TaskReport]], journal.REPORTS] = Field(
+        default={}, description="By transcript."
+    )
+
+    def handle(self, dispatcher: Dispatcher) -> Settled:
+        unread, plan_id = {}, dispatcher.session.plan_id
+
+        def read(host: str, transcript: str) -> list[TaskReport]:
+            if transcript not in self.found:
+                unread[transcript] = host
+            return self.found.get(transcript, [])
+
+        manifests = [m.id for m in _tasks_of(dispatcher).manifests.values() if not m.settled_at]
+        settled = [settling.settle(dispatcher, plan_id, id_, read) for id_ in manifests]
+        return Settled(list(filter(None, settled)), unread)
 
 
 class Tasks:
     """`host` names the kind of host, such as "claude-code". Saying a thing twice is harmless."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._id = board_id(desk.plan_id)
+    def __init__(self, transport: Transport) -> None:
+        self._send = transport.send
 
     def record(self, host: str, reports: Iterable[TaskReport], *, recovered: bool = False) -> None:
         """The current step waits for each task that starts.
 
         With `recovered`, the reports come from a transcript, and no step begins to wait.
         """
-        reporter, given = self._reporter(host, recovered), _checked(reports)
-
-        def decide(uow: UnitOfWork, _: SessionState, caller: Caller) -> None:
-            journal.enter(uow, given, reporter, self._desk.runtime.commands, caller.metadata)
-
+        given = list(reports) if isinstance(reports, Iterable) else [None]
+        if not all(isinstance(report, TaskReport) for report in given):
+            raise Refused("invalid_argument", "Give the reports as a list of TaskReport.")
+        record = RecordTasks(host=host, reports=given, recovered=recovered)
         if given:
-            self._desk.command(decide)
+            self._send(record)
 
     def end_turn(
         self,
@@ -50,50 +123,20 @@ class Tasks:
         `transcript` is where to look later for endings that were missed. `running` is the host's
         own list of the tasks that still run, by its ids: any other is closed.
         """
-        if isinstance(running, str):
-            raise Refused("invalid_argument", "`running` is a list of the host's task ids.")
-        reporter, desk, remote = self._reporter(host), self._desk, self._desk.runtime.remote
-        place = None if transcript is None else limits.note(os.fspath(transcript), "transcript")
-        listed = None if running is None else set(running)
-
-        def decide(uow: UnitOfWork, _: SessionState, caller: Caller) -> None:
-            background = uow.get(TASKS, self._id)
-            gone = [] if listed is None else rules.unlisted(background, host, listed)
-            background = journal.enter(uow, gone, reporter, desk.runtime.commands, caller.metadata)
-            left = rules.leave_running(
-                background, reporter, desk.session_id, place, remote, caller.metadata
-            )
-            uow.record(TASKS, self._id, left)
-
-        background = desk.command(decide).get(TASKS, self._id)
-        manifest = rules.covering(background, host)
-        return manifest_view(background, manifest) if manifest else None
+        place = None if transcript is None else os.fspath(transcript)
+        return self._send(EndTurn(host=host, transcript=place, running=cast("Any", running)))
 
     def settle(self, read: settling.Reader = wiring.read_tasks) -> list[Manifest]:
         """Settles this session's manifests whose tasks have all ended, and returns those."""
-        desk, manifests = self._desk, self._board().manifests.values()
-        settled = [
-            settling.settle(desk.runtime, desk.actor, desk.plan_id, manifest.id, read)
-            for manifest in manifests
-            if not manifest.settled_at
-        ]
-        return list(filter(None, settled))
+        first = self._send(SettleTasks())
+        found = {place: list(read(host, place)) for place, host in first.unread.items()}
+        return first.items + (self._send(SettleTasks(found=found)).items if found else [])
 
     def tree(self) -> list[Task]:
         """Every task, oldest first, each followed by its descendants."""
-        return tree(self._board())
-
-    def _board(self) -> BackgroundTasks:
-        return self._desk.runtime.repository.view(lambda uow: uow.get(TASKS, self._id))
-
-    def _reporter(self, host: str, recovered: bool = False) -> Reporter:
-        source = Source.TRANSCRIPT if recovered else Source.HOST
-        return Reporter(self._desk.plan_id, limits.name(host, "host's kind"), source)
+        return self._send(ListTasks())
 
 
-def _checked(reports: Iterable[TaskReport]) -> list[TaskReport]:
-    given = list(reports) if isinstance(reports, Iterable) else [None]
-    checked = [report for report in given if isinstance(report, TaskReport)]
-    if len(checked) < len(given):
-        raise Refused("invalid_argument", "Give the reports as a list of TaskReport.")
-    return checked
+def _tasks_of(dispatcher: Dispatcher) -> BackgroundTasks:
+    id_ = board_id(dispatcher.session.plan_id)
+    return dispatcher.repository.view(lambda uow: uow.get(TASKS, id_))

@@ -8,8 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.projections.guidance import SessionState
-from bythebook.sessions.desk import Desk
 from bythebook.tools.tool import Tool
 
 
@@ -34,7 +34,7 @@ class Handler(Generic[A]):
     name: str
     manual: str
     arguments: type[A]
-    operations: Mapping[str, Callable[[Desk, A, str | None], Reply]]
+    operations: Mapping[str, Callable[[Dispatcher, A, str | None], Reply]]
     for_sub_agents: bool = False
 
     def tool(self) -> Tool:

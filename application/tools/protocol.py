@@ -1,20 +1,20 @@
 """The `protocol` tool: start a run, see where it stands, and end it."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
+from bythebook.dispatch.dispatcher import Dispatcher, Transaction
+from bythebook.dispatch.operation import Text, Verbatim
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import Outcome
-from bythebook.domain.run import ending, holds
+from bythebook.domain.run import ending
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import quoted
-from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import replies
-from bythebook.projections.views import hold_view, run_view
+from bythebook.projections.views import run_view
 from bythebook.sessions import running, turns
-from bythebook.sessions.desk import Desk
 from bythebook.tools.handler import Arguments, Handler, Reply
 
 MANUAL = """\
@@ -32,25 +32,28 @@ If the run is held, only a person can release it: tell the user and wait."""
 class ProtocolArguments(Arguments):
     name: str = ""
     id: str = ""
-    params: dict[str, Any] = Field(default={}, description="The protocol's parameters, by name")
-    report: str = ""
-    reason: str = ""
-    question: str = ""
+    params: Annotated[dict[str, Any], Verbatim(code="invalid_parameter")] = Field(
+        default={}, description="The protocol's parameters, by name"
+    )
+    report: Annotated[str, Text()] = ""
+    reason: Annotated[str, Text()] = ""
+    question: Annotated[str, Text()] = ""
     field: str = Field(default="", description="ask: the value that an operator must set")
     review: bool = Field(default=False, description="ask: have an operator review this step")
 
 
-def _start(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
+def _start(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
     if not (given.id or given.name).strip():
         raise Refused("invalid_argument", "start needs the protocol's name or id.")
-    uow = running.start(desk, given.id or given.name, given.params, request_id=request_id)
-    now, run = desk.situation(uow), running.subject(uow)
+    start = running.Start(name=given.id or given.name, params=given.params, request_id=request_id)
+    tx = dispatcher.commit(start.prepare(dispatcher))
+    now, run = tx.state, tx.run
     data = _identity(run) | {"step_indexes": now.plan.positions_of(run.id)}
     return Reply(now, replies.started(now, run), data)
 
 
-def _status(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
-    notice, now = turns.restart_notice(desk), desk.look()
+def _status(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | None) -> Reply:
+    notice, now = dispatcher.send(turns.NoticeRestart()), dispatcher.look()
     lines = replies.status(now) + ([notice] if notice else [])
     if now.run is None:
         return Reply(now, lines, {"run_id": None})
@@ -58,9 +61,9 @@ def _status(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
     return Reply(now, lines, {"run_id": view.pop("id"), **view})
 
 
-def _execute(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
-    uow, attempts = running.execute(desk, request_id)
-    now, lines = desk.situation(uow), []
+def _execute(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | None) -> Reply:
+    uow, attempts = running.Execute(request_id=request_id).attempts(dispatcher)
+    now, lines = dispatcher.session.state(uow), []
     last = {attempt.step: attempt for attempt in attempts}
     for step, ended in last.items():
         summary = Result(ended.outcome, ended.exit_code, ended.seconds, "").summary
@@ -75,29 +78,33 @@ def _execute(desk: Desk, _: ProtocolArguments, request_id: str | None) -> Reply:
     return Reply(now, lines + replies.progress(now), data, None if succeeded else "command_failed")
 
 
-def _ask(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
-    field = given.field or None
-    uow = running.ask(desk, given.question, field, given.review, request_id)
-    run = running.subject(uow)
-    hold = hold_view(run, holds.asked(run, field, given.review))
-    data = {"run_id": run.id, "hold_id": hold.id, "kind": hold.kind.value}
-    return Reply(desk.situation(uow), ["The run now waits."], data)
+def _ask(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+    ask = running.Ask(
+        question=given.question,
+        field=given.field or None,
+        review=given.review,
+        request_id=request_id,
+    )
+    tx = dispatcher.commit(ask)
+    hold = ask.reply(tx)
+    data = {"run_id": hold.run_id, "hold_id": hold.id, "kind": hold.kind.value}
+    return Reply(tx.state, ["The run now waits."], data)
 
 
-def _finish(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
-    return _ended(desk, running.end(desk, ending.finish, given.report, request_id))
+def _finish(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+    return _ended(dispatcher.commit(running.Finish(report=given.report, request_id=request_id)))
 
 
-def _cancel(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
-    return _ended(desk, running.end(desk, ending.cancel, given.reason, request_id))
+def _cancel(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+    return _ended(dispatcher.commit(running.Cancel(reason=given.reason, request_id=request_id)))
 
 
-def _fail(desk: Desk, given: ProtocolArguments, request_id: str | None) -> Reply:
-    return _ended(desk, running.end(desk, ending.fail, given.reason, request_id))
+def _fail(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+    return _ended(dispatcher.commit(running.Fail(reason=given.reason, request_id=request_id)))
 
 
-def _ended(desk: Desk, uow: UnitOfWork) -> Reply:
-    now, run = desk.situation(uow), running.subject(uow)
+def _ended(tx: Transaction) -> Reply:
+    now, run = tx.state, tx.run
     positions = now.plan.positions_of(run.id)
     skipped = [positions[run.number(step) - 1] for step in ending.abandoned(run)]
     data = _identity(run) | {"status": run.status.value, "skipped_indexes": skipped}

@@ -1,9 +1,12 @@
 """The `scratchpad` tool: the agent's notes to its later self."""
 
+from typing import Annotated
+
+from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch.operation import Text
 from bythebook.domain.errors import Refused
 from bythebook.domain.scratchpad import MOST_BYTES
 from bythebook.domain.text import quoted
-from bythebook.sessions.desk import Desk
 from bythebook.sessions.scratchpad import Scratchpad
 from bythebook.tools.handler import Arguments, Handler, Reply
 
@@ -14,25 +17,27 @@ Notes that outlive your context, up to {MOST_BYTES:,} bytes.
 
 
 class ScratchpadArguments(Arguments):
-    content: str | None = None
+    content: Annotated[str | None, Text()] = None
 
 
-def _write(desk: Desk, given: ScratchpadArguments, request_id: str | None) -> Reply:
-    return _stored(desk, Scratchpad(desk).write(_content(given), request_id=request_id))
+def _write(dispatcher: Dispatcher, given: ScratchpadArguments, request_id: str | None) -> Reply:
+    return _stored(dispatcher, Scratchpad(dispatcher).write(_content(given), request_id=request_id))
 
 
-def _append(desk: Desk, given: ScratchpadArguments, request_id: str | None) -> Reply:
-    return _stored(desk, Scratchpad(desk).append(_content(given), request_id=request_id))
+def _append(dispatcher: Dispatcher, given: ScratchpadArguments, request_id: str | None) -> Reply:
+    return _stored(
+        dispatcher, Scratchpad(dispatcher).append(_content(given), request_id=request_id)
+    )
 
 
-def _clear(desk: Desk, _: ScratchpadArguments, request_id: str | None) -> Reply:
-    return _stored(desk, Scratchpad(desk).clear(request_id=request_id))
+def _clear(dispatcher: Dispatcher, _: ScratchpadArguments, request_id: str | None) -> Reply:
+    return _stored(dispatcher, Scratchpad(dispatcher).clear(request_id=request_id))
 
 
-def _read(desk: Desk, _: ScratchpadArguments, request_id: str | None) -> Reply:
-    text = Scratchpad(desk).read()
+def _read(dispatcher: Dispatcher, _: ScratchpadArguments, request_id: str | None) -> Reply:
+    text = Scratchpad(dispatcher).read()
     lines = ["Scratchpad:", quoted(text)] if text else ["The scratchpad is empty."]
-    return Reply(desk.look(), lines, {"content": text, "bytes": len(text.encode())})
+    return Reply(dispatcher.look(), lines, {"content": text, "bytes": len(text.encode())})
 
 
 def _content(given: ScratchpadArguments) -> str:
@@ -42,10 +47,10 @@ def _content(given: ScratchpadArguments) -> str:
     return given.content
 
 
-def _stored(desk: Desk, text: str) -> Reply:
+def _stored(dispatcher: Dispatcher, text: str) -> Reply:
     size = len(text.encode())
     line = f"The scratchpad holds {size:,} of {MOST_BYTES:,} bytes."
-    return Reply(desk.look(), [line], {"bytes": size})
+    return Reply(dispatcher.look(), [line], {"bytes": size})
 
 
 HANDLER = Handler(

@@ -1,19 +1,16 @@
 """The `skills` tool: find and read the catalog, write advice, and propose changes."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from bythebook.catalog import changes, searching, versions
+from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
+from bythebook.dispatch.operation import RequestId, Text
 from bythebook.domain.catalog.entries import ENTRY, Entry
-from bythebook.domain.documents import Protocol, Skill
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import EventMetadata
-from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import catalog_replies
 from bythebook.projections.catalog import listing
-from bythebook.sessions.desk import Desk
 from bythebook.tools.handler import Arguments, Handler, Reply
 
 MANUAL = """\
@@ -35,61 +32,72 @@ class SkillsArguments(Arguments):
     kind: Literal["skill", "protocol"] | None = None
     name: str = ""
     id: str = ""
-    content: str = ""
+    content: Annotated[str, Text()] = ""
     replaces_id: str = Field(default="", description="The entry that content is a new version of")
 
 
-def _search(desk: Desk, given: SkillsArguments, _: str | None) -> Reply:
-    where = searching.conditions(desk.actor.name, given.area, given.kind)
-    rows = searching.search(desk.runtime.repository.store, given.query, where, _HITS + 1)
+class WriteAsAgent(Command):
+    """The catalog is never erased, so it is the worst place for a running run's secret."""
+
+    DIGEST = "", "how", "content", "replaces"
+    how: Literal["create_skill", "update_skill", "propose"]
+    content: Annotated[str, Text()]
+    replaces: str = ""
+    request_id: RequestId = None
+
+    def released(self, user: str) -> tuple[object, ...]:
+        return self.how, self.content, self.replaces
+
+    def decide(self, tx: Transaction) -> None:
+        write = getattr(changes, self.how)
+        write(tx.uow, changes.document_of(self.content), self.replaces, tx.metadata)
+
+
+def _search(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Reply:
+    where = searching.conditions(dispatcher.user, given.area, given.kind)
+    rows = searching.search(dispatcher.repository.store, given.query, where, _HITS + 1)
     hits = [listing(row) for row in rows[:_HITS]]
     lines = catalog_replies.found(hits, more=len(rows) > _HITS)
-    return Reply(desk.look(), lines, {"results": [hit.to_dict() for hit in hits]})
+    return Reply(dispatcher.look(), lines, {"results": [hit.to_dict() for hit in hits]})
 
 
-def _load(desk: Desk, given: SkillsArguments, _: str | None) -> Reply:
+def _load(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Reply:
     if not (name := given.id or given.name).strip():
         raise Refused("invalid_argument", "load needs the entry's name or id.")
-    entry = versions.resolve(desk.runtime.repository, name, desk.actor.name, retired=False)
-    return Reply(desk.look(), catalog_replies.loaded(entry), _identity(entry))
+    entry = versions.resolve(dispatcher.repository, name, dispatcher.user, retired=False)
+    return Reply(dispatcher.look(), catalog_replies.loaded(entry), _identity(entry))
 
 
-def _create(desk: Desk, given: SkillsArguments, request_id: str | None) -> Reply:
-    return _saved(desk, _write(desk, changes.create_skill, given, request_id))
+def _create(dispatcher: Dispatcher, given: SkillsArguments, request_id: str | None) -> Reply:
+    return _saved(_write(dispatcher, "create_skill", given, request_id))
 
 
-def _update(desk: Desk, given: SkillsArguments, request_id: str | None) -> Reply:
-    return _saved(desk, _write(desk, changes.update_skill, given, request_id))
+def _update(dispatcher: Dispatcher, given: SkillsArguments, request_id: str | None) -> Reply:
+    return _saved(_write(dispatcher, "update_skill", given, request_id))
 
 
-def _propose(desk: Desk, given: SkillsArguments, request_id: str | None) -> Reply:
-    uow = _write(desk, changes.propose, given, request_id)
-    proposal = changes.proposed(uow)
+def _propose(dispatcher: Dispatcher, given: SkillsArguments, request_id: str | None) -> Reply:
+    tx = _write(dispatcher, "propose", given, request_id)
+    proposal = changes.proposed(tx.uow)
     data = {"proposal_id": proposal.id, "name": proposal.document.name, "status": proposal.status}
-    return Reply(desk.situation(uow), catalog_replies.proposed(proposal), data)
+    return Reply(tx.state, catalog_replies.proposed(proposal), data)
 
 
 def _write(
-    desk: Desk,
-    write: Callable[[UnitOfWork, Protocol | Skill, str, EventMetadata], None],
-    given: SkillsArguments,
-    request_id: str | None,
-) -> UnitOfWork:
+    dispatcher: Dispatcher, how: Any, given: SkillsArguments, request_id: str | None
+) -> Transaction:
     if not given.content.strip():
         raise Refused("invalid_argument", "Give the whole document as content.")
-    # The catalog is never erased, so it is the worst place for a running run's secret.
-    document = changes.document_of(desk.masked(desk.look(), given.content))
     replaces = given.replaces_id or given.id  # not `name`, which models give for a new entry too
-    return desk.command(
-        lambda uow, _, caller: write(uow, document, replaces, caller.metadata),
-        desk.request(request_id, write.__name__, given.content, replaces),
+    return dispatcher.commit(
+        WriteAsAgent(how=how, content=given.content, replaces=replaces, request_id=request_id)
     )
 
 
-def _saved(desk: Desk, uow: UnitOfWork) -> Reply:
-    assert uow.subject
-    entry = uow.get(ENTRY, uow.subject)
-    return Reply(desk.situation(uow), catalog_replies.saved(entry), _identity(entry))
+def _saved(tx: Transaction) -> Reply:
+    assert tx.uow.subject
+    entry = tx.uow.get(ENTRY, tx.uow.subject)
+    return Reply(tx.state, catalog_replies.saved(entry), _identity(entry))
 
 
 def _identity(entry: Entry) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """The `todo` tool: the agent's plan, with its runs' steps in it."""
 
-from pydantic import Field
+from typing import Annotated
 
+from pydantic import ConfigDict, Field
+
+from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch.operation import Text
 from bythebook.domain.errors import Refused
-from bythebook.domain.plan.events import PlannedStep
-from bythebook.domain.progress import StepStatus, Update
+from bythebook.domain.progress import StepStatus
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import replies
-from bythebook.sessions import artifacts, planning, turns
-from bythebook.sessions.desk import Desk
+from bythebook.sessions import planning, turns
 from bythebook.tools.handler import Arguments, Handler, Reply
 
 MANUAL = """\
@@ -20,6 +22,14 @@ only if its result already exists
 - read"""
 
 
+class Task(Arguments):
+    # Models send back what they were shown, with its status and an operator's feedback.
+    model_config = ConfigDict(extra="ignore")
+
+    title: str
+    description: str = ""
+
+
 class Produced(Arguments):
     name: str
     path: str
@@ -28,40 +38,47 @@ class Produced(Arguments):
 
 
 class TodoArguments(Arguments):
-    tasks: list[str | PlannedStep] | None = None
-    goal: str | None = None
+    tasks: Annotated[list[str | Task] | None, Text()] = None
+    goal: Annotated[str | None, Text()] = None
     index: int | None = Field(default=None, description="The step's position, from 1")
     status: StepStatus | None = None
-    validation: str = Field(default="", description="What you saw that proves it; needed to close")
-    summary: str = Field(default="", description="What later steps need to know")
-    artifacts: list[Produced] = Field(default=[], description="Files that the step produced")
-    needs_approval: str = Field(default="", description="With in_progress: ask a person, and wait")
+    validation: Annotated[str, Text()] = Field(
+        default="", description="What you saw that proves it; needed to close"
+    )
+    summary: Annotated[str, Text()] = Field(default="", description="What later steps need to know")
+    artifacts: Annotated[list[Produced], Text()] = Field(
+        default=[], description="Files that the step produced"
+    )
+    needs_approval: Annotated[str, Text()] = Field(
+        default="", description="With in_progress: ask a person, and wait"
+    )
 
 
-def _set(desk: Desk, given: TodoArguments, request_id: str | None) -> Reply:
+def _set(dispatcher: Dispatcher, given: TodoArguments, request_id: str | None) -> Reply:
     if given.tasks is None:
         raise Refused("invalid_argument", "set needs tasks: a list of your own steps.")
-    return _listing(desk, planning.set_plan(desk, given.tasks, given.goal, request_id))
+    plan = planning.SetPlan(**given.model_dump(include={"tasks", "goal"}), request_id=request_id)
+    return _listing(dispatcher, dispatcher.commit(plan).uow)
 
 
-def _update(desk: Desk, given: TodoArguments, request_id: str | None) -> Reply:
+def _update(dispatcher: Dispatcher, given: TodoArguments, request_id: str | None) -> Reply:
     if given.index is None or given.status is None:
         raise Refused("invalid_argument", "update needs the step's index and its new status.")
-    produced = artifacts.parsed([dict(each) for each in given.artifacts])
-    said = Update(given.status, given.validation, given.summary, produced, given.needs_approval)
-    uow = planning.update(desk, given.index, said, request_id)
-    now, step = desk.situation(uow), planning.step_at(desk, uow, given.index)
+    fields = given.model_dump(exclude={"tasks", "goal"})
+    update = planning.UpdateStep(**fields, request_id=request_id).prepare(dispatcher)
+    tx = dispatcher.commit(update)
+    now, step = tx.state, update.reply(tx)
     return Reply(now, replies.updated(now, step), step.to_dict())
 
 
-def _read(desk: Desk, _: TodoArguments, request_id: str | None) -> Reply:
-    notice = turns.restart_notice(desk)
-    reply = desk.runtime.repository.view(lambda uow: _listing(desk, uow))
+def _read(dispatcher: Dispatcher, _: TodoArguments, request_id: str | None) -> Reply:
+    notice = dispatcher.send(turns.NoticeRestart())
+    reply = dispatcher.repository.view(lambda uow: _listing(dispatcher, uow))
     return reply._replace(lines=[*reply.lines, notice]) if notice else reply
 
 
-def _listing(desk: Desk, uow: UnitOfWork) -> Reply:
-    now, steps = desk.situation(uow), planning.listed(desk, uow)
+def _listing(dispatcher: Dispatcher, uow: UnitOfWork) -> Reply:
+    now, steps = dispatcher.session.state(uow), planning.listed(dispatcher.session, uow)
     return Reply(now, replies.plan(now, steps), {"steps": [step.to_dict() for step in steps]})
 
 

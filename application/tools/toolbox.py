@@ -3,17 +3,25 @@
 import json
 import logging
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Annotated, Any, Self
 
-from pydantic import ValidationError
+from pydantic import BeforeValidator, ValidationError
 
+from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch.operation import (
+    Mask,
+    Operation,
+    RequestId,
+    problems_in,
+    without_secrets,
+)
+from bythebook.dispatch.transport import Transport
 from bythebook.domain.errors import Refused, StoreUnavailable
-from bythebook.domain.text import one_line
 from bythebook.logs import log
 from bythebook.projections import guidance
 from bythebook.projections.guidance import SessionState
 from bythebook.runs.reports import CheckOrdered
-from bythebook.sessions.desk import Desk
 from bythebook.tools import protocol, scratchpad, skills, todo
 from bythebook.tools.handler import Handler, Reply
 from bythebook.tools.tool import TRY_AGAIN, Tool, ToolResult
@@ -27,40 +35,81 @@ def offered(to_sub_agent: bool = False) -> list[Tool]:
     return [each.tool() for each in _HANDLERS.values() if each.for_sub_agents or not to_sub_agent]
 
 
-def call(desk: Desk, name: str, arguments: object, request_id: str | None) -> ToolResult:
-    try:
+def _parsed(arguments: object) -> object:
+    """What is not JSON is left for the tool to refuse."""
+    if not isinstance(arguments, str | bytes):
+        return arguments
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(arguments), dict):
+            return fields
+    return ""
+
+
+class CallTool(Operation):
+    """A model's tool call. A refusal is a result, and not an error."""
+
+    tool: str
+    arguments: Annotated[Any, BeforeValidator(_parsed)] = None
+    request_id: RequestId = None
+
+    def masked(self, mask: Mask) -> Self:
+        if self.tool not in _HANDLERS or not isinstance(self.arguments, Mapping):
+            return self
+        changed = without_secrets(_HANDLERS[self.tool].arguments, self.arguments, mask)
+        return self.model_copy(update={"arguments": {**self.arguments, **changed}})
+
+    def handle(self, dispatcher: Dispatcher) -> ToolResult:
         try:
-            reply = _dispatch(desk, name, arguments, request_id)
-        except CheckOrdered:
+            try:
+                reply = _dispatch(dispatcher, self.tool, self.arguments, self.request_id)
+            except CheckOrdered:
+                raise
+            except Refused as refusal:
+                reply = Reply(dispatcher.look(), [f"Refused: {refusal}"], {}, refusal.code)
+            text = "\n".join([*reply.lines, *_way_on(dispatcher, reply.now)])
+            return ToolResult(reply.code is None, text, reply.data, reply.code)
+        except CheckOrdered:  # on a server only: it is for the client, and not for its model
             raise
-        except Refused as refusal:
-            reply = Reply(desk.look(), [f"Refused: {refusal}"], {}, refusal.code)
-        text = "\n".join([*reply.lines, *_way_on(desk, reply.now)])
-        return ToolResult(reply.code is None, text, reply.data, reply.code)
-    except CheckOrdered:  # on a server only: it is for the remote client, and not for its model
-        raise
+        except StoreUnavailable as error:
+            return _unavailable(dispatcher, error)
+        except Exception as error:
+            kind = type(error).__name__
+            log("tool_crashed", logging.ERROR, session=dispatcher.session.id, error=kind)
+            text = f"bythebook failed ({kind}).\n{TRY_AGAIN}"
+            return ToolResult(False, text, code="internal_error")
+
+
+def call(transport: Transport, tool: str, arguments: object, request_id: str | None) -> ToolResult:
+    """Even a call that never reaches the dispatcher gets a result."""
+    try:
+        return transport.send(CallTool(tool=str(tool), arguments=arguments, request_id=request_id))
+    except Refused as refusal:
+        text = f"Refused: {refusal}\nNext: put that right and call again, or tell the user."
+        return ToolResult(False, text, code=refusal.code)
     except StoreUnavailable as error:
-        log("store_unavailable", logging.WARNING, session=desk.session_id, code=error.code)
-        return ToolResult(False, f"{error}\n{TRY_AGAIN}", code=error.code)
-    except Exception as error:
-        kind = type(error).__name__
-        log("tool_crashed", logging.ERROR, session=desk.session_id, error=kind)
-        return ToolResult(False, f"bythebook failed ({kind}).\n{TRY_AGAIN}", code="internal_error")
+        return _unavailable(transport, error)
 
 
-def _way_on(desk: Desk, now: SessionState) -> list[str]:
-    if desk.sub_agent and not now.plan.has_open_steps:
+def _unavailable(transport: Transport, error: StoreUnavailable) -> ToolResult:
+    log("store_unavailable", logging.WARNING, session=transport.session.id, code=error.code)
+    return ToolResult(False, f"{error}\n{TRY_AGAIN}", code=error.code)
+
+
+def _way_on(dispatcher: Dispatcher, now: SessionState) -> list[str]:
+    if dispatcher.session.sub_agent and not now.plan.has_open_steps:
         return ['Next: nothing is open. Report back, or plan more with todo {"op": "set"}.']
     return [*(guidance.hold_lines(now.run) if now.run else []), guidance.next_call(now)]
 
 
-def _dispatch(desk: Desk, name: str, arguments: object, request_id: str | None) -> Reply:
-    handler = _HANDLERS.get(name) if isinstance(name, str) else None
+def _dispatch(
+    dispatcher: Dispatcher, name: str, arguments: object, request_id: str | None
+) -> Reply:
+    handler = _HANDLERS.get(name)
     if handler is None:
-        names = ", ".join(tool.name for tool in offered(bool(desk.sub_agent)))
+        names = ", ".join(tool.name for tool in offered(bool(dispatcher.session.sub_agent)))
         raise Refused("unknown_tool", f"There is no tool {name!r:.50}. The tools are: {names}.")
     if not handler.for_sub_agents:
-        desk.require_main_agent()
+        dispatcher.session.require_main_agent()
     given = _fields(arguments)
     op = given.pop("op", None)
     if not isinstance(op, str) or op not in handler.operations:
@@ -70,19 +119,15 @@ def _dispatch(desk: Desk, name: str, arguments: object, request_id: str | None) 
     try:
         parsed = handler.arguments.model_validate(given)
     except ValidationError as error:
-        problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
         known = ", ".join(handler.arguments.model_fields)
-        message = f"{one_line('; '.join(problems), 600)}. The arguments of {name} are: op, {known}."
+        message = f"{problems_in(error.errors())}. The arguments of {name} are: op, {known}."
         raise Refused("invalid_argument", message) from None
-    return handler.operations[op](desk, parsed, request_id)
+    return handler.operations[op](dispatcher, parsed, request_id)
 
 
 def _fields(arguments: object) -> dict[str, Any]:
     """Some hosts make a model send null for every argument that it does not use."""
-    try:
-        fields = json.loads(arguments) if isinstance(arguments, str | bytes) else arguments or {}
-    except (ValueError, RecursionError):
-        fields = None
+    fields = arguments if arguments == "" else arguments or {}
     if not isinstance(fields, Mapping):
         raise Refused(
             "invalid_argument", 'Arguments are one JSON object, such as {"op": "status"}.'

@@ -43,7 +43,7 @@ def worker(db, engine):
 
 def let_the_orphan_end(engine, run_id):
     Path("go").touch()
-    processes = engine._runtime.commands.processes()
+    processes = engine._transport.steps.processes()
     wait_until(lambda: not processes.with_variable("BYTHEBOOK_RUN_ID", run_id))
 
 

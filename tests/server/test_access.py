@@ -13,7 +13,8 @@ AGENT, OPERATOR, AUDITOR = "agent", "operator", "auditor"
 WHO_MAY = {
     (None, AGENT, OPERATOR, AUDITOR): "health",
     (AGENT, OPERATOR, AUDITOR): """
-        me list_entries get_entry history diff search match list_runs get_run run_log provenance""",
+        me list_entries get_entry history diff search match list_runs get_run run_log provenance
+        recent_runs""",
     (AGENT, OPERATOR): """
         mcp list_tools call_tool call_tool_with_reports todo set_plan update start status execute
         ask finish cancel fail session_runs reminder stop_nudge new_turn restart_notice context work

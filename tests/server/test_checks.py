@@ -148,7 +148,7 @@ def test_a_secret_stays_on_the_client(server, engine, monkeypatch):
 
     monkeypatch.setenv("PARAM_KEY", "hunter2")
     sent = []
-    remote._line.connection._client.event_hooks["request"].append(lambda r: sent.append(r.content))
+    remote._transport.connection._client.event_hooks["request"].append(lambda r: sent.append(r.content))
     done = '{"op": "update", "index": 1, "status": "done", "validation": "typed hunter2"}'
     assert session.call("todo", done).data["validation"] == "typed ***"
     session.scratchpad.write("it is hunter2")

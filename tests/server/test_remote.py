@@ -140,7 +140,7 @@ def test_a_command_whose_answer_is_lost_happens_once(remote, db):
             hooks.clear()
             raise httpx2.ReadError("the connection broke")
 
-    hooks = remote._line.connection._client.event_hooks["response"]
+    hooks = remote._transport.connection._client.event_hooks["response"]
     hooks.append(lose)
     run = remote.session("chat").start("Deploy")
     assert (hooks, topics(db, run.id)) == ([], ["Started"])

@@ -1,1 +1,1 @@
-"""The JSON API under /v1. Each route is a thin caller of the engine, as the token's person."""
+"""The JSON API under /v1. Most of it is made from the table in `adapters/remote/routes.py`."""

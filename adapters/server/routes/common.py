@@ -1,14 +1,13 @@
-"""What the routes share: request bodies, ids in paths, pages and the Idempotency-Key header."""
+"""What the routes share: ids in paths, pages and the Idempotency-Key header."""
 
 import base64
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Annotated, Generic, TypeVar
 from urllib.parse import unquote
 
 from fastapi import Depends, Header, Query
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from bythebook.domain.errors import Refused
 from bythebook.runs.lookup import LARGEST_PAGE
@@ -24,14 +23,6 @@ RequestId = Annotated[
         description="A repeat with the same key returns the first result, and records nothing.",
     ),
 ]
-
-
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Text(BaseModel):
-    text: str | None
 
 
 class Page(BaseModel, Generic[T]):
@@ -61,8 +52,3 @@ class _Paging:
 
 
 Paging = Annotated[_Paging, Depends()]
-
-
-def in_time(moment: datetime, item_id: str) -> str:
-    """A key for pages that go oldest first."""
-    return f"{moment:%Y%m%d%H%M%S%f}{item_id}"

@@ -5,7 +5,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 from starlette.responses import PlainTextResponse
 
-from bythebook.adapters.server.access import AsReader, Bearer, access_of
+from bythebook.adapters.server.access import READERS, Bearer, access_of, only_for
 from bythebook.domain.tokens import Role
 
 router = APIRouter(tags=["operations"])
@@ -25,8 +25,8 @@ def health(request: Request) -> dict[str, str]:
     return {"status": "ok"}
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
-def metrics(request: Request, _: AsReader) -> Response:
+@router.get("/metrics", response_class=PlainTextResponse, dependencies=[only_for(*READERS)])
+def metrics(request: Request) -> Response:
     text = generate_latest(request.app.state.metrics.registry)
     return Response(text, media_type=CONTENT_TYPE_LATEST)
 

@@ -1,0 +1,110 @@
+"""An endpoint for each route of the table. It builds the route's operation, and dispatches it."""
+
+import inspect
+from collections.abc import Iterator
+from functools import cache
+from inspect import Parameter
+from types import NoneType
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic.fields import FieldInfo
+
+from bythebook.adapters.remote.routes import ROUTES, SESSION, Route
+from bythebook.adapters.server.access import only_for
+from bythebook.adapters.server.routes.common import Encoded, Page, Paging, RequestId
+from bythebook.adapters.server.routes.request_session import (
+    AnySession,
+    RequestCaller,
+    RequestSession,
+)
+from bythebook.runs.reports import CheckReport
+
+_REPORTS = Field(
+    default=None,
+    description="Send [] to offer to run checks. One that is needed comes back with status 428: "
+    "run it, and repeat the request with its report added.",
+)
+
+
+@cache
+def router() -> APIRouter:
+    api = APIRouter()
+    for tag, routes in ROUTES.items():
+        for route in routes:
+            api.add_api_route(
+                route.path,
+                _endpoint(route),
+                methods=[route.verb],
+                name=route.id,
+                description=inspect.cleandoc(route.operation.__doc__ or ""),
+                tags=[tag],
+                dependencies=[only_for(*route.roles)],
+                response_model=_reply_model(route),
+                status_code=204 if route.reply is NoneType else 200,
+            )
+    return api
+
+
+def _endpoint(route: Route) -> Any:
+    is_list = route.is_list
+
+    def endpoint(caller: RequestCaller, body: Any = (), paging: Any = None, **fields: Any) -> Any:
+        fields |= dict(body)
+        dispatcher = caller.dispatcher(fields.pop("reports") if route.checks else None)
+        operation: Any = route.operation(**fields)
+        reply = dispatcher.send(operation)
+        if is_list:
+            return paging.of(reply, route.order) if paging else Page(items=reply)
+        return {route.key: reply} if route.key else reply
+
+    # FastAPI reads what a route takes from its endpoint's signature.
+    vars(endpoint)["__signature__"] = inspect.Signature(list(_parameters(route)))
+    return endpoint
+
+
+def _parameters(route: Route) -> Iterator[Parameter]:
+    in_session = AnySession if route.path.startswith(SESSION) else RequestCaller
+    caller = RequestSession if route.in_own_session else in_session
+    yield _parameter("caller", Annotated[caller, Depends()])
+    if route.order:
+        yield _parameter("paging", Paging)
+    body: dict[str, Any] = {}
+    for name, field in route.operation.model_fields.items():
+        if name == "request_id":
+            yield _parameter(name, RequestId, None)
+        elif name in route.in_path:
+            yield _parameter(name, Encoded)
+        elif not field.exclude and route.verb in ("GET", "DELETE"):
+            kind = Annotated[field.annotation, Query(description=field.description)]  # type: ignore[name-defined]
+            yield _parameter(name, kind, Parameter.empty if field.is_required() else field.default)
+        elif not field.exclude:
+            body[name] = _copy_of(field)
+    if route.checks:
+        body["reports"] = (list[CheckReport] | None, _REPORTS)
+    if body:
+        name, config = f"{route.operation.__name__}Body", ConfigDict(extra="forbid")
+        yield _parameter("body", create_model(name, __config__=config, **body))
+
+
+def _parameter(name: str, kind: Any, default: Any = Parameter.empty) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+
+
+def _copy_of(field: FieldInfo) -> tuple[Any, Any]:
+    return field.rebuild_annotation(), Field(default=field.default, description=field.description)
+
+
+def _reply_model(route: Route) -> Any:
+    if route.is_list:
+        return Page[route.reply.__args__[0]]  # type: ignore[name-defined]
+    if route.key:
+        return _holding(route.key, int if route.reply is int else str | None)
+    return None if route.reply is NoneType else route.reply
+
+
+@cache
+def _holding(key: str, kind: Any) -> type[BaseModel]:
+    fields: dict[str, Any] = {key: kind}
+    return create_model(key.title(), **fields)

@@ -1,0 +1,200 @@
+"""The operations on the record: finding runs, reading one, verifying, and erasing."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from bythebook import wiring
+from bythebook.audit import erasing, exporting, feed, history, listing, provenance, verifying
+from bythebook.audit.archive import Archive, Progress, no_progress
+from bythebook.audit.replay import Past, Replay, no_such_session
+from bythebook.audit.verdict import Verdict
+from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch.operation import Id, Name, Operation, Text
+from bythebook.dispatch.policy import READERS
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import Aggregate
+from bythebook.domain.run.state import RUN
+from bythebook.persistence.mapper import decode
+from bythebook.projections import stats, timeline
+from bythebook.runs import lookup
+from bythebook.runs.step_runner import mask_for
+from bythebook.sessions.streams import streams_of
+
+
+def archive_of(dispatcher: Dispatcher) -> Archive:
+    return wiring.archive_of(dispatcher.repository.store)
+
+
+class ListRuns(Operation):
+    """Newest first; with `open_for`, oldest first. An agent is given its own person's only."""
+
+    protocol: str | None = None
+    version: int | None = None
+    status: str | None = None
+    user: str | None = None
+    session: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    open_for: timedelta | None = Field(default=None, description="Such as PT2H.")
+    after: Id | None = None
+    limit: int = lookup.DEFAULT_PAGE
+
+    def handle(self, dispatcher: Dispatcher) -> listing.RunPage:
+        wanted = listing.Filter(*(getattr(self, name) for name in listing.Filter._fields))
+        if self.user not in (None, dispatcher.user):
+            dispatcher.policy.require(dispatcher.user, *READERS)
+        if not dispatcher.policy.sees_all_runs:
+            wanted = wanted._replace(user=dispatcher.user)
+        if self.open_for is not None:
+            wanted = listing.left_open(wanted, dispatcher.clock.now(), self.open_for)
+        after, oldest_first = (
+            self.after and dispatcher.run_id(self.after),
+            self.open_for is not None,
+        )
+        return listing.page(dispatcher.repository, wanted, after, self.limit, oldest_first)
+
+
+class ReadLog(Operation):
+    run_id: Id
+
+    def handle(self, dispatcher: Dispatcher) -> list[timeline.LogEntry]:
+        rows = history.of_run(archive_of(dispatcher), dispatcher.run_id(self.run_id))
+        return list(timeline.entries(map(decode, rows)))
+
+
+class ReadProvenance(Operation):
+    """The document that ran, who published it, and its diff against today's."""
+
+    run_id: Id
+
+    def handle(self, dispatcher: Dispatcher) -> provenance.Provenance:
+        archive, id_ = archive_of(dispatcher), dispatcher.run_id(self.run_id)
+        return provenance.of_run(archive, history.run_from(id_, history.of_run(archive, id_)))
+
+
+class ReplayRun(Operation):
+    """A run and its session, just after the log's entry number `event`, or at a time."""
+
+    run_id: Id
+    event: int | None = None
+    at: datetime | None = None
+
+    def handle(self, dispatcher: Dispatcher) -> Replay:
+        if self.event is not None and self.at is not None:
+            raise Refused("invalid_argument", "Give an event or a time, not both.")
+        past = Past(dispatcher.clock.now(), archive_of(dispatcher))
+        return past.of_run(
+            dispatcher.run_id(self.run_id), self.event, listing.moment(self.at, "at")
+        )
+
+
+class ReplaySession(Operation):
+    session: Annotated[str, Name("session id")]
+    user: Annotated[str | None, Name("user")] = None
+    at: datetime | None = None
+
+    def handle(self, dispatcher: Dispatcher) -> Replay:
+        past, at = (
+            Past(dispatcher.clock.now(), archive_of(dispatcher)),
+            listing.moment(self.at, "at"),
+        )
+        return past.of_session(self.user or dispatcher.user, self.session, at)
+
+
+class Stats(Operation):
+    """It reads every event of the runs that it counts. `last` counts only the newest."""
+
+    protocol: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    last: int | None = None
+    progress: Progress = Field(default=no_progress, exclude=True)
+
+    def handle(self, dispatcher: Dispatcher) -> list[stats.ProtocolStats]:
+        wanted = listing.Filter(self.protocol, since=self.since, until=self.until)
+        repository, archive = dispatcher.repository, archive_of(dispatcher)
+        return stats.stats(listing.histories(repository, archive, wanted, self.last, self.progress))
+
+
+class ReadFeed(Operation):
+    """Every event after a cursor, or from the first. Following the cursors misses none."""
+
+    cursor: Id | None = None
+    limit: int = feed.DEFAULT_PAGE
+
+    def handle(self, dispatcher: Dispatcher) -> feed.FeedPage:
+        store = dispatcher.repository.store
+        return feed.page(store, archive_of(dispatcher), self.cursor, self.limit)
+
+
+class FeedEnd(Operation):
+    """The cursor for a reader that wants only what is yet to come."""
+
+    def handle(self, dispatcher: Dispatcher) -> str:
+        return feed.cursor_of(archive_of(dispatcher).feed_end())
+
+
+class Verify(Operation):
+    """A server gives its own word. Proof against it takes a checkpoint, and the database."""
+
+    run_id: Id | None = None
+    chain_only: bool = False
+    signed: Any = Field(default=None, exclude=True)
+    progress: Progress = Field(default=no_progress, exclude=True)
+
+    def handle(self, dispatcher: Dispatcher) -> Verdict:
+        store, archive = dispatcher.repository.store, archive_of(dispatcher)
+        id_ = None if self.run_id is None else dispatcher.run_id(self.run_id)
+        return verifying.verify(store, archive, id_, self.signed, self.chain_only, self.progress)
+
+
+class Export(Operation):
+    """A bundle that can be verified elsewhere, or a report in markdown or html."""
+
+    run_id: Id
+    format: str = "bundle"
+
+    def handle(self, dispatcher: Dispatcher) -> str:
+        store, id_ = dispatcher.repository.store, dispatcher.run_id(self.run_id)
+        return exporting.export(store, archive_of(dispatcher), id_, self.format)
+
+
+class Erasing(Operation):
+    """It rewrites rows, which no commit does, so it is no `Command`."""
+
+    reason: Annotated[str, Text("reason")]
+
+    def erase(
+        self,
+        dispatcher: Dispatcher,
+        streams: dict[str, Aggregate[Any]],
+        owner: tuple[str, str] | None = None,
+    ) -> erasing.Erasure:
+        runs = (dispatcher.read_run(id_) for id_, kind in streams.items() if kind is RUN)
+        reason = self.masked(mask_for(*(run.protocol for run in runs))).reason
+        repository, archive = dispatcher.repository, archive_of(dispatcher)
+        return erasing.erase(repository, archive, streams, reason, dispatcher.metadata(), owner)
+
+
+class Erase(Erasing):
+    """Removes an ended run's free text for good."""
+
+    run_id: Id
+
+    def handle(self, dispatcher: Dispatcher) -> erasing.Erasure:
+        return self.erase(dispatcher, {dispatcher.run_id(self.run_id): RUN})
+
+
+class EraseSession(Erasing):
+    """A whole conversation: its runs, plan, scratchpad and tasks, and its sub-agents'."""
+
+    session: Annotated[str, Name("session id")]
+    user: Annotated[str | None, Name("user")] = None
+
+    def handle(self, dispatcher: Dispatcher) -> erasing.Erasure:
+        owner = self.user or dispatcher.user, self.session
+        if not (streams := streams_of(dispatcher.repository, *owner)):
+            raise no_such_session(*owner)
+        return self.erase(dispatcher, streams, owner)

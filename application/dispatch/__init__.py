@@ -1,0 +1,1 @@
+"""The one path from a caller to the store, which every operation takes."""

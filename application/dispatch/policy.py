@@ -1,0 +1,40 @@
+"""What a server lets one caller see and do. Whoever has the database itself has the defaults."""
+
+from typing import NamedTuple
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.tokens import Role
+from bythebook.runs.reports import CheckReport
+
+ANYBODY = tuple(Role)
+WORKERS = (Role.AGENT, Role.OPERATOR)
+READERS = (Role.OPERATOR, Role.AUDITOR)
+OPERATORS = (Role.OPERATOR,)
+
+
+class CallerPolicy(NamedTuple):
+    role: Role | None = None  # of the caller's token
+    four_eyes: bool = False
+    commands_in: str | None = None  # the one folder in which the server runs commands, if any
+    reports: tuple[CheckReport, ...] | None = None  # with none, the caller runs no checks
+
+    @property
+    def remote(self) -> bool:
+        return self.role is not None
+
+    @property
+    def sees_all_runs(self) -> bool:
+        """An agent sees its own person's runs, and learns nothing of the others."""
+        return self.role in (None, *READERS)
+
+    def allows_commands_in(self, folder: str) -> bool:
+        """A server runs commands in the folder that it was given, never in a caller's."""
+        return not self.remote or self.commands_in == folder
+
+    def require(self, person: str, *roles: Role) -> None:
+        if self.remote and self.role not in roles:
+            raise Refused(
+                "forbidden",
+                f"This needs the role {' or '.join(roles)}, and {person}'s token has the role "
+                f"{self.role}.",
+            )

@@ -1,0 +1,101 @@
+"""How `Engine`, `Session` and the rest send an operation: to the dispatcher, or to a server."""
+
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol, Self, TypeVar
+
+from bythebook.clock import Clock
+from bythebook.domain import limits
+from bythebook.domain.errors import Refused
+from bythebook.domain.plan.gate import DEFAULT_CAP
+from bythebook.domain.plan.state import PLAN, plan_id
+from bythebook.domain.run.state import RUN
+from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.projections.guidance import SessionState
+from bythebook.runs.step_runner import StepRunner
+
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Handled(Protocol[R_co]):
+    def handle(self, dispatcher: Any, /) -> R_co: ...
+
+
+class Decided(Protocol[R_co]):
+    def reply(self, tx: Any, /) -> R_co: ...
+
+
+@dataclass(frozen=True)
+class SessionContext:
+    """The session that an operation is sent in. It comes from the host, never from a model."""
+
+    user: str
+    id: str
+    stop_cap: int = DEFAULT_CAP
+    folder: str | None = None  # where commands run; with none, the working folder at start
+    sub_agent: tuple[str, ...] = ()  # the names that lead from the main agent to this one
+
+    def __bool__(self) -> bool:
+        return bool(self.id)
+
+    @cached_property
+    def plan_id(self) -> str:
+        return plan_id(self.user, self.id, *self.sub_agent)
+
+    def state(self, uow: UnitOfWork) -> SessionState:
+        plan = uow.get(PLAN, self.plan_id)
+        return SessionState(plan, uow.get(RUN, plan.run_id) if plan.run_id else None)
+
+    def require_main_agent(self) -> None:
+        if self.sub_agent:
+            raise Refused(
+                "sub_agent",
+                "A sub-agent has its own todo list, and leaves runs and the catalog to its parent.",
+            )
+
+
+NO_SESSION = SessionContext("", "")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transport(ABC):
+    """It knows who is sending. A copy for another sender shares its connections and its cache."""
+
+    user: str  # with a server, empty stands for the token's person
+    channel: str
+    clock: Clock
+    steps: StepRunner
+    session: SessionContext = NO_SESSION
+    cancel: threading.Event | None = None  # ends a command or a check that is run for the sender
+
+    @abstractmethod
+    def send(self, operation: Decided[R] | Handled[R], by: str | None = None) -> R:
+        """`by` is whom the log names, if not the sender."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def who(self) -> str:
+        return self.user
+
+    def acting_as(self, user: str | None) -> Self:
+        return self if user is None else replace(self, user=limits.name(user, "user"))
+
+    def in_session(self, id: str, stop_cap: int = DEFAULT_CAP, folder: str | None = None) -> Self:
+        session = SessionContext(self.user, limits.name(id, "session id"), stop_cap, folder)
+        return replace(self, session=session)
+
+    def for_sub_agent(self, name: str) -> Self:
+        path = (*self.session.sub_agent, limits.name(name, "sub-agent's name"))
+        return replace(self, session=replace(self.session, sub_agent=path))
+
+
+def needs_database() -> Refused:
+    return Refused(
+        "needs_database",
+        "A server does not offer this, so it cannot be done with a server's URL. Use the "
+        "database itself: a file or a postgresql:// URL.",
+    )

@@ -1,0 +1,200 @@
+"""The operations through which a worker drives a run. Their replies are plain data."""
+
+from typing import Annotated, NamedTuple, Self
+
+from bythebook.dispatch.consequences import roles_for
+from bythebook.dispatch.dispatcher import Dispatcher, RunCommand, Transaction
+from bythebook.dispatch.operation import Operation, RequestId, Text
+from bythebook.domain.documents import Parameter
+from bythebook.domain.errors import Refused
+from bythebook.domain.run import ending, execution, guards, holds
+from bythebook.domain.run.actions import ActionKind, next_action
+from bythebook.domain.run.guards import Blocked, Result
+from bythebook.domain.run.state import ProtocolRun, StepRef
+from bythebook.projections import report
+from bythebook.projections.views import Step, run_step_view
+from bythebook.runs.step_runner import CommandOrder, command_order, secrets_of
+
+LEASE_SECONDS = 30.0
+
+
+class Standing(NamedTuple):
+    """Where a run stands, and what it needs next."""
+
+    action: ActionKind
+    steps: tuple[str, ...]
+    running: bool
+    held: bool
+    interrupted: dict[str, list[StepRef]]  # the steps in doubt, and whose processes to look for
+    secrets: dict[str, Parameter]
+
+    @classmethod
+    def of(cls, run: ProtocolRun) -> "Standing":
+        in_doubt = filter(run.in_doubt, run.current)
+        interrupted = {step: sorted(execution.earlier_commands(run, step)) for step in in_doubt}
+        action, held, secrets = next_action(run), bool(run.holds), secrets_of(run.protocol)
+        return cls(action.kind, action.steps, run.running, held, interrupted, secrets)
+
+
+class StepStanding(NamedTuple):
+    view: Step
+    attempts: int
+    may_attempt: bool
+    run_failed: bool
+    seconds_left: float | None  # until the deadline that its attempts share
+    earlier: list[StepRef]  # the commands whose processes must be gone before it begins
+
+    @classmethod
+    def of(cls, run: ProtocolRun, step: str, dispatcher: Dispatcher) -> "StepStanding":
+        began, left = run.progress_of(step).execution, None
+        if began and began.deadline:
+            left = max((began.deadline - dispatcher.clock.now()).total_seconds(), 0)
+        return cls(
+            run_step_view(run, step, run.number(step)),
+            began.attempt if began else 0,
+            execution.has_attempt_left(run, step),
+            bool(run.failed_step),
+            left,
+            sorted(execution.earlier_commands(run, step)),
+        )
+
+
+class Taken(NamedTuple):
+    standing: Standing
+    repeated: bool  # the lease is that of an earlier call with the same request id
+    versions: dict[str, int]  # of the streams that were read, once it was taken
+
+
+class Heartbeat(Operation):
+    lease_id: str
+
+    def handle(self, dispatcher: Dispatcher) -> None:
+        dispatcher.repository.store.heartbeats.beat(self.lease_id, LEASE_SECONDS)
+
+
+class Next(Operation):
+    run_id: str
+
+    def handle(self, dispatcher: Dispatcher) -> Standing:
+        return Standing.of(dispatcher.read_run(self.run_id))
+
+
+class LookAtStep(Operation):
+    run_id: str
+    step: str
+
+    def handle(self, dispatcher: Dispatcher) -> StepStanding:
+        return StepStanding.of(dispatcher.read_run(self.run_id), self.step, dispatcher)
+
+
+class WorkerCommand(RunCommand):
+    """Once the worker has lost the lease that it names, it can record nothing."""
+
+    lease_id: str | None = None
+
+    def prepare(self, dispatcher: Dispatcher) -> Self:
+        """A worker gives the whole id, so only a server has to look it up."""
+        return super().prepare(dispatcher) if dispatcher.policy.remote else self
+
+
+class TurnCommand(WorkerCommand):
+    def reply(self, tx: Transaction) -> Standing:
+        return Standing.of(tx.run)
+
+
+class Recover(TurnCommand):
+    """Given the `survivors` of interrupted steps, it releases the idempotent ones with none."""
+
+    survivors: dict[str, list[int]] | None = None
+
+    def decide(self, tx: Transaction) -> None:
+        guards.require_control(tx.run, tx.caller)
+        if self.survivors is not None:
+            tx.record(execution.release_idempotent(tx.run, self.survivors, tx.caller))
+
+
+class RequireCommand(TurnCommand):
+    def decide(self, tx: Transaction) -> None:
+        execution.require_command(tx.run, tx.caller)
+
+
+class TakeLease(WorkerCommand):
+    """Its request id is that of the `execute` that it begins."""
+
+    DIGEST = "execute", "run_id", "id", "process"
+    id: str
+    process: str
+    request_id: RequestId = None
+
+    def released(self, user: str) -> tuple[object, ...]:
+        return ("execute",)
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(execution.take_lease(tx.run, self.id, self.process, tx.caller))
+
+    def reply(self, tx: Transaction) -> Taken:
+        return Taken(Standing.of(tx.run), tx.uow.repeated, tx.uow.versions())
+
+
+class Conclude(TurnCommand):
+    """Does what is next when that is no command: it asks a person, or ends the run."""
+
+    def decide(self, tx: Transaction) -> None:
+        run, action = tx.run, next_action(tx.run)
+        guards.require_control(run, tx.caller)
+        if action.kind is ActionKind.FAIL:
+            tx.record(ending.fail(run, report.failure(run), tx.caller))
+        elif action.kind is ActionKind.ASK_PERSON:
+            tx.record(holds.need_person(run, action.steps, tx.caller))
+        elif action.kind is ActionKind.FINISH:
+            tx.record(ending.finish(run, report.success(run), tx.caller))
+
+
+class Stall(TurnCommand):
+    """Holds the run for what was refused to an unattended worker."""
+
+    code: str
+    reason: Annotated[str, Text()]
+    step: str | None = None
+
+    def decide(self, tx: Transaction) -> None:
+        code, reason, step = self.code, self.reason, self.step
+        refusal = Blocked(code, reason, step) if step else Refused(code, reason)
+        tx.record(holds.stalled(tx.run, refusal, tx.caller))
+
+
+class BeginAttempt(WorkerCommand):
+    step: str
+    survivors: list[int]
+
+    def decide(self, tx: Transaction) -> None:
+        roles = roles_for(tx.uow, tx.run)
+        tx.record(execution.start_command(tx.run, self.step, roles, self.survivors, tx.caller))
+
+    def reply(self, tx: Transaction) -> tuple[StepStanding, CommandOrder]:
+        now = StepStanding.of(tx.run, self.step, tx.dispatcher)
+        return now, command_order(tx.run, self.step, now.seconds_left)
+
+
+class StepCommand(WorkerCommand):
+    step: str
+
+    def reply(self, tx: Transaction) -> StepStanding:
+        return StepStanding.of(tx.run, self.step, tx.dispatcher)
+
+
+class EndAttempt(StepCommand):
+    result: Result  # whose output was masked as it came
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(execution.end_command(tx.run, self.step, self.result, tx.caller))
+
+
+class GiveUp(StepCommand):
+    def decide(self, tx: Transaction) -> None:
+        tx.record(execution.give_up(tx.run, self.step, tx.caller))
+
+
+class CloseStep(StepCommand):
+    def decide(self, tx: Transaction) -> None:
+        tx.record(execution.close_executed(tx.run, self.step, tx.caller))
