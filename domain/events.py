@@ -8,7 +8,7 @@ without breaking old history.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypedDict, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypedDict, TypeVar
 
 from bythebook.domain.documents import Value
 from bythebook.domain.ids import derived_id as derived_id
@@ -75,6 +75,8 @@ class CheckNeeded(NamedTuple):
 
     run_id: str
     step: str
+    of: Literal["check", "if", "until", "pins"] = "check"  # pins are digested, not run
+    outputs: tuple[tuple[str, str], ...] = ()  # what the step gives if the check passes
 
 
 Decision = Iterator[Event | CheckNeeded]

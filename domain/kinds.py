@@ -3,9 +3,11 @@
 from typing import Any
 
 from bythebook.domain.bookmarks import BOOKMARK
+from bythebook.domain.calls.standing import STANDING_LOCKS
 from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.catalog.proposals import PROPOSAL
 from bythebook.domain.events import Aggregate
+from bythebook.domain.groups import GROUPS
 from bythebook.domain.offers.state import OFFERS
 from bythebook.domain.plan import events as _plan_events  # noqa: F401
 from bythebook.domain.plan.state import PLAN
@@ -23,6 +25,8 @@ KINDS: dict[str, Aggregate[Any]] = {
     kind.name: kind
     for kind in (
         BOOKMARK,
+        GROUPS,
+        STANDING_LOCKS,
         ENTRY,
         SUB_AGENTS,
         PROTOCOL_LOCK,

@@ -1,5 +1,6 @@
 """The values that a run is started with. The agent picks them, so they are checked."""
 
+import re
 from collections.abc import Mapping
 
 from bythebook.domain import limits, patterns
@@ -11,6 +12,10 @@ from bythebook.domain.text import one_line
 def variable(name: str) -> str:
     """The environment variable through which a command reads a parameter."""
     return f"PARAM_{name.upper()}"
+
+
+def field_variable(name: str) -> str:
+    return "FIELD_" + re.sub(r"\W", "_", name).upper()
 
 
 def bind(protocol: Protocol, given: Mapping[str, object]) -> dict[str, str]:

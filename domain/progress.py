@@ -1,5 +1,6 @@
 """How far a step has got. A run's steps and an agent's own steps share these words."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -24,6 +25,7 @@ WORKED_ON = frozenset({StepStatus.IN_PROGRESS, StepStatus.DONE, StepStatus.FAILE
 class Evidence(StrEnum):
     CLAIMED = "claimed"  # somebody said so
     REPORTED = "reported"  # a remote runner says that it ran the check
+    OBSERVED = "observed"  # the agent's host saw the call succeed
     PROVEN = "proven"  # the engine ran the command or the check
 
 
@@ -31,6 +33,7 @@ class SkipCause(StrEnum):
     ALREADY_DONE = "already_done"
     WAIVED = "waived"
     ABANDONED = "abandoned"
+    NOT_APPLICABLE = "not_applicable"
 
 
 class Outcome(StrEnum):
@@ -71,17 +74,31 @@ class Wait(Value):
 
 
 class Execution(NamedTuple):
-    """The attempts at a step's command, which share an id and a deadline."""
+    """The attempts at a step's command, which share an id and a deadline.
+
+    The call that a step is `done_by` is tracked in the same way.
+    """
 
     id: str
     attempt: int
     deadline: datetime | None
     outcome: Outcome | None = None  # with none, the attempt has no completion record
+    outputs: dict[str, str] = {}  # noqa: RUF012 (as the command wrote them, and not yet checked)
+    evidence: Evidence = Evidence.PROVEN
 
     @property
     def in_doubt(self) -> bool:
         """Whether nobody can say if the command took effect."""
         return self.outcome in (None, Outcome.CANCELLED, Outcome.UNKNOWN)
+
+
+class Carried(Value):
+    """Where a step that was carried over was really done."""
+
+    run_id: str
+    step: str
+    closed_by: str
+    approved_by: tuple[str, ...] = ()
 
 
 class Progress(NamedTuple):
@@ -96,6 +113,13 @@ class Progress(NamedTuple):
     execution: Execution | None = None
     waits: tuple[Wait, ...] = ()
     needs_approval: str = ""  # on an agent's own step. A run's step has a hold instead
+    begun: int = 0  # its place in the order in which the run's steps were begun
+    wait_until: datetime | None = None
+    waited: bool = False
+    closed_by: str | None = None
+    outputs: dict[str, str] = {}  # noqa: RUF012
+    carried: Carried | None = None
+    note: str = ""  # the latest word on a step that is still open
 
     @property
     def waiting(self) -> bool:
@@ -131,10 +155,14 @@ class Update(NamedTuple):
     summary: str = ""
     artifacts: tuple[Artifact, ...] = ()
     needs_approval: str = ""  # what a person is asked before the step goes on
+    outputs: Mapping[str, object] = {}
+    cause: SkipCause | None = None  # of a skip
 
     def require_validation(self) -> None:
         if not self.validation.strip():
             proof = "that its result already exists" if self.status == "skipped" else "it is done"
+            if self.cause is SkipCause.NOT_APPLICABLE:
+                proof = "that it does not apply"
             raise Refused(
                 "validation_required",
                 f"Marking a step {self.status} needs a validation note. Say how you know {proof}.",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, derived_id
 from bythebook.domain.run import ending
-from bythebook.domain.run.state import ProtocolRun, StepRef
+from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, StepRef
 
 
 class ProtocolLock(NamedTuple):
@@ -63,26 +63,40 @@ def enter(lock: ProtocolLock, run: ProtocolRun, metadata: EventMetadata) -> Deci
 
 
 def interrupted_in(run: ProtocolRun) -> list[str]:
-    if run.status == "done":
-        return []
-    return [s for s in ending.abandoned(run) if run.in_doubt(s) and not run.spec(s).idempotent]
+    """The steps that may or may not have taken effect, and that nobody has answered for."""
+    if run.running:
+        held = (h for h in run.holds if h.kind is HoldKind.INTERRUPTED and not h.inherited_from)
+        steps = [hold.step_id for hold in held if hold.step_id]
+        steps += [s for call in run.open_calls for s in call.once_only if s not in steps]
+    else:
+        steps = [] if run.status == "done" else ending.abandoned(run)
+    unsafe = (step for step in steps if run.in_doubt(step) and not run.spec(step).idempotent)
+    return [step for step in unsafe if step not in run.reconciled]
 
 
-def must_follow(before: ProtocolRun | None, run: ProtocolRun) -> bool:
+def must_follow(before: ProtocolRun, run: ProtocolRun) -> bool:
     """Whether what has happened to a run matters to the other runs of its protocol."""
-    if before is None:
-        return False
-    if before.running and not run.running and (run.protocol.exclusive or interrupted_in(run)):
-        return True
-    return any(hold.inherited_from for hold in run.past_holds[len(before.past_holds) :])
+    if not run.running:
+        was_listed = [] if before.running else interrupted_in(before)
+        if (before.running and run.protocol.exclusive) or was_listed != interrupted_in(run):
+            return True
+    return bool(newly_reconciled(before, run))
+
+
+def newly_reconciled(before: ProtocolRun, run: ProtocolRun) -> list[Hold]:
+    """The inherited holds that have been answered in between."""
+    return [h for h in run.past_holds[len(before.past_holds) :] if h.inherited_from and h.answer]
 
 
 def follow(lock: ProtocolLock, run: ProtocolRun, metadata: EventMetadata) -> Decision:
+    """It lists the interrupted steps of ended runs. Those of open runs are in their holds."""
     if not run.running:
         if lock.claimed_by == run.id:
             yield Released(**metadata)
-        for step in interrupted_in(run):
-            yield DoubtLeft(**metadata, step=StepRef(run.id, step))
+        listed = [ref for ref in lock.interrupted_steps if ref.run_id == run.id]
+        interrupted = [StepRef(run.id, step) for step in interrupted_in(run)]
+        yield from (DoubtLeft(**metadata, step=ref) for ref in interrupted if ref not in listed)
+        yield from (DoubtSettled(**metadata, step=r) for r in listed if r not in interrupted)
     for hold in run.past_holds:
         if hold.answer and hold.inherited_from and hold.inherited_from in lock.interrupted_steps:
             yield DoubtSettled(**metadata, step=hold.inherited_from)

@@ -25,6 +25,7 @@ class Token(NamedTuple):
     created_by: str
     created_at: datetime
     revoked_at: datetime | None = None
+    runs_commands: bool = False  # its holder may also drive a run, and report its commands
 
 
 TOKEN = Aggregate("Token", Token)
@@ -46,6 +47,7 @@ class Issued(Event, topic="Token.Issued"):
     role: Role
     reports_checks: bool = False
     label: str = ""
+    runs_commands: bool = False
 
     def mutate(self, _: None) -> Token:
         return Token(
@@ -57,6 +59,7 @@ class Issued(Event, topic="Token.Issued"):
             self.label,
             self.by,
             self.at,
+            runs_commands=self.runs_commands,
         )
 
 
@@ -66,10 +69,17 @@ class Revoked(Event, topic="Token.Revoked"):
 
 
 def issue(
-    digest: str, person: str, role: str, reports_checks: bool, label: str, metadata: EventMetadata
+    digest: str,
+    person: str,
+    role: str,
+    reports_checks: bool,
+    label: str,
+    metadata: EventMetadata,
+    runs_commands: bool = False,
 ) -> Decision:
     if role not in tuple(Role):
         raise Refused("invalid_argument", f"A token's role is one of: {', '.join(Role)}.")
+    reports_checks |= runs_commands
     if reports_checks and role == Role.AUDITOR:
         raise Refused("invalid_argument", "An auditor only reads, so it cannot report checks.")
     yield Issued(
@@ -79,6 +89,7 @@ def issue(
         role=Role(role),
         reports_checks=reports_checks,
         label=label,
+        runs_commands=runs_commands,
     )
 
 

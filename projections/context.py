@@ -82,6 +82,9 @@ def _protocol(run: ProtocolRun) -> list[str]:
         f"Running {guidance.headline(run)}",
         *replies.briefing(run),
         *guidance.bullets("Fields:", [f"{name} = {value}" for name, value in run.fields.items()]),
+        *guidance.bullets(
+            "Outputs:", [f"{k} = {v.value}" for k, v in run.outputs.get("", {}).items()]
+        ),
         *replies.fallbacks(run.protocol, run.fill),
     ]
 
@@ -94,7 +97,7 @@ def _steps(now: SessionState, state: Work) -> list[str]:
             return step.status
         return "current" if step.index in current else "waiting"
 
-    lines = [todo.line(step.index, mark(step), step.text) for step in state.steps]
+    lines = [todo.line(step.index, mark(step), step.text, step.step_id) for step in state.steps]
     post_checks = guidance.post_check_lines(now.run, whole=True) if now.run else []
     return ["Steps:", *lines, *post_checks] if lines else []
 

@@ -100,7 +100,7 @@ class _Chart:
         return exits
 
     def _one_of(self, options: Sequence[Step], exits: list[_Exit]) -> list[_Exit]:
-        taken = []
+        taken: list[_Exit] = []
         for option in options:
             if option.if_ is None:
                 return taken + self._passes(option, exits)

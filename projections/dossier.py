@@ -10,14 +10,17 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from bythebook.domain.text import one_line, printable
+from bythebook.projections.calls import Call
 from bythebook.projections.timeline import LogEntry
 from bythebook.projections.views import Run, Step
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#!@$]|:(?=//)|(?<=www)\.")
 _GRADES = (
     "Evidence is *claimed* if somebody said so, *reported* if a remote runner says that it ran the "
-    "check, and *proven* if the engine ran the command or the check."
+    "command or the check, *observed* if the agent's host saw the call succeed, and *proven* if "
+    "the engine ran the command or the check."
 )
+_WATCHED = {True: "The host reported them.", False: "No host reported them."}
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -41,6 +44,7 @@ class Dossier(NamedTuple):
     log: list[LogEntry]
     facts: list[tuple[str, str]]  # on where the protocol came from, and on the record's integrity
     document: str
+    calls: Sequence[Call] = ()
 
 
 def as_markdown(dossier: Dossier) -> str:
@@ -63,12 +67,17 @@ def _title(run: Run) -> str:
 
 
 def _blocks(dossier: Dossier) -> Iterator[str]:
-    run, log, facts, document = dossier
+    run, log, facts, document, _ = dossier
     yield f"# {_text(_title(run))}"
     about = [
         ("Session", f"{run.session}, of {run.user}"),
         ("Started", utc(run.started_at)),
         ("Ended", utc(run.ended_at) if run.ended_at else "It is still open."),
+        *([("Requested by", run.requested_by)] if run.requested_by else []),
+        *([("Rollback", run.rollback)] if run.rollback else []),
+        *(("Left undone", title) for title in run.left),
+        *([("Tool calls", _WATCHED[run.watched])] if run.has_locks or run.watched else []),
+        *(("Uses", f"{u.name} version {u.version}, SHA-256 {u.content_hash}") for u in run.uses),
         *((f"Parameter {name}", value) for name, value in run.params.items()),
     ]
     yield _table(("Run", run.id), [*about, *facts])
@@ -78,7 +87,12 @@ def _blocks(dossier: Dossier) -> Iterator[str]:
     yield "## Steps and post-checks"
     header = ("Id", "Step", "Status", "Evidence", "Closed by", "Answers")
     yield _table(header, _step_rows([*run.steps, *run.post_checks], log))
-    yield from (_GRADES, "## Timeline")
+    yield _GRADES
+    yield from _flow(run)
+    if dossier.calls:
+        yield "## The agent's tool calls"
+        yield _table(("Step", "Tool", "Command or path", "Outcome"), map(_call_row, dossier.calls))
+    yield "## Timeline"
     for entry in log:
         yield f"**{entry.number}.** {_text(f'{utc(entry.at)}, {_who(entry)}: {entry.summary}')}"
         if entry.detail.strip():
@@ -86,9 +100,29 @@ def _blocks(dossier: Dossier) -> Iterator[str]:
     yield from ("## The document that ran", _fenced(document))
 
 
+def _flow(run: Run) -> Iterator[str]:
+    if run.decisions:
+        rows = (
+            (d.step_id, f"{d.key} {d.condition}", "yes" if d.answer else "no", d.evidence, d.reason)
+            for d in run.decisions
+        )
+        yield from ("## Decisions", _table(("Id", "Condition", "Answer", "Evidence", "Why"), rows))
+    if run.deviations:
+        departures = ((d.step_id, d.text, d.kind, d.by, d.reason) for d in run.deviations)
+        yield from ("## Deviations", _table(("Id", "Step", "Kind", "By", "Why"), departures))
+    if run.notes:
+        notes = ((utc(note.at), note.by, note.text) for note in run.notes)
+        yield from ("## Notes", _table(("When", "By", "Note"), notes))
+
+
+def _call_row(call: Call) -> Sequence[str]:
+    marks = ", while held" * call.while_held + ", in spite of its lock" * call.despite_lock
+    return call.step_id or "", call.tool, call.summary, call.outcome + marks
+
+
 def _step_rows(steps: list[Step], log: list[LogEntry]) -> Iterator[Sequence[str]]:
     closers = {entry.step_id: _who(entry) for entry in log if entry.kind == "StepClosed"}
-    answers = [entry for entry in log if entry.kind == "HoldAnswered"]
+    answers = [entry for entry in log if entry.kind in ("HoldAnswered", "ApprovalGiven")]
     for step in steps:
         yield (
             step.step_id or "",

@@ -3,19 +3,41 @@
 Every line that holds users' text begins with something of ours, so none can be forged.
 """
 
+import json
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from bythebook.domain.documents import Parameter
 from bythebook.domain.plan import focus
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import Progress, Wait
-from bythebook.domain.run import execution
+from bythebook.domain.run import execution, outputs
+from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line, quoted
-from bythebook.projections import todo
+from bythebook.projections import pages, todo, views
 
-_STEPS_BEHIND = 3
-_WINDOW = 10
+_STEPS_BEHIND = 1
+_WINDOW = 3
+_WHOLE = 100  # steps; a longer list is windowed even where it is asked for whole
+_DETAILS = 2_400  # characters of a step's text
 _NAMED = 8  # of a list that may be long, such as the post-checks
+_CALLS = {
+    ActionKind.FAIL: 'Next: a step has failed, so call protocol {"op": "fail", "reason": "..."}.',
+    ActionKind.WAIT: (
+        "Next: tell the user what the run is held on, and wait. Once a person has answered, "
+        'call protocol {"op": "status"}.'
+    ),
+    ActionKind.ANSWER: (
+        'Next: find out, then call protocol {"op": "decide", "answer": true or false, '
+        '"reason": "<how you know>"}.'
+    ),
+    ActionKind.DECIDE: 'Next: call protocol {"op": "status"}, and the engine sees what comes next.',
+    ActionKind.FINISH: (
+        'Next: call protocol {"op": "finish", "report": "..."}, with a report that covers '
+        "each post-check."
+    ),
+}
 
 
 class SessionState(NamedTuple):
@@ -33,22 +55,22 @@ def headline(run: ProtocolRun) -> str:
     return (
         f'"{one_line(run.protocol.name)}" version {run.version}, run {run.id}: '
         f"{run.closed_steps} of {len(run.step_ids)} steps closed."
-    )
+    ) + (" It has failed, and is rolling back." if run.rollback == "running" else "")
 
 
 def step_lines(now: SessionState, run: ProtocolRun, whole: bool = False) -> list[str]:
     """Unless `whole`, a window around the current step."""
-    count = len(run.step_ids)
-    behind = run.number(run.current[0]) - 1 if run.current else count
-    first = 0 if whole else max(0, min(behind - _STEPS_BEHIND, count - _WINDOW))
-    last = count if whole else min(count, first + _WINDOW)
+    count, window = len(run.step_ids), _WHOLE if whole else _WINDOW
+    at = next(run.open_steps, None)
+    behind = run.number(at) - 1 if at else count
+    first = max(0, min(behind - _STEPS_BEHIND, count - window))
+    last = min(count, first + window)
     lines = [
-        todo.line(now.position(step), run.progress_of(step).status, run.title(step))
+        todo.line(now.position(step), run.progress_of(step).status, run.title(step), step)
         for step in run.step_ids[first:last]
     ]
-    before = [f"({first} earlier steps are not shown)"] if first else []
-    after = [f"({count - last} later steps are not shown)"] if last < count else []
-    return before + lines + after
+    before = [f"({first} earlier)"] if first and whole else []
+    return [*before, *lines, *([f"({count - last} more)"] if last < count else [])]
 
 
 def post_check_lines(run: ProtocolRun, whole: bool = False) -> list[str]:
@@ -70,24 +92,74 @@ def hold_lines(run: ProtocolRun) -> list[str]:
     return lines + ([f"({len(run.holds) - 2} more holds)"] if len(run.holds) > 2 else [])
 
 
-def current_step_lines(now: SessionState, run: ProtocolRun) -> list[str]:
-    """The full text of what is to be done now, and of nothing later."""
-    lines: list[str] = []
-    for step in [] if run.failed_step else run.current[:_NAMED]:
-        spec = run.spec(step)
-        lines.append(f"Current step {now.position(step)}: {one_line(run.title(step), 2000)}")
-        if waits := run.progress_of(step).waits:
-            lines += wait_lines(waits)
-        parts = {
-            "Details:": run.fill(spec.description),
-            "Feedback from an operator:": run.progress_of(step).feedback,
-            "Notes from whoever answered its holds:": _notes_on(run, step),
-            "Its command, which the engine runs:": spec.run,
-            "Its check, which the engine runs when you close it:": spec.check,
-        }
-        for heading, text in parts.items():
-            lines += [heading, quoted(text)] if text else []
+def current_step_lines(now: SessionState, run: ProtocolRun, said: Container[str] = ()) -> list[str]:
+    """The full text of what is to be done now, but for the steps and headings already `said`."""
+    if run.failed_step:
+        return [f"If you are blocked: {one_line(run.fill(run.protocol.on_blocked), 1000)}"]
+    if run.undecided and run.question is not None:
+        where = one_line(run.title(run.undecided.id))
+        return [f'Question, for "{where}". Does this hold: {one_line(run.question, 2000)}']
+    steps = [step for step in run.current[:_NAMED] if step not in said]
+    around = _heading_lines(run, steps[0], said) if steps and run.instances[steps[0]].parent else []
+    return around + [line for step in steps for line in _step_lines(now, run, step)]
+
+
+def _heading_lines(run: ProtocolRun, step: str, said: Container[str]) -> list[str]:
+    around = views.headings(run, step)
+    places = [one_line(each.text, 100) + _count(each) for each in around]
+    lines = [f"In: {' > '.join(places)}"] if places else []
+    for each in around:
+        if each.id != step and each.id not in said:
+            lines += _details(run, each.id, f'About "{one_line(each.text, 100)}":')
     return lines
+
+
+def _count(heading: views.Heading) -> str:
+    return f", {heading.pass_number} of {heading.passes}" if heading.passes else ""
+
+
+def _step_lines(now: SessionState, run: ProtocolRun, step: str) -> list[str]:
+    spec, progress = run.spec(step), run.progress_of(step)
+    lines = [f"Current step {now.position(step)}: {one_line(run.title(step), 2000)}"]
+    lines += wait_lines(progress.waits) + _details(run, step, "Details:")
+    parts = {
+        "Feedback from an operator:": progress.feedback,
+        "Notes from whoever answered its holds:": _notes_on(run, step),
+        "The last note on it:": one_line(progress.note, 400),
+        "Its command, which the engine runs:": spec.run,
+        "Its check, which the engine runs when you close it:": spec.check,
+    }
+    for heading, text in parts.items():
+        lines += [heading, quoted(text)] if text else []
+    if not spec.run:
+        lines += bullets("Its outputs:", [_output(*each) for each in spec.outputs.items()])
+    if unlocked := [c for c in views.unlocked_by(run, step) if c not in views.done_by(run, step)]:
+        lines.append(f"It unlocks: {one_line(', '.join(unlocked), 400)}")
+    return lines
+
+
+def _details(run: ProtocolRun, step: str, heading: str) -> list[str]:
+    spec = run.spec(step)
+    if not spec.description:
+        return []
+    how = how_to_read(run, one_line(spec.title), run.instances[step].source)
+    return [heading, *pages.excerpt(run.fill(spec.description, step), _DETAILS, how)]
+
+
+def how_to_read(run: ProtocolRun, section: str, source: str = "") -> str:
+    of = run.used[source] if source else run
+    call = {"op": "load", "name": f"{of.protocol.name}@{of.version}", "section": section}
+    return f"Read it with skills {json.dumps(call, ensure_ascii=False)}."
+
+
+def _output(name: str, spec: Parameter) -> str:
+    rules = [
+        spec.description,
+        " or ".join(spec.choices),
+        spec.pattern and f"matches {spec.pattern}",
+    ]
+    about = "; ".join(filter(None, [*rules, None if spec.default is None else "optional"]))
+    return f"{name}: {about}" if about else name
 
 
 def wait_lines(waits: tuple[Wait, ...]) -> list[str]:
@@ -99,24 +171,38 @@ def next_call(now: SessionState) -> str:
     plan, run = now
     if run is None:
         return _next_own(plan)
-    if run.failed_step:
-        return 'Next: a step has failed, so call protocol {"op": "fail", "reason": "..."}.'
-    if run.holds:
+    action = next_action(run)
+    if run.paused is not None and action.kind is not ActionKind.WAIT:
+        return 'Next: wait. When the user says to go on, call protocol {"op": "resume"}.'
+    if run.lease:
+        return 'Next: a command is running. Wait for it, then call protocol {"op": "status"}.'
+    if action.kind is ActionKind.SLEEP and (until := run.due_at):
         return (
-            "Next: tell the user what the run is held on, and wait. Once a person has answered, "
+            f"Next: step {now.position(action.steps[0])} waits until "
+            f"{until.isoformat(timespec='seconds')}, and the turn may end meanwhile. After that, "
             'call protocol {"op": "status"}.'
         )
-    if not (current := run.current):
-        return (
-            'Next: call protocol {"op": "finish", "report": "..."}, with a report that covers '
-            "each post-check."
-        )
-    step = next((step for step in current if not run.progress_of(step).waits), None)
+    if action.kind in _CALLS or not run.current:
+        return _CALLS.get(action.kind, _CALLS[ActionKind.FINISH])
+    ready = [step for step in run.current if not run.waits_until(step)]
+    step = next((step for step in ready if not run.progress_of(step).waits), None)
     if step is None:
-        return _wait(now.position(current[0]), run.progress_of(current[0]))
-    if run.spec(step).run and not execution.has_succeeded(run, step):
-        return f'Next: call protocol {{"op": "execute"}} to run step {now.position(step)}.'
-    return _close(now.position(step))
+        return _wait(now.position(ready[0]), run.progress_of(ready[0]))
+    return _work_on(run, step, now.position(step))
+
+
+def _work_on(run: ProtocolRun, step: str, position: int) -> str:
+    spec, has_succeeded = run.spec(step), execution.has_succeeded(run, step)
+    if spec.run and not has_succeeded:
+        return f'Next: call protocol {{"op": "execute"}} to run step {position}.'
+    if spec.done_by and run.watched and not has_succeeded:
+        if run.in_doubt(step):
+            return f"Next: wait for the call of step {position} to end."
+        calls = one_line(" or ".join(views.done_by(run, step)), 400)
+        return f"Next: call {calls}. That closes step {position}."
+    return _close(
+        position, [name for name in spec.outputs if name not in outputs.written(run, step)]
+    )
 
 
 def _next_own(plan: Plan) -> str:
@@ -138,10 +224,11 @@ def _wait(position: int, progress: Progress) -> str:
     )
 
 
-def _close(position: int) -> str:
+def _close(position: int, asked_for: Sequence[str] = ()) -> str:
+    given = f', "outputs": {json.dumps(dict.fromkeys(asked_for, "..."))}' if asked_for else ""
     return (
         f'Next: do step {position}, then call todo {{"op": "update", "index": {position}, '
-        '"status": "done", "validation": "<how you know>"}.'
+        f'"status": "done", "validation": "<how you know>"{given}}}.'
     )
 
 
@@ -150,6 +237,6 @@ def _notes_on(run: ProtocolRun, step: str) -> str:
         f"{said.by}: {said.note}"
         for hold in run.past_holds
         if hold.step_id == step and hold.answer
-        for said in (*hold.guidance, hold.answer)
+        for said in (*hold.guidance, *hold.approvals, hold.answer)
         if said.note
     )

@@ -1,5 +1,6 @@
 """What the model is told on every turn of a run, and when it tries to stop."""
 
+from bythebook.domain.plan import focus
 from bythebook.domain.progress import OPEN
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
@@ -8,6 +9,7 @@ from bythebook.projections.guidance import SessionState
 
 MOST_CHARACTERS = 4000
 _CUT = '(Cut short. protocol {"op": "status"} gives the whole step.)'
+_PAUSE = ' If the user told you to wait, call protocol {"op": "pause", "reason": "..."} instead.'
 
 
 def reminder(now: SessionState) -> str | None:
@@ -23,19 +25,23 @@ def reminder(now: SessionState) -> str | None:
     text = "\n".join(state + guidance.current_step_lines(now, run))
     room = MOST_CHARACTERS - len(advice) - 1
     if len(text) > room:
-        text = f"{text[: room - len(_CUT) - 1]}\n{_CUT}"
+        whole_lines = text[: room - len(_CUT) - 1].rpartition("\n")[0]
+        text = f"{whole_lines}\n{_CUT}"
     return f"{text}\n{advice}"
 
 
 def stop_nudge(now: SessionState) -> str:
     """Worded by the plan's count of blocks, which includes this one."""
     plan, run = now
-    if run and (run.failed_step or not run.current):
+    if run and (run.failed_step or not run.agenda):
         name = one_line(run.protocol.name)
         return f'The run of "{name}" is still open and must be closed.\n{guidance.next_call(now)}'
     if run:
         left = len(run.step_ids) - run.closed_steps
-        step = f'step {now.position(run.current[0])} "{one_line(run.title(run.current[0]))}"'
+        first = next(run.open_steps, None)
+        step = (
+            f'step {now.position(first)} "{one_line(run.title(first))}"' if first else "a condition"
+        )
         what = f'"{one_line(run.protocol.name)}" has {left} open, beginning with {step}'
         way_out = "fail or cancel the run with a reason"
     else:
@@ -45,7 +51,7 @@ def stop_nudge(now: SessionState) -> str:
         opening = f"Before you stop, there are steps left: {what}. Please carry on"
     else:
         opening = f"Do not stop. You must close every step first: {what}. Carry on now"
-    return f"{opening}, or {way_out}.\n{guidance.next_call(now)}"
+    return f"{opening}, or {way_out}.{_PAUSE if run else ''}\n{guidance.next_call(now)}"
 
 
 def _standing(now: SessionState, run: ProtocolRun) -> str:
@@ -53,12 +59,14 @@ def _standing(now: SessionState, run: ProtocolRun) -> str:
         return f"Step {now.position(run.failed_step)} failed, and no later step may start."
     if run.holds:
         return "Only a person can answer a hold. The turn may end here."
-    if not (current := run.current):
+    if run.paused is not None:
+        return f"It is paused, and the turn may end here: {one_line(run.paused)}"
+    if not run.agenda:
         return "Every step is done or skipped. The run is open until it is finished."
-    if all(run.progress_of(step).waits for step in current):
+    if run.current and all(run.progress_of(step).waits for step in run.current):
         return "Background tasks are still running. Their step cannot be closed yet."
-    return (
-        "Steps close in order, each with evidence. If one cannot be done, the way out is to fail "
-        "the run; if it is no longer wanted, to cancel it. Both need a reason. It is not time to "
-        "stop yet."
-    )
+    if focus.only_waits(*now):
+        return "There is nothing to do but wait."
+    if run.rollback:
+        return "Do these steps in order. The run then ends by itself."
+    return "Go in order, or else fail the run or cancel it. It is not time to stop."

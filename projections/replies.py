@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 
+from bythebook.domain.calls.patterns import describe
 from bythebook.domain.documents import Protocol
+from bythebook.domain.progress import OPEN
 from bythebook.domain.run.state import ProtocolRun
-from bythebook.domain.text import one_line, quoted
-from bythebook.projections import guidance, todo
+from bythebook.domain.text import one_line
+from bythebook.projections import guidance, pages, todo, views
 from bythebook.projections.guidance import SessionState
 from bythebook.projections.views import Step
 
 _BODY_CHARACTERS = 4000
+_NAMED = 20
+_ROLLBACK = {"done": "is done", "failed": "was not completed"}
 
 
 def started(now: SessionState, run: ProtocolRun) -> list[str]:
@@ -20,7 +24,7 @@ def started(now: SessionState, run: ProtocolRun) -> list[str]:
         *guidance.step_lines(now, run, whole=True),
         *guidance.post_check_lines(run, whole=True),
         *fallbacks(run.protocol, run.fill),
-        "Close each step in order, with evidence. Then finish, with a report.",
+        *_locks(run),
         *guidance.current_step_lines(now, run),
     ]
 
@@ -39,27 +43,40 @@ def status(now: SessionState) -> list[str]:
     ]
 
 
-def updated(now: SessionState, step: Step) -> list[str]:
+def updated(now: SessionState, step: Step, run: ProtocolRun | None) -> list[str]:
+    """A step that stays open was told of when it became current, and is not again."""
     lines = [f"Step {step.index} is {step.status}."]
-    return lines + progress(now) if step.run_id else lines
+    return lines + progress(now, run) if run and step.status not in OPEN else lines
 
 
-def progress(now: SessionState) -> list[str]:
-    run = now.run
-    if run is None:
-        return []
+def progress(now: SessionState, run: ProtocolRun) -> list[str]:
+    if now.run is None:  # as when the last undo has closed
+        return ended(run, [])
     closed = f"{run.closed_steps} of {len(run.step_ids)} steps closed."
     ahead = (
         guidance.current_step_lines(now, run)
-        if run.current
+        if run.agenda
         else guidance.post_check_lines(run, whole=True)
     )
     return [closed, *ahead]
 
 
 def ended(run: ProtocolRun, skipped: list[int]) -> list[str]:
-    lines = [f'The run of "{one_line(run.protocol.name)}" version {run.version} is {run.status}.']
-    return lines + ([f"Skipped steps: {', '.join(map(str, skipped))}."] if skipped else [])
+    name = f'The run of "{one_line(run.protocol.name)}" version {run.version}'
+    if run.running:
+        return [f"{name} has failed, and stays open until it is rolled back."]
+    deviations = [
+        f"{each.step_id} {run.title(each.step_id)}: {each.kind.replace('_', ' ')}, by {each.by}"
+        for each in run.deviations
+    ]
+    return [
+        f"{name} is {run.status}.",
+        *([f"Its rollback {_ROLLBACK[run.rollback]}."] if run.rollback else []),
+        *([f"Skipped steps: {', '.join(map(str, skipped))}."] if skipped else []),
+        *guidance.bullets("Deviations:", deviations, _NAMED),
+        *guidance.bullets("Left undone:", views.left_undone(run), _NAMED),
+        *(_if_blocked(run) if run.status == "failed" and not run.rollback else []),
+    ]
 
 
 def plan(now: SessionState, steps: list[Step]) -> list[str]:
@@ -91,7 +108,27 @@ def fallbacks(protocol: Protocol, fill: Callable[[str], str] = str) -> list[str]
 
 
 def _background(run: ProtocolRun) -> list[str]:
-    text = run.fill(run.protocol.body).strip()
-    if len(text) > _BODY_CHARACTERS:
-        text = text[:_BODY_CHARACTERS] + "\n(Cut short. The skills tool's load gives it all.)"
-    return ["About it:", quoted(text)] if text else []
+    text, how = run.fill(run.protocol.body).strip(), guidance.how_to_read(run, "Background")
+    return ["About it:", *pages.excerpt(text, _BODY_CHARACTERS, how)] if text else []
+
+
+def _if_blocked(run: ProtocolRun) -> list[str]:
+    """The default only says to fail the run, which has been done."""
+    text, how = run.protocol.on_blocked, guidance.how_to_read(run, "Rules")
+    if text == Protocol.model_fields["on_blocked"].default:
+        return []
+    return [
+        "The protocol says, for this case:",
+        *pages.excerpt(run.fill(text), _BODY_CHARACTERS, how),
+    ]
+
+
+def _locks(run: ProtocolRun) -> list[str]:
+    if not run.declared.needs_watching:
+        return []
+    forbidden = [describe(pattern, run.params) for pattern in run.protocol.forbids]
+    unwatched = (
+        "This host does not report tool calls, so locks are not enforced: keep to them yourself. "
+        "A step that a call would close needs its check, or a person's review."
+    )
+    return guidance.bullets("Forbidden:", forbidden, _NAMED) + [unwatched] * (not run.watched)

@@ -13,7 +13,7 @@ from bythebook.domain.catalog.entries import ENTRY, Entry, name_key
 from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Protocol
 from bythebook.domain.events import Aggregate
-from bythebook.domain.run.state import RUN, ProtocolRun
+from bythebook.domain.run.state import RUN, HoldKind, ProtocolRun
 from bythebook.domain.tasks.state import TASKS, BackgroundTasks, board_id
 from bythebook.domain.tokens import TOKEN
 from bythebook.projections import keys, search_terms
@@ -37,6 +37,16 @@ class RunRow(NamedTuple):
     session_id: str
     started_at: datetime
     ended_at: datetime | None
+
+
+class AttentionRow(NamedTuple):
+    """Finds the open runs that may need seeing to when nobody gives a command."""
+
+    id: str
+    protocol_id: str
+    at_work: bool  # a worker or a call that must not be repeated is under way, and may have died
+    interrupted: bool
+    due_at: datetime | None
 
 
 class HoldRow(NamedTuple):
@@ -112,6 +122,7 @@ TABLES: dict[type[Row], Table] = {
             "user_name, started_at",
         ),
     ),
+    AttentionRow: Table("bythebook_attention", ("at_work", "due_at", "protocol_id, interrupted")),
     HoldRow: Table("bythebook_holds", ("status, opened_at", "run_id"), stream="run_id"),
     EntryRow: Table("bythebook_entries", ("name_key",)),
     SearchRow: Table("bythebook_search"),
@@ -138,8 +149,19 @@ def _run_rows(run: ProtocolRun) -> Sequence[Row]:
     )
     return [
         row,
+        *_attention_rows(run),
         *(HoldRow(h.id, run.id, h.status, h.opened_at) for h in run.past_holds + run.holds),
     ]
+
+
+def _attention_rows(run: ProtocolRun) -> Sequence[Row]:
+    """Most runs never need one. A run that has had one keeps it, as rows are never removed."""
+    if not (run.epoch or run.unlocked_calls or run.declared.waits or run.holds or run.past_holds):
+        return ()
+    has_call = not run.holds and any(call.once_only for call in run.open_calls)
+    at_work = run.running and (run.lease is not None or has_call)
+    interrupted = any(hold.kind is HoldKind.INTERRUPTED for hold in run.holds)
+    return [AttentionRow(run.id, run.protocol_id, at_work, interrupted, run.due_at)]
 
 
 def _entry_rows(entry: Entry) -> Sequence[Row]:

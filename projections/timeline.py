@@ -12,7 +12,7 @@ from bythebook.domain.run import events as e
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
-from bythebook.projections.views import View
+from bythebook.projections.views import View, condition_text, left_undone
 
 ENDINGS = ("Finished", "Cancelled", "Failed")  # the kinds of entry that end a run
 
@@ -50,8 +50,8 @@ def entries(events: Iterable[Event]) -> Iterator[LogEntry]:
             one_line(summary, 500),
             detail,
             getattr(event, "evidence", None),
-            getattr(event, "choice", None),
-            isinstance(event, e.AttemptRefused)
+            "approve" if isinstance(event, e.ApprovalGiven) else getattr(event, "choice", None),
+            isinstance(event, e.AttemptRefused | e.CallRefused)
             or (isinstance(event, e.CheckRan) and event.outcome != "succeeded"),
         )
 
@@ -59,6 +59,23 @@ def entries(events: Iterable[Event]) -> Iterator[LogEntry]:
 Told = tuple[str, str]  # summary and detail
 
 _REFUSALS = {"out_of_order": "out of order", "held": "the run is held"}
+_WATCHED = {
+    True: "The host reports the agent's tool calls",
+    False: "No host reports the agent's tool calls, so locks are not enforced",
+}
+_CAUSES = {
+    "fields": "a field changed",
+    "folder": "the folder changed",
+    "pins": "a pinned file changed",
+    "expired": "it expired",
+    "watched": "the host now reports calls",
+    "ended": "the call's end was seen",
+}
+_LEFT_OPEN = {
+    "cap": "",
+    "host": "The host ended it without leave from the stop gate.",
+    "waiting": "The run was waiting.",
+}
 
 
 def _step_of(event: Event, run: ProtocolRun) -> str | None:
@@ -84,19 +101,73 @@ def _ending(event: e.CheckRan | e.CommandEnded) -> str:
 def _started(event: e.Started, run: ProtocolRun) -> Told:
     origin = f", continuing run {event.carried_from[:8]}" if event.carried_from else ""
     params = [f"{name}={shlex.quote(value)}" for name, value in event.params.items()]
+    origin += f", for {event.requested_by}" if event.requested_by else ""
+    facts = [
+        *(f"field {name}={shlex.quote(value)}" for name, value in event.fields.items()),
+        *(
+            f"uses {_version(u.protocol.name, u.version, u.content_hash)}"
+            for u in run.used.values()
+        ),
+        *([_WATCHED[event.watched]] if run.declared.needs_watching or event.watched else []),
+    ]
     return (
         f'Started "{event.protocol.name}" version {event.version} in session '
         f"{event.session}{origin}",
-        "\n".join([*params, f"in {event.folder}"]),
+        "\n".join([*params, f"in {event.folder}", *facts]),
     )
+
+
+def _version(name: str, version: int, content_hash: str) -> str:
+    return f'"{name}" version {version} (SHA-256 {content_hash})'
 
 
 def _closed(event: e.StepClosed, run: ProtocolRun) -> Told:
     how = ", ".join(filter(None, [event.skip_cause, event.evidence])).replace("_", " ")
+    is_deviation = event.skip_cause == "not_applicable" and not event.decided_by
+    lines = [event.validation, _produced(event)]
+    lines += [f"output: {name}={shlex.quote(value)}" for name, value in event.outputs.items()]
+    if carried := event.carried:
+        approved = f", approved by {', '.join(carried.approved_by)}" if carried.approved_by else ""
+        lines.append(f"In run {carried.run_id[:8]}: closed by {carried.closed_by}{approved}")
     return (
-        f"{event.status.capitalize()} ({how}): {_named(run, event.step)}",
-        "\n".join(filter(None, [event.validation, _produced(event)])),
+        f"{event.status.capitalize()} ({how}{', a deviation' * is_deviation}): "
+        f"{_named(run, event.step)}",
+        "\n".join(filter(None, lines)),
     )
+
+
+def _decided(event: e.ConditionDecided, run: ProtocolRun) -> Told:
+    answer, condition = "Yes" if event.holds else "No", condition_text(run, event.point)
+    where = _named(run, event.step)
+    return f"{answer} ({event.evidence}), {event.key} {one_line(condition)}: {where}", event.reason
+
+
+def _unblocked(event: e.Unblocked, run: ProtocolRun) -> Told:
+    what = {
+        ("no_option", True): "The options are tested again",
+        ("no_option", False): "Went on with no option taken, a deviation",
+        ("no_pass", True): "Allowed a pass beyond the limit, a deviation",
+        ("no_pass", False): "Went on though `until` never held, a deviation",
+    }[event.at_point, event.again]
+    return f"{what}: {_named(run, event.step)}", event.reason
+
+
+def _entered(event: e.ProtocolEntered, run: ProtocolRun) -> Told:
+    used = _version(event.name, event.version, event.content_hash)
+    params = [f"{name}={shlex.quote(value)}" for name, value in event.params.items()]
+    return f"Entered {used}: {_named(run, event.step)}", "\n".join(params)
+
+
+def _stopped(event: e.Cancelled | e.Failed, run: ProtocolRun) -> Told:
+    rollback = {"done": ", and rolled back", "failed": ", and not wholly rolled back"}
+    summary = run.status.capitalize() + rollback.get(run.rollback or "", "")
+    return summary, "\n".join([event.reason, *(f"Left undone: {t}" for t in left_undone(run))])
+
+
+def _call(what: str, event: e.CallBegan | e.CallEnded | e.CallRefused, run: ProtocolRun) -> Told:
+    marks = ", while held" * getattr(event, "while_held", False)
+    marks += ", in spite of its lock" * getattr(event, "despite_lock", False)
+    return f"Call of {event.tool} {what}{marks}: {_named(run, event.step)}", event.summary
 
 
 def _produced(event: e.StepClosed | e.StepNoted) -> str:
@@ -104,7 +175,7 @@ def _produced(event: e.StepClosed | e.StepNoted) -> str:
         f"artifact: {each.name} ({each.path})" + (f", SHA-256 {each.sha256}" if each.sha256 else "")
         for each in event.artifacts
     ]
-    return "\n".join(filter(None, [event.summary, *files]))
+    return "\n".join(filter(None, [getattr(event, "note", ""), event.summary, *files]))
 
 
 def _launched(event: e.TaskLaunched, run: ProtocolRun) -> Told:
@@ -126,7 +197,13 @@ def _checked(event: e.CheckRan, run: ProtocolRun) -> Told:
 
 def _held(event: e.HoldOpened, run: ProtocolRun) -> Told:
     asked = ", asked by the agent" if event.asked_by_agent else ""
-    return f"Held ({event.kind}{asked}): {_hold(event, run)}", event.reason
+    expires = (
+        f"It expires at {event.expires_at.isoformat(timespec='seconds')}."
+        if event.expires_at
+        else ""
+    )
+    detail = "\n".join(filter(None, [event.reason, expires, event.pins]))
+    return f"Held ({event.kind}{asked}): {_hold(event, run)}", detail
 
 
 def _began(event: e.CommandStarted, run: ProtocolRun) -> Told:
@@ -141,10 +218,45 @@ def _lease_ended(event: e.LeaseEnded, _: ProtocolRun) -> Told:
 _TELLERS: dict[type[Event], Callable[[Any, ProtocolRun], Told]] = {
     e.Started: _started,
     e.Finished: lambda it, _: ("Finished", it.report),
-    e.Cancelled: lambda it, _: ("Cancelled", it.reason),
-    e.Failed: lambda it, _: ("Failed", it.reason),
+    e.Cancelled: _stopped,
+    e.Failed: _stopped,
+    e.RollbackBegan: lambda it, _: ("Failed, and began to roll back", it.reason),
+    e.Paused: lambda it, _: ("Paused, as the agent says the user asked", it.reason),
+    e.Resumed: lambda *_: ("Resumed", ""),
+    e.Noted: lambda it, _: ("Added a note", it.text),
+    e.ConditionDecided: _decided,
+    e.ItemsListed: lambda it, run: (
+        f"Listed {it.count} items: {_named(run, it.step)}",
+        "\n".join(it.items),
+    ),
+    e.ProtocolEntered: _entered,
+    e.Unblocked: _unblocked,
+    e.WaitBegan: lambda it, run: (
+        f"Waits until {it.until.isoformat(timespec='seconds')}: {_named(run, it.step)}",
+        "",
+    ),
+    e.WaitEnded: lambda it, run: (f"The wait ended: {_named(run, it.step)}", ""),
+    e.Redone: lambda it, run: (f"Went back to {_named(run, it.step)}", it.reason),
+    e.OutputSupplied: lambda it, run: (f"Gave {it.name} by hand: {_named(run, it.step)}", it.value),
+    e.ApprovalGiven: lambda it, run: (f"Approved, and more must: {_hold(it, run)}", it.note),
+    e.HoldWithdrawn: lambda it, run: (f"Withdrawn, as {_CAUSES[it.cause]}: {_hold(it, run)}", ""),
+    e.ApprovalVoided: lambda it, run: (
+        f"Approval void, as {_CAUSES[it.cause]}: {_hold(it, run)}",
+        "",
+    ),
+    e.FolderSet: lambda it, _: ("Named another folder", it.folder),
+    e.ReconciledElsewhere: lambda it, run: (
+        f"Answered {it.choice} in run {it.run_id[:8]}: {_named(run, it.step)}",
+        "",
+    ),
+    e.WatchBegan: lambda *_: (_WATCHED[True], ""),
+    e.CallBegan: lambda it, run: _call("began", it, run),
+    e.CallEnded: lambda it, run: _call(f"ended ({it.outcome})", it, run),
+    e.CallRefused: lambda it, run: _call(f"was refused ({it.cause.replace('_', ' ')})", it, run),
+    e.CallCounted: lambda _, run: (f"Call {run.calls:,} was counted, and not recorded", ""),
     e.HandedOver: lambda it, _: (f"Handed over to session {it.session} of {it.user}", ""),
-    e.LeftOpen: lambda *_: ("The agent's turn ended with the run open", ""),
+    e.LeftOpen: lambda it, _: ("The agent's turn ended with the run open", _LEFT_OPEN[it.cause]),
+    e.UserSpoke: lambda *_: ("The user began another turn", ""),
     e.StepMarked: lambda it, run: (f"Marked {it.status}: {_named(run, it.step)}", ""),
     e.StepNoted: lambda it, run: (f"Noted progress: {_named(run, it.step)}", _produced(it)),
     e.FeedbackGiven: lambda it, run: (f"Gave feedback: {_named(run, it.step)}", it.feedback),

@@ -33,12 +33,14 @@ def step_at(plan: Plan, position: int, runs: Runs) -> Step:
     return run_step_view(run, run.step_at(found.number), position)
 
 
-def line(position: int, status: str, text: str) -> str:
-    return f"{position}. [{status}] {one_line(text, 160)}"
+def line(position: int, status: str, text: str, step_id: str | None = None) -> str:
+    """A step's id is left out where its position already says it."""
+    named = f" ({step_id})" if step_id not in (None, f"s{position}") else ""
+    return f"{position}. [{status}] {one_line(text, 160)}{named}"
 
 
 def lines(listed: Iterable[Step]) -> list[str]:
-    return [line(step.index, step.status, step.text) for step in listed]
+    return [line(step.index, step.status, step.text, step.step_id) for step in listed]
 
 
 def _own(plan: Plan, number: int, position: int) -> Step:

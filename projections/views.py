@@ -1,14 +1,27 @@
 """Steps, runs and holds as callers see them. These classes are public."""
 
-from dataclasses import dataclass
+import dataclasses
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
+from bythebook.domain.calls.patterns import describe
+from bythebook.domain.documents import CheckCondition, Parameter, ValueCondition
 from bythebook.domain.progress import Artifact, Evidence, Progress, SkipCause, StepStatus, Wait
-from bythebook.domain.run import state
-from bythebook.domain.run.state import CHOICES, HoldKind, HoldStatus, ProtocolRun, RunStatus
+from bythebook.domain.run import approvals, state
+from bythebook.domain.run.actions import ActionKind, next_action
+from bythebook.domain.run.instances import Instance, Point
+from bythebook.domain.run.state import (
+    APPROVALS,
+    HoldKind,
+    HoldStatus,
+    ProtocolRun,
+    Ruling,
+    RunStatus,
+)
+from bythebook.domain.run.steps import may_not_apply
 
 
 class View:
@@ -16,6 +29,18 @@ class View:
         """Plain data for JSON, with times in ISO 8601."""
         plain: dict[str, Any] = to_jsonable_python(self)
         return plain
+
+
+@dataclass
+class Heading(View):
+    """Something that a step is inside: a heading, a pass of a loop or a protocol that is used."""
+
+    id: str
+    text: str
+    description: str
+    pass_number: int  # 0 unless it is a pass
+    passes: int | None  # how many there are, or at most for a `repeat`; none until that is known
+    uses: str | None  # as Name@version
 
 
 @dataclass
@@ -38,6 +63,18 @@ class Step(View):
     artifacts: tuple[Artifact, ...]
     waits: tuple[Wait, ...]  # the background tasks that keep it open
     needs_approval: str  # what the agent asks of the user, on a step of its own
+    kind: Literal["step", "post-check", "undo", "on_failure"] = "step"
+    within: tuple[Heading, ...] = ()  # from the outside in; a step that is a pass is the last
+    outputs: dict[str, str] = field(default_factory=dict)  # those that it gave
+    asks_for: dict[str, Parameter] = field(default_factory=dict)  # the outputs that it must give
+    may_not_apply: bool = False  # a note is enough to skip it as not applicable
+    unlocks: tuple[str, ...] = ()
+    done_by: tuple[str, ...] = ()
+    wait_until: datetime | None = None
+    note: str = ""  # the latest word on it while it is open
+    closed_by: str | None = None
+    approved_by: tuple[str, ...] = ()
+    carried_from: str | None = None  # the run in which it was done, if that is an earlier one
 
 
 @dataclass
@@ -75,6 +112,61 @@ class Hold(View):
     folder: str
     guidance: list[Answer]
     answer: Answer | None
+    values: dict[str, str] = dataclasses.field(
+        default_factory=dict
+    )  # parameters, outputs and loop variables
+    asks_for: dict[str, Parameter] = dataclasses.field(
+        default_factory=dict
+    )  # outputs, to answer done
+    unlocks: tuple[str, ...] = ()
+    pins: str | None = None  # a line for each pinned file, with its SHA-256
+    by: tuple[str, ...] = ()  # who may approve, as people and @groups; with none, any operator
+    not_by: tuple[str, ...] = ()  # who may not
+    count: int = 1
+    approvals: list[Answer] = dataclasses.field(default_factory=list)  # so far, of `count`
+    expires_at: datetime | None = None
+    requested_by: str | None = None
+
+
+@dataclass
+class Decision(View):
+    """How a condition was decided."""
+
+    step_id: str  # of the step or heading that has it
+    text: str
+    key: str  # "if" or "until"
+    condition: str
+    answer: bool
+    evidence: Evidence
+    reason: str
+    by: str
+    at: datetime
+
+
+@dataclass
+class Deviation(View):
+    """Something that the protocol called for, and that was not done as it says."""
+
+    kind: str  # waived, not_applicable, no_option, no_pass or extra_pass
+    step_id: str
+    text: str
+    reason: str
+    by: str
+    at: datetime
+
+
+@dataclass
+class Note(View):
+    text: str
+    by: str
+    at: datetime
+
+
+@dataclass
+class Used(View):
+    name: str
+    version: int
+    content_hash: str
 
 
 @dataclass
@@ -99,6 +191,22 @@ class Run(View):
     holds: list[Hold]  # those that are open
     report: str | None
     reason: str | None
+    question: str | None = None  # what must be answered with `decide` before a step is current
+    question_id: str | None = None  # of the step or heading that asks it
+    outputs: dict[str, str] = field(default_factory=dict)  # the latest of each
+    decisions: list[Decision] = field(default_factory=list)
+    deviations: list[Deviation] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    uses: list[Used] = field(default_factory=list)
+    rollback: Literal["running", "done", "failed"] | None = None
+    left: list[str] = field(default_factory=list)  # the titles of the undos that were not done
+    on_blocked: str = ""
+    watched: bool = False  # the agent's host reports its tool calls
+    has_locks: bool = False  # some rule is about those calls
+    requested_by: str | None = None
+    paused: str | None = None  # the reason
+    due_at: datetime | None = None  # when a wait ends or an approval expires
+    next_action: ActionKind = ActionKind.WAIT
 
 
 def step_view(
@@ -131,14 +239,88 @@ def step_view(
         progress.artifacts,
         progress.waits,
         progress.needs_approval,
+        note=progress.note,
     )
 
 
 def run_step_view(run: ProtocolRun, step: str, index: int) -> Step:
-    spec, progress = run.spec(step), run.progress_of(step)
-    text, description = run.fill(spec.title), run.fill(spec.description)
-    return step_view(
+    spec, progress, instance = run.spec(step), run.progress_of(step), run.instances[step]
+    text, description = run.fill(spec.title, step), run.fill(spec.description, step)
+    view = step_view(
         index, text, description, progress, run.id, step, spec.run, spec.check, bool(spec.approval)
+    )
+    view.may_not_apply = may_not_apply(spec)
+    view.outputs, view.asks_for = dict(progress.outputs), spec.outputs
+    view.wait_until = run.waits_until(step)
+    view.closed_by, view.approved_by = progress.closed_by, run.approvers_of(step)
+    if progress.carried:
+        view.closed_by, view.carried_from = progress.carried.closed_by, progress.carried.run_id
+    if instance.in_rollback:
+        view.kind = "undo" if any(each.is_undo for each in run.lineage(step)) else "on_failure"
+    elif instance.only_verifies:
+        view.kind = "post-check"
+    if instance.parent:
+        view.within = headings(run, step)
+    if run.declared.needs_watching:
+        view.unlocks, view.done_by = unlocked_by(run, step), done_by(run, step)
+    return view
+
+
+def headings(run: ProtocolRun, step: str) -> tuple[Heading, ...]:
+    around = [each for each in run.covering(step) if each.id != step or each.pass_number]
+    return tuple(_heading(run, each) for each in reversed(around))
+
+
+def unlocked_by(run: ProtocolRun, step: str) -> tuple[str, ...]:
+    return tuple(
+        describe(pattern, run.values(each.id))
+        for each in run.covering(step)
+        for pattern in run.definition_of(each).unlocks
+    )
+
+
+def done_by(run: ProtocolRun, step: str) -> tuple[str, ...]:
+    return tuple(describe(pattern, run.values(step)) for pattern in run.spec(step).done_by)
+
+
+def condition_text(run: ProtocolRun, point: Point) -> str:
+    match condition := run.condition_at(point):
+        case ValueCondition():
+            values = " or ".join(condition.is_ or condition.is_not)
+            return f"{condition.value} is {'' if condition.is_ else 'not '}{values}"
+        case CheckCondition():
+            return f"`{condition.check}` succeeds"
+    return run.fill(condition, point.id) if condition else "no earlier option holds"
+
+
+def left_undone(run: ProtocolRun) -> list[str]:
+    """After a cancel these are the undos' own titles, as the undos never joined the plan."""
+    if run.rollback:
+        return [run.title(step) for step in run.left]
+    undos = ((step, run.spec(step).undo) for step in run.left)
+    return [run.fill(undo.title, step) for step, undo in undos if undo]
+
+
+def _heading(run: ProtocolRun, instance: Instance) -> Heading:
+    spec, passes = run.definition_of(instance), None
+    if instance.pass_number and instance.parent:
+        listed = len(run.items_of(run.instances[instance.parent]))
+        passes = spec.repeat.max if spec.repeat else listed or None
+    used = run.used.get(spec.uses or "")
+    return Heading(
+        instance.id,
+        run.title(instance.id),
+        run.fill(spec.description, instance.id),
+        instance.pass_number,
+        passes,
+        f"{used.protocol.name}@{used.version}" if used else None,
+    )
+
+
+def _decision(run: ProtocolRun, ruling: Ruling) -> Decision:
+    point = ruling.point
+    return Decision(
+        point.id, run.title(point.id), point.kind.value, condition_text(run, point), *ruling[1:]
     )
 
 
@@ -166,16 +348,38 @@ def run_view(run: ProtocolRun, positions: list[int]) -> Run:
         holds=[hold_view(run, hold) for hold in run.holds],
         report=run.report,
         reason=run.reason,
+        question=run.question,
+        question_id=run.undecided.id if run.undecided and run.question is not None else None,
+        outputs={name: each.value for name, each in run.outputs.get("", {}).items()},
+        decisions=[_decision(run, ruling) for ruling in run.rulings],
+        deviations=[
+            Deviation(d.kind, d.step_id, run.title(d.step_id), *d[2:]) for d in run.deviations
+        ],
+        notes=[Note(*note) for note in run.notes],
+        uses=[Used(u.protocol.name, u.version, u.content_hash) for u in run.used.values()],
+        rollback=run.rollback,
+        left=left_undone(run),
+        on_blocked=run.fill(run.protocol.on_blocked),
+        watched=run.watched,
+        has_locks=run.declared.needs_watching,
+        requested_by=run.requested_by,
+        paused=run.paused,
+        due_at=run.due_at,
+        next_action=next_action(run).kind,
     )
 
 
 def hold_view(run: ProtocolRun, hold: state.Hold) -> Hold:
-    spec = run.spec(hold.step_id) if hold.step_id else None
+    """An approval's fields and folder are those that it covers, whatever they are now."""
+    step, shown = hold.step_id, hold if hold.kind in APPROVALS else run
+    spec = run.spec(step) if step else None
+    terms = approvals.terms(run, step if hold.kind is HoldKind.CONFIRMATION else None)
+    barred = filter(None, [run.users[0], run.requested_by]) if terms.by or terms.count else ()
     return Hold(
         id=hold.id,
         kind=hold.kind,
         status=hold.status,
-        choices=CHOICES[hold.kind],
+        choices=run.choices(hold),
         reason=hold.reason,
         opened_at=hold.opened_at,
         asked_by_agent=hold.asked_by_agent,
@@ -185,13 +389,23 @@ def hold_view(run: ProtocolRun, hold: state.Hold) -> Hold:
         version=run.version,
         user=run.user,
         step_id=hold.step_id,
-        text=run.fill(spec.title) if spec else None,
-        description=run.fill(spec.description) if spec else None,
+        text=run.fill(spec.title, step) if spec else None,
+        description=run.fill(spec.description, step) if spec else None,
         command=spec.run if spec else None,
         check=spec.check if spec else None,
         params=dict(run.params),
-        fields=dict(run.fields),
-        folder=run.folder,
+        fields=dict(shown.fields),
+        folder=shown.folder,
         guidance=[Answer(*given) for given in hold.guidance],
         answer=Answer(*hold.answer) if hold.answer else None,
+        values=run.values(step),
+        asks_for=spec.outputs if spec else {},
+        unlocks=unlocked_by(run, step) if step else (),
+        pins=hold.pins,
+        by=terms.by,
+        not_by=tuple(barred),
+        count=approvals.needed(run, hold),
+        approvals=[Answer(*given) for given in hold.approvals],
+        expires_at=hold.expires_at,
+        requested_by=run.requested_by,
     )

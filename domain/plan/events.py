@@ -135,6 +135,16 @@ class StepInserted(Event, topic="Plan.StepInserted"):
         )
 
 
+class RunGrew(Event, topic="Plan.RunGrew"):
+    """A loop, a redo or a rollback has added steps to the running run."""
+
+    size: int
+
+    def mutate(self, plan: Plan) -> Plan:
+        blocks = (b._replace(size=self.size) if b.run_id == plan.run_id else b for b in plan.blocks)
+        return plan._replace(blocks=tuple(blocks), run_size=self.size)
+
+
 class RunEnded(Event, topic="Plan.RunEnded"):
     """Frees the session for another run. The steps stay where they are."""
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import OPEN, Progress, StepStatus
+from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.state import ProtocolRun
 
 Key = TypeVar("Key")
@@ -22,7 +23,7 @@ def position(plan: Plan, run: ProtocolRun | None) -> int:
     its last step until it is finished.
     """
     if run:
-        step = run.failed_step or next(iter(run.current), None)
+        step = run.failed_step or next(run.open_steps, None)
         return plan.position_of(run, step or run.step_ids[-1])
     number = next_own(plan)
     return 0 if number is None else plan.position_of_own(number)
@@ -46,6 +47,8 @@ def latest(steps: Mapping[Key, Progress]) -> Key | None:
 
 
 def only_waits(plan: Plan, run: ProtocolRun | None) -> bool:
-    """Every step in hand waits for its tasks, or for the user's approval."""
+    """Every step in hand waits for its tasks, a delay, a command or the user's approval."""
+    if run and not run.failed_step and (run.lease or next_action(run).kind is ActionKind.SLEEP):
+        return True
     steps = (run_in_hand(run) if run else own_in_hand(plan)).values()
     return bool(steps) and all(step.waiting for step in steps)

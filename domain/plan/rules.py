@@ -16,6 +16,7 @@ from bythebook.domain.plan.events import (
     Planned,
     PlannedStep,
     RunEnded,
+    RunGrew,
     StepInserted,
 )
 from bythebook.domain.plan.state import Plan
@@ -64,6 +65,8 @@ def give_feedback(plan: Plan, number: int, feedback: str, metadata: EventMetadat
 
 def update(plan: Plan, number: int, report: Update, metadata: EventMetadata) -> Decision:
     """The agent's own steps go in any order and may be reopened."""
+    if report.outputs:
+        raise Refused("invalid_output", "Only a protocol's step has outputs. Use its summary.")
     if report.status is StepStatus.DONE:
         report.require_validation()
         plan.own[number].progress.require_settled()
@@ -106,10 +109,14 @@ def insert(plan: Plan, run: ProtocolRun, after: int | None, metadata: EventMetad
 
 def must_follow(before: ProtocolRun | None, run: ProtocolRun) -> bool:
     """Whether what has happened to a run matters to its session's plan."""
-    return before is not None and before.running and not run.running
+    if before is None:
+        return True
+    return before.running != run.running or len(before.step_ids) != len(run.step_ids)
 
 
 def follow(plan: Plan, run: ProtocolRun, metadata: EventMetadata) -> Decision:
+    if plan.run_id == run.id and plan.run_size != len(run.step_ids):
+        yield RunGrew(**metadata, size=len(run.step_ids))
     if plan.run_id == run.id and not run.running:
         yield RunEnded(**metadata, reached=run.reached)
 

@@ -1,59 +1,83 @@
 """Ending holds: an operator's answer, a field that is set, or the user's reply."""
 
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+from bythebook.domain import parameters
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Decision
+from bythebook.domain.events import Decision, Event
 from bythebook.domain.progress import Evidence, StepStatus, Update
-from bythebook.domain.run import guards, holds, proof, steps
+from bythebook.domain.run import (
+    approvals,
+    ending,
+    execution,
+    flow,
+    guards,
+    outputs,
+    proof,
+    steps,
+)
 from bythebook.domain.run.events import (
-    Failed,
+    ApprovalGiven,
     FieldSet,
+    FolderSet,
     GuidanceGiven,
     HoldAnswered,
+    OutputSupplied,
+    Redone,
     RerunAllowed,
     StepClosed,
+    Unblocked,
     WakeWithheld,
 )
 from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.state import CHOICES, Hold, HoldKind, ProtocolRun
+from bythebook.domain.run.instances import Point
+from bythebook.domain.run.state import APPROVALS, Hold, HoldKind, ProtocolRun
+
+_ABOUT_A_POINT = (HoldKind.QUESTION, HoldKind.CONDITION, HoldKind.BLOCKED)
+_OVERRIDES = (  # of something that the engine would otherwise prove
+    (HoldKind.INTERRUPTED, "done"),
+    (HoldKind.CONDITION, "yes"),
+    (HoldKind.CONDITION, "no"),
+)
 
 
-def answer(run: ProtocolRun, hold: Hold, choice: str | None, note: str, caller: Caller) -> Decision:
+def answer(
+    run: ProtocolRun,
+    hold: Hold,
+    choice: str | None,
+    note: str,
+    caller: Caller,
+    outputs_given: Mapping[str, object] = {},
+) -> Decision:
     _require_open(hold)
     if choice is None and note.strip():
         yield GuidanceGiven(**caller.metadata, hold_id=hold.id, note=note)
         return
     choice = _allowed(run, hold, choice, caller)
-    # Consequences first: one of them may refuse, and then the hold must stay open.
-    step = hold.step_id if hold.step_id and run.is_open(hold.step_id) else None
+    if choice == "approve" and len(hold.approvals) + 1 < approvals.needed(run, hold):
+        yield ApprovalGiven(**caller.metadata, hold_id=hold.id, note=note)
+        return
     words = (
         note
         if note.strip()
         else f"{caller.metadata['by']} answered {choice} to a {hold.kind} hold."
     )
-    evidence = Evidence.CLAIMED
-    if step and choice == "done":
-        run.progress_of(step).require_settled()
-        if hold.kind is HoldKind.MANUAL:
-            Update(StepStatus.DONE, note).require_validation()
-        if run.spec(step).check:
-            if need := proof.missing(run, step, caller):
-                yield need
-                return
-            evidence, ran = proof.require(run, step, caller, note)
-            yield from ran
-
-    yield HoldAnswered(**caller.metadata, hold_id=hold.id, choice=choice, note=note)
-    if step and choice in ("done", "fail"):
-        status = StepStatus.DONE if choice == "done" else StepStatus.FAILED
-        yield StepClosed(
-            **caller.metadata, step=step, status=status, evidence=evidence, validation=words
+    answered = HoldAnswered(**caller.metadata, hold_id=hold.id, choice=choice, note=note)
+    step = hold.step_id if hold.step_id and run.can_close(hold.step_id) else None
+    if hold.kind in (HoldKind.DEVIATION, HoldKind.REDO):
+        yield answered
+        yield from _grant(hold, caller) if choice == "approve" else ()
+    elif hold.kind in _ABOUT_A_POINT and run.undecided and choice != "fail":
+        yield answered
+        yield from _decide(run, run.undecided, hold, choice, words, caller)
+    elif step and choice == "done":
+        yield from _close(run, step, hold, answered, words, outputs_given, caller)
+    else:
+        yield from _settle(
+            run, step if hold.kind not in _ABOUT_A_POINT else None, hold, answered, words, caller
         )
-    elif step and choice == "skip":
-        yield steps.waived(step, words, caller)
-    elif step and choice == "retry":
-        yield RerunAllowed(**caller.metadata, step=step)
-    if choice in ("reject", "fail"):
-        yield Failed(**caller.metadata, reason=words)
 
 
 def set_field(run: ProtocolRun, field: str, value: str, caller: Caller) -> Decision:
@@ -61,10 +85,34 @@ def set_field(run: ProtocolRun, field: str, value: str, caller: Caller) -> Decis
     guards.require_running(run)
     if not value.strip() or "\0" in value:
         raise Refused("invalid_argument", f"Give {field} a value: text that is not blank.")
+    for hold in run.holds:
+        step = hold.step_id or ""
+        if (
+            hold.field == field
+            and step
+            and not hold.asked_by_agent
+            and field not in run.declared.fields
+        ):
+            spec = run.declared.outputs[run.instances[step].source][field]
+            value = parameters.checked(field, spec, value)
+            yield OutputSupplied(**caller.metadata, step=step, name=field, value=value)
+            yield _resolved(hold, f"{field} is set.", caller)
+            return
     if run.fields.get(field) != value:
         if _has_approval_in_force(run):  # the field reaches the command that was approved
-            steps.require_second_person(run, caller)
+            approvals.require_approver(run, None, caller)
         yield FieldSet(**caller.metadata, field=field, value=value)
+
+
+def move(run: ProtocolRun, folder: str, caller: Caller) -> Decision:
+    """An operator names the folder that commands run in from now on."""
+    guards.require_control(run, caller)
+    if folder != run.folder:
+        yield FolderSet(**caller.metadata, folder=folder)
+    for hold in run.holds:
+        if hold.step_id and execution.could_not_begin(run, hold.step_id):
+            yield _resolved(hold, "The folder is named.", caller)
+            yield RerunAllowed(**caller.metadata, step=hold.step_id)
 
 
 def wake(run: ProtocolRun, caller: Caller) -> Decision:
@@ -73,8 +121,7 @@ def wake(run: ProtocolRun, caller: Caller) -> Decision:
         if hold.field not in run.fields:
             continue
         if hold.kind is HoldKind.WAITING:
-            note = f"{hold.field} is set."
-            yield HoldAnswered(**caller.metadata, hold_id=hold.id, choice="resolved", note=note)
+            yield _resolved(hold, f"{hold.field} is set.", caller)
         elif not hold.wake_withheld:
             yield WakeWithheld(**caller.metadata, hold_id=hold.id)
 
@@ -83,32 +130,130 @@ def hear_user(run: ProtocolRun, caller: Caller) -> Decision:
     """New human input answers the agent's own plain questions, and no other hold."""
     for hold in run.holds:
         if hold.asked_by_agent and hold.kind is HoldKind.WAITING and hold.field is None:
-            note = "The user replied in the conversation."
-            yield HoldAnswered(**caller.metadata, hold_id=hold.id, choice="resolved", note=note)
+            yield _resolved(hold, "The user replied in the conversation.", caller)
+
+
+def _resolved(hold: Hold, note: str, caller: Caller) -> Event:
+    return HoldAnswered(**caller.metadata, hold_id=hold.id, choice="resolved", note=note)
 
 
 def _allowed(run: ProtocolRun, hold: Hold, choice: str | None, caller: Caller) -> str:
-    if choice is None or choice not in CHOICES[hold.kind]:
+    choices = run.choices(hold)
+    if choice is None or choice not in choices:
         raise Refused(
             "unknown_choice",
-            f"A {hold.kind} hold is answered with one of: {', '.join(CHOICES[hold.kind])}. "
+            f"A {hold.kind} hold is answered with one of: {', '.join(choices)}. "
             "A note with no choice is kept as guidance.",
         )
-    if choice in ("approve", "skip") or (hold.kind, choice) == (HoldKind.INTERRUPTED, "done"):
-        steps.require_second_person(run, caller)
+    if choice in ("approve", "skip") or (hold.kind, choice) in _OVERRIDES:
+        is_about_the_step = choice == "skip" or hold.kind is HoldKind.CONFIRMATION
+        approvals.require_approver(run, hold.step_id if is_about_the_step else None, caller)
+    if choice == "approve":
+        approvals.require_new_approver(hold, caller)
     return choice
 
 
+def _grant(hold: Hold, caller: Caller) -> Decision:
+    if hold.kind is HoldKind.REDO:
+        yield Redone(**caller.metadata, step=hold.step_id or "", reason=hold.claim)
+    else:
+        yield steps.not_applicable(hold.step_id or "", hold.claim, caller)
+
+
+def _decide(
+    run: ProtocolRun, point: Point, hold: Hold, choice: str, words: str, caller: Caller
+) -> Decision:
+    """A condition that is retried needs no event: it is tested again, as it is still undecided."""
+    if hold.kind is HoldKind.BLOCKED:
+        at_point: Any = point.kind.value
+        again = choice == "retry"
+        yield Unblocked(
+            **caller.metadata, step=point.id, at_point=at_point, again=again, reason=words
+        )
+    elif choice != "retry":
+        yield from flow.decided(run, point, choice == "yes", Evidence.CLAIMED, words, caller)
+
+
+def _close(
+    run: ProtocolRun,
+    step: str,
+    hold: Hold,
+    answered: HoldAnswered,
+    words: str,
+    given: Mapping[str, object],
+    caller: Caller,
+) -> Decision:
+    """The proof comes first, as it may refuse, and then the hold must stay open."""
+    run.progress_of(step).require_settled()
+    if hold.kind is HoldKind.MANUAL:
+        Update(StepStatus.DONE, answered.note).require_validation()
+    needs_outputs = given or hold.kind is HoldKind.MANUAL or run.spec(step).check
+    values = (
+        outputs.required(run, step, given, caller) if needs_outputs else outputs.written(run, step)
+    )
+    evidence = Evidence.CLAIMED
+    if run.spec(step).check and not _is_given_up(run, step):
+        if need := proof.missing(run, step, caller, values):
+            yield need
+            return
+        evidence, ran = proof.require(run, step, caller, answered.note, values)
+        yield from ran
+    yield answered
+    yield StepClosed(
+        **caller.metadata,
+        step=step,
+        status=StepStatus.DONE,
+        evidence=evidence,
+        validation=words,
+        outputs=values,
+    )
+
+
+def _settle(
+    run: ProtocolRun,
+    step: str | None,
+    hold: Hold,
+    answered: HoldAnswered,
+    words: str,
+    caller: Caller,
+) -> Decision:
+    choice, events = answered.choice, list[Event]([answered])
+    if step and choice == "fail":
+        was_reached = hold.kind is not HoldKind.WAITING or hold.asked_by_agent
+        events.append(
+            StepClosed(
+                **caller.metadata,
+                step=step,
+                status=StepStatus.FAILED,
+                evidence=Evidence.CLAIMED,
+                validation=words,
+                outputs=outputs.written(run, step),
+                untouched=not was_reached or hold.inherited_from is not None,
+            )
+        )
+    elif step and choice == "skip":
+        events.append(steps.waived(step, words, caller))
+    elif step and (choice == "retry" or execution.could_not_begin(run, step)):
+        events.append(RerunAllowed(**caller.metadata, step=step))
+    yield from events
+    if choice in ("reject", "fail") and not (step and _is_given_up(run, step)):
+        yield ending.failure(reduce(lambda run, e: e.mutate(run), events, run), words, caller)
+
+
+def _is_given_up(run: ProtocolRun, step: str) -> bool:
+    """The run has failed, and this step is open only to be reconciled before it is undone."""
+    return bool(run.rollback) and not run.instances[step].in_rollback
+
+
 def _has_approval_in_force(run: ProtocolRun) -> bool:
-    kinds = (HoldKind.CONFIRMATION, HoldKind.PERMISSION)
-    return any(holds.passed(run, step, kind) for step in run.current for kind in kinds)
+    return any(run.is_granted(step, kind) for step in run.current for kind in APPROVALS)
 
 
 def _require_open(hold: Hold) -> None:
     if hold.answer:
         what = f"was already answered: {hold.answer.choice}, by {hold.answer.by}"
     elif hold.status != "open":
-        what = "was withdrawn when its step or its run closed"
+        what = "was withdrawn, as what it showed has changed, or its step or its run has closed"
     else:
         return
     raise Refused("hold_closed", f"Hold {hold.id[:8]} {what}. There is nothing left to answer.")

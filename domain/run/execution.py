@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from itertools import islice
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision, derived_id
 from bythebook.domain.progress import Evidence, Execution, Outcome, StepStatus
 from bythebook.domain.roles import Policy, Roles
-from bythebook.domain.run import guards, holds, proof
+from bythebook.domain.run import guards, holds, outputs, proof
+from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.events import (
     CommandEnded,
     CommandStarted,
@@ -21,13 +23,14 @@ from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.state import HoldKind, ProtocolRun, StepRef
 
 UNASKED_RERUNS = 5  # of one step: a command that kills its worker must not do so for ever
+CALL_SEEN = "The host saw its call succeed."
 
 Survivors = Mapping[str, Sequence[int]]  # by step: the live processes of its interrupted command
 
 
 def commands_due(run: ProtocolRun) -> list[str]:
     """The current steps that the engine can execute."""
-    return [step for step in run.current if run.spec(step).run]
+    return [step for step in run.current if run.spec(step).run and not run.waits_until(step)]
 
 
 def require_command(run: ProtocolRun, caller: Caller) -> None:
@@ -35,6 +38,9 @@ def require_command(run: ProtocolRun, caller: Caller) -> None:
     guards.require_no_failure(run, caller)
     guards.require_no_hold(run, None, "execute", caller)
     if not commands_due(run):
+        for step in islice(run.open_steps, 1):
+            if run.undecided or run.waits_until(step):
+                guards.require_turn(run, step, "execute", caller)
         current = [guards.label(run, step, caller) for step in run.current[:1]]
         problem = f"There is no command in {current[0]}" if current else "Every step is closed"
         raise Refused("nothing_to_execute", f"{problem}, so the engine has nothing to execute.")
@@ -61,7 +67,7 @@ def end_lease(run: ProtocolRun, lease_id: str, survivors: Survivors, caller: Cal
         if _reruns_unasked(run, step, survivors):
             yield RerunAllowed(**caller.metadata, step=step)
             continue
-        reason = f"{holds.named(run, step)} was interrupted, and may or may not have taken effect."
+        reason = interruption(run, step).reason
         if alive := survivors.get(step):
             reason += f" Its processes are still alive ({_pids(alive)})."
             reason += " Nothing reruns until they are gone."
@@ -71,6 +77,25 @@ def end_lease(run: ProtocolRun, lease_id: str, survivors: Survivors, caller: Cal
             reason += f" As advice only: its check {verdict} now (it {advice.summary})."
         needs.append(holds.HoldRequest(HoldKind.INTERRUPTED, step, reason))
     yield from holds.opened(run, needs, caller)
+
+
+def interruption(run: ProtocolRun, step: str) -> holds.HoldRequest:
+    reason = f"{holds.named(run, step)} was interrupted, and may or may not have taken effect."
+    return holds.HoldRequest(HoldKind.INTERRUPTED, step, reason)
+
+
+def not_begun(run: ProtocolRun, step: str) -> holds.HoldRequest:
+    reason = (
+        f"{holds.named(run, step)} could not begin, so it has had no effect. If its folder is "
+        f"gone, name the new one with `bythebook move {run.id[:8]} FOLDER`. Otherwise mend the "
+        "cause that the log gives, and answer resolved."
+    )
+    return holds.HoldRequest(HoldKind.WAITING, step, reason)
+
+
+def could_not_begin(run: ProtocolRun, step: str | None) -> bool:
+    execution = run.progress_of(step).execution if step else None
+    return execution is not None and execution.outcome is Outcome.NOT_BEGUN
 
 
 def release_idempotent(run: ProtocolRun, survivors: Survivors, caller: Caller) -> Decision:
@@ -88,9 +113,10 @@ def release_idempotent(run: ProtocolRun, survivors: Survivors, caller: Caller) -
 def earlier_commands(run: ProtocolRun, step: str) -> set[StepRef]:
     """The interrupted commands whose processes must be gone before this step's may begin."""
     earlier = {
-        hold.inherited_from or StepRef(run.id, step)
+        hold.inherited_from or StepRef(run.id, hold.step_id)
         for hold in run.holds + run.past_holds
-        if hold.kind is HoldKind.INTERRUPTED and hold.step_id == step
+        if hold.kind is HoldKind.INTERRUPTED and hold.step_id
+        if hold.step_id == step or run.instances[step].in_rollback
     }
     return earlier | {StepRef(run.id, step)} if run.in_doubt(step) else earlier
 
@@ -126,29 +152,40 @@ def start_command(
 
 
 def end_command(run: ProtocolRun, step: str, result: Result, caller: Caller) -> Decision:
-    """Records how an attempt ended. A failed attempt fails the step once no retry is left."""
-    guards.require_control(run, caller)
+    """Records how an attempt ended. A failed attempt fails the step once no retry is left.
+
+    A worker whose run was stopped under it may still say how its command ended, and nothing else.
+    """
+    was_stopped = run.stopped is not None and caller.epoch == run.stopped.epoch
+    if not was_stopped:
+        guards.require_control(run, caller)
     execution = run.progress_of(step).execution
     if execution and execution.outcome:
         return  # the worker did not hear that its record had been committed
-    yield CommandEnded(
+    ended = CommandEnded(
         **caller.metadata,
         step=step,
         outcome=result.outcome,
         exit_code=result.exit_code,
         seconds=result.seconds,
         output=result.output,
+        outputs={k: v for k, v in result.outputs.items() if k in run.spec(step).outputs},
+        evidence=result.evidence,
     )
+    yield ended
+    if was_stopped:
+        return
     attempt = execution.attempt if execution else 1
     spent = result.outcome is Outcome.FAILED and attempt > run.spec(step).retries
     if spent or result.outcome is Outcome.TIMED_OUT:
-        yield _failed(step, f"The command {result.summary} on attempt {attempt}.", caller)
+        how = f"The command {result.summary} on attempt {attempt}."
+        yield _failed(ended.mutate(run), step, how, caller)
 
 
 def give_up(run: ProtocolRun, step: str, caller: Caller) -> Decision:
     """The deadline, which all attempts share, came before the next retry."""
     guards.require_control(run, caller)
-    yield _failed(step, "The command failed, and its deadline passed before a retry.", caller)
+    yield _failed(run, step, "The command failed, and its deadline passed before a retry.", caller)
 
 
 def has_attempt_left(run: ProtocolRun, step: str) -> bool:
@@ -162,38 +199,64 @@ def has_succeeded(run: ProtocolRun, step: str) -> bool:
     return execution is not None and execution.outcome is Outcome.SUCCEEDED
 
 
+def evidence_of(run: ProtocolRun, step: str) -> Evidence:
+    """How it is known that the step's command or call ended as it did."""
+    execution = run.progress_of(step).execution
+    return execution.evidence if execution else Evidence.PROVEN
+
+
 def close_executed(run: ProtocolRun, step: str, caller: Caller) -> Decision:
-    """Closes a step whose command succeeded. If its check refuses, the command is not repeated."""
+    """Closes a step whose command or call succeeded, or that needs only its check.
+
+    If the check refuses, the command is not repeated.
+    """
     guards.require_control(run, caller)
-    if not (run.is_open(step) and has_succeeded(run, step)):
+    spec, has_record = run.spec(step), has_succeeded(run, step)
+    if not (run.is_open(step) and (has_record or _is_to_verify(run, step))):
         return
     run.progress_of(step).require_settled()
-    evidence, validation = Evidence.PROVEN, "The command exited 0."
-    if run.spec(step).check:
-        if need := proof.missing(run, step, caller):
+    values = outputs.required(run, step, {}, caller)
+    evidence = evidence_of(run, step)
+    validation = CALL_SEEN if spec.done_by else "The command exited 0."
+    if spec.check:
+        if need := proof.missing(run, step, caller, values):
             yield need
             return
-        evidence, ran = proof.require(run, step, caller)
+        checked, ran = proof.require(run, step, caller, outputs=values)
         yield from ran
-        validation = "The command and its check exited 0."
+        if evidence is Evidence.OBSERVED:
+            validation += " The check exited 0." if ran else ""
+        else:
+            both = "The command and its check exited 0." if has_record else "The check exited 0."
+            evidence, validation = checked, both if ran else proof.REVIEWED
     yield StepClosed(
         **caller.metadata,
         step=step,
         status=StepStatus.DONE,
         evidence=evidence,
         validation=validation,
+        outputs=values,
     )
 
 
+def _is_to_verify(run: ProtocolRun, step: str) -> bool:
+    action = next_action(run)
+    return action.kind is ActionKind.VERIFY and step in action.steps
+
+
 def _reruns_unasked(run: ProtocolRun, step: str, survivors: Survivors) -> bool:
-    is_safe = run.spec(step).idempotent and not survivors.get(step)
+    is_wanted = not run.rollback or run.instances[step].in_rollback
+    is_safe = is_wanted and run.spec(step).idempotent and not survivors.get(step)
     return is_safe and run.reruns.count(step) < UNASKED_RERUNS
 
 
 def _require_allowed_roles(run: ProtocolRun, roles: Roles, caller: Caller) -> None:
-    """No member of a group starts while any is denied."""
+    """No member of a group starts while any lacks its role's leave."""
     for step in run.current:
-        if roles.policy_for(run.spec(step)) is Policy.DENY:
+        policy = roles.policy_for(run.spec(step))
+        if policy is Policy.ASK and not run.is_granted(step, HoldKind.PERMISSION):
+            raise Refused("held", f"First, {guards.label(run, step, caller)} needs permission.")
+        if policy is Policy.DENY:
             code = "role_denied"
             raise guards.Blocked(
                 code,
@@ -204,13 +267,14 @@ def _require_allowed_roles(run: ProtocolRun, roles: Roles, caller: Caller) -> No
             ).recording(guards.attempt(run, code, step, "execute", caller))
 
 
-def _failed(step: str, how: str, caller: Caller) -> StepClosed:
+def _failed(run: ProtocolRun, step: str, how: str, caller: Caller) -> StepClosed:
     return StepClosed(
         **caller.metadata,
         step=step,
         status=StepStatus.FAILED,
-        evidence=Evidence.PROVEN,
+        evidence=evidence_of(run, step),
         validation=how,
+        outputs=outputs.written(run, step),
     )
 
 

@@ -7,7 +7,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Event, EventMetadata
 from bythebook.domain.progress import Evidence, Outcome
 from bythebook.domain.run.events import AttemptRefused, CheckRan
-from bythebook.domain.run.state import ProtocolRun
+from bythebook.domain.run.state import HoldKind, ProtocolRun
 from bythebook.domain.text import one_line
 
 LOGGED_REPEATS = 3  # of one refusal, until a step closes: a looping agent must not fill the store
@@ -21,12 +21,17 @@ class Result(NamedTuple):
     seconds: float
     output: str
     evidence: Evidence = Evidence.PROVEN
+    outputs: Mapping[str, str] = {}
 
     @property
     def summary(self) -> str:
         if self.outcome in (Outcome.SUCCEEDED, Outcome.FAILED):
             return f"exited {self.exit_code}"
-        words = {Outcome.TIMED_OUT: "timed out", Outcome.CANCELLED: "was cancelled"}
+        words = {
+            Outcome.TIMED_OUT: "timed out",
+            Outcome.CANCELLED: "was cancelled",
+            Outcome.NOT_BEGUN: "could not begin",
+        }
         return words.get(self.outcome, "gave no result")
 
 
@@ -40,6 +45,8 @@ class Caller(NamedTuple):
     ] = {}  # run for this command only; none if nobody may
     epoch: int | None = None  # of the lease that they took
     four_eyes: bool = False  # they may not approve what they themselves asked for
+    groups: frozenset[str] = frozenset()  # that they belong to, if an approval names any
+    works: bool = False  # they do the run where its files are, so its conditions can run there
 
 
 class Leased(Refused):
@@ -62,6 +69,8 @@ class Blocked(Refused):
 
 def label(run: ProtocolRun, step: str, caller: Caller) -> str:
     title = one_line(run.title(step), 120)
+    if step not in run.numbers and not run.is_post_check(step):
+        return f'"{title}"'
     if run.is_post_check(step):
         return f'post-check {step} "{title}"'
     return f'step {caller.position + run.number(step) - 1} "{title}"'
@@ -86,6 +95,10 @@ def require_control(run: ProtocolRun, caller: Caller) -> None:
             f"This worker lost its lease on run {run.id[:8]} and can record nothing more. "
             "Resume the run to see where it stands.",
         )
+
+
+def is_at_work(run: ProtocolRun, caller: Caller) -> bool:
+    return caller.works and (run.lease is None or run.lease.epoch == caller.epoch)
 
 
 def require_no_failure(run: ProtocolRun, caller: Caller) -> None:
@@ -120,13 +133,25 @@ def require_turn(run: ProtocolRun, step: str, attempted: str, caller: Caller) ->
     require_open(run, step, caller)
     require_no_failure(run, caller)
     require_no_hold(run, step, attempted, caller)
-    current = run.current
-    if step not in current:
-        raise Refused(
-            "out_of_order",
-            f"Steps go in order: close {label(run, current[0], caller)} before "
-            f"{label(run, step, caller)}.",
-        ).recording(attempt(run, "out_of_order", step, attempted, caller))
+    if step not in run.current:
+        code, message = "out_of_order", _what_comes_first(run, step, caller)
+    elif run.spec(step).approval and not run.is_granted(step, HoldKind.CONFIRMATION):
+        code, message = "held", f"First, {label(run, step, caller)} needs approval."
+    elif (until := run.waits_until(step)) and attempted != "failed":
+        moment = until.isoformat(timespec="seconds")
+        code, message = "waiting", f"Not yet: {label(run, step, caller)} waits until {moment}."
+    else:
+        return
+    raise Refused(code, message).recording(attempt(run, code, step, attempted, caller))
+
+
+def _what_comes_first(run: ProtocolRun, step: str, caller: Caller) -> str:
+    first, later = label(run, run.agenda[0].id, caller), label(run, step, caller)
+    if run.question is not None:
+        return f"Before {later}, answer with decide whether this holds: {one_line(run.question)}"
+    if run.undecided:
+        return f"Before {later}, the engine must decide the condition of {first}."
+    return f"Steps go in order: close {first} before {later}."
 
 
 def attempt(

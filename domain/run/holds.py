@@ -1,12 +1,12 @@
 """Opening holds: the moments when a run must wait for a person."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from datetime import datetime
 from typing import NamedTuple
 
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision, derived_id
-from bythebook.domain.roles import Policy, Roles
 from bythebook.domain.run import guards
 from bythebook.domain.run.events import HoldOpened
 from bythebook.domain.run.guards import Caller
@@ -23,34 +23,23 @@ class HoldRequest(NamedTuple):
     field: str | None = None
     asked_by_agent: bool = False
     inherited_from: StepRef | None = None
+    pins: str | None = None
+    expires_at: datetime | None = None
+    claim: str = ""
 
 
 def opened(run: ProtocolRun, needs: Iterable[HoldRequest], caller: Caller) -> Decision:
     """Asking again for a hold that is open yields no other."""
     count = len(run.holds) + len(run.past_holds)
+    known = {(h.kind, h.step_id, h.field, h.asked_by_agent, h.inherited_from) for h in run.holds}
     for need in needs:
         subject = (need.kind, need.step, need.field, need.asked_by_agent, need.inherited_from)
-        if all(
-            subject
-            != (hold.kind, hold.step_id, hold.field, hold.asked_by_agent, hold.inherited_from)
-            for hold in run.holds
-        ):
+        if subject not in known:
+            known.add(subject)
             count += 1
             yield HoldOpened(
                 **caller.metadata, hold_id=derived_id(run.id, str(count)), **need._asdict()
             )
-
-
-def due(run: ProtocolRun, roles: Roles, caller: Caller) -> Decision:
-    """The holds that the current steps call for.
-
-    They open as soon as a step is reached. An agent works first and reports afterwards, so a hold
-    that waited for its report would come too late.
-    """
-    current = run.current
-    needs = [need for step in current for need in _needs(run, step, roles)]
-    if needs and not run.failed_step and not (run.lease and any(map(run.in_doubt, current))):
-        yield from opened(run, needs, caller)
 
 
 def ask(
@@ -77,8 +66,12 @@ def asked(run: ProtocolRun, field: str | None, review: bool) -> Hold:
 
 
 def need_person(run: ProtocolRun, steps: Iterable[str], caller: Caller) -> Decision:
-    """The executor has reached steps or post-checks that have no command."""
+    """The executor has reached steps or post-checks that have no command, or a question."""
     guards.require_control(run, caller)
+    if run.undecided and run.question is not None:
+        asked = f"{named(run, run.undecided.id)} asks whether this holds: {run.question}"
+        yield from opened(run, [HoldRequest(HoldKind.QUESTION, run.undecided.id, asked)], caller)
+        return
     needs = [
         HoldRequest(HoldKind.MANUAL, step, f"{named(run, step)} needs a person.") for step in steps
     ]
@@ -102,27 +95,3 @@ def named(run: ProtocolRun, step: str) -> str:
 
 def _kind_asked(review: bool) -> HoldKind:
     return HoldKind.REVIEW if review else HoldKind.WAITING
-
-
-def _needs(run: ProtocolRun, step: str, roles: Roles) -> Iterator[HoldRequest]:
-    spec = run.spec(step)
-    if (
-        spec.wait_for
-        and spec.wait_for not in run.fields
-        and not passed(run, step, HoldKind.WAITING)
-    ):
-        reason = f"{named(run, step)} waits for the field {spec.wait_for}."
-        yield HoldRequest(HoldKind.WAITING, step, reason, spec.wait_for)
-    if spec.approval and not passed(run, step, HoldKind.CONFIRMATION):
-        yield HoldRequest(HoldKind.CONFIRMATION, step, f"{named(run, step)} needs approval.")
-    if roles.policy_for(spec) is Policy.ASK and not passed(run, step, HoldKind.PERMISSION):
-        reason = f"{named(run, step)} runs a command, and its role, {spec.role}, must ask first."
-        yield HoldRequest(HoldKind.PERMISSION, step, reason, spec.wait_for)
-
-
-def passed(run: ProtocolRun, step: str, kind: HoldKind) -> bool:
-    """An answer is kept for its step and not asked for again."""
-    return any(
-        hold.step_id == step and hold.kind is kind and hold.answer and not hold.asked_by_agent
-        for hold in run.past_holds
-    )

@@ -4,6 +4,7 @@ Rules do no I/O, so a rule that lacks a result yields `CheckNeeded` and stops. T
 the check, outside any transaction, and asks the rule again.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from bythebook.domain.errors import Refused
@@ -15,25 +16,40 @@ from bythebook.domain.run.guards import Blocked, Caller, Result, label, unless_r
 from bythebook.domain.run.state import HoldKind, ProtocolRun
 from bythebook.domain.text import one_line, quoted
 
+REVIEWED = "The check was not run. An operator reviewed the claim."
+
 
 class Proof(NamedTuple):
     evidence: Evidence
     events: tuple[CheckRan, ...] = ()
 
 
-def missing(run: ProtocolRun, step: str, caller: Caller) -> CheckNeeded | None:
+def missing(
+    run: ProtocolRun, step: str, caller: Caller, outputs: Mapping[str, str] = {}
+) -> CheckNeeded | None:
     """The step's check, if it has one that has not been run for this command."""
-    need = CheckNeeded(run.id, step)
+    need = CheckNeeded(run.id, step, outputs=tuple(outputs.items()))
     return need if run.spec(step).check and need not in caller.checks else None
 
 
 def check_ran(step: str, result: Result, caller: Caller) -> CheckRan:
-    return CheckRan(**caller.metadata, step=step, **result._asdict())
+    outcome, exit_code, seconds, output, evidence, _ = result
+    return CheckRan(
+        **caller.metadata,
+        step=step,
+        outcome=outcome,
+        exit_code=exit_code,
+        seconds=seconds,
+        evidence=evidence,
+        output=output,
+    )
 
 
-def require(run: ProtocolRun, step: str, caller: Caller, claim: str = "") -> Proof:
+def require(
+    run: ProtocolRun, step: str, caller: Caller, claim: str = "", outputs: Mapping[str, str] = {}
+) -> Proof:
     """Refuses unless the step's check has passed, or a review stands in for it."""
-    result = caller.checks[CheckNeeded(run.id, step)]
+    result = caller.checks[CheckNeeded(run.id, step, outputs=tuple(outputs.items()))]
     if result is None:
         _require_review(run, step, claim, caller)
         return Proof(Evidence.CLAIMED)
@@ -50,9 +66,24 @@ def require(run: ProtocolRun, step: str, caller: Caller, claim: str = "") -> Pro
     ).recording(unless_repeated(run, ran))
 
 
+def require_review_of_call(run: ProtocolRun, step: str, claim: str, caller: Caller) -> None:
+    """Where the host reports no calls, a person's approval stands in for seeing one."""
+    if run.is_granted(step, HoldKind.REVIEW):
+        return
+    reason = (
+        f"{holds.named(run, step)} is closed by a tool call, and this host reports none. "
+        f"{caller.metadata['by']} says: {one_line(claim, 1000)}"
+    )
+    raise Refused(
+        "held",
+        f"This host cannot show the call that closes {label(run, step, caller)}, so the run is "
+        "held for review. Tell the user and wait. Once an operator has approved, call again.",
+    ).recording(holds.opened(run, [holds.HoldRequest(HoldKind.REVIEW, step, reason)], caller))
+
+
 def _require_review(run: ProtocolRun, step: str, claim: str, caller: Caller) -> None:
     """A person's approval stands in for the check. Post-checks are put to them all at once."""
-    if holds.passed(run, step, HoldKind.REVIEW):
+    if run.is_granted(step, HoldKind.REVIEW):
         return
     claimed = f" {caller.metadata['by']} says: {one_line(claim, 1000)}" if claim.strip() else ""
     requests = [
@@ -63,7 +94,7 @@ def _require_review(run: ProtocolRun, step: str, claim: str, caller: Caller) -> 
         )
         for each in (run.post_check_ids if run.is_post_check(step) else [step])
         if run.spec(each).check and run.is_open(each)
-        if not holds.passed(run, each, HoldKind.REVIEW)
+        if not run.is_granted(each, HoldKind.REVIEW)
     ]
     raise Refused(
         "held",

@@ -1,17 +1,19 @@
-"""Starting a run, afresh or from one that failed, and moving it to another session."""
+"""Starting a run, pausing it, and moving it to another session."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from itertools import chain
 
-from bythebook.domain import parameters
+from bythebook.domain import parameters, validation
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.documents import Protocol
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import ERASED, CheckNeeded, Decision
-from bythebook.domain.progress import Evidence, Outcome, SkipCause, StepStatus
-from bythebook.domain.run import execution, guards, holds, proof
-from bythebook.domain.run.events import HandedOver, Started, StepClosed
+from bythebook.domain.events import Decision
+from bythebook.domain.run import carrying, flow, guards
+from bythebook.domain.run.events import HandedOver, Paused, Resumed, Started
 from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.state import HoldKind, ProtocolRun, RunStatus, StepRef
+from bythebook.domain.run.instances import UsedProtocol
+from bythebook.domain.run.state import ProtocolRun
+from bythebook.domain.validation import size
 
 
 def runnable(entry: Entry) -> Protocol:
@@ -36,12 +38,19 @@ def start(
     folder: str,
     earlier: ProtocolRun | None,
     caller: Caller,
+    *,
+    used: Mapping[str, Entry] = {},
+    requested_by: str | None = None,
+    watched: bool = False,
 ) -> Decision:
+    """`used` has all that the protocol uses, directly or not, by the text of `uses`."""
     protocol = runnable(entry)
-    bound = parameters.bind(protocol, {**earlier.params, **params} if earlier else params)
+    kept = {k: v for k, v in earlier.params.items() if k in protocol.params} if earlier else {}
+    bound = parameters.bind(protocol, {**kept, **params})
     if earlier:
-        _require_continuable(earlier, entry, bound)
-    yield Started(
+        carrying.require_continuable(earlier, entry, bound)
+    _require_fit(protocol, used, bound)
+    started = Started(
         **caller.metadata,
         run_id=run_id,
         session=session,
@@ -52,57 +61,34 @@ def start(
         carried_from=earlier.id if earlier else None,
         params=bound,
         folder=earlier.folder if earlier else folder,
+        used={text: _frozen(each) for text, each in used.items()},
+        requested_by=requested_by or (earlier.requested_by if earlier else None),
+        watched=watched,
+        first_run_id=earlier.first_run_id if earlier else None,
+        fields=earlier.fields if earlier else {},
     )
+    yield started
+    if any(
+        step.for_each for each in (protocol, *map(runnable, used.values())) for step in each.walk()
+    ):
+        run = started.mutate(None)
+        while listed := next(flow.list_settled(run, caller), None):
+            yield listed
+            run = listed.mutate(run)
 
 
-def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decision:
-    """What the earlier run did stays done, unless its check no longer passes."""
-    for step in run.step_ids:
-        before = earlier.progress_of(step)
-        done = before.status is StepStatus.DONE or before.skip_cause is SkipCause.ALREADY_DONE
-        if not (done or execution.has_succeeded(earlier, step)):
-            continue
-        evidence = before.evidence if done else Evidence.PROVEN
-        if run.spec(step).check:
-            if need := proof.missing(earlier, step, caller):
-                yield need
-                return
-            if (result := caller.checks[CheckNeeded(earlier.id, step)]) is None:
-                continue
-            yield proof.check_ran(step, result, caller)
-            evidence = result.evidence if result.outcome is Outcome.SUCCEEDED else None
-        elif before.status is StepStatus.FAILED:
-            continue  # somebody found it wrong, whatever its command said
-        if evidence:
-            note = f"Carried over from run {earlier.id[:8]}"
-            yield StepClosed(
-                **caller.metadata,
-                step=step,
-                status=StepStatus.DONE,
-                evidence=evidence,
-                validation=f"{note}: {before.validation}" if done else f"{note}.",
-                summary=before.summary,
-                artifacts=before.artifacts,
-            )
+def pause(run: ProtocolRun, reason: str, caller: Caller) -> Decision:
+    guards.require_control(run, caller)
+    if not reason.strip():
+        raise Refused("reason_required", "A pause needs a reason. Say what the user told you.")
+    if reason != run.paused:
+        yield Paused(**caller.metadata, reason=reason)
 
 
-def inherit(
-    run: ProtocolRun, interrupted_steps: Iterable[tuple[ProtocolRun, str]], caller: Caller
-) -> Decision:
-    """Ending a run does not shake off its interrupted step: the next such run is held."""
-    needs = []
-    for earlier, step in interrupted_steps:
-        shared = earlier.params.keys() & run.params.keys()
-        if any(earlier.params[name] != run.params[name] for name in shared):
-            continue
-        reason = (
-            f"{holds.named(earlier, step)} was interrupted in run {earlier.id[:8]}, which ended "
-            "before anybody said whether it took effect."
-        )
-        origin = StepRef(earlier.id, step)
-        same = _same_step(earlier, step, run)
-        needs.append(holds.HoldRequest(HoldKind.INTERRUPTED, same, reason, inherited_from=origin))
-    yield from holds.opened(run, needs, caller)
+def resume(run: ProtocolRun, caller: Caller) -> Decision:
+    guards.require_running(run)
+    if run.paused is not None:
+        yield Resumed(**caller.metadata)
 
 
 def hand_over(run: ProtocolRun, user: str, session: str, caller: Caller) -> Decision:
@@ -112,31 +98,21 @@ def hand_over(run: ProtocolRun, user: str, session: str, caller: Caller) -> Deci
     yield HandedOver(**caller.metadata, user=user, session=session)
 
 
-def _same_step(earlier: ProtocolRun, step: str, run: ProtocolRun) -> str | None:
-    """The protocol may have been edited in between."""
-    if earlier.content_hash == run.content_hash:
-        return step
-    old = earlier.spec(step)
-    by_title = [s for s in run.step_ids if run.spec(s).title == old.title]
-    by_command = [s for s in run.step_ids if run.spec(s).run == old.run]
-    return next((found[0] for found in (by_title, by_command) if len(found) == 1), None)
-
-
-def _require_continuable(earlier: ProtocolRun, entry: Entry, params: Mapping[str, str]) -> None:
-    if earlier.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
-        problem = f"it is {earlier.status}, not failed or cancelled"
-    elif (earlier.protocol_id, earlier.content_hash) != (entry.id, entry.content_hash):
-        problem = (
-            f'it ran "{earlier.protocol.name}" version {earlier.version}, not "{entry.name}" '
-            f"version {entry.version}"
-        )
-    elif earlier.folder == ERASED:
-        problem = "its parameters and its folder have been erased"
-    elif params != earlier.params:
-        problem = "it ran with other parameters"
-    else:
-        return
-    raise Refused(
-        "cannot_continue",
-        f"Run {earlier.id[:8]} cannot be carried over: {problem}. Start a fresh run instead.",
+def _frozen(entry: Entry) -> UsedProtocol:
+    return UsedProtocol(
+        protocol_id=entry.id,
+        version=entry.version,
+        content_hash=entry.content_hash,
+        protocol=runnable(entry),
     )
+
+
+def _require_fit(protocol: Protocol, used: Mapping[str, Entry], params: Mapping[str, str]) -> None:
+    """Only now is it known which protocols are used, and how long the lists are."""
+    documents = {text: entry.document for text, entry in used.items()}
+    lengths = {name: len(flow.items_in(value)) for name, value in params.items()}
+    found = size.findings(protocol, documents, lengths) if used or params else ()
+    for finding in chain(found, validation.findings(protocol, documents) if used else ()):
+        if finding.severity != "warning":
+            code = "too_large" if finding.severity == "too_large" else "invalid_document"
+            raise Refused(code, f'"{protocol.name}" cannot start. {finding.cause}. {finding.fix}')

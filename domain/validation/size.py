@@ -27,10 +27,13 @@ def used_by(protocol: Protocol, find: Callable[[str], Protocol | Skill | None]) 
     return {text: each for text, each in found.items() if each}
 
 
-def findings(protocol: Protocol, used: Used) -> Iterator[Finding]:
-    """At most one. With none, it is safe to walk the protocol and all that it uses."""
+def findings(protocol: Protocol, used: Used, lengths: Mapping[str, int] = {}) -> Iterator[Finding]:
+    """At most one. With none, it is safe to walk the protocol and all that it uses.
+
+    `lengths` has the number of items in each parameter, once a run has them.
+    """
     try:
-        _Measure(protocol, used).protocol(protocol, 0)
+        _Measure(protocol, used, lengths).protocol(protocol, 0)
     except _Unbounded as stop:
         yield stop.finding
 
@@ -53,7 +56,8 @@ class _Unbounded(Exception):
 class _Measure:
     """Stops at the first limit that is passed, so the work is bounded by the limits."""
 
-    def __init__(self, root: Protocol, used: Used) -> None:
+    def __init__(self, root: Protocol, used: Used, lengths: Mapping[str, int]) -> None:
+        self._lengths = lengths
         self._root = root
         self._used = used
         self._counts: dict[tuple[str, int], int] = {}
@@ -86,7 +90,7 @@ class _Measure:
         count = self._add(count, step.one_of, (*at, "one_of"), level + 1)
         if step.undo:
             count += self._step(step.undo, (*at, "undo"), level)
-        return count * _passes(step, at)
+        return count * _passes(step, at, {} if self._within else self._lengths)
 
     def _use(self, text: str, at: KeyPath, level: int) -> int:
         protocol = self._used.get(text)
@@ -108,11 +112,11 @@ class _Measure:
         return self._counts[text, level]
 
 
-def _passes(step: Step, at: KeyPath) -> int:
+def _passes(step: Step, at: KeyPath, lengths: Mapping[str, int]) -> int:
     """The items of a value are not known until the run, which counts them itself."""
     passes = 1
     for name, items in step.for_each.items():
-        passes = max(len(items), 1) if isinstance(items, tuple) else 1
+        passes = max(len(items) if isinstance(items, tuple) else lengths.get(items, 1), 1)
         if passes > LOOP_PASSES:
             raise _Unbounded(too_many_items(passes, (*at, "for_each", name)))
     if step.repeat and step.repeat.max > LOOP_PASSES:

@@ -47,7 +47,9 @@ def test_the_report_is_the_claim_for_post_checks_with_no_check():
 
     assert (run.status, run.ended_at, run.report, run.reason) == ("done", run.now, "All well", None)
     assert run.progress_of("p1") == Progress("done", run.now, evidence="claimed")
-    assert run.progress_of("p2") == Progress("done", run.now, "The check exited 0.", "proven")
+    assert run.progress_of("p2") == Progress(
+        "done", run.now, "The check exited 0.", "proven", begun=2, closed_by="ana"
+    )
     assert (run.statuses[3], run.current, run.closed_steps) == ("skipped", [], 1)
 
 

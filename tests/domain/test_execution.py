@@ -6,7 +6,7 @@ import pytest
 
 from bythebook.domain.progress import Outcome, Progress
 from bythebook.domain.roles import Policy, Roles
-from bythebook.domain.run import ending, execution, guards, holds, starting, steps
+from bythebook.domain.run import execution, guards, holds, starting, steps
 from bythebook.domain.run.guards import Leased, Result
 from bythebook.domain.run.state import Lease, StepRef
 from support.rules import FAILED, OTHER_ID, PASSED, RUN_ID, Run, names, refused
@@ -35,7 +35,6 @@ def leased(*titled, **fields):
         (holds.ask, "Why?", None, False),
         (steps.waive, "s1", "Moot"),
         (starting.hand_over, "bob", "chat"),
-        (ending.cancel, "No time"),
     ],
 )
 def test_only_the_lease_s_holder_moves_a_run(command):
@@ -111,7 +110,7 @@ def test_a_command_that_succeeds_closes_its_step_and_is_not_repeated():
 
     run.do(execution.close_executed, "s1")
 
-    closed = Progress("done", run.now, "The command exited 0.", "proven")
+    closed = Progress("done", run.now, "The command exited 0.", "proven", begun=1, closed_by="ana")
     assert run.progress[0]._replace(execution=None) == closed
     assert run.do(execution.close_executed, "s1") == []
 
@@ -134,7 +133,9 @@ def test_retries_share_an_id_and_a_deadline_and_the_last_fails_the_step():
         run.attempt("s1", FAILED)
         attempts.append(run.progress[0].execution)
     shared = attempts[0].id
-    assert attempts == [(shared, number, deadline, "failed") for number in (1, 2, 3)]
+    assert [each[:4] for each in attempts] == [
+        (shared, number, deadline, "failed") for number in (1, 2, 3)
+    ]
     assert (run.failed_step, run.progress[0].evidence) == ("s1", "proven")
     assert run.progress[0].validation == "The command exited 3 on attempt 3."
 

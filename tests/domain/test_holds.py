@@ -62,7 +62,9 @@ def test_skip_waives_the_step_and_reject_fails_the_run():
     run = Run(APPROVED, APPROVED)
     run.answer("skip")
     words = "bob answered skip to a confirmation hold."
-    assert run.progress[0] == Progress("skipped", run.now, words, "claimed", "waived")
+    assert run.progress[0] == Progress(
+        "skipped", run.now, words, "claimed", "waived", closed_by="bob"
+    )
     run.answer("reject", "Too risky")
     assert (run.status, run.reason) == ("failed", "Too risky")
     assert run.progress[1].skip_cause == "abandoned"
@@ -132,7 +134,9 @@ def test_a_wait_ends_by_an_answer():
     run.mark("s1")
     run.answer("fail", "It never came")
     assert (run.status, run.failed_step) == ("failed", "s2")
-    assert run.progress[1] == Progress("failed", run.now, "It never came", "claimed")
+    assert run.progress[1] == Progress(
+        "failed", run.now, "It never came", "claimed", closed_by="bob"
+    )
 
 
 def test_a_sweep_releases_only_the_waits_whose_field_is_set():
@@ -223,7 +227,9 @@ def test_a_person_s_work_needs_a_note_and_its_check():
     with refused("validation_required", "step done"):
         run.answer("done")
     run.answer("done", "Did it")
-    assert run.progress[0] == Progress("done", run.now, "Did it", "claimed")
+    assert run.progress[0] == Progress(
+        "done", run.now, "Did it", "claimed", begun=1, closed_by="bob"
+    )
 
     run.do(holds.need_person, ["s2"])
     with refused("check_failed"):

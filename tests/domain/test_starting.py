@@ -5,9 +5,9 @@ import pytest
 from bythebook.domain import protocol_lock
 from bythebook.domain.documents import Skill
 from bythebook.domain.events import ERASED
-from bythebook.domain.progress import Artifact, Progress, StepStatus, Update
+from bythebook.domain.progress import Artifact, Carried, StepStatus, Update
 from bythebook.domain.protocol_lock import ProtocolLock
-from bythebook.domain.run import ending, execution, starting, steps
+from bythebook.domain.run import carrying, ending, execution, starting, steps
 from bythebook.domain.run.state import StepRef
 from support.rules import (
     ACT,
@@ -73,8 +73,7 @@ def test_only_the_same_work_that_did_not_finish_is_continued():
     running, ended = first.state, failed(first)
     for earlier, given, why in [
         (running, {}, "it is running"),
-        (ended._replace(content_hash="other"), {}, "version 1, not"),
-        (ended._replace(protocol_id="other"), {}, "version 1, not"),
+        (ended._replace(protocol_id="other"), {}, 'it ran "Deploy", not'),
         (ended._replace(folder=ERASED), {}, "have been erased"),
         (ended, {"dir": "tmp"}, "other parameters"),
     ]:
@@ -90,11 +89,12 @@ def test_what_was_done_is_carried_over_and_a_waiver_is_not():
     first.mark("s3", "skipped", "there")
     run = Run(*titled, earlier=failed(first))
 
-    run.do(starting.carry_over, first.state)
+    run.do(carrying.carry_over, first.state)
 
-    assert run.statuses == ["pending", "done", "done", "pending", "pending"]
+    assert run.statuses == ["pending", "done", "skipped", "pending", "pending"]
     note = "Carried over from run 22222222: seen"
-    assert run.progress[1] == Progress("done", run.now, note, "claimed", None, "in short", made)
+    assert run.progress[1][:7] == ("done", run.now, note, "claimed", None, "in short", made)
+    assert run.progress[1].carried == Carried(run_id=OTHER_ID, step="s2", closed_by="ana")
 
 
 def test_a_step_is_carried_over_only_while_its_check_passes():
@@ -108,10 +108,10 @@ def test_a_step_is_carried_over_only_while_its_check_passes():
     run = Run(*titled, earlier=failed(first))
 
     checks = {"s1": None, "s2": FAILED, "s3": PASSED, "s4": PASSED}
-    run.do(starting.carry_over, first.state, checks=checks, of=OTHER_ID)
+    run.do(carrying.carry_over, first.state, checks=checks, of=OTHER_ID)
 
     assert run.statuses == ["pending", "pending", "done", "done"]
-    assert run.progress[3] == Progress("done", run.now, "Carried over from run 22222222.", "proven")
+    assert run.progress[3][:4] == ("done", run.now, "Carried over from run 22222222.", "proven")
     assert run.checks_run == {"s2": 1, "s3": 1, "s4": 1}
 
 
@@ -122,7 +122,7 @@ def test_a_command_that_succeeded_is_carried_over_though_its_step_never_closed()
     first.attempt("s1", PASSED)
     run = Run(MAKE, earlier=failed(first))
 
-    run.do(starting.carry_over, first.state)
+    run.do(carrying.carry_over, first.state)
 
     assert (run.statuses, run.progress[0].evidence) == (["done"], "proven")
 
@@ -136,7 +136,7 @@ def test_a_step_that_was_failed_is_not_carried_over_on_its_command_s_word():
     first.mark("s1", "failed")
     run = Run(*group, earlier=failed(first))
 
-    run.do(starting.carry_over, first.state)
+    run.do(carrying.carry_over, first.state)
 
     assert run.statuses == ["pending", "done"]
 
@@ -157,7 +157,7 @@ def test_an_interrupted_step_outlives_its_run_until_it_is_settled():
     lock = after(lock, protocol_lock.follow(lock, left_in_doubt(MAKE, MAKE), ACT))
     assert lock.interrupted_steps == (older, newer)
     later = Run(MAKE)
-    later.do(starting.inherit, [(left_in_doubt(MAKE, MAKE), "s1")])
+    later.do(carrying.inherit, [(left_in_doubt(MAKE, MAKE), "s1")])
     later.answer("done")
     lock = after(lock, protocol_lock.follow(lock, later.state, ACT))
     assert lock.interrupted_steps == (older,)
@@ -175,7 +175,7 @@ def test_the_next_run_with_those_parameters_is_held():
     elsewhere = earlier._replace(id="another", params={"dir": "tmp"})
     run = Run(MAKE, given={"dir": "logs"}, params={"dir": {}, "new": {"default": "1"}})
 
-    run.do(starting.inherit, [(elsewhere, "s1"), (earlier, "s1")])
+    run.do(carrying.inherit, [(elsewhere, "s1"), (earlier, "s1")])
 
     (hold,) = run.holds
     assert (hold.kind, hold.step_id, hold.inherited_from) == ("interrupted", "s1", (OTHER_ID, "s1"))
@@ -196,7 +196,7 @@ def test_the_hold_finds_its_step_in_an_edited_protocol(edited, same):
     """By its place if nothing changed, else by its title, else by its command."""
     earlier = left_in_doubt(*[MAKE | {"title": "Build"}] * 2)
     run = Run(*edited)
-    run.do(starting.inherit, [(earlier, "s1")])
+    run.do(carrying.inherit, [(earlier, "s1")])
     assert run.do(execution.release_idempotent, {}) == []
     assert run.held == [("interrupted", same)]
 
@@ -204,6 +204,6 @@ def test_the_hold_finds_its_step_in_an_edited_protocol(edited, same):
 def test_settling_an_old_doubt_does_not_touch_a_step_that_is_closed():
     run = Run(MAKE, MAKE)
     run.do(steps.waive, "s1", "Moot")
-    run.do(starting.inherit, [(left_in_doubt(MAKE, MAKE), "s1")])
+    run.do(carrying.inherit, [(left_in_doubt(MAKE, MAKE), "s1")])
     run.answer("retry")
     assert (run.holds, run.statuses) == ((), ["skipped", "pending"])

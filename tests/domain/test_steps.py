@@ -2,6 +2,7 @@
 
 import pytest
 
+from bythebook.domain.events import CheckNeeded
 from bythebook.domain.progress import Artifact, Evidence, Outcome, Progress, StepStatus, Update
 from bythebook.domain.run import execution, steps
 from bythebook.domain.run.guards import Result
@@ -15,14 +16,16 @@ def test_a_closed_step_keeps_what_was_said_of_it():
 
     run.do(steps.update, "s1", Update(StepStatus.DONE, "seen", "in short", made))
 
-    assert run.progress[0] == Progress("done", run.now, "seen", "claimed", None, "in short", made)
+    assert run.progress[0] == Progress(
+        "done", run.now, "seen", "claimed", None, "in short", made, begun=1, closed_by="ana"
+    )
     assert (run.current, run.closed_steps, run.failed_step) == (["s2"], 1, None)
 
 
 def test_an_open_step_goes_back_and_forth_and_a_repeat_records_nothing():
     run = Run()
     run.mark("s1", "in_progress", "")
-    assert run.progress == (Progress("in_progress", run.now), Progress(), Progress())
+    assert run.progress == (Progress("in_progress", run.now, begun=1), Progress(), Progress())
     assert run.mark("s1", "in_progress", "") == []
     run.mark("s1", "pending", "")
     assert (run.statuses[0], run.current) == ("pending", ["s1"])
@@ -105,7 +108,7 @@ def test_a_step_with_a_check_closes_only_when_it_has_passed(status):
     run = Run(CHECKED, CHECKED)
     with pytest.raises(Unchecked) as need:
         run.mark("s1", status, checks={"s2": PASSED})
-    assert need.value.args == ((run.id, "s1"),)
+    assert need.value.args == (CheckNeeded(run.id, "s1"),)
 
     with refused("check_failed", 'step 1 "No. 1" exited 3', "  | no such file"):
         run.mark("s1", status, checks={"s1": FAILED})
@@ -163,7 +166,7 @@ def test_a_waiver_skips_any_open_step_or_post_check():
     run = Run("One", CHECKED, "Three", post_checks=["Up", CHECKED])
     run.do(steps.waive, "s2", "The check is wrong")
     assert run.progress[1] == Progress(
-        "skipped", run.now, "The check is wrong", "claimed", "waived"
+        "skipped", run.now, "The check is wrong", "claimed", "waived", closed_by="ana"
     )
     run.do(steps.waive, "p1", "Moot")
     assert run.statuses == ["pending", "skipped", "pending", "skipped", "pending"]

@@ -18,7 +18,6 @@ from bythebook.domain.roles import NO_ROLES
 from bythebook.domain.run import answers, execution, starting, steps
 from bythebook.domain.run.advance import advance
 from bythebook.domain.run.guards import Caller, Result
-from bythebook.domain.run.state import StepRef
 
 RUN_ID = "11111111-aaaa-8aaa-aaaa-aaaaaaaaaaaa"
 OTHER_ID = "22222222-bbbb-8bbb-abbb-bbbbbbbbbbbb"
@@ -124,7 +123,9 @@ class Run:
     def do(self, rule, *arguments, by="ana", checks=None, of=None, **terms):
         """Returns the rule's events. Those of a refusal are applied too, and are in `log`."""
         self.seconds += 1
-        results = {StepRef(of or self.id, step): result for step, result in (checks or {}).items()}
+        results = {
+            CheckNeeded(of or self.id, step): result for step, result in (checks or {}).items()
+        }
         caller = Caller(act(by, self.seconds), checks=results, **{"epoch": self.epoch} | terms)
         try:
             self.log = list(rule(self.state, *arguments, caller) or ())

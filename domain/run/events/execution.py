@@ -1,14 +1,19 @@
 """A worker takes a run, and executes its commands."""
 
 from datetime import datetime
+from typing import Annotated
 
-from bythebook.domain.events import Event, FreeText
+from pydantic import Field
+
+from bythebook.domain.events import Erasable, Event, FreeText
 from bythebook.domain.progress import (
+    Evidence,
     Execution,
     Outcome,
     StepStatus,
 )
 from bythebook.domain.run.state import (
+    Answer,
     Lease,
     ProtocolRun,
 )
@@ -20,7 +25,8 @@ class LeaseTaken(Event, topic="ProtocolRun.LeaseTaken"):
     process: FreeText  # it names a machine, and a machine is often named after a person
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return run._replace(lease=Lease(self.lease_id, self.epoch, self.process), epoch=self.epoch)
+        lease = Lease(self.lease_id, self.epoch, self.process)
+        return run._replace(lease=lease, epoch=self.epoch, paused=None)
 
 
 class LeaseEnded(Event, topic="ProtocolRun.LeaseEnded"):
@@ -44,7 +50,7 @@ class CommandStarted(Event, topic="ProtocolRun.CommandStarted"):
             since=self.at,
             execution=Execution(self.execution_id, self.attempt, self.deadline),
         )
-        return run.with_progress(self.step, progress)
+        return run.with_begun(self.step, progress)
 
 
 class CommandEnded(Event, topic="ProtocolRun.CommandEnded"):
@@ -55,12 +61,20 @@ class CommandEnded(Event, topic="ProtocolRun.CommandEnded"):
     exit_code: int | None
     seconds: float
     output: FreeText
+    outputs: Annotated[dict[str, str], Erasable({})] = Field(default={})
+    evidence: Evidence = Evidence.PROVEN
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         progress = run.progress_of(self.step)
-        ended = progress.execution and progress.execution._replace(outcome=self.outcome)
-        progress = progress._replace(execution=ended)
-        return run.with_progress(self.step, progress)
+        if progress.execution is None:
+            return run
+        ended = progress.execution._replace(
+            outcome=self.outcome, outputs=self.outputs, evidence=self.evidence
+        )
+        had_no_effect = self.outcome is Outcome.NOT_BEGUN and ended.attempt == 1
+        had_no_effect &= self.step not in run.reruns
+        begun = 0 if had_no_effect else progress.begun
+        return run.with_progress(self.step, progress._replace(execution=ended, begun=begun))
 
 
 class RerunAllowed(Event, topic="ProtocolRun.RerunAllowed"):
@@ -70,4 +84,33 @@ class RerunAllowed(Event, topic="ProtocolRun.RerunAllowed"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         progress = run.progress_of(self.step)._replace(status=StepStatus.PENDING, execution=None)
-        return run.with_progress(self.step, progress)._replace(reruns=(*run.reruns, self.step))
+        return run.with_progress(self.step, progress)._replace(
+            reruns=(*run.reruns, self.step),
+            open_calls=tuple(call for call in run.open_calls if self.step not in call.once_only),
+        )
+
+
+class FolderSet(Event, topic="ProtocolRun.FolderSet"):
+    """Commands run somewhere else from now on."""
+
+    folder: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(folder=self.folder)
+
+
+class ReconciledElsewhere(Event, topic="ProtocolRun.ReconciledElsewhere"):
+    """A later run inherited this run's interrupted step, and somebody answered for it there."""
+
+    step: str
+    run_id: str
+    choice: str
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        note = f"Run {self.run_id[:8]} was held for this too, and was answered: {self.choice}."
+        given = Answer(None, note, self.by, self.via, self.at)
+        holds = (
+            hold._replace(guidance=(*hold.guidance, given)) if hold.step_id == self.step else hold
+            for hold in run.holds
+        )
+        return run._replace(holds=tuple(holds), reconciled=(*run.reconciled, self.step))

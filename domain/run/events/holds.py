@@ -1,8 +1,10 @@
 """A run waits for a person or a field, and is released."""
 
 from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Literal
 
-from bythebook.domain.events import Event, FreeText
+from bythebook.domain.events import Erasable, Event, FreeText
 from bythebook.domain.run.state import (
     Answer,
     Hold,
@@ -23,6 +25,9 @@ class HoldOpened(Event, topic="ProtocolRun.HoldOpened"):
     asked_by_agent: bool = False
     inherited_from: StepRef | None = None
     reason: FreeText
+    pins: Annotated[str | None, Erasable()] = None
+    expires_at: datetime | None = None
+    claim: Annotated[str, Erasable("")] = ""
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         hold = Hold(
@@ -34,6 +39,11 @@ class HoldOpened(Event, topic="ProtocolRun.HoldOpened"):
             self.field,
             self.asked_by_agent,
             self.inherited_from,
+            fields=run.fields,
+            folder=run.folder,
+            pins=self.pins,
+            expires_at=self.expires_at,
+            claim=self.claim,
         )
         return run._replace(holds=(*run.holds, hold), lease=None)
 
@@ -50,7 +60,46 @@ class HoldAnswered(Event, topic="ProtocolRun.HoldAnswered"):
             for hold in run.holds
             if hold.id == self.hold_id
         ]
+        for hold in answered:
+            if hold.step_id and not hold.asked_by_agent:
+                granted = (*run.granted.get(hold.step_id, ()), hold)
+                run = run._replace(granted={**run.granted, hold.step_id: granted})
         return _retire(run, answered)
+
+
+class ApprovalGiven(Event, topic="ProtocolRun.ApprovalGiven"):
+    """One of several that are needed. The last one answers the hold."""
+
+    hold_id: str
+    note: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        given = Answer("approve", self.note, self.by, self.via, self.at)
+        holds = (
+            hold._replace(approvals=(*hold.approvals, given)) if hold.id == self.hold_id else hold
+            for hold in run.holds
+        )
+        return run._replace(holds=tuple(holds))
+
+
+class HoldWithdrawn(Event, topic="ProtocolRun.HoldWithdrawn"):
+    hold_id: str
+    cause: Literal["fields", "folder", "pins", "expired", "watched", "ended"]
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return withdraw(run, [hold for hold in run.holds if hold.id == self.hold_id])
+
+
+class ApprovalVoided(Event, topic="ProtocolRun.ApprovalVoided"):
+    """What the approval covered has changed, and the step has not run."""
+
+    hold_id: str
+    step: str
+    cause: Literal["fields", "folder", "pins"]
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        rest = tuple(hold for hold in run.granted.get(self.step, ()) if hold.id != self.hold_id)
+        return run._replace(granted={**run.granted, self.step: rest})
 
 
 class GuidanceGiven(Event, topic="ProtocolRun.GuidanceGiven"):

@@ -1,19 +1,29 @@
 """A run begins, changes hands and ends."""
 
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated
+from itertools import chain
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from bythebook.domain.documents import Protocol
 from bythebook.domain.events import Erasable, Event, FreeText
 from bythebook.domain.progress import (
+    OPEN,
     Evidence,
     Progress,
     SkipCause,
     StepStatus,
 )
-from bythebook.domain.run import instances
+from bythebook.domain.run.declarations import declared_in
 from bythebook.domain.run.events.holds import withdraw
+from bythebook.domain.run.events.steps import keep_outputs_seen
+from bythebook.domain.run.instances import Point, PointKind, UsedProtocol
+from bythebook.domain.run.layout import Layout
 from bythebook.domain.run.state import (
+    HoldKind,
+    Note,
     ProtocolRun,
     RunStatus,
 )
@@ -33,12 +43,14 @@ class Started(Event, topic="ProtocolRun.Started"):
     carried_from: str | None = None
     params: Annotated[dict[str, str], Erasable({})]
     folder: FreeText
+    used: dict[str, UsedProtocol] = Field(default={})
+    requested_by: str | None = None
+    watched: bool = False
+    first_run_id: str | None = None
+    fields: Annotated[dict[str, str], Erasable({})] = Field(default={})  # those carried over
 
     def mutate(self, _: None) -> ProtocolRun:
-        steps = instances.steps_of(self.protocol)
-        post_checks = instances.post_checks_of(self.protocol)
-        step_ids = tuple(step.id for step in steps)
-        return ProtocolRun(
+        run = ProtocolRun(
             id=self.run_id,
             protocol_id=self.protocol_id,
             version=self.version,
@@ -51,14 +63,22 @@ class Started(Event, topic="ProtocolRun.Started"):
             users=(self.by,),
             session=self.session,
             carried_from=self.carried_from,
-            instances={each.id: each for each in steps + post_checks},
-            step_ids=step_ids,
-            numbers={step: number for number, step in enumerate(step_ids, 1)},
-            post_check_ids=tuple(each.id for each in post_checks),
-            agenda=step_ids,
+            instances={},
+            step_ids=(),
+            numbers={},
+            post_check_ids=(),
+            agenda=(),
             progress={},
-            fields={},
+            fields=self.fields,
+            used=self.used,
+            declared=declared_in(self.protocol, self.used),
+            first_run_id=self.first_run_id or self.carried_from or self.run_id,
+            requested_by=self.requested_by,
+            watched=self.watched,
         )
+        layout = Layout(run)
+        run = layout.insert([*layout.listed("steps"), *layout.listed("post_checks")])
+        return run._replace(post_check_ids=tuple(filter(run.is_post_check, run.instances)))
 
 
 class Finished(Event, topic="ProtocolRun.Finished"):
@@ -68,21 +88,54 @@ class Finished(Event, topic="ProtocolRun.Finished"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         claimed = Progress(StepStatus.DONE, self.at, evidence=Evidence.CLAIMED)
-        return _end(run, RunStatus.DONE, self.at, claimed)._replace(report=self.report)
+        run = _close_as(run, [*run.open_steps, *run.post_check_ids], claimed)
+        return _end(run, RunStatus.DONE, self.at)._replace(report=self.report)
 
 
 class Cancelled(Event, topic="ProtocolRun.Cancelled"):
     reason: FreeText
+    left: tuple[str, ...] = ()  # what has an undo, and was not undone
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return _abandon(run, RunStatus.CANCELLED, self.at, self.reason)
+        run = _abandon(run, RunStatus.CANCELLED, self.at, self.reason)
+        return run._replace(left=self.left)
+
+
+class RollbackBegan(Event, topic="ProtocolRun.RollbackBegan"):
+    """The run has failed, and stays open until what it did has been undone."""
+
+    reason: FreeText
+    undoing: tuple[str, ...] = ()  # in this order
+    recovering: tuple[str, ...] = ()  # the frames whose `on_failure` comes before the run's own
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        interrupted = [step for step in run.current if run.in_doubt(step)]
+        for step in run.current if run.declared.outputs else ():
+            run = keep_outputs_seen(run, step)
+        given_up = [step for step in run.open_steps if step not in interrupted]
+        run = set_aside(run, [*given_up, *run.post_check_ids], self.at, _why(self.reason))
+        kept = [h for h in run.holds if h.kind is HoldKind.INTERRUPTED and h.step_id in interrupted]
+        run = withdraw(run, [hold for hold in run.holds if hold not in kept])._replace(
+            agenda=tuple(Point(PointKind.DO, step) for step in interrupted),
+            rollback="running",
+            reason=self.reason,
+            failed_step=None,
+            paused=None,
+        )
+        layout = Layout(_without_worker(run))
+        parts = [layout.undo(run.instances[each]) for each in self.undoing]
+        parts += [layout.listed("on_failure", run.instances[each]) for each in self.recovering]
+        return layout.insert(chain(*parts, layout.listed("on_failure")), len(interrupted))
 
 
 class Failed(Event, topic="ProtocolRun.Failed"):
     reason: FreeText
+    rollback: Literal["done", "failed"] | None = None
+    left: tuple[str, ...] = ()  # the steps of the rollback that were not done
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return _abandon(run, RunStatus.FAILED, self.at, self.reason)
+        run = _abandon(run, RunStatus.FAILED, self.at, self.reason)
+        return run._replace(rollback=self.rollback, left=self.left)
 
 
 class HandedOver(Event, topic="ProtocolRun.HandedOver"):
@@ -90,30 +143,79 @@ class HandedOver(Event, topic="ProtocolRun.HandedOver"):
     session: str
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return run._replace(user=self.user, users=(*run.users, self.user), session=self.session)
+        users = (*run.users, self.user)
+        return run._replace(user=self.user, users=users, session=self.session, watched=False)
 
 
 class LeftOpen(Event, topic="ProtocolRun.LeftOpen"):
-    """The stop gate reached its cap, and the agent's turn ended with the run open."""
+    """The agent's turn ended with the run open."""
+
+    cause: Literal["cap", "host", "waiting"] = "cap"  # why the stop gate did not prevent it
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(in_turn=False)
+
+
+class UserSpoke(Event, topic="ProtocolRun.UserSpoke"):
+    """Human input began another turn."""
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(in_turn=True)
+
+
+class Paused(Event, topic="ProtocolRun.Paused"):
+    """The agent says that the user told it to wait."""
+
+    reason: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(paused=self.reason)
+
+
+class Resumed(Event, topic="ProtocolRun.Resumed"):
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(paused=None)
+
+
+class Noted(Event, topic="ProtocolRun.Noted"):
+    """A remark or a correction, which may come after the end. It changes no outcome."""
+
+    text: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(notes=(*run.notes, Note(self.text, self.by, self.at)))
+
+
+def set_aside(run: ProtocolRun, steps: Iterable[str], at: datetime, note: str) -> ProtocolRun:
+    """The steps among these that are open will not be done. The caller mends the agenda."""
+    abandoned = Progress(StepStatus.SKIPPED, at, note, skip_cause=SkipCause.ABANDONED)
+    return _close_as(run, steps, abandoned)
+
+
+def _close_as(run: ProtocolRun, steps: Iterable[str], rest: Progress) -> ProtocolRun:
+    """Each keeps the record of its command."""
+    closed = {
+        step: rest._replace(execution=before.execution, begun=before.begun)
+        for step in steps
+        if (before := run.progress_of(step)).status in OPEN
+    }
+    count = run.closed_steps + sum(step in run.numbers for step in closed)
+    return run._replace(progress=run.progress | closed, closed_steps=count)
+
+
+def _why(reason: str, status: RunStatus = RunStatus.FAILED) -> str:
+    return f"Run {status}: {reason}"
 
 
 def _abandon(run: ProtocolRun, status: RunStatus, at: datetime, reason: str) -> ProtocolRun:
-    note = f"Run {status}: {reason}"
-    abandoned = Progress(StepStatus.SKIPPED, at, note, skip_cause=SkipCause.ABANDONED)
-    return _end(run, status, at, abandoned)._replace(reason=reason)
+    run = set_aside(run, [*run.open_steps, *run.post_check_ids], at, _why(reason, status))
+    return _end(run, status, at)._replace(reason=reason)
 
 
-def _end(run: ProtocolRun, status: RunStatus, at: datetime, rest: Progress) -> ProtocolRun:
-    """Whatever is still open becomes `rest`, and keeps the record of its command."""
-    closed = {
-        step: rest._replace(execution=run.progress_of(step).execution)
-        for step in filter(run.is_open, run.agenda + run.post_check_ids)
-    }
-    return withdraw(run, run.holds)._replace(
-        status=status,
-        ended_at=at,
-        progress=run.progress | closed,
-        agenda=(),
-        closed_steps=len(run.step_ids),
-        lease=None,
-    )
+def _end(run: ProtocolRun, status: RunStatus, at: datetime) -> ProtocolRun:
+    run = _without_worker(withdraw(run, run.holds))
+    return run._replace(status=status, ended_at=at, agenda=(), paused=None)
+
+
+def _without_worker(run: ProtocolRun) -> ProtocolRun:
+    return run._replace(lease=None, stopped=run.lease) if run.lease else run

@@ -1,11 +1,14 @@
 """A step is worked on, checked and closed, or an attempt at it is refused."""
 
 import zlib
-from typing import Annotated
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from bythebook.domain.events import Erasable, Event, FreeText
 from bythebook.domain.progress import (
     Artifact,
+    Carried,
     Evidence,
     Outcome,
     Progress,
@@ -14,9 +17,14 @@ from bythebook.domain.progress import (
     merged,
 )
 from bythebook.domain.run.events.holds import withdraw
+from bythebook.domain.run.instances import Point, PointKind
 from bythebook.domain.run.state import (
+    Deviation,
+    Output,
     ProtocolRun,
 )
+
+_DEVIATIONS = (SkipCause.WAIVED, SkipCause.NOT_APPLICABLE)
 
 
 class StepMarked(Event, topic="ProtocolRun.StepMarked"):
@@ -27,6 +35,8 @@ class StepMarked(Event, topic="ProtocolRun.StepMarked"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         progress = run.progress_of(self.step)._replace(status=self.status, since=self.at)
+        if self.status is StepStatus.IN_PROGRESS:
+            return run.with_begun(self.step, progress)
         return run.with_progress(self.step, progress)
 
 
@@ -36,10 +46,11 @@ class StepNoted(Event, topic="ProtocolRun.StepNoted"):
     step: str
     summary: Annotated[str, Erasable("")] = ""
     artifacts: Annotated[tuple[Artifact, ...], Erasable(())] = ()
+    note: Annotated[str, Erasable("")] = ""
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         progress = run.progress_of(self.step).noted(self.summary, self.artifacts)
-        return run.with_progress(self.step, progress)
+        return run.with_progress(self.step, progress._replace(note=self.note or progress.note))
 
 
 class FeedbackGiven(Event, topic="ProtocolRun.FeedbackGiven"):
@@ -83,9 +94,15 @@ class StepClosed(Event, topic="ProtocolRun.StepClosed"):
     validation: FreeText
     summary: Annotated[str, Erasable("")] = ""
     artifacts: Annotated[tuple[Artifact, ...], Erasable(())] = ()
+    outputs: Annotated[dict[str, str], Erasable({})] = Field(default={})
+    decided_by: str | None = None  # the instance whose condition or list left this one out
+    carried: Carried | None = None
+    untouched: bool = False  # it failed before anybody could begin it
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         before = run.progress_of(self.step)
+        has_failed = self.status is StepStatus.FAILED
+        is_begun = self.status is StepStatus.DONE or (has_failed and not self.untouched)
         closed = Progress(
             self.status,
             self.at,
@@ -96,20 +113,45 @@ class StepClosed(Event, topic="ProtocolRun.StepClosed"):
             merged(before.artifacts, self.artifacts),
             before.feedback,
             before.execution,
+            begun=before.begun or (run.steps_begun + 1 if is_begun else 0),
+            closed_by=self.by,
+            outputs=self.outputs,
+            carried=self.carried,
         )
-        agenda, is_step = run.agenda, self.step in run.numbers
-        if is_step:
-            place = agenda.index(self.step)
-            agenda = agenda[:place] + agenda[place + 1 :]
+        if run.declared.outputs and (self.carried or self.outputs or self.step in run.current):
+            run = keep_outputs_seen(give_outputs(run, self.step, self.outputs), self.step)
         if run.holds:
             run = withdraw(run, [hold for hold in run.holds if hold.step_id == self.step])
+        if self.skip_cause in _DEVIATIONS and not self.decided_by:
+            run = run._replace(deviations=(*run.deviations, self._deviation()))
+        # The step at which a run failed does not stop the rollback that follows.
+        stops = has_failed and (not run.rollback or run.instances[self.step].in_rollback)
+        is_step = not run.is_post_check(self.step)
         return run._replace(
             progress={**run.progress, self.step: closed},
-            agenda=agenda,
+            agenda=_without(run, self.step) if is_step else run.agenda,
             closed_steps=run.closed_steps + is_step,
-            failed_step=run.failed_step or (self.step if self.status == "failed" else None),
+            steps_begun=max(run.steps_begun, closed.begun),
+            failed_step=run.failed_step or (self.step if stops else None),
             refusals=(),
+            paused=None,
         )
+
+    def _deviation(self) -> Deviation:
+        kind: Any = "waived" if self.skip_cause is SkipCause.WAIVED else "not_applicable"
+        return Deviation(kind, self.step, self.validation, self.by, self.at)
+
+
+class OutputSupplied(Event, topic="ProtocolRun.OutputSupplied"):
+    """A person gave an output that was needed here, and that no step had given."""
+
+    step: str
+    name: str
+    value: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        run = give_outputs(run, self.step, {self.name: self.value})
+        return keep_outputs_seen(run, self.step) if self.step in run.outputs_seen else run
 
 
 class CheckRan(Event, topic="ProtocolRun.CheckRan"):
@@ -145,3 +187,30 @@ class AttemptRefused(Event, topic="ProtocolRun.AttemptRefused"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         return run._replace(refusals=(*run.refusals, self.refusal))
+
+
+def give_outputs(run: ProtocolRun, step: str, values: dict[str, str]) -> ProtocolRun:
+    """They can be used in the step's own protocol, and in each one that uses it."""
+    outputs = dict(run.outputs) if values else run.outputs
+    for frame in {each.frame for each in run.lineage(step)} if values else ():
+        before = outputs.get(frame, {})
+        outputs[frame] = before | {
+            name: Output(value, step, before[name].first_given_by if name in before else step)
+            for name, value in values.items()
+        }
+    return run._replace(outputs=outputs)
+
+
+def keep_outputs_seen(run: ProtocolRun, step: str) -> ProtocolRun:
+    """Later steps may give an output anew. This one's text and its undo keep what it saw."""
+    seen = {each.id: run.outputs_for(each.id) for each in run.covering(step)}
+    return run._replace(outputs_seen=run.outputs_seen | seen)
+
+
+def _without(run: ProtocolRun, step: str) -> tuple[Point, ...]:
+    agenda = run.agenda
+    place = agenda.index(Point(PointKind.DO, step))
+    if place == 0:
+        return agenda[1:]
+    condition = Point(PointKind.IF, step)
+    return (*(point for point in agenda[:place] if point != condition), *agenda[place + 1 :])

@@ -1,0 +1,60 @@
+"""Groups of people, which an approval names as `@group`. A store has one set of them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bythebook.domain import four_eyes
+from bythebook.domain.events import Aggregate, Decision, Event, derived_id
+from bythebook.domain.run.guards import Caller
+
+
+class Groups(NamedTuple):
+    members: dict[str, tuple[str, ...]]
+
+    def of(self, person: str) -> frozenset[str]:
+        return frozenset(name for name, people in self.members.items() if _among(person, people))
+
+
+GROUPS = Aggregate("Groups", Groups, Groups({}))
+GROUPS_ID = derived_id("groups")
+
+
+class MemberAdded(Event, topic="Groups.MemberAdded"):
+    group: str
+    person: str
+
+    def mutate(self, groups: Groups) -> Groups:
+        people = (*groups.members.get(self.group, ()), self.person)
+        return Groups({**groups.members, self.group: people})
+
+
+class MemberRemoved(Event, topic="Groups.MemberRemoved"):
+    group: str
+    person: str
+
+    def mutate(self, groups: Groups) -> Groups:
+        people = tuple(p for p in groups.members[self.group] if not _among(p, [self.person]))
+        return Groups({**groups.members, self.group: people})
+
+
+def change(
+    groups: Groups, name: str, add: Iterable[str], remove: Iterable[str], caller: Caller
+) -> Decision:
+    group, metadata = group_key(name), caller.metadata
+    people = list(groups.members.get(group, ()))
+    for person in add:
+        if not _among(person, people):
+            four_eyes.require_other(caller, "would join this group", person)
+            people.append(person)
+            yield MemberAdded(**metadata, group=group, person=person)
+    for person in remove:
+        if _among(person, people):
+            yield MemberRemoved(**metadata, group=group, person=person)
+
+
+def group_key(name: str) -> str:
+    return name.strip().removeprefix("@").casefold()
+
+
+def _among(person: str, people: Iterable[str]) -> bool:
+    return person.casefold() in (each.casefold() for each in people)

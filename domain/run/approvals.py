@@ -1,0 +1,121 @@
+"""Approvals: who may give one, what it covers, and when it lapses."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Literal
+
+from bythebook.domain import four_eyes
+from bythebook.domain.documents import Approval
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import CheckNeeded, Decision
+from bythebook.domain.progress import Outcome
+from bythebook.domain.roles import Policy, Roles
+from bythebook.domain.run import guards
+from bythebook.domain.run.events import ApprovalVoided, HoldWithdrawn
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.holds import HoldRequest, named
+from bythebook.domain.run.state import APPROVALS, Hold, HoldKind, ProtocolRun
+
+_ANYBODY = Approval()
+
+
+def terms(run: ProtocolRun, step: str | None) -> Approval:
+    approval = run.spec(step).approval if step else False
+    return approval if isinstance(approval, Approval) else _ANYBODY
+
+
+def needed(run: ProtocolRun, hold: Hold) -> int:
+    """How many people must approve."""
+    return terms(run, hold.step_id).count or 1 if hold.kind is HoldKind.CONFIRMATION else 1
+
+
+def asked_for(run: ProtocolRun, step: str, roles: Roles, caller: Caller) -> Iterator[HoldRequest]:
+    spec, rules = run.spec(step), terms(run, step)
+    if spec.approval and not run.is_granted(step, HoldKind.CONFIRMATION):
+        reason, pins = f"{named(run, step)} needs approval.", _pins(run, step, caller)
+        if rules.pins and pins is None:
+            reason += " Its pinned files cannot be read here, so this does not cover them."
+        lasts = timedelta(seconds=rules.expires) if rules.expires else None
+        expires_at = caller.metadata["at"] + lasts if lasts else None
+        # Only whoever does the run has its files, so anybody else leaves the asking to them.
+        if not rules.pins or _pins_of(run, step) in caller.checks:
+            yield HoldRequest(HoldKind.CONFIRMATION, step, reason, pins=pins, expires_at=expires_at)
+    if roles.policy_for(spec) is Policy.ASK and not run.is_granted(step, HoldKind.PERMISSION):
+        reason = f"{named(run, step)} runs a command, and its role, {spec.role}, must ask first."
+        yield HoldRequest(HoldKind.PERMISSION, step, reason, spec.wait_for)
+
+
+def lapse(run: ProtocolRun, caller: Caller) -> Decision:
+    """An approval covers what was shown. If that changes before the step has run, ask again."""
+    steps = [step for step in run.current if _has_yet_to_run(run, step)]
+    if guards.is_at_work(run, caller):
+        unread = (_pins_of(run, step) for step in steps if terms(run, step).pins)
+        if need := next((need for need in unread if need not in caller.checks), None):
+            yield need
+            return
+    for hold in run.holds:
+        if cause := _change_under(run, hold, caller):
+            yield HoldWithdrawn(**caller.metadata, hold_id=hold.id, cause=cause)
+    for step in steps:
+        for hold in run.granted.get(step, ()):
+            if cause := _change_under(run, hold, caller):
+                yield ApprovalVoided(**caller.metadata, hold_id=hold.id, step=step, cause=cause)
+
+
+def expired(run: ProtocolRun, caller: Caller) -> Hold | None:
+    now = caller.metadata["at"]
+    return next((hold for hold in run.holds if hold.expires_at and hold.expires_at <= now), None)
+
+
+def require_approver(run: ProtocolRun, step: str | None, caller: Caller) -> None:
+    """Whoever may not approve a step may not skip or waive it either."""
+    four_eyes.require_other(caller, "started this run or has worked on it", *run.users)
+    four_eyes.require_other(caller, "requested this run", *filter(None, [run.requested_by]))
+    rules, person = terms(run, step), caller.metadata["by"]
+    if not (rules.by or rules.count):
+        return
+    if person.casefold() in (run.users[0].casefold(), (run.requested_by or "").casefold()):
+        raise Refused(
+            "four_eyes", f"{person} started or requested this run, so somebody else must answer."
+        )
+    names = {person.casefold(), *(f"@{group}".casefold() for group in caller.groups)}
+    if rules.by and names.isdisjoint(name.casefold() for name in rules.by):
+        raise Refused(
+            "not_an_approver",
+            f"{person} may not approve, skip or waive this step. These may: {', '.join(rules.by)}.",
+        )
+
+
+def require_new_approver(hold: Hold, caller: Caller) -> None:
+    person = caller.metadata["by"]
+    if person.casefold() in (each.casefold() for each in hold.approvers):
+        raise Refused(
+            "already_approved", f"{person} has already approved this. It needs another person."
+        )
+
+
+def _has_yet_to_run(run: ProtocolRun, step: str) -> bool:
+    execution = run.progress_of(step).execution
+    return execution is None or execution.outcome in (Outcome.FAILED, Outcome.NOT_BEGUN)
+
+
+def _change_under(
+    run: ProtocolRun, hold: Hold, caller: Caller
+) -> Literal["fields", "folder", "pins"] | None:
+    if hold.kind not in APPROVALS or hold.step_id is None:
+        return None
+    if hold.fields != run.fields:
+        return "fields"
+    if hold.folder != run.folder:
+        return "folder"
+    was_read = hold.kind is HoldKind.CONFIRMATION and _pins_of(run, hold.step_id) in caller.checks
+    return "pins" if was_read and hold.pins != _pins(run, hold.step_id, caller) else None
+
+
+def _pins_of(run: ProtocolRun, step: str) -> CheckNeeded:
+    return CheckNeeded(run.id, step, "pins")
+
+
+def _pins(run: ProtocolRun, step: str, caller: Caller) -> str | None:
+    result = caller.checks.get(_pins_of(run, step))
+    return result.output if result and result.outcome is Outcome.SUCCEEDED else None

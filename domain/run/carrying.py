@@ -1,0 +1,209 @@
+"""What a new run takes from earlier ones: steps that were done, and steps that were interrupted."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from bythebook.domain.catalog.entries import Entry
+from bythebook.domain.errors import Refused
+from bythebook.domain.events import ERASED, CheckNeeded, Decision, Event
+from bythebook.domain.progress import Carried, Outcome, SkipCause, StepStatus
+from bythebook.domain.run import execution, flow, holds, outputs, proof, rollback
+from bythebook.domain.run.events import ReconciledElsewhere, StepClosed
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.instances import Instance, Point, PointKind
+from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, RunStatus, StepRef
+
+Key = tuple[tuple[str, int, int], ...]  # what stays the same of an instance in another version
+
+
+def require_continuable(earlier: ProtocolRun, entry: Entry, params: Mapping[str, str]) -> None:
+    if earlier.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
+        problem = f"it is {earlier.status}, not failed or cancelled"
+    elif earlier.protocol_id != entry.id:
+        problem = f'it ran "{earlier.protocol.name}", not "{entry.name}"'
+    elif earlier.folder == ERASED:
+        problem = "its parameters and its folder have been erased"
+    elif _differ(earlier.params, params):
+        problem = "it ran with other parameters"
+    else:
+        return
+    raise Refused(
+        "cannot_continue",
+        f"Run {earlier.id[:8]} cannot be carried over: {problem}. Start a fresh run instead.",
+    )
+
+
+def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decision:
+    """What the earlier run did and decided stands, unless it has changed or no longer passes.
+
+    Nothing stands from the first step that was undone: what came after it built on it.
+    """
+    twins, undone = _Twins(earlier), rollback.undone(earlier)
+    rulings = {ruling.point: ruling for ruling in earlier.rulings}
+    place = 0
+    while place < len(run.agenda):
+        point = run.agenda[place]
+        twin = twins.of(run, point.id)
+        if twin and any(each.id in undone for each in earlier.lineage(twin)):
+            return
+        carried: list[Event | CheckNeeded] = []
+        if twin and point.kind is PointKind.DO:
+            carried = list(_step(run, point.id, earlier, twin, caller))
+        elif twin and (ruling := rulings.get(point._replace(id=twin))):
+            if run.condition_at(point) == earlier.condition_at(ruling.point):
+                reason = f"Carried over from run {earlier.id[:8]}: {ruling.reason}"
+                carried += flow.decided(run, point, ruling.holds, ruling.evidence, reason, caller)
+        elif twin:
+            carried += _list_or_entry(run, point, earlier, twin, caller)
+        for each in carried:
+            yield each
+            if isinstance(each, CheckNeeded):
+                return
+            run = each.mutate(run)
+        place += run.agenda[place : place + 1] == (point,)
+
+
+def inherit(
+    run: ProtocolRun, interrupted_steps: Iterable[tuple[ProtocolRun, str]], caller: Caller
+) -> Decision:
+    """An interrupted step holds the next such run, whether or not its own has ended."""
+    needs = []
+    for earlier, step in interrupted_steps:
+        is_unknown = earlier.folder == ERASED and any(
+            not spec.secret for spec in earlier.protocol.params.values()
+        )
+        if is_unknown or _differ(earlier.params, run.params):
+            continue
+        state = "is still open" if earlier.running else "ended"
+        reason = (
+            f"{holds.named(earlier, step)} was interrupted in run {earlier.id[:8]}, which {state}"
+            f"{', and nobody has' if earlier.running else ' before anybody'} said whether it took "
+            "effect."
+        )
+        if (same := _same_step(earlier, step, run)) is None:
+            reason += " It matches no step here, so an answer closes none."
+        origin = StepRef(earlier.id, step)
+        needs.append(holds.HoldRequest(HoldKind.INTERRUPTED, same, reason, inherited_from=origin))
+    yield from holds.opened(run, needs, caller)
+
+
+def report_back(earlier: ProtocolRun, run: ProtocolRun, hold: Hold, caller: Caller) -> Decision:
+    """Whoever answers the earlier run's own hold must know that this one was answered."""
+    if earlier.running and hold.inherited_from and hold.answer and hold.answer.choice:
+        step, choice = hold.inherited_from.step_id, hold.answer.choice
+        yield ReconciledElsewhere(**caller.metadata, step=step, run_id=run.id, choice=choice)
+
+
+def _differ(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    return any(old[name] != new[name] for name in old.keys() & new.keys())
+
+
+def _step(
+    run: ProtocolRun, step: str, earlier: ProtocolRun, twin: str, caller: Caller
+) -> Iterator[Event | CheckNeeded]:
+    before, spec = earlier.progress_of(twin), run.spec(step)
+    was_closed = before.status is StepStatus.DONE or before.skip_cause is SkipCause.ALREADY_DONE
+    was_closed |= any(d.step_id == twin and d.kind == "not_applicable" for d in earlier.deviations)
+    given = before.outputs if was_closed else outputs.written(earlier, twin)
+    if not (was_closed or execution.has_succeeded(earlier, twin)) or spec != earlier.spec(twin):
+        return
+    if _differ(earlier.values(twin), run.values(step) | given) or _is_unlisted(run, step):
+        return
+    if not was_closed and given.keys() != spec.outputs.keys():
+        return
+    evidence = before.evidence if was_closed else execution.evidence_of(earlier, twin)
+    if spec.check:
+        need = CheckNeeded(earlier.id, twin, outputs=tuple(given.items()))
+        if need not in caller.checks:
+            yield need
+            return
+        if (result := caller.checks[need]) is None:
+            return
+        yield proof.check_ran(step, result, caller)
+        evidence = result.evidence if result.outcome is Outcome.SUCCEEDED else None
+    elif before.status is StepStatus.FAILED:
+        return  # somebody found it wrong, whatever its command said
+    if evidence:
+        note = f"Carried over from run {earlier.id[:8]}"
+        closer = before.closed_by or earlier.user
+        yield StepClosed(
+            **caller.metadata,
+            step=step,
+            status=before.status if was_closed else StepStatus.DONE,
+            skip_cause=before.skip_cause if was_closed else None,
+            evidence=evidence,
+            validation=f"{note}: {before.validation}" if was_closed else f"{note}.",
+            summary=before.summary,
+            artifacts=before.artifacts,
+            outputs=given,
+            carried=before.carried
+            or Carried(
+                run_id=earlier.id,
+                step=twin,
+                closed_by=closer,
+                approved_by=earlier.approvers_of(twin),
+            ),
+        )
+
+
+def _list_or_entry(
+    run: ProtocolRun, point: Point, earlier: ProtocolRun, twin: str, caller: Caller
+) -> Iterator[Event]:
+    new, old = run.spec(point.id), earlier.spec(twin)
+    items = earlier.items_of(earlier.instances[twin])
+    if point.kind is PointKind.LIST and items and new.for_each == old.for_each:
+        yield from flow.listed(run, point.id, items, caller)
+    elif point.kind is PointKind.ENTER and twin in earlier.arguments:
+        params = run.used[new.uses or ""].protocol.params
+        if new.with_ == old.with_ and params == earlier.used[old.uses or ""].protocol.params:
+            yield flow.entered(run, point.id, earlier.arguments[twin], caller)
+
+
+def _is_unlisted(run: ProtocolRun, step: str) -> bool:
+    passes = (each for each in run.lineage(step) if each.pass_number)
+    return any(each.item is None and run.definition_of(each).for_each for each in passes)
+
+
+def _same_step(earlier: ProtocolRun, step: str, run: ProtocolRun) -> str | None:
+    """The protocol may have been edited in between."""
+    if earlier.instances[step].in_rollback:
+        return None
+    old, values, twins = earlier.spec(step), earlier.values(step), _Twins(earlier)
+    steps = [
+        each
+        for each in run.open_steps
+        if not _is_unlisted(run, each) and not _differ(values, run.values(each))
+    ]
+    by_place = [each for each in steps if twins.of(run, each) == step]
+    by_title = [each for each in steps if run.spec(each).title == old.title]
+    by_command = [each for each in steps if old.run and run.spec(each).run == old.run]
+    return next((found[0] for found in (by_place, by_title, by_command) if len(found) == 1), None)
+
+
+class _Twins:
+    """Finds an instance in an earlier run by the titles that lead to it, as numbers may move."""
+
+    def __init__(self, earlier: ProtocolRun) -> None:
+        self._namesakes: dict[tuple[str, str, tuple[str | int, ...]], list[int]] = {}
+        forward = (each.id for each in earlier.instances.values() if not each.in_rollback)
+        self._ids = {self._key(earlier, id_): id_ for id_ in forward}  # a redo replaces the first
+
+    def of(self, run: ProtocolRun, step: str) -> str | None:
+        return self._ids.get(self._key(run, step))
+
+    def _key(self, run: ProtocolRun, step: str) -> Key:
+        return tuple(
+            (run.definition_of(each).title, self._namesakes_before(run, each), each.pass_number)
+            for each in run.lineage(step)
+        )
+
+    def _namesakes_before(self, run: ProtocolRun, instance: Instance) -> int:
+        *holder, number = instance.path
+        place = (run.id, instance.source, (*holder,))
+        if place not in self._namesakes:
+            seen: Counter[str] = Counter()
+            counts = self._namesakes[place] = []
+            for sibling in run.siblings_of(instance):
+                counts.append(seen[sibling.title])
+                seen[sibling.title] += 1
+        return self._namesakes[place][int(number)]

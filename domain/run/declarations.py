@@ -1,0 +1,51 @@
+"""What a run's protocols declare, gathered once so that no command has to walk them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bythebook.domain.documents import CallPattern, Parameter, Protocol
+from bythebook.domain.run.instances import UsedProtocol
+
+
+class Lock(NamedTuple):
+    pattern: CallPattern
+    source: str  # the text of the `uses` that brought it in
+
+
+class Declarations(NamedTuple):
+    outputs: dict[str, dict[str, Parameter]]  # that each protocol can use, by its source
+    fields: tuple[str, ...]  # that some step waits for
+    locks: tuple[Lock, ...]
+    waits: bool
+    needs_watching: bool  # some rule is about the agent's own tool calls
+    has_effects: bool  # some command or call may be interrupted
+
+    def defaults(self, source: str) -> dict[str, str]:
+        specs = self.outputs.get(source, {})
+        return {name: spec.default for name, spec in specs.items() if spec.default is not None}
+
+
+def declared_in(protocol: Protocol, used: Mapping[str, UsedProtocol]) -> Declarations:
+    protocols = {"": protocol} | {source: each.protocol for source, each in used.items()}
+    steps = {source: list(each.walk()) for source, each in protocols.items()}
+    outputs: dict[str, dict[str, Parameter]] = {}
+
+    def outputs_of(source: str) -> dict[str, Parameter]:
+        if source not in outputs:
+            found = outputs[source] = {}
+            for step in steps[source]:
+                for name, spec in (outputs_of(step.uses) if step.uses else step.outputs).items():
+                    if name not in found or found[name].default is None:
+                        found[name] = spec
+        return outputs[source]
+
+    everywhere = [(source, step) for source, listed in steps.items() for step in listed]
+    return Declarations(
+        {source: found for source in protocols if (found := outputs_of(source))},
+        tuple(dict.fromkeys(step.wait_for for _, step in everywhere if step.wait_for)),
+        tuple(Lock(pattern, source) for source, step in everywhere for pattern in step.unlocks),
+        any(step.wait for _, step in everywhere),
+        any(step.unlocks or step.done_by or step.forbids for _, step in everywhere)
+        or any(each.forbids for each in protocols.values()),
+        any(step.run or step.done_by for _, step in everywhere),
+    )
