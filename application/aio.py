@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Coroutine, Iterator
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from anyio import to_thread
+from anyio import CancelScope, to_thread
 
 from bythebook.engine import Engine
 from bythebook.sessions.session import Session
@@ -53,6 +53,9 @@ class AsyncSession(Awaiting):
     def child(self, name: str) -> "AsyncSession":
         return AsyncSession(self.sync.child(name))
 
+    def watched(self, witness: str = "") -> "AsyncSession":
+        return AsyncSession(self.sync.watched(witness))
+
     if TYPE_CHECKING:
         id: str
         user: str
@@ -62,6 +65,12 @@ class AsyncSession(Awaiting):
         start = _awaited(Session.start)
         status = _awaited(Session.status)
         execute = _awaited(Session.execute)
+        decide = _awaited(Session.decide)
+        redo = _awaited(Session.redo)
+        pause = _awaited(Session.pause)
+        resume = _awaited(Session.resume)
+        before_tool = _awaited(Session.before_tool)
+        after_tool = _awaited(Session.after_tool)
         ask = _awaited(Session.ask)
         finish = _awaited(Session.finish)
         cancel = _awaited(Session.cancel)
@@ -90,7 +99,8 @@ class AsyncEngine(Awaiting):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.close()
+        with CancelScope(shield=True):
+            await self.close()
 
     def acting_as(self, user: str, channel: str | None = None) -> "AsyncEngine":
         return AsyncEngine(self.sync.acting_as(user, channel))
@@ -105,3 +115,6 @@ class AsyncEngine(Awaiting):
         holds = _awaited(Engine.holds)
         answer = _awaited(Engine.answer)
         waive = _awaited(Engine.waive)
+        cancel = _awaited(Engine.cancel)
+        fail = _awaited(Engine.fail)
+        note = _awaited(Engine.note)

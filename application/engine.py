@@ -1,7 +1,9 @@
 """The way in: an engine opens a store, and hands out sessions and the operator's commands."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from bythebook import wiring
@@ -77,6 +79,8 @@ class Engine:
         self.close()
 
     def close(self) -> None:
+        """Ends any command that it is running, and records that first."""
+        self._transport.steps.in_hand.end_all()
         self._transport.close()
 
     def acting_as(self, user: str, channel: str | None = None) -> Self:
@@ -91,13 +95,16 @@ class Engine:
         *,
         folder: str | os.PathLike[str] | None = None,
         stop_cap: int = DEFAULT_CAP,
+        watched: bool = False,
     ) -> Session:
         """`folder` is where its runs' commands run; by default, the working folder at start.
 
         `stop_cap` is how often in one turn the gate may block a stop. With 0 the gate is off.
+        `watched` says that the host calls `before_tool` and `after_tool`.
         """
         place = None if folder is None else os.fspath(folder)
-        return Session(self._transport.acting_as(user).in_session(id, stop_cap, place))
+        transport = self._transport.acting_as(user).in_session(id, stop_cap, place)
+        return Session(transport.watched() if watched else transport)
 
     @property
     def catalog(self) -> "Catalog":
@@ -109,13 +116,6 @@ class Engine:
     def executor(self) -> "Executor":
         from bythebook.runs.executor import Executor
 
-        if not isinstance(self._transport, Dispatcher):
-            raise Refused(
-                "needs_database",
-                "The executor does not work through a server. Use the database itself, or go step "
-                "by step: start the run, do each step and close it as done. A server that allows "
-                'commands runs one on the call protocol {"op": "execute"}.',
-            )
         return Executor(self._transport)
 
     @property
@@ -151,12 +151,17 @@ class Engine:
         choice: str | None = None,
         *,
         note: str | None = None,
+        outputs: Mapping[str, object] | None = None,
         by: str | None = None,
         request_id: str | None = None,
     ) -> Hold:
         """A note with no choice is kept as guidance, and the hold stays open."""
         given = operator.AnswerHold(
-            hold_id=hold_id, choice=choice, note=note, request_id=request_id
+            hold_id=hold_id,
+            choice=choice,
+            note=note,
+            outputs=outputs or None,
+            request_id=request_id,
         )
         return self._transport.send(given, by)
 
@@ -172,6 +177,32 @@ class Engine:
         """Excuses a step (2 or "s2") or a post-check ("p1"), as when its check is wrong."""
         waiver = operator.Waive(run_id=run_id, step=step, reason=reason, request_id=request_id)
         return self._transport.send(waiver, by)
+
+    def cancel(
+        self, run_id: str, reason: str, *, by: str | None = None, request_id: str | None = None
+    ) -> Run:
+        """Ends a run, and its command if a worker is running one. It undoes nothing."""
+        cancel = operator.CancelRun(run_id=run_id, reason=reason, request_id=request_id)
+        return self._transport.send(cancel, by)
+
+    def fail(
+        self, run_id: str, reason: str, *, by: str | None = None, request_id: str | None = None
+    ) -> Run:
+        """Like `cancel`, but a run that owes undos stays open until they are done."""
+        fail = operator.FailRun(run_id=run_id, reason=reason, request_id=request_id)
+        return self._transport.send(fail, by)
+
+    def note(
+        self, run_id: str, text: str, *, by: str | None = None, request_id: str | None = None
+    ) -> Run:
+        """Adds a remark or a correction, also after the end. It changes no outcome."""
+        note = operator.AddNote(run_id=run_id, text=text, request_id=request_id)
+        return self._transport.send(note, by)
+
+    def move(self, run_id: str, folder: str | os.PathLike[str], *, by: str | None = None) -> Run:
+        """Names the folder that the run's commands run in from now on."""
+        move = operator.Move(run_id=run_id, folder=str(Path(folder).absolute()))
+        return self._transport.send(move, by)
 
     def hand_over(
         self,
@@ -209,6 +240,20 @@ class Engine:
 
     def roles(self) -> dict[str, Policy]:
         return self._transport.send(operator.ListRoles())
+
+    def change_group(
+        self,
+        group: str,
+        *,
+        add: Sequence[str] = (),
+        remove: Sequence[str] = (),
+        by: str | None = None,
+    ) -> None:
+        """Says who is in a group that an approval names as `@group`."""
+        self._transport.send(operator.ChangeGroup(group=group, add=add, remove=remove), by)
+
+    def groups(self) -> dict[str, list[str]]:
+        return self._transport.send(operator.ListGroups())
 
     @property
     def _repository(self) -> Repository:

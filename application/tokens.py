@@ -20,11 +20,14 @@ class IssueToken(Command):
     person: Annotated[str, Name("person's name")]
     role: str
     reports_checks: bool = False
+    runs_commands: bool = False
     label: Annotated[str | None, Text("label", limits.name)] = None
 
     def decide(self, tx: Transaction) -> None:
         rights = self.person, self.role, self.reports_checks
-        issued = tokens.issue(self.digest, *rights, self.label or "", tx.metadata)
+        issued = tokens.issue(
+            self.digest, *rights, self.label or "", tx.metadata, self.runs_commands
+        )
         tx.uow.record(TOKEN, tokens.token_id(self.digest), issued)
 
     def reply(self, tx: Transaction) -> Token:
@@ -47,7 +50,13 @@ class Tokens:
         self._repository = dispatcher.repository
 
     def create(
-        self, person: str, role: str, *, reports_checks: bool = False, label: str = ""
+        self,
+        person: str,
+        role: str,
+        *,
+        reports_checks: bool = False,
+        runs_commands: bool = False,
+        label: str = "",
     ) -> tuple[str, Token]:
         """Returns the secret, which cannot be had again, and the token's record."""
         secret = f"btb_{secrets.token_hex(32)}"
@@ -56,6 +65,7 @@ class Tokens:
             person=person,
             role=role,
             reports_checks=reports_checks,
+            runs_commands=runs_commands,
             label=label or None,
         )
         return secret, self._dispatcher.send(issue)

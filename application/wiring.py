@@ -57,6 +57,12 @@ def sha256_of(path: str | os.PathLike[str]) -> str | None:
     return files.sha256_of(path)
 
 
+def digest_files(folder: str, patterns: tuple[str, ...]) -> str | None:
+    from bythebook.adapters import pins
+
+    return pins.digest_files(folder, patterns)
+
+
 def read_document(text: str | bytes) -> "Protocol | Skill":
     from bythebook.adapters import formats
 

@@ -16,7 +16,8 @@ from pydantic_core import to_jsonable_python
 from bythebook.adapters.server.settings import LOOPBACK
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.masking import MASK
-from bythebook.runs.reports import CheckOrder, CheckOrdered
+from bythebook.runs.orders import CheckOrder
+from bythebook.runs.reports import CheckOrdered
 
 _RETRIES = 4
 _FIRST_PAUSE = 0.05

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, get_origin, get_type_hints
 
 from bythebook.audit import operations as audit
 from bythebook.catalog import operations as catalog
-from bythebook.dispatch.dispatcher import Command
+from bythebook.dispatch.dispatcher import EndLease, GoOn
 from bythebook.dispatch.operation import Operation
 from bythebook.dispatch.policy import ANYBODY, OPERATORS, READERS, WORKERS
 from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.tokens import Role
-from bythebook.runs import operator
-from bythebook.sessions import context, planning, running, scratchpad, turns
+from bythebook.runs import executor, operator, work
+from bythebook.sessions import calls, context, planning, running, scratchpad, turns
+from bythebook.sessions.executing import Execute
 from bythebook.tasks import tasks
 from bythebook.tools.toolbox import CallTool
 
@@ -35,6 +36,7 @@ class Route(NamedTuple):
     checks: bool = False  # it may need a check, which the server then orders from the client
     commands: bool = False  # a server that runs commands may run one before it answers
     slow: bool = False  # the server may read all of its store before it answers
+    drives: bool = False  # only a token that may run commands may use it
 
     @property
     def in_path(self) -> list[str]:
@@ -47,9 +49,10 @@ class Route(NamedTuple):
 
     @property
     def reply(self) -> Any:
-        handler = "reply" if issubclass(self.operation, Command) else "handle"
-        reply = get_type_hints(getattr(self.operation, handler))["return"]
-        return NoneType if reply is Any else reply  # a command that has no reply of its own
+        """What `handle` returns or, where that is left open, `reply`. A command may have none."""
+        methods = (getattr(self.operation, name, None) for name in ("handle", "reply"))
+        replies = (get_type_hints(method)["return"] for method in methods if method)
+        return next((reply for reply in replies if reply is not Any), NoneType)
 
     @property
     def is_list(self) -> bool:
@@ -69,6 +72,11 @@ def _in_session(id: str, verb: str, path: str, operation: type[Operation], **how
     return Route(id, verb, SESSION + path, operation, WORKERS, **how)
 
 
+def _to_drive(name: str, operation: type[Operation], verb: str = "POST", **how: Any) -> Route:
+    path = f"/runs/{{run_id}}/work/{name}"
+    return Route(f"work_{name}", verb, path, operation, WORKERS, drives=True, **how)
+
+
 # fmt: off
 ROUTES = {
     "sessions": [
@@ -78,7 +86,15 @@ ROUTES = {
         _in_session("update", "POST", "/update", planning.UpdateStep, checks=True),
         _in_session("start", "POST", "/start", running.Start, checks=True),
         _in_session("status", "GET", "/status", running.Status),
-        _in_session("execute", "POST", "/execute", running.Execute, commands=True),
+        _in_session("execute", "POST", "/execute", Execute, commands=True),
+        _in_session("proceed", "POST", "/proceed", running.Proceed, checks=True),
+        _in_session("decide", "POST", "/decide", running.Decide, checks=True),
+        _in_session("redo", "POST", "/redo", running.Redo, checks=True),
+        _in_session("pause", "POST", "/pause", running.Pause),
+        _in_session("resume", "POST", "/resume", running.Resume, checks=True),
+        _in_session("before_tool", "POST", "/before-tool", calls.BeforeTool, checks=True),
+        _in_session("after_tool", "POST", "/after-tool", calls.AfterTool, checks=True),
+        _in_session("read_locks", "GET", "/locks", calls.ReadLocks),
         _in_session("ask", "POST", "/ask", running.Ask),
         _in_session("finish", "POST", "/finish", running.Finish, checks=True),
         _in_session("cancel", "POST", "/cancel", running.Cancel),
@@ -109,6 +125,28 @@ ROUTES = {
         Route("waive", "POST", "/runs/{run_id}/waive", operator.Waive, OPERATORS),
         Route("hand_over", "POST", "/runs/{run_id}/hand-over", operator.HandOver, OPERATORS),
         Route("set_field", "PUT", "/runs/{run_id}/fields/{field}", operator.SetField, OPERATORS),
+        Route("cancel_run", "POST", "/runs/{run_id}/cancel", operator.CancelRun, OPERATORS),
+        Route("fail_run", "POST", "/runs/{run_id}/fail", operator.FailRun, OPERATORS),
+        Route("note", "POST", "/runs/{run_id}/notes", operator.AddNote, WORKERS),
+        Route("move", "POST", "/runs/{run_id}/move", operator.Move, OPERATORS),
+    ],
+    "driving a run": [
+        Route("left_open", "GET", "/left-open", executor.LeftOpen, WORKERS),
+        Route("dry_run", "POST", "/dry-run", executor.DryRun, ANYBODY),
+        Route("heartbeat", "POST", "/heartbeat", work.Heartbeat, WORKERS, drives=True),
+        _to_drive("id", work.Find, "GET", key="id"),
+        _to_drive("next", work.Next, "GET"),
+        _to_drive("step", work.LookAtStep, "GET"),
+        _to_drive("recover", work.Recover),
+        _to_drive("lease", work.TakeLease),
+        _to_drive("release", EndLease),
+        _to_drive("begin", work.BeginAttempt, checks=True),
+        _to_drive("end", work.EndAttempt),
+        _to_drive("give_up", work.GiveUp),
+        _to_drive("close", work.CloseStep, checks=True),
+        _to_drive("conclude", work.Conclude, checks=True),
+        _to_drive("go_on", GoOn, checks=True),
+        _to_drive("stall", work.Stall),
     ],
     "holds": [
         Route("list_holds", "GET", "/holds", operator.ListHolds, READERS, order=_hold_order),
@@ -117,6 +155,8 @@ ROUTES = {
         Route("sweep", "POST", "/sweep", operator.Sweep, OPERATORS, key="released"),
         Route("list_roles", "GET", "/roles", operator.ListRoles, READERS),
         Route("set_role", "PUT", "/roles/{role}", operator.SetRole, OPERATORS),
+        Route("list_groups", "GET", "/groups", operator.ListGroups, READERS),
+        Route("change_group", "POST", "/groups/{group}", operator.ChangeGroup, OPERATORS),
     ],
     "catalog": [
         Route("list_entries", "GET", "/catalog", catalog.ListEntries, ANYBODY,
@@ -140,6 +180,7 @@ ROUTES = {
         Route("list_runs", "GET", "/runs", audit.ListRuns, ANYBODY),
         Route("run_log", "GET", "/runs/{run_id}/log", audit.ReadLog, ANYBODY,
               order=lambda entry: f"{entry.number:010}"),
+        Route("run_calls", "GET", "/runs/{run_id}/calls", audit.ListCalls, ANYBODY),
         Route("provenance", "GET", "/runs/{run_id}/provenance", audit.ReadProvenance, ANYBODY),
         Route("replay", "GET", "/runs/{run_id}/replay", audit.ReplayRun, READERS),
         Route("replay_session", "GET", "/sessions/{session}/replay", audit.ReplaySession, READERS),

@@ -18,11 +18,13 @@ from bythebook.adapters.remote.connection import Connection
 from bythebook.adapters.remote.routes import ROUTE_OF, Route
 from bythebook.clock import Clock
 from bythebook.dispatch.operation import Operation
+from bythebook.dispatch.policy import may_not_run_commands
 from bythebook.dispatch.transport import Decided, Handled, R, Transport, needs_database
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.progress import Outcome
-from bythebook.runs.reports import CheckOrder, CheckOrdered, CheckReport
+from bythebook.runs.orders import CheckOrder
+from bythebook.runs.reports import CheckOrdered, CheckReport
 from bythebook.runs.step_runner import StepRunner
 
 _MOST_ATTEMPTS = 3  # at one check
@@ -48,6 +50,13 @@ class HttpTransport(Transport):
 
     def who(self) -> str:
         return self.user or str(self.connection.me["name"])
+
+    def reports_commands(self) -> bool:
+        return self.steps.runner is not None and bool(self.connection.me.get("runs_commands"))
+
+    def require_commands(self) -> None:
+        if not self.connection.me.get("runs_commands"):
+            raise may_not_run_commands()
 
     def send(self, operation: Decided[R] | Handled[R], by: str | None = None) -> R:
         assert isinstance(operation, Operation)
@@ -92,6 +101,7 @@ class HttpTransport(Transport):
         if not (session := self.session):
             return {}
         query = {"child": session.sub_agent, "stop_cap": session.stop_cap}
+        query |= {"watched": True} if session.watched else {}
         with suppress(FileNotFoundError):  # the working folder is gone
             query["folder"] = str(Path(session.folder or "").absolute())
         return query | {"opened_at": self.opened_at}
@@ -106,7 +116,8 @@ class HttpTransport(Transport):
                 return send(body | {"reports": reports})
             except CheckOrdered as ordered:
                 order = ordered.order
-            if sum(each.id.step_id == order.id.step_id for each in reports) == _MOST_ATTEMPTS:
+            alike = order.id.step_id, order.id.of
+            if sum((each.id.step_id, each.id.of) == alike for each in reports) == _MOST_ATTEMPTS:
                 raise Refused("busy", "Another caller keeps checking this step first. Try again.")
             reports.append(self._report(order))
 

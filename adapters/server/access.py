@@ -12,7 +12,7 @@ from bythebook.adapters.server.settings import Settings
 from bythebook.dispatch.dispatcher import Dispatcher, local
 from bythebook.dispatch.policy import READERS as READERS
 from bythebook.dispatch.policy import WORKERS as WORKERS
-from bythebook.dispatch.policy import CallerPolicy
+from bythebook.dispatch.policy import CallerPolicy, may_not_run_commands
 from bythebook.domain import tokens
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role, Token
@@ -25,10 +25,11 @@ class Principal(NamedTuple):
     role: Role
     token_id: str | None = None  # none for whoever followed the link that `serve` printed
     reports_checks: bool = False
+    runs_commands: bool = False
 
     @classmethod
     def of(cls, token: Token) -> "Principal":
-        return cls(token.person, token.role, token.id, token.reports_checks)
+        return cls(token.person, token.role, token.id, token.reports_checks, token.runs_commands)
 
     def require(self, *roles: Role) -> None:
         CallerPolicy(self.role).require(self.person, *roles)
@@ -43,6 +44,7 @@ class Access:
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self.engine = engine
         self.settings = settings
+        engine._transport.steps.unset = ("BYTHEBOOK_DB",)
         self.guesses = Guesses(lambda: [t.id for t in engine.tokens.list() if not t.revoked_at])
 
     def authenticate(self, secret: str) -> Principal:
@@ -93,10 +95,12 @@ async def _bearer(
 Bearer = Annotated[Principal, Depends(_bearer)]
 
 
-def only_for(*roles: Role) -> Any:
+def only_for(*roles: Role, drivers: bool = False) -> Any:
     """A dependency, so that a caller who may not use a route learns nothing of what it takes."""
 
     async def require(principal: Bearer) -> None:
         principal.require(*roles)
+        if drivers and not principal.runs_commands:
+            raise may_not_run_commands()
 
     return Depends(require)

@@ -14,7 +14,8 @@ from starlette.exceptions import HTTPException
 from bythebook.dispatch.operation import problems_in
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.logs import log
-from bythebook.runs.reports import CheckOrder, CheckOrdered
+from bythebook.runs.orders import CheckOrder
+from bythebook.runs.reports import CheckOrdered
 
 MEDIA_TYPE = "application/problem+json"
 

@@ -18,6 +18,7 @@ from bythebook.audit.verdict import Verdict
 from bythebook.dispatch.dispatcher import local
 from bythebook.dispatch.transport import Transport
 from bythebook.domain.errors import Refused
+from bythebook.projections.calls import Call
 from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import LogEntry
 from bythebook.runs import lookup
@@ -72,6 +73,10 @@ class Audit:
     def log(self, run_id: str) -> list[LogEntry]:
         """Everything that happened to a run, in order."""
         return self._send(operations.ReadLog(run_id=run_id))
+
+    def calls(self, run_id: str) -> list[Call]:
+        """The agent's own tool calls during a run, in order."""
+        return self._send(operations.ListCalls(run_id=run_id))
 
     def provenance(self, run_id: str) -> Provenance:
         """The document that ran, who published it, and its diff against today's."""

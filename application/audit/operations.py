@@ -17,8 +17,8 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN
 from bythebook.persistence.mapper import decode
-from bythebook.projections import stats, timeline
-from bythebook.runs import lookup
+from bythebook.projections import calls, stats, timeline
+from bythebook.runs import attention, lookup
 from bythebook.runs.step_runner import mask_for
 from bythebook.sessions.streams import streams_of
 
@@ -53,6 +53,7 @@ class ListRuns(Operation):
             self.after and dispatcher.run_id(self.after),
             self.open_for is not None,
         )
+        attention.see_to_all(dispatcher)
         return listing.page(dispatcher.repository, wanted, after, self.limit, oldest_first)
 
 
@@ -62,6 +63,16 @@ class ReadLog(Operation):
     def handle(self, dispatcher: Dispatcher) -> list[timeline.LogEntry]:
         rows = history.of_run(archive_of(dispatcher), dispatcher.run_id(self.run_id))
         return list(timeline.entries(map(decode, rows)))
+
+
+class ListCalls(Operation):
+    """The agent's own tool calls during a run, in order."""
+
+    run_id: Id
+
+    def handle(self, dispatcher: Dispatcher) -> list[calls.Call]:
+        rows = history.of_run(archive_of(dispatcher), dispatcher.run_id(self.run_id))
+        return calls.calls(map(decode, rows))
 
 
 class ReadProvenance(Operation):
@@ -173,7 +184,7 @@ class Erasing(Operation):
         owner: tuple[str, str] | None = None,
     ) -> erasing.Erasure:
         runs = (dispatcher.read_run(id_) for id_, kind in streams.items() if kind is RUN)
-        reason = self.masked(mask_for(*(run.protocol for run in runs))).reason
+        reason = self.masked(mask_for(*(each for run in runs for each in run.protocols))).reason
         repository, archive = dispatcher.repository, archive_of(dispatcher)
         return erasing.erase(repository, archive, streams, reason, dispatcher.metadata(), owner)
 

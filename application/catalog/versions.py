@@ -3,11 +3,13 @@
 import re
 
 from bythebook.catalog.finding import UnknownName, find
-from bythebook.domain import limits
+from bythebook.domain import limits, validation
 from bythebook.domain.catalog.entries import ENTRY, Entry
+from bythebook.domain.documents import Protocol, Skill
 from bythebook.domain.errors import Refused
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.streams import empty, fold
+from bythebook.persistence.unit_of_work import UnitOfWork
 
 _NUMBERED = re.compile(r"(?s)(.+)@([0-9]{1,9})")
 
@@ -22,7 +24,25 @@ def resolve(repository: Repository, reference: str, user: str, retired: bool = T
             return repository.view(lambda uow: find(uow, reference, user, retired))
         except UnknownName:
             pass
-    entry, version = latest(repository, numbered[1], user, retired), int(numbered[2])
+    return _version(repository, latest(repository, numbered[1], user, retired), int(numbered[2]))
+
+
+def used_by(repository: Repository, uow: UnitOfWork, entry: Entry) -> dict[str, Entry]:
+    """All that a protocol uses, directly or not, by the text of `uses`."""
+    found: dict[str, Entry] = {}
+
+    def document_of(text: str) -> Protocol | Skill:
+        numbered = _NUMBERED.fullmatch(text)
+        used = find(uow, numbered[1] if numbered else text, entry.owner or "")
+        found[text] = _version(repository, used, int(numbered[2])) if numbered else used
+        return found[text].document
+
+    if isinstance(entry.document, Protocol):
+        validation.used_by(entry.document, document_of)
+    return found
+
+
+def _version(repository: Repository, entry: Entry, version: int) -> Entry:
     if not 1 <= version <= entry.version:
         raise Refused(
             "no_such_version",

@@ -1,35 +1,62 @@
-"""What follows from whatever happens to a run: for the run itself, its plan and its protocol."""
+"""What follows from whatever happens to a run or an entry, for itself and for other streams."""
 
 from bythebook.domain import protocol_lock
+from bythebook.domain.calls import standing
+from bythebook.domain.calls.standing import STANDING_LOCKS, STANDING_LOCKS_ID
+from bythebook.domain.catalog.entries import Entry
+from bythebook.domain.events import CheckNeeded, EventMetadata
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.roles import NO_ROLES, ROLES, ROLES_ID, Roles
+from bythebook.domain.run import carrying
 from bythebook.domain.run.advance import advance, needs_roles
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.unit_of_work import UnitOfWork
 
 
-def follow(uow: UnitOfWork, run_id: str, before: ProtocolRun | None, caller: Caller) -> None:
-    """Advances a run as far as it goes by itself. `before` is the run as the others know it."""
-    run = uow.get(RUN, run_id)
-    while run.running:
-        count = len(uow.events)
-        run = uow.record(RUN, run_id, advance(run, roles_for(uow, run), caller))
-        if len(uow.events) == count:
+def follow_run(
+    uow: UnitOfWork, run_id: str, before: ProtocolRun | None, caller: Caller
+) -> CheckNeeded | None:
+    """Advances a run as far as it goes by itself, and returns the check that it stopped for.
+
+    `before` is the run as the other streams know it.
+    """
+    run, need = uow.get(RUN, run_id), None
+    while not uow.awaited and (due := advance(run, roles_for(uow, run), caller)):
+        if isinstance(due[-1], CheckNeeded):
+            need = due[-1]
             break
-    if run is before:
-        return
-    if rules.must_follow(before, run):
-        id_ = plan_id(run.user, run.session)
-        uow.record(PLAN, id_, rules.follow(uow.get(PLAN, id_), run, caller.metadata))
-    if protocol_lock.must_follow(before, run):
-        id_ = lock_id_of(run.protocol_id)
-        lock = uow.get(PROTOCOL_LOCK, id_)
-        uow.record(PROTOCOL_LOCK, id_, protocol_lock.follow(lock, run, caller.metadata))
+        run = uow.record(RUN, run_id, due)
+    if run is not before:
+        _tell_the_others(uow, before, run, caller)
+    return need
+
+
+def follow_entry(uow: UnitOfWork, before: Entry | None, id_: str, metadata: EventMetadata) -> None:
+    entry = uow.states[id_]
+    if standing.locks_of(before) != standing.locks_of(entry):
+        locks = uow.get(STANDING_LOCKS, STANDING_LOCKS_ID)
+        uow.record(STANDING_LOCKS, STANDING_LOCKS_ID, standing.follow(locks, entry, metadata))
 
 
 def roles_for(uow: UnitOfWork, run: ProtocolRun) -> Roles:
     """The policies are read only when they matter, so that most runs do not depend on them."""
     return uow.get(ROLES, ROLES_ID) if needs_roles(run) else NO_ROLES
+
+
+def _tell_the_others(
+    uow: UnitOfWork, before: ProtocolRun | None, run: ProtocolRun, caller: Caller
+) -> None:
+    if rules.must_follow(before, run):
+        id_ = plan_id(run.user, run.session)
+        uow.record(PLAN, id_, rules.follow(uow.get(PLAN, id_), run, caller.metadata))
+    if before and protocol_lock.must_follow(before, run):
+        id_ = lock_id_of(run.protocol_id)
+        lock = uow.get(PROTOCOL_LOCK, id_)
+        uow.record(PROTOCOL_LOCK, id_, protocol_lock.follow(lock, run, caller.metadata))
+        for hold in protocol_lock.newly_reconciled(before, run):
+            assert hold.inherited_from
+            earlier = uow.get(RUN, hold.inherited_from.run_id)
+            uow.record(RUN, earlier.id, carrying.report_back(earlier, run, hold, caller))

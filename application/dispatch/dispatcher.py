@@ -16,6 +16,7 @@ from bythebook.dispatch.operation import Id, Operation, marks_of
 from bythebook.dispatch.policy import CallerPolicy
 from bythebook.dispatch.transport import Decided, Handled, R, Transport, needs_database
 from bythebook.domain import documents, sub_agents
+from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import (
     Acknowledged,
@@ -24,11 +25,13 @@ from bythebook.domain.events import (
     EventMetadata,
     derived_id,
 )
+from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run import execution
+from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.guards import Caller, Leased, Result
-from bythebook.domain.run.state import RUN, ProtocolRun, StepRef
+from bythebook.domain.run.state import RUN, Lease, ProtocolRun, StepRef
 from bythebook.domain.sub_agents import SUB_AGENTS, sub_agents_id
 from bythebook.logs import log, may_be_heard
 from bythebook.persistence.repository import Repository
@@ -36,7 +39,7 @@ from bythebook.persistence.requests import Request, request
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
 from bythebook.projections.tables import RunRow
-from bythebook.runs import lookup, reports, step_runner
+from bythebook.runs import lookup, orders, reports, step_runner
 
 Checks = dict[CheckNeeded, Result | None]
 
@@ -62,6 +65,11 @@ class Transaction:
     def record(self, decision: Iterable[Event | CheckNeeded]) -> ProtocolRun:
         return self.uow.record(RUN, self.run.id, decision)
 
+    @property
+    def approver(self) -> Caller:
+        """The caller with their groups, which only an answer or a waiver needs."""
+        return self.caller._replace(groups=self.uow.get(GROUPS, GROUPS_ID).of(self.metadata["by"]))
+
     def new_run_id(self) -> str:
         """It is the same when the command is decided again with the result of a check."""
         ids = (derived_id("run", self.seed, str(number)) for number in count())
@@ -76,6 +84,8 @@ class Command(Operation):
     """
 
     DIGEST: ClassVar[tuple[str, ...]]
+    WORKS: ClassVar[bool] = False  # its sender does the run, so conditions are checked for them
+    ACKNOWLEDGED: ClassVar[bool] = True  # its request id is kept even if it records nothing
 
     def handle(self, dispatcher: "Dispatcher") -> Any:
         command = self.prepare(dispatcher)
@@ -89,9 +99,9 @@ class Command(Operation):
         """The id of the run that it acts on: unless it says otherwise, its session's."""
         return tx.state.plan.run_id if tx.session else None
 
-    def protocol(self, tx: Transaction) -> documents.Protocol | None:
+    def protocols(self, tx: Transaction) -> list[documents.Protocol]:
         """Whose secret parameters must be kept out of the store."""
-        return tx.run.protocol if tx.uow.subject else None
+        return tx.run.protocols if tx.uow.subject else []
 
     def decide(self, tx: Transaction) -> object:
         """Records what the rules decide. It may be called again, so it does nothing else."""
@@ -123,6 +133,29 @@ class RunCommand(Command):
         return self.run_id
 
 
+class WorkerCommand(RunCommand):
+    """Once the worker has lost the lease that it names, it can record nothing."""
+
+    lease_id: str | None = None
+
+    def prepare(self, dispatcher: "Dispatcher") -> Self:
+        """A worker gives the whole id, so only a server has to look it up."""
+        return super().prepare(dispatcher) if dispatcher.policy.remote else self
+
+
+class CatchUp(WorkerCommand):
+    """Decides nothing. Like any command, it records what the passing of time has brought."""
+
+    def decide(self, tx: Transaction) -> None:
+        pass
+
+
+class GoOn(CatchUp):
+    """Also checks the conditions and reads the pinned files that the run has come to."""
+
+    WORKS = True
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dispatcher(Transport):
     repository: Repository
@@ -138,7 +171,27 @@ class Dispatcher(Transport):
         self.repository.store.close()
 
     def commit(self, command: Command, checks: Checks | None = None) -> Transaction:
-        """Decides a prepared command until it lacks nothing, and commits what it decided."""
+        """Commits a prepared command, and then checks any condition that it has led to.
+
+        That comes second, so that a crash in a slow check cannot lose what the command recorded.
+        """
+        tx = self._commit(command, checks)
+        if not (command.WORKS and tx.uow.subject and next_action(tx.run).kind is ActionKind.DECIDE):
+            return tx
+        if self.policy.reports is not None and command.request(self) is None:
+            return tx  # a client that is ordered to run a check would have the command done twice
+        try:
+            tx.uow = self._commit(
+                GoOn(run_id=tx.run.id, lease_id=vars(command).get("lease_id"))
+            ).uow
+        except reports.CheckOrdered:
+            raise
+        except Refused:  # as for a missing secret. The command stands, and the next is told
+            pass
+        return tx
+
+    def _commit(self, command: Command, checks: Checks | None = None) -> Transaction:
+        """Decides a command until it lacks no check, and commits what it decided."""
         checks, asked = dict(checks or {}), command.request(self)
         attempts: list[Transaction] = []
         decide = partial(self._decide, command, checks, asked, attempts)
@@ -146,7 +199,7 @@ class Dispatcher(Transport):
             try:
                 uow = self.repository.transact(decide, asked)
             except Leased as leased:
-                self._take_over(leased)
+                self.take_over(leased)
                 continue
             except Refused as refusal:
                 log("refused", session=self.session.id, code=refusal.code)
@@ -157,7 +210,7 @@ class Dispatcher(Transport):
                 break
             need, run = uow.awaited
             assert need not in checks, "A rule asked again for a result that it was given."
-            checks[need] = self.check(run, need.step)
+            checks[need] = self.check(run, need)
         if may_be_heard():
             _log(uow)
         return Transaction(self, uow, attempts[-1].caller) if uow.repeated else attempts[-1]
@@ -178,17 +231,23 @@ class Dispatcher(Transport):
         if target := command.target(tx):
             uow.subject = target
             tx.caller = self._caller_in(tx, command)
-            consequences.follow(uow, target, tx.run, tx.caller)
+            need = consequences.follow_run(uow, target, tx.run, tx.caller)
             uow.keep()
+            if need:
+                tx.record([need])
+                return
 
         if marks_of(type(command)):
-            command = command.masked(step_runner.mask_for(command.protocol(tx)))
+            command = command.masked(step_runner.mask_for(*command.protocols(tx)))
         before = dict(uow.states)
         tx.outcome = command.decide(tx)
+        caller = tx.caller._replace(works=False)
         for run in uow.changed(RUN):
-            consequences.follow(uow, run.id, before.get(run.id, run.state), tx.caller)
+            consequences.follow_run(uow, run.id, before.get(run.id, run.state), caller)
+        for entry in uow.changed(ENTRY):
+            consequences.follow_entry(uow, entry.state, entry.id, tx.metadata)
 
-        if self.session and asked and not uow.events:
+        if self.session and asked and not uow.events and command.ACKNOWLEDGED:
             uow.record(PLAN, self.session.plan_id, [Acknowledged(**tx.metadata)])
         if self.session.sub_agent and uow.events:
             id_ = sub_agents_id(self.session.user, self.session.id)
@@ -199,20 +258,24 @@ class Dispatcher(Transport):
         """With the run's place in its plan, for messages, and the epoch of a worker's lease."""
         run, epoch = tx.run, None
         if lease_id := vars(command).get("lease_id"):
-            epoch = run.lease.epoch if run.lease and run.lease.id == lease_id else 0
+            epoch = run.epoch_of(lease_id)
         id_ = self.session.plan_id if self.session else plan_id(run.user, run.session)
         plan = tx.uow.get(PLAN, id_)
         position = plan.run_position if plan.run_id == run.id else 1
-        return Caller(tx.metadata, position, tx.caller.checks, epoch, self.policy.four_eyes)
+        return tx.caller._replace(position=position, epoch=epoch, works=command.WORKS)
 
-    def _take_over(self, leased: Leased) -> None:
+    def take_over(self, leased: Leased) -> None:
         """Ends the lease of a worker that is gone. One that lives is not disturbed."""
         run, lease = leased.run, leased.run.lease
         assert lease
-        if not self.steps.has_left(lease) and self.repository.store.heartbeats.is_beating(lease.id):
+        if not self.is_deserted(lease):
             raise Refused(leased.code, leased.message) from None
         in_doubt = {step: [StepRef(run.id, step)] for step in run.current if run.in_doubt(step)}
         self.send(EndLease(run_id=run.id, ended=lease.id, survivors=self.steps.survivors(in_doubt)))
+
+    def is_deserted(self, lease: Lease) -> bool:
+        beats = self.repository.store.heartbeats
+        return self.steps.has_left(lease) or not beats.is_beating(lease.id)
 
     # For handlers
 
@@ -220,7 +283,11 @@ class Dispatcher(Transport):
         return EventMetadata(at=self.clock.now(), by=self.user, via=self.channel)
 
     def look(self) -> SessionState:
-        return self.repository.view(self.session.state)
+        """The session as it is now, once any wait or approval whose time is up has ended."""
+        now = self.repository.view(self.session.state)
+        if now.run and (due_at := now.run.due_at) and due_at <= self.clock.now():
+            return self.commit(CatchUp(run_id=now.run.id)).state
+        return now
 
     def read_run(self, run_id: str) -> ProtocolRun:
         return self.repository.view(lambda uow: uow.get(RUN, run_id))
@@ -235,19 +302,18 @@ class Dispatcher(Transport):
     def runs_commands_of(self, run: ProtocolRun) -> bool:
         return self.steps.runner is not None and self.policy.allows_commands_in(run.folder)
 
-    def check(self, run: ProtocolRun, step: str) -> Result | None:
-        """The result of a step's check, or None if nobody may run it."""
-        order = step_runner.check_order(run, step)
+    def check(self, run: ProtocolRun, need: CheckNeeded) -> Result | None:
+        """The result of a check, or None if nobody may run it."""
+        order = orders.check_order(run, need)
         if self.runs_commands_of(run):
             return self.steps.check(order, self.cancel)
         return None if self.policy.reports is None else reports.reported(order, self.policy.reports)
 
 
-class EndLease(RunCommand):
+class EndLease(WorkerCommand):
     """Holds the run if a command was left in doubt. With no `lease_id`, the lease has lapsed."""
 
     ended: str
-    lease_id: str | None = None
     survivors: dict[str, list[int]]
 
     def handle(self, dispatcher: Dispatcher) -> None:
@@ -256,9 +322,10 @@ class EndLease(RunCommand):
             advice: Checks = {}
             for step in filter(run.in_doubt, run.current):
                 if run.spec(step).check and not run.spec(step).idempotent:
+                    need = CheckNeeded(run.id, step)
                     with suppress(Refused):  # as when a secret is missing: then there is no advice
-                        advice[CheckNeeded(run.id, step)] = dispatcher.check(run, step)
-            dispatcher.commit(self, advice)
+                        advice[need] = dispatcher.check(run, need)
+            dispatcher.commit(self.prepare(dispatcher), advice)
         dispatcher.repository.store.heartbeats.forget(self.ended)
 
     def decide(self, tx: Transaction) -> None:

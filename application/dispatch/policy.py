@@ -38,3 +38,10 @@ class CallerPolicy(NamedTuple):
                 f"This needs the role {' or '.join(roles)}, and {person}'s token has the role "
                 f"{self.role}.",
             )
+
+
+def may_not_run_commands() -> Refused:
+    return Refused(
+        "forbidden",
+        "This token may not run a protocol's commands. Make one with `token create --commands`.",
+    )

@@ -2,9 +2,10 @@
 
 import threading
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import MutableMapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from bythebook.clock import Clock
 from bythebook.domain import limits
@@ -15,6 +16,9 @@ from bythebook.domain.run.state import RUN
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
 from bythebook.runs.step_runner import StepRunner
+
+if TYPE_CHECKING:
+    from bythebook.domain.calls.locks import Rule
 
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
@@ -37,6 +41,8 @@ class SessionContext:
     stop_cap: int = DEFAULT_CAP
     folder: str | None = None  # where commands run; with none, the working folder at start
     sub_agent: tuple[str, ...] = ()  # the names that lead from the main agent to this one
+    watched: bool = False  # the host reports the agent's tool calls
+    witness: str = ""  # who reports them, if that outlives this engine
 
     def __bool__(self) -> bool:
         return bool(self.id)
@@ -70,6 +76,7 @@ class Transport(ABC):
     steps: StepRunner
     session: SessionContext = NO_SESSION
     cancel: threading.Event | None = None  # ends a command or a check that is run for the sender
+    known_locks: "MutableMapping[str, list[Rule]]" = field(default_factory=dict)  # by session
 
     @abstractmethod
     def send(self, operation: Decided[R] | Handled[R], by: str | None = None) -> R:
@@ -81,12 +88,22 @@ class Transport(ABC):
     def who(self) -> str:
         return self.user
 
+    def reports_commands(self) -> bool:
+        """Whether the sender runs commands here, and tells a server how they ended."""
+        return False
+
+    def require_commands(self) -> None:  # noqa: B027 (whoever has the database may)
+        """Refuses unless the sender may drive a run."""
+
     def acting_as(self, user: str | None) -> Self:
         return self if user is None else replace(self, user=limits.name(user, "user"))
 
     def in_session(self, id: str, stop_cap: int = DEFAULT_CAP, folder: str | None = None) -> Self:
         session = SessionContext(self.user, limits.name(id, "session id"), stop_cap, folder)
         return replace(self, session=session)
+
+    def watched(self, witness: str = "") -> Self:
+        return replace(self, session=replace(self.session, watched=True, witness=witness))
 
     def for_sub_agent(self, name: str) -> Self:
         path = (*self.session.sub_agent, limits.name(name, "sub-agent's name"))

@@ -17,7 +17,7 @@ from weakref import WeakSet
 from eventsourcing.application import LRUCache
 from eventsourcing.persistence import IntegrityError
 
-from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
+from bythebook.domain.errors import BrokenChain, StoreUnavailable
 from bythebook.domain.events import Aggregate, Receipt, State
 from bythebook.persistence import snapshots
 from bythebook.persistence.mapper import Recorded, decode, seal
@@ -64,7 +64,7 @@ class Repository:
             if (error or uow.awaited) and request and (first := self.first_result(request)):
                 return first
             if uow.events:
-                settled = self._commit(uow, None if error else request)
+                settled = self._commit(uow, None if error or uow.awaited else request)
             else:
                 settled = all(confirmed.get(s.id) is s for s in uow.seen.values())
             if not settled:
@@ -92,7 +92,7 @@ class Repository:
         except Exception as raised:  # any verdict on stale state may be wrong, not only a refusal
             error = None if uow.awaited else raised
         if error or uow.awaited:
-            uow.roll_back(error if isinstance(error, Refused) else None)
+            uow.roll_back(error)
         return uow, error
 
     def _commit(self, uow: UnitOfWork, request: Request | None) -> bool:

@@ -60,14 +60,15 @@ class UnitOfWork:
         return cast("State", state)
 
     def keep(self) -> None:
-        """What has been recorded so far is committed even if the command is then refused."""
+        """What has been recorded so far is committed even if the command goes no further."""
         self._kept = list(self.events)
 
-    def roll_back(self, refusal: Refused | None) -> None:
-        """Drops what was decided. After a refusal, what was kept and its own record stay."""
+    def roll_back(self, error: Exception | None) -> None:
+        """Drops what was decided, but for what was kept and a refusal's own record."""
         self.states = {stream_id: stream.state for stream_id, stream in self.seen.items()}
-        refusing = self._refusing or self.subject or ""
-        self.events = [*self._kept, *((refusing, e) for e in refusal.events)] if refusal else []
+        self.events = list(self._kept) if isinstance(error, Refused | None) else []
+        if isinstance(error, Refused):
+            self.events += [(self._refusing or self.subject or "", e) for e in error.events]
         for stream_id, event in self.events:
             self.states[stream_id] = event.mutate(self.states[stream_id])
 

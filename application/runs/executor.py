@@ -4,8 +4,9 @@ import threading
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from bythebook.catalog import versions
 from bythebook.dispatch.dispatcher import Dispatcher
@@ -24,7 +25,10 @@ from bythebook.runs.worker import Watcher, Worker
 from bythebook.sessions.running import Params, Start
 
 _BUSY_POLL_SECONDS = 0.2
+_HOLD_POLL_SECONDS = 1.0
+_LONGEST_NAP = 30.0  # so that a run which was cancelled meanwhile is not waited for
 _OWN_SESSION = "executor-"
+_IDLE = (ActionKind.WAIT, ActionKind.SLEEP)
 
 
 class LeftOpen(Operation):
@@ -41,13 +45,20 @@ class DryRun(Operation):
     def handle(self, dispatcher: Dispatcher) -> Run:
         entry = versions.latest(dispatcher.repository, self.name, dispatcher.user, retired=False)
         folder, caller = str(Path.cwd()), Caller(dispatcher.metadata())
-        (started,) = starting.start("dry-run", entry, "", self.params or {}, folder, None, caller)
-        assert isinstance(started, Event)
-        return run_view(started.mutate(None), [])
+        used = dispatcher.repository.view(
+            lambda uow: versions.used_by(dispatcher.repository, uow, entry)
+        )
+        run: Any = None
+        for event in starting.start(
+            "dry-run", entry, "", self.params or {}, folder, None, caller, used=used
+        ):
+            assert isinstance(event, Event)
+            run = event.mutate(run)
+        return run_view(run, [])
 
 
 class Executor:
-    """`run` and `resume` return the run once it has ended or is held.
+    """`run` and `resume` return the run once it has ended or is held. They sleep through a `wait`.
 
     If a check does not pass they raise `Refused`, and the run stays open: fix the cause and
     resume, or waive the step. Its command is not repeated.
@@ -63,12 +74,17 @@ class Executor:
         *,
         session: str | None = None,
         from_run: str | None = None,
+        requested_by: str | None = None,
         watcher: Watcher | None = None,
+        through_holds: bool = False,
     ) -> Run:
         """Starts a protocol, in a session of its own unless one is given, and drives it."""
-        start = Start(name=name, params=params, from_run=from_run or None)
+        self._transport.require_commands()
+        start = Start(
+            name=name, params=params, from_run=from_run or None, requested_by=requested_by
+        )
         run = self._transport.in_session(session or own_session()).send(start)
-        return self.resume(run.id, watcher=watcher)
+        return self.resume(run.id, watcher=watcher, through_holds=through_holds)
 
     def left_open(self) -> list[Run]:
         """This user's open runs in sessions of their own, newest first."""
@@ -87,26 +103,33 @@ class Executor:
         pause: threading.Event | None = None,
         cancel: threading.Event | None = None,
         unattended: bool = False,
+        through_holds: bool = False,
     ) -> Run:
         """If another worker drives the run for `wait` more seconds, the refusal is "busy".
 
         Another thread can have it return early, with the run open. Once `pause` is set, it returns
         after the step in hand. `cancel` ends that step's command, which holds the run.
-        If it is `unattended`, what would be raised, such as a failed check, holds the run instead.
+        If it is `unattended`, what would be raised, such as a failed check, holds the run instead,
+        and it returns at a `wait`. With `through_holds`, it waits for answers and goes on.
         """
-        transport, clock = replace(self._transport, cancel=cancel), self._transport.clock
-        run = transport.send(GetRun(run_id=run_id))
-        deadline = clock.now() + timedelta(seconds=wait)
-        while transport.send(work.Next(run_id=run.id)).running:
-            try:
-                drive = _drive_unattended if unattended else _drive
-                drive(Worker(transport, run.id, watcher or Watcher()), pause)
-                break
-            except Refused as refusal:
-                if refusal.code != "busy" or clock.now() >= deadline:
-                    raise
-            clock.sleep(_BUSY_POLL_SECONDS, threading.Event())
-        return transport.send(GetRun(run_id=run.id))
+        transport = replace(self._transport, cancel=cancel)
+        run_id, clock = transport.send(work.Find(run_id=run_id)), transport.clock
+        deadline, leave = clock.now() + timedelta(seconds=wait), cancel or threading.Event()
+        drive = _drive_unattended if unattended else _drive
+        with transport.steps.in_hand.doing(leave):
+            while transport.send(work.Next(run_id=run_id)).running:
+                worker = Worker(replace(transport, cancel=leave), run_id, watcher or Watcher())
+                try:
+                    drive(worker, pause)
+                    nap = _nap(worker, clock.now(), through_holds, unattended)
+                except Refused as refusal:
+                    if refusal.code != "busy" or (clock.now() >= deadline and not through_holds):
+                        raise
+                    nap = _BUSY_POLL_SECONDS
+                if nap is None or leave.is_set() or (pause and pause.is_set()):
+                    break
+                clock.sleep(nap, leave)
+            return transport.send(GetRun(run_id=run_id))
 
 
 def own_session() -> str:
@@ -117,13 +140,25 @@ def is_own_session(session: str) -> bool:
     return session.startswith(_OWN_SESSION)
 
 
+def _nap(worker: Worker, now: datetime, through_holds: bool, unattended: bool) -> float | None:
+    """How long to sleep before the worker's next turn, or None if it is to have none."""
+    standing = worker.next()
+    if standing.held:
+        return _HOLD_POLL_SECONDS if through_holds else None
+    if standing.action is ActionKind.SLEEP and standing.due_at:
+        left = max((standing.due_at - now).total_seconds(), 0)
+        return None if unattended else min(left, max(left / 20, 1), _LONGEST_NAP)
+    return 0 if standing.running else None
+
+
 def _drive(worker: Worker, pause: threading.Event | None) -> None:
-    if worker.recover().held:
+    now = worker.recover()
+    if now.held or now.action in _IDLE:
         return
     with worker.lease():
         while not (worker.cancelled or (pause and pause.is_set())):
             now = worker.next()
-            if now.held or now.action is ActionKind.WAIT:
+            if now.held or now.action in _IDLE:
                 return
             if now.interrupted and now.action is not ActionKind.FAIL:
                 return  # ending the lease holds the run

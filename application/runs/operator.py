@@ -1,23 +1,26 @@
 """Runs and holds in every session, and what only a person with authority does to them."""
 
+from collections.abc import Sequence
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field
 
 from bythebook.dispatch.dispatcher import Command, Dispatcher, RunCommand, Transaction
 from bythebook.dispatch.operation import Id, Name, Operation, RequestId, Text, Verbatim
-from bythebook.domain import limits, roles
+from bythebook.domain import groups, limits, roles
 from bythebook.domain.errors import Refused
+from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.events import RunMovedAway
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.roles import ROLES, ROLES_ID, Policy
-from bythebook.domain.run import answers, starting, steps
+from bythebook.domain.run import answers, ending, starting, steps
 from bythebook.domain.run.events import HoldAnswered
 from bythebook.domain.run.state import RUN
 from bythebook.projections.tables import HoldRow
 from bythebook.projections.views import Hold, Run, hold_view
-from bythebook.runs import lookup
+from bythebook.runs import attention, lookup
+from bythebook.sessions.planning import Outputs
 
 
 class GetRun(Operation):
@@ -25,6 +28,7 @@ class GetRun(Operation):
 
     def handle(self, dispatcher: Dispatcher) -> Run:
         run_id = dispatcher.run_id(self.run_id)
+        attention.see_to(dispatcher, dispatcher.read_run(run_id))
         return dispatcher.repository.view(lambda uow: lookup.view_of(uow, run_id))
 
 
@@ -34,6 +38,7 @@ class RecentRuns(Operation):
     limit: int = lookup.DEFAULT_PAGE
 
     def handle(self, dispatcher: Dispatcher) -> list[Run]:
+        attention.see_to_all(dispatcher)
         return lookup.newest(dispatcher.repository, dispatcher.visible_runs(), self.limit)
 
 
@@ -41,6 +46,7 @@ class ListHolds(Operation):
     """Those that are open, oldest first."""
 
     def handle(self, dispatcher: Dispatcher) -> list[Hold]:
+        attention.see_to_all(dispatcher)
         return lookup.open_holds(dispatcher.repository)
 
 
@@ -52,6 +58,7 @@ class AnswerHold(RunCommand):
     hold_id: Id
     choice: str | None = None
     note: Annotated[str | None, Text("note")] = None
+    outputs: Outputs = None
     request_id: RequestId = None
 
     def prepare(self, dispatcher: Dispatcher) -> Self:
@@ -62,7 +69,8 @@ class AnswerHold(RunCommand):
     def decide(self, tx: Transaction) -> None:
         if (hold := tx.run.hold(self.hold_id)) is None:
             raise Refused("no_such_hold", f"Run {self.run_id[:8]} has no hold {self.hold_id[:8]}.")
-        tx.record(answers.answer(tx.run, hold, self.choice, self.note or "", tx.caller))
+        note, outputs = self.note or "", self.outputs or {}
+        tx.record(answers.answer(tx.run, hold, self.choice, note, tx.approver, outputs))
 
     def reply(self, tx: Transaction) -> Hold:
         hold = tx.run.hold(self.hold_id)
@@ -70,33 +78,75 @@ class AnswerHold(RunCommand):
         return hold_view(tx.run, hold)
 
 
-class Waive(RunCommand):
+class RunChange(RunCommand):
+    request_id: RequestId = None
+
+    def reply(self, tx: Transaction) -> Run:
+        return lookup.view_of(tx.uow, self.run_id)
+
+
+class CancelRun(RunChange):
+    """Ends a run in any session, and its command if one is running. It undoes nothing."""
+
+    DIGEST = "cancel run", "run_id", "reason"
+    reason: Annotated[str, Text("reason")]
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(ending.cancel(tx.run, self.reason, tx.caller))
+
+
+class FailRun(RunChange):
+    """Fails a run in any session. One that owes undos stays open until they are done."""
+
+    DIGEST = "fail run", "run_id", "reason"
+    reason: Annotated[str, Text("reason")]
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(ending.fail(tx.run, self.reason, tx.caller))
+
+
+class AddNote(RunChange):
+    """A remark or a correction, also after the end. It changes no outcome."""
+
+    DIGEST = "note", "run_id", "text"
+    text: Annotated[str, Text("note")]
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(steps.note(self.text, tx.caller))
+
+
+class Move(RunChange):
+    """Names the folder that the run's commands run in from now on."""
+
+    DIGEST = "move", "run_id", "folder"
+    folder: Annotated[str, Verbatim("folder")]
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(answers.move(tx.run, self.folder, tx.caller))
+
+
+class Waive(RunChange):
     """Excuses a step (2 or "s2") or a post-check ("p1")."""
 
     DIGEST = "waive", "run_id", "step", "reason"
     step: str | int
     reason: Annotated[str, Text("reason")]
-    request_id: RequestId = None
 
     def released(self, user: str) -> tuple[object, ...]:
         step = str(self.step).lower()
         return "waive", self.run_id, f"s{step}" if step.isdigit() else step, self.reason
 
     def decide(self, tx: Transaction) -> None:
-        tx.record(steps.waive(tx.run, str(self.step), self.reason, tx.caller))
-
-    def reply(self, tx: Transaction) -> Run:
-        return lookup.view_of(tx.uow, self.run_id)
+        tx.record(steps.waive(tx.run, str(self.step), self.reason, tx.approver))
 
 
-class HandOver(RunCommand):
+class HandOver(RunChange):
     """Moves an open run to a session of `user`, or of whoever has it now."""
 
     DIGEST = "hand over", "run_id", "session", "user", "scratchpad"
     session: Annotated[str, Name("session id")]
     user: Annotated[str | None, Name("user")] = None
     scratchpad: bool = False
-    request_id: RequestId = None
 
     def decide(self, tx: Transaction) -> None:
         from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id, write
@@ -113,9 +163,6 @@ class HandOver(RunCommand):
             theirs, ours = (uow.get(SCRATCHPAD, scratchpad_id(id_)) for id_ in (new, old))
             text = "\n".join(filter(None, [theirs.text, ours.text]))
             uow.record(SCRATCHPAD, scratchpad_id(new), write(theirs, text, tx.metadata))
-
-    def reply(self, tx: Transaction) -> Run:
-        return lookup.view_of(tx.uow, self.run_id)
 
 
 class SetField(RunCommand):
@@ -134,7 +181,7 @@ class Wake(RunCommand):
 
 
 class Sweep(Operation):
-    """Releases the waits whose field is now set."""
+    """Releases the waits whose field is now set. Listing the holds sees to all else that is due."""
 
     def handle(self, dispatcher: Dispatcher) -> int:
         waiting = {hold.run_id: None for hold in dispatcher.send(ListHolds()) if hold.field}
@@ -156,3 +203,22 @@ class SetRole(Command):
     def decide(self, tx: Transaction) -> None:
         known = tx.uow.get(ROLES, ROLES_ID)
         tx.uow.record(ROLES, ROLES_ID, roles.set_policy(known, self.role, self.policy, tx.metadata))
+
+
+class ListGroups(Operation):
+    """The people in each group that an approval can name as `@group`."""
+
+    def handle(self, dispatcher: Dispatcher) -> dict[str, list[str]]:
+        known = dispatcher.repository.view(lambda uow: uow.get(GROUPS, GROUPS_ID))
+        return {name: list(people) for name, people in known.members.items() if people}
+
+
+class ChangeGroup(Command):
+    group: Annotated[str, Name("group")]
+    add: Sequence[Annotated[str, Name("person's name")]] = ()
+    remove: Sequence[Annotated[str, Name("person's name")]] = ()
+
+    def decide(self, tx: Transaction) -> None:
+        known = tx.uow.get(GROUPS, GROUPS_ID)
+        changed = groups.change(known, self.group, self.add, self.remove, tx.caller)
+        tx.uow.record(GROUPS, GROUPS_ID, changed)

@@ -7,28 +7,12 @@ with its report. The server keeps nothing in between, so any server can take the
 from collections.abc import Iterable
 
 from bythebook.domain import limits
-from bythebook.domain.documents import Parameter, Value
+from bythebook.domain.documents import Value
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import Evidence
 from bythebook.domain.run.guards import Result
+from bythebook.runs.orders import CheckId, CheckOrder
 from bythebook.runs.runner import CommandResult
-
-
-class CheckId(Value):
-    """What a report is bound to. Once a result is logged, the next attempt needs another."""
-
-    run_id: str
-    step_id: str
-    attempt: int
-    command: str
-
-
-class CheckOrder(Value):
-    id: CheckId
-    folder: str  # empty if the run was started by a caller who named none
-    env: dict[str, str]
-    secrets: dict[str, Parameter]  # whose values are in the environment of whoever runs it
-    timeout: float
 
 
 class CheckReport(Value):

@@ -32,6 +32,8 @@ class CommandResult:
 
     @property
     def outcome(self) -> Outcome:
+        if not self.began:
+            return Outcome.NOT_BEGUN
         if self.cancelled:
             return Outcome.CANCELLED
         if self.timed_out:

@@ -1,44 +1,42 @@
-"""Running a step's command or its check, with the run's folder and parameters."""
+"""Running commands and checks on the machine that this process is on."""
 
 import os
-import re
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 
-from bythebook import masking
+from bythebook import masking, wiring
 from bythebook.domain import parameters
-from bythebook.domain.documents import Parameter, Protocol, Value
+from bythebook.domain.documents import Parameter, Protocol
 from bythebook.domain.errors import Refused
+from bythebook.domain.progress import Outcome
 from bythebook.domain.run.guards import Result
-from bythebook.domain.run.state import Lease, ProtocolRun, StepRef
-from bythebook.runs.reports import CheckId, CheckOrder
+from bythebook.domain.run.state import Lease, StepRef
+from bythebook.runs import orders
+from bythebook.runs.in_hand import WorkInHand
+from bythebook.runs.orders import CheckOrder, CommandOrder
 from bythebook.runs.runner import Command, CommandResult, Processes, Runner
 from bythebook.runs.transcript import Transcript
-
-CHECK_TIMEOUT = 300.0
-_MARK = "BYTHEBOOK_STEP"  # in a command's environment, by which its processes are found again
 
 Show = Callable[[str], None]
 
 
-class CommandOrder(Value):
-    """All that it takes to run a command, on whichever machine."""
-
-    text: str
-    folder: str
-    env: dict[str, str]
-    secrets: dict[str, Parameter]  # whose values are in the environment of whoever runs it
-    timeout: float | None
-
-
 class StepRunner:
-    """The machine that this process is on. With no `runner`, nothing is run on it."""
+    """With no `runner`, nothing is run. `unset` are variables that no command inherits."""
 
     def __init__(self, runner: Runner | None, processes: Callable[[], Processes]) -> None:
         self.runner = runner
         self.processes = processes
+        self.unset: tuple[str, ...] = ()
+        self.in_hand = WorkInHand()
         self.deserted: set[str] = set()  # leases that our own workers left while the store was away
+
+    @cached_property
+    def witness(self) -> str:
+        """Names this engine as the one that would hear of a tool call's end."""
+        return f"{uuid.uuid4().hex[:8]} {self.processes().identity()}"
 
     def require_ready(self, secrets: Mapping[str, Parameter]) -> Runner:
         """Refuses now what would otherwise stop a command after its start was recorded."""
@@ -48,21 +46,40 @@ class StepRunner:
         return self.runner
 
     def check(self, order: CheckOrder, cancel: threading.Event | None) -> Result:
+        folder, cancel = order.folder or os.curdir, cancel or threading.Event()
+        if order.id.pins:
+            digests = wiring.digest_files(folder, order.id.pins)
+            if digests is None:
+                return Result(Outcome.FAILED, 1, 0, "")
+            return Result(Outcome.SUCCEEDED, 0, 0, digests)
         command = CommandOrder(
             text=order.id.command,
-            folder=order.folder or os.curdir,
+            folder=folder,
             env=order.env,
             secrets=order.secrets,
             timeout=order.timeout,
+            shell=order.id.shell,
         )
-        return self.run(command, None, cancel or threading.Event())
+        with self.in_hand.doing(cancel):
+            return self.run(command, None, cancel)
 
-    def run(self, order: CommandOrder, show: Show | None, cancel: threading.Event) -> Result:
+    def run(
+        self, order: CommandOrder, show: Show | None, cancel: threading.Event, prompts: bool = False
+    ) -> Result:
         runner = self.require_ready({})
         secrets = parameters.secrets(order.secrets, os.environ)
-        env = order.env | _variables(secrets)
         transcript = Transcript(secrets.values(), show)
-        command = Command(order.text, order.folder, env, order.timeout, transcript.write, cancel)
+        command = Command(
+            order.text,
+            order.folder,
+            order.env | orders.variables(secrets),
+            order.timeout,
+            transcript.write,
+            cancel,
+            order.shell,
+            prompts,
+            self.unset,
+        )
         began = time.monotonic()
         try:
             ended = runner(command)
@@ -71,65 +88,35 @@ class StepRunner:
         if not isinstance(ended, CommandResult):
             ended = CommandResult(None, "The runner returned no CommandResult.")
         transcript.write(ended.output)
+        outputs = dict(ended.outputs)
+        for name, value in ended.outputs.items():
+            if masking.secrets(*secrets.values()).found_in(value):
+                transcript.write(f"\n[The output {name} holds a secret, so it is not kept.]")
+                del outputs[name]
         seconds = round(time.monotonic() - began, 3)
-        return Result(ended.outcome, ended.exit_code, seconds, transcript.close())
+        return Result(ended.outcome, ended.exit_code, seconds, transcript.close(), outputs=outputs)
 
     def survivors(self, commands: Mapping[str, Iterable[StepRef]]) -> dict[str, list[int]]:
         """For each step, the processes that its interrupted commands left alive."""
         return {
-            step: [pid for ref in refs for pid in self.processes().with_variable(_MARK, _mark(ref))]
+            step: [pid for ref in refs for pid in self._processes_of(ref)]
             for step, refs in commands.items()
         }
 
     def has_left(self, lease: Lease) -> bool:
         return lease.id in self.deserted or self.processes().is_dead(lease.process)
 
+    def is_dead(self, witness: str) -> bool:
+        return self.processes().is_dead(witness.partition(" ")[2])
 
-def mask_for(*protocols: Protocol | None) -> Callable[[str], str]:
+    def _processes_of(self, command: StepRef) -> list[int]:
+        return self.processes().with_variable(orders.MARK, orders.mark_of(command))
+
+
+def mask_for(*protocols: Protocol) -> Callable[[str], str]:
     """An agent may quote a secret in a note, and notes are stored."""
-    names = [parameters.variable(name) for each in protocols if each for name in secrets_of(each)]
+    names = map(parameters.variable, orders.secrets_of(*protocols))
     return masking.secrets(*filter(None, map(os.environ.get, names))).mask
-
-
-def secrets_of(protocol: Protocol) -> dict[str, Parameter]:
-    return {name: each for name, each in protocol.params.items() if each.secret}
-
-
-def command_order(run: ProtocolRun, step: str, timeout: float | None) -> CommandOrder:
-    """For the attempt that has just been recorded as begun."""
-    text, execution = run.spec(step).run, run.progress_of(step).execution
-    assert text
-    assert execution
-    env = environment(run) | {
-        _MARK: _mark(StepRef(run.id, step)),
-        "BYTHEBOOK_EXECUTION_ID": execution.id,
-        "BYTHEBOOK_ATTEMPT": str(execution.attempt),
-    }
-    secrets = secrets_of(run.protocol)
-    return CommandOrder(text=text, folder=run.folder, env=env, secrets=secrets, timeout=timeout)
-
-
-def check_order(run: ProtocolRun, step: str) -> CheckOrder:
-    spec = run.spec(step)
-    assert spec.check
-    attempt = run.checks_run.get(step, 0) + 1
-    return CheckOrder(
-        id=CheckId(run_id=run.id, step_id=step, attempt=attempt, command=spec.check),
-        folder=run.folder,
-        env=environment(run),
-        secrets=secrets_of(run.protocol),
-        timeout=spec.timeout or CHECK_TIMEOUT,
-    )
-
-
-def environment(run: ProtocolRun) -> dict[str, str]:
-    """Values reach a command this way and no other, so they stay text."""
-    fields = {"FIELD_" + re.sub(r"\W", "_", name).upper(): v for name, v in run.fields.items()}
-    return {"BYTHEBOOK_RUN_ID": run.id, **_variables(run.params), **fields}
-
-
-def _variables(values: Mapping[str, str]) -> dict[str, str]:
-    return {parameters.variable(name): value for name, value in values.items()}
 
 
 def commands_off(why: str) -> Refused:
@@ -138,7 +125,3 @@ def commands_off(why: str) -> Refused:
         f"This needs a command to be run, and {why}. If the step has a check, run the command "
         "yourself and close the step. If not, ask an operator to waive it.",
     )
-
-
-def _mark(ref: StepRef) -> str:
-    return f"{ref.run_id}/{ref.step_id}"

@@ -1,19 +1,24 @@
 """The operations through which a worker drives a run. Their replies are plain data."""
 
-from typing import Annotated, NamedTuple, Self
+from datetime import datetime
+from typing import Annotated, NamedTuple
 
 from bythebook.dispatch.consequences import roles_for
-from bythebook.dispatch.dispatcher import Dispatcher, RunCommand, Transaction
-from bythebook.dispatch.operation import Operation, RequestId, Text
+from bythebook.dispatch.dispatcher import Dispatcher, Transaction, WorkerCommand
+from bythebook.dispatch.operation import Id, Operation, RequestId, Text
+from bythebook.dispatch.transport import Transport
 from bythebook.domain.documents import Parameter
 from bythebook.domain.errors import Refused
+from bythebook.domain.ids import plan_id
+from bythebook.domain.progress import Evidence
 from bythebook.domain.run import ending, execution, guards, holds
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.guards import Blocked, Result
-from bythebook.domain.run.state import ProtocolRun, StepRef
+from bythebook.domain.run.state import Lease, ProtocolRun, StepRef
+from bythebook.persistence.requests import Request, request
 from bythebook.projections import report
 from bythebook.projections.views import Step, run_step_view
-from bythebook.runs.step_runner import CommandOrder, command_order, secrets_of
+from bythebook.runs.orders import CommandOrder, command_order, secrets_of
 
 LEASE_SECONDS = 30.0
 
@@ -27,13 +32,24 @@ class Standing(NamedTuple):
     held: bool
     interrupted: dict[str, list[StepRef]]  # the steps in doubt, and whose processes to look for
     secrets: dict[str, Parameter]
+    lease: Lease | None
+    stopped: Lease | None  # of the worker from whom a cancel or a fail took the run
+    due_at: datetime | None
 
     @classmethod
     def of(cls, run: ProtocolRun) -> "Standing":
         in_doubt = filter(run.in_doubt, run.current)
         interrupted = {step: sorted(execution.earlier_commands(run, step)) for step in in_doubt}
-        action, held, secrets = next_action(run), bool(run.holds), secrets_of(run.protocol)
-        return cls(action.kind, action.steps, run.running, held, interrupted, secrets)
+        return cls(
+            *next_action(run),
+            run.running,
+            bool(run.holds),
+            interrupted,
+            secrets_of(*run.protocols),
+            run.lease,
+            run.stopped,
+            run.due_at,
+        )
 
 
 class StepStanding(NamedTuple):
@@ -72,11 +88,20 @@ class Heartbeat(Operation):
         dispatcher.repository.store.heartbeats.beat(self.lease_id, LEASE_SECONDS)
 
 
+class Find(Operation):
+    """The whole id of a run."""
+
+    run_id: Id
+
+    def handle(self, dispatcher: Dispatcher) -> str:
+        return dispatcher.run_id(self.run_id)
+
+
 class Next(Operation):
     run_id: str
 
     def handle(self, dispatcher: Dispatcher) -> Standing:
-        return Standing.of(dispatcher.read_run(self.run_id))
+        return Standing.of(_read(dispatcher, self.run_id))
 
 
 class LookAtStep(Operation):
@@ -84,20 +109,12 @@ class LookAtStep(Operation):
     step: str
 
     def handle(self, dispatcher: Dispatcher) -> StepStanding:
-        return StepStanding.of(dispatcher.read_run(self.run_id), self.step, dispatcher)
-
-
-class WorkerCommand(RunCommand):
-    """Once the worker has lost the lease that it names, it can record nothing."""
-
-    lease_id: str | None = None
-
-    def prepare(self, dispatcher: Dispatcher) -> Self:
-        """A worker gives the whole id, so only a server has to look it up."""
-        return super().prepare(dispatcher) if dispatcher.policy.remote else self
+        return StepStanding.of(_read(dispatcher, self.run_id), self.step, dispatcher)
 
 
 class TurnCommand(WorkerCommand):
+    WORKS = True
+
     def reply(self, tx: Transaction) -> Standing:
         return Standing.of(tx.run)
 
@@ -105,6 +122,7 @@ class TurnCommand(WorkerCommand):
 class Recover(TurnCommand):
     """Given the `survivors` of interrupted steps, it releases the idempotent ones with none."""
 
+    WORKS = False
     survivors: dict[str, list[int]] | None = None
 
     def decide(self, tx: Transaction) -> None:
@@ -121,13 +139,13 @@ class RequireCommand(TurnCommand):
 class TakeLease(WorkerCommand):
     """Its request id is that of the `execute` that it begins."""
 
-    DIGEST = "execute", "run_id", "id", "process"
     id: str
     process: str
+    session: str = ""  # in which that was called
     request_id: RequestId = None
 
-    def released(self, user: str) -> tuple[object, ...]:
-        return ("execute",)
+    def request(self, sender: Transport) -> Request | None:
+        return request(self.request_id, plan_id(sender.user, self.session), "execute")
 
     def decide(self, tx: Transaction) -> None:
         tx.record(execution.take_lease(tx.run, self.id, self.process, tx.caller))
@@ -137,14 +155,18 @@ class TakeLease(WorkerCommand):
 
 
 class Conclude(TurnCommand):
-    """Does what is next when that is no command: it asks a person, or ends the run."""
+    """Does what is next when that is no command: it verifies, asks a person, or ends the run."""
 
     def decide(self, tx: Transaction) -> None:
         run, action = tx.run, next_action(tx.run)
+        if action.kind is ActionKind.WAIT:
+            return
         guards.require_control(run, tx.caller)
         if action.kind is ActionKind.FAIL:
             tx.record(ending.fail(run, report.failure(run), tx.caller))
-        elif action.kind is ActionKind.ASK_PERSON:
+        elif action.kind is ActionKind.VERIFY:
+            tx.record(execution.close_executed(run, action.steps[0], tx.caller))
+        elif action.kind in (ActionKind.ASK_PERSON, ActionKind.ANSWER):
             tx.record(holds.need_person(run, action.steps, tx.caller))
         elif action.kind is ActionKind.FINISH:
             tx.record(ending.finish(run, report.success(run), tx.caller))
@@ -153,6 +175,7 @@ class Conclude(TurnCommand):
 class Stall(TurnCommand):
     """Holds the run for what was refused to an unattended worker."""
 
+    WORKS = False
     code: str
     reason: Annotated[str, Text()]
     step: str | None = None
@@ -164,6 +187,7 @@ class Stall(TurnCommand):
 
 
 class BeginAttempt(WorkerCommand):
+    WORKS = True  # so that pinned files are read once more, just before the command
     step: str
     survivors: list[int]
 
@@ -187,7 +211,9 @@ class EndAttempt(StepCommand):
     result: Result  # whose output was masked as it came
 
     def decide(self, tx: Transaction) -> None:
-        tx.record(execution.end_command(tx.run, self.step, self.result, tx.caller))
+        evidence = Evidence.REPORTED if tx.dispatcher.policy.remote else Evidence.PROVEN
+        result = self.result._replace(evidence=evidence)
+        tx.record(execution.end_command(tx.run, self.step, result, tx.caller))
 
 
 class GiveUp(StepCommand):
@@ -198,3 +224,7 @@ class GiveUp(StepCommand):
 class CloseStep(StepCommand):
     def decide(self, tx: Transaction) -> None:
         tx.record(execution.close_executed(tx.run, self.step, tx.caller))
+
+
+def _read(dispatcher: Dispatcher, run_id: str) -> ProtocolRun:
+    return dispatcher.read_run(dispatcher.run_id(run_id) if dispatcher.policy.remote else run_id)

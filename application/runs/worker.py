@@ -5,14 +5,15 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from bythebook.dispatch.dispatcher import EndLease
+from bythebook.dispatch.dispatcher import EndLease, GoOn
 from bythebook.dispatch.transport import Decided, R, Transport
-from bythebook.domain.errors import BrokenChain, StoreUnavailable
+from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
+from bythebook.domain.run.actions import ActionKind
 from bythebook.domain.run.guards import Result
 from bythebook.logs import log
 from bythebook.projections.views import Step
@@ -21,11 +22,15 @@ from bythebook.runs.work import Standing, StepStanding
 
 PARALLEL_COMMANDS = 4
 _LONGEST_BACKOFF = 60.0
+_LOOK_SECONDS = 0.25  # how soon a worker sees that its run was stopped
 _RESULT_KEPT = timedelta(minutes=5)
+_OVERTAKEN = ("lease_lost", "run_closed")
 
 
 class Watcher:
     """Hears what the executor does. Members of a parallel group report from their own threads."""
+
+    at_terminal = False  # a person is there, so a command that runs alone may prompt them
 
     def started(self, step: Step, attempt: int) -> None:
         """A step's command is about to begin."""
@@ -41,8 +46,10 @@ class Worker:
     """It knows of the run only what the operations in `work` reply."""
 
     def __init__(self, transport: Transport, run_id: str, watcher: Watcher) -> None:
-        self._cancel = transport.cancel or threading.Event()
-        self._transport = replace(transport, cancel=self._cancel)
+        self._cancel = threading.Event()  # ends the commands in hand
+        self._callers_cancel = transport.cancel or self._cancel
+        self._transport = replace(transport, cancel=self._callers_cancel)
+        self.stopped = False  # by a cancel or a fail from elsewhere
         self._steps, self._clock = transport.steps, transport.clock
         self._run_id = run_id
         self._lease_id: str | None = None
@@ -50,7 +57,7 @@ class Worker:
 
     @property
     def cancelled(self) -> bool:
-        return self._cancel.is_set()
+        return self._cancel.is_set() or self._callers_cancel.is_set()
 
     def send(self, command: Callable[..., Decided[R]], **fields: object) -> R:
         return self._transport.send(command(run_id=self._run_id, lease_id=self._lease_id, **fields))
@@ -60,6 +67,9 @@ class Worker:
 
     def recover(self) -> Standing:
         """Takes over from a dead worker, and opens or releases the holds that are due."""
+        now = self.next()
+        if now.lease and self._steps.has_left(now.lease):  # which a server cannot see
+            self._end(now.lease.id)
         now = self.send(work.Recover)
         if now.held and now.interrupted:
             return self.send(work.Recover, survivors=self._steps.survivors(now.interrupted))
@@ -73,49 +83,63 @@ class Worker:
         stop = threading.Event()
         renewal = threading.Thread(target=self._renew, args=(lease_id, stop), daemon=True)
         renewal.start()
-        try:
-            taken = self.send(work.TakeLease, id=lease_id, process=process, request_id=request_id)
-            self._lease_id = lease_id
-            yield taken
-        finally:
-            stop.set()
-            renewal.join()
+        with self._steps.in_hand.doing(self._callers_cancel):
             try:
-                alive = self._steps.survivors(self.next().interrupted)
-                end = EndLease(
-                    run_id=self._run_id, ended=lease_id, lease_id=self._lease_id, survivors=alive
-                )
-                replace(self._transport, cancel=None).send(end)
-            except StoreUnavailable:  # for other engines, the lease lapses by itself
-                self._steps.deserted.add(lease_id)
-            self._lease_id = None
+                take = partial(work.TakeLease, id=lease_id, process=process, request_id=request_id)
+                taken = self.send(take, session=self._transport.session.id)
+                self._lease_id = lease_id
+                yield taken
+            except Refused as refusal:
+                if not (refusal.code in _OVERTAKEN and self._lease_id and self._is_overtaken()):
+                    raise
+            finally:
+                stop.set()
+                renewal.join()
+                try:
+                    self._end(lease_id)
+                except StoreUnavailable:  # for other engines, the lease lapses by itself
+                    self._steps.deserted.add(lease_id)
+                self._lease_id = None
+
+    def execute_once(self, request_id: str | None) -> work.Taken:
+        """Runs the commands that are due and no others, as an agent asks."""
+        with self.lease(request_id) as taken:
+            if not taken.repeated and taken.standing.action is ActionKind.EXECUTE:
+                self.execute(taken.standing)
+                if not self.cancelled and self.next().action is ActionKind.DECIDE:
+                    self.send(GoOn)
+        return taken
 
     def execute(self, now: Standing) -> None:
         """Runs the due commands side by side, and closes the steps that prove themselves."""
         self._steps.require_ready(now.secrets)
         with ThreadPoolExecutor(PARALLEL_COMMANDS, "bythebook-command") as pool:
             try:
-                executions = [pool.submit(self._execute, step) for step in now.steps]
-                wait(executions)
+                prompts = self._watcher.at_terminal and len(now.steps) == 1
+                executions = [pool.submit(self._execute, step, prompts) for step in now.steps]
+                while wait(executions, _LOOK_SECONDS).not_done:
+                    if self.cancelled or self._is_stopped():
+                        self._cancel.set()
             except BaseException:  # Ctrl-C: end the commands, and let each record that it was ended
                 self._cancel.set()
                 raise
         for done in executions:
             done.result()
 
-    def _execute(self, step: str) -> None:
+    def _execute(self, step: str, prompts: bool) -> None:
         now = self._look_at(step)
         if now.run_failed or self.cancelled:
             return
         try:
             while now.may_attempt and not self.cancelled:
-                now = self._attempt(step, now)
+                now = self._attempt(step, now, prompts)
             if not self.cancelled:
-                now = self.send(work.CloseStep, step=step)
+                close = work.CloseStep(run_id=self._run_id, lease_id=self._lease_id, step=step)
+                now = replace(self._transport, cancel=self._cancel).send(close)
         finally:
             self._watcher.ended(now.view)
 
-    def _attempt(self, step: str, now: StepStanding) -> StepStanding:
+    def _attempt(self, step: str, now: StepStanding, prompts: bool) -> StepStanding:
         if now.attempts:
             pause, left = min(2.0 ** min(now.attempts - 1, 10), _LONGEST_BACKOFF), now.seconds_left
             self._clock.sleep(pause if left is None else min(pause, left), self._cancel)
@@ -126,8 +150,8 @@ class Worker:
         survivors = self._steps.survivors({step: now.earlier})[step]
         now, order = self.send(work.BeginAttempt, step=step, survivors=survivors)
         self._watcher.started(now.view, now.attempts)
-        result = self._steps.run(order, partial(self._watcher.output, now.view), self._cancel)
-        return self._record(step, result)
+        show = partial(self._watcher.output, now.view)
+        return self._record(step, self._steps.run(order, show, self._cancel, prompts))
 
     def _record(self, step: str, result: Result) -> StepStanding:
         """Nobody else knows how the command ended, so this waits out a restart of the store."""
@@ -141,6 +165,24 @@ class Worker:
                 log("result_not_recorded", logging.WARNING, run=self._run_id, step=step)
             self._clock.sleep(pause, self._cancel)
             pause = min(pause * 2, 5.0)
+
+    def _is_stopped(self) -> bool:
+        with suppress(StoreUnavailable):
+            stopped = self.next().stopped
+            self.stopped = stopped is not None and stopped.id == self._lease_id
+        return self.stopped
+
+    def _is_overtaken(self) -> bool:
+        """Whether the run was held or stopped under this worker, which is no fault of its own."""
+        now = self.next()
+        return self._is_stopped() or not now.running or (now.held and not now.interrupted)
+
+    def _end(self, lease_id: str) -> None:
+        alive = self._steps.survivors(self.next().interrupted)
+        end = EndLease(
+            run_id=self._run_id, ended=lease_id, lease_id=self._lease_id, survivors=alive
+        )
+        replace(self._transport, cancel=None).send(end)
 
     def _look_at(self, step: str) -> StepStanding:
         return self._transport.send(work.LookAtStep(run_id=self._run_id, step=step))

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
-from bythebook.dispatch.operation import Name, Operation, RequestId, Text
+from bythebook.dispatch.operation import Name, Operation, RequestId, Text, Verbatim
 from bythebook.dispatch.transport import SessionContext
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
@@ -16,9 +16,9 @@ from bythebook.domain.plan import rules
 from bythebook.domain.plan.events import PlannedStep
 from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import PLAN
-from bythebook.domain.progress import OPEN, Artifact, StepStatus, Update
+from bythebook.domain.progress import OPEN, Artifact, SkipCause, StepStatus, Update
 from bythebook.domain.run import steps
-from bythebook.domain.run.state import RUN
+from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import todo
 from bythebook.projections.views import Step
@@ -28,13 +28,27 @@ TaskLike = str | Mapping[str, str] | PlannedStep
 _STEP_KEYS = {"title", "description", "feedback"}
 
 
-def _whole(index: object) -> object:
+def _position(index: object) -> object:
     if not isinstance(index, int) or isinstance(index, bool):
-        raise Refused("invalid_argument", "A step's index is a whole number, counted from 1.")
+        raise Refused(
+            "invalid_argument", "A step's index is a whole number, counted from 1, or its id."
+        )
     return index
 
 
-Index = Annotated[int, BeforeValidator(_whole)]
+def _position_or_id(index: object) -> object:
+    return index if isinstance(index, str) and index[:1].isalpha() else _position(index)
+
+
+Position = Annotated[int, BeforeValidator(_position)]
+Index = Annotated[int | str, BeforeValidator(_position_or_id)]
+Outputs = Annotated[Mapping[str, Any] | None, Verbatim(code="invalid_output")]
+
+
+def _cause(given: str | None) -> str | None:
+    if given not in (None, SkipCause.ALREADY_DONE, SkipCause.NOT_APPLICABLE):
+        raise Refused("invalid_argument", "A skip's cause is already_done or not_applicable.")
+    return given
 
 
 def _tasks(given: object) -> list[dict[str, str | None]]:
@@ -65,6 +79,24 @@ def _bad_tasks() -> Refused:
 
 def listed(session: SessionContext, uow: UnitOfWork) -> list[Step]:
     return todo.steps(uow.get(PLAN, session.plan_id), partial(uow.get, RUN))
+
+
+def position_of(tx: Transaction, index: int | str) -> int:
+    """An id names a step of the session's run."""
+    if isinstance(index, int):
+        return index
+    if (step := tx.run.find_step(index)) not in tx.run.numbers:
+        raise Refused("no_such_step", f"{step} is a post-check. Finishing the run closes it.")
+    return tx.state.plan.positions_of(tx.run.id)[tx.run.number(step) - 1]
+
+
+def step_at(tx: Transaction, index: int | str) -> tuple[ProtocolRun, str] | int:
+    """A run's step, or the number of one of the agent's own."""
+    place = tx.uow.get(PLAN, tx.session.plan_id).at(position_of(tx, index))
+    if isinstance(place, int):
+        return place
+    run = tx.uow.get(RUN, place.run_id)
+    return run, run.step_at(place.number)
 
 
 class ReadPlan(Operation):
@@ -106,13 +138,14 @@ class StepCommand(Command):
 
     def reply(self, tx: Transaction) -> Step:
         plan = tx.uow.get(PLAN, tx.session.plan_id)
-        return todo.step_at(plan, self.index, partial(tx.uow.get, RUN))
+        return todo.step_at(plan, position_of(tx, self.index), partial(tx.uow.get, RUN))
 
 
 class UpdateStep(StepCommand):
     """Moves a step. Closing one that has a check runs the check."""
 
     DIGEST = "update", "index", "status", "validation", "summary", "artifacts", "needs_approval"
+    WORKS = True
     status: StepStatus
     validation: Annotated[str | None, Text("validation note")] = None
     summary: Annotated[str, Text("summary")] = ""
@@ -120,6 +153,10 @@ class UpdateStep(StepCommand):
         Sequence[Mapping[str, str]], BeforeValidator(produced.parsed), Text(keep=("sha256",))
     ] = Field(default=(), description="Each {name, path, type}.")
     needs_approval: Annotated[str, Text("request for approval")] = ""
+    outputs: Outputs = None
+    cause: Annotated[str | None, AfterValidator(_cause)] = Field(
+        default=None, description="Why it is skipped: already_done or not_applicable."
+    )
     request_id: RequestId = None
 
     def prepare(self, dispatcher: Dispatcher) -> Self:
@@ -129,6 +166,8 @@ class UpdateStep(StepCommand):
             raise Refused(
                 "invalid_argument", "A step that needs approval stays open. Mark it in_progress."
             )
+        if self.cause and self.status is not StepStatus.SKIPPED:
+            raise Refused("invalid_argument", "A cause is for a step that is marked skipped.")
         if not self.artifacts:
             return self
         return self.model_copy(update={"artifacts": produced.digested(dispatcher, self.artifacts)})
@@ -142,16 +181,19 @@ class UpdateStep(StepCommand):
     def decide(self, tx: Transaction) -> None:
         files = tuple([Artifact(**each) for each in self.artifacts])
         update = Update(
-            self.status, self.validation or "", self.summary, files, self.needs_approval
+            self.status,
+            self.validation or "",
+            self.summary,
+            files,
+            self.needs_approval,
+            self.outputs or {},
+            SkipCause(self.cause) if self.cause else None,
         )
-        plan = tx.uow.get(PLAN, tx.session.plan_id)
-        if isinstance(place := plan.at(self.index), int):
+        if isinstance(place := step_at(tx, self.index), int):
+            plan = tx.uow.get(PLAN, tx.session.plan_id)
             tx.uow.record(PLAN, tx.session.plan_id, rules.update(plan, place, update, tx.metadata))
         else:
-            run = tx.uow.get(RUN, place.run_id)
-            tx.uow.record(
-                RUN, run.id, steps.update(run, run.step_at(place.number), update, tx.caller)
-            )
+            tx.uow.record(RUN, place[0].id, steps.update(*place, update, tx.caller))
 
 
 class GiveFeedback(StepCommand):
@@ -167,11 +209,8 @@ class GiveFeedback(StepCommand):
         return super().handle(replace(dispatcher, session=session))
 
     def decide(self, tx: Transaction) -> None:
-        plan = tx.state.plan
-        if isinstance(place := plan.at(self.index), int):
-            given = rules.give_feedback(plan, place, self.text, tx.metadata)
+        if isinstance(place := step_at(tx, self.index), int):
+            given = rules.give_feedback(tx.state.plan, place, self.text, tx.metadata)
             tx.uow.record(PLAN, tx.session.plan_id, given)
         else:
-            run = tx.uow.get(RUN, place.run_id)
-            given = steps.give_feedback(run, run.step_at(place.number), self.text, tx.caller)
-            tx.uow.record(RUN, run.id, given)
+            tx.uow.record(RUN, place[0].id, steps.give_feedback(*place, self.text, tx.caller))

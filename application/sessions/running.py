@@ -1,32 +1,30 @@
 """The operations on a session's run."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, StrictBool
 
+from bythebook.catalog import versions
 from bythebook.catalog.finding import find
-from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
+from bythebook.dispatch.dispatcher import Command, Dispatcher, GoOn, Transaction
 from bythebook.dispatch.operation import Id, Name, Operation, RequestId, Text, Verbatim
 from bythebook.domain import limits, parameters, protocol_lock
 from bythebook.domain.documents import Protocol
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Event
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
-from bythebook.domain.run import ending, holds, starting
-from bythebook.domain.run.events import CommandEnded, LeaseTaken
-from bythebook.domain.run.state import RUN, ProtocolRun
-from bythebook.persistence.mapper import Recorded
-from bythebook.persistence.requests import request
-from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.domain.run import carrying, ending, flow, holds, redo, starting
+from bythebook.domain.run.actions import ActionKind, next_action
+from bythebook.domain.run.state import RUN
+from bythebook.projections.guidance import SessionState
 from bythebook.projections.views import Hold, Run, hold_view, run_view
-from bythebook.runs import lookup
-from bythebook.runs.step_runner import commands_off
-from bythebook.sessions.planning import Index
+from bythebook.runs import attention, lookup
+from bythebook.runs.orders import secrets_of
+from bythebook.sessions.planning import Index, Position, step_at
 
 
 def _params(given: object) -> dict[str, Any]:
@@ -44,8 +42,22 @@ class Status(Operation):
     """The running run, if there is one."""
 
     def handle(self, dispatcher: Dispatcher) -> Run | None:
-        plan, run = dispatcher.look()
+        plan, run = attention.look(dispatcher)
         return run_view(run, plan.positions_of(run.id)) if run else None
+
+
+class Proceed(Operation):
+    """The running run, once the conditions that it has come to have been checked."""
+
+    def handle(self, dispatcher: Dispatcher) -> Run | None:
+        plan, run = self.state(dispatcher)
+        return run_view(run, plan.positions_of(run.id)) if run else None
+
+    def state(self, dispatcher: Dispatcher) -> SessionState:
+        now = attention.look(dispatcher)
+        if now.run and next_action(now.run).kind is ActionKind.DECIDE:
+            return dispatcher.commit(GoOn(run_id=now.run.id)).state
+        return now
 
 
 class SessionRuns(Operation):
@@ -75,18 +87,20 @@ class Start(RunChange):
     """Starts a protocol, by name or id, and puts its steps in the plan."""
 
     DIGEST = "start", "name", "params", "after", "from_run"
+    WORKS = True
     name: Annotated[str, Name("name or id")]
     params: Params = None
-    after: Index | None = None
+    after: Position | None = None
     from_run: Id | None = None
+    requested_by: Annotated[str | None, Name("requester's name")] = None
 
     def prepare(self, dispatcher: Dispatcher) -> Self:
         earlier = dispatcher.run_id(self.from_run) if self.from_run else None
         return self.model_copy(update={"params": self.params or {}, "from_run": earlier})
 
-    def protocol(self, tx: Transaction) -> Protocol:
+    def protocols(self, tx: Transaction) -> list[Protocol]:
         rules.require_no_run(tx.state.run)
-        return starting.runnable(find(tx.uow, self.name, tx.session.user))
+        return [starting.runnable(find(tx.uow, self.name, tx.session.user))]
 
     def decide(self, tx: Transaction) -> None:
         uow, caller, (plan, running) = tx.uow, tx.caller, tx.state
@@ -95,22 +109,79 @@ class Start(RunChange):
         earlier = uow.get(RUN, self.from_run) if self.from_run else None
         uow.subject = id_ = tx.new_run_id()
         began = starting.start(
-            id_, entry, tx.session.id, self.params or {}, folder, earlier, caller
+            id_,
+            entry,
+            tx.session.id,
+            self.params or {},
+            folder,
+            earlier,
+            caller,
+            used=versions.used_by(tx.dispatcher.repository, uow, entry),
+            requested_by=self.requested_by,
+            watched=tx.session.watched,
         )
         run = uow.record(RUN, id_, began)
         if tx.dispatcher.runs_commands_of(run):
-            parameters.secrets(run.protocol.params, os.environ)
+            parameters.secrets(secrets_of(*run.protocols), os.environ)
         uow.record(PLAN, tx.session.plan_id, rules.insert(plan, run, self.after, tx.metadata))
         lock = uow.get(PROTOCOL_LOCK, lock_id := lock_id_of(entry.id))
         uow.record(PROTOCOL_LOCK, lock_id, protocol_lock.enter(lock, run, tx.metadata))
         if earlier:
-            tx.record(starting.carry_over(run, earlier, caller))
+            tx.record(carrying.carry_over(run, earlier, caller))
         interrupted = [(uow.get(RUN, ref.run_id), ref.step_id) for ref in lock.interrupted_steps]
-        tx.record(starting.inherit(tx.run, interrupted, caller))
+        if run.declared.has_effects:
+            interrupted += attention.interrupted_in_open_runs(tx, entry.id)
+        tx.record(carrying.inherit(tx.run, interrupted, caller))
+
+
+class Decide(RunChange):
+    """Answers the condition in words that the run has come to."""
+
+    DIGEST = "decide", "answer", "reason"
+    WORKS = True
+    answer: StrictBool
+    reason: Annotated[str, Text("reason")]
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(flow.decide(tx.run, self.answer, self.reason, tx.caller))
+
+
+class Redo(RunChange):
+    """Has a closed step, and those after it, done again as new instances."""
+
+    DIGEST = "redo", "index", "reason"
+    WORKS = True
+    index: Index
+    reason: Annotated[str, Text("reason")]
+
+    def decide(self, tx: Transaction) -> None:
+        run, place = tx.run, step_at(tx, self.index)
+        if isinstance(place, int) or place[0].id != run.id:
+            raise Refused("cannot_redo", f"Step {self.index} is no step of the running run.")
+        tx.record(redo.redo(*place, self.reason, tx.caller))
+
+
+class Pause(RunChange):
+    """The user has said to wait. The turn may end, and locked calls stay locked."""
+
+    DIGEST = "pause", "reason"
+    reason: Annotated[str, Text("reason")]
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(starting.pause(tx.run, self.reason, tx.caller))
+
+
+class Resume(RunChange):
+    DIGEST = ("resume",)
+    WORKS = True
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(starting.resume(tx.run, tx.caller))
 
 
 class Finish(RunChange):
     DIGEST = "finish", "report"
+    WORKS = True
     report: Annotated[str, Text("report")]
 
     def decide(self, tx: Transaction) -> None:
@@ -146,55 +217,6 @@ class Ask(MainAgentCommand):
 
     def reply(self, tx: Transaction) -> Hold:
         return hold_view(tx.run, holds.asked(tx.run, self.field, self.review))
-
-
-class Execute(Operation):
-    """Has the engine run the current step's command. A server must have that allowed."""
-
-    request_id: RequestId = None
-
-    def handle(self, dispatcher: Dispatcher) -> Run:
-        uow, _ = self.attempts(dispatcher)
-        assert uow.subject
-        return lookup.view_of(uow, uow.subject)
-
-    def attempts(self, dispatcher: Dispatcher) -> tuple[UnitOfWork, list[CommandEnded]]:
-        """The session as it was when the worker let go, and how each attempt ended."""
-        dispatcher.session.require_main_agent()
-        repository = dispatcher.repository
-        asked = request(self.request_id, dispatcher.session.plan_id, "execute")
-        uow = (asked and repository.first_result(asked)) or self._work(dispatcher)
-        assert uow.subject
-        run = uow.get(RUN, uow.subject)
-        events = list(_under_lease(run, repository.streams.history(run.id, uow.versions()[run.id])))
-        uow.record(RUN, run.id, events)
-        return uow, [event for event in events if isinstance(event, CommandEnded)]
-
-    def _work(self, dispatcher: Dispatcher) -> UnitOfWork:
-        from bythebook.runs import work, worker  # threads are slow to import
-
-        run = rules.require_run(dispatcher.look().run)
-        driver = worker.Worker(dispatcher, run.id, worker.Watcher())
-        driver.recover()
-        secrets = driver.send(work.RequireCommand).secrets
-        if dispatcher.policy.remote and not dispatcher.runs_commands_of(run):
-            raise commands_off("the server runs none for this run")
-        dispatcher.steps.require_ready(secrets)
-        with driver.lease(self.request_id) as taken:
-            if not taken.repeated and taken.standing.action == "execute":
-                driver.execute(taken.standing)
-        return dispatcher.repository.as_of(taken.versions, run.id)
-
-
-def _under_lease(run: ProtocolRun, history: Iterable[Recorded]) -> Iterator[Event]:
-    """To the end of the commit that ended the lease, so that a repeat hears of nothing later."""
-    ended_at = None
-    for event, _ in history:
-        if ended_at and (event.at != ended_at or isinstance(event, LeaseTaken)):
-            return
-        yield event
-        run = event.mutate(run)
-        ended_at = None if run.lease else event.at
 
 
 def _folder(given: str | None) -> str:

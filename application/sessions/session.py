@@ -1,7 +1,9 @@
 """The public face of a session. Each method sends one of the operations beside it."""
 
 import logging
+import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from bythebook.dispatch.dispatcher import local
@@ -12,6 +14,7 @@ from bythebook.logs import log
 from bythebook.projections.views import Hold, Run, Step
 from bythebook.runs import lookup
 from bythebook.sessions import planning, running, turns
+from bythebook.sessions.executing import Execute, execute_here
 
 if TYPE_CHECKING:
     from bythebook.projections.context import Work
@@ -44,6 +47,13 @@ class Session:
         """A sub-agent's session. It has its own plan, and no run or catalog tools."""
         return Session(self._transport.for_sub_agent(name))
 
+    def watched(self, witness: str = "") -> "Session":
+        """This session, for a host that calls `before_tool` and `after_tool`. Its runs say so.
+
+        A host whose calls outlive this engine, as with hooks, names itself in one word.
+        """
+        return Session(self._transport.watched(witness))
+
     # The plan
 
     def todo(self) -> list[Step]:
@@ -61,16 +71,21 @@ class Session:
 
     def update(
         self,
-        index: int,
+        index: int | str,
         status: str,
         validation: str | None = None,
         *,
         summary: str = "",
         artifacts: Sequence[Mapping[str, str]] = (),
         needs_approval: str = "",
+        outputs: Mapping[str, object] | None = None,
+        cause: str | None = None,
         request_id: str | None = None,
     ) -> Step:
-        """Moves a step. Closing one that has a check runs the check."""
+        """Moves a step, by its position or its id. Closing one that has a check runs the check.
+
+        A step that does not apply is "skipped" with the `cause` "not_applicable".
+        """
         update = planning.UpdateStep(
             index=index,
             status=step_status(status),
@@ -78,11 +93,13 @@ class Session:
             summary=summary,
             artifacts=artifacts or (),
             needs_approval=needs_approval or "",
+            outputs=outputs or None,
+            cause=cause,
             request_id=request_id,
         )
         return self._send(update)
 
-    def give_feedback(self, index: int, text: str, *, by: str | None = None) -> Step:
+    def give_feedback(self, index: int | str, text: str, *, by: str | None = None) -> Step:
         """An operator's words on a step, shown when it is current. They replace earlier ones."""
         owner = self._transport.session.user or None
         return self._send(planning.GiveFeedback(index=index, text=text, user=owner), by)
@@ -128,25 +145,47 @@ class Session:
         *,
         after: int | None = None,
         from_run: str | None = None,
+        requested_by: str | None = None,
         request_id: str | None = None,
     ) -> Run:
         """Starts a protocol, by name or id, and puts its steps in the plan.
 
         `after` is the position that they follow. `from_run` names a failed or cancelled run whose
-        done steps are carried over.
+        done steps are carried over. `requested_by` is the person behind a run that a job starts.
         """
         start = running.Start(
-            name=name, params=params, after=after, from_run=from_run or None, request_id=request_id
+            name=name,
+            params=params,
+            after=after,
+            from_run=from_run or None,
+            requested_by=requested_by,
+            request_id=request_id,
         )
-        return self._send(start)
+        return self._minding_locks(start)
 
     def status(self) -> Run | None:
         """The running run, if there is one."""
-        return self._send(running.Status())
+        run = self._send(running.Status())
+        return self._send(running.Proceed()) if run and run.next_action == "decide" else run
 
     def execute(self, *, request_id: str | None = None) -> Run:
         """Has the engine run the current step's command."""
-        return self._send(running.Execute(request_id=request_id))
+        return self._send(Execute(request_id=execute_here(self._transport, request_id)))
+
+    def decide(self, answer: bool, reason: str, *, request_id: str | None = None) -> Run:
+        """Answers the run's `question`."""
+        return self._send(running.Decide(answer=answer, reason=reason, request_id=request_id))
+
+    def redo(self, index: int | str, reason: str, *, request_id: str | None = None) -> Run:
+        """Has a closed step, and those after it, done again as new instances."""
+        return self._send(running.Redo(index=index, reason=reason, request_id=request_id))
+
+    def pause(self, reason: str, *, request_id: str | None = None) -> Run:
+        """Lets the turn end, as the user said to wait. Going on with the run ends the pause."""
+        return self._send(running.Pause(reason=reason, request_id=request_id))
+
+    def resume(self, *, request_id: str | None = None) -> Run:
+        return self._send(running.Resume(request_id=request_id))
 
     def ask(
         self,
@@ -163,13 +202,13 @@ class Session:
         return self._send(ask)
 
     def finish(self, report: str, *, request_id: str | None = None) -> Run:
-        return self._send(running.Finish(report=report, request_id=request_id))
+        return self._minding_locks(running.Finish(report=report, request_id=request_id))
 
     def cancel(self, reason: str, *, request_id: str | None = None) -> Run:
-        return self._send(running.Cancel(reason=reason, request_id=request_id))
+        return self._minding_locks(running.Cancel(reason=reason, request_id=request_id))
 
     def fail(self, reason: str, *, request_id: str | None = None) -> Run:
-        return self._send(running.Fail(reason=reason, request_id=request_id))
+        return self._minding_locks(running.Fail(reason=reason, request_id=request_id))
 
     def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:
         """Newest first."""
@@ -193,6 +232,34 @@ class Session:
         """Points out, once, a step that was left in progress before this engine was opened."""
         return self._each_turn("restart_notice", turns.NoticeRestart())
 
+    # The agent's own tool calls. These never raise either.
+
+    def before_tool(
+        self, tool: str, args: object = None, *, call_id: str | None = None, cwd: str | None = None
+    ) -> str | None:
+        """If there is a text, do not make the call, and give the model that as its result.
+
+        `call_id` tells apart like calls that overlap. `cwd` is where relative paths begin.
+        """
+        from bythebook.sessions import watching
+
+        return watching.before(self._transport, tool, args, call_id, cwd)
+
+    def after_tool(
+        self,
+        tool: str,
+        args: object = None,
+        ok: bool | None = True,
+        result: object = None,
+        *,
+        call_id: str | None = None,
+        cwd: str | None = None,
+    ) -> str | None:
+        """Records how a call ended: `ok` is None if nobody knows. Add any text to its result."""
+        from bythebook.sessions import watching
+
+        return watching.after(self._transport, tool, args, ok, result, call_id, cwd)
+
     # Tools
 
     def tools(self) -> "list[Tool]":
@@ -202,12 +269,35 @@ class Session:
         return toolbox.offered(to_sub_agent=bool(self._transport.session.sub_agent))
 
     def call(
-        self, tool: str, arguments: object = None, *, request_id: str | None = None
+        self,
+        tool: str,
+        arguments: object = None,
+        *,
+        request_id: str | None = None,
+        cancel: threading.Event | None = None,
     ) -> "ToolResult":
-        """Makes a model's tool call, whose arguments are a mapping or JSON text. Never raises."""
+        """Makes a model's tool call, whose arguments are a mapping or JSON text. Never raises.
+
+        Setting `cancel` ends a command or a check that the call is running on this machine.
+        """
         from bythebook.tools import toolbox
 
-        return toolbox.call(self._transport, tool, arguments, request_id)
+        transport = replace(self._transport, cancel=cancel) if cancel else self._transport
+        result = toolbox.call(transport, tool, arguments, request_id)
+        if result.data.get("has_locks"):
+            self._learn_locks()
+        return result
+
+    def _minding_locks(self, command: running.RunChange) -> Run:
+        run = self._send(command)
+        if run.has_locks:
+            self._learn_locks()
+        return run
+
+    def _learn_locks(self) -> None:
+        from bythebook.sessions import watching
+
+        watching.learn_locks(self._transport)
 
     def _each_turn(self, name: str, operation: Decided[R] | Handled[R]) -> R | None:
         try:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.projections.guidance import SessionState
@@ -17,6 +17,9 @@ class Arguments(BaseModel):
     """An unknown argument is refused, so that a model cannot believe that it had an effect."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+StepIndex = Annotated[int | str, Field(union_mode="left_to_right")]  # a position, or an id
 
 
 class Reply(NamedTuple):

@@ -14,16 +14,22 @@ from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import quoted
 from bythebook.projections import replies
 from bythebook.projections.views import run_view
+from bythebook.runs.operator import AddNote
 from bythebook.sessions import running, turns
-from bythebook.tools.handler import Arguments, Handler, Reply
+from bythebook.sessions.executing import Execute
+from bythebook.tools.handler import Arguments, Handler, Reply, StepIndex
 
 MANUAL = """\
-Run an agreed procedure exactly as written. Its steps join your todo list: close them in order \
-with the todo tool, each with evidence, then finish. One run at a time.
-- start: name (or id), params
+Run an agreed procedure exactly as written. Its steps join your todo list: close them in order, \
+with evidence, then finish. One run at a time.
+- start: name (or id), params; from_run keeps what a failed run did
 - status: where the run stands
 - execute: have the engine run the current step's command
-- ask: question; pauses the run for the user's reply, for a missing field, or for a review
+- decide: answer, reason; for the run's question
+- redo: index, reason; go back to a closed step
+- ask: question; holds the run for the user's reply, a missing field, or a review
+- pause: reason, if the user says to wait; then resume
+- note: text; a remark or a correction
 - finish: report, covering each post-check
 - fail, cancel: reason. Fail if a step cannot be done; cancel if the run is no longer wanted
 If the run is held, only a person can release it: tell the user and wait."""
@@ -40,12 +46,21 @@ class ProtocolArguments(Arguments):
     question: Annotated[str, Text()] = ""
     field: str = Field(default="", description="ask: the value that an operator must set")
     review: bool = Field(default=False, description="ask: have an operator review this step")
+    answer: bool | None = None
+    index: StepIndex | None = None
+    text: Annotated[str, Text()] = ""
+    from_run: str = ""
 
 
 def _start(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
     if not (given.id or given.name).strip():
         raise Refused("invalid_argument", "start needs the protocol's name or id.")
-    start = running.Start(name=given.id or given.name, params=given.params, request_id=request_id)
+    start = running.Start(
+        name=given.id or given.name,
+        params=given.params,
+        from_run=given.from_run or None,
+        request_id=request_id,
+    )
     tx = dispatcher.commit(start.prepare(dispatcher))
     now, run = tx.state, tx.run
     data = _identity(run) | {"step_indexes": now.plan.positions_of(run.id)}
@@ -53,7 +68,7 @@ def _start(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | N
 
 
 def _status(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | None) -> Reply:
-    notice, now = dispatcher.send(turns.NoticeRestart()), dispatcher.look()
+    notice, now = dispatcher.send(turns.NoticeRestart()), running.Proceed().state(dispatcher)
     lines = replies.status(now) + ([notice] if notice else [])
     if now.run is None:
         return Reply(now, lines, {"run_id": None})
@@ -62,20 +77,59 @@ def _status(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | None
 
 
 def _execute(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | None) -> Reply:
-    uow, attempts = running.Execute(request_id=request_id).attempts(dispatcher)
-    now, lines = dispatcher.session.state(uow), []
-    last = {attempt.step: attempt for attempt in attempts}
-    for step, ended in last.items():
-        summary = Result(ended.outcome, ended.exit_code, ended.seconds, "").summary
-        lines.append(f"The command of step {now.position(step)} {summary}.")
-        lines += [quoted(ended.output)] if ended.output else []
+    uow, run, commands = Execute(request_id=request_id).executed(dispatcher)
+    now, lines, ends = dispatcher.session.state(uow), [], list(filter(None, commands.values()))
+    positions = now.plan.positions_of(run.id)
+    for step, end in commands.items():
+        how = Result(end.outcome, end.exit_code, 0, "").summary if end else "was interrupted"
+        lines.append(f"The command of step {positions[run.number(step) - 1]} {how}.")
+        lines += [quoted(end.output)] if end and end.output else []
     kept = {"step", "outcome", "exit_code", "seconds", "output"}
-    data = {
-        "run_id": uow.subject,
-        "commands": [a.model_dump(mode="json", include=kept) for a in last.values()],
-    }
-    succeeded = all(ended.outcome is Outcome.SUCCEEDED for ended in last.values())
-    return Reply(now, lines + replies.progress(now), data, None if succeeded else "command_failed")
+    data = {"run_id": run.id, "commands": [e.model_dump(mode="json", include=kept) for e in ends]}
+    code = None
+    if not all(end and end.outcome is Outcome.SUCCEEDED for end in commands.values()):
+        code = "command_failed"
+    elif not commands or any(run.progress_of(step).status != "done" for step in commands):
+        code = "check_failed" if commands else "held"
+    return Reply(now, lines + replies.progress(now, run), data, code)
+
+
+def _decide(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+    if given.answer is None:
+        raise Refused("invalid_argument", "decide needs the answer: true or false.")
+    decide = running.Decide(answer=given.answer, reason=given.reason, request_id=request_id)
+    return _moved(dispatcher.commit(decide), "It is decided.")
+
+
+def _redo(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+    if given.index is None:
+        raise Refused("invalid_argument", "redo needs the index of the step to go back to.")
+    redo = running.Redo(index=given.index, reason=given.reason, request_id=request_id)
+    return _moved(dispatcher.commit(redo), "The run has gone back, with new steps.")
+
+
+def _pause(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+    tx = dispatcher.commit(running.Pause(reason=given.reason, request_id=request_id))
+    return Reply(tx.state, ["The run is paused, and the turn may end."], {"run_id": tx.run.id})
+
+
+def _resume(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | None) -> Reply:
+    return _moved(dispatcher.commit(running.Resume(request_id=request_id)), "The run goes on.")
+
+
+def _note(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+    """It is for the session's latest run, which may have ended."""
+    latest = dispatcher.look().run or next(
+        iter(dispatcher.send(running.SessionRuns(limit=1))), None
+    )
+    if not (run_id := given.id or (latest and latest.id)):
+        raise Refused("no_run", "This session has had no run to add a note to.")
+    note = AddNote(run_id=run_id, text=given.text, request_id=request_id).prepare(dispatcher)
+    return Reply(dispatcher.commit(note).state, ["It is noted."], {"run_id": note.run_id})
+
+
+def _moved(tx: Transaction, how: str) -> Reply:
+    return Reply(tx.state, [how, *replies.progress(tx.state, tx.run)], {"run_id": tx.run.id})
 
 
 def _ask(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
@@ -108,7 +162,9 @@ def _ended(tx: Transaction) -> Reply:
     positions = now.plan.positions_of(run.id)
     skipped = [positions[run.number(step) - 1] for step in ending.abandoned(run)]
     data = _identity(run) | {"status": run.status.value, "skipped_indexes": skipped}
-    return Reply(now, replies.ended(run, skipped), data)
+    return Reply(
+        now, replies.ended(run, skipped) + (replies.progress(now, run) if run.running else []), data
+    )
 
 
 def _identity(run: ProtocolRun) -> dict[str, Any]:
@@ -117,7 +173,7 @@ def _identity(run: ProtocolRun) -> dict[str, Any]:
         "protocol_id": run.protocol_id,
         "name": run.protocol.name,
         "version": run.version,
-    }
+    } | ({"has_locks": True} if run.declared.needs_watching else {})
 
 
 HANDLER = Handler(
@@ -132,5 +188,10 @@ HANDLER = Handler(
         "finish": _finish,
         "cancel": _cancel,
         "fail": _fail,
+        "decide": _decide,
+        "redo": _redo,
+        "pause": _pause,
+        "resume": _resume,
+        "note": _note,
     },
 )

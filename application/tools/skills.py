@@ -17,7 +17,7 @@ MANUAL = """\
 The catalog of skills (advice) and protocols (steps that bind). Search it before a task that may \
 have an agreed procedure.
 - search: query, area, kind
-- load: name (or id); starts nothing
+- load: name (or id), section, page; starts nothing
 - create, update: content; saves a skill for this user
 - propose: content, replaces_id; a protocol or a shared skill, for a person to accept
 content is Markdown after YAML front matter with kind, name and description. A protocol adds \
@@ -32,6 +32,8 @@ class SkillsArguments(Arguments):
     kind: Literal["skill", "protocol"] | None = None
     name: str = ""
     id: str = ""
+    section: str = ""
+    page: int = 1
     content: Annotated[str, Text()] = ""
     replaces_id: str = Field(default="", description="The entry that content is a new version of")
 
@@ -65,7 +67,11 @@ def _load(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Repl
     if not (name := given.id or given.name).strip():
         raise Refused("invalid_argument", "load needs the entry's name or id.")
     entry = versions.resolve(dispatcher.repository, name, dispatcher.user, retired=False)
-    return Reply(dispatcher.look(), catalog_replies.loaded(entry), _identity(entry))
+    return Reply(
+        dispatcher.look(),
+        catalog_replies.loaded(entry, given.section, given.page),
+        _identity(entry),
+    )
 
 
 def _create(dispatcher: Dispatcher, given: SkillsArguments, request_id: str | None) -> Reply:

@@ -1,24 +1,25 @@
 """The `todo` tool: the agent's plan, with its runs' steps in it."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from bythebook.dispatch.dispatcher import Dispatcher
-from bythebook.dispatch.operation import Text
+from bythebook.dispatch.operation import Text, Verbatim
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import StepStatus
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import replies
 from bythebook.sessions import planning, turns
-from bythebook.tools.handler import Arguments, Handler, Reply
+from bythebook.tools.handler import Arguments, Handler, Reply, StepIndex
 
 MANUAL = """\
 Your plan. It is stored, so it outlives your context. Do not end your turn with steps open.
 - set: tasks, goal; replaces your own steps. The unchanged beginning keeps its progress, and a \
 running protocol's steps stay
 - update: index, status, validation. A protocol's steps go in order and stay closed. Skip one \
-only if its result already exists
+only if its result already exists or, with that cause, if it does not apply. Marking one failed \
+ends the run: a failed attempt is only a note on a step that stays in_progress
 - read"""
 
 
@@ -40,7 +41,7 @@ class Produced(Arguments):
 class TodoArguments(Arguments):
     tasks: Annotated[list[str | Task] | None, Text()] = None
     goal: Annotated[str | None, Text()] = None
-    index: int | None = Field(default=None, description="The step's position, from 1")
+    index: StepIndex | None = Field(default=None, description="Its position, from 1, or its id")
     status: StepStatus | None = None
     validation: Annotated[str, Text()] = Field(
         default="", description="What you saw that proves it; needed to close"
@@ -52,6 +53,10 @@ class TodoArguments(Arguments):
     needs_approval: Annotated[str, Text()] = Field(
         default="", description="With in_progress: ask a person, and wait"
     )
+    outputs: Annotated[dict[str, Any], Verbatim(code="invalid_output")] = Field(
+        default={}, description="The values that the step gives, by name"
+    )
+    cause: Literal["already_done", "not_applicable"] | None = None
 
 
 def _set(dispatcher: Dispatcher, given: TodoArguments, request_id: str | None) -> Reply:
@@ -65,10 +70,11 @@ def _update(dispatcher: Dispatcher, given: TodoArguments, request_id: str | None
     if given.index is None or given.status is None:
         raise Refused("invalid_argument", "update needs the step's index and its new status.")
     fields = given.model_dump(exclude={"tasks", "goal"})
+    fields["outputs"] = given.outputs or None
     update = planning.UpdateStep(**fields, request_id=request_id).prepare(dispatcher)
     tx = dispatcher.commit(update)
     now, step = tx.state, update.reply(tx)
-    return Reply(now, replies.updated(now, step), step.to_dict())
+    return Reply(now, replies.updated(now, step, tx.run if step.run_id else None), step.to_dict())
 
 
 def _read(dispatcher: Dispatcher, _: TodoArguments, request_id: str | None) -> Reply:

@@ -22,6 +22,7 @@ from bythebook.logs import log
 from bythebook.projections import guidance
 from bythebook.projections.guidance import SessionState
 from bythebook.runs.reports import CheckOrdered
+from bythebook.sessions.executing import execute_here
 from bythebook.tools import protocol, scratchpad, skills, todo
 from bythebook.tools.handler import Handler, Reply
 from bythebook.tools.tool import TRY_AGAIN, Tool, ToolResult
@@ -51,6 +52,11 @@ class CallTool(Operation):
     tool: str
     arguments: Annotated[Any, BeforeValidator(_parsed)] = None
     request_id: RequestId = None
+
+    @property
+    def is_execute(self) -> bool:
+        op = self.arguments.get("op") if isinstance(self.arguments, Mapping) else None
+        return (self.tool, op) == ("protocol", "execute")
 
     def masked(self, mask: Mask) -> Self:
         if self.tool not in _HANDLERS or not isinstance(self.arguments, Mapping):
@@ -82,7 +88,10 @@ class CallTool(Operation):
 def call(transport: Transport, tool: str, arguments: object, request_id: str | None) -> ToolResult:
     """Even a call that never reaches the dispatcher gets a result."""
     try:
-        return transport.send(CallTool(tool=str(tool), arguments=arguments, request_id=request_id))
+        made = CallTool(tool=str(tool), arguments=arguments, request_id=request_id)
+        if made.is_execute:
+            made = made.model_copy(update={"request_id": execute_here(transport, request_id)})
+        return transport.send(made)
     except Refused as refusal:
         text = f"Refused: {refusal}\nNext: put that right and call again, or tell the user."
         return ToolResult(False, text, code=refusal.code)

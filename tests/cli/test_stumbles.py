@@ -55,8 +55,8 @@ def test_an_export_replaces_only_an_export_of_that_run(cli, engine, session, db)
     for out in ("run.json", "run.md", "run.html") * 2:
         cli("export", run.id, "-o", out)
     Path("deploy.md").write_text("Mine")
-    for out in ("deploy.md", db):
-        assert "so it was kept" in cli("export", run.id, "-o", out, exits=1)
+    for out, why in (("deploy.md", "so it was kept"), (db, "part of a store")):
+        assert why in cli("export", run.id, "-o", out, exits=1)
     assert Path("deploy.md").read_text() == "Mine"
 
 

@@ -185,7 +185,7 @@ def test_a_new_run_carries_over_what_still_checks_out(engine):
     assert ended.steps[0].validation.startswith(f"Carried over from run {failed.id[:8]}")
 
 
-def test_only_an_unfinished_run_of_the_same_version_and_values_is_carried_over(engine, session):
+def test_only_an_unfinished_run_with_the_same_values_is_carried_over(engine, session):
     engine.catalog.add(protocol("Use {{ n }}", params={"n": {}}))
     earlier = engine.session("other").start("Deploy", {"n": "1"})
     with refused("cannot_continue", "it is running"):
@@ -193,9 +193,6 @@ def test_only_an_unfinished_run_of_the_same_version_and_values_is_carried_over(e
     engine.session("other").fail("broken")
     with refused("cannot_continue", "other parameters"):
         session.start("Deploy", {"n": "2"}, from_run=earlier.id)
-    engine.catalog.add(protocol("Use {{ n }} well", params={"n": {}}))
-    with refused("cannot_continue", "version 1, not"):
-        session.start("Deploy", from_run=earlier.id)
 
 
 def test_an_exclusive_protocol_runs_in_one_session_at_a_time(engine, reopen, session):

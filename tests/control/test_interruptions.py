@@ -141,14 +141,12 @@ def stuck(engine, reopen):
     finish()
 
 
-def test_every_command_honours_the_lease_and_the_holder_is_undisturbed(
+def test_all_but_stopping_honours_the_lease_and_the_holder_is_undisturbed(
     engine, session, clock, stuck
 ):
     run, finish = stuck
     for command in (
         lambda: session.update(1, "failed"),
-        lambda: session.cancel("stop"),
-        lambda: session.fail("stop"),
         lambda: session.ask("What now?"),
         lambda: engine.waive(run.id, 1, "stop"),
         session.execute,

@@ -14,18 +14,21 @@ WHO_MAY = {
     (None, AGENT, OPERATOR, AUDITOR): "health",
     (AGENT, OPERATOR, AUDITOR): """
         me list_entries get_entry history diff search match list_runs get_run run_log provenance
-        recent_runs""",
+        recent_runs run_calls dry_run""",
     (AGENT, OPERATOR): """
         mcp list_tools call_tool call_tool_with_reports todo set_plan update start status execute
         ask finish cancel fail session_runs reminder stop_nudge new_turn restart_notice context work
         read_scratchpad write_scratchpad append_to_scratchpad clear_scratchpad list_tasks
-        record_tasks end_turn settle_tasks propose""",
+        record_tasks end_turn settle_tasks propose proceed decide redo pause resume before_tool
+        after_tool read_locks note left_open heartbeat work_id work_next work_step work_recover
+        work_lease work_release work_begin work_end work_give_up work_close work_conclude work_go_on
+        work_stall""",
     (OPERATOR, AUDITOR): """
         metrics list_holds list_roles list_proposals get_proposal replay replay_session export stats
-        read_feed feed_end verify""",
+        read_feed feed_end verify list_groups""",
     (OPERATOR,): """
         answer sweep set_role waive set_field hand_over give_feedback add retire accept reject erase
-        erase_session""",
+        erase_session cancel_run fail_run move change_group""",
 }
 ALLOWED = {name: roles for roles, names in WHO_MAY.items() for name in names.split()}
 PRIVATE = "only-ben-knows-this"
@@ -42,7 +45,7 @@ def routes(server):
 
 @pytest.mark.parametrize("role", [None, AGENT, OPERATOR, AUDITOR])
 def test_each_route_lets_in_exactly_its_roles(server, role):
-    client = server.http("ana", role)
+    client = server.http("ana", role, runs_commands=role != AUDITOR)
     assert {name for _, _, name in routes(server)} == set(ALLOWED)
     for verb, path, name in routes(server):
         status = client.request(verb, re.sub(r"{\w+}", "a", path), json={}).status_code
@@ -50,6 +53,14 @@ def test_each_route_lets_in_exactly_its_roles(server, role):
             assert status not in (401, 403, 405, 500), name
         else:
             assert status == (403 if role else 401), name
+
+
+def test_only_a_token_that_may_run_commands_drives_a_run(server):
+    client = server.http("ana", OPERATOR, reports_checks=True)
+    driving = [route for route in routes(server) if route[2].startswith(("work_", "heartbeat"))]
+    assert len(driving) > 10
+    for verb, path, name in driving:
+        assert client.request(verb, path.format(run_id="a"), json={}).status_code == 403, name
 
 
 @pytest.fixture
@@ -78,14 +89,14 @@ def everything_asked_by(client, server, ids):
         body = json.dumps(schema["paths"][path][verb.lower()].get("requestBody"))
         model = re.search(r'schemas/([\w-]+)"', body)
         fields = schema["components"]["schemas"][model[1]]["properties"] if model else ["op"]
-        url = path.format_map(ids | {"tool": "protocol", "role": "a", "field": "a"})
+        url = path.format_map(ids | {"tool": "protocol", "role": "a", "field": "a", "group": "a"})
         for query in ({}, {"user": "ben"}, {"after": ids["run_id"]}):
             sent = {key: given[key] for key in fields if key in given}
             yield name, client.request(verb, url, params=query, json=sent)
 
 
 def test_an_agent_neither_reads_nor_changes_another_persons_data(server, engine, db, bens):
-    agent, before = server.http("ana"), len(events(db))
+    agent, before = server.http("ana", runs_commands=True), len(events(db))
     run = engine.run(bens["run_id"])
     for name, answer in everything_asked_by(agent, server, bens):
         assert PRIVATE not in answer.text, name

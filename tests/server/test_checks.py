@@ -49,7 +49,7 @@ def test_a_report_counts_only_for_its_run_step_attempt_and_command(server, engin
     client, run = server.http(reports_checks=True), engine.session("chat").start("Deploy")
     order = close().json()["check"]
     bound = {"run_id": run.id, "step_id": "s1", "attempt": 1, "command": CHECKED["check"]}
-    assert (order["id"], order["env"]["PARAM_FILE"]) == (bound, "built")
+    assert (order["id"] | bound, order["env"]["PARAM_FILE"]) == (order["id"], "built")
     for other in ({"run_id": "0"}, {"step_id": "s2"}, {"attempt": 2}, {"command": "true"}):
         assert close({"id": bound | other, "exit_code": 0}).status_code == 428
     assert close({"id": bound, "exit_code": 0, "output": "x" * 16385}).status_code == 422
@@ -148,7 +148,9 @@ def test_a_secret_stays_on_the_client(server, engine, monkeypatch):
 
     monkeypatch.setenv("PARAM_KEY", "hunter2")
     sent = []
-    remote._transport.connection._client.event_hooks["request"].append(lambda r: sent.append(r.content))
+    remote._transport.connection._client.event_hooks["request"].append(
+        lambda r: sent.append(r.content)
+    )
     done = '{"op": "update", "index": 1, "status": "done", "validation": "typed hunter2"}'
     assert session.call("todo", done).data["validation"] == "typed ***"
     session.scratchpad.write("it is hunter2")

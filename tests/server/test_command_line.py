@@ -47,7 +47,7 @@ def test_a_script_prints_the_same_with_a_file_and_with_a_server(cli, server, tmp
     assert [run.status for run in server.engine.runs()] == ["cancelled"]
 
 
-@pytest.mark.parametrize("words", ["run Deploy", "token list", "serve --port 0", "rebuild"])
+@pytest.mark.parametrize("words", ["token list", "serve --port 0", "rebuild"])
 def test_a_command_that_needs_the_database_says_so_and_starts_nothing(
     cli, server, engine, monkeypatch, words
 ):

@@ -113,7 +113,6 @@ def test_it_acts_as_the_tokens_person_and_as_nobody_else(server, remote):
 
 def test_what_needs_the_database_is_refused(remote, engine):
     for act in (
-        lambda: remote.executor,
         lambda: remote.tokens,
         lambda: remote.settle_tasks(),
         lambda: remote.session("chat").offers,

@@ -103,4 +103,4 @@ def test_the_gate_gives_way_at_its_cap_and_only_a_person_resets_it(db, reopen, r
 def test_the_gate_can_be_switched_off(db, engine, run):
     before = topics(db)
     assert engine.session("chat", stop_cap=0).stop_nudge() is None
-    assert topics(db) == before
+    assert topics(db) == [*before, "LeftOpen"]

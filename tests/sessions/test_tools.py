@@ -43,7 +43,7 @@ def test_start_tells_the_model_all_that_it_needs(session, entry):
     }
     assert result.text.startswith("PROTOCOL STARTED")
     parts = ["It is daytime", "1. [pending] Warn ops", "2. [pending] Two", "It serves traffic"]
-    for part in [*parts, "Stop there", "Page someone", "Look twice", "First details", "finish"]:
+    for part in [*parts, "Stop there", "Page someone", "Look twice", "First details"]:
         assert part in result.text
     assert "Second details" not in result.text
 
@@ -68,7 +68,7 @@ def test_a_model_that_only_follows_the_next_call_finishes(session, entry):
         ("todo", "{not json", "invalid_argument", "one JSON object"),
         ("todo", [1], "invalid_argument", "one JSON object"),
         ("todo", {"op": "set"}, "invalid_argument", "needs tasks"),
-        ("todo", {"op": "update", "index": "x"}, "invalid_argument", "index: Input should be"),
+        ("todo", {"op": "update", "index": []}, "invalid_argument", "Input should be"),
         ("todo", DONE | {"exit_code": 0}, "invalid_argument", "exit_code"),
         ("todo", DONE | {"session": "other"}, "invalid_argument", "session"),
         ("protocol", {"op": "start", "name": "Deploy"}, "invalid_parameter", "who"),

@@ -38,8 +38,10 @@ class Served(ExitStack):
     def token(self, person="ana", role="agent", **rights):
         return self.engine.tokens.create(person, role, **rights)[0]
 
-    def remote(self, person="ana", role="agent", reports_checks=False, **options):
-        token = self.token(person, role, reports_checks=reports_checks)
+    def remote(
+        self, person="ana", role="agent", reports_checks=False, runs_commands=False, **options
+    ):
+        token = self.token(person, role, reports_checks=reports_checks, runs_commands=runs_commands)
         return self.enter_context(Engine(self.url, token=token, **options))
 
     def http(self, person="ana", role="agent", **rights):

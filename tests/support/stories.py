@@ -71,6 +71,8 @@ def everything(engine, folder):
     quick(engine, "other", "Alone")
     engine.catalog.accept(engine.catalog.propose(protocol(name="Proposed")).id)
     engine.set_role("ops", "allow")
+    engine.change_group("dba", add=["bo"])
+    engine.catalog.add(protocol({"title": "Pay", "unlocks": "pay"}, name="Pay", locks="always"))
     engine.tokens.create("bo", "auditor")
     Follower(engine, "a reader")
     return run

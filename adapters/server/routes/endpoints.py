@@ -40,7 +40,7 @@ def router() -> APIRouter:
                 name=route.id,
                 description=inspect.cleandoc(route.operation.__doc__ or ""),
                 tags=[tag],
-                dependencies=[only_for(*route.roles)],
+                dependencies=[only_for(*route.roles, drivers=route.drives)],
                 response_model=_reply_model(route),
                 status_code=204 if route.reply is NoneType else 200,
             )
@@ -100,7 +100,7 @@ def _reply_model(route: Route) -> Any:
     if route.is_list:
         return Page[route.reply.__args__[0]]  # type: ignore[name-defined]
     if route.key:
-        return _holding(route.key, int if route.reply is int else str | None)
+        return _holding(route.key, route.reply)
     return None if route.reply is NoneType else route.reply
 
 

@@ -45,13 +45,16 @@ class RequestSession(AnySession):
     opened_at: Annotated[
         AwareDatetime | None, Query(description="When the caller started, to notice a restart.")
     ] = None
+    watched: Annotated[bool, Query(description="The host reports the agent's tool calls.")] = False
 
     def dispatcher(self, reports: Reports = None) -> Dispatcher:
         """A run begins in the caller's folder, unless the server is the one to run its commands."""
         dispatcher = super().dispatcher(reports)
         policy = dispatcher.policy
         folder = self.folder if policy.reports is not None else policy.commands_in or self.folder
-        session = replace(dispatcher.session, folder=folder, stop_cap=self.stop_cap)
+        session = replace(
+            dispatcher.session, folder=folder, stop_cap=self.stop_cap, watched=self.watched
+        )
         return replace(
             dispatcher, session=session, opened_at=self.opened_at or dispatcher.opened_at
         )

@@ -16,6 +16,7 @@ class Me(BaseModel):
     role: Role
     reports_checks: bool
     server_runs_commands: bool
+    runs_commands: bool = False  # the token may run a protocol's commands, and report them
 
 
 @router.get("/healthz")
@@ -39,4 +40,5 @@ async def me(request: Request, principal: Bearer) -> Me:
         role=principal.role,
         reports_checks=principal.reports_checks,
         server_runs_commands=access_of(request).settings.commands_in is not None,
+        runs_commands=principal.runs_commands,
     )

@@ -1,0 +1,75 @@
+"""Seeing to runs that nobody gives a command: a worker has died, or a time has come."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from bythebook.dispatch.dispatcher import CatchUp, Dispatcher, Transaction, WorkerCommand
+from bythebook.domain import protocol_lock
+from bythebook.domain.calls import recording
+from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.run.guards import Leased
+from bythebook.domain.run.state import RUN, OpenCall, ProtocolRun
+from bythebook.persistence.store import Query
+from bythebook.projections.guidance import SessionState
+from bythebook.projections.tables import AttentionRow
+from bythebook.runs.step_runner import StepRunner
+
+
+class InterruptCalls(WorkerCommand):
+    """Holds the run for each call whose host has died."""
+
+    def decide(self, tx: Transaction) -> None:
+        tx.record(recording.interrupt(tx.run, _orphans(tx.dispatcher, tx.run), tx.caller))
+
+
+def look(dispatcher: Dispatcher) -> SessionState:
+    """The session, once its run has been seen to."""
+    now = dispatcher.look()
+    return dispatcher.look() if now.run and see_to(dispatcher, now.run) else now
+
+
+def see_to_all(dispatcher: Dispatcher) -> None:
+    store, now = dispatcher.repository.store, dispatcher.clock.now()
+    for row in store.select(Query(AttentionRow, [("(at_work OR due_at <= ?)", now)])):
+        with suppress(StoreUnavailable):  # one damaged run must not hide the others
+            see_to(dispatcher, dispatcher.read_run(row.id))
+
+
+def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
+    """Whether anything was due. Whoever only looks runs no check, and may be unable to write."""
+    is_deserted = run.lease is not None and dispatcher.is_deserted(run.lease)
+    is_due = (due_at := run.due_at) is not None and due_at <= dispatcher.clock.now()
+    is_orphaned = not run.holds and bool(_orphans(dispatcher, run))
+    with suppress(Refused, StoreUnavailable):
+        if is_deserted:
+            steps = StepRunner(None, dispatcher.steps.processes)
+            steps.deserted = dispatcher.steps.deserted
+            policy = dispatcher.policy._replace(reports=None)
+            replace(dispatcher, steps=steps, policy=policy).take_over(Leased(run))
+        if is_orphaned:
+            dispatcher.commit(InterruptCalls(run_id=run.id))
+        elif is_due:
+            dispatcher.commit(CatchUp(run_id=run.id))
+    return is_deserted or is_due or is_orphaned
+
+
+def interrupted_in_open_runs(
+    tx: Transaction, protocol_id: str
+) -> Iterator[tuple[ProtocolRun, str]]:
+    """A dead worker's run is taken over first, and the command is then decided again."""
+    repository = tx.dispatcher.repository
+    where = ("protocol_id = ? AND (at_work OR interrupted)", protocol_id)
+    for row in repository.store.select(Query(AttentionRow, [where], "id")):
+        run = repository.load(RUN, row.id).state
+        assert run
+        if run.lease and tx.dispatcher.is_deserted(run.lease):
+            raise Leased(run)
+        if run.running and protocol_lock.interrupted_in(run):
+            run = tx.uow.get(RUN, row.id)
+            yield from ((run, step) for step in protocol_lock.interrupted_in(run))
+
+
+def _orphans(dispatcher: Dispatcher, run: ProtocolRun) -> list[OpenCall]:
+    calls = run.open_calls if run.running else ()
+    return [call for call in calls if call.once_only and dispatcher.steps.is_dead(call.witness)]

@@ -1,0 +1,94 @@
+"""The host's side of a tool call. It never raises, and goes by the locks last known if it must."""
+
+import json
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from bythebook.dispatch.transport import Transport
+from bythebook.domain.calls import locks
+from bythebook.domain.calls.patterns import ToolCall
+from bythebook.logs import log
+from bythebook.projections.calls import STORE_AWAY
+from bythebook.sessions.calls import AfterTool, BeforeTool, ReadLocks
+
+_OWN_TOOLS = ("protocol", "todo", "skills", "scratchpad")
+
+
+def before(
+    transport: Transport, tool: str, args: object, call_id: str | None, cwd: str | None
+) -> str | None:
+    if _is_own(tool, args := _arguments(args)):
+        return None
+    try:
+        return _send(transport, BeforeTool(**_call(transport, tool, args, call_id, cwd)))
+    except Exception as error:
+        _log(transport, "call_not_judged", error)
+    known = transport.known_locks.get(_key(transport), [])
+    call = ToolCall(str(tool), args, cwd or transport.session.folder)
+    return STORE_AWAY if locks.any_catches(known, call) else None
+
+
+def after(
+    transport: Transport,
+    tool: str,
+    args: object,
+    ok: bool | None,
+    result: object,
+    call_id: str | None,
+    cwd: str | None,
+) -> str | None:
+    if _is_own(tool, args := _arguments(args)):
+        return None
+    try:
+        call = _call(transport, tool, args, call_id, cwd)
+        return _send(transport, AfterTool(**call, ok=ok, result=result))
+    except Exception as error:
+        _log(transport, "call_not_recorded", error)
+        return None
+
+
+def learn_locks(transport: Transport) -> None:
+    """When a run with locks starts or ends, so that they are right if the store then goes away."""
+    try:
+        _send(transport, ReadLocks())
+    except Exception as error:
+        _log(transport, "locks_not_read", error)
+
+
+def _send(transport: Transport, operation: BeforeTool | AfterTool | ReadLocks) -> str | None:
+    text, locked = transport.send(operation)
+    if locked:
+        transport.known_locks[_key(transport)] = locked
+    else:
+        transport.known_locks.pop(_key(transport), None)
+    return text
+
+
+def _call(
+    transport: Transport, tool: str, args: Mapping[str, Any], call_id: str | None, cwd: str | None
+) -> dict[str, Any]:
+    witness = transport.session.witness or transport.steps.witness
+    return {"tool": str(tool), "args": args, "call_id": call_id, "cwd": cwd, "witness": witness}
+
+
+def _arguments(given: object) -> Mapping[str, Any]:
+    if isinstance(given, str | bytes):
+        with suppress(ValueError, RecursionError):
+            given = json.loads(given)
+    return given if isinstance(given, Mapping) else {}
+
+
+def _is_own(tool: str, args: Mapping[str, Any]) -> bool:
+    """The log already has what the engine's own tools did."""
+    return str(tool).rpartition("bythebook__")[2] in _OWN_TOOLS and "op" in args
+
+
+def _key(transport: Transport) -> str:
+    return f"{transport.session.user}/{transport.session.id}"
+
+
+def _log(transport: Transport, what: str, error: Exception) -> None:
+    code = getattr(error, "code", type(error).__name__)
+    log(what, logging.WARNING, session=transport.session.id, code=code)
