@@ -95,7 +95,7 @@ class _Conversation:
     def stopping(self) -> Reply:
         if prompts := [str(cron.get("prompt")) for cron in self._event.each("session_crons")]:
             self._scheduled.write(**dict.fromkeys(map(_digest, prompts), "due"))
-        if nudge := self._session.stop_nudge():
+        if not self._event.awaits_a_call and (nudge := self._session.stop_nudge()):
             return self._event.block(nudge)
         if self._has_run and not self._event.host.tells_of_compaction:
             self._seen.forget()  # so that each turn begins with the reminder

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
 
 Reply = dict[str, object]
 
+_OUR_TOOLS = ("protocol", "scratchpad", "skills", "todo")
+
 # Some hosts submit the gate's text as the next prompt. By this mark it begins no new turn.
 _GATE = "[bythebook] "
 # Hosts submit these as prompts too, and no field tells them from a person's.
@@ -55,13 +57,13 @@ class Event:
 
     @property
     def is_our_tool(self) -> bool:
-        return "bythebook" in self.tool
+        return "bythebook" in self.tool and self.tool.endswith(_OUR_TOOLS)
 
     @property
     def script(self) -> str:
         """The command line, if this is a call of the host's shell."""
         is_shell = self.tool in self.host.shell_tools and isinstance(self.arguments, dict)
-        return str(self.fields["tool_input"].get("command")) if is_shell else ""
+        return str(self.fields["tool_input"].get("command", "")) if is_shell else ""
 
     @property
     def is_host_text(self) -> bool:
@@ -79,6 +81,12 @@ class Event:
         """A shell's result says so too when it was the user, or a timeout, that sent it there."""
         calls = str(self.fields.get("tool_calls"))
         return "background" in calls or "async_launched" in calls
+
+    @property
+    def awaits_a_call(self) -> bool:
+        """Claude Code moves a long MCP call to the background, and wakes the agent at its end."""
+        tasks = [(task.get("type"), task.get("status")) for task in self.each("background_tasks")]
+        return ("MCP task", "running") in tasks and not self.agent
 
     def context(self, *texts: str | None) -> Reply:
         if not (text := _fitted("\n\n".join(filter(None, texts)))):

@@ -34,17 +34,17 @@ def main(arguments: list[str]) -> None:
         fields = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
         # Copilot CLI also runs the hooks in Claude Code's settings.
         is_borrowed = named is CLAUDE_CODE and COPILOT.project_variable in os.environ
-        event = Event(COPILOT if is_borrowed else named, fields)
+        event = identity.in_its_conversation(Event(COPILOT if is_borrowed else named, fields))
         identity.enter_project(event.host)
         is_ours = event.kind and not (is_borrowed and _copilot_has_its_own())
         reply = _answer(event, options) if is_ours else {}
     except Exception as error:
-        reply = failure(event, error)
+        reply = _failure(event, error)
     if reply:
         print(json.dumps(reply))
 
 
-def failure(event: Event | None, error: Exception) -> Reply:
+def _failure(event: Event | None, error: Exception) -> Reply:
     problem = f"bythebook's hook did nothing: {error} (`bythebook doctor` checks the set-up)"
     print(problem, file=sys.stderr)
     # Hosts hide stderr. The user hears of it once, and not at every step.
@@ -69,9 +69,9 @@ def _answer(event: Event, options: dict[str, str]) -> Reply:
     if not (needs_guard(event) or needs_engine(event, now, previous)):
         return {}
     question = relay.Question(event, now, cap, previous, options.get("--db", ""))
-    process = identity.named_process(event.host) or os.getppid()
-    if (reply := relay.ask(relay.address(process, db, user), question)) is not None:
-        return reply
+    for process in identity.likely_hosts(event.host):
+        if (reply := relay.ask(relay.address(process, db, user), question)) is not None:
+            return reply
 
     from bythebook.adapters.hosts.hooks.answers import answer, open_engine
 

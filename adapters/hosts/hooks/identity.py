@@ -11,6 +11,7 @@ carry the session would also do, except that Claude Code's auto mode may deny a 
 import json
 import os
 import time
+from collections.abc import Iterator
 
 from bythebook.adapters.hosts.hooks.event import Event
 from bythebook.adapters.hosts.hooks.hosts import Host
@@ -18,6 +19,15 @@ from bythebook.adapters.hosts.notes import Note
 
 _CALL_IDS = ("claudecode/toolUseId", "callId")  # in a request's `_meta`; the second is Codex's
 _LAUNCHERS = {"bash", "dash", "fish", "sh", "uv", "uvx", "zsh"}
+
+
+def in_its_conversation(event: Event) -> Event:
+    """Copilot CLI gives a sub-agent a session id of its own, and names only the agent above it."""
+    if event.session != event.agent or not (parent := event.text("parent_agent_id")):
+        return event
+    session = Note("conversation", parent).read().get("session", parent)
+    Note("conversation", event.agent).write(session=session)
+    return Event(event.host, event.fields | {"session_id": session})
 
 
 def call_note(call_id: object) -> Note:
@@ -62,6 +72,13 @@ def current_session(process: int, since: float) -> str | None:
 def named_process(host: Host) -> int | None:
     named = os.environ.get(host.process_variable, "")
     return int(named) if named.isdecimal() else None
+
+
+def likely_hosts(host: Host) -> Iterator[int]:
+    """The process whose server can answer this hook. Looking past a shell takes longer."""
+    yield (likeliest := named_process(host) or os.getppid())
+    if (found := host_process()) != likeliest:
+        yield found
 
 
 def host_process() -> int:

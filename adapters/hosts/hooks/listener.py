@@ -2,15 +2,15 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
 
 from bythebook.adapters.hosts import notes
-from bythebook.adapters.hosts.hooks.event import Reply
-from bythebook.adapters.hosts.hooks.hook import failure
+from bythebook.adapters.hosts.hooks.answers import answer
 from bythebook.adapters.hosts.hooks.relay import READY, Question
+from bythebook.engine import Engine
 
 
 class _Listener(ThreadingUnixStreamServer):
@@ -19,18 +19,16 @@ class _Listener(ThreadingUnixStreamServer):
 
 
 @contextmanager
-def listening(name: str, answer: Callable[[Question], Reply]) -> Iterator[None]:
+def listening(name: str, engine: Engine) -> Iterator[None]:
     """Enter it before any other thread starts, since it changes the working folder for a moment."""
 
     class Handler(StreamRequestHandler):
         def handle(self) -> None:
-            with suppress(OSError, ValueError):  # the hook has given up, or was killed
+            # Given no answer, the hook tries for itself on a new connection to the store, and
+            # reports what goes wrong. So one of ours that has died in silence opens no gate.
+            with suppress(Exception):
                 self.wfile.write(READY)
-                question = Question.from_bytes(self.rfile.read())
-                try:
-                    reply = answer(question)
-                except Exception as error:
-                    reply = failure(question.event, error)
+                reply = answer(engine, Question.from_bytes(self.rfile.read()))
                 self.wfile.write(json.dumps(reply).encode())
 
     path = Path(notes.folder(), name)

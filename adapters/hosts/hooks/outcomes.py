@@ -16,6 +16,7 @@ from bythebook.adapters.hosts.hooks.event import Event
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, CODEX, COPILOT, GEMINI, Host
 
 _TAIL_BYTES = 4_000_000  # of Codex's transcript, where a call's record also holds its output
+_MOVED_TO_THE_BACKGROUND = re.compile(r'MCP tool "[^"]*" .{0,80}\bbackground\b')
 _COPILOT_EXIT = re.compile(r"<(?:shellId: \S+ completed|exited) with exit code (-?\d+)>\s*\Z")
 _GEMINI_WRAPPER = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
 _GEMINI_FAILURE = re.compile(
@@ -39,6 +40,7 @@ def _of_claude_code(event: Event) -> Outcome:
     response = event.fields.get("tool_response")
     got = fields(response)
     goes_on = got.get("backgroundTaskId") or got.get("status") == "async_launched"
+    goes_on = goes_on or _MOVED_TO_THE_BACKGROUND.match(text_of(response))
     if goes_on or got.get("interrupted") or event.tool == "Monitor":
         return Outcome(None)
     if event.script:  # it explains an exit code that it does not count as an error, such as grep's

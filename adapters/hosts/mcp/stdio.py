@@ -10,13 +10,11 @@ from typing import Any
 import anyio
 import psutil
 from mcp.server import Server
-from mcp.server.context import CallNext, HandlerResult
 from mcp.server.stdio import stdio_server
 
 from bythebook.adapters import locations
 from bythebook.adapters.hosts import notes
 from bythebook.adapters.hosts.hooks import answers, identity, relay
-from bythebook.adapters.hosts.hooks.event import Event, Reply
 from bythebook.adapters.hosts.hooks.listener import listening
 from bythebook.adapters.hosts.mcp.server import Caller, Request, named_session, server
 from bythebook.domain.errors import Refused
@@ -35,16 +33,11 @@ def serve(engine: Engine, session_id: str | None, db: str | None, user: str | No
         callers.process, db or locations.default_store(), user or locations.default_user()
     )
 
-    def answer_hook(question: relay.Question) -> Reply:
-        if question.event.kind == "stop" and callers.is_waiting(question.event):
-            return {}
-        return answers.answer(for_hooks, question)
-
     async def until_stdin_closes() -> None:
         async with stdio_server() as (read, write):  # which sends any other output to stderr
             await callers.server.run(read, write, callers.server.create_initialization_options())
 
-    with answers.open_engine(db, user) as for_hooks, listening(address, answer_hook):
+    with answers.open_engine(db, user) as for_hooks, listening(address, for_hooks):
         anyio.run(until_stdin_closes)
 
 
@@ -59,24 +52,11 @@ class _Callers:
         self.process = identity.host_process()
         self._since = psutil.Process(self.process).create_time()
         self._seat = None if session_id or self._current_session() else _take_seat()
-        self._in_flight: dict[object, tuple[str, str]] = {}
         self.server = server(self._identify, in_order=True)
-        self.server.middleware.append(self._until_answered)
-
-    def is_waiting(self, event: Event) -> bool:
-        """For a call that the host has moved to the background, and will tell it the end of."""
-        return (event.session, event.agent) in list(self._in_flight.values())
-
-    async def _until_answered(self, ctx: Request, call_next: CallNext) -> HandlerResult:
-        try:
-            return await call_next(ctx)
-        finally:
-            self._in_flight.pop(ctx.request_id, None)
 
     def _identify(self, request: Request) -> Caller:
         if heard := self._announced(request):
             agent = heard["agent"]
-            self._in_flight[request.request_id] = heard["session"], agent
             session = self._engine.session(heard["session"], folder=heard["folder"] or None)
             return Caller(self._engine, session.child(agent) if agent else session, True)
         named = named_session(request)

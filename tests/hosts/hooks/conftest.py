@@ -4,11 +4,13 @@ import pytest
 from click.testing import CliRunner
 
 from bythebook.adapters.cli.root import bythebook
+from bythebook.adapters.hosts.setup.layouts import LAYOUTS
 
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    monkeypatch.delenv("CLAUDE_CONFIG_DIR")
+    for layout in LAYOUTS.values():
+        monkeypatch.delenv(layout.home_variable, raising=False)
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     return tmp_path / "home"
@@ -19,9 +21,9 @@ def hook(db, monkeypatch):
     """Gives the hook an event, in this process, and returns its reply with nothing nested."""
     monkeypatch.setenv("BYTHEBOOK_DB", db)
 
-    def send(name, *options, session_id="chat", **fields):
+    def send(name, *options, host="claude-code", session_id="chat", **fields):
         event = json.dumps({"hook_event_name": name, "session_id": session_id, **fields})
-        result = CliRunner().invoke(bythebook, ["hook", "claude-code", *options], event)
+        result = CliRunner().invoke(bythebook, ["hook", host, *options], event)
         assert (result.exit_code, result.stderr) == (0, "")
         reply = json.loads(result.stdout or "{}")
         specific = reply.pop("hookSpecificOutput", {"hookEventName": name})

@@ -62,7 +62,6 @@ def test_install_merges_and_uninstall_gives_back_the_same_bytes(cli, indent, new
 
 
 def test_the_installed_command_works_from_anywhere_with_its_options(cli):
-
     with Engine("it's $mine.db", user="omar") as engine:
         engine.session("chat").set_plan(["One"])
     cli("install", "claude-code", "--db", "it's $mine.db", "--user", "omar")
@@ -193,3 +192,62 @@ def test_doctor_shows_no_password(cli, postgres):
     db = postgres.new_store()
     said = cli("doctor", "--db", f"{db}{'&' if '?' in db else '?'}password=hunter2")
     assert ("has no protocols" in said, "hunter2" in said) == (True, False)
+
+
+OTHERS_SETTINGS = {
+    "codex": {
+        ".codex/config.toml": '# Mine.\nmodel = "x"  # fast\n\n[mcp_servers.docs]\nurl = "u"\n',
+        ".codex/hooks.json": json.dumps({"hooks": {"Stop": [{"hooks": [THEIR_HOOK]}]}}, indent=2),
+    },
+    "gemini": {".gemini/settings.json": json.dumps({"ui": {"theme": "x"}}, indent=2)},
+    "copilot": {".github/mcp.json": json.dumps(THEIRS[SERVERS], indent=2)},
+}
+
+
+def settings_in(folder):
+    return {path: path.read_text() for path in Path(folder).glob(".*/**/*.*") if path.is_file()}
+
+
+@pytest.mark.parametrize("host", OTHERS_SETTINGS)
+def test_each_other_host_is_set_up_checked_and_given_back_its_settings(cli, host):
+    for name, text in OTHERS_SETTINGS[host].items():
+        write(Path(name), text.replace("\\u00ab", "«").replace("\\u00bb", "»").rstrip() + "\n")
+    before = settings_in(".")
+    cli("install", host)
+    assert verdicts(cli)[host] == "ok"
+    assert cli("install", host, "--json") == {"changed": []}
+    cli("uninstall", host)
+    assert settings_in(".") == before
+
+
+@pytest.mark.parametrize("host", OTHERS_SETTINGS)
+def test_each_other_host_has_a_users_scope(cli, home, host):
+    cli("install", host, "--scope", "user")
+    assert {path.relative_to(home).parts[0] for path in settings_in(home)} == {f".{host}"}
+    assert verdicts(cli)[host] == "ok"
+    cli("uninstall", host, "--scope", "user")
+    assert settings_in(home) == {}
+
+
+def test_comments_in_geminis_settings_are_not_lost(cli):
+    write(Path(".gemini/settings.json"), commented := '{\n  // Mine.\n  "ui": {}\n}\n')
+    assert "line 2" in cli("install", "gemini", exits=1)
+    assert Path(".gemini/settings.json").read_text() == commented
+
+
+def test_a_teammate_without_bythebook_is_not_hindered():
+    Settings(CLAUDE_CODE, "project", Path.cwd()).install("/nowhere/bythebook", [], None)
+    command = read(SETTINGS)["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+    assert subprocess.check_output(command, shell=True, stderr=subprocess.STDOUT) == b""
+
+
+def test_doctor_notices_the_first_releases_hooks_and_install_mends_them(cli):
+    cli("install", "claude-code")
+    ours = {"type": "command", "command": f"{BYTHEBOOK} hook claude-code", "timeout": 20}
+    events = {name: [{"hooks": [ours]}] for name in CLAUDE_CODE.events if "ToolUse" not in name}
+    shared = {"matcher": "^(Bash|Monitor|PowerShell)$|^mcp__.*bythebook", "hooks": [THEIR_HOOK]}
+    write(SETTINGS, {"hooks": events | {"PreToolUse": [shared | {"hooks": [ours, THEIR_HOOK]}]}})
+    assert "miss some tools" in cli("doctor", exits=1)
+    cli("install", "claude-code")
+    assert verdicts(cli)["claude-code"] == "ok"
+    assert read(SETTINGS)["hooks"]["PreToolUse"][0] == shared
