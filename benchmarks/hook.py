@@ -1,95 +1,143 @@
-"""What Claude Code's hook costs, and how much text the model pays for on every turn."""
+"""What the hooks cost on each kind of store, and how much text the model pays for on every turn."""
 
 import compileall
 import json
 import os
-import resource
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 
-from measuring import RATIOS, ROOT, folder_on_disk, medians, print_ratio
+from measuring import ROOT, folder_on_disk, medians, seconds
 
 import bythebook
+from bythebook.adapters.hosts.hooks.hosts import HOSTS
+from support.helpers import BYTHEBOOK, protocol, spawn, wait_until
+from support.postgres import Postgres
+from support.server import server_processes
 
 ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 21
-HOOK = [str(Path(sys.executable).with_name("bythebook")), "hook", "claude-code"]
-NO_WORK = [sys.executable, "-c", "import sqlite3, json"]
-ONE_READ = """
-import sqlite3, sys, eventsourcing.application, pydantic
-class Event(pydantic.BaseModel):
-    at: str
-(state,) = sqlite3.connect(sys.argv[1]).execute("SELECT state FROM bythebook_events").fetchone()
-Event.model_validate_json(state)
-"""
+HOST = HOSTS[sys.argv[2] if sys.argv[2:] else "claude-code"]
+BARE = [sys.executable, "-c", "import sqlite3, json"]
 PARAMS = {"bug": "The export drops the last row", "test": "tests/test_export.py"}
-READ = {"tool_name": "Read", "tool_input": {"file_path": "a.py"}, "tool_use_id": "toolu_1"}
-EVENTS = {
-    "SessionStart": {"source": "compact"},
-    "UserPromptSubmit": {"prompt": "Why is the page slow to load since Tuesday?"},
-    "PreToolUse": {"tool_name": "Bash", "tool_input": {"command": "ls"}},
-    "PostToolBatch": {"tool_calls": [READ]},
-    "Stop": {"stop_hook_active": False, "background_tasks": []},
-}
+RELEASE = protocol("Test", {"title": "Publish", "unlocks": "Bash(make publish)"}, name="Publish")
+EVENTS = {kind: name for name, kind in reversed(HOST.events.items())}
+numbers = count()
 
 
-def processor_time(command, stdin="", prints=""):
-    """Of one process. It must print `prints` and no complaint, so a failure cannot look quick."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    ran = subprocess.run(command, input=stdin, check=True, capture_output=True, text=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    assert prints in ran.stdout if prints else not ran.stdout, ran.stdout
-    assert not ran.stderr, ran.stderr
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def elapsed(command, stdin="", prints=""):
+    """It must print `prints` and no complaint, so that a failure cannot look quick."""
+
+    def run():
+        ran = subprocess.run(command, input=stdin, check=True, capture_output=True, text=True)
+        assert prints in ran.stdout, ran.stdout
+        assert not ran.stderr, ran.stderr
+
+    return seconds(run)
 
 
-def hook(name, session, prints="", first=lambda: None):
-    event = json.dumps({"hook_event_name": name, "session_id": session, **EVENTS[name]})
-    return lambda: (first(), processor_time(HOOK, event, prints))[1]
+def samplers(session, has_run):
+    def hook(kind, prints="", first=lambda: None, **fields):
+        def sample():
+            first()
+            event = {"hook_event_name": EVENTS[kind], "session_id": session.id, **fields}
+            if "tool_name" in fields and HOST.name in ("claude-code", "codex"):
+                event["tool_use_id"] = f"call_{next(numbers)}"
+            command = [BYTHEBOOK, "hook", HOST.name]
+            return elapsed(command, json.dumps(event), prints if has_run else "")
+
+        return sample
+
+    def shell(command):
+        return {"tool_name": HOST.shell_tools[0], "tool_input": {"command": command}}
+
+    def start_anew():
+        if has_run:
+            session.cancel("To be started again")
+            session.start("Publish")
+
+    ours = {"tool_name": "mcp__bythebook__todo", "tool_input": {"op": "read"}}
+    found = {
+        "the session starts": hook("start", "PROTOCOL ACTIVE", source="compact"),
+        "a prompt": hook("prompt", "PROTOCOL ACTIVE", start_anew, prompt="Why is the page slow?"),
+        "before a call": hook("before_tool", **shell("ls -l | head")),
+        "after a call": hook("after_tool", **shell("ls -l | head")),
+        "before a call that names bythebook": hook("before_tool", **shell("bythebook status")),
+        "before a call of our tools": hook("before_tool", **ours),
+        "a stop": hook("stop", "block", session.new_turn),
+    }
+    if "after_batch" in EVENTS:
+        batch = [shell("ls")]
+        found["after a batch"] = hook("after_batch", "PROTOCOL", start_anew, tool_calls=batch)
+    return found
 
 
-def compare(samplers, least, target):
-    took = medians({"least": lambda: processor_time(least), **samplers}, ROUNDS)
-    for what in samplers:
-        print_ratio(what, took[what], took["least"], target)
+def ratios(session, has_run=True):
+    took = medians({"bare": lambda: elapsed(BARE), **samplers(session, has_run)}, ROUNDS)
+    bare = took.pop("bare")
+    return {what: f"{each / bare:.1f}" for what, each in took.items()} | {
+        "(the bare start, in ms)": f"{bare * 1000:.0f}"
+    }
 
 
-def size(what, text):
-    print(f"| {what} | {len(text):,} |")
+@contextmanager
+def mcp_server():
+    """A child of this process, like the hooks, just as both are children of a host."""
+    with spawn("mcp", stdin=subprocess.PIPE):
+        wait_until(lambda: any(Path(os.environ["XDG_STATE_HOME"]).rglob("*.sock")))
+        yield
 
 
-with folder_on_disk() as folder:
-    compileall.compile_dir(Path(bythebook.__file__).parent, quiet=1)  # as an installer does
-    db = str(folder / "store.db")
-    os.environ.update(BYTHEBOOK_DB=db, XDG_STATE_HOME=str(folder))
+@contextmanager
+def session_on(db, token=None):
+    os.environ.update(BYTHEBOOK_DB=db, BYTHEBOOK_TOKEN=token or "")
+    with bythebook.Engine(db, token=token) as engine:
+        session = engine.session(f"chat-{next(numbers)}")
+        session.start("Publish")
+        yield session
+
+
+def stocked(db):
     engine = bythebook.Engine(db)
     for example in (ROOT / "examples/protocols").glob("*.md"):
         engine.catalog.add(example.read_text())
-    session = engine.session("busy")
-    session.start("Fix a bug", PARAMS)
-    typical = session.reminder()
+    engine.catalog.add(RELEASE)
+    return engine
 
-    def move_on():
-        session.cancel("To be started again")
-        session.start("Fix a bug", PARAMS)
 
-    print(RATIOS)
-    compare({f"no state: {name}": hook(name, "idle") for name in EVENTS}, NO_WORK, "≤ 2")
-    with_a_run = {
-        "a run: SessionStart": hook("SessionStart", "busy", "PROTOCOL ACTIVE"),
-        "a run: UserPromptSubmit": hook("UserPromptSubmit", "busy", "PROTOCOL ACTIVE", move_on),
-        "a run: PostToolBatch, changed": hook("PostToolBatch", "busy", "PROTOCOL ACTIVE", move_on),
-        "a run: PostToolBatch, unchanged": hook("PostToolBatch", "busy"),
-        "a run: Stop": hook("Stop", "busy", "block", session.new_turn),
-    }
-    compare(with_a_run, [sys.executable, "-c", ONE_READ, db], "≤ 1.5")
-
+def print_sizes(session):
     print("\n| | characters |\n|---|---|")
-    definitions = {
-        tool.name: {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+    tools = [
+        {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
         for tool in session.tools()
+    ]
+    print(f"| all tools | {len(json.dumps(tools, separators=(',', ':'))):,} |")
+    session.start("Fix a bug", PARAMS)
+    print(f'| the reminder at the first step of "Fix a bug" | {len(session.reminder()):,} |')
+
+
+with ExitStack() as stack:
+    folder = stack.enter_context(folder_on_disk())
+    compileall.compile_dir(Path(bythebook.__file__).parent, quiet=1)  # as an installer does
+    os.environ.update(XDG_STATE_HOME=str(folder), BYTHEBOOK_USER="ana")
+    sqlite, postgres = str(folder / "store.db"), stack.enter_context(Postgres()).new_store()
+    engine, shared = (stack.enter_context(stocked(db)) for db in (sqlite, postgres))
+    ((_, url),) = stack.enter_context(server_processes(1, postgres))
+    stores = {
+        "SQLite": (sqlite,),
+        "Postgres": (postgres,),
+        "server": (url, shared.tokens.create("ana", "agent")[0]),
     }
-    for name, definition in [*definitions.items(), ("all tools", list(definitions.values()))]:
-        size(name, json.dumps(definition, separators=(",", ":")))
-    size('the reminder at the first step of "Fix a bug"', typical)
-    engine.close()
+    columns = {}
+    for name, store in stores.items():
+        with session_on(*store) as session, mcp_server():
+            columns[name] = ratios(session)
+    with session_on(sqlite) as session:
+        columns["SQLite, MCP server gone"] = ratios(session)
+        columns["SQLite, no run"] = ratios(engine.session("idle"), has_run=False)
+
+    print(f"| {HOST.title} | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+    for what in columns["SQLite"]:
+        print(f"| {what} | {' | '.join(column[what] for column in columns.values())} |")
+    print_sizes(engine.session("sizes"))
