@@ -14,7 +14,7 @@ def on(hosts):
     return pytest.mark.parametrize("host", hosts, ids=lambda host: f"{host.driver}-{host.route}")
 
 
-ONE_ROUTE_EACH = list({host.driver: host for host in HOSTS}.values())
+ONE_ROUTE_EACH = list({host.name: host for host in HOSTS}.values())
 
 every_route = on(HOSTS)
 every_host = on(ONE_ROUTE_EACH)

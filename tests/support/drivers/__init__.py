@@ -15,9 +15,15 @@ class Host(NamedTuple):
     route: str
     pushes: bool = True  # whether it can remind unasked and block a stop. MCP alone cannot
 
-    def turn(self, engine, db, conversation, script):
+    @property
+    def name(self):
+        """The same for each of its routes."""
+        is_agent = self.driver in ("hooks", "program")
+        return self.driver, self.route.removesuffix("-piped") if is_agent else ""
+
+    def turn(self, engine, db, conversation, script, **more):
         import_module(f"{__name__}.{self.driver}").turn(
-            self.route, engine, db, conversation, script
+            self.route, engine, db, conversation, script, **more
         )
         assert script.is_over, f"the turn ended before {script.moves[len(script.shown)]}"
         return script
@@ -31,6 +37,8 @@ ROUTES = {
 }
 HOSTS = [Host(driver, route) for driver, routes in ROUTES.items() for route in routes]
 HOSTS += [Host("mcp", route, pushes=False) for route in ("stdio", "in_process")]
-HOSTS += [Host("claude_code", route) for route in ("piped", "in_process")]
-if os.environ.get("BYTHEBOOK_TEST_CLAUDE"):  # the program is large, and not ours to install
-    HOSTS += [Host("claude_program", route) for route in ("installed", "plugin")]
+AGENTS = ["claude-code", "codex", "gemini", "copilot"]
+HOSTS += [Host("hooks", route) for route in ("claude-code-piped", *AGENTS)]
+# They are large and slow, so only `make test-programs` installs and runs them.
+PROGRAMS = [*AGENTS, "claude-code-plugin"] if os.environ.get("BYTHEBOOK_TEST_PROGRAMS") else []
+HOSTS += [Host("program", route) for route in PROGRAMS]

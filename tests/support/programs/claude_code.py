@@ -6,9 +6,9 @@ import uuid
 HISTORY = "messages"
 
 
-def launch(home, url, conversation):
+def launch(home, url, conversation, env):
     command = ["claude", "-p", "Go", "--permission-mode", "default", "--session-id", conversation]
-    allowed = "Bash,Write,Agent,mcp__bythebook,mcp__plugin_bythebook_bythebook"
+    allowed = "Bash,Write,Read,Agent,mcp__shop,mcp__bythebook,mcp__plugin_bythebook_bythebook"
     return [*command, "--no-session-persistence", "--allowedTools", allowed], {
         "ANTHROPIC_API_KEY": "none",
         "ANTHROPIC_BASE_URL": url,
@@ -39,6 +39,8 @@ def _blocks(asked, move):
         return
     offered = [tool["name"] for tool in asked["tools"]]
     for tool, arguments, id_ in move:
-        name = next((each for each in offered if each.endswith(f"bythebook__{tool}")), tool)
+        name = next((each for each in offered if each.endswith(f"__{tool}")), tool)
+        if tool == "Agent":
+            arguments = {"description": "Help", "run_in_background": False, **arguments}
         block = {"type": "tool_use", "id": id_, "name": name, "input": {}}
         yield block, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}

@@ -4,10 +4,12 @@ import json
 import shutil
 import uuid
 
+from support.programs import server_of
+
 HISTORY = "messages"
 
 
-def launch(home, url, conversation):
+def launch(home, url, conversation, env):
     shutil.rmtree(home / ".copilot/session-state", ignore_errors=True)
     command = ["copilot", "--allow-all-tools", "--session-id", conversation]
     return [*command, "--disable-client-telemetry", "-p", "Go"], {
@@ -31,8 +33,20 @@ def answer(asked, move):
 
 
 def _call(index, tool, arguments, id_):
-    name = f"bythebook-{tool}"
-    if tool == "Bash":
-        name, arguments = "bash", {"description": "Run it", **arguments}
-    function = {"name": name, "arguments": json.dumps(arguments)}
+    name, given = _in_its_words(tool, arguments)
+    function = {"name": name, "arguments": json.dumps(given)}
     return {"index": index, "id": id_, "type": "function", "function": function}
+
+
+def _in_its_words(tool, given):
+    match tool:
+        case "Bash":
+            return "bash", {"description": "Run it", **given}
+        case "Write":
+            return "create", {"path": given["file_path"], "file_text": given["content"]}
+        case "Read":
+            return "view", {"path": given["file_path"]}
+        case "Agent":
+            about = {"name": "helper", "description": "Help", "agent_type": "general-purpose"}
+            return "task", about | given
+    return f"{server_of(tool)}-{tool}", given

@@ -3,8 +3,18 @@
 import json
 import shutil
 
+from support.programs import server_of
+from support.programs.api import texts
+
 HISTORY = "contents"
 
+_TOOLS = {
+    "Bash": "run_shell_command",
+    "Write": "write_file",
+    "Read": "read_file",
+    "Agent": "invoke_agent",
+    "complete_task": "complete_task",
+}
 _SETTINGS = {
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     "privacy": {"usageStatisticsEnabled": False},
@@ -14,7 +24,7 @@ _SETTINGS = {
 }
 
 
-def launch(home, url, conversation):
+def launch(home, url, conversation, env):
     shutil.rmtree(home / ".gemini", ignore_errors=True)  # it refuses an id that it has seen
     (home / ".gemini").mkdir()
     (home / ".gemini/settings.json").write_text(json.dumps(_SETTINGS))
@@ -27,10 +37,13 @@ def launch(home, url, conversation):
 
 
 def answer(asked, move):
+    if isinstance(move, str) and "complete_task" in texts(asked["tools"]):  # as a sub-agent must
+        move = [("complete_task", {"result": {"response": move}}, "done")]
     parts = [{"text": move}] if isinstance(move, str) else [_part(*call) for call in move]
     yield {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}
 
 
 def _part(tool, arguments, id_):
-    name = "run_shell_command" if tool == "Bash" else f"mcp_bythebook_{tool}"
-    return {"functionCall": {"id": id_, "name": name, "args": arguments}}
+    name = _TOOLS.get(tool, f"mcp_{server_of(tool)}_{tool}")
+    given = {"agent_name": "generalist", **arguments} if tool == "Agent" else arguments
+    return {"functionCall": {"id": id_, "name": name, "args": given}}
