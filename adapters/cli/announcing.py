@@ -6,6 +6,7 @@ from socket import socket
 from fastapi import FastAPI
 
 from bythebook.adapters import locations
+from bythebook.adapters.cli import signals
 from bythebook.adapters.cli.command import (
     Invocation,
 )
@@ -22,5 +23,8 @@ def serve_until_stopped(cli: Invocation, app: FastAPI, listener: socket, *remark
     def announce() -> None:
         cli.show({"url": url, "sign_in": link}, *remarks, *lines)
 
+    server = serving.Server(app, announce)
+    # Uvicorn knows nothing of SIGHUP, and raises any signal again once it has stopped.
+    signals.handle(server.handle_exit, *signals.ENDINGS)
     with suppress(KeyboardInterrupt):
-        serving.Server(app, announce).run([listener])
+        server.run([listener])

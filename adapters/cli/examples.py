@@ -63,7 +63,10 @@ EXAMPLES = {
     "mcp": ["mcp --db /path/to/store.db --session chat-1"],
     "hook": ["hook claude-code --stop-cap 5"],
     "serve": ["serve", "serve --url https://runs.example.com --four-eyes"],
-    "token create": ["token create --role agent --name ana --checks"],
+    "token create": [
+        "token create --role agent --name ana --checks",
+        "token create --role agent --name ci --commands",
+    ],
     "token list": ["token list"],
     "token revoke": ["token revoke 7c41d2e0"],
     "demo": ["demo --serve"],

@@ -113,10 +113,13 @@ def serve(
 )
 @click.option("--name", required=True, help="The person that it acts as, in the log.")
 @click.option("--checks", is_flag=True, help="Let its holder run checks and report the results.")
+@click.option("--commands", is_flag=True, help="Let it also run protocols' commands, as in CI.")
 @click.option("--label", default="", help="What it is for, such as a machine's name.")
-def create(cli: Invocation, role: str, name: str, checks: bool, label: str) -> None:
+def create(cli: Invocation, role: str, name: str, checks: bool, commands: bool, label: str) -> None:
     """Make a token. Its secret is printed once, and is not stored."""
-    secret, made = cli.engine.tokens.create(name, role, reports_checks=checks, label=label)
+    secret, made = cli.engine.tokens.create(
+        name, role, reports_checks=checks, runs_commands=commands, label=label
+    )
     cli.show({"token": secret, **_data(made)}, secret)
 
 
@@ -153,6 +156,7 @@ def _line(token: Token) -> str:
     facts = [
         token.role,
         "reports checks" if token.reports_checks else "",
+        "runs commands" if token.runs_commands else "",
         token.label,
         f"made {render.when(token.created_at)}",
         f"revoked {render.when(token.revoked_at)}" if token.revoked_at else "",

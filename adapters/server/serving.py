@@ -1,5 +1,6 @@
 """Listening on a port until the process is told to stop."""
 
+import asyncio
 import socket
 from collections.abc import Callable
 
@@ -43,9 +44,14 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=5,
         )
         super().__init__(config)
-        self._ready = ready
+        self._access, self._ready = app.state.access, ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self.started:
             self._ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Commands are ended at once, so that their callers still hear what was recorded."""
+        in_hand = self._access.engine._transport.steps.in_hand
+        await asyncio.gather(super().shutdown(sockets), asyncio.to_thread(in_hand.end_all))

@@ -112,7 +112,8 @@ def test_stopping_the_mcp_server(db, engine, started, ending):
     assert_ended_and_held(engine, process)
 
 
-def test_stopping_the_team_server_whose_commands_lack_the_stores_url(db, engine, started):
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_stopping_the_team_server_whose_commands_lack_the_stores_url(db, engine, started, ending):
     engine.catalog.add(
         protocol({"title": "Go", "run": f'echo "${{BYTHEBOOK_DB-no}}" > db; {LASTS}'})
     )
@@ -128,7 +129,7 @@ def test_stopping_the_team_server_whose_commands_lack_the_stores_url(db, engine,
         )
         call.start()
         process = its_process()
-        server.terminate()
+        server.send_signal(ending)
         server.wait(20)
         call.join()
     assert_ended_and_held(engine, process)

@@ -31,3 +31,9 @@ def test_the_command_line_makes_lists_and_revokes_tokens(cli):
     assert listed["revoked_at"]
     assert not {"token", "digest"} & listed.keys()
     assert "`bythebook token list`" in cli("token", "revoke", "ffff", exits=1)
+
+
+def test_a_token_that_runs_commands_says_so_in_the_list(cli, engine):
+    secret = cli("token", "create", "--role", "agent", "--name", "ci", "--commands").split()[0]
+    assert engine.tokens.find(secret).runs_commands
+    assert "ci: agent, reports checks, runs commands" in cli("token", "list")
