@@ -150,7 +150,10 @@ class _Document(_Extended):
 
 
 class Skill(_Document):
+    _FIRST_ADDED = "disable_model_invocation"
+
     kind: Literal["skill"]
+    disable_model_invocation: bool = False  # an agent is not offered it, and needs its name
 
 
 class Protocol(_Document):
@@ -168,6 +171,7 @@ class Protocol(_Document):
     shell: Literal["sh", "bash"] = "sh"
     forbids: tuple[CallPattern, ...] = ()
     locks: Literal["run", "always"] = "run"
+    disable_model_invocation: bool = False
 
     def walk(self) -> Iterator[Step]:
         """Every step that is written in it, at any depth."""

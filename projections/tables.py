@@ -56,6 +56,10 @@ class HoldRow(NamedTuple):
     opened_at: datetime
 
 
+# In place of the triggers of an entry that no agent is to come upon. No message has this term.
+NOT_OFFERED = "-"
+
+
 class EntryRow(NamedTuple):
     id: str
     owner: str  # empty if shared
@@ -67,7 +71,7 @@ class EntryRow(NamedTuple):
     description: str
     area: str
     area_key: str
-    trigger_terms: str  # a line for each trigger
+    trigger_terms: str  # a line for each trigger, or NOT_OFFERED
     retired: bool
 
 
@@ -182,7 +186,9 @@ def _entry_rows(entry: Entry) -> Sequence[Row]:
             document.description,
             document.area,
             name_key(document.area),
-            "\n".join(map(" ".join, triggers)),
+            NOT_OFFERED
+            if document.disable_model_invocation
+            else "\n".join(map(" ".join, triggers)),
             entry.retired is not None,
         ),
         SearchRow(

@@ -3,6 +3,7 @@
 import re
 from pathlib import PurePath
 
+from bythebook.adapters.formats.fields import BOOLEANS
 from bythebook.adapters.formats.nodes import Node, Tree
 from bythebook.adapters.formats.problems import InvalidDocument, Report
 from bythebook.adapters.formats.source import Passage
@@ -29,6 +30,11 @@ class Header:
     @property
     def description(self) -> str:
         return self.text("description") or self.text("about")
+
+    @property
+    def disables_model_invocation(self) -> bool:
+        keys = ("disable-model-invocation", "disable_model_invocation")
+        return any(BOOLEANS.get(self.text(key).lower()) for key in keys)
 
     def name(self, heading: str = "", is_sure: bool = False) -> str:
         """The best name on offer. `is_sure` says that the heading is a title, not a chapter."""

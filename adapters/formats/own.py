@@ -36,6 +36,7 @@ class _OwnFormat(StepFields):
             **dict.fromkeys(("kind", "name", "area"), self.text),
             "description": self.prose,
             **dict.fromkeys(("triggers", "tags"), self.texts),
+            "disable_model_invocation": self.boolean,
         }
         self.protocol_keys: dict[str, FieldReader] = {
             **self.skill_keys,

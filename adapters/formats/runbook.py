@@ -75,6 +75,7 @@ class Runbook:
             steps=steps,
             post_checks=post_checks,
             body=self._body(cutter),
+            disable_model_invocation=self._header.disables_model_invocation,
         ).model_copy(update=failure)
         return sop.with_placeholders(protocol) if structure else protocol
 

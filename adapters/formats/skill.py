@@ -47,6 +47,7 @@ def of(name: str, description: str, header: Header, body: Passage) -> Skill:
         area=header.text("area"),
         triggers=header.texts("triggers"),
         tags=header.texts("tags"),
+        disable_model_invocation=header.disables_model_invocation,
         body=body.text.strip("\n"),
     )
 

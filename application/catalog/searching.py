@@ -10,7 +10,7 @@ from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.errors import Refused
 from bythebook.persistence.store import Query, Store, Words
 from bythebook.projections import search_terms
-from bythebook.projections.tables import EntryRow
+from bythebook.projections.tables import NOT_OFFERED, EntryRow
 
 Conditions = Sequence[tuple[Any, ...]]
 
@@ -28,6 +28,10 @@ def conditions(user: str, area: str | None, kind: str | None, retired: bool = Fa
     if area:
         where.append(("area_key = ?", name_key(limits.name(area, "area"))))
     return where if retired else [*where, ("NOT retired",)]
+
+
+def offered_to_agents(where: Conditions) -> Conditions:
+    return [*where, ("trigger_terms <> ?", NOT_OFFERED)]
 
 
 def listed(store: Store, where: Conditions, limit: int | None = None) -> list[EntryRow]:
