@@ -69,6 +69,14 @@ def read_document(text: str | bytes) -> "Protocol | Skill":
     return formats.read(text).document
 
 
+def lint_document(text: str) -> "tuple[Protocol | Skill, list[str]]":
+    """The document and its warnings."""
+    from bythebook.adapters import formats
+
+    reading = formats.read(text)
+    return reading.document, list(map(str, reading.warnings))
+
+
 def write_document(document: "Protocol | Skill") -> str:
     from bythebook.adapters import formats
 

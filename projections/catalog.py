@@ -8,6 +8,7 @@ from bythebook.domain.catalog import entries, proposals
 from bythebook.domain.catalog.proposals import ProposalStatus
 from bythebook.domain.documents import Protocol, Skill, content_hash
 from bythebook.projections.diff import Difference, compare
+from bythebook.projections.passages import not_carried
 from bythebook.projections.tables import EntryRow
 from bythebook.projections.views import View
 
@@ -70,6 +71,8 @@ class Proposal(View):
     restores: bool  # accepting would bring back a retired entry
     diff: list[Difference]  # from version `against`
     decision: Ruling | None
+    original: str = ""  # the text that the proposer says it is a rewrite of
+    not_carried: list[str] = field(default_factory=list)  # its passages that seem to be lost
 
 
 @dataclass
@@ -138,4 +141,6 @@ def proposal_view(proposal: proposals.Proposal, against: entries.Entry | None) -
         restores=bool(against and against.retired and not proposal.verdict),
         diff=compare(against.document if against else None, document),
         decision=Ruling(*proposal.verdict) if proposal.verdict else None,
+        original=proposal.original,
+        not_carried=not_carried(proposal.original, document) if proposal.original else [],
     )

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.catalog.proposals import Proposal
-from bythebook.domain.documents import Protocol
+from bythebook.domain.documents import Protocol, Skill
 from bythebook.domain.text import one_line
-from bythebook.projections import contents
+from bythebook.projections import contents, guidance
 from bythebook.projections.catalog import Listing
+
+_LISTED = 20
 
 
 def found(hits: Sequence[Listing], more: bool) -> list[str]:
@@ -24,6 +26,8 @@ def found(hits: Sequence[Listing], more: bool) -> list[str]:
 def loaded(entry: Entry, section: str = "", page: int = 1) -> list[str]:
     shown = contents.page(entry.document, section, page)
     lines = [f"Loaded {_headline(entry)}", *shown.lines]
+    if entry.document.disable_model_invocation:
+        lines.insert(1, "Use this only if the user asked for it by name.")
     if shown.number < shown.count:
         lines.append(f"Page {shown.number} of {shown.count}. {shown.left_out()}")
         more = f'"page": {page + 1}' + ("" if section else ', or with "section": its title')
@@ -37,14 +41,25 @@ def saved(entry: Entry) -> list[str]:
     return [f"Saved {_headline(entry)}. Only this user sees it; to share it, propose it."]
 
 
-def proposed(proposal: Proposal) -> list[str]:
-    document = proposal.document
-    steps = f" with {len(document.steps)} steps" if isinstance(document, Protocol) else ""
+def linted(document: Protocol | Skill, warnings: list[str], lost: list[str]) -> list[str]:
     return [
-        f'Proposed the {document.kind} "{one_line(document.name)}"{steps}. It cannot be found, '
-        "loaded or run until a person accepts it.",
+        f"This reads as the {_described(document)}. Nothing was saved.",
+        *guidance.bullets("Warnings:", warnings, _LISTED),
+        *guidance.bullets("It does not seem to carry these passages:", lost, _LISTED),
+    ]
+
+
+def proposed(proposal: Proposal) -> list[str]:
+    return [
+        f"Proposed the {_described(proposal.document)}. It cannot be found, loaded or run until a "
+        "person accepts it.",
         f"Tell the user, who can read it with `bythebook proposals {proposal.id[:8]}`.",
     ]
+
+
+def _described(document: Protocol | Skill) -> str:
+    steps = f" with {len(document.steps)} steps" if isinstance(document, Protocol) else ""
+    return f'{document.kind} "{one_line(document.name)}"{steps}'
 
 
 def _headline(entry: Entry | Listing) -> str:

@@ -158,9 +158,16 @@ def add(cli: Invocation, paths: tuple[str, ...], reader: _Reader, personal: bool
 @command()
 @_path
 @_reading_options
-def propose(cli: Invocation, path: str, reader: _Reader) -> None:
+@click.option(
+    "--original",
+    metavar="FILE",
+    shell_complete=completion.files,
+    help="What it is a rewrite of, to list the passages that it seems to lose.",
+)
+def propose(cli: Invocation, path: str, reader: _Reader, original: str | None) -> None:
     """Propose the file at PATH as a shared entry, for somebody to accept."""
-    proposal = cli.engine.catalog.propose(_read_one(path, reader))
+    text = formats.text_of(original) if original else ""
+    proposal = cli.engine.catalog.propose(_read_one(path, reader), original=text)
     render.show(cli, proposal, render.proposal_lines(proposal))
 
 

@@ -92,6 +92,11 @@ def proposal_lines(proposal: Proposal) -> Iterator[str]:
     if proposal.restores:
         yield "  The entry is retired, and accepting would bring it back."
     yield from diff_lines(proposal.diff)
+    if proposal.not_carried:
+        yield "It does not seem to carry these passages of the original that came with it:"
+        yield from (f"  - {one_line(passage, sys.maxsize)}" for passage in proposal.not_carried)
+    elif proposal.original:
+        yield "By its words, it seems to carry all of the original that came with it."
     if proposal.decision:
         yield _verdict(proposal.status, proposal.decision)
     else:

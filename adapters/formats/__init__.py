@@ -1,6 +1,6 @@
 """Documents as files: our own format, Agent SOPs, Agent Skills and Markdown runbooks."""
 
-from bythebook.adapters.formats.files import find_documents, passed_over, read_file
+from bythebook.adapters.formats.files import find_documents, passed_over, read_file, text_of
 from bythebook.adapters.formats.problems import InvalidDocument, Problem
 from bythebook.adapters.formats.reader import Reading, read
 from bythebook.adapters.formats.writer import scaffold, write
@@ -14,5 +14,6 @@ __all__ = [
     "read",
     "read_file",
     "scaffold",
+    "text_of",
     "write",
 ]

@@ -10,6 +10,7 @@ from bythebook.adapters.files import read_bytes
 from bythebook.adapters.formats import markups, skill
 from bythebook.adapters.formats.problems import Problem, Report, listed
 from bythebook.adapters.formats.reader import Kind, Reading, read
+from bythebook.adapters.formats.source import decode
 from bythebook.domain import limits
 
 _OTHER_PEOPLES_FILES = {"node_modules", "site-packages", "vendor", "venv"}
@@ -26,17 +27,26 @@ def read_file(
 ) -> Reading:
     """Reads no more of the file than a document may have."""
     name = os.fspath(path)
-    try:
-        data = read_bytes(name, limits.DOCUMENT_BYTES + 1)
-    except (OSError, ValueError) as error:
-        cause = f"The file cannot be read: {getattr(error, 'strerror', None) or error}"
-        raise Report(name).invalid(1, cause, "Check the path and its permissions.") from None
+    data = _bytes_of(name)
     reading = read(data, path=name, kind=kind, section=section, structure=structure)
     if skill.is_skill_file(name) and (bundled := _bundled(Path(name), data)):
         cause = f"Only SKILL.md is stored, and not the skill's bundled files: {listed(bundled)}"
         fix = "Paste in what it needs of them, or keep them where the agent works."
         return replace(reading, warnings=(Problem(name, 1, cause, fix), *reading.warnings))
     return reading
+
+
+def text_of(path: str) -> str:
+    """In any encoding that a document may have."""
+    return decode(_bytes_of(path), Report(path))
+
+
+def _bytes_of(path: str) -> bytes:
+    try:
+        return read_bytes(path, limits.DOCUMENT_BYTES + 1)
+    except (OSError, ValueError) as error:
+        cause = f"The file cannot be read: {getattr(error, 'strerror', None) or error}"
+        raise Report(path).invalid(1, cause, "Check the path and its permissions.") from None
 
 
 def find_documents(folder: str | os.PathLike[str]) -> list[Path]:

@@ -79,10 +79,22 @@ class Catalog:
     # Proposals
 
     def propose(
-        self, text: Source, *, replaces: str | None = None, request_id: str | None = None
+        self,
+        text: Source,
+        *,
+        replaces: str | None = None,
+        original: str = "",
+        request_id: str | None = None,
     ) -> Proposal:
-        """For the shared entry of the document's name, or for the entry that it `replaces`."""
-        return self._send(operations.Propose(text=text, replaces=replaces, request_id=request_id))
+        """For the shared entry of the document's name, or for the entry that it `replaces`.
+
+        If it is a rewrite of an `original` text, the proposal shows what it does not seem to carry.
+        """
+        return self._send(
+            operations.Propose(
+                text=text, replaces=replaces, original=original, request_id=request_id
+            )
+        )
 
     def proposals(self, status: str | None = "pending") -> builtins.list[Proposal]:
         """Oldest first. With no status, all of them."""

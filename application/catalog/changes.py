@@ -55,7 +55,11 @@ def update_skill(
 
 
 def propose(
-    uow: UnitOfWork, document: Protocol | Skill, replaces: str | None, metadata: EventMetadata
+    uow: UnitOfWork,
+    document: Protocol | Skill,
+    replaces: str | None,
+    metadata: EventMetadata,
+    original: str = "",
 ) -> None:
     """Unless it `replaces` another, it is for the shared entry of its name.
 
@@ -66,12 +70,13 @@ def propose(
         entries.require_same_name(replaced, document)
     entry = replaced if replaces else uow.find(ENTRY, entry_id(document.name, None))
     base = f"{entry.id}@{entry.version}" if entry else ""
-    digest = content_hash(document)
+    content = content_hash(document) + original
     for attempt in count():
-        uow.subject = new_id = derived_id("proposal", metadata["by"], base, digest, str(attempt))
+        uow.subject = new_id = derived_id("proposal", metadata["by"], base, content, str(attempt))
         earlier = uow.find(PROPOSAL, new_id)
         if earlier is None:
-            uow.record(PROPOSAL, new_id, proposals.propose(new_id, entry, document, metadata))
+            made = proposals.propose(new_id, entry, document, metadata, original=original)
+            uow.record(PROPOSAL, new_id, made)
         if earlier is None or earlier.verdict is None:
             return
 

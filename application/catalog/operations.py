@@ -185,9 +185,12 @@ class Propose(DocumentCommand):
 
     DIGEST = "propose", "text", "replaces"
     replaces: str | None = None
+    original: Annotated[str, Text("original")] = Field(
+        default="", description="The text that it is a rewrite of."
+    )
 
     def decide(self, tx: Transaction) -> None:
-        changes.propose(tx.uow, self.text, self.replaces, tx.metadata)
+        changes.propose(tx.uow, self.text, self.replaces, tx.metadata, self.original)
 
     def reply(self, tx: Transaction) -> Proposal:
         return _proposal(tx.dispatcher, changes.proposed(tx.uow).id)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from bythebook import wiring
 from bythebook.catalog import changes, searching, versions
 from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
 from bythebook.dispatch.operation import RequestId, Text
@@ -11,6 +12,7 @@ from bythebook.domain.catalog.entries import ENTRY, Entry
 from bythebook.domain.errors import Refused
 from bythebook.projections import catalog_replies
 from bythebook.projections.catalog import listing
+from bythebook.projections.passages import not_carried
 from bythebook.tools.handler import Arguments, Handler, Reply
 
 MANUAL = """\
@@ -19,7 +21,8 @@ have an agreed procedure.
 - search: query, area, kind
 - load: name (or id), section, page; starts nothing
 - create, update: content; saves a skill for this user
-- propose: content, replaces_id; a protocol or a shared skill, for a person to accept
+- lint: content, original; saves nothing
+- propose: content, original, replaces_id; a protocol or a shared skill, for a person to accept
 content is Markdown after YAML front matter with kind, name and description. A protocol adds \
 steps and post_checks, each a list of texts."""
 
@@ -35,6 +38,9 @@ class SkillsArguments(Arguments):
     section: str = ""
     page: int = 1
     content: Annotated[str, Text()] = ""
+    original: Annotated[str, Text("original")] = Field(
+        default="", description="The text that content is a rewrite of"
+    )
     replaces_id: str = Field(default="", description="The entry that content is a new version of")
 
 
@@ -45,18 +51,23 @@ class WriteAsAgent(Command):
     how: Literal["create_skill", "update_skill", "propose"]
     content: Annotated[str, Text()]
     replaces: str = ""
+    original: Annotated[str, Text()] = ""
     request_id: RequestId = None
 
     def released(self, user: str) -> tuple[object, ...]:
         return self.how, self.content, self.replaces
 
     def decide(self, tx: Transaction) -> None:
-        write = getattr(changes, self.how)
-        write(tx.uow, changes.document_of(self.content), self.replaces, tx.metadata)
+        document = changes.document_of(self.content)
+        if self.how == "propose":
+            changes.propose(tx.uow, document, self.replaces, tx.metadata, self.original)
+        else:
+            getattr(changes, self.how)(tx.uow, document, self.replaces, tx.metadata)
 
 
 def _search(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Reply:
     where = searching.conditions(dispatcher.user, given.area, given.kind)
+    where = searching.offered_to_agents(where)
     rows = searching.search(dispatcher.repository.store, given.query, where, _HITS + 1)
     hits = [listing(row) for row in rows[:_HITS]]
     lines = catalog_replies.found(hits, more=len(rows) > _HITS)
@@ -82,6 +93,13 @@ def _update(dispatcher: Dispatcher, given: SkillsArguments, request_id: str | No
     return _saved(_write(dispatcher, "update_skill", given, request_id))
 
 
+def _lint(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Reply:
+    document, warnings = wiring.lint_document(_content(given))
+    lost = not_carried(given.original, document)
+    lines = catalog_replies.linted(document, warnings, lost)
+    return Reply(dispatcher.look(), lines, {"warnings": warnings, "not_carried": lost})
+
+
 def _propose(dispatcher: Dispatcher, given: SkillsArguments, request_id: str | None) -> Reply:
     tx = _write(dispatcher, "propose", given, request_id)
     proposal = changes.proposed(tx.uow)
@@ -92,12 +110,22 @@ def _propose(dispatcher: Dispatcher, given: SkillsArguments, request_id: str | N
 def _write(
     dispatcher: Dispatcher, how: Any, given: SkillsArguments, request_id: str | None
 ) -> Transaction:
-    if not given.content.strip():
-        raise Refused("invalid_argument", "Give the whole document as content.")
     replaces = given.replaces_id or given.id  # not `name`, which models give for a new entry too
     return dispatcher.commit(
-        WriteAsAgent(how=how, content=given.content, replaces=replaces, request_id=request_id)
+        WriteAsAgent(
+            how=how,
+            content=_content(given),
+            replaces=replaces,
+            original=given.original,
+            request_id=request_id,
+        )
     )
+
+
+def _content(given: SkillsArguments) -> str:
+    if not given.content.strip():
+        raise Refused("invalid_argument", "Give the whole document as content.")
+    return given.content
 
 
 def _saved(tx: Transaction) -> Reply:
@@ -114,5 +142,12 @@ HANDLER = Handler(
     "skills",
     MANUAL,
     SkillsArguments,
-    {"search": _search, "load": _load, "create": _create, "update": _update, "propose": _propose},
+    {
+        "search": _search,
+        "load": _load,
+        "create": _create,
+        "update": _update,
+        "lint": _lint,
+        "propose": _propose,
+    },
 )

@@ -28,6 +28,7 @@ class Proposal(NamedTuple):
     proposed_by: str
     proposed_at: datetime
     proposed_via: str
+    original: str = ""  # the text that the proposer says it is a rewrite of
     status: ProposalStatus = ProposalStatus.PENDING
     verdict: Ruling | None = None
     decided_against: int | None = None  # what the entry was at by then
@@ -52,6 +53,7 @@ class Proposed(Event, topic="Proposal.Proposed"):
     base_version: int
     document: Document
     synced: bool = False
+    original: str = ""
 
     def mutate(self, _: None) -> Proposal:
         return Proposal(
@@ -63,6 +65,7 @@ class Proposed(Event, topic="Proposal.Proposed"):
             self.by,
             self.at,
             self.via,
+            self.original,
         )
 
 
@@ -97,6 +100,7 @@ def propose(
     document: Protocol | Skill,
     metadata: EventMetadata,
     synced: bool = False,
+    original: str = "",
 ) -> Decision:
     """`entry` is what it would replace. A new entry is a shared one."""
     entries.require_same_kind(entry, document)
@@ -113,6 +117,7 @@ def propose(
         base_version=version_of(entry),
         document=document,
         synced=synced,
+        original=original,
     )
 
 

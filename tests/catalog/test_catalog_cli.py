@@ -139,3 +139,9 @@ def test_add_says_what_it_passed_over_and_what_structure_would_find(cli):
 def test_convert_takes_several_sections(cli):
     said = cli("convert", write("db.md", RUNBOOK), "--section", "Restore", "--section", "Back up")
     assert "Database: Back up + Restore" in said
+
+
+def test_a_proposal_shows_what_it_loses_of_its_original(cli):
+    old, new = write("old.txt", "Dump it. Keep three copies."), write("new.md", protocol("Dump it"))
+    assert "with it:\n  - Keep three copies.\n" in cli("propose", new, "--original", old)
+    assert "cannot be read" in cli("propose", new, "--original", "absent", exits=1)

@@ -91,3 +91,30 @@ def test_a_mistyped_name_gets_a_suggestion_on_every_route(catalog, engine, sessi
                 act(typed)
     assert "Did you mean" in skills("load", name="Rotate logs").text
     assert "Did you mean" not in skills("load", name="Walrus").text
+
+
+def test_a_rewrite_is_linted_and_proposed_with_what_it_loses(catalog, skills):
+    rewrite = {"content": protocol("Drain the node"), "original": "Drain the node. Page the owner."}
+    linted = skills("lint", **rewrite)
+    assert linted.data["not_carried"] == ["Page the owner."]
+    assert "Page the owner." in linted.text
+    assert catalog.proposals() == []
+    assert (
+        skills("lint", content=protocol({"title": "Go", "aproval": 1})).code == "invalid_document"
+    )
+
+    proposal = catalog.proposal(skills("propose", **rewrite).data["proposal_id"])
+    assert (proposal.original, proposal.not_carried) == (rewrite["original"], ["Page the owner."])
+
+
+@pytest.mark.parametrize("key", ["", "about: An issue template\n"], ids=["skill", "protocol"])
+def test_what_a_model_may_not_invoke_is_not_offered_to_it(catalog, skills, key):
+    text = f"---\nname: wipe\ndescription: D\ntriggers: wipe it\n{key}%s---\n1. Wipe it"
+    catalog.add(text % "disable-model-invocation: true\n")
+    assert [skills("search", query=q).data["results"] for q in ("", "wipe", "wi")] == [[]] * 3
+    assert catalog.match("Please wipe it") == []
+    assert [each.name for each in catalog.search("wipe")] == ["wipe"]
+    assert "only if the user asked" in skills("load", name="wipe").text
+
+    catalog.add(text % "")
+    assert len(skills("search", query="wipe").data["results"]) == 1

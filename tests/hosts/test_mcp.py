@@ -70,7 +70,7 @@ def test_protocols_are_prompts_that_start_nothing(ask, engine, session):
     engine.catalog.add(protocol(name="Rotate logs", params=params))
     engine.catalog.add(protocol(name="Rotate: logs"))
     engine.catalog.add("---\nkind: skill\nname: Advice\n---\nBe careful.")
-    _, rotate, twin = ask("list_prompts").prompts
+    _, rotate, twin, _ = ask("list_prompts").prompts
     assert (rotate.name, twin.name.rpartition("-")[0]) == ("rotate-logs", "rotate-logs")
     assert [(a.name, a.required) for a in rotate.arguments] == [("dir", True), ("keep", False)]
 
@@ -86,6 +86,14 @@ def test_protocols_are_prompts_that_start_nothing(ask, engine, session):
     assert session.runs() == []
 
 
+def test_a_prompt_has_the_agent_rewrite_a_runbook(ask, engine):
+    engine.catalog.add(protocol(name="Rewrite runbook"))
+    assert len({prompt.name for prompt in ask("list_prompts").prompts}) == 3
+    (message,) = ask("get_prompt", "rewrite-runbook", {"runbook": "docs/{a}.md"}).messages
+    assert message.content.text.startswith('Rewrite the runbook "docs/{a}.md"')
+    assert "takes one argument" in str(ask("get_prompt", "rewrite-runbook", {}))
+
+
 def test_the_catalog_is_readable_but_not_another_users_entries(ask, engine):
     engine.catalog.add(protocol("Changed"))
     theirs = engine.acting_as("omar").catalog.add(protocol(name="Secret"), personal=True)
@@ -96,11 +104,12 @@ def test_the_catalog_is_readable_but_not_another_users_entries(ask, engine):
 
 
 def test_long_lists_come_in_pages(ask, engine, monkeypatch):
-    monkeypatch.setattr("bythebook.adapters.hosts.mcp.pages.PAGE", 1)
+    monkeypatch.setattr("bythebook.adapters.hosts.mcp.pages.PAGE", 2)
     engine.catalog.add(protocol(name="Ship"))
     first = ask("list_prompts")
     second = ask("list_prompts", cursor=first.next_cursor)
-    assert [prompt.name for prompt in first.prompts + second.prompts] == ["deploy", "ship"]
+    pages = [[prompt.name for prompt in each.prompts] for each in (first, second)]
+    assert pages == [["deploy", "ship"], ["rewrite-runbook"]]
     assert second.next_cursor is None
     assert "not a cursor" in str(ask("list_resources", cursor="-1"))
 

@@ -5,6 +5,7 @@ import re
 
 import mcp_types as types
 
+from bythebook.adapters.hosts.mcp import rewriting
 from bythebook.adapters.hosts.mcp.pages import page
 from bythebook.domain.documents import Protocol
 from bythebook.domain.errors import Refused
@@ -13,12 +14,18 @@ from bythebook.engine import Engine
 
 
 def listed(engine: Engine, params: types.PaginatedRequestParams | None) -> types.ListPromptsResult:
-    shown, cursor = page(list(_names(engine).items()), params)
-    prompts = [_prompt(slug, _protocol(engine, name)) for slug, name in shown]
+    names = _names(engine)
+    shown, cursor = page([*names, rewriting.PROMPT.name], params)
+    prompts = [
+        _prompt(slug, _protocol(engine, names[slug])) if slug in names else rewriting.PROMPT
+        for slug in shown
+    ]
     return types.ListPromptsResult(prompts=prompts, next_cursor=cursor)
 
 
 def get(engine: Engine, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+    if params.name == rewriting.PROMPT.name:
+        return rewriting.get(params.arguments or {})
     protocol = _protocol(engine, _names(engine).get(params.name, params.name))
     # A client sends an empty text for what the user left blank, and that must not hide a default.
     given = {name: value for name, value in (params.arguments or {}).items() if value}
@@ -44,7 +51,7 @@ def _names(engine: Engine) -> dict[str, str]:
     names: dict[str, str] = {}
     for entry in engine.catalog.list(kind="protocol"):
         slug = "-".join(re.findall(r"\w+", entry.name.lower())) or "protocol"
-        is_taken = names.get(slug, entry.name) != entry.name
+        is_taken = slug == rewriting.PROMPT.name or names.get(slug, entry.name) != entry.name
         names[f"{slug}-{entry.id[:8]}" if is_taken else slug] = entry.name
     return names
 
