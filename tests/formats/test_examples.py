@@ -61,8 +61,11 @@ def test_the_schema_rejects_mistakes(rest):
 
 
 def test_the_manual_shows_what_a_runbook_converts_to():
-    runbook, converted = fenced_documents((ROOT / "docs/importing.md").read_text())
+    page = (ROOT / "docs/importing.md").read_text()
+    runbook, converted, conditional = fenced_documents(page)
     assert write(read(runbook).document) == converted
+    (flow,) = re.findall(r"(?ms)^```yaml\n(.*?)^```$", page)
+    assert flow in write(read(conditional, structure=True).document)
 
 
 @pytest.fixture
