@@ -13,6 +13,7 @@ CHOICES = {
     "manual": ("done", "skip", "fail"),
 }
 GATES = {"wait_for": "waiting", "approval": "confirmation", "role": "permission"}
+APPROVALS = {"confirmation", "permission"}
 
 
 class No(Exception):
@@ -48,6 +49,7 @@ class Step:
     proven: bool = False
     command: str | None = None  # "succeeded", "failed" or "in doubt"
     executions: int = 0
+    reconciled: bool = False  # a later run answered for it while its own was open
     passed: set[str] = field(default_factory=set)
 
     def close(self, status, note=None, cause=None, proven=False):
@@ -88,6 +90,12 @@ class Run:
         if first and "parallel" in first.keys:
             return [s for s in self.steps if "parallel" in s.keys and s.status in OPEN]
         return [first] if first else []
+
+    @property
+    def doubts(self):
+        """Its own interrupted steps, which hold the next run of its protocol too."""
+        own = (hold for hold in self.holds if hold.kind == "interrupted" and not hold.inherited)
+        return [hold.step for hold in own if not hold.step.reconciled]
 
     def hold(self, *details, **more):
         if (hold := Hold(*details, **more)) not in self.holds:
@@ -162,6 +170,8 @@ class Run:
         self.holds.remove(hold)
         if hold.inherited in self.entry.interrupted_steps:
             self.entry.interrupted_steps.remove(hold.inherited)
+        if hold.inherited and hold.inherited.run.running:
+            hold.inherited.reconciled = True
         if step and not hold.asked:
             step.passed.add(hold.kind)
         if step and choice == "retry":
@@ -183,6 +193,11 @@ class Run:
     def set_field(self):
         require(self.running, "run_closed")
         self.field_is_set = True
+        # An approval covers the fields that it showed, so it is asked for again.
+        self.holds = [hold for hold in self.holds if hold.kind not in APPROVALS]
+        for step in self.current:
+            if step.command is None:
+                step.passed -= APPROVALS
 
     def wake(self):
         waits = [hold for hold in self.holds if hold.kind == "waiting" and not hold.asked]
@@ -208,13 +223,22 @@ class Run:
         for step in self.steps:
             if step.status in OPEN:
                 step.close("skipped", cause="abandoned")
-                self.entry.interrupted_steps += [step] * (step.command == "in doubt")
+                self.entry.interrupted_steps += [step] * (
+                    step.command == "in doubt" and not step.reconciled
+                )
 
     def carry_over(self, earlier, check_passes):
+        self.field_is_set = earlier.field_is_set
+        if self.shape != earlier.shape:
+            return
         for step, old in zip(self.steps, earlier.steps, strict=True):
-            did = old.status == "done" or old.cause == "already_done" or old.command == "succeeded"
-            if did and (check_passes or "check" not in step.keys):
-                step.close("done", proven=old.proven or "check" in step.keys)
+            skipped, checked = old.cause == "already_done", "check" in step.keys
+            did = old.status == "done" or skipped or old.command == "succeeded"
+            if did and (check_passes if checked else old.status != "failed"):
+                proven = old.proven or checked
+                step.close(
+                    "skipped" if skipped else "done", None, old.cause if skipped else None, proven
+                )
 
     def erase(self):
         require(not self.running, "run_open")

@@ -88,13 +88,12 @@ class System:
         return CommandResult(_EXIT_CODES[self.outcome])
 
     def _intrude(self, run_id, step):
-        """While a command runs, nobody but the lease's holder may move its run."""
+        """While a command runs, nobody but the lease's holder may move a step of its run."""
         engine = self.observer
         run = engine.run(run_id)
         session = engine.session(run.session)
         for attempt in (
             lambda: session.update(run.steps[int(step[1:]) - 1].index, "failed"),
-            lambda: session.cancel("Intruding."),
             lambda: engine.waive(run_id, step, "Intruding."),
             lambda: engine.hand_over(run_id, "elsewhere"),
             lambda: engine.executor.resume(run_id),

@@ -119,7 +119,7 @@ class World:
         require(not session.run, "run_active")
         require(entry.shape, "not_found")
         if earlier:
-            same = (earlier.entry, earlier.shape) == (entry, entry.shape)
+            same = earlier.entry is entry
             ended_early = earlier.status in ("failed", "cancelled")
             require(same and ended_early and not earlier.erased, "cannot_continue")
         require(after is None or after <= len(session.plan), "no_such_step")
@@ -129,8 +129,11 @@ class World:
         session.place(run, after)
         if earlier:
             run.carry_over(earlier, check_passes)
-        for doubt in entry.interrupted_steps:
-            same = next((step for step in run.steps if step.title == doubt.title), None)
+        doubts = list(entry.interrupted_steps)
+        if any("run" in step.keys for step in run.steps):
+            doubts += [s for other in self.runs if other.entry is entry for s in other.doubts]
+        for doubt in doubts:
+            same = next((s for s in run.steps if s.title == doubt.title and s.status in OPEN), None)
             run.hold("interrupted", same, inherited=doubt)
 
     def hand_over(self, run, session):
