@@ -1,29 +1,45 @@
-"""How each version of a protocol fares: outcomes, durations and the steps that give trouble."""
+"""How each version of a protocol fares: outcomes, durations, and where runs fail and wait."""
 
 from array import array
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from math import ceil
-from typing import Any
+from typing import Any, Literal, NamedTuple, get_args
 
 from bythebook.domain.events import Event
-from bythebook.domain.progress import StepStatus
-from bythebook.domain.run.events import AttemptRefused, CheckRan
+from bythebook.domain.progress import SkipCause, StepStatus
+from bythebook.domain.run.events import AttemptRefused, CheckRan, Failed
 from bythebook.domain.run.state import ProtocolRun, RunStatus
 from bythebook.projections.views import View
+
+Figure = Literal["failed", "held", "waiting", "refused", "skipped", "not_applicable", "repeated"]
+FIGURES: tuple[Figure, ...] = get_args(Figure)
+RUNS_NAMED = 1000  # for each figure, so that memory does not grow with the store
+
+_STALLS: tuple[Figure, ...] = ("failed", "held", "refused")
+_PREFIXES = {"steps": "s", "post_checks": "p", "on_failure": "f"}
 
 
 @dataclass
 class StepStats(View):
-    """Each number counts runs, so that one looping agent cannot outweigh the rest."""
+    """A step as it is written, over all its passes.
 
-    step_id: str
+    Each number counts runs, so that one looping agent cannot outweigh the rest.
+    """
+
+    step_id: str  # its place in the protocol: s4.2 is the second step inside the fourth
     title: str  # with its placeholders
-    failed: int
+    failed: int  # it failed, or the run was rejected or failed while it was current
     skipped: int  # as already done or waived; not because the run was abandoned
     held: int
     refused: int  # an attempt at it was turned down, or its check did not pass
+    waiting: int = 0  # of those that were held, the ones that still are
+    not_applicable: int = 0
+    repeated: int = 0  # it was done more than once, in a loop or after going back
+    median_wait_seconds: float | None = None  # like the next, of the runs that were released
+    max_wait_seconds: float | None = None
+    run_ids: dict[str, list[str]] = field(default_factory=dict)  # for each figure, the newest
 
 
 @dataclass
@@ -36,41 +52,142 @@ class ProtocolStats(View):
     median_seconds: float | None  # like the next two, of the runs that are done
     p95_seconds: float | None
     max_seconds: float | None
-    steps: list[StepStats]  # those that gave trouble, the worst first
+    steps: list[StepStats]  # those with any figure, first the one at which most runs stalled
 
 
-class _Tally:
+def stats(runs: Iterable[Iterable[Event]]) -> list[ProtocolStats]:
+    """Takes each run's events. Gives protocols by name, each with its newest version first."""
+    tallies: dict[tuple[str, int], _VersionTally] = {}
+    for course in map(_Course, runs):
+        key = course.run.protocol_id, course.run.version
+        if key not in tallies:
+            tallies[key] = _VersionTally(course.run)
+        tallies[key].add(course)
+    views = [tally.view() for tally in tallies.values()]
+    return sorted(views, key=lambda s: (s.name.casefold(), s.protocol_id, -s.version))
+
+
+class _Written(NamedTuple):
+    """What the passes of a step share, in one run and among runs."""
+
+    step_id: str
+    title: str
+
+
+def _written(run: ProtocolRun, step: str) -> _Written:
+    first, *rest = run.instances[step].path
+    numbers = (str(key + 1) for key in rest if isinstance(key, int))
+    return _Written(_PREFIXES[str(first)] + ".".join(numbers), run.spec(step).title)
+
+
+class _Course:
+    """One run, with what only its events tell: refusals, waits, and where it stood as it failed."""
+
+    def __init__(self, events: Iterable[Event]) -> None:
+        self.waited: dict[str, float] = defaultdict(float)
+        self._noted: set[tuple[str, Figure]] = set()
+        run: Any = None
+        previous: Any = None
+        touched = None
+        for event in events:
+            if run:
+                for step in {hold.step_id for hold in run.holds if hold.step_id}:
+                    self.waited[step] += max((event.at - previous.at).total_seconds(), 0)
+                touched = _step_of(event, run) or touched
+                self._note(event, run, touched)
+            run, previous = event.mutate(run), event
+        self.run: ProtocolRun = run
+
+    def figures(self) -> Iterator[tuple[str, Figure]]:
+        run = self.run
+        yield from self._noted
+        yield from ((hold.step_id, "held") for hold in run.past_holds + run.holds if hold.step_id)
+        yield from ((hold.step_id, "waiting") for hold in run.holds if hold.step_id)
+        done = set()
+        for step, progress in run.progress.items():
+            if progress.status is StepStatus.FAILED:
+                yield step, "failed"
+            elif progress.status is StepStatus.DONE:
+                if (path := run.instances[step].path) in done:
+                    yield step, "repeated"
+                done.add(path)
+            elif progress.skip_cause == "not_applicable":
+                yield step, "not_applicable"
+            elif progress.skip_cause in (SkipCause.ALREADY_DONE, SkipCause.WAIVED):
+                yield step, "skipped"
+
+    def _note(self, event: Event, before: ProtocolRun, touched: str | None) -> None:
+        failed_check = type(event) is CheckRan and event.outcome != "succeeded"
+        if (failed_check or type(event) is AttemptRefused) and (step := _step_of(event, before)):
+            self._noted.add((step, "refused"))
+        elif type(event) is Failed and not before.failed_step:
+            # Among parallel steps or post-checks, it is the one that was last dealt with.
+            candidates = before.current or list(filter(before.is_open, before.post_check_ids))
+            if stopped_at := touched if touched in candidates else next(iter(before.current), None):
+                self._noted.add((stopped_at, "failed"))
+
+
+def _step_of(event: Event, run: ProtocolRun) -> str | None:
+    hold = run.hold(event.hold_id) if hasattr(event, "hold_id") else None
+    return hold.step_id if hold else getattr(event, "step", None)
+
+
+class _StepTally:
+    def __init__(self) -> None:
+        self.stalled = 0
+        self.counts = Counter[Figure]()
+        self.run_ids: dict[str, list[str]] = defaultdict(list)
+        self.waits = array("d")
+
+    def add(self, run_id: str, figures: set[Figure], waited: float) -> None:
+        self.stalled += not figures.isdisjoint(_STALLS)
+        self.counts.update(figures)
+        for figure in filter(figures.__contains__, FIGURES):
+            if self.counts[figure] <= RUNS_NAMED:
+                self.run_ids[figure].append(run_id)
+        if "held" in figures and "waiting" not in figures:
+            self.waits.append(waited)
+
+    def severity(self) -> tuple[float, ...]:
+        return self.stalled, self.counts["failed"], sum(self.waits), self.counts["skipped"]
+
+    def view(self, written: _Written) -> StepStats:
+        median, longest = _percentiles(self.waits, 0.5, 1)
+        return StepStats(
+            *written,
+            **{figure: self.counts[figure] for figure in FIGURES},
+            median_wait_seconds=median,
+            max_wait_seconds=longest,
+            run_ids=dict(self.run_ids),
+        )
+
+
+class _VersionTally:
     def __init__(self, run: ProtocolRun) -> None:
         self.protocol_id, self.name, self.version = run.protocol_id, run.protocol.name, run.version
         self.outcomes = {status.value: 0 for status in RunStatus}
         self.seconds = array("d")
-        self.titles: dict[str, str] = {}
-        self.troubles: Counter[tuple[str, str]] = Counter()
+        self.steps: dict[_Written, _StepTally] = defaultdict(_StepTally)
 
-    def add(self, run: ProtocolRun, refused: set[str]) -> None:
+    def add(self, course: _Course) -> None:
+        run = course.run
         self.outcomes[run.status] += 1
         if run.status is RunStatus.DONE and run.ended_at:
             self.seconds.append((run.ended_at - run.started_at).total_seconds())
-        troubles = {(step, "refused") for step in refused}
-        troubles |= {(hold.step_id, "held") for hold in run.past_holds + run.holds if hold.step_id}
-        for step, progress in run.progress.items():
-            troubled = progress.status in (StepStatus.FAILED, StepStatus.SKIPPED)
-            if troubled and progress.skip_cause != "abandoned":
-                troubles.add((step, progress.status.value))
-        self.troubles.update(troubles)
-        self.titles |= {step: run.spec(step).title for step, _ in troubles}
+        figures: dict[_Written, set[Figure]] = defaultdict(set)
+        waited: dict[_Written, float] = defaultdict(float)
+        for step, figure in course.figures():
+            figures[_written(run, step)].add(figure)
+        for step, seconds in course.waited.items():
+            waited[_written(run, step)] += seconds
+        for written, found in figures.items():
+            self.steps[written].add(run.id, found, waited[written])
 
     def view(self) -> ProtocolStats:
-        seconds = sorted(self.seconds)
-        median, p95, longest = (
-            seconds[ceil(share * len(seconds)) - 1] if seconds else None for share in (0.5, 0.95, 1)
+        median, p95, longest = _percentiles(self.seconds, 0.5, 0.95, 1)
+        worst_first = sorted(
+            sorted(self.steps), key=lambda step: self.steps[step].severity(), reverse=True
         )
-        kinds = ("failed", "skipped", "held", "refused")
-        steps = [
-            StepStats(step, title, *(self.troubles[step, kind] for kind in kinds))
-            for step, title in self.titles.items()
-        ]
-        steps.sort(key=lambda s: (-s.failed, -s.skipped, -s.held, -s.refused, s.step_id))
         return ProtocolStats(
             self.protocol_id,
             self.name,
@@ -80,24 +197,10 @@ class _Tally:
             median,
             p95,
             longest,
-            steps,
+            [self.steps[step].view(step) for step in worst_first],
         )
 
 
-def stats(runs: Iterable[Iterable[Event]]) -> list[ProtocolStats]:
-    """Takes each run's events. Gives protocols by name, each with its newest version first."""
-    tallies: dict[tuple[str, int], _Tally] = {}
-    for events in runs:
-        run: Any = None
-        refused = set()
-        for event in events:
-            run = event.mutate(run)
-            failed_check = type(event) is CheckRan and event.outcome != "succeeded"
-            if failed_check or type(event) is AttemptRefused:
-                refused.add(getattr(event, "step", ""))
-        key = run.protocol_id, run.version
-        if key not in tallies:
-            tallies[key] = _Tally(run)
-        tallies[key].add(run, set(filter(None, refused)))
-    views = [tally.view() for tally in tallies.values()]
-    return sorted(views, key=lambda s: (s.name.casefold(), s.protocol_id, -s.version))
+def _percentiles(values: Sequence[float], *shares: float) -> list[float | None]:
+    ordered = sorted(values)
+    return [ordered[ceil(share * len(ordered)) - 1] if ordered else None for share in shares]
