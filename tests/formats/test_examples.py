@@ -85,7 +85,8 @@ def rehearse(tmp_path):
                 "HOME": str(tmp_path),
                 **{f"PARAM_{name.upper()}": value for name, value in (values | changes).items()},
             }
-            result = subprocess.run(["/bin/sh", "-c", command], cwd=folder, env=environment)
+            shell = ["bash", "-eo", "pipefail"] if protocol.shell == "bash" else ["/bin/sh"]
+            result = subprocess.run([*shell, "-c", command], cwd=folder, env=environment)
             return result.returncode == 0
 
         folder = tmp_path / "work"
@@ -120,6 +121,10 @@ def test_a_release_is_tagged(rehearse):
     assert passes("git commit -q --allow-empty -m Later; touch stray")
     assert not passes(protocol.steps[1].check)
     assert not passes(protocol.post_checks[0].check)
+    assert passes("git tag v2.0.0")
+    for version in ("1.2.3", "2.0.0", "3.0.0"):  # published, local, and never made
+        assert passes(protocol.steps[3].undo.run, version=version)
+    assert passes('test "$(git tag)" = v1.2.3')
 
 
 def test_a_folder_is_backed_up(rehearse):
@@ -146,6 +151,8 @@ def test_a_certificate_is_replaced(rehearse):
     assert not passes(protocol.steps[0].check, host="example.org")
     assert not passes(protocol.steps[1].check, days="91")
     assert not passes(protocol.steps[2].check, key="other")
+    put_back = protocol.steps[4].undo.steps[0]
+    assert [passes(each) for each in (put_back.check, put_back.run, put_back.check)] == [0, 1, 1]
 
 
 def test_a_bug_is_fixed(rehearse):
@@ -168,7 +175,7 @@ def test_a_leak_is_contained(rehearse):
         "contain-a-leaked-secret.md",
         setup=REPOSITORY,
         params={"service": "Mail", "leaked": "hunter2hunter2"},
-        by_hand={4: "echo 'password=$MAIL' > app.conf; git commit -qam Remove"},
+        by_hand={6: "echo 'password=$MAIL' > app.conf; git commit -qam Remove"},
     )
     assert passes("echo hunter2hunter2 > notes.txt")
     assert not passes(protocol.post_checks[0].check)
