@@ -11,3 +11,10 @@ def derived_id(*parts: str) -> str:
 
 def plan_id(user: str, session: str, *sub_agents: str) -> str:
     return derived_id("plan", user, session, *sub_agents)
+
+
+OWN_SESSION = "executor-"  # how the id begins of a session that the executor makes for one run
+
+
+def is_own_session(session: str) -> bool:
+    return session.startswith(OWN_SESSION)

@@ -14,8 +14,10 @@ def main() -> None:
         # Starting makes many objects and no garbage, and at the end there is no need to look.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        from bythebook.adapters.cli import signals
         from bythebook.adapters.cli.root import bythebook
 
+        signals.unwind_on_ending()
         bythebook(prog_name="bythebook")
 
 

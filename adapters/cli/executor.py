@@ -1,28 +1,29 @@
 """`run` and `resume`: the executor at a terminal, asking a person whenever the run is held."""
 
+import math
 import os
 import signal
-import threading
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import click
 
-from bythebook.adapters.cli import completion, render, temporal
+from bythebook.adapters.cli import completion, render, signals, temporal
 from bythebook.adapters.cli.command import Exit, Invocation, command
 from bythebook.adapters.cli.options import (
     from_option,
     optional_run_argument,
     params_option,
     protocol_argument,
+    requested_by_option,
 )
 from bythebook.adapters.cli.terminal import nobody_reads, say
+from bythebook.adapters.cli.watcher import Progress
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 from bythebook.projections.views import Hold, Run, Step
 from bythebook.runs.executor import own_session
-from bythebook.runs.worker import Watcher
 
 _LATER = "later"
 
@@ -41,6 +42,8 @@ class Driver(Protocol):
 @protocol_argument
 @params_option
 @from_option
+@requested_by_option
+@click.option("--wait", is_flag=True, help="Wait through holds, and go on when each is answered.")
 @click.option(
     "--folder",
     shell_complete=completion.files,
@@ -53,6 +56,8 @@ def run(
     name: str,
     params: dict[str, str],
     from_run: str | None,
+    requested_by: str | None,
+    wait: bool,
     folder: str | None,
     dry_run: bool,
     **queueing: Any,
@@ -60,27 +65,38 @@ def run(
     """Start the protocol NAME and drive it to its end, in a session of its own.
 
     Steps with a command are executed. For the others, and for approvals, you are asked. With no
-    terminal the run is held and the exit code is 3: answer the hold, then resume.
+    terminal the run is held and the exit code is 3: answer the hold, then resume. Or use --wait.
     """
-    executor = cli.engine.executor  # a server has none, which is said before anything starts
+    executor = cli.engine.executor
     if dry_run:
         preview = executor.dry_run(name, params)
         preview.folder = str(Path(folder or "").absolute())
         cli.show(preview, *_preview_lines(preview))
         return Exit.DONE
     workers = temporal.workers(cli, **queueing)
+    if not workers:
+        executor.require_commands()
     # When nothing is run here, only the workers need the protocol's secrets.
     engine = cli.open_engine(runner=None) if workers and not from_run else cli.engine
     session_id = own_session() if cli.session_id is None else cli.session_id
-    started = engine.session(session_id, folder=folder).start(name, params, from_run=from_run)
+    started = engine.session(session_id, folder=folder).start(
+        name, params, from_run=from_run, requested_by=requested_by
+    )
     for text in started.preconditions:
         say(f"Before you begin: {one_line(text, 1000)}", err=cli.as_json)
-    return _carry_on(cli, started, workers, 0)
+    return _carry_on(cli, started, workers, math.inf if wait else 0)
 
 
 @command(in_session=True)
 @optional_run_argument
-@click.option("--wait", default=0.0, metavar="SECONDS", help="How long to wait if it is busy.")
+@click.option(
+    "--wait",
+    default=0.0,
+    is_flag=False,
+    flag_value=math.inf,
+    metavar="[SECONDS]",
+    help="How long to wait if it is busy. With no number, wait through holds too.",
+)
 @temporal.options
 def resume(cli: Invocation, run_id: str | None, wait: float, **queueing: Any) -> Exit:
     """Carry on with RUN: by default the only one open, in this session or left by `run`."""
@@ -90,8 +106,12 @@ def resume(cli: Invocation, run_id: str | None, wait: float, **queueing: Any) ->
 
 class _ThisProcess:
     def __init__(self, cli: Invocation, run: Run, wait: float) -> None:
-        watcher = _Progress(run, cli.as_json)
-        self._resume = partial(cli.engine.executor.resume, wait=wait, watcher=watcher)
+        self._resume = partial(
+            cli.engine.executor.resume,
+            wait=0 if wait == math.inf else wait,
+            through_holds=wait == math.inf,
+            watcher=Progress(run, cli.as_json),
+        )
 
     def advance(self, run: Run) -> Run:
         try:
@@ -99,45 +119,12 @@ class _ThisProcess:
         except Refused as refusal:
             if refusal.code == "busy":
                 raise
-            hint = f"The run is still open. {self.way_on(run)}"
+            give_up = f"Or fail it, which begins any rollback: bythebook fail {run.id[:8]} -m '...'"
+            hint = f"The run is still open. {self.way_on(run)}\n{give_up}"
             raise Refused(refusal.code, f"{refusal}\n{hint}") from None
 
     def way_on(self, run: Run) -> str:
         return f"Carry on with: bythebook resume {run.id[:8]}"
-
-
-class _Progress(Watcher):
-    def __init__(self, run: Run, to_stderr: bool) -> None:
-        self._steps = len(run.steps)
-        self._say = partial(say, err=to_stderr)
-        self._unfinished: dict[int, str] = {}
-        self._lock = threading.Lock()
-
-    def started(self, step: Step, attempt: int) -> None:
-        again = f" (attempt {attempt})" if attempt > 1 else ""
-        with self._lock:
-            self._flush(step)
-            self._say(f"[{step.index}/{self._steps}] {one_line(step.text)}{again}", bold=True)
-
-    def output(self, step: Step, text: str) -> None:
-        """Whole lines, each marked with its step, as a group's output is interleaved."""
-        text = self._unfinished.get(step.index, "") + text.replace("\r\n", "\n").replace("\r", "\n")
-        *lines, self._unfinished[step.index] = text.split("\n")
-        with self._lock:
-            for line in lines:
-                self._say(f"  {step.index} | {line}")
-            if len(self._unfinished[step.index]) > 4096:
-                self._flush(step)
-
-    def ended(self, step: Step) -> None:
-        colour = {"done": "green", "failed": "red"}.get(step.status, "yellow")
-        with self._lock:
-            self._flush(step)
-            self._say(render.step_line(step), fg=colour)
-
-    def _flush(self, step: Step) -> None:
-        if rest := self._unfinished.pop(step.index, ""):
-            self._say(f"  {step.index} | {rest}")
 
 
 def _carry_on(cli: Invocation, run: Run, workers: temporal.Workers | None, wait: float) -> Exit:
@@ -149,9 +136,7 @@ def _carry_on(cli: Invocation, run: Run, workers: temporal.Workers | None, wait:
 
 
 def _drive(cli: Invocation, run: Run, driver: Driver) -> Exit:
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # end the commands too, as Ctrl-C does
-        if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, signal.default_int_handler)
+    signals.handle(signal.default_int_handler, *signals.ENDINGS)  # to end as Ctrl-C does
     if run.status == "running":
         say(render.headline(run), err=cli.as_json, bold=True)
     at_terminal = os.isatty(0) and not cli.as_json
@@ -165,7 +150,8 @@ def _drive(cli: Invocation, run: Run, driver: Driver) -> Exit:
         holds = [line for hold in run.holds for line in render.hold_lines(hold)]
         cli.show(run, *holds, driver.way_on(run))
         return Exit.HELD if run.holds else Exit.REFUSED
-    cli.show(run, render.headline(run), render.indented(run.report or run.reason or ""))
+    why = render.indented(run.report or run.reason or "")
+    cli.show(run, render.headline(run), why, *render.outcome_lines(run))
     return Exit.DONE if run.status == "done" else Exit.REFUSED
 
 
@@ -179,8 +165,18 @@ def _ask(cli: Invocation, hold: Hold) -> bool:
         note = click.prompt("How do you know?", prompt_suffix=" ")
     else:
         note = click.prompt("Note (optional)", "", show_default=False)
+    wanted = hold.asks_for if choice == "done" else {}
+    outputs = {
+        name: click.prompt(
+            one_line(f"{name} ({it.description})" if it.description else name),
+            "",
+            show_default=False,
+        )
+        for name, it in wanted.items()
+    }
     try:
-        cli.engine.answer(hold.id, choice, note=note)
+        if cli.engine.answer(hold.id, choice, note=note, outputs=outputs).status == "open":
+            return False  # others must approve too
     except Refused as refusal:
         say(str(refusal), fg="red")
     return True
@@ -201,11 +197,15 @@ def _preview_lines(run: Run) -> list[str]:
     lines = [f"{one_line(run.name)} version {run.version} would run in {run.folder}"]
     lines += [f"  {name} = {one_line(value)}" for name, value in run.params.items()]
     lines += [f"Before you begin: {one_line(text, 1000)}" for text in run.preconditions]
-    for step in run.steps + run.post_checks:
-        lines.append(f"{step.step_id}. {one_line(step.text, 500)}")
-        by_engine = step.command or (step.check and step in run.post_checks)
-        lines += ["    needs approval"] if step.approval else []
-        lines += [] if by_engine else ["    needs a person"]
-        for name, text in (("run:   ", step.command), ("check: ", step.check)):
-            lines += [f"    {name}{render.indented(text, 11).lstrip()}"] if text else []
+    lines += render.outline(run.steps + run.post_checks, _preview_of)
+    return lines
+
+
+def _preview_of(step: Step) -> list[str]:
+    by_engine = step.command or (step.check and step.kind == "post-check")
+    lines = [f"{step.step_id}. {one_line(step.text, 500)}"]
+    lines += ["    needs approval"] if step.approval else []
+    lines += [] if by_engine else ["    needs a person"]
+    for name, text in (("run:   ", step.command), ("check: ", step.check)):
+        lines += [f"    {name}{render.indented(text, 11).lstrip()}"] if text else []
     return lines

@@ -4,7 +4,7 @@ import click
 
 from bythebook.adapters.cli import completion, render
 from bythebook.adapters.cli.command import Invocation, command
-from bythebook.adapters.cli.options import of_option, run_argument
+from bythebook.adapters.cli.options import index_argument, of_option, run_argument
 from bythebook.domain.errors import Refused
 from bythebook.domain.tasks.reports import TaskReport
 from bythebook.domain.text import one_line
@@ -32,10 +32,10 @@ def context(cli: Invocation, child: tuple[str, ...]) -> None:
 
 
 @command(in_session=True)
-@click.argument("index", type=int)
+@index_argument
 @click.argument("text")
 @_run_option
-def feedback(cli: Invocation, index: int, text: str, run_id: str | None) -> None:
+def feedback(cli: Invocation, index: int | str, text: str, run_id: str | None) -> None:
     """Give feedback on step INDEX. The agent sees it when that step is current."""
     step = _session(cli, run_id).give_feedback(index, text, by=cli.session.user)
     cli.show(step, render.step_line(step), render.indented(step.feedback or "(no feedback)"))

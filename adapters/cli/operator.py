@@ -1,11 +1,14 @@
-"""An operator's commands: holds, waivers, fields and roles."""
+"""An operator's commands: holds, waivers, notes, fields, roles and groups."""
 
 import click
 
 from bythebook.adapters.cli import completion, render
 from bythebook.adapters.cli.command import DEFAULT_SESSION, Invocation, command
-from bythebook.adapters.cli.options import run_argument
-from bythebook.runs.executor import is_own_session
+from bythebook.adapters.cli.options import outputs_option, run_argument
+from bythebook.domain.errors import Refused
+from bythebook.domain.groups import group_key
+from bythebook.domain.ids import is_own_session
+from bythebook.projections.views import Run
 
 
 @command()
@@ -20,14 +23,19 @@ def holds(cli: Invocation) -> None:
 @click.argument("hold_id", metavar="HOLD", shell_complete=completion.holds)
 @click.argument("choice", required=False, shell_complete=completion.choices)
 @click.option("--note", "-m", help="Why. With no CHOICE it is guidance, and the hold stays open.")
-def answer(cli: Invocation, hold_id: str, choice: str | None, note: str | None) -> None:
+@outputs_option
+def answer(
+    cli: Invocation, hold_id: str, choice: str | None, note: str | None, outputs: dict[str, str]
+) -> None:
     """Answer HOLD with one of its choices."""
-    hold = cli.engine.answer(hold_id, choice, note=note)
+    hold = cli.engine.answer(hold_id, choice, note=note, outputs=outputs)
     said = f"answered: {choice}" if choice else "stays open, with your guidance"
+    if choice and hold.status == "open":
+        said = f"has {len(hold.approvals)} of the {hold.count} approvals that it needs"
     run = cli.engine.run(hold.run_id)
     lines = [f"Hold {hold.id[:8]} {said}.", render.headline(run)]
     if run.status == "running" and not run.holds:
-        if is_own_session(run.session) and not cli.on_a_server:
+        if is_own_session(run.session):
             lines.append(f"Unless a worker has it, carry on with: bythebook resume {run.id[:8]}")
         elif run.session == DEFAULT_SESSION:
             lines += render.next_lines(run, cli.on_a_server)
@@ -40,8 +48,26 @@ def answer(cli: Invocation, hold_id: str, choice: str | None, note: str | None) 
 @click.option("--reason", "-m", default="", help="Why it is excused.")
 def waive(cli: Invocation, run_id: str, step: str, reason: str) -> None:
     """Excuse a STEP (2 or s2) or a post-check (p1) of RUN. The log shows it as waived."""
-    run = cli.engine.waive(run_id, step, reason)
+    run = cli.engine.waive(run_id, _unmistakable(cli.engine.run(run_id), step), reason)
     cli.show(run, *render.run_lines(run, cli.on_a_server))
+
+
+@command()
+@run_argument
+@click.argument("text")
+def note(cli: Invocation, run_id: str, text: str) -> None:
+    """Add a remark or a correction to RUN, even after its end. It changes no outcome."""
+    run = cli.engine.note(run_id, text)
+    cli.show(run, f"Noted on run {run.id[:8]}.")
+
+
+@command()
+@run_argument
+@click.argument("folder", shell_complete=completion.files)
+def move(cli: Invocation, run_id: str, folder: str) -> None:
+    """Have the commands of RUN run in FOLDER from now on."""
+    run = cli.engine.move(run_id, folder)
+    cli.show(run, f"Commands now run in {run.folder}", *render.next_lines(run, cli.on_a_server))
 
 
 @command()
@@ -70,6 +96,36 @@ def role(cli: Invocation, name: str | None, policy: str | None) -> None:
     policies = {role: rule for role, rule in cli.engine.roles().items() if name in (None, role)}
     lines = [f"{role}: {rule}" for role, rule in policies.items()]
     cli.show(policies, *(lines or ["No policy is set. A role that has none must ask."]))
+
+
+@command()
+@click.argument("name", required=False)
+@click.option("--add", multiple=True, metavar="PERSON", help="Repeat it for each.")
+@click.option("--remove", multiple=True, metavar="PERSON", help="Repeat it for each.")
+def group(cli: Invocation, name: str | None, add: tuple[str, ...], remove: tuple[str, ...]) -> None:
+    """Change who is in the group NAME, which an approval names as @NAME, or list the groups."""
+    if add or remove:
+        if name is None:
+            raise click.UsageError("Name the group to change.")
+        cli.engine.change_group(name, add=add, remove=remove)
+    groups = cli.engine.groups().items()
+    shown = {each: people for each, people in groups if name is None or each == group_key(name)}
+    lines = [f"@{each}: {', '.join(people)}" for each, people in shown.items()]
+    cli.show(shown, *(lines or [f"Nobody is in {'that' if name else 'any'} group."]))
+
+
+def _unmistakable(run: Run, typed: str) -> str:
+    """A number counts within the run, but a session's later runs are listed from further on."""
+    counted = {str(number): step for number, step in enumerate(run.steps, 1)}.get(typed)
+    listed = next((step for step in run.steps if str(step.index) == typed), None)
+    if counted and counted is not listed:
+        options = "\n".join(render.step_line(step) for step in (counted, listed) if step)
+        raise Refused(
+            "ambiguous_id",
+            f"This run's steps are listed from {run.steps[0].index}, so {typed} is not clear. "
+            f"Give the id in brackets:\n{options}",
+        )
+    return listed.step_id or typed if listed else typed
 
 
 def _sweep(cli: Invocation) -> None:

@@ -17,10 +17,26 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
         raise click.BadParameter("write it as name=value")
     values = {name: value for name, _, value in pairs}
     if len(values) < len(pairs):
-        raise click.BadParameter("give each parameter once")
+        raise click.BadParameter("give each name once")
     return values
 
 
+def _position_or_id(_: click.Context, __: click.Parameter, given: str) -> int | str:
+    return given if given[:1].isalpha() else click.INT(given)
+
+
+index_argument = click.argument("index", callback=_position_or_id)
+outputs_option = click.option(
+    "--output",
+    "outputs",
+    multiple=True,
+    callback=_pairs,
+    metavar="NAME=VALUE",
+    help="A value that the step gives. Repeat it for each.",
+)
+requested_by_option = click.option(
+    "--requested-by", metavar="PERSON", help="Who asked for this run, if a job starts it."
+)
 params_option = click.option(
     "--param",
     "-p",

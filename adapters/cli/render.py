@@ -3,12 +3,16 @@
 import os
 import shlex
 import textwrap
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 
 from bythebook.adapters.cli.command import DEFAULT_SESSION
+from bythebook.domain.documents import Protocol
+from bythebook.domain.ids import is_own_session
 from bythebook.domain.progress import OPEN, StepStatus
+from bythebook.domain.run.actions import ActionKind
 from bythebook.domain.text import one_line
-from bythebook.projections.views import Hold, Run, Step
+from bythebook.projections.views import Heading, Hold, Run, Step
 
 _MARKS = {
     StepStatus.PENDING: " ",
@@ -16,6 +20,12 @@ _MARKS = {
     StepStatus.DONE: "x",
     StepStatus.FAILED: "!",
     StepStatus.SKIPPED: "-",
+}
+_USUAL_ON_BLOCKED = Protocol.model_fields["on_blocked"].default
+_ROLLBACK = {
+    "running": " (rolling back)",
+    "done": " (rolled back)",
+    "failed": " (not wholly rolled back)",
 }
 
 
@@ -29,49 +39,96 @@ def indented(text: str, spaces: int = 4) -> str:
 
 def step_line(step: Step) -> str:
     line = f"[{_MARKS[step.status]}] {step.index}. {one_line(step.text, 500)}"
+    if step.step_id not in (None, f"s{step.index}", f"p{step.index}"):
+        line += f" [{step.step_id}]"
     how = ", ".join(filter(None, [step.status, step.skip_cause or step.evidence]))
     return line if step.status is StepStatus.PENDING else f"{line}  ({how})"
 
 
 def headline(run: Run) -> str:
-    return f"{one_line(run.name)} version {run.version}, run {run.id[:8]}: {run.status}"
+    rollback = _ROLLBACK.get(run.rollback or "", "")
+    return f"{one_line(run.name)} version {run.version}, run {run.id[:8]}: {run.status}{rollback}"
+
+
+def outline(steps: list[Step], lines_of: Callable[[Step], Iterable[str]]) -> Iterator[str]:
+    """Each step's lines, set in under the headings that it is inside."""
+    shown: list[Heading] = []
+    for step in steps:
+        around = [each for each in step.within if each.id != step.step_id]
+        for depth, heading in enumerate(around):
+            if shown[depth : depth + 1] != [heading]:
+                yield "  " * depth + _heading_line(heading)
+        shown = around
+        yield from (indented(line, 2 * len(around)) for line in lines_of(step))
 
 
 def run_lines(run: Run, on_a_server: bool) -> list[str]:
-    lines = [headline(run), f"Started {when(run.started_at)}", *map(step_line, run.steps)]
+    lines = [headline(run), f"Started {when(run.started_at)}"]
+    lines += outline(run.steps, lambda step: [step_line(step)])
     if run.post_checks:
         lines += ["Post-checks", *map(step_line, run.post_checks)]
     return lines + next_lines(run, on_a_server)
 
 
+def outcome_lines(run: Run) -> list[str]:
+    """What departed from the protocol, and what an ended run leaves behind."""
+    lines = [
+        f"Deviation ({each.kind.replace('_', ' ')}, by {each.by}): {one_line(each.text)}"
+        for each in run.deviations
+    ]
+    lines += [f"Left undone: {one_line(text, 500)}" for text in run.left]
+    lines += [f"Note by {each.by}: {one_line(each.text, 1000)}" for each in run.notes]
+    if run.status == "failed" and not run.rollback and run.on_blocked != _USUAL_ON_BLOCKED:
+        lines += ["The protocol says, for this case:", indented(run.on_blocked)]
+    return lines
+
+
 def next_lines(run: Run, on_a_server: bool) -> list[str]:
     """What a person does next."""
     if run.status != "running":
-        return []
+        return outcome_lines(run)
     if run.holds:
         return [line for hold in run.holds for line in ("", *hold_lines(hold))]
-    if any(step.status == "failed" for step in run.steps):
+    if run.next_action is ActionKind.FAIL:
         return ["", _next(run, "fail --reason '...'")]
-    step = next((step for step in run.steps if step.status in OPEN), None)
+    if run.question is not None:
+        asked = f"Does this hold: {one_line(run.question, 2000)}"
+        return ["", asked, _next(run, "decide yes|no --reason '...'")]
+    if run.next_action is ActionKind.SLEEP and run.due_at:
+        return ["", f"It waits until {when(run.due_at)}.", _next(run, "status")]
+    if run.next_action is ActionKind.DECIDE:
+        own = is_own_session(run.session)
+        return ["", f"Next: bythebook resume {run.id[:8]}" if own else _next(run, "status")]
+    step = next((step for step in run.steps if step.status in OPEN and not step.wait_until), None)
     if step is None:
         return ["", _next(run, "finish --report '...'")]
-    how = _next(run, f"done {step.index} --validation '...'")
-    if step.command and not on_a_server:
+    return ["", f"Now: {step.index}. {one_line(step.text, 2000)}", *_how(run, step, on_a_server)]
+
+
+def _how(run: Run, step: Step, on_a_server: bool) -> list[str]:
+    outputs = "".join(f" --output {name}=..." for name in step.asks_for)
+    how = _next(run, f"done {step.index} --validation '...'{outputs}")
+    if step.command and (not on_a_server or is_own_session(run.session)):
         how = f"Next: bythebook resume {run.id[:8]}"
-    elif step.command and not step.check:  # only the server's own record can close it
+    elif step.command and not step.check:  # only a worker's record can close it
         how = _next(run, """call protocol '{"op": "execute"}'""")
-    details = [indented(step.description)] if step.description else []
     runs = "Run" if on_a_server and step.check else "Command"
-    details += [indented(f"{runs}: {step.command}")] if step.command else []
-    details += [indented(f"Check: {step.check}")] if step.check else []
-    details += [indented(f"Feedback: {step.feedback}")] if step.feedback else []
-    details += [indented(f"It stays open until {wait.label} ends.") for wait in step.waits]
-    return [
-        "",
-        f"Now: {step.index}. {one_line(step.text, 2000)}",
-        *details,
-        how,
+    details = [
+        f"In: {' > '.join(map(_heading_line, step.within))}" if step.within else "",
+        *(each.description for each in step.within if each.id != step.step_id),
+        step.description,
+        step.command and f"{runs}: {step.command}",
+        step.check and f"Check: {step.check}",
+        step.feedback and f"Feedback: {step.feedback}",
+        step.note and f"Last note: {step.note}",
+        *(f"It stays open until {wait.label} ends." for wait in step.waits),
     ]
+    return [*(indented(text) for text in details if text), how]
+
+
+def _heading_line(heading: Heading) -> str:
+    count = f", {heading.pass_number} of {heading.passes}" if heading.passes else ""
+    return one_line(heading.text, 500) + count + (f" ({heading.uses})" if heading.uses else "")
 
 
 def _next(run: Run, command: str) -> str:
@@ -85,14 +142,25 @@ def hold_lines(hold: Hold) -> list[str]:
     """An approver sees what would run, where, and with which values."""
     asked = ", asked by the agent" if hold.asked_by_agent else ""
     note = " --note '...'" if "done" in hold.choices else ""
+    note += "".join(f" --output {name}=..." for name in hold.asks_for if hold.kind == "manual")
+    approvers = f"{hold.count} of {', '.join(hold.by) or 'the operators'}" if hold.not_by else ""
     facts = [
         ("run", f"{one_line(hold.name)} version {hold.version}, {hold.run_id[:8]}, of {hold.user}"),
         ("details", hold.description),
         ("command", hold.command),
         ("check", hold.check),
-        *(("param", f"{name}={shlex.quote(value)}") for name, value in hold.params.items()),
+        *(
+            ("param", f"{name}={shlex.quote(value)}")
+            for name, value in (hold.params | hold.values).items()
+        ),
         *(("field", f"{name}={shlex.quote(value)}") for name, value in hold.fields.items()),
         ("folder", hold.folder),
+        ("for", hold.requested_by),
+        ("pins", hold.pins),
+        ("unlocks", ", ".join(hold.unlocks)),
+        ("needs", approvers and f"{approvers}, and not {' or '.join(hold.not_by)}"),
+        *(("approved", said.by) for said in hold.approvals),
+        ("expires", when(hold.expires_at) if hold.expires_at else ""),
         *(("guidance", f"{said.by}: {said.note}") for said in hold.guidance),
     ]
     return [

@@ -1,7 +1,7 @@
 """Working through a run by hand, one step at a time."""
 
-import shlex
 import sys
+from typing import Any
 
 import click
 
@@ -9,11 +9,13 @@ from bythebook.adapters.cli import render
 from bythebook.adapters.cli.command import Exit, Invocation, command, exit_for
 from bythebook.adapters.cli.options import (
     from_option,
+    index_argument,
     optional_run_argument,
+    outputs_option,
     params_option,
     protocol_argument,
+    requested_by_option,
 )
-from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 from bythebook.sessions.session import Session
 
@@ -25,9 +27,16 @@ _reason = click.option("--reason", "-m", default="", help="Why, and what state t
 @protocol_argument
 @params_option
 @from_option
-def start(cli: Invocation, name: str, params: dict[str, str], from_run: str | None) -> None:
+@requested_by_option
+def start(
+    cli: Invocation,
+    name: str,
+    params: dict[str, str],
+    from_run: str | None,
+    requested_by: str | None,
+) -> None:
     """Start the protocol NAME, and put its steps in this session's todo list."""
-    run = cli.session.start(name, params, from_run=from_run)
+    run = cli.session.start(name, params, from_run=from_run, requested_by=requested_by)
     before = [f"Before you begin: {text}" for text in run.preconditions]
     cli.show(run, *before, *render.run_lines(run, cli.on_a_server))
 
@@ -55,20 +64,41 @@ def todo(cli: Invocation) -> None:
 
 
 @command(in_session=True)
-@click.argument("index", type=int)
+@index_argument
 @_validation
 @click.option("--summary", default="", help="What later steps need to know.")
-def done(cli: Invocation, index: int, validation: str, summary: str) -> None:
-    """Close step INDEX as done. If it has a check, that is run and must pass."""
-    _close(cli, index, "done", validation, summary)
+@outputs_option
+def done(cli: Invocation, index: int | str, **said: Any) -> None:
+    """Close step INDEX, a position or an id, as done. If it has a check, that must pass."""
+    _close(cli, index, "done", **said)
 
 
 @command(in_session=True)
-@click.argument("index", type=int)
+@index_argument
 @_validation
-def skip(cli: Invocation, index: int, validation: str) -> None:
-    """Skip step INDEX, because its result already exists."""
-    _close(cli, index, "skipped", validation, "")
+@click.option("--not-applicable", is_flag=True, help="It does not apply. That is a deviation.")
+@outputs_option
+def skip(cli: Invocation, index: int | str, not_applicable: bool, **said: Any) -> None:
+    """Skip step INDEX, because its result already exists or it does not apply."""
+    _close(cli, index, "skipped", cause="not_applicable" if not_applicable else None, **said)
+
+
+@command(in_session=True)
+@click.argument("answer", type=click.Choice(["yes", "no"]))
+@click.option("--reason", "-m", default="", help="How you know.")
+def decide(cli: Invocation, answer: str, reason: str) -> None:
+    """Answer the question that the run has come to."""
+    run = cli.session.decide(answer == "yes", reason)
+    cli.show(run, f"Decided: {answer}.", *render.next_lines(run, cli.on_a_server))
+
+
+@command(in_session=True)
+@index_argument
+@click.option("--reason", "-m", default="", help="What was wrong.")
+def redo(cli: Invocation, index: int | str, reason: str) -> None:
+    """Go back to the closed step INDEX. It and those after it are done again, as new steps."""
+    run = cli.session.redo(index, reason)
+    cli.show(run, *render.run_lines(run, cli.on_a_server))
 
 
 @command(in_session=True)
@@ -76,25 +106,27 @@ def skip(cli: Invocation, index: int, validation: str) -> None:
 def finish(cli: Invocation, report: str) -> None:
     """End the run as done. Post-checks that have a command are run and must pass."""
     run = cli.session.finish(report)
-    cli.show(run, render.headline(run))
+    cli.show(run, render.headline(run), *render.outcome_lines(run))
 
 
 @command(in_session=True)
 @optional_run_argument
 @_reason
 def cancel(cli: Invocation, run_id: str | None, reason: str) -> None:
-    """End a run that is no longer wanted: RUN, or this session's. Open steps are skipped."""
-    run = _session_of(cli, run_id).cancel(reason)
-    cli.show(run, render.headline(run))
+    """End a run that is no longer wanted: RUN, or this session's. It undoes nothing."""
+    session = _session_of(cli, run_id)
+    run = session.cancel(reason) if session else cli.engine.cancel(run_id or "", reason)
+    cli.show(run, render.headline(run), *render.outcome_lines(run))
 
 
 @command(in_session=True)
 @optional_run_argument
 @_reason
 def fail(cli: Invocation, run_id: str | None, reason: str) -> None:
-    """End a run that cannot be done: RUN, or this session's. Open steps are skipped."""
-    run = _session_of(cli, run_id).fail(reason)
-    cli.show(run, render.headline(run))
+    """End a run that cannot be done: RUN, or this session's. Any undos come first."""
+    session = _session_of(cli, run_id)
+    run = session.fail(reason) if session else cli.engine.fail(run_id or "", reason)
+    cli.show(run, render.headline(run), *render.next_lines(run, cli.on_a_server))
 
 
 @command(in_session=True)
@@ -117,20 +149,19 @@ def call(cli: Invocation, tool: str, arguments: str, request_id: str | None) -> 
     return exit_for(result.code)
 
 
-def _session_of(cli: Invocation, run_id: str | None) -> Session:
-    """Only the caller's own, as the log would show an act in another's as theirs."""
+def _session_of(cli: Invocation, run_id: str | None) -> Session | None:
+    """None for another person's run, which only an operator may stop."""
     if run_id is None:
         return cli.session
     run = cli.open_run(run_id)
-    if run.user != cli.session.user:
-        take = f"bythebook hand-over {run.id[:8]} SESSION --of {shlex.quote(cli.session.user)}"
-        raise Refused("forbidden", f"Run {run.id[:8]} is {run.user}'s. To take it over: {take}")
-    return cli.engine.session(run.session)
+    return cli.engine.session(run.session) if run.user == cli.session.user else None
 
 
-def _close(cli: Invocation, index: int, status: str, validation: str, summary: str) -> None:
-    step = cli.session.update(index, status, validation, summary=summary)
+def _close(cli: Invocation, index: int | str, status: str, **said: Any) -> None:
+    step = cli.session.update(index, status, **said)
     run = cli.session.status()
-    cli.show(
-        step, render.step_line(step), *(render.next_lines(run, cli.on_a_server) if run else [])
-    )
+    after = render.next_lines(run, cli.on_a_server) if run else []
+    if step.run_id and not run:  # its last undo has ended it
+        run = cli.engine.run(step.run_id)
+        after = [render.headline(run), *render.outcome_lines(run)]
+    cli.show(step, render.step_line(step), *after)

@@ -14,6 +14,7 @@ from bythebook.dispatch.operation import Operation
 from bythebook.dispatch.transport import Transport
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Event
+from bythebook.domain.ids import OWN_SESSION
 from bythebook.domain.run import starting
 from bythebook.domain.run.actions import ActionKind
 from bythebook.domain.run.guards import Blocked, Caller
@@ -27,13 +28,12 @@ from bythebook.sessions.running import Params, Start
 _BUSY_POLL_SECONDS = 0.2
 _HOLD_POLL_SECONDS = 1.0
 _LONGEST_NAP = 30.0  # so that a run which was cancelled meanwhile is not waited for
-_OWN_SESSION = "executor-"
 _IDLE = (ActionKind.WAIT, ActionKind.SLEEP)
 
 
 class LeftOpen(Operation):
     def handle(self, dispatcher: Dispatcher) -> list[Run]:
-        own = ("user_name = ? AND session_id LIKE ?", dispatcher.user, f"{_OWN_SESSION}%")
+        own = ("user_name = ? AND session_id LIKE ?", dispatcher.user, f"{OWN_SESSION}%")
         where = [("status = ?", RunStatus.RUNNING), own]
         return lookup.newest(dispatcher.repository, where, lookup.DEFAULT_PAGE)
 
@@ -79,12 +79,16 @@ class Executor:
         through_holds: bool = False,
     ) -> Run:
         """Starts a protocol, in a session of its own unless one is given, and drives it."""
-        self._transport.require_commands()
+        self.require_commands()
         start = Start(
             name=name, params=params, from_run=from_run or None, requested_by=requested_by
         )
         run = self._transport.in_session(session or own_session()).send(start)
         return self.resume(run.id, watcher=watcher, through_holds=through_holds)
+
+    def require_commands(self) -> None:
+        """Refuses if a server would not let this token drive a run."""
+        self._transport.require_commands()
 
     def left_open(self) -> list[Run]:
         """This user's open runs in sessions of their own, newest first."""
@@ -115,13 +119,15 @@ class Executor:
         transport = replace(self._transport, cancel=cancel)
         run_id, clock = transport.send(work.Find(run_id=run_id)), transport.clock
         deadline, leave = clock.now() + timedelta(seconds=wait), cancel or threading.Event()
-        drive = _drive_unattended if unattended else _drive
+        drive, watcher = _drive_unattended if unattended else _drive, watcher or Watcher()
         with transport.steps.in_hand.doing(leave):
             while transport.send(work.Next(run_id=run_id)).running:
-                worker = Worker(replace(transport, cancel=leave), run_id, watcher or Watcher())
+                worker = Worker(replace(transport, cancel=leave), run_id, watcher)
                 try:
                     drive(worker, pause)
                     nap = _nap(worker, clock.now(), through_holds, unattended)
+                    if nap:
+                        watcher.waiting(transport.send(GetRun(run_id=run_id)))
                 except Refused as refusal:
                     if refusal.code != "busy" or (clock.now() >= deadline and not through_holds):
                         raise
@@ -133,11 +139,7 @@ class Executor:
 
 
 def own_session() -> str:
-    return f"{_OWN_SESSION}{uuid.uuid4().hex[:12]}"
-
-
-def is_own_session(session: str) -> bool:
-    return session.startswith(_OWN_SESSION)
+    return f"{OWN_SESSION}{uuid.uuid4().hex[:12]}"
 
 
 def _nap(worker: Worker, now: datetime, through_holds: bool, unattended: bool) -> float | None:

@@ -16,7 +16,7 @@ from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.run.actions import ActionKind
 from bythebook.domain.run.guards import Result
 from bythebook.logs import log
-from bythebook.projections.views import Step
+from bythebook.projections.views import Run, Step
 from bythebook.runs import work
 from bythebook.runs.work import Standing, StepStanding
 
@@ -40,6 +40,9 @@ class Watcher:
 
     def ended(self, step: Step) -> None:
         """The executor is through with the step, whose status says how it went."""
+
+    def waiting(self, run: Run) -> None:
+        """It is about to sleep, for a `wait` or a hold. It says so again each time it looks."""
 
 
 class Worker:

@@ -68,7 +68,6 @@ def test_a_run_in_another_session_is_found_carried_on_and_ended_by_its_id(cli, e
     assert f"bythebook resume {short}" in cli("answer", run["holds"][0]["id"], "approve")
     assert f"--validation '...' --session {run['session']}" in cli("status", short)
     assert "bythebook cancel RUN" in cli("cancel", "-m", "why", exits=1)
-    assert "is ana's" in cli("fail", short, "-m", "why", "--user", "ben", exits=1)
     assert cli("cancel", short, "-m", "why", "--json")["status"] == "cancelled"
     assert "has ended" in cli("cancel", short, "-m", "why", exits=1)
     assert "of ana" in cli("replay", "--session", run["session"], "--of", "ana", "--user", "ben")

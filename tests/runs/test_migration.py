@@ -82,6 +82,8 @@ def test_a_rollback_survives_a_kill_and_no_undo_runs_twice(cli, db, engine, post
     first, second, _ = databases
     before = [contents(postgres, name) for name in databases]
     run_id = approved(cli, engine, databases)
+    assert "bythebook fail" in cli("resume", run_id, exits=1)
+    assert "rolling back" in cli("fail", run_id, "-m", "A price cannot be converted")
 
     with spawn("resume", run_id, "--db", db) as worker:
         try:
