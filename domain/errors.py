@@ -49,3 +49,8 @@ class BrokenChain(StoreUnavailable):
             f"The record is broken at stream {self.stream_id}, version {self.version}: "
             f"{self.problem}. Run `bythebook verify`, and restore the store from a backup."
         )
+
+
+def stop_at(damage: BrokenChain) -> None:
+    """What a listing does about a damaged run, unless its caller can flag the run and go on."""
+    raise damage

@@ -120,9 +120,10 @@ def proposals(cli: Invocation, proposal_id: str | None, every: bool) -> None:
 @command()
 @_proposal
 @click.option("--against", type=int, help="If the entry has moved on: the version in your diff.")
-def accept(cli: Invocation, proposal_id: str, against: int | None) -> None:
+@_reason
+def accept(cli: Invocation, proposal_id: str, against: int | None, reason: str) -> None:
     """Make PROPOSAL the latest version of its entry."""
-    entry = cli.engine.catalog.accept(proposal_id, against=against)
+    entry = cli.engine.catalog.accept(proposal_id, reason, against=against)
     cli.show(entry, *render.version_lines(entry))
 
 

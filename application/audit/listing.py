@@ -1,7 +1,7 @@
 """Finding runs in the run log. A page costs the same however many runs there are."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
@@ -13,7 +13,7 @@ from bythebook.audit.archive import Archive, Progress, events_of
 from bythebook.catalog.finding import UnknownName
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
-from bythebook.domain.errors import BrokenChain, Refused
+from bythebook.domain.errors import BrokenChain, Refused, stop_at
 from bythebook.domain.events import Event
 from bythebook.domain.run.state import HoldStatus, RunStatus
 from bythebook.persistence.mapper import decode
@@ -77,7 +77,12 @@ def left_open(wanted: Filter, now: datetime, age: timedelta) -> Filter:
 
 
 def histories(
-    repository: Repository, archive: Archive, wanted: Filter, most: int | None, progress: Progress
+    repository: Repository,
+    archive: Archive,
+    wanted: Filter,
+    most: int | None,
+    progress: Progress,
+    on_damage: Callable[[BrokenChain], None] = stop_at,
 ) -> Iterator[Iterator[Event]]:
     """The events of each run that matches, or of the newest `most`."""
     conditions, last, done = _conditions(repository, wanted), None, 0
@@ -85,7 +90,10 @@ def histories(
     while rows := _rows(repository, conditions, last, min(lookup.LARGEST_PAGE, most - done), False):
         events = events_of(archive, *(row.id for row in rows))
         for run_id, stream in groupby(events, attrgetter("originator_id")):
-            yield map(decode, history.checked(archive, run_id, stream))
+            try:
+                yield map(decode, history.checked(archive, run_id, stream))
+            except BrokenChain as damage:
+                on_damage(damage)
         last, done = rows[-1], done + len(rows)
         progress("Reading runs", done, 0)
 

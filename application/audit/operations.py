@@ -1,5 +1,6 @@
 """The operations on the record: finding runs, reading one, verifying, and erasing."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from bythebook.audit.verdict import Verdict
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.dispatch.operation import Id, Name, Operation, Text
 from bythebook.dispatch.policy import READERS
-from bythebook.domain.errors import Refused
+from bythebook.domain.errors import BrokenChain, Refused, stop_at
 from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN
 from bythebook.persistence.mapper import decode
@@ -122,11 +123,14 @@ class Stats(Operation):
     until: datetime | None = None
     last: int | None = None
     progress: Progress = Field(default=no_progress, exclude=True)
+    on_damage: Callable[[BrokenChain], None] = Field(default=stop_at, exclude=True)
 
     def handle(self, dispatcher: Dispatcher) -> list[stats.ProtocolStats]:
         wanted = listing.Filter(self.protocol, since=self.since, until=self.until)
         repository, archive = dispatcher.repository, archive_of(dispatcher)
-        return stats.stats(listing.histories(repository, archive, wanted, self.last, self.progress))
+        return stats.stats(
+            listing.histories(repository, archive, wanted, self.last, self.progress, self.on_damage)
+        )
 
 
 class ReadFeed(Operation):

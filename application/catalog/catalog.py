@@ -84,15 +84,21 @@ class Catalog:
         *,
         replaces: str | None = None,
         original: str = "",
+        against: int | None = None,
         request_id: str | None = None,
     ) -> Proposal:
         """For the shared entry of the document's name, or for the entry that it `replaces`.
 
         If it is a rewrite of an `original` text, the proposal shows what it does not seem to carry.
+        `against` is as for `add`.
         """
         return self._send(
             operations.Propose(
-                text=text, replaces=replaces, original=original, request_id=request_id
+                text=text,
+                replaces=replaces,
+                original=original,
+                against=against,
+                request_id=request_id,
             )
         )
 
@@ -104,10 +110,17 @@ class Catalog:
         return self._send(operations.GetProposal(proposal_id=proposal_id))
 
     def accept(
-        self, proposal_id: str, *, against: int | None = None, request_id: str | None = None
+        self,
+        proposal_id: str,
+        reason: str = "",
+        *,
+        against: int | None = None,
+        request_id: str | None = None,
     ) -> Entry:
         """If the proposal is stale, give the `against` of the diff that the person has read."""
-        accept = operations.Accept(proposal_id=proposal_id, against=against, request_id=request_id)
+        accept = operations.Accept(
+            proposal_id=proposal_id, reason=reason, against=against, request_id=request_id
+        )
         return self._send(accept)
 
     def reject(

@@ -60,6 +60,7 @@ def propose(
     replaces: str | None,
     metadata: EventMetadata,
     original: str = "",
+    against: int | None = None,
 ) -> None:
     """Unless it `replaces` another, it is for the shared entry of its name.
 
@@ -69,6 +70,8 @@ def propose(
         replaced = find(uow, replaces, metadata["by"], retired=True)
         entries.require_same_name(replaced, document)
     entry = replaced if replaces else uow.find(ENTRY, entry_id(document.name, None))
+    if against is not None:
+        entries.require_seen(entry, document, against)
     base = f"{entry.id}@{entry.version}" if entry else ""
     content = content_hash(document) + original
     for attempt in count():

@@ -188,9 +188,10 @@ class Propose(DocumentCommand):
     original: Annotated[str, Text("original")] = Field(
         default="", description="The text that it is a rewrite of."
     )
+    against: int | None = Field(default=None, description="The version that it is to replace.")
 
     def decide(self, tx: Transaction) -> None:
-        changes.propose(tx.uow, self.text, self.replaces, tx.metadata, self.original)
+        changes.propose(tx.uow, self.text, self.replaces, tx.metadata, self.original, self.against)
 
     def reply(self, tx: Transaction) -> Proposal:
         return _proposal(tx.dispatcher, changes.proposed(tx.uow).id)
@@ -207,11 +208,13 @@ class ProposalCommand(Command):
 class Accept(ProposalCommand):
     DIGEST = "accept", "proposal_id", "against"
     against: int | None = Field(default=None, description="The version that was compared with it.")
+    reason: Annotated[str, Text("reason")] = ""
 
     def decide(self, tx: Transaction) -> None:
         uow, made = tx.uow, tx.uow.get(PROPOSAL, self.proposal_id)
         uow.subject, entry = made.entry_id, uow.find(ENTRY, made.entry_id)
-        uow.record(PROPOSAL, made.id, proposals.accept(made, entry, self.against, tx.caller))
+        accepted = proposals.accept(made, entry, self.against, tx.caller, self.reason)
+        uow.record(PROPOSAL, made.id, accepted)
         published = entries.publish(entry, made.document, made.owner, tx.metadata, made.origin)
         uow.record(ENTRY, made.entry_id, published)
 

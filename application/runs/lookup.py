@@ -1,12 +1,12 @@
 """Finding runs and holds across sessions."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from bythebook.domain.errors import Refused
+from bythebook.domain.errors import BrokenChain, Refused, stop_at
 from bythebook.domain.plan.state import PLAN, plan_id
-from bythebook.domain.run.state import RUN, HoldStatus
+from bythebook.domain.run.state import RUN, HoldStatus, ProtocolRun
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.store import Query, R
 from bythebook.persistence.unit_of_work import UnitOfWork
@@ -61,10 +61,18 @@ def newest(repository: Repository, where: Sequence[tuple[Any, ...]], limit: int)
 
 def open_holds(repository: Repository) -> list[Hold]:
     """Oldest first."""
+    return [hold_view(run, hold) for run in held_runs(repository) for hold in run.holds]
+
+
+def held_runs(
+    repository: Repository, on_damage: Callable[[BrokenChain], None] = stop_at
+) -> Iterator[ProtocolRun]:
     rows = repository.store.select(
         Query(HoldRow, [("status = ?", HoldStatus.OPEN)], "opened_at, id")
     )
-    runs = (
-        repository.load(RUN, run_id).state for run_id in dict.fromkeys(row.run_id for row in rows)
-    )
-    return [hold_view(run, hold) for run in runs if run for hold in run.holds]
+    for run_id in dict.fromkeys(row.run_id for row in rows):
+        try:
+            if run := repository.load(RUN, run_id).state:
+                yield run
+        except BrokenChain as damage:
+            on_damage(damage)

@@ -71,9 +71,10 @@ class Proposed(Event, topic="Proposal.Proposed"):
 
 class Accepted(Event, topic="Proposal.Accepted"):
     against: int
+    reason: FreeText = ""
 
     def mutate(self, proposal: Proposal) -> Proposal:
-        verdict = Ruling(self.by, self.at, self.via, "")
+        verdict = Ruling(self.by, self.at, self.via, self.reason)
         return proposal._replace(
             status=ProposalStatus.ACCEPTED, verdict=verdict, decided_against=self.against
         )
@@ -122,7 +123,7 @@ def propose(
 
 
 def accept(
-    proposal: Proposal, entry: Entry | None, against: int | None, caller: Caller
+    proposal: Proposal, entry: Entry | None, against: int | None, caller: Caller, reason: str = ""
 ) -> Decision:
     """`against` is the version that the person compared it with; by default, its base."""
     _require_pending(proposal)
@@ -135,7 +136,7 @@ def accept(
             "was compared with, so accepting could undo a change unseen. Read the diff with "
             f"`bythebook proposals {proposal.id[:8]}`, then accept with `--against {current}`.",
         )
-    yield Accepted(**caller.metadata, against=current)
+    yield Accepted(**caller.metadata, against=current, reason=reason)
 
 
 def reject(

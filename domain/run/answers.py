@@ -55,7 +55,7 @@ def answer(
     if choice is None and note.strip():
         yield GuidanceGiven(**caller.metadata, hold_id=hold.id, note=note)
         return
-    choice = _allowed(run, hold, choice, caller)
+    choice = allowed(run, hold, choice, caller)
     if choice == "approve" and len(hold.approvals) + 1 < approvals.needed(run, hold):
         yield ApprovalGiven(**caller.metadata, hold_id=hold.id, note=note)
         return
@@ -137,7 +137,7 @@ def _resolved(hold: Hold, note: str, caller: Caller) -> Event:
     return HoldAnswered(**caller.metadata, hold_id=hold.id, choice="resolved", note=note)
 
 
-def _allowed(run: ProtocolRun, hold: Hold, choice: str | None, caller: Caller) -> str:
+def allowed(run: ProtocolRun, hold: Hold, choice: str | None, caller: Caller) -> str:
     choices = run.choices(hold)
     if choice is None or choice not in choices:
         raise Refused(

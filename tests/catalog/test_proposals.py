@@ -60,6 +60,16 @@ def test_a_stale_proposal_cannot_be_accepted_unseen(catalog, base):
     assert catalog.accept(proposal.id, against=base + 2).version == base + 3
 
 
+def test_a_proposal_that_was_written_against_an_older_version_is_refused(catalog):
+    catalog.add(protocol("Old"))
+    catalog.add(protocol("Hotfix"))
+    with refused("stale_version", "version 2"):
+        catalog.propose(protocol("Mine"), against=1)
+    made = catalog.propose(protocol("Mine"), against=2)
+    catalog.accept(made.id, "Read it twice")
+    assert catalog.proposal(made.id).decision.reason == "Read it twice"
+
+
 def test_of_rival_proposals_accepted_at_once_one_wins(catalog, reopen):
     rivals = [(reopen().catalog, catalog.propose(protocol(f"Way {n}")).id) for n in range(4)]
 
