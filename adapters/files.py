@@ -51,6 +51,10 @@ def sha256_of(path: FilePath) -> str | None:
     return None
 
 
+def is_missing(path: FilePath) -> bool:
+    return not os.path.exists(path)  # noqa: PTH110 (unlike Path's, it never raises)
+
+
 def store_file(file: FilePath | int) -> str | None:
     """If this is a file of an open store, that store's real path."""
     stores = [SQLITE_PATHS.get(store) for ref in SQLITE_PATHS.keyrefs() if (store := ref())]

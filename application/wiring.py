@@ -45,10 +45,16 @@ def default_user() -> str:
     return locations.default_user()
 
 
-def read_bytes(path: str | os.PathLike[str]) -> bytes:
+def read_bytes(path: str | os.PathLike[str], limit: int = -1, *, regular: bool = False) -> bytes:
     from bythebook.adapters import files
 
-    return files.read_bytes(path)
+    return files.read_bytes(path, limit, regular=regular)
+
+
+def is_missing(path: str | os.PathLike[str]) -> bool:
+    from bythebook.adapters import files
+
+    return files.is_missing(path)
 
 
 def sha256_of(path: str | os.PathLike[str]) -> str | None:

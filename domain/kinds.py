@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bythebook.domain.attachments import ATTACHMENT
 from bythebook.domain.bookmarks import BOOKMARK
 from bythebook.domain.calls.standing import STANDING_LOCKS
 from bythebook.domain.catalog.entries import ENTRY
@@ -24,6 +25,7 @@ from bythebook.domain.tokens import TOKEN
 KINDS: dict[str, Aggregate[Any]] = {
     kind.name: kind
     for kind in (
+        ATTACHMENT,
         BOOKMARK,
         GROUPS,
         STANDING_LOCKS,

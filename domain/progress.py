@@ -48,11 +48,21 @@ class Outcome(StrEnum):
 
 
 class Artifact(Value):
+    """A file that somebody names. It is not copied."""
+
     name: str
     path: str
     type: str
     description: str = ""
     sha256: str | None = None
+    missing: bool = False  # the engine looked, and found nothing at that path
+
+    @property
+    def standing(self) -> str:
+        """What the engine itself knows of it."""
+        if self.sha256:
+            return f"SHA-256 {self.sha256}"
+        return "not found" if self.missing else "only named, and not read"
 
 
 def merged(old: tuple[Artifact, ...], new: tuple[Artifact, ...]) -> tuple[Artifact, ...]:

@@ -172,10 +172,15 @@ def _call(what: str, event: e.CallBegan | e.CallEnded | e.CallRefused, run: Prot
 
 def _produced(event: e.StepClosed | e.StepNoted) -> str:
     files = [
-        f"artifact: {each.name} ({each.path})" + (f", SHA-256 {each.sha256}" if each.sha256 else "")
+        f"artifact, {each.standing}: {one_line(each.name)} ({one_line(each.path, 4096)})"
         for each in event.artifacts
     ]
     return "\n".join(filter(None, [getattr(event, "note", ""), event.summary, *files]))
+
+
+def _attached(event: e.FileAttached, run: ProtocolRun) -> Told:
+    summary = f"Attached a file of {event.size:,} bytes: {_named(run, event.step)}"
+    return summary, f"{event.name}, SHA-256 {event.sha256}"
 
 
 def _launched(event: e.TaskLaunched, run: ProtocolRun) -> Told:
@@ -260,6 +265,7 @@ _TELLERS: dict[type[Event], Callable[[Any, ProtocolRun], Told]] = {
     e.StepMarked: lambda it, run: (f"Marked {it.status}: {_named(run, it.step)}", ""),
     e.StepNoted: lambda it, run: (f"Noted progress: {_named(run, it.step)}", _produced(it)),
     e.FeedbackGiven: lambda it, run: (f"Gave feedback: {_named(run, it.step)}", it.feedback),
+    e.FileAttached: _attached,
     e.TaskLaunched: _launched,
     e.TaskEnded: _task_ended,
     e.StepClosed: _closed,

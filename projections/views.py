@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
+from bythebook.domain.attachments import Attachment
 from bythebook.domain.calls.patterns import describe
 from bythebook.domain.documents import CheckCondition, Parameter, ValueCondition
 from bythebook.domain.progress import Artifact, Evidence, Progress, SkipCause, StepStatus, Wait
@@ -75,6 +76,7 @@ class Step(View):
     closed_by: str | None = None
     approved_by: tuple[str, ...] = ()
     carried_from: str | None = None  # the run in which it was done, if that is an earlier one
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass
@@ -253,6 +255,8 @@ def run_step_view(run: ProtocolRun, step: str, index: int) -> Step:
     view.outputs, view.asks_for = dict(progress.outputs), spec.outputs
     view.wait_until = run.waits_until(step)
     view.closed_by, view.approved_by = progress.closed_by, run.approvers_of(step)
+    if run.attachments:
+        view.attachments = tuple(each for each in run.attachments if each.step_id == step)
     if progress.carried:
         view.closed_by, view.carried_from = progress.carried.closed_by, progress.carried.run_id
     if instance.in_rollback:

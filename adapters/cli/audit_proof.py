@@ -111,6 +111,18 @@ def export(cli: Invocation, run_id: str, out: Path | None, form: str | None) -> 
         cli.show({"format": form, "path": out}, f"Wrote {out}.")
 
 
+@command()
+@run_argument
+@click.argument("which", metavar="NAME|SHA256")
+@out_option("A new file.", required=True)
+def attachment(cli: Invocation, run_id: str, which: str, out: Path) -> None:
+    """Save a file that is attached to RUN. `log` lists them."""
+    file = cli.engine.audit.attachment(run_id, which)
+    with explaining_errors(), out.open("xb") as saved:
+        saved.write(file.content)
+    cli.show({"name": file.name, "path": out}, f"Wrote {out}.")
+
+
 def _spare_other_files(out: Path, run_id: str) -> None:
     """Such as the protocol's own file, or the store."""
     if out.is_file():

@@ -70,6 +70,7 @@ COMMANDS = {
         "verify": ("audit_proof", "Check that nobody has touched the store, or a bundle."),
         "checkpoint": ("audit_proof", "Sign the record as it is now."),
         "export": ("audit_proof", "Write a run as a bundle or as a report."),
+        "attachment": ("audit_proof", "Save a file that is attached to a run."),
         "erase": ("audit_upkeep", "Remove a run's or a session's free text."),
         "copy": ("audit_upkeep", "Copy the store to another, and verify it."),
         "rebuild": ("audit_upkeep", "Rebuild the projections from the events."),

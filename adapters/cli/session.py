@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from bythebook.adapters.cli import render
+from bythebook.adapters.cli import completion, render
 from bythebook.adapters.cli.command import Exit, Invocation, command, exit_for
 from bythebook.adapters.cli.options import (
     from_option,
@@ -21,6 +21,13 @@ from bythebook.sessions.session import Session
 
 _validation = click.option("--validation", "-m", default="", help="What you saw that proves it.")
 _reason = click.option("--reason", "-m", default="", help="Why, and what state things are in.")
+_attach = click.option(
+    "--attach",
+    metavar="FILE",
+    multiple=True,
+    shell_complete=completion.files,
+    help="Keep this file as evidence, up to 10 MiB. Repeatable.",
+)
 
 
 @command(in_session=True)
@@ -68,6 +75,7 @@ def todo(cli: Invocation) -> None:
 @_validation
 @click.option("--summary", default="", help="What later steps need to know.")
 @outputs_option
+@_attach
 def done(cli: Invocation, index: int | str, **said: Any) -> None:
     """Close step INDEX, a position or an id, as done. If it has a check, that must pass."""
     _close(cli, index, "done", **said)
@@ -78,6 +86,7 @@ def done(cli: Invocation, index: int | str, **said: Any) -> None:
 @_validation
 @click.option("--not-applicable", is_flag=True, help="It does not apply. That is a deviation.")
 @outputs_option
+@_attach
 def skip(cli: Invocation, index: int | str, not_applicable: bool, **said: Any) -> None:
     """Skip step INDEX, because its result already exists or it does not apply."""
     _close(cli, index, "skipped", cause="not_applicable" if not_applicable else None, **said)

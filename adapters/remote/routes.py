@@ -37,6 +37,7 @@ class Route(NamedTuple):
     commands: bool = False  # a server that runs commands may run one before it answers
     slow: bool = False  # the server may read all of its store before it answers
     drives: bool = False  # only a token that may run commands may use it
+    files: bool = False  # its body may hold attachments, and so be larger
 
     @property
     def in_path(self) -> list[str]:
@@ -80,10 +81,10 @@ def _to_drive(name: str, operation: type[Operation], verb: str = "POST", **how: 
 # fmt: off
 ROUTES = {
     "sessions": [
-        _in_session("call_tool_with_reports", "POST", "/call", CallTool, checks=True),
+        _in_session("call_tool_with_reports", "POST", "/call", CallTool, checks=True, files=True),
         _in_session("todo", "GET", "/todo", planning.ReadPlan),
         _in_session("set_plan", "PUT", "/todo", planning.SetPlan),
-        _in_session("update", "POST", "/update", planning.UpdateStep, checks=True),
+        _in_session("update", "POST", "/update", planning.UpdateStep, checks=True, files=True),
         _in_session("start", "POST", "/start", running.Start, checks=True),
         _in_session("status", "GET", "/status", running.Status),
         _in_session("execute", "POST", "/execute", Execute, commands=True),
@@ -181,6 +182,8 @@ ROUTES = {
         Route("run_log", "GET", "/runs/{run_id}/log", audit.ReadLog, ANYBODY,
               order=lambda entry: f"{entry.number:010}"),
         Route("run_calls", "GET", "/runs/{run_id}/calls", audit.ListCalls, ANYBODY),
+        Route("attachment", "GET", "/runs/{run_id}/attachments/{which}", audit.ReadAttachment,
+              ANYBODY),
         Route("provenance", "GET", "/runs/{run_id}/provenance", audit.ReadProvenance, ANYBODY),
         Route("replay", "GET", "/runs/{run_id}/replay", audit.ReplayRun, READERS),
         Route("replay_session", "GET", "/sessions/{session}/replay", audit.ReplaySession, READERS),

@@ -4,14 +4,19 @@ from urllib.parse import unquote, urlsplit
 
 from anyio import to_thread
 from starlette.datastructures import Headers
+from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from bythebook.adapters.remote.routes import ROUTE_OF
 from bythebook.adapters.server import problems
 from bythebook.adapters.server.access import Access, Principal
 from bythebook.adapters.server.settings import Settings
+from bythebook.domain import attachments
 from bythebook.domain.errors import Refused, StoreUnavailable
 
 BODY_BYTES = 2 * 1024 * 1024
+BODY_BYTES_WITH_FILES = attachments.MOST_BYTES * 4 // 3 + BODY_BYTES // 4  # they come in Base64
+_TAKE_FILES = [compile_path(f"/v1{each.path}")[0] for each in ROUTE_OF.values() if each.files]
 OPENAPI = "/v1/openapi.json"
 _NEED_A_TOKEN = ("/v1/", "/mcp", "/metrics")
 
@@ -29,13 +34,14 @@ class Guard:
             if path != "/healthz":  # a load balancer asks by address
                 _require_own_host(headers, self._access.settings)
                 _require_own_origin(headers, self._access.settings)
-            _require_size(int(headers.get("content-length", 0)))
+            limit = _limit_for(scope["raw_path"].decode("latin-1"))
+            _require_size(int(headers.get("content-length", 0)), limit)
             if path.startswith(_NEED_A_TOKEN) and path != OPENAPI:
                 principal = await to_thread.run_sync(self._identify, headers)
                 scope.setdefault("state", {})["principal"] = principal
                 # Routes match the path as it was sent, so that an id may hold an encoded slash.
                 scope["path"] = scope["raw_path"].decode("latin-1")
-            body = await _read_body(receive)
+            body = await _read_body(receive, limit)
         except (Refused, StoreUnavailable) as error:
             return await problems.response(error)(scope, receive, send)
 
@@ -86,17 +92,22 @@ def _require_own_origin(headers: Headers, settings: Settings) -> None:
         raise Refused("wrong_origin", f"Requests from pages of {origin!r:.200} are not taken.")
 
 
-def _require_size(size: int) -> None:
-    if size > BODY_BYTES:
-        raise Refused("too_large", f"The body is over the limit of {BODY_BYTES:,} bytes (2 MiB).")
+def _limit_for(path: str) -> int:
+    return BODY_BYTES_WITH_FILES if any(each.match(path) for each in _TAKE_FILES) else BODY_BYTES
 
 
-async def _read_body(receive: Receive) -> list[Message]:
+def _require_size(size: int, limit: int) -> None:
+    if size > limit:
+        room = "2 MiB" if limit == BODY_BYTES else "enough for 10 MiB of attachments"
+        raise Refused("too_large", f"The body is over the limit of {limit:,} bytes ({room}).")
+
+
+async def _read_body(receive: Receive, limit: int) -> list[Message]:
     """A chunked body declares no length, so it is counted as it comes."""
     body = bytearray()
     while (message := await receive())["type"] == "http.request":
         body += message.get("body", b"")
-        _require_size(len(body))
+        _require_size(len(body), limit)
         if not message.get("more_body"):
             return [{"type": "http.request", "body": bytes(body)}]
     return [message]

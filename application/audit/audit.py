@@ -22,6 +22,7 @@ from bythebook.projections.calls import Call
 from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import LogEntry
 from bythebook.runs import lookup
+from bythebook.sessions.attaching import File
 
 _COPY_TIMEOUT = 30.0
 
@@ -77,6 +78,10 @@ class Audit:
     def calls(self, run_id: str) -> list[Call]:
         """The agent's own tool calls during a run, in order."""
         return self._send(operations.ListCalls(run_id=run_id))
+
+    def attachment(self, run_id: str, which: str) -> File:
+        """The `name` and `content` of a run's file, by its name or its SHA-256."""
+        return self._send(operations.ReadAttachment(run_id=run_id, which=which))
 
     def provenance(self, run_id: str) -> Provenance:
         """The document that ran, who published it, and its diff against today's."""

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field, ValidationError
 
 from bythebook import wiring
-from bythebook.audit import history, verifying
+from bythebook.audit import attached, history, verifying
 from bythebook.audit.archive import Archive
 from bythebook.audit.checkpoints import FilePath, Signed, conclude, heads_of
 from bythebook.audit.links import follow
@@ -69,16 +69,25 @@ class _Bundle(_Part):
     summary: _Summary
     run: _Stream
     entry: _Stream
+    used: list[_Stream] = Field(default=[])  # the entries of the protocols that it uses
+    attachments: list[_Stream] = Field(default=[])
 
 
 def export(archive: Archive, run_id: str) -> str:
+    def whole(stream_id: str) -> _Stream:
+        return _stream(stream_id, history.read(archive, stream_id))
+
     rows = history.of_run(archive, run_id)
     run = history.run_from(run_id, rows)
-    entry = _stream(run.protocol_id, history.read(archive, run.protocol_id))
     bundle = _Bundle(
-        format="bythebook.bundle.1", summary=_summary(run), run=_stream(run_id, rows), entry=entry
+        format="bythebook.bundle.1",
+        summary=_summary(run),
+        run=_stream(run_id, rows),
+        entry=whole(run.protocol_id),
+        used=list(map(whole, _used_entries(run))),
+        attachments=list(map(whole, attached.streams_of(run))),
     )
-    return printable_json(bundle.model_dump_json(indent=1)) + "\n"
+    return printable_json(bundle.model_dump_json(indent=1, exclude_defaults=True)) + "\n"
 
 
 def verify_bundle(
@@ -95,11 +104,14 @@ def verify_bundle(
 
 
 def _check(bundle: _Bundle, signed: Signed | None, verdict: Verdict) -> None:
-    heads = {id_: head for id_, head in heads_of(signed) if id_ in (bundle.run.id, bundle.entry.id)}
-    if heads.get(bundle.entry.id, NO_HEAD).version > bundle.entry.version:
-        del heads[bundle.entry.id]  # the protocol has been edited since the export
-    for stream in (bundle.run, bundle.entry):
+    entries = {stream.id: stream for stream in (bundle.entry, *bundle.used)}
+    streams = [bundle.run, bundle.entry, *bundle.used, *bundle.attachments]
+    ids = {stream.id for stream in streams}
+    heads = {id_: head for id_, head in heads_of(signed) if id_ in ids}
+    for stream in streams:
         head = heads.get(stream.id, NO_HEAD)
+        if stream.id in entries and head.version > stream.version:
+            head = NO_HEAD  # the protocol has been edited since the export
         chain = follow(stream.id, map(columns_of, stream.rows()), head)
         if not 0 < chain.head.version == stream.version:
             problem = f"the bundle says that it ends at version {stream.version}"
@@ -108,7 +120,18 @@ def _check(bundle: _Bundle, signed: Signed | None, verdict: Verdict) -> None:
     run = history.run_from(bundle.run.id, bundle.run.rows())
     if (bundle.summary, bundle.run.id, bundle.entry.id) != (_summary(run), run.id, run.protocol_id):
         raise BrokenChain(run.id, bundle.run.version, "the summary differs from the events")
-    verifying.check_frozen(run, history.versions(bundle.entry.id, bundle.entry.rows()))
+    files = attached.streams_of(run)
+    if [stream.id for stream in streams[2:]] != [*_used_entries(run), *files]:
+        raise BrokenChain(run.id, 1, "the bundle does not hold just its protocols and its files")
+    for frozen in verifying.frozen_in(run):
+        entry = entries[frozen.protocol_id]
+        verifying.check_frozen(run.id, frozen, history.versions(entry.id, entry.rows()))
+    for stream in bundle.attachments:
+        attached.content_of(stream.id, stream.rows(), files[stream.id])
+
+
+def _used_entries(run: ProtocolRun) -> list[str]:
+    return sorted({each.protocol_id for each in run.used.values()} - {run.protocol_id})
 
 
 def _summary(run: ProtocolRun) -> _Summary:

@@ -11,6 +11,7 @@ from typing import Any
 
 from bythebook.audit.archive import Archive
 from bythebook.audit.history import STREAM_ID
+from bythebook.domain.attachments import PieceStored
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Event
 from bythebook.persistence.mapper import decode, erasable_names
@@ -71,7 +72,8 @@ def _event_at(store: Store, cursor: str) -> ChainedEvent:
 
 def _view(row: ChainedEvent) -> FeedEvent:
     event = decode(row)
-    data = event.model_dump(mode="json", exclude=set(Event.model_fields))
+    bulk = ["content"] if isinstance(event, PieceStored) else []
+    data = event.model_dump(mode="json", exclude={*Event.model_fields, *bulk})
     erasable = erasable_names(type(event))
     text = {name: data.pop(name) for name in list(data) if name in erasable}
     return FeedEvent(

@@ -7,13 +7,23 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from bythebook import wiring
-from bythebook.audit import erasing, exporting, feed, history, listing, provenance, verifying
+from bythebook.audit import (
+    attached,
+    erasing,
+    exporting,
+    feed,
+    history,
+    listing,
+    provenance,
+    verifying,
+)
 from bythebook.audit.archive import Archive, Progress, no_progress
 from bythebook.audit.replay import Past, Replay, no_such_session
 from bythebook.audit.verdict import Verdict
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.dispatch.operation import Id, Name, Operation, Text
 from bythebook.dispatch.policy import READERS
+from bythebook.domain.attachments import ATTACHMENT
 from bythebook.domain.errors import BrokenChain, Refused, stop_at
 from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN
@@ -21,6 +31,7 @@ from bythebook.persistence.mapper import decode
 from bythebook.projections import calls, stats, timeline
 from bythebook.runs import attention, lookup
 from bythebook.runs.step_runner import mask_for
+from bythebook.sessions.attaching import File
 from bythebook.sessions.streams import streams_of
 
 
@@ -74,6 +85,18 @@ class ListCalls(Operation):
     def handle(self, dispatcher: Dispatcher) -> list[calls.Call]:
         rows = history.of_run(archive_of(dispatcher), dispatcher.run_id(self.run_id))
         return calls.calls(map(decode, rows))
+
+
+class ReadAttachment(Operation):
+    """A file of a run, by its name or its SHA-256, which may be shortened."""
+
+    run_id: Id
+    which: Annotated[str, Name("attachment's name")]
+
+    def handle(self, dispatcher: Dispatcher) -> File:
+        archive, id_ = archive_of(dispatcher), dispatcher.run_id(self.run_id)
+        run = history.run_from(id_, history.of_run(archive, id_))
+        return attached.read(archive, run, self.which)
 
 
 class ReadProvenance(Operation):
@@ -187,7 +210,10 @@ class Erasing(Operation):
         streams: dict[str, Aggregate[Any]],
         owner: tuple[str, str] | None = None,
     ) -> erasing.Erasure:
-        runs = (dispatcher.read_run(id_) for id_, kind in streams.items() if kind is RUN)
+        runs = [dispatcher.read_run(id_) for id_, kind in streams.items() if kind is RUN]
+        files = [id_ for run in runs for id_ in attached.streams_of(run)]
+        stored = dispatcher.repository.store.events.heads(files)
+        streams = {**dict.fromkeys(stored, ATTACHMENT), **streams}
         reason = self.masked(mask_for(*(each for run in runs for each in run.protocols))).reason
         repository, archive = dispatcher.repository, archive_of(dispatcher)
         return erasing.erase(repository, archive, streams, reason, dispatcher.metadata(), owner)

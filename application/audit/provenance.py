@@ -33,7 +33,7 @@ class Provenance(View):
 
 def of_run(archive: Archive, run: ProtocolRun) -> Provenance:
     published = history.versions(run.protocol_id, history.read(archive, run.protocol_id))
-    check_frozen(run, published)
+    check_frozen(run.id, run, published)
     ran, current = published[run.version], published[max(published)]
     text = wiring.write_document(run.protocol)
     diff = difflib.unified_diff(

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from bythebook import wiring
-from bythebook.audit import drift, history
+from bythebook.audit import attached, drift, history
 from bythebook.audit.archive import (
     Archive,
     Progress,
@@ -32,9 +32,12 @@ from bythebook.audit.verdict import Verdict, note_break, note_chain
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.events import EventMetadata
+from bythebook.domain.run.instances import UsedProtocol
 from bythebook.domain.run.state import RUN, ProtocolRun
-from bythebook.persistence.mapper import Columns, columns_of, decode
+from bythebook.persistence.mapper import Columns, columns_of
 from bythebook.persistence.store import NO_HEAD, Head, Store
+
+Frozen = ProtocolRun | UsedProtocol
 
 
 def verify(
@@ -117,11 +120,11 @@ class _Verification:
                 self._examine(stream_id, partial(drift.compare, stream_id, rows, stored))
 
     def run(self, run_id: str, signed: Heads) -> None:
-        """The run's stream, its rows, and the catalog entry that it was started from."""
+        """The run's stream, its rows, its files, and the catalog entries that it froze."""
         wanted = {run_id}
         with suppress(BrokenChain):
-            for row in history.read(self._archive, run_id)[:1]:
-                wanted.add(getattr(decode(row), "protocol_id", run_id))
+            run = history.run_from(run_id, history.read(self._archive, run_id))
+            wanted |= {*(each.protocol_id for each in frozen_in(run)), *attached.streams_of(run)}
         heads = {stream_id: head for stream_id, head in signed if stream_id in wanted}
         for stream_id in sorted(wanted):
             rows = self._columns(stream_id)
@@ -157,25 +160,37 @@ class _Verification:
                     note_break(self.verdict, BrokenChain(stream_id, stream.version, each.problem))
             if stream.kind is RUN:
                 self._check_frozen(stream.state)
+                self._check_attachments(stream.state)
         except BrokenChain as broken:
             note_break(self.verdict, broken)
 
     def _check_frozen(self, run: Any) -> None:
-        if run.protocol_id in self._broken:
-            return  # the entry is at fault, and has been named
-        if run.version not in self._versions(run.protocol_id):
-            self._versions.cache_clear()  # it may have been published since we read the entry
-        check_frozen(run, self._versions(run.protocol_id))
+        for each in frozen_in(run):
+            if each.protocol_id in self._broken:
+                continue  # the entry is at fault, and has been named
+            if each.version not in self._versions(each.protocol_id):
+                self._versions.cache_clear()  # it may have been published since we read the entry
+            check_frozen(run.id, each, self._versions(each.protocol_id))
+
+    def _check_attachments(self, run: Any) -> None:
+        for stream_id, expected in attached.streams_of(run).items():
+            if stream_id not in self._broken:
+                attached.content_of(stream_id, history.read(self._archive, stream_id), expected)
 
     def _read_versions(self, entry_id: str) -> dict[int, Entry]:
         return history.versions(entry_id, history.read(self._archive, entry_id))
 
 
-def check_frozen(run: ProtocolRun, published: dict[int, Entry]) -> None:
-    entry = published.get(run.version)
-    if entry is None or (entry.content_hash, entry.document) != (run.content_hash, run.protocol):
-        problem = f"the protocol that ran is not version {run.version} of its catalog entry"
-        raise BrokenChain(run.id, 1, problem)
+def frozen_in(run: ProtocolRun) -> list[Frozen]:
+    """Its own protocol, and those that it uses."""
+    return [run, *run.used.values()]
+
+
+def check_frozen(run_id: str, frozen: Frozen, published: dict[int, Entry]) -> None:
+    entry, ran = published.get(frozen.version), (frozen.content_hash, frozen.protocol)
+    if entry is None or (entry.content_hash, entry.document) != ran:
+        what = "the protocol that ran" if isinstance(frozen, ProtocolRun) else "a protocol it uses"
+        raise BrokenChain(run_id, 1, f"{what} is not version {frozen.version} of its catalog entry")
 
 
 def _paired(

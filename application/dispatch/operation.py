@@ -17,6 +17,8 @@ from bythebook.domain.text import one_line
 
 Mask = Callable[[str], str]
 
+_SEARCHED_AT_ONCE, _OVERLAP = 256 * 1024, 4096  # bytes of a file
+
 Id = Annotated[str, BeforeValidator(str)]  # it may be shortened, or be given as a UUID
 RequestId = Annotated[str | None, SkipValidation, Field(exclude=True)]
 
@@ -53,7 +55,7 @@ class Text(Limited):
 
 @dataclass(frozen=True)
 class Verbatim(Limited):
-    """A value that commands are given. Masking would change it, so a secret in it is refused."""
+    """A file, or a value for commands. Masking would change it, so a secret in it is refused."""
 
     code: str = "invalid_argument"
 
@@ -109,6 +111,8 @@ def marks_of(model: type[BaseModel]) -> dict[str, Text | Verbatim]:
 def _masked(value: Any, mask: Mask, keep: tuple[str, ...]) -> Any:
     if isinstance(value, str):
         return mask(value)
+    if isinstance(value, bytes):
+        return b"" if _holds_secret(value, mask) else value
     if isinstance(value, Mapping):
         return {k: each if k in keep else _masked(each, mask, keep) for k, each in value.items()}
     if isinstance(value, list | tuple):
@@ -117,3 +121,12 @@ def _masked(value: Any, mask: Mask, keep: tuple[str, ...]) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         return replace(value, **_masked(vars(value), mask, keep))
     return value
+
+
+def _holds_secret(content: bytes, mask: Mask) -> bool:
+    """In parts that overlap, because masking takes far more memory than its text."""
+    for start in range(0, len(content), _SEARCHED_AT_ONCE):
+        text = content[max(start - _OVERLAP, 0) : start + _SEARCHED_AT_ONCE].decode(errors="ignore")
+        if mask(text) != text:
+            return True
+    return False

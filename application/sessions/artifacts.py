@@ -32,7 +32,11 @@ def digested(
         return artifacts
     run = dispatcher.look().run
     folder = Path(run.folder if run else dispatcher.session.folder or "")
-    return [{**each, "sha256": wiring.sha256_of(folder / each["path"])} for each in artifacts]
+    return [{**each, **_found_at(folder / each["path"])} for each in artifacts]
+
+
+def _found_at(path: Path) -> dict[str, object]:
+    return {"sha256": wiring.sha256_of(path), "missing": wiring.is_missing(path)}
 
 
 def _artifact(given: object) -> dict[str, str]:

@@ -23,6 +23,7 @@ from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import todo
 from bythebook.projections.views import Step
 from bythebook.sessions import artifacts as produced
+from bythebook.sessions import attaching
 
 TaskLike = str | Mapping[str, str] | PlannedStep
 _STEP_KEYS = {"title", "description", "feedback"}
@@ -157,6 +158,9 @@ class UpdateStep(StepCommand):
     cause: Annotated[str | None, AfterValidator(_cause)] = Field(
         default=None, description="Why it is skipped: already_done or not_applicable."
     )
+    attach: Annotated[
+        Sequence[attaching.File], AfterValidator(attaching.within_limits), Verbatim()
+    ] = Field(default=(), description="Files to keep as evidence, up to 10 MiB in all.")
     request_id: RequestId = None
 
     def prepare(self, dispatcher: Dispatcher) -> Self:
@@ -179,7 +183,7 @@ class UpdateStep(StepCommand):
         return "update", self.index, update
 
     def decide(self, tx: Transaction) -> None:
-        files = tuple([Artifact(**each) for each in self.artifacts])
+        files = tuple([Artifact.model_validate(each) for each in self.artifacts])
         update = Update(
             self.status,
             self.validation or "",
@@ -191,9 +195,14 @@ class UpdateStep(StepCommand):
         )
         if isinstance(place := step_at(tx, self.index), int):
             plan = tx.uow.get(PLAN, tx.session.plan_id)
+            if self.attach:
+                raise Refused(
+                    "invalid_argument", "Only a protocol's step keeps files. Name an artifact."
+                )
             tx.uow.record(PLAN, tx.session.plan_id, rules.update(plan, place, update, tx.metadata))
         else:
-            tx.uow.record(RUN, place[0].id, steps.update(*place, update, tx.caller))
+            run = attaching.record(tx, *place, self.attach)
+            tx.uow.record(RUN, run.id, steps.update(run, place[1], update, tx.caller))
 
 
 class GiveFeedback(StepCommand):

@@ -13,7 +13,7 @@ from bythebook.domain.progress import step_status
 from bythebook.logs import log
 from bythebook.projections.views import Hold, Run, Step
 from bythebook.runs import lookup
-from bythebook.sessions import planning, running, turns
+from bythebook.sessions import attaching, planning, running, turns
 from bythebook.sessions.executing import Execute, execute_here
 
 if TYPE_CHECKING:
@@ -80,11 +80,13 @@ class Session:
         needs_approval: str = "",
         outputs: Mapping[str, object] | None = None,
         cause: str | None = None,
+        attach: Sequence[attaching.FileLike] = (),
         request_id: str | None = None,
     ) -> Step:
         """Moves a step, by its position or its id. Closing one that has a check runs the check.
 
-        A step that does not apply is "skipped" with the `cause` "not_applicable".
+        A step that does not apply is "skipped" with the `cause` "not_applicable". `attach` keeps
+        files as evidence: each is a path, or a (name, bytes) pair.
         """
         update = planning.UpdateStep(
             index=index,
@@ -95,6 +97,7 @@ class Session:
             needs_approval=needs_approval or "",
             outputs=outputs or None,
             cause=cause,
+            attach=attaching.read(self._transport, attach or ()) or (),
             request_id=request_id,
         )
         return self._send(update)

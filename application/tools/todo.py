@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.dispatch.operation import Text, Verbatim
@@ -10,7 +11,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.progress import StepStatus
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import replies
-from bythebook.sessions import planning, turns
+from bythebook.sessions import attaching, planning, turns
 from bythebook.tools.handler import Arguments, Handler, Reply, StepIndex
 
 MANUAL = """\
@@ -57,6 +58,10 @@ class TodoArguments(Arguments):
         default={}, description="The values that the step gives, by name"
     )
     cause: Literal["already_done", "not_applicable"] | None = None
+    # The paths are read before the call is sent, so that a server gets the files themselves.
+    attach: Annotated[list[str | SkipJsonSchema[attaching.File]], Verbatim()] = Field(
+        default=[], description="Paths of files to keep as evidence"
+    )
 
 
 def _set(dispatcher: Dispatcher, given: TodoArguments, request_id: str | None) -> Reply:
@@ -69,8 +74,10 @@ def _set(dispatcher: Dispatcher, given: TodoArguments, request_id: str | None) -
 def _update(dispatcher: Dispatcher, given: TodoArguments, request_id: str | None) -> Reply:
     if given.index is None or given.status is None:
         raise Refused("invalid_argument", "update needs the step's index and its new status.")
-    fields = given.model_dump(exclude={"tasks", "goal"})
-    fields["outputs"] = given.outputs or None
+    if any(isinstance(each, str) for each in given.attach):
+        raise attaching.path_not_read()
+    fields = given.model_dump(exclude={"tasks", "goal", "attach"})
+    fields |= {"outputs": given.outputs or None, "attach": given.attach or ()}
     update = planning.UpdateStep(**fields, request_id=request_id).prepare(dispatcher)
     tx = dispatcher.commit(update)
     now, step = tx.state, update.reply(tx)

@@ -22,6 +22,7 @@ from bythebook.logs import log
 from bythebook.projections import guidance
 from bythebook.projections.guidance import SessionState
 from bythebook.runs.reports import CheckOrdered
+from bythebook.sessions import attaching
 from bythebook.sessions.executing import execute_here
 from bythebook.tools import protocol, scratchpad, skills, todo
 from bythebook.tools.handler import Handler, Reply
@@ -58,6 +59,16 @@ class CallTool(Operation):
         op = self.arguments.get("op") if isinstance(self.arguments, Mapping) else None
         return (self.tool, op) == ("protocol", "execute")
 
+    def with_files_read(self, transport: Transport) -> Self:
+        """An engine that may run no commands reads no path for a model either."""
+        paths = self.arguments.get("attach") if isinstance(self.arguments, Mapping) else None
+        if self.tool != "todo" or transport.steps.runner is None or not isinstance(paths, list):
+            return self
+        if not all(isinstance(each, str) for each in paths):
+            return self
+        files = attaching.read(transport, paths)
+        return self.model_copy(update={"arguments": {**self.arguments, "attach": files}})
+
     def masked(self, mask: Mask) -> Self:
         if self.tool not in _HANDLERS or not isinstance(self.arguments, Mapping):
             return self
@@ -91,7 +102,7 @@ def call(transport: Transport, tool: str, arguments: object, request_id: str | N
         made = CallTool(tool=str(tool), arguments=arguments, request_id=request_id)
         if made.is_execute:
             made = made.model_copy(update={"request_id": execute_here(transport, request_id)})
-        return transport.send(made)
+        return transport.send(made.with_files_read(transport))
     except Refused as refusal:
         text = f"Refused: {refusal}\nNext: put that right and call again, or tell the user."
         return ToolResult(False, text, code=refusal.code)

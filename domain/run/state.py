@@ -6,6 +6,7 @@ from enum import StrEnum
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from bythebook.domain.attachments import Attachment
 from bythebook.domain.documents import PLACEHOLDER, Condition, Protocol, Step
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import ERASED, Aggregate
@@ -199,6 +200,7 @@ class ProtocolRun(NamedTuple):
     rulings: tuple[Ruling, ...] = ()
     deviations: tuple[Deviation, ...] = ()
     notes: tuple[Note, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
     steps_begun: int = 0
     rollback: Literal["running", "done", "failed"] | None = None
     left: tuple[str, ...] = ()  # the instances whose undo or recovery was not done

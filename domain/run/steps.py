@@ -8,6 +8,7 @@ from bythebook.domain.progress import OPEN, Evidence, SkipCause, StepStatus, Upd
 from bythebook.domain.run import approvals, execution, guards, holds, outputs, proof
 from bythebook.domain.run.events import (
     FeedbackGiven,
+    FileAttached,
     Noted,
     StepClosed,
     StepMarked,
@@ -30,6 +31,14 @@ def update(run: ProtocolRun, step: str, report: Update, caller: Caller) -> Decis
         run.progress_of(step).require_settled()
         close = _pass_over if report.cause is SkipCause.NOT_APPLICABLE else _close
         yield from close(run, step, report, caller)
+
+
+def attach(
+    run: ProtocolRun, step: str, name: str, size: int, sha256: str, caller: Caller
+) -> Decision:
+    """It is part of an `update`, and is dropped if that is refused."""
+    if (step, name, sha256) not in ((a.step_id, a.name, a.sha256) for a in run.attachments):
+        yield FileAttached(**caller.metadata, step=step, name=name, size=size, sha256=sha256)
 
 
 def give_feedback(run: ProtocolRun, step: str, feedback: str, caller: Caller) -> Decision:

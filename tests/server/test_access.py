@@ -14,7 +14,7 @@ WHO_MAY = {
     (None, AGENT, OPERATOR, AUDITOR): "health",
     (AGENT, OPERATOR, AUDITOR): """
         me list_entries get_entry history diff search match list_runs get_run run_log provenance
-        recent_runs run_calls dry_run""",
+        recent_runs run_calls dry_run attachment""",
     (AGENT, OPERATOR): """
         mcp list_tools call_tool call_tool_with_reports todo set_plan update start status execute
         ask finish cancel fail session_runs reminder stop_nudge new_turn restart_notice context work
@@ -89,7 +89,9 @@ def everything_asked_by(client, server, ids):
         body = json.dumps(schema["paths"][path][verb.lower()].get("requestBody"))
         model = re.search(r'schemas/([\w-]+)"', body)
         fields = schema["components"]["schemas"][model[1]]["properties"] if model else ["op"]
-        url = path.format_map(ids | {"tool": "protocol", "role": "a", "field": "a", "group": "a"})
+        url = path.format_map(
+            ids | {"which": "a", "tool": "protocol", "role": "a", "field": "a", "group": "a"}
+        )
         for query in ({}, {"user": "ben"}, {"after": ids["run_id"]}):
             sent = {key: given[key] for key in fields if key in given}
             yield name, client.request(verb, url, params=query, json=sent)

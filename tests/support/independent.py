@@ -70,5 +70,6 @@ def streams_in_bundle(text):
         free_text = None if e["free_text"] is None else e["free_text"].encode()
         return e["version"], e["topic"], e["state"].encode(), free_text, bytes.fromhex(e["link"])
 
-    parts = [json.loads(text)[name] for name in ("run", "entry")]
+    whole = json.loads(text)
+    parts = [whole["run"], whole["entry"], *whole.get("used", []), *whole.get("attachments", [])]
     return {part["id"]: list(map(event, part["events"])) for part in parts}

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from bythebook.domain.attachments import Attachment
 from bythebook.domain.events import Erasable, Event, FreeText
 from bythebook.domain.progress import (
     Artifact,
@@ -51,6 +52,19 @@ class StepNoted(Event, topic="ProtocolRun.StepNoted"):
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         progress = run.progress_of(self.step).noted(self.summary, self.artifacts)
         return run.with_progress(self.step, progress._replace(note=self.note or progress.note))
+
+
+class FileAttached(Event, topic="ProtocolRun.FileAttached"):
+    """A file is kept as evidence for a step. Its bytes are in a stream of their own."""
+
+    step: str
+    size: int
+    sha256: str
+    name: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        file = self.model_dump(include={"name", "size", "sha256", "by", "at"})
+        return run._replace(attachments=(*run.attachments, Attachment(**file, step_id=self.step)))
 
 
 class FeedbackGiven(Event, topic="ProtocolRun.FeedbackGiven"):

@@ -1,0 +1,103 @@
+"""Files on their way into a run. A path is read where the caller is, and never by a server."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import ConfigDict
+from pydantic.dataclasses import dataclass
+
+from bythebook import wiring
+from bythebook.dispatch.dispatcher import Dispatcher, Transaction
+from bythebook.dispatch.transport import Transport
+from bythebook.domain import attachments, limits
+from bythebook.domain.attachments import ATTACHMENT, MOST_BYTES, MOST_FILES
+from bythebook.domain.errors import Refused
+from bythebook.domain.run import steps
+from bythebook.domain.run.state import RUN, ProtocolRun
+from bythebook.projections.views import View
+
+_IN_BASE64 = ConfigDict(
+    ser_json_bytes="base64", val_json_bytes="base64", extra="forbid", defer_build=True
+)
+
+
+@dataclass(frozen=True, config=_IN_BASE64)
+class File(View):
+    name: str
+    content: bytes
+
+
+FileLike = str | os.PathLike[str] | tuple[str, bytes] | File
+
+
+def read(transport: Transport, given: Sequence[FileLike]) -> list[File]:
+    """It reads no more than the limit, however large the files are."""
+    if not isinstance(given, list | tuple):
+        raise _malformed()
+    files, room = [], MOST_BYTES
+    for each in given:
+        files.append(_file(transport, each, room))
+        room -= len(within_limits(files)[-1].content)
+    return files
+
+
+def within_limits(files: Sequence[File]) -> Sequence[File]:
+    if len(files) > MOST_FILES:
+        raise Refused("too_large", f"The limit is {MOST_FILES} files at a time. Attach fewer.")
+    size = 0
+    for file in files:
+        limits.name(file.name, "attachment's name")
+        if (size := size + len(file.content)) > MOST_BYTES:
+            raise Refused(
+                "too_large",
+                f"{file.name} goes past the limit of 10 MiB for the files of one update. Attach "
+                "less at a time, or name it as an artifact, which is not copied.",
+            )
+    return files
+
+
+def record(tx: Transaction, run: ProtocolRun, step: str, files: Sequence[File]) -> ProtocolRun:
+    for file in files:
+        digest = attachments.digest_of(file.content)
+        is_stored = any(each.sha256 == digest for each in run.attachments)
+        attached = steps.attach(run, step, file.name, len(file.content), digest, tx.caller)
+        run = tx.uow.record(RUN, run.id, attached)
+        if not is_stored:
+            pieces = attachments.store(run.id, file.content, tx.metadata)
+            tx.uow.record(ATTACHMENT, attachments.attachment_id(run.id, digest), pieces)
+    return run
+
+
+def path_not_read() -> Refused:
+    return Refused(
+        "invalid_argument",
+        "No path is read here, as the engine is not where your files are. Send each file's "
+        "name and content, or name it as an artifact.",
+    )
+
+
+def _file(transport: Transport, given: object, room: int) -> File:
+    match given:
+        case File():
+            return given
+        case (str(name), bytes(content)):
+            return File(limits.name(name, "attachment's name"), content)
+        case str() | os.PathLike():
+            return _from_path(transport, Path(transport.session.folder or "") / given, room)
+    raise _malformed()
+
+
+def _from_path(transport: Transport, path: Path, room: int) -> File:
+    if isinstance(transport, Dispatcher) and transport.policy.remote:
+        raise path_not_read()
+    try:
+        content = wiring.read_bytes(path, room + 1, regular=True)
+    except (OSError, ValueError) as error:
+        why = getattr(error, "strerror", error)
+        raise Refused("unusable_file", f"{str(path)!r:.300} cannot be attached: {why}.") from None
+    return File(limits.name(path.name, "attachment's name"), content)
+
+
+def _malformed() -> Refused:
+    return Refused("invalid_argument", "`attach` is a list of paths, or of (name, bytes) pairs.")
