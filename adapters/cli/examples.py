@@ -67,6 +67,7 @@ EXAMPLES = {
     "verify": ["verify", "verify run.json --checkpoint monday.checkpoint --public-key key.pub"],
     "checkpoint": ["checkpoint --out monday.checkpoint"],
     "export": ["export b51ab7bc --out run.json", "export b51ab7bc --out run.html"],
+    "attachment": ["attachment b51ab7bc dashboard.png --out dashboard.png"],
     "erase": ['erase b51ab7bc --reason "Request 17"', 'erase --session chat-1 --of ben -m "Left"'],
     "copy": ["copy --to backup.db", "copy --to postgresql://db.example.com/runs"],
     "rebuild": ["rebuild"],
