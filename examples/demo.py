@@ -1,4 +1,4 @@
-"""A scripted agent follows a protocol, cuts corners, is killed halfway, and still gets it right."""
+"""A scripted agent tries to publish too early, cuts corners, is killed, and still gets it right."""
 
 import multiprocessing
 import os
@@ -19,13 +19,15 @@ params:
 steps:
   - title: Write the notes for {{ version }}
     check: grep -q "$PARAM_VERSION" NOTES.md
-  - Tag the commit
-  - Publish the package
-post_checks:
-  - The new version installs
+  - title: Publish the package
+    approval: true
+    unlocks: Bash(sh publish.sh *)
+    done_by: Bash(sh publish.sh *)
 ---
 """
-EDITED = PROTOCOL.replace("  - Tag the commit\n", "")
+EDITED = PROTOCOL.replace("    approval: true\n", "")
+PUBLISH = "sh publish.sh 1.4.0"
+INDEX = Path("index.txt")  # stands for a package index
 STORE = "demo.db"
 
 
@@ -44,36 +46,46 @@ def call(session, tool, expect=None, **arguments):
     assert reply.code == expect, reply.text
 
 
-def done(session, index, validation, expect=None):
-    call(session, "todo", expect, op="update", index=index, status="done", validation=validation)
+def bash(session, command):
+    """The agent's own tool, as a host runs it: between `before_tool` and `after_tool`."""
+    show(f"> Bash: {command}")
+    arguments = {"command": command}
+    if refusal := session.before_tool("Bash", arguments):
+        show(refusal)
+        return
+    ok = subprocess.run(command, shell=True).returncode == 0
+    show(session.after_tool("Bash", arguments, ok=ok) or "(done)")
 
 
 def first_agent(to_parent):
-    session = Engine(STORE).session("chat")
+    session = Engine(STORE, user="agent").session("chat", watched=True)
     heading("An agent starts it")
     call(session, "protocol", op="start", name="Release", params={"version": "1.4.0"})
-    heading("It skips ahead, and is refused")
-    done(session, 3, "Published.", expect="out_of_order")
+    heading("It goes straight to publishing, and the command never runs")
+    bash(session, f"ls && {PUBLISH}")
     heading("It claims work that it has not done, and the engine's check finds out")
-    done(session, 1, "The notes are written.", expect="check_failed")
+    closing = {"op": "update", "index": 1, "status": "done", "validation": "They are written."}
+    call(session, "todo", "check_failed", **closing)
     heading("It does the work")
-    Path("NOTES.md").write_text("1.4.0: faster starts\n")
-    done(session, 1, "The notes are written.")
-    to_parent.send(session.reminder())
+    bash(session, "echo '1.4.0: faster starts' > NOTES.md")
+    call(session, "todo", **closing)
+    heading("It tries to publish before the approval, and cannot")
+    bash(session, PUBLISH)
+    assert not INDEX.exists()
+    to_parent.send(None)
     signal.pause()
 
 
-def second_agent(last_reminder):
-    session = Engine(STORE).session("chat")
-    heading(f"A new process ({os.getpid()}) replays the store, to the same reminder")
+def second_agent():
+    session = Engine(STORE, user="agent").session("chat", watched=True)
+    heading("A new process replays the store, and is told where the run stands")
     show(session.reminder())
-    assert session.reminder() == last_reminder
     heading("It tries to end its turn, and is sent back")
     show(session.stop_nudge())
-    heading("It finishes")
-    done(session, 2, "git tag lists v1.4.0")
-    done(session, 3, "The index lists 1.4.0")
-    call(session, "protocol", op="finish", report="1.4.0 is out, and installs in a new venv.")
+    heading("It publishes, which closes the step. A second time is refused")
+    bash(session, PUBLISH)
+    bash(session, PUBLISH)
+    call(session, "protocol", op="finish", report="1.4.0 is out.")
 
 
 def add(engine, text):
@@ -83,6 +95,7 @@ def add(engine, text):
 
 def main(engine):
     processes = multiprocessing.get_context("spawn")
+    Path("publish.sh").write_text(f'echo "$1" >> {INDEX}')
     heading("An operator adds a protocol")
     add(engine, PROTOCOL)
 
@@ -90,18 +103,21 @@ def main(engine):
     agent = processes.Process(target=first_agent, args=(to_parent,), daemon=True)
     agent.start()
     to_parent.close()
-    last_reminder = from_agent.recv()
-    heading("Meanwhile, somebody edits the protocol and drops a step")
+    from_agent.recv()
+    heading("Somebody drops the approval from the protocol. The run keeps its own version")
     add(engine, EDITED)
     heading(f"The agent's process ({agent.pid}) is killed")
     agent.kill()
     agent.join()
     show(f"It ended with {signal.Signals(-agent.exitcode).name}.")
+    (hold,) = engine.holds()
+    heading(f"A person approves what unlocks {hold.unlocks[0]}")
+    engine.answer(hold.id, "approve", by="release-manager")
 
-    agent = processes.Process(target=second_agent, args=(last_reminder,))
+    agent = processes.Process(target=second_agent)
     agent.start()
     agent.join()
-    assert agent.exitcode == 0
+    assert (agent.exitcode, INDEX.read_text()) == (0, "1.4.0\n")
 
     (run,) = engine.runs()
     heading(f"The log names the version that ran: bythebook log {run.id[:8]}")
@@ -112,5 +128,5 @@ def main(engine):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        with Engine(STORE) as engine:
+        with Engine(STORE, user="operator") as engine:
             main(engine)

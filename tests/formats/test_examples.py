@@ -15,7 +15,7 @@ from bythebook.adapters.formats import read, read_file, scaffold, write
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples/protocols"
 SCHEMA = json.loads((ROOT / "docs/protocol.schema.json").read_text())
-MANUAL = (ROOT / "docs/protocols.md").read_text()
+MANUAL = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("protocols", "flow"))
 
 
 def fenced_documents(page):

@@ -11,11 +11,11 @@ from bythebook.domain.validation import LOOP_PASSES, PARAMETER_NAME, POST_CHECK_
 from support.generated import REWRITE, ROOT
 
 FILE = ROOT / "docs/protocol.schema.json"
-SECTIONS = {
-    "Protocol": ["The document"],
-    "Step": ["Steps", "Flow", "Tool calls"],
-    "Parameter": ["Values"],
-    "Approval": ["Approvals"],
+SECTIONS = {  # each a page of the manual, and the title of a part of it
+    "Protocol": [("protocols", "The document")],
+    "Step": [("protocols", "Steps"), ("flow", "#"), ("locks", "#")],
+    "Parameter": [("protocols", "Values")],
+    "Approval": [("approvals", "#")],
 }
 ONE_OR_MORE = {"triggers", "tags", "preconditions", "is", "is_not", "by", "pins"}
 ONE_OR_MORE |= {"unlocks", "done_by", "forbids"}
@@ -53,8 +53,12 @@ class AsTyped(GenerateJsonSchema):
 
 
 def meanings(sections):
-    manual = (ROOT / "docs/protocols.md").read_text()
-    parts = [part for part in manual.split("\n## ") if part.partition("\n")[0] in sections]
+    parts = [
+        part
+        for page, title in sections
+        for part in (ROOT / f"docs/{page}.md").read_text().split("\n## ")
+        if part.startswith(title)
+    ]
     rows = re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", "\n".join(parts))
     return {key: re.sub(r"\[(.*?)\]\(.*?\)", r"\1", text) for key, text in rows}
 
@@ -71,7 +75,7 @@ def front_matter():
             if key in ONE_OR_MORE:
                 allowed = model["properties"][key] = {"anyOf": [allowed["items"], allowed]}
             if name in SECTIONS:
-                assert key in words, f"docs/protocols.md does not explain `{key}` of {name}"
+                assert key in words, f"The manual does not explain `{key}` of {name}"
                 allowed["description"] = words[key]
         model.pop("title", None)
         model.pop("description", None)
@@ -84,7 +88,7 @@ def front_matter():
         "if": {"properties": {"kind": {"const": "skill"}}, "required": ["kind"]},
         "then": {"propertyNames": {"enum": [key for key in Skill.model_fields if key != "body"]}},
         "else": {"required": ["steps"]},
-        "definitions": models,
+        "definitions": dict(sorted(models.items())),
     }
 
 
