@@ -49,7 +49,7 @@ def entries(events: Iterable[Event]) -> Iterator[LogEntry]:
             _step_of(event, run),
             one_line(summary, 500),
             detail,
-            getattr(event, "evidence", None),
+            _evidence(event),
             "approve" if isinstance(event, e.ApprovalGiven) else getattr(event, "choice", None),
             isinstance(event, e.AttemptRefused | e.CallRefused)
             or (isinstance(event, e.CheckRan) and event.outcome != "succeeded"),
@@ -81,6 +81,12 @@ _LEFT_OPEN = {
 def _step_of(event: Event, run: ProtocolRun) -> str | None:
     hold = run.hold(getattr(event, "hold_id", ""))
     return hold.step_id if hold else getattr(event, "step", None)
+
+
+def _evidence(event: Event) -> Evidence | None:
+    """The engine's own record of a command needs no grade."""
+    evidence: Evidence | None = getattr(event, "evidence", None)
+    return None if isinstance(event, e.CommandEnded) and evidence is Evidence.PROVEN else evidence
 
 
 def _named(run: ProtocolRun, step: str | None) -> str:

@@ -11,6 +11,7 @@ from bythebook.adapters.cli.root import bythebook
 from support.faults import Faults
 from support.helpers import FakeClock
 from support.postgres import Postgres
+from support.released import unpack_release
 from support.temporal import Temporal
 
 settings.register_profile(
@@ -40,6 +41,12 @@ def _own_surroundings(tmp_path, monkeypatch):
 def postgres():
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """A folder from which `import bythebook` gives 0.1.0."""
+    return unpack_release(tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from bythebook.adapters.store import schema
+from bythebook.adapters.store import schema, upgrading
 from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.postgres_connection import Connection
 from bythebook.domain.errors import StoreUnavailable
@@ -48,7 +48,7 @@ def make_current(connection: Connection, dialect: Dialect, timeout: float) -> No
     found = _format(connection)
     if not found:
         _require_whole_encoding(connection)
-        schema.upgrade(_Transaction(connection, dialect), found)
+        upgrading.upgrade(_Transaction(connection, dialect), found)
     elif not schema.is_current(found):
         _migrate(_Transaction(connection, dialect), found)
         connection.deadline = time.monotonic() + timeout
@@ -63,7 +63,7 @@ def _migrate(transaction: _Transaction, found: int) -> None:
     query("LOCK bythebook_events")
     transaction.connection.deadline = time.monotonic() + _MIGRATION_SECONDS
     before = set(query(_TABLES))
-    schema.upgrade(transaction, found)
+    upgrading.upgrade(transaction, found)
     for (table,) in set(query(_TABLES)) - before:
         for right, role in query(_RIGHTS_ON_RUNS):
             transaction.connection.execute_script([f"GRANT {right} ON {table} TO {role}"])

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 from bythebook.adapters import files
-from bythebook.adapters.store import full_text, schema
+from bythebook.adapters.store import full_text, schema, upgrading
 from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.pool import Pool
 from bythebook.domain.errors import StoreUnavailable
@@ -264,7 +264,7 @@ def _may_write(path: Path) -> bool:
 def _upgrade(db: sqlite3.Connection) -> None:
     db.execute("BEGIN IMMEDIATE")
     with db:
-        schema.upgrade(_Transaction(db), _format(db))
+        upgrading.upgrade(_Transaction(db), _format(db))
 
 
 def _format(db: sqlite3.Connection) -> int:

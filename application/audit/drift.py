@@ -66,7 +66,7 @@ def compare(stream_id: str, events: Iterable[ChainedEvent], stored: list[Row]) -
     stream, rest = history.begin(stream_id, events)
     found = {(type(row), row[0]): row for row in stored}
     snapshot: Any = found.pop((SnapshotRow, stream_id), None)
-    used = snapshot is not None and snapshot.layout == snapshots.layout(stream.kind)
+    used = snapshot is not None and snapshot.layout == snapshots.layout()
     sound = False
     if used and isinstance(snapshot.version, int):
         stream = history.folded(stream, islice(rest, max(snapshot.version, 0)))

@@ -12,7 +12,7 @@ from bythebook.domain.errors import StoreUnavailable
 from bythebook.domain.events import Aggregate, Erased, EventMetadata
 from bythebook.domain.run.state import RUN
 from bythebook.domain.text import one_line
-from bythebook.persistence.mapper import decode, seal
+from bythebook.persistence.mapper import MAPPER, Pending, Recorded, decode
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.streams import fold
 from bythebook.projections.tables import rows_of
@@ -76,7 +76,8 @@ def _erase_stream(archive: Archive, stream_id: str, reason: str, metadata: Event
             return
         blank = fold(*history.begin(stream_id, [replace(row, free_text=None) for row in rows]))
         event = erasure.erase(blank.state, reason, metadata)
-        sealed = seal(event, stream_id, blank.version + 1, blank.link)
+        pending = Pending(event, stream_id, blank.version + 1, blank.link)
+        sealed = Recorded(event, MAPPER.to_stored_event(pending))
         after = fold(blank, [sealed])
         derived = [*rows_of(after.kind, after.state), *filter(None, [drift.snapshot_of(after)])]
         if archive.erase(sealed.row, derived):

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from functools import cache
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from eventsourcing.persistence import Mapper
 from pydantic import ValidationError
@@ -25,6 +25,16 @@ Columns = tuple[str, int, str, bytes, bytes | None, bytes]
 columns_of: Callable[[ChainedEvent], Columns] = attrgetter(
     "originator_id", "originator_version", "topic", "state", "free_text", "link"
 )
+
+
+class Pending(NamedTuple):
+    """An event that is to be the next link of its stream's chain."""
+
+    event: Event
+    originator_id: str
+    originator_version: int
+    previous: bytes  # the link that it follows
+    request_key: str | None = None
 
 
 class Recorded(NamedTuple):
@@ -49,27 +59,22 @@ class ChainMapper(Mapper[str]):
         pass
 
     def to_stored_event(self, domain_event: Any) -> ChainedEvent:
-        row: ChainedEvent = domain_event.row
-        return row
+        event, stream_id, version, previous, request_key = cast(Pending, domain_event)
+        erasable, serializer = erasable_names(type(event)), event.__pydantic_serializer__
+        public = serializer.to_json(event, exclude=erasable, exclude_defaults=True)[1:-1]
+        private = serializer.to_json(event, include=erasable, exclude_defaults=True)[1:-1]
+        salt = os.urandom(chain.SALT_BYTES).hex().encode()
+        free_text = b'{"salt":"%b"%b%b}' % (salt, b"," if private else b"", private)
+        digest = chain.text_digest(free_text)
+        state = b'{"schema":%d,%b,"text_sha256":"%b"}' % (event.SCHEMA_VERSION, public, digest)
+        link = chain.link(stream_id, version, event.TOPIC, state, previous)
+        return ChainedEvent(stream_id, version, event.TOPIC, state, free_text, link, request_key)
 
     def to_domain_event(self, stored_event: Any) -> Recorded:
         return Recorded(decode(stored_event), stored_event)
 
 
-def seal(
-    event: Event, stream_id: str, version: int, previous: bytes, request_key: str | None = None
-) -> Recorded:
-    """Makes the event the next link of a chain."""
-    erasable, serializer = erasable_names(type(event)), event.__pydantic_serializer__
-    public = serializer.to_json(event, exclude=erasable, exclude_defaults=True)[1:-1]
-    private = serializer.to_json(event, include=erasable, exclude_defaults=True)[1:-1]
-    salt = os.urandom(chain.SALT_BYTES).hex().encode()
-    free_text = b'{"salt":"%b"%b%b}' % (salt, b"," if private else b"", private)
-    digest = chain.text_digest(free_text)
-    state = b'{"schema":%d,%b,"text_sha256":"%b"}' % (event.SCHEMA_VERSION, public, digest)
-    link = chain.link(stream_id, version, event.TOPIC, state, previous)
-    row = ChainedEvent(stream_id, version, event.TOPIC, state, free_text, link, request_key)
-    return Recorded(event, row)
+MAPPER = ChainMapper()
 
 
 def check_link(row: ChainedEvent, version: int, previous: bytes) -> None:

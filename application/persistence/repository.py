@@ -20,9 +20,9 @@ from eventsourcing.persistence import IntegrityError
 from bythebook.domain.errors import BrokenChain, StoreUnavailable
 from bythebook.domain.events import Aggregate, Receipt, State
 from bythebook.persistence import snapshots
-from bythebook.persistence.mapper import Recorded, decode, seal
+from bythebook.persistence.mapper import MAPPER, Pending, decode
 from bythebook.persistence.requests import Request
-from bythebook.persistence.store import NO_HEAD, Store
+from bythebook.persistence.store import NO_HEAD, ChainedEvent, Store
 from bythebook.persistence.streams import Stream, Streams, empty
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.tables import Row, rows_of
@@ -97,23 +97,22 @@ class Repository:
 
     def _commit(self, uow: UnitOfWork, request: Request | None) -> bool:
         after: dict[str, Stream[Any]] = {}
-        recorded: list[Recorded] = []
+        recorded: list[ChainedEvent] = []
         for stream_id, event in uow.events:
             key = None
             if request and not recorded:
                 key = request.key
                 event = event.model_copy(update={"receipt": _receipt(request, uow)})
             last = after.get(stream_id) or uow.seen[stream_id]
-            recorded.append(sealed := seal(event, stream_id, last.version + 1, last.link, key))
-            state = uow.states[stream_id]
-            after[stream_id] = Stream(
-                last.kind, stream_id, state, last.version + 1, sealed.row.link
-            )
+            version, state = last.version + 1, uow.states[stream_id]
+            row = MAPPER.to_stored_event(Pending(event, stream_id, version, last.link, key))
+            recorded.append(row)
+            after[stream_id] = Stream(last.kind, stream_id, state, version, row.link)
         # A stream that begins here needs no guard: its first version can be taken only once.
         expected = {s.id: s.link for s in uow.seen.values() if s.version or s.id not in after}
         rows = [row for new in after.values() for row in _changed_rows(uow.seen[new.id], new)]
         try:
-            self.streams.events.put(recorded, expected=expected, rows=rows)
+            self.store.events.insert_events(recorded, expected=expected, rows=rows)
         except IntegrityError:
             return False
         for stream in after.values():

@@ -3,15 +3,20 @@
 They are only a cache. One that another release wrote, or that cannot be read, is ignored.
 """
 
+import hashlib
 import zlib
+from collections.abc import Iterator
 from functools import cache
-from typing import Any, get_args
+from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
 from bythebook.domain.events import Aggregate, State
 from bythebook.persistence.store import Query, Store
 from bythebook.projections.tables import SnapshotRow
+
+if TYPE_CHECKING:
+    from importlib.resources.abc import Traversable
 
 INTERVAL = 128
 
@@ -24,11 +29,11 @@ def take(
     kind: Aggregate[State], stream_id: str, state: State, version: int, link: bytes
 ) -> SnapshotRow:
     packed = zlib.compress(_adapter(kind).dump_json(state), level=1)
-    return SnapshotRow(stream_id, version, link, layout(kind), packed)
+    return SnapshotRow(stream_id, version, link, layout(), packed)
 
 
 def load(store: Store, kind: Aggregate[State], stream_id: str) -> tuple[State, int, bytes] | None:
-    where = [("id = ?", stream_id), ("layout = ?", layout(kind))]
+    where = [("id = ?", stream_id), ("layout = ?", layout())]
     for row in store.select(Query(SnapshotRow, where)):
         return unpack(kind, row)
     return None
@@ -42,16 +47,19 @@ def unpack(kind: Aggregate[State], row: SnapshotRow) -> tuple[State, int, bytes]
 
 
 @cache
-def layout(kind: Aggregate[Any]) -> str:
-    """Changes whenever a field of the state does. Named tuples are stored by position."""
-    return f"{zlib.crc32(_shape(kind.state_type).encode()):08x}"
+def layout() -> str:
+    """Names the fold that made a snapshot. It changes with any line of the domain's source."""
+    from importlib.resources import files
+
+    return hashlib.sha256(b"".join(_sources(files("bythebook.domain")))).hexdigest()[:16]
 
 
-def _shape(annotation: Any) -> str:
-    if hasattr(annotation, "_fields"):
-        fields = annotation.__annotations__.items()
-        return "(" + ",".join(f"{name}:{_shape(kind)}" for name, kind in fields) + ")"
-    return "".join(map(_shape, get_args(annotation)))
+def _sources(folder: "Traversable") -> Iterator[bytes]:
+    for each in sorted(folder.iterdir(), key=lambda each: each.name):
+        if each.is_dir():
+            yield from _sources(each)
+        elif each.name.endswith(".py"):
+            yield each.read_bytes()
 
 
 @cache

@@ -11,7 +11,7 @@ from bythebook.domain.chain import NO_LINK
 from bythebook.domain.errors import BrokenChain
 from bythebook.domain.events import Aggregate, Erased, State
 from bythebook.persistence import snapshots
-from bythebook.persistence.mapper import ChainMapper, Recorded, check_link
+from bythebook.persistence.mapper import MAPPER, Recorded, check_link
 from bythebook.persistence.store import Head, Store
 
 PAGE = 500
@@ -61,13 +61,13 @@ class _PagedEvents(EventStore[str]):
 class Streams:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.events = _PagedEvents(ChainMapper(), store.events)
-        self._repository = Repository(self.events)
+        self._events = _PagedEvents(MAPPER, store.events)
+        self._repository = Repository(self._events)
 
     def history(
         self, stream_id: str, after: int = 0, upto: int | None = None
     ) -> Iterator[Recorded]:
-        return cast("Iterator[Recorded]", self.events.get(stream_id, gt=after, lte=upto))
+        return cast("Iterator[Recorded]", self._events.get(stream_id, gt=after, lte=upto))
 
     def replay(self, kind: Aggregate[State], stream_id: str, version: int | None) -> Stream[State]:
         """The stream as it was at a version, from its events alone."""

@@ -11,6 +11,7 @@ from bythebook import CommandResult, Engine, HistoryEntry, TaskReport
 from bythebook.adapters.processes import LocalProcesses
 from bythebook.following import Follower
 from bythebook.persistence import snapshots
+from golden import flow_story
 from support.helpers import protocol, refused
 
 FOLDER = "/srv/shop"
@@ -69,6 +70,7 @@ def tell(db, clock):
             _backup(engine, ends)
             _interrupted(engine, ends)
             _access(engine)
+            flow_story.tell(engine, ends)
         with restart() as engine:
             engine.session("notes").restart_notice()
     return run

@@ -24,7 +24,6 @@ RECORD = (
     "SELECT originator_id, topic, state, free_text, link FROM bythebook_events ORDER BY position"
 )
 
-RELEASE = "772c0be"
 
 # An error closes a connection, so each kind of write has an engine of its own.
 OLD_PROCESS = """
@@ -122,22 +121,6 @@ def test_a_kill_midway_changes_nothing(old, after):
     assert process.exitcode == -signal.SIGKILL
     assert dumps.structure(old) == before
     assert_migrated(old)
-
-
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """A folder from which `import bythebook` gives 0.1.0."""
-    archive = subprocess.run(
-        ["git", "-C", HOME.parents[2], "archive", RELEASE], capture_output=True, check=False
-    )
-    if archive.returncode:
-        pytest.skip(f"This checkout's history lacks 0.1.0, which is commit {RELEASE}.")
-    folder = tmp_path_factory.mktemp("released")
-    subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
-    package = (folder / "application").rename(folder / "bythebook")
-    for layer in ("domain", "projections", "adapters"):
-        (folder / layer).rename(package / layer)
-    return folder
 
 
 def test_0_1_0_can_neither_connect_nor_go_on_writing(db, engine, released):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from bythebook.domain.events import Erasable, Event, FreeText
 from bythebook.domain.run.state import (
@@ -116,11 +116,21 @@ class GuidanceGiven(Event, topic="ProtocolRun.GuidanceGiven"):
 
 
 class FieldSet(Event, topic="ProtocolRun.FieldSet"):
+    SCHEMA_VERSION = 2
+
     field: str
     value: FreeText
+    shown_in_open_holds: bool = False  # as in 0.1.0, whose holds showed the latest values
+
+    @classmethod
+    def upcast(cls, fields: dict[str, Any], schema_version: int) -> dict[str, Any]:
+        return fields | {"shown_in_open_holds": True}
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return run._replace(fields={**run.fields, self.field: self.value})
+        run = run._replace(fields={**run.fields, self.field: self.value})
+        if not self.shown_in_open_holds:
+            return run
+        return run._replace(holds=tuple(hold._replace(fields=run.fields) for hold in run.holds))
 
 
 class WakeWithheld(Event, topic="ProtocolRun.WakeWithheld"):

@@ -1,0 +1,102 @@
+"""The part of the history that has flow, approvals and tool calls. It leaves no run open."""
+
+from unittest.mock import patch
+
+from bythebook import CommandResult
+from bythebook.domain.calls import recording
+from support.helpers import protocol
+
+FOLDER = "/srv/shop"
+CHECKED = {"check": "is-ready"}
+
+DRAIN = protocol({"title": "Drain {{ host }}", "run": "drain"}, name="Drain", params={"host": {}})
+UPGRADE = protocol(
+    {"title": "List the hosts", "outputs": {"hosts": {}}},
+    {"title": "Warn", "if": "It is daytime"},
+    {
+        "title": "Upgrade {{ host }}",
+        "for_each": {"host": "hosts"},
+        "steps": [
+            {"title": "Drain it", "uses": "Drain", "with": {"host": "{{ host }}"}},
+            {"title": "Install", "run": "install", "undo": {"title": "Revert", "run": "revert"}},
+        ],
+    },
+    {"title": "Settle", "wait": "1s"},
+    {"title": "Retry", "run": "retry", "repeat": {"until": CHECKED, "max": 1}},
+    {"title": "Announce", "one_of": [{"title": "Post", "if": CHECKED, "run": "post"}, "Mail"]},
+    name="Upgrade",
+    shell="bash",
+    on_failure=[{"title": "Page", "run": "page"}],
+)
+REFUND = protocol(
+    "Look at the order",
+    {
+        "title": "Refund it",
+        "approval": {"by": ["bo", "@finance"], "count": 2, "expires": "4h"},
+        "unlocks": "refund",
+        "done_by": {"tool": "refund", "result": {"ok": True}},
+    },
+    name="Refund",
+    forbids="Bash(git push *)",
+    locks="always",
+)
+PAY = protocol({"title": "Pay", "run": "pay"}, name="Pay")
+
+
+def tell(engine, ends):
+    for text in (DRAIN, UPGRADE, REFUND, PAY):
+        engine.catalog.add(text)
+    _rolled_back(engine, ends)
+    _refunded(engine)
+    _paid(engine, ends)
+
+
+def _rolled_back(engine, ends):
+    chat = engine.session("upgrade", folder=FOLDER)
+    run = chat.start("Upgrade", requested_by="cy")
+    engine.waive(run.id, 1, "The list is known", by="bo")
+    chat.decide(False, "It is night")
+    engine.set_field(run.id, "hosts", "web1, web2")
+    ends["is-ready"] = CommandResult(1)
+    (hold,) = engine.executor.resume(run.id).holds
+    engine.answer(hold.id, "skip", note="It is ready enough", by="bo")
+    ends["post"] = CommandResult(1, "no channel")
+    assert engine.executor.resume(run.id).rollback == "done"
+    engine.note(run.id, "The channel had been renamed")
+
+
+def _refunded(engine):
+    engine.change_group("finance", add=["cy", "di"], remove=["di"])
+    chat = engine.session("refund", folder=FOLDER)
+    run = chat.start("Refund")
+    assert chat.before_tool("refund", {})
+    chat.update(1, "done", "It is the wrong size")
+    chat.redo(1, "That was another order")
+    chat.update(2, "skipped", "There is no order", cause="not_applicable")
+    chat.pause("The user is at lunch")
+    chat.stop_nudge()
+    chat.new_turn()
+    chat.resume()
+    for field in ("reason", "amount", None):
+        for person in ("bo", "cy") if field != "reason" else ():
+            engine.answer(chat.status().holds[0].id, "approve", by=person)
+        if field:
+            engine.set_field(run.id, field, "10", by="bo")
+    with patch.object(recording, "CALLS_RECORDED", 0):
+        chat.after_tool("Read", {"file_path": "orders.csv"})
+    chat.before_tool("refund", {}, call_id="call-1")
+    chat.after_tool("refund", {}, True, {"ok": True}, call_id="call-1")
+    chat.finish("It is refunded.")
+
+
+def _paid(engine, ends):
+    first, second = (engine.session(name, folder=FOLDER) for name in ("pay", "pay again"))
+    run = first.start("Pay")
+    ends["pay"] = CommandResult(None, "no such folder", began=False)
+    engine.executor.resume(run.id)
+    engine.move(run.id, f"{FOLDER}/new")
+    ends["pay"] = CommandResult(None, cancelled=True)
+    engine.executor.resume(run.id)
+    engine.answer(second.start("Pay").holds[0].id, "done", note="The bank has it")
+    second.finish("Paid")
+    first.cancel("The other run saw to it")

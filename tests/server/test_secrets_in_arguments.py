@@ -1,0 +1,95 @@
+"""Every free-text argument of every operation, found from the models, on each way in."""
+
+import pytest
+
+from bythebook import Refused, TaskReport
+from bythebook.adapters.remote.routes import ROUTE_OF
+from bythebook.adapters.remote.transport import HttpTransport
+from bythebook.dispatch.operation import Limited, Verbatim, marks_of
+from bythebook.tools import toolbox
+from support.helpers import events, protocol
+
+SECRET = "correct-horse-battery"
+SAID = f"I saw {SECRET} there"
+ARTIFACT = {"name": "a", "path": "a", "type": "a", "description": SAID}
+OTHER = protocol(name="Other")
+
+# How the secret is put into an argument that is no plain text.
+HOLDING = {
+    "tasks": [SAID],
+    "artifacts": [ARTIFACT],
+    "reports": [TaskReport("start", "t1", description=SAID)],
+    "found": {"log": [TaskReport("notice", "t0", "completed", summary=SAID)]},
+    "params": {"note": SAID},
+    "outputs": {"tag": SAID},
+}
+# A value for each argument that is required, by its name.
+USUAL = {"index": 1, "status": "in_progress", "answer": True, "host": "h", "step": 1, "code": "x"}
+USUAL |= {"field": "f", "name": "Deploy", "session": "chat", "tasks": ["Mine"], "text": OTHER}
+# Text that is matched or refused, and is never stored as it is.
+NOT_FREE = {"tool", "step", "field", "choice", "policy", "name", "replaces", "against", "cause"}
+NOT_FREE |= {"run_id", "hold_id", "proposal_id", "from_run", "index", "message", "format", "code"}
+NOT_FREE |= {"lease_id", "id", "ended", "process", "session", "call_id", "cwd", "witness"}
+
+FREE = [(operation, name) for operation in ROUTE_OF for name in marks_of(operation)]
+
+
+def prepare(engine, kind):
+    """Puts the store in a state in which such an operation is carried out."""
+    first = {"title": "One", "outputs": {"tag": {"default": ""}}}
+    first |= {"Decide": {"if": "It rains"}, "AnswerHold": {"approval": True}}.get(kind, {})
+    engine.catalog.add(protocol(first, params={"note": {"default": ""}}))
+    ids = {"proposal_id": engine.acting_as("bo").catalog.propose(OTHER + "More").id}
+    session = engine.session("chat")
+    if kind == "SettleTasks":
+        session.tasks.record("h", [TaskReport("start", "t0")])
+        session.tasks.end_turn("h", transcript="log")
+    if kind != "Start":
+        run = session.start("Deploy")
+        ids |= {"run_id": run.id, "hold_id": run.holds[0].id if run.holds else ""}
+    if kind in ("Finish", "Redo"):
+        session.update(1, "done", "seen")
+    if kind.startswith("Erase"):
+        session.cancel("No more")
+    return ids
+
+
+@pytest.mark.parametrize("way", ["library", "only the client knows", "only the server knows"])
+@pytest.mark.parametrize(("operation", "name"), FREE, ids=lambda it: getattr(it, "__name__", it))
+def test_a_secret_is_masked_or_refused(engine, server, db, monkeypatch, operation, name, way):
+    known = USUAL | prepare(engine, operation.__name__)
+    required = [each for each, field in operation.model_fields.items() if field.is_required()]
+    given = {each: known.get(each, "why") for each in required} | {name: HOLDING.get(name, SAID)}
+    sender = engine if way == "library" else server.remote("ana", "operator", runs_commands=True)
+    monkeypatch.setenv("PARAM_KEY", SECRET)
+    if way == "only the client knows":
+        monkeypatch.setattr("bythebook.dispatch.dispatcher.step_runner.mask_for", lambda *_: str)
+    elif way == "only the server knows":
+        monkeypatch.setattr(f"{HttpTransport.__module__}._without_secrets", lambda it: it)
+    transport = sender._transport.in_session("chat")
+
+    if isinstance(marks_of(operation)[name], Verbatim):
+        if operation.__name__ != "DryRun":  # which stores nothing
+            with pytest.raises(Refused, match="There is a secret in"):
+                transport.send(operation(**given))
+    else:
+        transport.send(operation(**given))
+        assert "I saw *** there" in str(events(db))
+    assert SECRET not in str(events(db))
+
+
+@pytest.mark.parametrize("operation", [op for op, route in ROUTE_OF.items() if route.verb != "GET"])
+def test_no_text_argument_is_left_unmarked(operation):
+    assert [
+        name
+        for name, field in operation.model_fields.items()
+        if field.annotation in (str, str | None) and not field.exclude
+        if not any(isinstance(mark, Limited) for mark in field.metadata) and name not in NOT_FREE
+    ] == []
+
+
+def test_a_tool_marks_every_argument_that_an_operation_does():
+    """A client masks a tool call by the tool's own marks."""
+    free = {name for _, name in FREE}
+    for handler in toolbox._HANDLERS.values():
+        assert free & set(handler.arguments.model_fields) <= set(marks_of(handler.arguments))
