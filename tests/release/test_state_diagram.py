@@ -8,7 +8,8 @@ from bythebook import Refused
 from bythebook.domain.documents import Protocol, Step
 from bythebook.domain.progress import Outcome, StepStatus, Update
 from bythebook.domain.roles import NO_ROLES
-from bythebook.domain.run import answers, ending, execution, holds, steps
+from bythebook.domain.run import answers, ending, execution, steps
+from bythebook.domain.run.advance import advance
 from bythebook.domain.run.events import Started
 from bythebook.domain.run.guards import Caller, Result
 from support.generated import assert_current
@@ -66,7 +67,7 @@ def moves(run):
 
 
 def after(run, rules):
-    for rule in [*rules, lambda r: holds.due(r, NO_ROLES, PERSON)]:
+    for rule in [*rules, lambda r: advance(r, NO_ROLES, PERSON)]:
         for event in list(rule(run)):
             run = event.mutate(run)
     return run
