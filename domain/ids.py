@@ -14,6 +14,7 @@ def plan_id(user: str, session: str, *sub_agents: str) -> str:
 
 
 OWN_SESSION = "executor-"  # how the id begins of a session that the executor makes for one run
+SERVERS_SESSION = f"{OWN_SESSION}server-"  # and of one whose run is left to a server to drive
 
 
 def is_own_session(session: str) -> bool:

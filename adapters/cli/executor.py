@@ -74,11 +74,10 @@ def run(
         cli.show(preview, *_preview_lines(preview))
         return Exit.DONE
     workers = temporal.workers(cli, **queueing)
-    if not workers:
-        executor.require_commands()
+    session_id = cli.session_id if workers else executor.session_for_a_run(cli.session_id)
     # When nothing is run here, only the workers need the protocol's secrets.
     engine = cli.open_engine(runner=None) if workers and not from_run else cli.engine
-    session_id = own_session() if cli.session_id is None else cli.session_id
+    session_id = own_session() if session_id is None else session_id
     started = engine.session(session_id, folder=folder).start(
         name, params, from_run=from_run, requested_by=requested_by
     )

@@ -76,6 +76,13 @@ def _webhook_key() -> bytes:
     metavar="URL",
     help="Where to post when a hold opens or a run closes [$BYTHEBOOK_WEBHOOKS].",
 )
+@click.option(
+    "--notify",
+    multiple=True,
+    envvar="BYTHEBOOK_NOTIFY",
+    metavar="URL",
+    help="Where to tell people of holds and failures, as an Apprise URL [$BYTHEBOOK_NOTIFY].",
+)
 def serve(
     cli: Invocation,
     host: str,
@@ -85,6 +92,7 @@ def serve(
     four_eyes: bool,
     allow_commands: str | None,
     webhooks: tuple[str, ...],
+    notify: tuple[str, ...],
 ) -> None:
     """Serve the API, MCP and the web pages."""
     with needs("server"):
@@ -98,7 +106,7 @@ def serve(
     with serving.listen(host, port) as socket:
         own = serving.url_of(socket)
         settings = Settings(
-            url or own, (*allow_host, host), four_eyes, allow_commands, webhooks, key
+            url or own, (*allow_host, host), four_eyes, allow_commands, webhooks, key, notify
         )
         app = create_app(cli.engine, settings)
         serve_until_stopped(cli, app, socket)

@@ -54,9 +54,10 @@ class Connection:
         body: object,
         headers: Mapping[str, str],
         slow: bool = False,
+        repeatable: bool = False,
     ) -> Any:
         request = self._request(verb, path, query, body, headers, slow)
-        repeatable = verb in ("GET", "PUT") or "Idempotency-Key" in headers
+        repeatable |= verb in ("GET", "PUT") or "Idempotency-Key" in headers
         deadline = time.monotonic() + self._timeout
         for attempt in count():
             last = attempt == _RETRIES or time.monotonic() > deadline

@@ -38,6 +38,7 @@ class Route(NamedTuple):
     slow: bool = False  # the server may read all of its store before it answers
     drives: bool = False  # only a token that may run commands may use it
     files: bool = False  # its body may hold attachments, and so be larger
+    repeatable: bool = False  # with no request id, sending it again still does nothing twice
 
     @property
     def in_path(self) -> list[str]:
@@ -75,7 +76,9 @@ def _in_session(id: str, verb: str, path: str, operation: type[Operation], **how
 
 def _to_drive(name: str, operation: type[Operation], verb: str = "POST", **how: Any) -> Route:
     path = f"/runs/{{run_id}}/work/{name}"
-    return Route(f"work_{name}", verb, path, operation, WORKERS, drives=True, **how)
+    return Route(
+        f"work_{name}", verb, path, operation, WORKERS, drives=True, repeatable=True, **how
+    )
 
 
 # fmt: off
@@ -88,7 +91,7 @@ ROUTES = {
         _in_session("start", "POST", "/start", running.Start, checks=True),
         _in_session("status", "GET", "/status", running.Status),
         _in_session("execute", "POST", "/execute", Execute, commands=True),
-        _in_session("proceed", "POST", "/proceed", running.Proceed, checks=True),
+        _in_session("proceed", "POST", "/proceed", running.Proceed, checks=True, repeatable=True),
         _in_session("decide", "POST", "/decide", running.Decide, checks=True),
         _in_session("redo", "POST", "/redo", running.Redo, checks=True),
         _in_session("pause", "POST", "/pause", running.Pause),
@@ -133,8 +136,9 @@ ROUTES = {
     ],
     "driving a run": [
         Route("left_open", "GET", "/left-open", executor.LeftOpen, WORKERS),
-        Route("dry_run", "POST", "/dry-run", executor.DryRun, ANYBODY),
-        Route("heartbeat", "POST", "/heartbeat", work.Heartbeat, WORKERS, drives=True),
+        Route("dry_run", "POST", "/dry-run", executor.DryRun, ANYBODY, repeatable=True),
+        Route("heartbeat", "POST", "/heartbeat", work.Heartbeat, WORKERS, drives=True,
+              repeatable=True),
         _to_drive("id", work.Find, "GET", key="id"),
         _to_drive("next", work.Next, "GET"),
         _to_drive("step", work.LookAtStep, "GET"),
@@ -169,7 +173,7 @@ ROUTES = {
         Route("diff", "GET", "/catalog/{name}/diff", catalog.Compare, ANYBODY),
         Route("retire", "POST", "/catalog/{name}/retire", catalog.Retire, OPERATORS),
         Route("search", "GET", "/search", catalog.Search, ANYBODY),
-        Route("match", "POST", "/match", catalog.Match, ANYBODY),
+        Route("match", "POST", "/match", catalog.Match, ANYBODY, repeatable=True),
         Route("list_proposals", "GET", "/proposals", catalog.ListProposals, READERS,
               order=lambda proposal: _in_time(proposal.proposed_at, proposal.id)),
         Route("propose", "POST", "/proposals", catalog.Propose, WORKERS),

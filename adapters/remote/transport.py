@@ -54,6 +54,9 @@ class HttpTransport(Transport):
     def reports_commands(self) -> bool:
         return self.steps.runner is not None and bool(self.connection.me.get("runs_commands"))
 
+    def server_runs_commands(self) -> bool:
+        return bool(self.connection.me.get("server_runs_commands"))
+
     def require_commands(self) -> None:
         if not self.connection.me.get("runs_commands"):
             raise may_not_run_commands()
@@ -66,9 +69,16 @@ class HttpTransport(Transport):
         path = route.path.format_map({name: _encoded(given.pop(name)) for name in route.in_path})
         given.pop("session_id", None)
         runs_one = route.commands or route.checks
-        slow = route.slow or (runs_one and bool(self.connection.me.get("server_runs_commands")))
+        slow = route.slow or (runs_one and self.server_runs_commands())
         headers = self._headers(route, operation, by)
-        send = partial(self.connection.send, route.verb, path, headers=headers, slow=slow)
+        send = partial(
+            self.connection.send,
+            route.verb,
+            path,
+            headers=headers,
+            slow=slow,
+            repeatable=route.repeatable,
+        )
         try:
             if route.verb not in ("GET", "DELETE"):
                 answer = self._with_reports(route, partial(send, self._query()), given)

@@ -44,7 +44,7 @@ class Access:
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self.engine = engine
         self.settings = settings
-        engine._transport.steps.unset = ("BYTHEBOOK_DB",)
+        engine._transport.steps.unset = ("BYTHEBOOK_DB", "BYTHEBOOK_NOTIFY", "BYTHEBOOK_WEBHOOKS")
         self.guesses = Guesses(lambda: [t.id for t in engine.tokens.list() if not t.revoked_at])
 
     def authenticate(self, secret: str) -> Principal:

@@ -7,8 +7,9 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.routing import Route
 
-from bythebook.adapters.server import problems, webhooks
+from bythebook.adapters.server import problems
 from bythebook.adapters.server.access import Access
+from bythebook.adapters.server.background import Background
 from bythebook.adapters.server.guard import OPENAPI, Guard
 from bythebook.adapters.server.mcp import Mcp
 from bythebook.adapters.server.metrics import Metrics, ScrapingInOutages, Timing
@@ -21,13 +22,12 @@ from bythebook.engine import Engine
 def create_app(engine: Engine, settings: Settings) -> FastAPI:
     """The caller closes the engine."""
     access, metrics = Access(engine, settings), Metrics(engine)
-    mcp = Mcp(access)
+    mcp, background = Mcp(access), Background(engine, settings, metrics)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with mcp.manager.run():
-            with webhooks.sending(engine, settings, metrics):
-                yield
+        async with mcp.manager.run(), background.running():
+            yield
 
     app = FastAPI(
         title="bythebook",
@@ -38,7 +38,7 @@ def create_app(engine: Engine, settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
     )
-    app.state.access, app.state.metrics = access, metrics
+    app.state.access, app.state.metrics, app.state.background = access, metrics, background
     app.add_middleware(Guard, access)
     app.add_middleware(ScrapingInOutages, metrics)
     app.add_middleware(Timing, metrics)

@@ -35,9 +35,15 @@ class Metrics:
             buckets=(0.005, 0.025, 0.1, 0.5, 2.5, 10),
             registry=registry,
         )
-        self.deliveries = Counter(
+        self.webhooks = Counter(
             "bythebook_webhook_attempts",
             "Attempts to deliver a webhook.",
+            ["outcome"],
+            registry=registry,
+        )
+        self.notifications = Counter(
+            "bythebook_notification_attempts",
+            "Attempts to deliver a notification.",
             ["outcome"],
             registry=registry,
         )

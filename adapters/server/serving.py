@@ -44,7 +44,7 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=5,
         )
         super().__init__(config)
-        self._access, self._ready = app.state.access, ready
+        self._end_commands, self._ready = app.state.background.end_commands, ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -53,5 +53,4 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Commands are ended at once, so that their callers still hear what was recorded."""
-        in_hand = self._access.engine._transport.steps.in_hand
-        await asyncio.gather(super().shutdown(sockets), asyncio.to_thread(in_hand.end_all))
+        await asyncio.gather(super().shutdown(sockets), asyncio.to_thread(self._end_commands))

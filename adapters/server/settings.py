@@ -14,6 +14,7 @@ class Settings:
     commands_in: str | None = None  # the one folder in which it runs commands, if any
     webhooks: tuple[str, ...] = field(default=(), repr=False)
     webhook_key: bytes = field(default=b"", repr=False)
+    notify: tuple[str, ...] = field(default=(), repr=False)  # Apprise's URLs
 
     @property
     def hosts(self) -> frozenset[str]:

@@ -1,33 +1,27 @@
-"""Telling other systems that a hold opened or a run closed: signed, in order, at least once.
+"""Telling other systems that a hold opened or a run closed.
 
-The headers and the signature are those of Standard Webhooks. A message holds no free text, since
-erasure could not reach a copy.
+The headers and the signature are those of Standard Webhooks.
 """
 
 import base64
 import hmac
 import json
-import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
+from bythebook.adapters.server.delivery import Delivery, Undelivered
 from bythebook.adapters.server.metrics import Metrics
 from bythebook.adapters.server.settings import LOOPBACK, Settings
 from bythebook.audit.feed import FeedEvent
 from bythebook.domain.events import derived_id
 from bythebook.domain.run.events import Cancelled, Failed, Finished, HoldOpened
 from bythebook.engine import Engine
-from bythebook.following import Follower
-from bythebook.logs import log
+from bythebook.projections.tables import RunRow
 
-POLL_SECONDS = 1.0
-LONGEST_PAUSE = 300.0
 _TIMEOUT = 10.0
 _TYPES = {
     HoldOpened.TOPIC: "hold.opened",
@@ -35,67 +29,29 @@ _TYPES = {
 }
 
 
-@contextmanager
-def sending(engine: Engine, settings: Settings, metrics: Metrics) -> Iterator[None]:
-    """Each URL has its own thread and bookmark, so one that is down delays no other."""
-    stop = threading.Event()
-    for url in dict.fromkeys(settings.webhooks):
-        sender = Sender(engine.acting_as("server", "webhook"), url, settings, metrics)
-        threading.Thread(target=sender.run, args=(stop,), daemon=True).start()
-    try:
-        yield
-    finally:
-        stop.set()
+class Webhook(Delivery):
+    KIND, TOPICS = "webhook", _TYPES
 
-
-class Sender:
     def __init__(self, engine: Engine, url: str, settings: Settings, metrics: Metrics) -> None:
-        self._engine = engine
+        super().__init__(engine, url, settings, metrics.webhooks)
         self._url = url
         self._host = urlsplit(url).hostname  # the rest of the URL may be a secret
-        self._settings = settings
-        self._attempts = metrics.deliveries
-        self._follower = Follower(engine, f"webhook {url}")
         self._client = httpx2.Client(timeout=_TIMEOUT, trust_env=self._host not in LOOPBACK)
-        self._backoff = POLL_SECONDS
 
     def run(self, stop: threading.Event) -> None:
         with self._client:
-            pause = 0.0
-            while not stop.wait(pause):
-                pause = self.turn()
+            super().run(stop)
 
-    def turn(self) -> float:
-        """Sends what is due, and returns how many seconds to wait before the next turn."""
-        try:
-            return 0 if self._follower.catch_up(self._deliver) else POLL_SECONDS
-        except Exception as error:  # whatever it was, the event must not be passed over
-            log("webhook_failed", logging.WARNING, host=self._host, error=_cause(error))
-            self._attempts.labels("failed").inc()
-            pause, self._backoff = self._backoff, min(2 * self._backoff, LONGEST_PAUSE)
-            return pause
-
-    def _deliver(self, event: FeedEvent) -> bool:
-        if event.topic not in _TYPES:
-            return False
-        body = json.dumps(self._message(event)).encode()
+    def send(self, event: FeedEvent, run: RunRow, link: str) -> bool:
+        body = json.dumps(_message(event, run, link)).encode()
         headers = {"Content-Type": "application/json", **self._signed(event, body)}
-        with self._client.stream("POST", self._url, content=body, headers=headers) as answer:
-            answer.raise_for_status()  # a redirect too: only the configuration names a receiver
-        self._attempts.labels("delivered").inc()
-        self._backoff = POLL_SECONDS
+        try:
+            with self._client.stream("POST", self._url, content=body, headers=headers) as answer:
+                if not answer.is_success:  # a redirect too: only the configuration names a receiver
+                    raise Undelivered(f"{self._host}: status {answer.status_code}")
+        except httpx2.RequestError as error:
+            raise Undelivered(f"{self._host}: {type(error).__name__}") from None
         return True
-
-    def _message(self, event: FeedEvent) -> dict[str, Any]:
-        run = self._engine.run(event.stream_id)
-        data = {"run_id": run.id, "name": run.name, "version": run.version, "user": run.user}
-        data["url"] = f"{self._settings.url}/runs/{run.id}"
-        if event.topic == HoldOpened.TOPIC:
-            hold = event.data
-            data |= {"hold_id": hold["hold_id"], "kind": hold["kind"], "step_id": hold["step"]}
-        else:
-            data["status"] = run.status
-        return {"type": _TYPES[event.topic], "timestamp": event.at.isoformat(), "data": data}
 
     def _signed(self, event: FeedEvent, body: bytes) -> dict[str, str]:
         message_id, now = derived_id("webhook", event.cursor), int(time.time())
@@ -108,7 +64,12 @@ class Sender:
         }
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, httpx2.HTTPStatusError):
-        return f"status {error.response.status_code}"
-    return type(error).__name__
+def _message(event: FeedEvent, run: RunRow, link: str) -> dict[str, Any]:
+    data = {"run_id": run.id, "name": run.name, "version": run.version, "user": run.user_name}
+    data["url"] = link
+    if event.topic == HoldOpened.TOPIC:
+        hold = event.data
+        data |= {"hold_id": hold["hold_id"], "kind": hold["kind"], "step_id": hold["step"]}
+    else:
+        data["status"] = run.status
+    return {"type": _TYPES[event.topic], "timestamp": event.at.isoformat(), "data": data}

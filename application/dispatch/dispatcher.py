@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from itertools import count
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from bythebook.catalog.finding import UnknownName
 from bythebook.dispatch import consequences
-from bythebook.dispatch.operation import Id, Operation, marks_of
+from bythebook.dispatch.operation import Id, Name, Operation, marks_of
 from bythebook.dispatch.policy import CallerPolicy
 from bythebook.dispatch.transport import Decided, Handled, R, Transport, needs_database
 from bythebook.domain import documents, sub_agents
@@ -313,11 +313,12 @@ class Dispatcher(Transport):
 class EndLease(WorkerCommand):
     """Holds the run if a command was left in doubt. With no `lease_id`, the lease has lapsed."""
 
-    ended: str
+    ended: Annotated[str, Name("lease's id")]
     survivors: dict[str, list[int]]
 
     def handle(self, dispatcher: Dispatcher) -> None:
-        run = dispatcher.read_run(self.run_id)
+        command = self.prepare(dispatcher)
+        run = dispatcher.read_run(command.run_id)
         if run.lease and run.lease.id == self.ended:
             advice: Checks = {}
             for step in filter(run.in_doubt, run.current):
@@ -325,7 +326,7 @@ class EndLease(WorkerCommand):
                     need = CheckNeeded(run.id, step)
                     with suppress(Refused):  # as when a secret is missing: then there is no advice
                         advice[need] = dispatcher.check(run, need)
-            dispatcher.commit(self.prepare(dispatcher), advice)
+            dispatcher.commit(command, advice)
         dispatcher.repository.store.heartbeats.forget(self.ended)
 
     def decide(self, tx: Transaction) -> None:

@@ -17,6 +17,7 @@ class CallerPolicy(NamedTuple):
     four_eyes: bool = False
     commands_in: str | None = None  # the one folder in which the server runs commands, if any
     reports: tuple[CheckReport, ...] | None = None  # with none, the caller runs no checks
+    executes: bool = False  # the caller runs the commands too, and says how they ended
 
     @property
     def remote(self) -> bool:

@@ -92,6 +92,9 @@ class Transport(ABC):
         """Whether the sender runs commands here, and tells a server how they ended."""
         return False
 
+    def server_runs_commands(self) -> bool:
+        return False
+
     def require_commands(self) -> None:  # noqa: B027 (whoever has the database may)
         """Refuses unless the sender may drive a run."""
 

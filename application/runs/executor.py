@@ -1,5 +1,6 @@
 """The executor: drives a run as far as it can go without a person."""
 
+import logging
 import threading
 import uuid
 from collections.abc import Mapping
@@ -12,15 +13,16 @@ from bythebook.catalog import versions
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.dispatch.operation import Operation
 from bythebook.dispatch.transport import Transport
-from bythebook.domain.errors import Refused
+from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.events import Event
-from bythebook.domain.ids import OWN_SESSION
+from bythebook.domain.ids import OWN_SESSION, SERVERS_SESSION
 from bythebook.domain.run import starting
 from bythebook.domain.run.actions import ActionKind
 from bythebook.domain.run.guards import Blocked, Caller
 from bythebook.domain.run.state import RunStatus
+from bythebook.logs import log
 from bythebook.projections.views import Run, run_view
-from bythebook.runs import lookup, work
+from bythebook.runs import lookup, watching, work
 from bythebook.runs.operator import GetRun
 from bythebook.runs.worker import Watcher, Worker
 from bythebook.sessions.running import Params, Start
@@ -79,16 +81,27 @@ class Executor:
         through_holds: bool = False,
     ) -> Run:
         """Starts a protocol, in a session of its own unless one is given, and drives it."""
-        self.require_commands()
+        session = self.session_for_a_run(session or None)
         start = Start(
             name=name, params=params, from_run=from_run or None, requested_by=requested_by
         )
-        run = self._transport.in_session(session or own_session()).send(start)
+        run = self._transport.in_session(session).send(start)
         return self.resume(run.id, watcher=watcher, through_holds=through_holds)
 
-    def require_commands(self) -> None:
-        """Refuses if a server would not let this token drive a run."""
-        self._transport.require_commands()
+    def session_for_a_run(self, session: str | None = None) -> str:
+        """Where `run` would start one. It refuses if nobody could drive that run.
+
+        A token that may run no commands leaves the run to its server, if that runs them.
+        """
+        transport = self._transport
+        if (
+            session is None
+            and transport.server_runs_commands()
+            and not transport.reports_commands()
+        ):
+            return own_session(SERVERS_SESSION)
+        transport.require_commands()
+        return own_session() if session is None else session
 
     def left_open(self) -> list[Run]:
         """This user's open runs in sessions of their own, newest first."""
@@ -117,29 +130,44 @@ class Executor:
         and it returns at a `wait`. With `through_holds`, it waits for answers and goes on.
         """
         transport = replace(self._transport, cancel=cancel)
+        leave, watcher = cancel or threading.Event(), watcher or Watcher()
+
+        def is_paused() -> bool:
+            return pause is not None and pause.is_set()
+
+        if transport.server_runs_commands():
+            run = transport.send(GetRun(run_id=run_id))
+            if run.session.startswith(SERVERS_SESSION):
+                return watching.watch(
+                    transport,
+                    run,
+                    watcher,
+                    leave,
+                    lambda now: is_paused() or (bool(now.holds) and not through_holds),
+                )
         run_id, clock = transport.send(work.Find(run_id=run_id)), transport.clock
-        deadline, leave = clock.now() + timedelta(seconds=wait), cancel or threading.Event()
-        drive, watcher = _drive_unattended if unattended else _drive, watcher or Watcher()
+        deadline = clock.now() + timedelta(seconds=wait)
+        drive = _drive_unattended if unattended else _drive
         with transport.steps.in_hand.doing(leave):
-            while transport.send(work.Next(run_id=run_id)).running:
+            while True:
                 worker = Worker(replace(transport, cancel=leave), run_id, watcher)
                 try:
+                    if not worker.next().running:
+                        break
                     drive(worker, pause)
                     nap = _nap(worker, clock.now(), through_holds, unattended)
                     if nap:
                         watcher.waiting(transport.send(GetRun(run_id=run_id)))
-                except Refused as refusal:
-                    if refusal.code != "busy" or (clock.now() >= deadline and not through_holds):
-                        raise
-                    nap = _BUSY_POLL_SECONDS
-                if nap is None or leave.is_set() or (pause and pause.is_set()):
+                except (Refused, StoreUnavailable) as error:
+                    nap = _nap_after(error, through_holds, clock.now() < deadline)
+                if nap is None or leave.is_set() or is_paused():
                     break
                 clock.sleep(nap, leave)
             return transport.send(GetRun(run_id=run_id))
 
 
-def own_session() -> str:
-    return f"{OWN_SESSION}{uuid.uuid4().hex[:12]}"
+def own_session(prefix: str = OWN_SESSION) -> str:
+    return f"{prefix}{uuid.uuid4().hex[:12]}"
 
 
 def _nap(worker: Worker, now: datetime, through_holds: bool, unattended: bool) -> float | None:
@@ -151,6 +179,17 @@ def _nap(worker: Worker, now: datetime, through_holds: bool, unattended: bool) -
         left = max((standing.due_at - now).total_seconds(), 0)
         return None if unattended else min(left, max(left / 20, 1), _LONGEST_NAP)
     return 0 if standing.running else None
+
+
+def _nap_after(error: Refused | StoreUnavailable, through_holds: bool, in_time: bool) -> float:
+    """Whoever waits through holds also waits for a server or a store to come back."""
+    if error.code == "busy" and (through_holds or in_time):
+        return _BUSY_POLL_SECONDS
+    is_outage = isinstance(error, StoreUnavailable) and error.code != BrokenChain.code
+    if not (through_holds and (is_outage or error.code == "lease_lost")):
+        raise error
+    log("run_not_driven", logging.WARNING, code=error.code)
+    return _HOLD_POLL_SECONDS
 
 
 def _drive(worker: Worker, pause: threading.Event | None) -> None:

@@ -13,6 +13,9 @@ class WorkInHand:
         self._work: list[tuple[int, threading.Event]] = []
         self._changed = threading.Condition()
 
+    def __len__(self) -> int:
+        return len(self._work)
+
     @contextmanager
     def doing(self, cancel: threading.Event) -> Iterator[None]:
         work = threading.get_ident(), cancel

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from bythebook.domain import limits
 from bythebook.domain.documents import Value
 from bythebook.domain.errors import Refused
-from bythebook.domain.progress import Evidence
+from bythebook.domain.progress import Evidence, Outcome
 from bythebook.domain.run.guards import Result
 from bythebook.runs.orders import CheckId, CheckOrder
 from bythebook.runs.runner import CommandResult
@@ -36,12 +36,20 @@ def reported(order: CheckOrder, reports: Iterable[CheckReport]) -> Result:
     report = next((each for each in reports if each.id == order.id), None)
     if report is None:
         raise CheckOrdered(order)
-    output = limits.note(report.output, "check's output")
-    if len(output.encode()) > limits.OUTPUT_BYTES or not 0 <= report.seconds < float("inf"):
+    outcome = CommandResult(report.exit_code, timed_out=report.timed_out).outcome
+    return of_command(Result(outcome, report.exit_code, report.seconds, report.output))
+
+
+def of_command(result: Result) -> Result:
+    """What a client says of a command or a check that it ran."""
+    size = limits.size_of(result.output, "output")
+    if size > limits.OUTPUT_BYTES or not 0 <= result.seconds < float("inf"):
         raise Refused(
             "invalid_argument",
-            f"A report has the seconds that its check took, and at most {limits.OUTPUT_BYTES:,} "
+            f"A report has the seconds that its command took, and at most {limits.OUTPUT_BYTES:,} "
             "bytes of output. Keep the head and the tail.",
         )
-    outcome = CommandResult(report.exit_code, timed_out=report.timed_out).outcome
-    return Result(outcome, report.exit_code, report.seconds, output, Evidence.REPORTED)
+    by_its_code = CommandResult(result.exit_code).outcome
+    if result.outcome in (Outcome.SUCCEEDED, Outcome.FAILED) and result.outcome is not by_its_code:
+        raise Refused("invalid_argument", "A report's outcome must agree with its exit code.")
+    return result._replace(evidence=Evidence.REPORTED)

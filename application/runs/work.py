@@ -3,22 +3,25 @@
 from datetime import datetime
 from typing import Annotated, NamedTuple
 
+from pydantic import PositiveInt
+
 from bythebook.dispatch.consequences import roles_for
 from bythebook.dispatch.dispatcher import Dispatcher, Transaction, WorkerCommand
-from bythebook.dispatch.operation import Id, Operation, RequestId, Text
+from bythebook.dispatch.operation import Id, Limited, Name, Operation, RequestId, Text
 from bythebook.dispatch.transport import Transport
 from bythebook.domain.documents import Parameter
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import plan_id
-from bythebook.domain.progress import Evidence
 from bythebook.domain.run import ending, execution, guards, holds
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.guards import Blocked, Result
-from bythebook.domain.run.state import Lease, ProtocolRun, StepRef
+from bythebook.domain.run.state import RUN, Lease, ProtocolRun, StepRef
 from bythebook.persistence.requests import Request, request
 from bythebook.projections import report
 from bythebook.projections.views import Step, run_step_view
+from bythebook.runs import reports
 from bythebook.runs.orders import CommandOrder, command_order, secrets_of
+from bythebook.runs.step_runner import commands_off
 
 LEASE_SECONDS = 30.0
 
@@ -82,7 +85,7 @@ class Taken(NamedTuple):
 
 
 class Heartbeat(Operation):
-    lease_id: str
+    lease_id: Annotated[str, Name("lease's id")]
 
     def handle(self, dispatcher: Dispatcher) -> None:
         dispatcher.repository.store.heartbeats.beat(self.lease_id, LEASE_SECONDS)
@@ -109,7 +112,9 @@ class LookAtStep(Operation):
     step: str
 
     def handle(self, dispatcher: Dispatcher) -> StepStanding:
-        return StepStanding.of(_read(dispatcher, self.run_id), self.step, dispatcher)
+        run = _read(dispatcher, self.run_id)
+        _require_step(run, self.step)
+        return StepStanding.of(run, self.step, dispatcher)
 
 
 class TurnCommand(WorkerCommand):
@@ -139,8 +144,8 @@ class RequireCommand(TurnCommand):
 class TakeLease(WorkerCommand):
     """Its request id is that of the `execute` that it begins."""
 
-    id: str
-    process: str
+    id: Annotated[str, Name("lease's id")]
+    process: Annotated[str, Limited("process")]
     session: str = ""  # in which that was called
     request_id: RequestId = None
 
@@ -151,7 +156,8 @@ class TakeLease(WorkerCommand):
         tx.record(execution.take_lease(tx.run, self.id, self.process, tx.caller))
 
     def reply(self, tx: Transaction) -> Taken:
-        return Taken(Standing.of(tx.run), tx.uow.repeated, tx.uow.versions())
+        is_ours = tx.run.lease is not None and tx.run.lease.id == self.id  # its reply was lost
+        return Taken(Standing.of(tx.run), tx.uow.repeated and not is_ours, tx.uow.versions())
 
 
 class Conclude(TurnCommand):
@@ -186,34 +192,56 @@ class Stall(TurnCommand):
         tx.record(holds.stalled(tx.run, refusal, tx.caller))
 
 
-class BeginAttempt(WorkerCommand):
-    WORKS = True  # so that pinned files are read once more, just before the command
+class OfStep(WorkerCommand):
     step: str
+
+    def target(self, tx: Transaction) -> str:
+        _require_step(tx.uow.get(RUN, self.run_id), self.step)
+        return self.run_id
+
+
+class BeginAttempt(OfStep):
+    """Sent again, it records nothing. It gives the order again while the lease is held."""
+
+    WORKS = True  # so that pinned files are read once more, just before the command
+    attempt: PositiveInt
     survivors: list[int]
 
     def decide(self, tx: Transaction) -> None:
-        roles = roles_for(tx.uow, tx.run)
-        tx.record(execution.start_command(tx.run, self.step, roles, self.survivors, tx.caller))
+        run, dispatcher = tx.run, tx.dispatcher
+        if not (dispatcher.policy.executes or dispatcher.runs_commands_of(run)):
+            raise commands_off("the server runs none in this run's folder")
+        guards.require_control(run, tx.caller)
+        if self.step not in execution.commands_due(run):
+            guards.require_turn(run, self.step, "execute", tx.caller)
+            raise Refused("nothing_to_execute", f"Step {self.step} has no command.")
+        if _attempts(run, self.step) < self.attempt:
+            roles = roles_for(tx.uow, run)
+            tx.record(execution.start_command(run, self.step, roles, self.survivors, tx.caller))
 
     def reply(self, tx: Transaction) -> tuple[StepStanding, CommandOrder]:
         now = StepStanding.of(tx.run, self.step, tx.dispatcher)
         return now, command_order(tx.run, self.step, now.seconds_left)
 
 
-class StepCommand(WorkerCommand):
-    step: str
-
+class StepCommand(OfStep):
     def reply(self, tx: Transaction) -> StepStanding:
         return StepStanding.of(tx.run, self.step, tx.dispatcher)
 
 
 class EndAttempt(StepCommand):
+    """It names its attempt, so that a copy which comes late is not taken for the next one's end."""
+
+    attempt: PositiveInt
     result: Result  # whose output was masked as it came
 
     def decide(self, tx: Transaction) -> None:
-        evidence = Evidence.REPORTED if tx.dispatcher.policy.remote else Evidence.PROVEN
-        result = self.result._replace(evidence=evidence)
-        tx.record(execution.end_command(tx.run, self.step, result, tx.caller))
+        is_reported = tx.dispatcher.policy.executes
+        result = reports.of_command(self.result) if is_reported else self.result
+        if _attempts(tx.run, self.step) == self.attempt:
+            tx.record(execution.end_command(tx.run, self.step, result, tx.caller))
+        else:
+            guards.require_control(tx.run, tx.caller)
 
 
 class GiveUp(StepCommand):
@@ -224,6 +252,16 @@ class GiveUp(StepCommand):
 class CloseStep(StepCommand):
     def decide(self, tx: Transaction) -> None:
         tx.record(execution.close_executed(tx.run, self.step, tx.caller))
+
+
+def _attempts(run: ProtocolRun, step: str) -> int:
+    began = run.progress_of(step).execution
+    return began.attempt if began and run.spec(step).run else 0
+
+
+def _require_step(run: ProtocolRun, step: str) -> None:
+    if step not in run.numbers and step not in run.post_check_ids:
+        raise Refused("no_such_step", f"The run has no step with the id {step!r:.50}.")
 
 
 def _read(dispatcher: Dispatcher, run_id: str) -> ProtocolRun:

@@ -151,17 +151,18 @@ class Worker:
             if self._look_at(step).seconds_left == 0:
                 return self.send(work.GiveUp, step=step)
         survivors = self._steps.survivors({step: now.earlier})[step]
-        now, order = self.send(work.BeginAttempt, step=step, survivors=survivors)
+        attempt = now.attempts + 1
+        now, order = self.send(work.BeginAttempt, step=step, attempt=attempt, survivors=survivors)
         self._watcher.started(now.view, now.attempts)
         show = partial(self._watcher.output, now.view)
-        return self._record(step, self._steps.run(order, show, self._cancel, prompts))
+        return self._record(step, attempt, self._steps.run(order, show, self._cancel, prompts))
 
-    def _record(self, step: str, result: Result) -> StepStanding:
+    def _record(self, step: str, attempt: int, result: Result) -> StepStanding:
         """Nobody else knows how the command ended, so this waits out a restart of the store."""
         pause, deadline = 0.1, self._clock.now() + _RESULT_KEPT
         while True:
             try:
-                return self.send(work.EndAttempt, step=step, result=result)
+                return self.send(work.EndAttempt, step=step, attempt=attempt, result=result)
             except StoreUnavailable as error:
                 if self.cancelled or isinstance(error, BrokenChain) or self._clock.now() > deadline:
                     raise

@@ -185,7 +185,9 @@ def end_command(run: ProtocolRun, step: str, result: Result, caller: Caller) -> 
 def give_up(run: ProtocolRun, step: str, caller: Caller) -> Decision:
     """The deadline, which all attempts share, came before the next retry."""
     guards.require_control(run, caller)
-    yield _failed(run, step, "The command failed, and its deadline passed before a retry.", caller)
+    if run.progress_of(step).execution and has_attempt_left(run, step):
+        how = "The command failed, and its deadline passed before a retry."
+        yield _failed(run, step, how, caller)
 
 
 def has_attempt_left(run: ProtocolRun, step: str) -> bool:

@@ -6,9 +6,10 @@ import os
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from bythebook.adapters.server import webhooks
+from bythebook.adapters.server.delivery import LONGEST_PAUSE
 from bythebook.adapters.server.metrics import Metrics
 from bythebook.adapters.server.settings import Settings
-from bythebook.adapters.server.webhooks import LONGEST_PAUSE, Sender
 from support.helpers import protocol
 from support.server import Receiver
 
@@ -25,7 +26,7 @@ def receiver():
 def sender(receiver, reopen, engine):
     """Each call is one more server, or the same one after a restart."""
     engine.catalog.add(protocol({"title": "For {{ who }}", "approval": True}, params={"who": {}}))
-    return lambda url=receiver.url: Sender(
+    return lambda url=receiver.url: webhooks.Webhook(
         reopen(), url, Settings(webhook_key=KEY), Metrics(engine)
     )
 

@@ -77,6 +77,7 @@ class Receiver(HTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Receiving)
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
+        self.for_apprise = self.url.replace("http://", "json://")
         self.requests, self.statuses = [], []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 

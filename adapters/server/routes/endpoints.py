@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from inspect import Parameter
 from types import NoneType
@@ -53,6 +54,8 @@ def _endpoint(route: Route) -> Any:
     def endpoint(caller: RequestCaller, body: Any = (), paging: Any = None, **fields: Any) -> Any:
         fields |= dict(body)
         dispatcher = caller.dispatcher(fields.pop("reports") if route.checks else None)
+        if route.drives:
+            dispatcher = replace(dispatcher, policy=dispatcher.policy._replace(executes=True))
         operation: Any = route.operation(**fields)
         reply = dispatcher.send(operation)
         if is_list:

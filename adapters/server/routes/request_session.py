@@ -11,6 +11,7 @@ from pydantic import AwareDatetime
 from bythebook.adapters.server.access import Bearer, access_of
 from bythebook.adapters.server.routes.common import Encoded
 from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.domain.ids import SERVERS_SESSION
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.runs.reports import CheckReport
 
@@ -51,7 +52,8 @@ class RequestSession(AnySession):
         """A run begins in the caller's folder, unless the server is the one to run its commands."""
         dispatcher = super().dispatcher(reports)
         policy = dispatcher.policy
-        folder = self.folder if policy.reports is not None else policy.commands_in or self.folder
+        is_theirs = policy.reports is not None and not self.session_id.startswith(SERVERS_SESSION)
+        folder = self.folder if is_theirs else policy.commands_in or self.folder
         session = replace(
             dispatcher.session, folder=folder, stop_cap=self.stop_cap, watched=self.watched
         )

@@ -1,0 +1,87 @@
+"""What the server does while nobody asks it anything."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+
+from anyio import to_thread
+
+from bythebook.adapters.server.delivery import Delivery
+from bythebook.adapters.server.metrics import Metrics
+from bythebook.adapters.server.own_runs import OwnRuns
+from bythebook.adapters.server.settings import Settings
+from bythebook.adapters.server.webhooks import Webhook
+from bythebook.dispatch.dispatcher import local
+from bythebook.engine import Engine
+from bythebook.logs import log
+from bythebook.runs import attention
+
+ROUND_SECONDS = 1.0
+REQUESTS_AT_ONCE = 40
+
+
+class Background:
+    """Every server does all of this. A commit is guarded, so each thing is recorded once."""
+
+    def __init__(self, engine: Engine, settings: Settings, metrics: Metrics) -> None:
+        self._dispatcher = local(engine.acting_as("server", "server")._transport)
+        self._stop = threading.Event()
+        self._deliveries = list(_deliveries(engine, settings, metrics))
+        folder = settings.commands_in
+        self._own_runs = OwnRuns(self._dispatcher, folder, self._stop) if folder else None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        for delivery in self._deliveries:
+            threading.Thread(target=delivery.run, args=(self._stop,), daemon=True).start()
+        rounds = threading.Thread(target=self._go_round, daemon=True)
+        rounds.start()
+        making_room = asyncio.create_task(self._make_room())
+        try:
+            yield
+        finally:
+            making_room.cancel()
+            self._stop.set()
+            await asyncio.to_thread(rounds.join)
+
+    def end_commands(self) -> None:
+        """Begins no more, and returns once the end of each that was running is recorded."""
+        self._stop.set()
+        self._dispatcher.steps.in_hand.end_all()
+
+    def round(self) -> None:
+        """Expires approvals, ends waits, notices dead workers and drives the server's own runs."""
+        attention.see_to_all(self._dispatcher)
+        if self._own_runs:
+            self._own_runs.take_turns()
+
+    def _go_round(self) -> None:
+        failure = None
+        while not self._stop.wait(ROUND_SECONDS):
+            try:
+                self.round()
+                failure = None
+            except Exception as error:  # whatever it was, the next round must come
+                if failure is not type(error):
+                    log("round_failed", logging.WARNING, error=type(error).__name__)
+                failure = type(error)
+        if self._own_runs:
+            self._own_runs.join()
+
+    async def _make_room(self) -> None:
+        """A request that waits for a command or a check takes no other request's thread."""
+        threads = to_thread.current_default_thread_limiter()
+        while True:
+            threads.total_tokens = REQUESTS_AT_ONCE + len(self._dispatcher.steps.in_hand)
+            await asyncio.sleep(0.1)
+
+
+def _deliveries(engine: Engine, settings: Settings, metrics: Metrics) -> Iterator[Delivery]:
+    for url in dict.fromkeys(settings.webhooks):
+        yield Webhook(engine, url, settings, metrics)
+    for url in dict.fromkeys(settings.notify):
+        from bythebook.adapters.server.notifications import Notifier  # which needs its extra
+
+        yield Notifier(engine, url, settings, metrics)

@@ -1,0 +1,132 @@
+"""A worker on another machine, whose requests are lost, answered unheard, or arrive twice."""
+
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from bythebook import StoreUnavailable
+from support.helpers import events, protocol, statuses, topics
+
+FLAKY = {"title": "Try", "run": "echo try >> ran; test $BYTHEBOOK_ATTEMPT = 2", "retries": 1}
+LAST = {"title": "Ship", "run": "echo ship >> ran", "check": "test -s ran"}
+
+
+@pytest.fixture
+def worker(server, engine, clock):
+    engine.catalog.add(protocol(FLAKY, LAST))
+    return server.remote(runs_commands=True, clock=clock)
+
+
+@pytest.fixture
+def meddle(worker, monkeypatch):
+    """Each request goes to the function given, with the means to send it."""
+    client = worker._transport.connection._client
+    send = client.send
+    return lambda how: monkeypatch.setattr(client, "send", lambda request: how(request, send))
+
+
+def story(db, run):
+    return [(e["topic"], e.get("exit_code"), e.get("evidence")) for e in events(db, run.id)]
+
+
+def lose_each_first_reply():
+    def meddling(request, send):
+        answer = send(request)
+        if not any(request is each for each in lost):
+            lost.append(request)
+            raise httpx2.ReadError("lost")
+        return answer
+
+    lost = []
+    return meddling
+
+
+def repeat_old_requests():
+    """As a proxy might: before each request, the earlier ones arrive again."""
+
+    def meddling(request, send):
+        for each in earlier:
+            assert send(each).status_code < 500
+        if request.url.path.endswith(("/lease", "/begin", "/end", "/close")):
+            earlier.append(request)
+        return send(request)
+
+    earlier = []
+    return meddling
+
+
+@pytest.mark.parametrize("meddling", [lose_each_first_reply, repeat_old_requests])
+def test_the_record_and_the_effects_are_those_of_an_undisturbed_run(worker, meddle, db, meddling):
+    undisturbed = worker.executor.run("Deploy")
+    Path("ran").unlink()
+    meddle(meddling())
+    run = worker.executor.run("Deploy")
+    assert Path("ran").read_text() == "try\ntry\nship\n"
+    assert story(db, run) == story(db, undisturbed)
+    assert [step.evidence for step in run.steps] == ["reported"] * 2
+
+
+def test_an_agents_execute_runs_its_command_though_the_lease_was_asked_for_twice(worker, meddle):
+    (session := worker.session("chat")).start("Deploy")
+    meddle(lose_each_first_reply())
+    for _ in range(2):
+        assert statuses(session.execute(request_id="first").steps) == ["done", "pending"]
+    assert Path("ran").read_text() == "try\ntry\n"
+
+
+def test_a_command_whose_order_never_arrives_is_not_run_and_a_person_is_asked(
+    worker, meddle, engine
+):
+    def meddling(request, send):
+        answer = send(request)
+        if request.url.path.endswith("/begin"):
+            raise httpx2.ReadError("lost")
+        return answer
+
+    meddle(meddling)
+    with pytest.raises(StoreUnavailable):
+        worker.executor.run("Deploy")
+    assert [hold.kind for hold in engine.holds()] == ["interrupted"]
+    assert not Path("ran").exists()
+
+
+def test_an_order_is_not_given_again_once_the_run_has_been_cancelled(worker, meddle, engine, db):
+    def meddling(request, send):
+        answer = send(request)
+        if request.url.path.endswith("/begin") and answer.is_success:
+            engine.cancel(engine.runs()[0].id, "Stop.")
+            raise httpx2.ReadError("lost")
+        return answer
+
+    meddle(meddling)
+    run = worker.executor.run("Deploy")
+    assert (run.status, Path("ran").exists()) == ("cancelled", False)
+    assert "CommandEnded" not in topics(db, run.id)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        ["succeeded", 1, 0, ""],
+        ["failed", 0, 0, ""],
+        ["failed", 1, -1, ""],
+        ["failed", 1, 0, "x" * 16385],
+    ],
+)
+def test_a_result_that_cannot_be_true_is_refused(worker, server, db, result):
+    run, client = worker.session("chat").start("Deploy"), server.http(runs_commands=True)
+    work, step = f"/v1/runs/{run.id}/work", {"lease_id": "mine", "step": "s1", "attempt": 1}
+    client.post(f"{work}/lease", json={"id": "mine", "process": ""}).raise_for_status()
+    client.post(f"{work}/begin", json=step | {"survivors": []}).raise_for_status()
+    assert client.post(f"{work}/end", json=step | {"result": result}).status_code == 422
+    assert topics(db, run.id)[-1] == "CommandStarted"
+
+
+def test_no_end_is_recorded_for_a_command_that_never_began(worker, server, db):
+    run, client = worker.session("chat").start("Deploy"), server.http(runs_commands=True)
+    work, step = f"/v1/runs/{run.id}/work", {"step": "s2", "attempt": 1}
+    client.post(f"{work}/end", json=step | {"result": ["succeeded", 0, 0, ""]})
+    client.post(f"{work}/give_up", json={"step": "s2"})
+    assert client.post(f"{work}/close", json={"step": "s9"}).json()["code"] == "no_such_step"
+    assert topics(db, run.id) == ["Started"]
