@@ -22,6 +22,13 @@ def open_store(db: str | os.PathLike[str] | None, timeout: float) -> "Store":
     return store.open_store(db, timeout)
 
 
+def store_in_memory() -> "Store":
+    from bythebook.adapters.store.memory import InMemory
+    from bythebook.adapters.store.sql_store import SqlStore
+
+    return SqlStore(InMemory())
+
+
 def archive_of(store: "Store") -> "Archive":
     from bythebook.adapters.store import archives
 

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from bythebook import Engine
 from bythebook.adapters.cli.root import bythebook
+from bythebook.testing import ManualClock, sandbox  # noqa: F401 (it is a fixture)
 from support.faults import Faults
-from support.helpers import FakeClock
 from support.postgres import Postgres
 from support.released import unpack_release
 from support.temporal import Temporal
@@ -73,7 +73,7 @@ def db(request, tmp_path):
 
 @pytest.fixture
 def clock():
-    return FakeClock()
+    return ManualClock()
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from bythebook import masking, wiring
@@ -21,6 +21,10 @@ from bythebook.runs.runner import Command, CommandResult, Processes, Runner
 from bythebook.runs.transcript import Transcript
 
 Show = Callable[[str], None]
+Job = Callable[[], None]
+
+PARALLEL_COMMANDS = 4
+_LOOK_SECONDS = 0.25  # how soon a worker sees that its run was stopped
 
 
 class StepRunner:
@@ -95,6 +99,24 @@ class StepRunner:
                 del outputs[name]
         seconds = round(time.monotonic() - began, 3)
         return Result(ended.outcome, ended.exit_code, seconds, transcript.close(), outputs=outputs)
+
+    def side_by_side(
+        self, jobs: Sequence[Job], must_end: Callable[[], bool], cancel: threading.Event
+    ) -> None:
+        """Does the jobs at once, and sets `cancel` if they must end before they are through."""
+        from concurrent.futures import ThreadPoolExecutor, wait  # it is slow to import
+
+        with ThreadPoolExecutor(PARALLEL_COMMANDS, "bythebook-command") as pool:
+            try:
+                executions = [pool.submit(job) for job in jobs]
+                while wait(executions, _LOOK_SECONDS).not_done:
+                    if must_end():
+                        cancel.set()
+            except BaseException:  # Ctrl-C: end the commands, and let each record that it was ended
+                cancel.set()
+                raise
+        for done in executions:
+            done.result()
 
     def survivors(self, commands: Mapping[str, Iterable[StepRef]]) -> dict[str, list[int]]:
         """For each step, the processes that its interrupted commands left alive."""

@@ -4,7 +4,6 @@ import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -20,9 +19,7 @@ from bythebook.projections.views import Run, Step
 from bythebook.runs import work
 from bythebook.runs.work import Standing, StepStanding
 
-PARALLEL_COMMANDS = 4
 _LONGEST_BACKOFF = 60.0
-_LOOK_SECONDS = 0.25  # how soon a worker sees that its run was stopped
 _RESULT_KEPT = timedelta(minutes=5)
 _OVERTAKEN = ("lease_lost", "run_closed")
 
@@ -116,18 +113,9 @@ class Worker:
     def execute(self, now: Standing) -> None:
         """Runs the due commands side by side, and closes the steps that prove themselves."""
         self._steps.require_ready(now.secrets)
-        with ThreadPoolExecutor(PARALLEL_COMMANDS, "bythebook-command") as pool:
-            try:
-                prompts = self._watcher.at_terminal and len(now.steps) == 1
-                executions = [pool.submit(self._execute, step, prompts) for step in now.steps]
-                while wait(executions, _LOOK_SECONDS).not_done:
-                    if self.cancelled or self._is_stopped():
-                        self._cancel.set()
-            except BaseException:  # Ctrl-C: end the commands, and let each record that it was ended
-                self._cancel.set()
-                raise
-        for done in executions:
-            done.result()
+        prompts = self._watcher.at_terminal and len(now.steps) == 1
+        jobs = [partial(self._execute, step, prompts) for step in now.steps]
+        self._steps.side_by_side(jobs, lambda: self.cancelled or self._is_stopped(), self._cancel)
 
     def _execute(self, step: str, prompts: bool) -> None:
         now = self._look_at(step)

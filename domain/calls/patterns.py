@@ -29,12 +29,12 @@ class ToolCall:
 
 def catches(pattern: CallPattern, call: ToolCall, values: Mapping[str, str]) -> bool:
     """Whether the call may do what the pattern names."""
-    return _matches(_spelled_out(pattern), call, values, surely=False)
+    return _matches(spelled_out(pattern), call, values, surely=False)
 
 
 def proves(pattern: CallPattern, call: ToolCall, result: object, values: Mapping[str, str]) -> bool:
     """Whether the call, which succeeded, shows that what the pattern names was done."""
-    wanted = _spelled_out(pattern)
+    wanted = spelled_out(pattern)
     if any(subsets.includes(call.args.get(key), True, {}) for key in _IN_BACKGROUND):
         return False
     if not values.keys() >= set(PLACEHOLDER.findall(wanted.model_dump_json())):
@@ -75,7 +75,7 @@ def describe(pattern: CallPattern, values: Mapping[str, str]) -> str:
 
 def problem(pattern: CallPattern) -> str | None:
     """Why the pattern can match no call, and what to write instead."""
-    wanted = _spelled_out(pattern)
+    wanted = spelled_out(pattern)
     name = PLACEHOLDER.sub("x", wanted.tool)
     if not name:
         return "The pattern is blank. Name a tool."
@@ -104,7 +104,7 @@ def _command_problem(command: str) -> str | None:
     return None
 
 
-def _spelled_out(pattern: CallPattern) -> ToolPattern:
+def spelled_out(pattern: CallPattern) -> ToolPattern:
     if not isinstance(pattern, str):
         return pattern.model_copy(update={"tool": _KINDS.get(pattern.tool, pattern.tool)})
     found = _WITH_SUBJECT.fullmatch(name := pattern.strip())

@@ -13,8 +13,9 @@ from itertools import count, product
 import pytest
 
 from bythebook import CommandResult, Engine, StoreUnavailable
+from bythebook.testing import ManualClock
 from support.faults import AFTER, BEFORE, Crash
-from support.helpers import FakeClock, protocol, sql, statuses, topics
+from support.helpers import protocol, sql, statuses, topics
 
 DOCUMENT = protocol(
     {"title": "Look", "check": "check"},
@@ -34,7 +35,7 @@ class Scenario:
         self.engine = self.open()
 
     def open(self):
-        return Engine(self.db, runner=self.run_command, clock=FakeClock())
+        return Engine(self.db, runner=self.run_command, clock=ManualClock())
 
     def run_command(self, command):
         self.effects[command.text] += 1

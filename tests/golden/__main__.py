@@ -10,15 +10,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bythebook import Engine
+from bythebook.testing import ManualClock
 from golden import HOME, dumps, story, views
-from support.helpers import FakeClock
 from support.postgres import Postgres
 
 
 def make(folder):
     """It works in the current folder, and leaves the private key there."""
     with Postgres() as postgres:
-        url, clock = postgres.new_store(), FakeClock()
+        url, clock = postgres.new_store(), ManualClock()
         run = story.tell(url, clock)
         with Engine(url, user="ana", clock=clock) as engine:
             engine.audit.checkpoint(folder / "checkpoint.jsonl", key="key")

@@ -4,8 +4,9 @@ from collections import Counter
 from contextlib import suppress
 
 from bythebook import CommandResult, Engine, Refused, StoreUnavailable
+from bythebook.testing import ManualClock
 from support.faults import Crash
-from support.helpers import FakeClock, protocol, sql
+from support.helpers import protocol, sql
 
 FIELD = "ticket"
 _EXIT_CODES = {"succeeded": 0, "failed": 1, "in doubt": None}
@@ -33,7 +34,7 @@ class System:
     """Two engines take the commands, so each one's cache goes stale. A third only looks."""
 
     def __init__(self, db, faults):
-        self.db, self.faults, self.clock = db, faults, FakeClock()
+        self.db, self.faults, self.clock = db, faults, ManualClock()
         self.engines = [self.open(), self.open(), self.open()]
         self.check_passes, self.outcome, self.dies = True, "succeeded", False
         self.executions, self.intrusions = Counter(), Counter()

@@ -6,14 +6,13 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psycopg
 import pytest
 import yaml
 
-from bythebook import Clock, Refused
+from bythebook import Refused
 
 BYTHEBOOK = str(Path(sys.executable).with_name("bythebook"))
 
@@ -72,22 +71,3 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return result
-
-
-class FakeClock(Clock):
-    """Moves a millisecond at each reading, and never really sleeps."""
-
-    def __init__(self):
-        self.time = datetime(2030, 1, 1, tzinfo=UTC)
-        self.slept = []
-
-    def now(self):
-        self.advance(0.001)
-        return self.time
-
-    def advance(self, seconds):
-        self.time += timedelta(seconds=seconds)
-
-    def sleep(self, seconds, cancel):
-        self.slept.append(seconds)
-        self.advance(seconds)
