@@ -73,7 +73,7 @@ def run(
         preview.folder = str(Path(folder or "").absolute())
         cli.show(preview, *_preview_lines(preview))
         return Exit.DONE
-    workers = temporal.workers(cli, **queueing)
+    workers = temporal.workers(cli, wait, **queueing)
     session_id = cli.session_id if workers else executor.session_for_a_run(cli.session_id)
     # When nothing is run here, only the workers need the protocol's secrets.
     engine = cli.open_engine(runner=None) if workers and not from_run else cli.engine
@@ -99,7 +99,7 @@ def run(
 @temporal.options
 def resume(cli: Invocation, run_id: str | None, wait: float, **queueing: Any) -> Exit:
     """Carry on with RUN: by default the only one open, in this session or left by `run`."""
-    workers = temporal.workers(cli, **queueing)
+    workers = temporal.workers(cli, wait == math.inf, **queueing)
     return _carry_on(cli, cli.engine.run(run_id) if run_id else _the_open_run(cli), workers, wait)
 
 

@@ -13,9 +13,11 @@ from bythebook.adapters.cli.command import (
     Invocation,
 )
 from bythebook.adapters.cli.terminal import say
+from bythebook.adapters.cli.watcher import Progress
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import OPEN
+from bythebook.domain.run.actions import ActionKind
 from bythebook.projections.views import Run
 
 DEFAULT_QUEUE = "bythebook"
@@ -36,19 +38,25 @@ def options(function: Callable[..., Exit]) -> Callable[..., Exit]:
     return function
 
 
-def workers(cli: Invocation, temporal: bool, queue: str | None, detach: bool) -> "Workers | None":
+def workers(
+    cli: Invocation, through_holds: bool, temporal: bool, queue: str | None, detach: bool
+) -> "Workers | None":
     """Connects at once, so that no run is started if Temporal cannot be reached."""
     if not temporal and (detach or queue is not None):
         raise click.UsageError("--queue and --detach go with --temporal.")
-    return Workers(cli, queue, detach) if temporal else None
+    if detach and through_holds:
+        raise click.UsageError("Give --detach or --wait, not both.")
+    return Workers(cli, queue, detach, through_holds) if temporal else None
 
 
 class Workers:
-    def __init__(self, cli: Invocation, queue: str | None, detached: bool) -> None:
+    def __init__(
+        self, cli: Invocation, queue: str | None, detached: bool, through_holds: bool
+    ) -> None:
         from bythebook.adapters.temporal.queue import Queue
 
         name = DEFAULT_QUEUE if queue is None else limits.name(queue, "queue")
-        self.detached = detached
+        self.detached, self._through_holds = detached, through_holds
         self._cli = cli
         self._queue = click.get_current_context().with_resource(Queue(name))
         self._flags = "--temporal" + ("" if queue is None else f" --queue {shlex.quote(queue)}")
@@ -64,14 +72,16 @@ class Workers:
     def advance(self, run: Run) -> Run:
         """Prints steps as they close. Their output is on the record, not on this terminal."""
         self.submit(run)
-        stall = None
+        stall, progress = None, Progress(run, self._cli.as_json)
         for poll in count(1):
             run = self._cli.engine.run(run.id)
             for step in run.steps:
                 if step.status not in OPEN:
                     self._say_once(render.step_line(step))
-            if run.status != "running" or run.holds:
+            if run.status != "running" or (run.holds and not self._through_holds):
                 break
+            if run.holds or run.next_action is ActionKind.SLEEP:
+                progress.waiting(run)
             if stall:
                 self._explain(run, stall)
             time.sleep(_POLL_SECONDS)
@@ -91,7 +101,7 @@ class Workers:
         elif stall == "not_queued":
             hint = f"Queue it again with: {self._resume(run)}"
             raise Refused(stall, f"Temporal no longer has the run, which is still open. {hint}")
-        elif stall != "held":  # then it has been answered, and its wake-up is on the way
+        elif stall not in ("held", "waiting"):  # from which it is woken
             why = _STALLS.get(stall, f"A worker could not drive the run ({stall}).")
             raise Refused(
                 stall,

@@ -5,14 +5,17 @@ import logging
 import threading
 import traceback
 from concurrent.futures import Executor
+from datetime import datetime
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from bythebook.adapters.temporal.workflow import ENDED, HELD, PAUSED, TURN
+from bythebook.adapters.temporal.workflow import ENDED, HELD, PAUSED, TURN, WAITING
 from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.run.actions import ActionKind
 from bythebook.engine import Engine
 from bythebook.logs import log
+from bythebook.projections.views import Run
 
 _HEARTBEAT_SECONDS = 0.5  # the SDK thins them out to suit the timeout
 _PASSING = ("busy", "lease_lost", StoreUnavailable.code)
@@ -63,4 +66,16 @@ class Turns:
             where = "".join(traceback.format_tb(error.__traceback__))
             log("turn_crashed", logging.ERROR, run=run_id, error=type(error).__name__, where=where)
             return "internal_error"
-        return ENDED if run.status != "running" else HELD if run.holds else PAUSED
+        return _outcome(run, self._engine._transport.clock.now())
+
+
+def _outcome(run: Run, now: datetime) -> str:
+    if run.status != "running":
+        return ENDED
+    if run.holds:  # no wait ends while it is held
+        code, due_at = HELD, min(filter(None, (h.expires_at for h in run.holds)), default=None)
+    elif run.next_action is ActionKind.SLEEP:
+        code, due_at = WAITING, run.due_at
+    else:
+        return PAUSED
+    return f"{code} {max((due_at - now).total_seconds(), 0) + 0.01:.2f}" if due_at else code

@@ -1,4 +1,4 @@
-"""Waking a run when its hold ends, whoever ended it and through whichever channel.
+"""Waking a run when its hold ends or its course changes, through whichever channel.
 
 Nothing here is durable, or needs to be: a workflow that is not woken asks for a turn by itself.
 """
@@ -16,14 +16,26 @@ from bythebook.adapters.temporal.workflow import ID_PREFIX, WAKE, WORKFLOW
 from bythebook.audit.feed import FeedEvent
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.events import derived_id
-from bythebook.domain.progress import SkipCause
-from bythebook.domain.run.events import Cancelled, Failed, Finished, HoldAnswered
+from bythebook.domain.progress import SkipCause, StepStatus
+from bythebook.domain.run.events import (
+    Cancelled,
+    Failed,
+    Finished,
+    HoldAnswered,
+    HoldWithdrawn,
+    Redone,
+    RollbackBegan,
+    StepClosed,
+)
 from bythebook.engine import Engine
 from bythebook.logs import log
 
 _POLL_SECONDS = 0.5
 _RETRY_SECONDS = 5.0
-_WAKING = {event.TOPIC for event in (HoldAnswered, Cancelled, Failed, Finished)}
+_WAKING = {
+    event.TOPIC
+    for event in (HoldAnswered, HoldWithdrawn, Redone, RollbackBegan, Cancelled, Failed, Finished)
+}
 
 
 class Wakes:
@@ -80,4 +92,9 @@ class Wakes:
 
 
 def _wakes_its_run(event: FeedEvent) -> bool:
-    return event.topic in _WAKING or event.data.get("skip_cause") == SkipCause.WAIVED
+    if event.topic == StepClosed.TOPIC:
+        return (
+            event.data["status"] == StepStatus.FAILED
+            or event.data["skip_cause"] == SkipCause.WAIVED
+        )
+    return event.topic in _WAKING

@@ -17,7 +17,8 @@ WORKFLOW, TURN, WAKE = "bythebook.run", "bythebook.turn", "wake"
 ID_PREFIX = "bythebook-run-"
 
 # How a turn comes out. Any other code is that of a refusal, such as no_such_run.
-ENDED, HELD, PAUSED = "ended", "held", "paused"
+# If the run moves by the clock alone, the code is followed by a space and the seconds until then.
+ENDED, HELD, PAUSED, WAITING = "ended", "held", "paused", "waiting"
 
 _TURNS_PER_HISTORY = 50
 _LONGEST_SLEEP_SECONDS = 600.0
@@ -44,13 +45,14 @@ class RunWorkflow:
         sleep = order.sleep_seconds
         for _ in range(_TURNS_PER_HISTORY):
             self._woken, self._outcome = False, None
-            outcome = await _turn(order)
+            outcome, *due_in = (await _turn(order)).split()
             if outcome == ENDED:
                 return
             if outcome != PAUSED:
                 self._outcome = outcome
+                timer = min([sleep, *map(float, due_in)])
                 with suppress(TimeoutError):  # so a wake-up that is lost only delays the run
-                    await workflow.wait_condition(lambda: self._woken, timeout=sleep)
+                    await workflow.wait_condition(lambda: self._woken, timeout=timer)
             sleep = order.sleep_seconds if self._woken else min(2 * sleep, _LONGEST_SLEEP_SECONDS)
         workflow.continue_as_new(order)
 

@@ -50,10 +50,10 @@ class Queue:
 
         self.call(stop())
 
-    def start(self, *steps, params=None, declared=None, silence=20, sleep=NEVER):
+    def start(self, *steps, params=None, declared=None, silence=20, sleep=NEVER, **fields):
         """Unless a test says so, only a wake-up can end a sleep."""
         name = uuid.uuid4().hex
-        self._engine.catalog.add(protocol(*steps, name=name, params=declared or {}))
+        self._engine.catalog.add(protocol(*steps, name=name, params=declared or {}, **fields))
         run = self._engine.session(name).start(name, params)
         self.call(workflow.send(self.client, workflow.Order(run.id, silence, sleep), self.name))
         return run.id
