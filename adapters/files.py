@@ -76,8 +76,9 @@ def _in_use(path: FilePath) -> OSError:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(target: FilePath) -> Iterator[IO[bytes]]:
     """The file is the old one or the whole new one, whatever happens."""
+    path = Path(target)
     if path.exists() and not path.is_file():
         raise Refused("invalid_argument", f"{path} is not a file. Name a new file.")
     if not path.parent.is_dir():

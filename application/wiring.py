@@ -1,7 +1,9 @@
 """The one place where the application names its default adapters. Each loads on first use."""
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING
 
 from bythebook import masking
 
@@ -56,6 +58,20 @@ def read_bytes(path: str | os.PathLike[str], limit: int = -1, *, regular: bool =
     from bythebook.adapters import files
 
     return files.read_bytes(path, limit, regular=regular)
+
+
+def reading(path: str | os.PathLike[str]) -> IO[bytes]:
+    from bythebook.adapters import files
+
+    return files.reading(path)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    from bythebook.adapters import files
+
+    with files.explaining_errors(), files.replacing(path) as file:
+        yield file
 
 
 def is_missing(path: str | os.PathLike[str]) -> bool:

@@ -1,4 +1,4 @@
-"""The history page with 100,000 runs against 1,000, over HTTP, on SQLite and Postgres.
+"""The history page and each filter of `audit.runs`, with 100,000 runs against 1,000.
 
     uv run --extra server python benchmarks/history_page.py
 
@@ -15,7 +15,8 @@ from measuring import RATIOS, folder_on_disk, medians, print_ratio, protocol, se
 
 from bythebook import Engine, wiring
 from bythebook.adapters.web.pages.history import PAGE
-from bythebook.projections.tables import RunRow
+from bythebook.projections import tags
+from bythebook.projections.tables import AttentionRow, RunRow, TagRow
 from support.browsing import Visitor
 from support.helpers import sql
 from support.postgres import Postgres
@@ -27,19 +28,31 @@ YEAR = datetime(2025, 1, 1, tzinfo=UTC)
 
 
 def fill(engine, db, runs):
-    """A year of 5 protocols and 10 users. Each protocol has a new version every quarter."""
+    """A year of 5 protocols and 10 users. Each protocol has a new version every quarter.
+
+    A quarter are for production and have an approver, 5% deviate, and 4% are held.
+    """
     chance = random.Random(8)
     entries = [engine.catalog.add(protocol(f"Protocol {number}", 3)) for number in range(5)]
-    rows = []
+    rows, others = [], []
     for number in range(runs):
         entry, started = chance.choice(entries), YEAR + timedelta(days=365 * number / runs)
-        status = chance.choices(["done", "failed", "cancelled"], [85, 10, 5])[0]
+        status = chance.choices(["done", "failed", "cancelled", "running"], [81, 10, 5, 4])[0]
         what = str(uuid.uuid4()), entry.id, entry.name, 1 + 4 * number // runs, status
         who = f"user-{chance.randrange(10)}", f"chat-{number}"
-        rows.append(RunRow(*what, *who, started, started + timedelta(minutes=5)))
+        env = chance.choices(["staging", "production"], [3, 1])[0]
+        approvers = [f"approver-{chance.randrange(3)}"] * (env == "production")
+        held, deviations = status == "running", int(chance.random() < 0.05)
+        how = who[0], None, held, False, "".join(approvers), deviations
+        rows.append(run := RunRow(*what, *who, started, started + timedelta(minutes=5), *how))
+        found_by = [tags.user(who[0]), tags.param("env", env), tags.param("ticket", str(number))]
+        found_by += [*map(tags.approver, approvers), *[tags.DEVIATED] * deviations]
+        others += [TagRow(f"{run.id} {tag}", run.id, tag, started) for tag in found_by]
+        others += [AttentionRow(run.id, entry.id, False, False, None)] * bool(held or approvers)
     with closing(wiring.open_store(db, 600)) as store:
-        for first in range(0, runs, 1000):
-            wiring.archive_of(store).add_rows(rows[first : first + 1000])
+        everything = rows + others
+        for first in range(0, len(everything), 5000):
+            wiring.archive_of(store).add_rows(everything[first : first + 5000])
     if "://" in db:
         sql(db, "ANALYZE")  # as autovacuum soon would
     return rows
@@ -55,9 +68,26 @@ def pages(rows):
         "one session's": ({"session": "chat-7"}, 1),
         "a month": ({"since": "2025-02-01", "until": "2025-02-28"}, PAGE),
         "a protocol's first version": ({"protocol": "Protocol 1", "version": 1}, PAGE),
-        "one user's, running (none)": ({"user": "user-3", "status": "running"}, 0),
+        "an unknown user's, running": ({"user": "nobody", "status": "running"}, 0),
         "version 1 of any protocol": ({"version": 1}, PAGE),
     }
+
+
+PRODUCTION = {"params": {"env": "production"}}
+FILTERS = {  # each with how many runs a page of 20 must list
+    "a common value": (PRODUCTION, 20),
+    "a value of one run": ({"params": {"ticket": 7}}, 1),
+    "a value of no run": ({"params": {"env": "moon"}}, 0),
+    "an approver": ({"approved_by": "approver-1"}, 20),
+    "held": ({"held": True}, 20),
+    "deviated": ({"deviated": True}, 20),
+    "not deviated": ({"deviated": False}, 20),
+    "a value and an approver": (PRODUCTION | {"approved_by": "approver-1"}, 20),
+    "a value, a protocol and half a year": (
+        PRODUCTION | {"protocol": "Protocol 1", "until": YEAR + timedelta(days=200)},
+        20,
+    ),
+}
 
 
 def compare(store, new_db):
@@ -71,8 +101,13 @@ def compare(store, new_db):
                 assert len(visitor.get("/", **query).links("/runs/")) == listed, name
                 fetch = partial(visitor.http.get, "/", params=query)
                 timers.setdefault(name, {})[runs] = partial(seconds, fetch)
+            for name, (wanted, listed) in FILTERS.items():
+                assert len(engine.audit.runs(**wanted).items) == listed, name
+                find = partial(engine.audit.runs, **wanted)
+                timers.setdefault(name, {})[runs] = partial(seconds, find)
         for name, both in timers.items():
-            print_ratio(f"{store}: {name}", *medians(both, ROUNDS).values(), "≤ 2")
+            target = "≤ 3" if name in FILTERS else "≤ 2"
+            print_ratio(f"{store}: {name}", *medians(both, ROUNDS).values(), target)
 
 
 if __name__ == "__main__":

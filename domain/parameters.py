@@ -58,10 +58,14 @@ def secrets(params: Mapping[str, Parameter], environment: Mapping[str, str]) -> 
     return found
 
 
-def checked(name: str, spec: Parameter, given: object) -> str:
+def as_text(name: str, given: object) -> str:
     if isinstance(given, int):  # models send 30 and true as readily as "30" and "true"
         given = str(given).lower()
-    value = limits.note(given, f"parameter {name}")
+    return limits.note(given, f"parameter {name}")
+
+
+def checked(name: str, spec: Parameter, given: object) -> str:
+    value = as_text(name, given)
     if "\0" in value:
         raise _invalid(f"{name} holds a NUL character, which no command can be given.")
     if spec.choices and value not in spec.choices:

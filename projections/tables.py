@@ -1,7 +1,7 @@
 """The tables that answer questions across streams, such as "which runs?" and "which holds?".
 
 A stream's rows are a function of its state. They are written with the events that change them,
-can be rebuilt at any time, and hold none of the text that erasure removes.
+and can be rebuilt at any time. An erasure replaces them too.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN, HoldKind, ProtocolRun
 from bythebook.domain.tasks.state import TASKS, BackgroundTasks, board_id
 from bythebook.domain.tokens import TOKEN
-from bythebook.projections import keys, search_terms
+from bythebook.projections import keys, search_terms, tags
 
 Row = tuple[Any, ...]  # one of the named tuples below. The first field, `id`, is the key
 
@@ -37,6 +37,21 @@ class RunRow(NamedTuple):
     session_id: str
     started_at: datetime
     ended_at: datetime | None
+    started_by: str
+    requested_by: str | None
+    held: bool
+    interrupted: bool
+    approved_by: str  # a line for each person
+    deviations: int
+
+
+class TagRow(NamedTuple):
+    """Finds the runs that have a tag, in the order of their starts."""
+
+    id: str
+    run_id: str
+    tag: str
+    started_at: datetime
 
 
 class AttentionRow(NamedTuple):
@@ -124,7 +139,11 @@ TABLES: dict[type[Row], Table] = {
             "protocol_id, started_at",
             "status, started_at",
             "user_name, started_at",
+            "held, started_at",
         ),
+    ),
+    TagRow: Table(
+        "bythebook_run_tags", ("tag, started_at, run_id", "run_id, tag"), stream="run_id"
     ),
     AttentionRow: Table("bythebook_attention", ("at_work", "due_at", "protocol_id, interrupted")),
     HoldRow: Table("bythebook_holds", ("status, opened_at", "run_id"), stream="run_id"),
@@ -150,9 +169,16 @@ def _run_rows(run: ProtocolRun) -> Sequence[Row]:
         run.session,
         run.started_at,
         run.ended_at,
+        run.users[0],
+        run.requested_by,
+        bool(run.holds),
+        _is_interrupted(run),
+        "\n".join(run.approvers),
+        len(run.deviations),
     )
     return [
         row,
+        *(TagRow(f"{run.id} {t}", run.id, t, run.started_at) for t in dict.fromkeys(tags.of(run))),
         *_attention_rows(run),
         *(HoldRow(h.id, run.id, h.status, h.opened_at) for h in run.past_holds + run.holds),
     ]
@@ -164,8 +190,11 @@ def _attention_rows(run: ProtocolRun) -> Sequence[Row]:
         return ()
     has_call = not run.holds and any(call.once_only for call in run.open_calls)
     at_work = run.running and (run.lease is not None or has_call)
-    interrupted = any(hold.kind is HoldKind.INTERRUPTED for hold in run.holds)
-    return [AttentionRow(run.id, run.protocol_id, at_work, interrupted, run.due_at)]
+    return [AttentionRow(run.id, run.protocol_id, at_work, _is_interrupted(run), run.due_at)]
+
+
+def _is_interrupted(run: ProtocolRun) -> bool:
+    return any(hold.kind is HoldKind.INTERRUPTED for hold in run.holds)
 
 
 def _entry_rows(entry: Entry) -> Sequence[Row]:

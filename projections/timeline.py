@@ -32,10 +32,9 @@ class LogEntry(View):
     refused: bool  # an attempt that the rules turned down, or a check that did not pass
 
 
-def entries(events: Iterable[Event]) -> Iterator[LogEntry]:
-    """`events` are all of a run's, from its first."""
-    run: Any = None
-    for number, event in enumerate(events, 1):
+def entries(events: Iterable[Event], run: Any = None, told: int = 0) -> Iterator[LogEntry]:
+    """`events` are a run's from its first, or those after the `told` that brought it to `run`."""
+    for number, event in enumerate(events, told + 1):
         run = event.mutate(run)
         kind = event.TOPIC.partition(".")[2]
         tell = _TELLERS.get(type(event))

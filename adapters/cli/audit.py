@@ -1,5 +1,6 @@
 """The commands that say what happened: runs, log, replay and stats."""
 
+import shlex
 import time
 from collections.abc import Iterator
 from dataclasses import fields
@@ -9,50 +10,47 @@ from typing import Any
 import click
 
 from bythebook.adapters.cli import audit_output as output
-from bythebook.adapters.cli import completion, render
-from bythebook.adapters.cli.audit_options import AGE, TIME, since_option, until_option
+from bythebook.adapters.cli import render
+from bythebook.adapters.cli.audit_options import (
+    AGE,
+    TIME,
+    filter_of,
+    filter_options,
+    protocol_option,
+    since_option,
+    until_option,
+)
 from bythebook.adapters.cli.command import Invocation, command
 from bythebook.adapters.cli.options import of_option, optional_run_argument, run_argument
 from bythebook.adapters.cli.terminal import nobody_reads, say, write
 from bythebook.audit.listing import RunPage, RunSummary
 from bythebook.audit.provenance import Provenance
-from bythebook.domain.run.state import RunStatus
 from bythebook.domain.text import one_line, quoted
 from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import ENDINGS, LogEntry
+from bythebook.projections.views import Run
 from bythebook.runs.lookup import DEFAULT_PAGE, LARGEST_PAGE
 
 _STEPS_SHOWN = 10
-
-_protocol_option = click.option(
-    "--protocol",
-    metavar="NAME",
-    help="Only runs of this protocol.",
-    shell_complete=completion.protocols,
+_CSV_COLUMNS = (
+    *("id", "protocol_id", "name", "version", "status", "user", "session", "started_at"),
+    *("ended_at", "held", "report", "reason", "interrupted", "started_by", "requested_by"),
+    *("params", "approved_by", "deviated", "deviations", "rollback"),
 )
+
 _csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 
 
 @command()
-@_protocol_option
-@click.option("--version", type=int, help="Only runs of this version.")
-@click.option(
-    "--status",
-    type=click.Choice([status.value for status in RunStatus]),
-    help="A held run counts as running.",
-)
-@click.option("--session", help="Only runs in this session.")
-@since_option
-@until_option
+@filter_options
 @click.option("--open-for", type=AGE, help="Those left open for so long, such as 2h; oldest first.")
 @click.option("--limit", default=DEFAULT_PAGE, help=f"Runs on a page, up to {LARGEST_PAGE}.")
 @click.option("--after", metavar="RUN", help="The last run of the page before.")
 @click.option("--all", "every", is_flag=True, help="Every page.")
 @_csv_option
 def runs(cli: Invocation, every: bool, as_csv: bool, **wanted: Any) -> None:
-    """List runs, newest first. With --user, only that person's."""
-    wanted |= {"user": cli.user} | ({"limit": LARGEST_PAGE} if every else {})
-    cli.user = None  # here it is a filter, which a server would take for a claim to be that person
+    """List runs, newest first. With --user, those that the person started or was handed."""
+    wanted = filter_of(cli, wanted) | ({"limit": LARGEST_PAGE} if every else {})
     first = cli.engine.audit.runs(**wanted)
 
     def pages() -> Iterator[RunPage]:
@@ -65,8 +63,7 @@ def runs(cli: Invocation, every: bool, as_csv: bool, **wanted: Any) -> None:
     if cli.as_json:
         output.print_json_list(found)
     elif as_csv:
-        columns = [*(field.name for field in fields(RunSummary)), "report", "reason"]
-        output.print_csv(columns, (cli.engine.run(r.id).to_dict() | r.to_dict() for r in found))
+        output.print_csv(_CSV_COLUMNS, (_csv_row(each, cli.engine.run(each.id)) for each in found))
     else:
         for page in pages():
             cli.show(None, *(_run_table(page.items) if page.items else ["No run matches."]))
@@ -128,7 +125,7 @@ def replay(
 
 
 @command()
-@_protocol_option
+@protocol_option
 @since_option
 @until_option
 @click.option("--last", type=click.IntRange(1), help="Count only the newest so many runs.")
@@ -141,34 +138,52 @@ def stats(cli: Invocation, protocol: str | None, **wanted: Any) -> None:
     )
 
 
+def _csv_row(summary: RunSummary, run: Run) -> dict[str, object]:
+    departures = (
+        f"{each.step_id} {each.text}: {each.kind.replace('_', ' ')}, by {each.by}: {each.reason}"
+        for each in run.deviations
+    )
+    return summary.to_dict() | {
+        "report": run.report,
+        "reason": run.reason,
+        "params": " ".join(f"{name}={shlex.quote(value)}" for name, value in run.params.items()),
+        "approved_by": "; ".join(summary.approved_by),
+        "deviated": bool(run.deviations),
+        "deviations": "\n".join(one_line(each, 2000) for each in departures),
+        "rollback": run.rollback,
+    }
+
+
 def _run_table(found: list[RunSummary]) -> list[str]:
     rows = [
         (
             run.id[:8],
             run.name,
             run.version,
-            "held" if run.held else run.status,
+            run.standing,
             run.user,
             run.session,
             render.when(run.started_at),
             output.duration(
                 (run.ended_at - run.started_at).total_seconds() if run.ended_at else None
             ),
+            ", ".join(run.approved_by) or "-",
+            run.deviations or "-",
         )
         for run in found
     ]
     header = ("RUN", "PROTOCOL", "VERSION", "STATUS", "USER", "SESSION", "STARTED", "TOOK")
-    return output.table([header, *rows])
+    return output.table([(*header, "APPROVED BY", "DEVIATIONS"), *rows])
 
 
 def _entries(cli: Invocation, run_id: str, follow: bool) -> Iterator[LogEntry]:
     seen = 0
     while True:
-        entries = cli.engine.audit.log(run_id)
-        yield from entries[seen:]
+        entries = cli.engine.audit.log(run_id, since=seen)
+        yield from entries
         if not follow or nobody_reads() or any(entry.kind in ENDINGS for entry in entries):
             return
-        seen = len(entries)
+        seen += len(entries)
         time.sleep(output.POLL_SECONDS)
 
 

@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
 from bythebook.adapters.cli import completion, render
+from bythebook.adapters.cli.audit_options import filter_of, filter_options
 from bythebook.adapters.cli.audit_output import showing_progress
 from bythebook.adapters.cli.command import Exit, Invocation, command, require_store
-from bythebook.adapters.cli.options import out_option, run_argument
+from bythebook.adapters.cli.options import optional_run_argument, out_option, run_argument
 from bythebook.adapters.cli.terminal import write
 from bythebook.adapters.files import explaining_errors, reading
-from bythebook.audit.bundles import verify_bundle
+from bythebook.audit.bundles import MANY, verify_bundle
 from bythebook.audit.exporting import FORMATS
 from bythebook.audit.verdict import Integrity, Verdict
 from bythebook.domain.errors import Refused
@@ -93,12 +95,29 @@ def checkpoint(cli: Invocation, out: Path, key: str | None, after: str | None, f
 
 
 @command()
-@run_argument
+@optional_run_argument
 @out_option("A new file, or an earlier export of RUN. By default, it is printed.")
 @click.option("--format", "form", type=click.Choice(FORMATS), help="By default, as FILE's suffix.")
-def export(cli: Invocation, run_id: str, out: Path | None, form: str | None) -> None:
-    """Write RUN as a bundle that `verify` checks with no database, or as a report to read."""
+@filter_options
+@click.option("--all", "every", is_flag=True, help="Every run.")
+def export(
+    cli: Invocation,
+    run_id: str | None,
+    out: Path | None,
+    form: str | None,
+    every: bool,
+    **options: Any,
+) -> None:
+    """Write RUN as a bundle that `verify` checks with no database, or as a report to read.
+
+    With the filters of `runs` in place of RUN, one bundle holds every run that they find.
+    """
     form = form or _BY_SUFFIX.get(out.suffix.lower() if out else "", "bundle")
+    if run_id is None:
+        _export_many(cli, out, form, filter_of(cli, options), every)
+        return
+    if every or any(options.values()):
+        raise click.UsageError("Name a RUN or give filters, not both.")
     text = cli.engine.audit.export(run_id, form)
     if out is None and cli.as_json and form != "bundle":
         cli.show({"format": form, "text": text})
@@ -106,7 +125,7 @@ def export(cli: Invocation, run_id: str, out: Path | None, form: str | None) -> 
         write(text.encode(), nl=False)
     else:
         with explaining_errors():
-            _spare_other_files(out, cli.engine.run(run_id).id)
+            _spare_other_files(out, cli.engine.run(run_id).id, "this run")
             out.write_text(text, encoding="utf-8")
         cli.show({"format": form, "path": out}, f"Wrote {out}.")
 
@@ -123,15 +142,28 @@ def attachment(cli: Invocation, run_id: str, which: str, out: Path) -> None:
     cli.show({"name": file.name, "path": out}, f"Wrote {out}.")
 
 
-def _spare_other_files(out: Path, run_id: str) -> None:
+def _export_many(
+    cli: Invocation, out: Path | None, form: str, wanted: dict[str, Any], every: bool
+) -> None:
+    if not (wanted or every):
+        raise click.UsageError("Name a RUN, or give a filter or --all.")
+    if out is None or form != "bundle":
+        raise click.UsageError("Many runs go in a bundle: add --out runs.jsonl, or use runs --csv.")
+    with explaining_errors(), showing_progress() as progress:
+        _spare_other_files(out, MANY, "many runs")
+        ids = cli.engine.audit.export_runs(out, progress=progress, **wanted)
+    cli.show({"format": form, "path": out, "runs": ids}, f"Wrote {out}. Runs in it: {len(ids):,}")
+
+
+def _spare_other_files(out: Path, mark: str, what: str) -> None:
     """Such as the protocol's own file, or the store."""
     if out.is_file():
         with reading(out) as file:
             opening = file.read(_OPENING_BYTES)
-        if opening and (b"\0" in opening or run_id.encode() not in opening):
+        if opening and (b"\0" in opening or mark.encode() not in opening):
             raise Refused(
                 "unusable_file",
-                f"{out} is not an export of this run, so it was kept. Choose another path.",
+                f"{out} is not an export of {what}, so it was kept. Choose another path.",
             )
 
 
@@ -146,4 +178,6 @@ def verdict_lines(verdict: Verdict) -> Iterator[str]:
         return
     tail = ", with an unsigned tail" if verdict.status is Integrity.UNSIGNED_TAIL else ""
     erased = f", {verdict.erased_streams:,} of them erased" if verdict.erased_streams else ""
+    if verdict.exported_runs > 1:
+        yield f"The bundle holds {verdict.exported_runs:,} runs."
     yield f"Intact{tail}: {verdict.events:,} events in {verdict.streams:,} streams{erased}."

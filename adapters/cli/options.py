@@ -11,12 +11,12 @@ from bythebook.adapters.cli import completion
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    pairs = [each.partition("=") for each in given]
-    if not all(equals for _, equals, _ in pairs):
+def pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    parts = [each.partition("=") for each in given]
+    if not all(equals for _, equals, _ in parts):
         raise click.BadParameter("write it as name=value")
-    values = {name: value for name, _, value in pairs}
-    if len(values) < len(pairs):
+    values = {name: value for name, _, value in parts}
+    if len(values) < len(parts):
         raise click.BadParameter("give each name once")
     return values
 
@@ -30,7 +30,7 @@ outputs_option = click.option(
     "--output",
     "outputs",
     multiple=True,
-    callback=_pairs,
+    callback=pairs,
     metavar="NAME=VALUE",
     help="A value that the step gives. Repeat it for each.",
 )
@@ -42,7 +42,7 @@ params_option = click.option(
     "-p",
     "params",
     multiple=True,
-    callback=_pairs,
+    callback=pairs,
     metavar="NAME=VALUE",
     help="A parameter of the protocol. Repeat it for each.",
 )

@@ -55,7 +55,8 @@ def status(cli: Invocation, run_id: str | None) -> None:
     if run := cli.session.status() if run_id is None else cli.engine.run(run_id):
         cli.show(run, *render.run_lines(run, cli.on_a_server))
         return
-    elsewhere = cli.engine.audit.runs(status="running", user=cli.session.user, limit=5).items
+    had = cli.engine.audit.runs(status="running", user=cli.session.user, limit=5).items
+    elsewhere = [each for each in had if each.user == cli.session.user]
     cli.show(
         None,
         "No protocol is running in this session.",

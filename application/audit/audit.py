@@ -1,10 +1,12 @@
 """The record as an auditor uses it. Upkeep of the store takes the database itself."""
 
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from datetime import datetime, timedelta
+from typing import Any
 
 from bythebook import wiring
-from bythebook.audit import copying, feed, operations, rebuilding, verifying
+from bythebook.audit import bundles, copying, feed, operations, rebuilding, verifying
 from bythebook.audit.archive import Progress, no_progress
 from bythebook.audit.checkpoints import Checkpoint, FilePath
 from bythebook.audit.copying import Copied
@@ -17,6 +19,7 @@ from bythebook.audit.replay import Replay
 from bythebook.audit.verdict import Verdict
 from bythebook.dispatch.dispatcher import local
 from bythebook.dispatch.transport import Transport
+from bythebook.domain import parameters
 from bythebook.domain.errors import Refused
 from bythebook.projections.calls import Call
 from bythebook.projections.stats import ProtocolStats
@@ -49,14 +52,21 @@ class Audit:
         session: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        params: Mapping[str, object] | None = None,
+        approved_by: str | None = None,
+        held: bool | None = None,
+        deviated: bool | None = None,
         open_for: timedelta | None = None,
         after: str | None = None,
         limit: int = lookup.DEFAULT_PAGE,
     ) -> RunPage:
         """Newest first. `since` and `until` bound the start, and `after` is a page's `next`.
 
-        With `open_for`, the runs that have been running for at least so long, oldest first.
+        `user` started it, has it or has had it. With `open_for`, the runs that have been running
+        for at least so long, oldest first.
         """
+        if not isinstance(params, Mapping | None):
+            raise Refused("invalid_argument", "`params` maps parameters' names to their values.")
         wanted = operations.ListRuns(
             protocol=protocol,
             version=version,
@@ -65,15 +75,19 @@ class Audit:
             session=session,
             since=since,
             until=until,
+            param=[f"{n}={parameters.as_text(n, value)}" for n, value in (params or {}).items()],
+            approved_by=approved_by,
+            held=held,
+            deviated=deviated,
             open_for=open_for,
             after=after,
             limit=limit,
         )
         return self._send(wanted)
 
-    def log(self, run_id: str) -> list[LogEntry]:
-        """Everything that happened to a run, in order."""
-        return self._send(operations.ReadLog(run_id=run_id))
+    def log(self, run_id: str, *, since: int = 0) -> list[LogEntry]:
+        """Everything that happened to a run, in order, or only after the entry number `since`."""
+        return self._send(operations.ReadLog(run_id=run_id, since=since))
 
     def calls(self, run_id: str) -> list[Call]:
         """The agent's own tool calls during a run, in order."""
@@ -169,6 +183,21 @@ class Audit:
     def export(self, run_id: str, format: str = "bundle") -> str:
         """A "bundle" for `verify_bundle`, or a report to read in "markdown" or "html"."""
         return self._send(operations.Export(run_id=run_id, format=format))
+
+    def export_runs(
+        self, out: FilePath, *, progress: Progress = no_progress, **wanted: Any
+    ) -> list[str]:
+        """Writes one file for `verify_bundle`, of all that `runs` finds. Returns their ids."""
+        ids = [run.id for page in self._pages(wanted) for run in page.items]
+        bundles.write_many(out, wanted, ids, self.export, progress)
+        return ids
+
+    def _pages(self, wanted: dict[str, Any]) -> Iterator[RunPage]:
+        wanted = wanted | {"limit": lookup.LARGEST_PAGE}
+        yield (page := self.runs(**wanted))
+        while page.next:
+            wanted["after"] = page.next
+            yield (page := self.runs(**wanted))
 
     # An operator's upkeep
 

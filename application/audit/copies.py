@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from bythebook.audit import history, listing
 from bythebook.audit.archive import Archive, events_of, no_progress
+from bythebook.audit.filters import Filter
 from bythebook.domain.catalog.entries import Published
 from bythebook.domain.catalog.proposals import PROPOSAL, ProposalStatus
 from bythebook.domain.events import Erased, Event
@@ -89,7 +90,7 @@ class Search:
         takers = defaultdict(list)
         unfinished = (run for run in map(self._run, run_ids) if run.status is not RunStatus.DONE)
         for protocol_id in {run.protocol_id for run in unfinished}:
-            wanted = listing.Filter(protocol_id)
+            wanted = Filter(protocol_id)
             for events in listing.histories(
                 self._repository, self._archive, wanted, None, no_progress
             ):

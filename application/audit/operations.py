@@ -12,8 +12,10 @@ from bythebook.audit import (
     erasing,
     exporting,
     feed,
+    filters,
     history,
     listing,
+    logs,
     provenance,
     verifying,
 )
@@ -45,22 +47,26 @@ class ListRuns(Operation):
     protocol: str | None = None
     version: int | None = None
     status: str | None = None
-    user: str | None = None
+    user: str | None = Field(default=None, description="Who started it, has it or has had it.")
     session: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    param: list[str] = Field(default=[], description="As name=value. Repeat it for each.")
+    approved_by: str | None = None
+    held: bool | None = None
+    deviated: bool | None = None
     open_for: timedelta | None = Field(default=None, description="Such as PT2H.")
     after: Id | None = None
     limit: int = lookup.DEFAULT_PAGE
 
     def handle(self, dispatcher: Dispatcher) -> listing.RunPage:
-        wanted = listing.Filter(*(getattr(self, name) for name in listing.Filter._fields))
+        wanted = filters.Filter(**{n: v for n, v in self if n in filters.Filter._fields})
         if self.user not in (None, dispatcher.user):
             dispatcher.policy.require(dispatcher.user, *READERS)
         if not dispatcher.policy.sees_all_runs:
-            wanted = wanted._replace(user=dispatcher.user)
+            wanted = wanted._replace(owner=dispatcher.user)
         if self.open_for is not None:
-            wanted = listing.left_open(wanted, dispatcher.clock.now(), self.open_for)
+            wanted = filters.left_open(wanted, dispatcher.clock.now(), self.open_for)
         after, oldest_first = (
             self.after and dispatcher.run_id(self.after),
             self.open_for is not None,
@@ -71,10 +77,11 @@ class ListRuns(Operation):
 
 class ReadLog(Operation):
     run_id: Id
+    since: int = Field(default=0, description="Only the entries after this number.")
 
     def handle(self, dispatcher: Dispatcher) -> list[timeline.LogEntry]:
-        rows = history.of_run(archive_of(dispatcher), dispatcher.run_id(self.run_id))
-        return list(timeline.entries(map(decode, rows)))
+        archive, id_ = archive_of(dispatcher), dispatcher.run_id(self.run_id)
+        return logs.read(dispatcher.repository, archive, id_, self.since)
 
 
 class ListCalls(Operation):
@@ -121,7 +128,7 @@ class ReplayRun(Operation):
             raise Refused("invalid_argument", "Give an event or a time, not both.")
         past = Past(dispatcher.clock.now(), archive_of(dispatcher))
         return past.of_run(
-            dispatcher.run_id(self.run_id), self.event, listing.moment(self.at, "at")
+            dispatcher.run_id(self.run_id), self.event, filters.moment(self.at, "at")
         )
 
 
@@ -133,7 +140,7 @@ class ReplaySession(Operation):
     def handle(self, dispatcher: Dispatcher) -> Replay:
         past, at = (
             Past(dispatcher.clock.now(), archive_of(dispatcher)),
-            listing.moment(self.at, "at"),
+            filters.moment(self.at, "at"),
         )
         return past.of_session(self.user or dispatcher.user, self.session, at)
 
@@ -149,7 +156,7 @@ class Stats(Operation):
     on_damage: Callable[[BrokenChain], None] = Field(default=stop_at, exclude=True)
 
     def handle(self, dispatcher: Dispatcher) -> list[stats.ProtocolStats]:
-        wanted = listing.Filter(self.protocol, since=self.since, until=self.until)
+        wanted = filters.Filter(self.protocol, since=self.since, until=self.until)
         repository, archive = dispatcher.repository, archive_of(dispatcher)
         return stats.stats(
             listing.histories(repository, archive, wanted, self.last, self.progress, self.on_damage)

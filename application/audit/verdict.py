@@ -37,6 +37,7 @@ class Verdict(View):
     erased_streams: int = 0
     unsigned_events: int = 0
     not_proven: list[str] = field(default_factory=list)
+    exported_runs: int = 0  # how many a bundle holds
 
     @property
     def ok(self) -> bool:

@@ -31,7 +31,7 @@ def look(dispatcher: Dispatcher) -> SessionState:
 
 def see_to_all(dispatcher: Dispatcher) -> None:
     store, now = dispatcher.repository.store, dispatcher.clock.now()
-    for row in store.select(Query(AttentionRow, [("(at_work OR due_at <= ?)", now)])):
+    for row in store.select(Query(AttentionRow, [("at_work = ? OR due_at <= ?", True, now)])):
         with suppress(StoreUnavailable):  # one damaged run must not hide the others
             see_to(dispatcher, dispatcher.read_run(row.id))
 

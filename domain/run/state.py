@@ -267,6 +267,14 @@ class ProtocolRun(NamedTuple):
             moments += [self.waits_until(step) for step in self.current]
         return min(filter(None, moments), default=None)
 
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        """All who gave an approval in it, or for a step that was carried over into it."""
+        given = [by for hold in self.past_holds + self.holds for by in hold.approvers]
+        for progress in self.progress.values() if self.carried_from else ():
+            given += progress.carried.approved_by if progress.carried else ()
+        return tuple(dict.fromkeys(given))
+
     def waits_until(self, step: str) -> datetime | None:
         progress = self.progress_of(step)
         return None if progress.waited else progress.wait_until

@@ -1,6 +1,8 @@
 import pytest
 
+from bythebook.audit import history
 from bythebook.domain.events import Event
+from bythebook.persistence import mapper
 from bythebook.projections import timeline
 from support.helpers import protocol, refused, statuses
 from support.stories import RELEASE, quick, release
@@ -129,3 +131,26 @@ def test_replay_follows_a_run_that_was_handed_over(engine, session, clock):
     ]
     assert statuses(before.todo) == statuses(after.todo) == ["done", "pending", "pending"]
     assert engine.audit.replay_session("chat").todo == []
+
+
+def test_following_a_log_reads_only_what_is_new(engine, session, reopen, monkeypatch):
+    engine.catalog.add(
+        protocol(*(f"Tell {{{{ who }}}} {n}" for n in range(30)), params={"who": {}})
+    )
+    run = session.start("Deploy", {"who": "Zoë"})
+    follower, read = reopen().audit, []
+    seen = follower.log(run.id)
+    for module in (history, mapper):
+        monkeypatch.setattr(
+            module, "decode", lambda row, f=mapper.decode: read.append(row) or f(row)
+        )
+    for step in run.steps:
+        session.update(step.index, "done", "told")
+        seen += follower.log(run.id, since=len(seen))
+        assert follower.log(run.id, since=len(seen)) == []
+    assert len(read) < 40
+    assert seen == engine.audit.log(run.id)
+
+    session.finish("all told")
+    engine.audit.erase(run.id, "asked to")
+    assert follower.log(run.id, since=len(seen)) == engine.audit.log(run.id)[len(seen) :]

@@ -35,7 +35,8 @@ def notice(engine: Engine, question: Question) -> Reply:
 def _in_its_history(engine: Engine, event: Event) -> Run | None:
     """No host says what a conversation was forked from, but its transcript names the run."""
     user = engine.session(event.session).user
-    running = engine.audit.runs(user=user, status="running").items
+    had = engine.audit.runs(user=user, status="running").items
+    running = [run for run in had if run.user == user]
     history = b""
     with suppress(OSError, ValueError):
         history = files.read_bytes(event.text("transcript_path"), regular=True) if running else b""

@@ -1,0 +1,150 @@
+"""Which runs are wanted, and the queries that find them by index."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from bythebook.catalog.finding import UnknownName
+from bythebook.domain import limits
+from bythebook.domain.catalog.entries import name_key
+from bythebook.domain.errors import Refused
+from bythebook.domain.run.state import RunStatus
+from bythebook.persistence.repository import Repository
+from bythebook.persistence.store import Query
+from bythebook.projections import tags
+from bythebook.projections.tables import EntryRow, RunRow, TagRow
+
+Condition = tuple[Any, ...]
+
+_MOST_PARAMS = 20
+_HAS_TAG = (
+    "EXISTS (SELECT 1 FROM bythebook_run_tags AS other"
+    " WHERE other.run_id = {run_id} AND other.tag = ?)"
+)
+
+
+class Filter(NamedTuple):
+    protocol: str | None = None
+    version: int | None = None
+    status: str | None = None
+    user: str | None = None  # who started it, has it or has had it
+    session: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    param: Sequence[str] = ()  # each as name=value
+    approved_by: str | None = None
+    held: bool | None = None
+    deviated: bool | None = None
+    owner: str | None = None  # who has it now
+
+
+def left_open(wanted: Filter, now: datetime, age: timedelta) -> Filter:
+    if wanted.status not in (None, RunStatus.RUNNING):
+        raise Refused("invalid_argument", "A run that is left open is running. Give no status.")
+    if not isinstance(age, timedelta) or not timedelta(0) <= age < timedelta(days=36500):
+        raise Refused("invalid_argument", "An age is a timedelta, of up to a hundred years.")
+    until = min(now - age, moment(wanted.until, "until") or now)
+    return wanted._replace(status=RunStatus.RUNNING, until=until)
+
+
+def moment(given: object, what: str) -> datetime | None:
+    if given is None:
+        return None
+    if not isinstance(given, datetime) or given.tzinfo is None:
+        raise Refused("invalid_argument", f"`{what}` must be a datetime with a time zone.")
+    return given
+
+
+class Finder:
+    def __init__(self, repository: Repository, wanted: Filter, oldest_first: bool = False) -> None:
+        self._select = repository.store.select
+        self._beyond, self._order = (">", "ASC") if oldest_first else ("<", "DESC")
+        self._times = _given(
+            ("started_at >= ?", moment(wanted.since, "since")),
+            ("started_at < ?", moment(wanted.until, "until")),
+        )
+        self._columns = _columns(repository, wanted)
+        self._tags = _tags(wanted)
+        self._lacks = [tags.DEVIATED] if wanted.deviated is False else []
+        # Few runs are open or in one session, so those are best found first.
+        self._few = wanted.held or wanted.status == RunStatus.RUNNING or wanted.session
+
+    def rows(self, last: RunRow | None, limit: int) -> list[RunRow]:
+        """Those that follow `last`."""
+        if self._few or not self._tags:
+            where = [*self._columns, *self._tagged("bythebook_runs.id", self._tags)]
+            return self._select(self._page(RunRow, "id", where, last, limit))
+        where = [
+            ("tag = ?", self._tags[0]),
+            *self._tagged("bythebook_run_tags.run_id", self._tags[1:]),
+        ]
+        if self._columns:
+            all_hold = " AND ".join(each[0] for each in self._columns)
+            run = f"SELECT 1 FROM bythebook_runs AS run WHERE run.id = run_id AND {all_hold}"
+            where.append((f"EXISTS ({run})", *(v for each in self._columns for v in each[1:])))
+        ids = [row.run_id for row in self._select(self._page(TagRow, "run_id", where, last, limit))]
+        order = f"started_at {self._order}, id {self._order}"
+        return self._select(Query(RunRow, [_one_of("id", ids)], order)) if ids else []
+
+    def _tagged(self, run_id: str, wanted: list[str]) -> list[Condition]:
+        has = _HAS_TAG.format(run_id=run_id)
+        return [*((has, tag) for tag in wanted), *((f"NOT {has}", tag) for tag in self._lacks)]
+
+    def _page(
+        self, row: Any, id_: str, where: list[Condition], last: RunRow | None, limit: int
+    ) -> Query[Any]:
+        beyond, order, where = self._beyond, self._order, [*where, *self._times]
+        if last:
+            # The first half is what an index that ends in started_at can use.
+            onward = f"started_at {beyond}= ? AND (started_at {beyond} ? OR {id_} {beyond} ?)"
+            where.append((onward, last.started_at, last.started_at, last.id))
+        return Query(row, where, f"started_at {order}, {id_} {order}", limit)
+
+
+def _columns(repository: Repository, wanted: Filter) -> list[Condition]:
+    status, version, session = wanted.status, wanted.version, wanted.session
+    if status is not None and status not in tuple(RunStatus):
+        raise Refused("invalid_argument", f"A run's status is one of: {', '.join(RunStatus)}.")
+    if version is not None and not (isinstance(version, int) and 0 < version < 2**31):
+        raise Refused("invalid_argument", "A protocol's version is a whole number from 1.")
+    conditions = _given(
+        ("version = ?", version),
+        ("status = ?", status),
+        ("held = ?", wanted.held),
+        ("user_name = ?", wanted.owner),
+        ("session_id = ?", None if session is None else limits.name(session, "session id")),
+    )
+    if wanted.protocol is not None:
+        conditions.append(_one_of("protocol_id", _protocol_ids(repository, wanted.protocol)))
+    return conditions
+
+
+def _tags(wanted: Filter) -> list[str]:
+    """The one that the fewest runs are likely to have comes first."""
+    found = [tags.DEVIATED] if wanted.deviated else []
+    pairs = [limits.note(each, "parameter").partition("=") for each in wanted.param]
+    if len(pairs) > _MOST_PARAMS or not all(equals for _, equals, _ in pairs):
+        raise Refused("invalid_argument", f"Give up to {_MOST_PARAMS} parameters, as name=value.")
+    found += [tags.param(name, value) for name, _, value in pairs]
+    if wanted.approved_by is not None:
+        found.append(tags.approver(limits.name(wanted.approved_by, "approver")))
+    if wanted.user is not None:
+        found.append(tags.user(limits.name(wanted.user, "user")))
+    return found
+
+
+def _protocol_ids(repository: Repository, protocol: str) -> list[str]:
+    """A name may be that of a shared entry, and of any number of personal ones."""
+    named = ("name_key = ? OR id = ?", name_key(limits.name(protocol, "protocol")), protocol)
+    ids = [entry.id for entry in repository.store.select(Query(EntryRow, [named]))]
+    if not ids:
+        raise UnknownName(protocol, "").with_advice(repository)  # it suggests shared names only
+    return ids
+
+
+def _given(*conditions: Condition) -> list[Condition]:
+    return [each for each in conditions if each[1] is not None]
+
+
+def _one_of(column: str, values: list[str]) -> Condition:
+    return (f"{column} IN ({', '.join('?' * len(values))})", *values)

@@ -1,0 +1,30 @@
+"""What a run can be found by, where it may have any number of each: people and parameters."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+
+from bythebook.domain.run.state import ProtocolRun
+
+DEVIATED = "deviated"
+
+
+def of(run: ProtocolRun) -> Iterator[str]:
+    """A run only gains tags, until an erasure takes its parameters."""
+    yield from map(user, run.users)
+    yield from map(param, run.params, run.params.values())
+    yield from map(approver, run.approvers)
+    if run.deviations:
+        yield DEVIATED
+
+
+def user(name: str) -> str:
+    return f"user {name}"
+
+
+def approver(name: str) -> str:
+    return f"approver {name.casefold()}"
+
+
+def param(name: str, value: str) -> str:
+    """A digest, because a value may be too long for an index."""
+    return f"param {sha256(f'{name}={value}'.encode()).hexdigest()[:32]}"
