@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from bythebook.domain.documents import Value
 from bythebook.domain.errors import Refused
@@ -55,14 +55,8 @@ class Artifact(Value):
     type: str
     description: str = ""
     sha256: str | None = None
-    missing: bool = False  # the engine looked, and found nothing at that path
-
-    @property
-    def standing(self) -> str:
-        """What the engine itself knows of it."""
-        if self.sha256:
-            return f"SHA-256 {self.sha256}"
-        return "not found" if self.missing else "only named, and not read"
+    # Why it has no digest. What 0.1.0 recorded does not say.
+    unverified: Literal["not_found", "not_read"] | None = None
 
 
 def merged(old: tuple[Artifact, ...], new: tuple[Artifact, ...]) -> tuple[Artifact, ...]:

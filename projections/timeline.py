@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from bythebook.domain.events import Erased, Event
-from bythebook.domain.progress import Evidence
+from bythebook.domain.progress import Artifact, Evidence
 from bythebook.domain.run import events as e
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import ProtocolRun
@@ -70,6 +70,7 @@ _CAUSES = {
     "watched": "the host now reports calls",
     "ended": "the call's end was seen",
 }
+_UNVERIFIED = {"not_found": ", not found", "not_read": ", only named, and not read", None: ""}
 _LEFT_OPEN = {
     "cap": "",
     "host": "The host ended it without leave from the stop gate.",
@@ -176,11 +177,13 @@ def _call(what: str, event: e.CallBegan | e.CallEnded | e.CallRefused, run: Prot
 
 
 def _produced(event: e.StepClosed | e.StepNoted) -> str:
-    files = [
-        f"artifact, {each.standing}: {one_line(each.name)} ({one_line(each.path, 4096)})"
-        for each in event.artifacts
-    ]
+    files = map(_artifact, event.artifacts)
     return "\n".join(filter(None, [getattr(event, "note", ""), event.summary, *files]))
+
+
+def _artifact(artifact: Artifact) -> str:
+    known = f", SHA-256 {artifact.sha256}" if artifact.sha256 else _UNVERIFIED[artifact.unverified]
+    return f"artifact: {artifact.name} ({one_line(artifact.path, 4096)}){known}"
 
 
 def _attached(event: e.FileAttached, run: ProtocolRun) -> Told:

@@ -29,14 +29,16 @@ def digested(
 ) -> Sequence[Mapping[str, Any]]:
     """A server is not where the files are, and must not tell a caller about its own."""
     if dispatcher.policy.remote or dispatcher.steps.runner is None:
-        return artifacts
+        return [{**each, "unverified": "not_read"} for each in artifacts]
     run = dispatcher.look().run
     folder = Path(run.folder if run else dispatcher.session.folder or "")
     return [{**each, **_found_at(folder / each["path"])} for each in artifacts]
 
 
 def _found_at(path: Path) -> dict[str, object]:
-    return {"sha256": wiring.sha256_of(path), "missing": wiring.is_missing(path)}
+    if digest := wiring.sha256_of(path):
+        return {"sha256": digest}
+    return {"unverified": "not_found" if wiring.is_missing(path) else "not_read"}
 
 
 def _artifact(given: object) -> dict[str, str]:

@@ -151,7 +151,9 @@ class UpdateStep(StepCommand):
     validation: Annotated[str | None, Text("validation note")] = None
     summary: Annotated[str, Text("summary")] = ""
     artifacts: Annotated[
-        Sequence[Mapping[str, str]], BeforeValidator(produced.parsed), Text(keep=("sha256",))
+        Sequence[Mapping[str, str]],
+        BeforeValidator(produced.parsed),
+        Text(keep=("sha256", "unverified")),
     ] = Field(default=(), description="Each {name, path, type}.")
     needs_approval: Annotated[str, Text("request for approval")] = ""
     outputs: Outputs = None

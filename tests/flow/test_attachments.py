@@ -154,4 +154,4 @@ def test_the_log_tells_an_artifact_that_was_read_from_one_that_was_not(
     unread = "only named, and not read"
     expected = [f"SHA-256 {DIGEST}", "not found", unread] if client is engine else [unread] * 3
     lines = client.audit.log(run.id)[-1].detail.splitlines()[1:]
-    assert [line.partition(":")[0] for line in lines] == [f"artifact, {how}" for how in expected]
+    assert [line.partition("), ")[2] for line in lines] == expected
