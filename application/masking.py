@@ -21,7 +21,11 @@ _PIECE = 12  # characters; a shorter piece of a secret may be anybody's word
 _SHORTEST_LAID_OUT = 6  # a shorter secret is looked for only as it is written
 _SHORTEST_TELLING = 4  # less than this says nothing: a flag's value, or the start of any word
 
-_VARIABLES = ("BYTHEBOOK_TOKEN", "BYTHEBOOK_WEBHOOK_SECRET", "PGPASSWORD")
+_STORE = b"BYTHEBOOK_DB"
+_HELD_IN = (  # variables whose names begin so
+    parameters.variable("").encode(),
+    *(b"BYTHEBOOK_TOKEN", b"BYTHEBOOK_WEBHOOK_SECRET", b"PGPASSWORD", _STORE),
+)
 _TOKEN = re.compile(r"btb_[0-9a-f]{12,64}")
 _TOKEN_BEGUN = re.compile(r"(?:b|bt|btb|btb_[0-9a-f]{0,11})\Z")
 _URL = re.compile(r"\w[\w+.-]*://(?:[^:/@]*(?::(?P<password>[^/]*))?@)?[^/?]*(?P<rest>.*)")
@@ -45,10 +49,11 @@ def remember_url(url: str) -> None:
 def secrets(*more: str) -> "Secrets":
     """These, and every secret that the process holds now."""
     # Only a secret parameter is read from the environment, whichever protocol declares it.
-    prefix = parameters.variable("")
-    names = [name for name in os.environ if name.startswith(prefix) or name in _VARIABLES]
-    held = [os.environ.get(name, "") for name in names]
-    held += [*_remembered, *_passwords(os.environ.get("BYTHEBOOK_DB", ""))]
+    # Every command comes here, and the names are quicker to go through as bytes.
+    names = [name for name in os.environb if name.startswith(_HELD_IN)]
+    held = [*_remembered]
+    for name, value in ((name, os.fsdecode(os.environb.get(name, b""))) for name in names):
+        held += _passwords(value) if name == _STORE else [value]
     return _secrets(frozenset([*more, *(v for v in held if len(v) >= _SHORTEST_TELLING)]))
 
 

@@ -1,7 +1,7 @@
 """The dispatcher handles operations against the store. A command takes the same steps each time."""
 
 import logging
-import uuid
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -176,14 +176,13 @@ class Dispatcher(Transport):
         That comes second, so that a crash in a slow check cannot lose what the command recorded.
         """
         tx = self._commit(command, checks)
-        if not (command.WORKS and tx.uow.subject and next_action(tx.run).kind is ActionKind.DECIDE):
+        run = tx.run if command.WORKS and tx.uow.subject else None
+        if not run or run.declared.is_plain or next_action(run).kind is not ActionKind.DECIDE:
             return tx
         if self.policy.reports is not None and command.request(self) is None:
             return tx  # a client that is ordered to run a check would have the command done twice
         try:
-            tx.uow = self._commit(
-                GoOn(run_id=tx.run.id, lease_id=vars(command).get("lease_id"))
-            ).uow
+            tx.uow = self._commit(GoOn(run_id=run.id, lease_id=vars(command).get("lease_id"))).uow
         except reports.CheckOrdered:
             raise
         except Refused:  # as for a missing secret. The command stands, and the next is told
@@ -225,7 +224,7 @@ class Dispatcher(Transport):
     ) -> None:
         seed = attempts[0].seed if attempts else asked.key if asked else ""
         caller = Caller(self.metadata(), 1, checks, None, self.policy.four_eyes)
-        attempts.append(tx := Transaction(self, uow, caller, seed or uuid.uuid4().hex))
+        attempts.append(tx := Transaction(self, uow, caller, seed or os.urandom(16).hex()))
 
         # Time has passed since the last command. What follows from that stands, come what may.
         if target := command.target(tx):
@@ -262,7 +261,8 @@ class Dispatcher(Transport):
         id_ = self.session.plan_id if self.session else plan_id(run.user, run.session)
         plan = tx.uow.get(PLAN, id_)
         position = plan.run_position if plan.run_id == run.id else 1
-        return tx.caller._replace(position=position, epoch=epoch, works=command.WORKS)
+        checks, four_eyes = tx.caller.checks, self.policy.four_eyes
+        return Caller(tx.metadata, position, checks, epoch, four_eyes, works=command.WORKS)
 
     def take_over(self, leased: Leased) -> None:
         """Ends the lease of a worker that is gone. One that lives is not disturbed."""

@@ -137,8 +137,8 @@ class StepRunner:
 
 def mask_for(*protocols: Protocol) -> Callable[[str], str]:
     """An agent may quote a secret in a note, and notes are stored."""
-    names = map(parameters.variable, orders.secrets_of(*protocols))
-    return masking.secrets(*filter(None, map(os.environ.get, names))).mask
+    values = [os.environ.get(parameters.variable(n), "") for n in orders.secrets_of(*protocols)]
+    return masking.secrets(*values).mask
 
 
 def commands_off(why: str) -> Refused:

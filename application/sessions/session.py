@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bythebook.dispatch.dispatcher import local
 from bythebook.dispatch.transport import Decided, Handled, R, Transport
@@ -88,17 +88,20 @@ class Session:
         A step that does not apply is "skipped" with the `cause` "not_applicable". `attach` keeps
         files as evidence: each is a path, or a (name, bytes) pair.
         """
+        more: dict[str, Any] = {
+            "summary": summary,
+            "artifacts": artifacts,
+            "needs_approval": needs_approval,
+            "outputs": outputs,
+            "cause": cause,
+            "attach": attach and attaching.read(self._transport, attach),
+        }
         update = planning.UpdateStep(
             index=index,
             status=step_status(status),
             validation=validation or None,
-            summary=summary,
-            artifacts=artifacts or (),
-            needs_approval=needs_approval or "",
-            outputs=outputs or None,
-            cause=cause,
-            attach=attaching.read(self._transport, attach or ()) or (),
             request_id=request_id,
+            **{name: value for name, value in more.items() if value},
         )
         return self._send(update)
 

@@ -16,7 +16,7 @@ from bythebook.domain.run.state import HoldKind, ProtocolRun
 
 def advance(run: ProtocolRun, roles: Roles, caller: Caller) -> list[Event | CheckNeeded]:
     """The next events that are due. Apply them and ask again, until there are none."""
-    if not run.running:
+    if not run.running or run.declared.is_plain:
         return []
     if run.rollback and (run.failed_step or not run.agenda):
         return list(ending.end_rollback(run, caller))
@@ -33,7 +33,7 @@ def advance(run: ProtocolRun, roles: Roles, caller: Caller) -> list[Event | Chec
 
 
 def needs_roles(run: ProtocolRun) -> bool:
-    return any(run.spec(step).role for step in run.current)
+    return not run.declared.is_plain and any(run.spec(step).role for step in run.current)
 
 
 def _expire(run: ProtocolRun, caller: Caller) -> Decision:
