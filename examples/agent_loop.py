@@ -24,6 +24,7 @@ async def take_turn(
     prompt: str,
     own_tools: Sequence[tuple[Tool, Callable]] = (),
 ) -> str:
+    session = session.watched()  # a promise to call before_tool and after_tool
     functions = {tool.name: function for tool, function in own_tools}
     tools = [tool.to_openai() for tool in [*await session.tools(), *dict(own_tools)]]
     history.append({"role": "user", "content": prompt})
@@ -50,15 +51,19 @@ async def take_turn(
 
 
 async def call_own(session: AsyncSession, function: Callable, call) -> str:
+    name = call.function.name
     try:
         arguments = dict(json.loads(call.function.arguments))
     except (ValueError, TypeError):
         return "The arguments must be one JSON object."
+    if refusal := await session.before_tool(name, arguments, call_id=call.id):
+        return refusal
     try:
-        result = await asyncio.to_thread(function, **arguments)
+        ok, result = True, await asyncio.to_thread(function, **arguments)
     except Exception as error:
-        result = {"error": str(error)}
-    return json.dumps(result)
+        ok, result = False, {"error": str(error)}
+    news = await session.after_tool(name, arguments, ok, result, call_id=call.id)
+    return "\n\n".join(filter(None, [json.dumps(result), news]))
 
 
 def list_files() -> list[str]:

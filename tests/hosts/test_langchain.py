@@ -6,7 +6,8 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, before_model, wrap_tool_call
 from langchain.agents.structured_output import ToolStrategy
-from langchain_core.messages import RemoveMessage
+from langchain.tools import ToolRuntime
+from langchain_core.messages import RemoveMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -76,6 +77,33 @@ def test_an_agent_inside_a_tool_is_a_sub_agent(route, engine, session):
     assert "protocol" not in [each["function"]["name"] for each in inner.offered]
     assert "PROTOCOL ACTIVE" not in "".join(inner.script.shown)
     assert statuses(session.runs()) == ["done"]
+
+
+@both_ways
+def test_a_sub_agent_is_bound_by_its_parents_locks(route, engine):
+    engine.catalog.add(protocol("One", name="Strict", forbids="pay"))
+    entered = []
+    pay = tool("pay", description="Pay")(lambda: entered.append("pay"))
+    helper = agent(engine, call("pay"), "I may not.", tools=[pay])
+    ask = tool("ask", description="Ask")(lambda: str(helper.invoke({"messages": ["Pay"]})))
+    run(route, agent(engine, start("Strict"), call("ask"), done(1), finish(), "Done.", tools=[ask]))
+    assert entered == []
+    assert [each.outcome for each in engine.audit.calls(engine.runs()[0].id) if each.tool == "pay"] == ["refused"]
+
+
+def test_a_tool_that_returns_a_command_closes_its_step(engine):
+    @tool
+    def look(runtime: ToolRuntime) -> Command:
+        """Looks."""
+        seen = ToolMessage('{"clean": true}', tool_call_id=runtime.tool_call_id)
+        return Command(update={"messages": [seen]})
+
+    step = {"title": "Look", "done_by": {"tool": "look", "result": {"clean": True}}}
+    engine.catalog.add(protocol(step, name="Tidy"))
+    state = run("invoke", agent(engine, start("Tidy"), call("look"), finish(), "Done.", tools=[look]))
+    (result,) = [each.text for each in state["messages"] if each.text.startswith('{"clean"')]
+    assert "Next:" in result
+    assert statuses(engine.runs()) == ["done"]
 
 
 def test_other_middleware_can_interrupt_our_tools(engine, session):

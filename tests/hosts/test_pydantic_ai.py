@@ -112,9 +112,10 @@ def test_resuming_after_our_own_message_is_no_reply_from_the_user(session):
     assert session.status().holds
 
 
-def test_anthropic_is_sent_an_unchanged_beginning(session, monkeypatch):
+def test_anthropic_is_sent_an_unchanged_beginning(engine, session, monkeypatch):
     """The library adds to the system prompt for some kinds of part, which only the wire shows."""
-    script = Script(start(), "No.", done(1), finish(), "Done.")
+    engine.catalog.add(protocol("One", name="Strict", forbids="pay"))
+    script = Script(start("Strict"), "No.", call("pay"), done(1), finish(), "Done.")
 
     def respond(request):
         asked = json.loads(request.content)
@@ -132,9 +133,20 @@ def test_anthropic_is_sent_an_unchanged_beginning(session, monkeypatch):
         anthropic_client=AsyncAnthropic(api_key="-", http_client=transport)
     )
     claude = AnthropicModel("claude-sonnet-5-5", provider=provider, settings={"max_tokens": 100})
-    run("run", Agent(claude, instructions="Be brief.", capabilities=[ByTheBook(session)]))
+    pay = Tool(lambda: "Paid.", name="pay")
+    run("run", Agent(claude, instructions="Be brief.", tools=[pay], capabilities=[ByTheBook(session)]))
     assert script.is_over
     assert all(later[: len(each)] == each for each, later in pairwise(script.requests))
+
+
+def test_patterns_match_the_fields_of_models(engine, session):
+    def echo(answer: Answer) -> Answer:
+        return answer
+
+    pattern = {"tool": "echo", "args": {"text": "hi"}, "result": {"text": "hi"}}
+    engine.catalog.add(protocol({"title": "Greet", "done_by": pattern}, name="Greet"))
+    run("run", agent(session, start("Greet"), call("echo", text="hi"), finish(), "Done.", tools=[echo]))
+    assert statuses(session.runs()) == ["done"]
 
 
 def test_a_pause_for_a_deferred_tool_is_neither_a_stop_nor_a_new_turn(engine, db):

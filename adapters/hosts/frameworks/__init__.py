@@ -1,1 +1,1 @@
-"""Agent frameworks. Each gets tools, reminder and stop gate from a public `Session`."""
+"""Agent frameworks. Each gets tools, reminder, stop gate and locks from a public `Session`."""

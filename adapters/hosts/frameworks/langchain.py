@@ -17,6 +17,7 @@ from langchain_core.tools import StructuredTool
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
+from bythebook.adapters.hosts.frameworks.calls import Call
 from bythebook.adapters.hosts.frameworks.ordering import ALONE, Place, Turnstile, order_matters
 from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, tools_beside
 from bythebook.aio import in_thread
@@ -66,16 +67,34 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolOutput]
     ) -> ToolOutput:
-        request, place = self._prepared(request)
+        request, call, place = self._prepared(request)
         with self._turnstile.in_order(place):
-            return handler(request)
+            if call is None:
+                return handler(request)
+            if refusal := call.begin():
+                return _answer(request.tool_call, refusal, ok=False)
+            try:
+                output = handler(request)
+            except Exception:
+                call.end(ok=False)
+                raise
+            return _ended(call, output)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolOutput]]
     ) -> ToolOutput:
-        request, place = await in_thread(self._prepared, request)
+        request, call, place = await in_thread(self._prepared, request)
         async with self._turnstile.in_order_async(place):
-            return await handler(request)
+            if call is None:
+                return await handler(request)
+            if refusal := await in_thread(call.begin):
+                return _answer(request.tool_call, refusal, ok=False)
+            try:
+                output = await handler(request)
+            except Exception:
+                await in_thread(call.end, ok=False)
+                raise
+            return await in_thread(_ended, call, output)
 
     @hook_config(can_jump_to=["model"])
     def after_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
@@ -107,14 +126,14 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
         tools, messages = [*request.tools, *ours], [*request.messages, *added]
         return request.override(tools=tools, messages=messages), added
 
-    def _prepared(self, request: ToolCallRequest) -> tuple[ToolCallRequest, Place]:
-        """Gives a call of ours its tool."""
+    def _prepared(self, request: ToolCallRequest) -> tuple[ToolCallRequest, Call | None, Place]:
+        """Gives a call of ours its tool. Any other is the agent's own, and is watched."""
         runtime, asked = get_runtime(), request.tool_call
         session = self._session(runtime)
         ours = {tool.name: tool for tool in session.tools()}
         place = _place(request, session, set(ours))
         if request.tool is not None or asked["name"] not in ours:
-            return request, place
+            return request, Call(session, asked["name"], asked["args"], asked["id"]), place
         # A task that is run again from a checkpoint keeps its id. A model may reuse call ids.
         request_id = runtime.execution_info.task_id if runtime.execution_info else None
 
@@ -126,7 +145,7 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
             return await in_thread(make)
 
         tool = _declared(ours[asked["name"]], func=make, coroutine=amake)
-        return request.override(tool=tool), place
+        return request.override(tool=tool), None, place
 
 
 def _declared(tool: Tool, **how: Any) -> StructuredTool:
@@ -143,6 +162,28 @@ def _keeping(added: list[HumanMessage], response: ModelResponse[Any]) -> ModelRe
 def _answer(asked: ToolCall, text: str, ok: bool) -> ToolMessage:
     status = "success" if ok else "error"
     return ToolMessage(text, tool_call_id=asked["id"], name=asked["name"], status=status)
+
+
+def _ended(call: Call, output: ToolOutput) -> ToolOutput:
+    """The news follows the tool's own result. Without one, the reminder brings it."""
+    message = _result_in(output, call.id)
+    if message is None:
+        call.end(ok=True)
+    elif news := call.end(message.status == "success", str(message.text)):
+        if isinstance(message.content, str):
+            message.content += f"\n\n{news}"
+        else:
+            message.content = [*message.content, {"type": "text", "text": f"\n\n{news}"}]
+    return output
+
+
+def _result_in(output: ToolOutput, call_id: str | None) -> ToolMessage | None:
+    if isinstance(output, ToolMessage):
+        return output
+    update = getattr(output, "update", None)
+    messages = update.get("messages", []) if isinstance(update, dict) else []
+    results = (m for m in messages if isinstance(m, ToolMessage) and m.tool_call_id == call_id)
+    return next(results, None)
 
 
 def _place(request: ToolCallRequest, session: Session, ours: set[str]) -> Place:

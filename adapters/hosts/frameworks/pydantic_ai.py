@@ -1,14 +1,20 @@
 """A pydantic-ai capability."""
 
 from collections.abc import AsyncIterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic_ai import (
+    AbstractToolset,
+    CallDeferred,
     DeferredToolRequests,
     FunctionToolset,
     RunContext,
     Tool,
+    ToolFailed,
+    ToolReturn,
+    ToolsetTool,
+    WrapperToolset,
 )
 from pydantic_ai.capabilities import AbstractCapability, AgentNode, CapabilityOrdering, NodeResult
 from pydantic_ai.messages import (
@@ -23,6 +29,7 @@ from pydantic_ai.output import PendingModelResponse
 from pydantic_graph import End
 
 import bythebook
+from bythebook.adapters.hosts.frameworks.calls import Call
 from bythebook.adapters.hosts.frameworks.ordering import order_matters
 from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
 from bythebook.aio import AsyncSession, in_thread
@@ -71,6 +78,9 @@ class _Turn(AbstractCapability[Any]):
 
     def get_toolset(self) -> FunctionToolset[Any]:
         return self._toolset
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _Watched(toolset, self._session.sync, set(self._toolset.tools))
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         if _has_human_input(ctx):
@@ -141,6 +151,42 @@ class _Turn(AbstractCapability[Any]):
             return (await self._session.call(tool.name, arguments)).text
 
         return Tool.from_schema(call, tool.name, tool.description, tool.schema, sequential=True)
+
+
+@dataclass
+class _Watched(WrapperToolset[Any]):
+    """Hooks run outside it, so it sees the arguments that a tool gets, and how it really ended."""
+
+    session: bythebook.Session
+    ours: set[str]
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        if name in self.ours:
+            return await super().call_tool(name, tool_args, ctx, tool)
+        call = Call(self.session, name, _as_declared(tool_args, tool), ctx.tool_call_id)
+        if refusal := await in_thread(call.begin):
+            raise ToolFailed(refusal)  # unlike ModelRetry, it spends none of the tool's retries
+        try:
+            result = await super().call_tool(name, tool_args, ctx, tool)
+        except CallDeferred:  # it goes on elsewhere, and its end is not seen
+            raise
+        except Exception:
+            await in_thread(call.end, ok=False)
+            raise
+        value = result.return_value if isinstance(result, ToolReturn) else result
+        if news := await in_thread(call.end, True, value):
+            ctx.enqueue(news)
+        return result
+
+
+def _as_declared(arguments: dict[str, Any], tool: ToolsetTool[Any]) -> object:
+    """A function whose one parameter is an object is offered with that object's fields."""
+    declared = tool.tool_def.parameters_json_schema.get("properties")
+    if declared and len(arguments) == 1 and not arguments.keys() & declared.keys():
+        return next(iter(arguments.values()))
+    return arguments
 
 
 def _has_human_input(ctx: RunContext[Any]) -> bool:

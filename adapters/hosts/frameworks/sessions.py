@@ -37,6 +37,10 @@ class Sessions(Generic[Context]):
             )
 
     def find(self, context: Context, conversation: object, user: str | None = None) -> Session:
+        """It is marked as watched, since every framework tells it of the agent's own calls."""
+        return self._find(context, conversation, user).watched()
+
+    def _find(self, context: Context, conversation: object, user: str | None) -> Session:
         if not self.named_by_host:
             found = self._source(context) if callable(self._source) else self._source
             return cast(Session, _plain(found))

@@ -1,15 +1,19 @@
 """An MCP server over whichever engine and session each request turns out to belong to."""
 
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import mcp_types as types
-from anyio import Lock, move_on_after, to_thread
+from anyio import CancelScope, Lock, create_task_group, move_on_after, sleep, to_thread
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 
 from bythebook.adapters.hosts.mcp import prompts, resources, tools
+from bythebook.adapters.hosts.mcp.long_calls import LongCalls
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.engine import Engine
 from bythebook.sessions.session import Session
@@ -23,6 +27,9 @@ cancelled or held for a person. After losing context, protocol {"op": "status"} 
 # Where clients name the conversation, in a request's `_meta`: ours, VS Code, ChatGPT and Codex.
 _SESSION_KEYS = ("bythebook/session", "vscode.conversationId", "openai/session", "threadId")
 _PATIENCE_SECONDS = 10  # a long command must not hold up another conversation for ever
+_PROGRESS_SECONDS = 1.0
+# These give the model a result's JSON, later steps and all, in place of its text or beside it.
+_SHOW_THE_JSON = ("claude-code", "codex", "copilot")
 
 Request = ServerRequestContext[Any, Any]
 Result = TypeVar("Result")
@@ -43,39 +50,50 @@ def server(identify: Identify, *, in_order: bool = False) -> Server[Any]:
 
     `in_order` is for a single client: the tool calls that it sends at once keep their order.
     """
+    long_calls, turn = LongCalls(), Lock() if in_order else None
 
-    def handler(
-        answer: Callable[[Caller, Any, Request], Result],
-    ) -> Handler[Result]:
-        async def handle(request: Request, params: object) -> Result:
-            try:
-                return await to_thread.run_sync(lambda: answer(identify(request), params, request))
-            except Refused as refusal:
-                raise MCPError(types.INVALID_PARAMS, str(refusal), refusal.code) from None
-            except StoreUnavailable as error:
-                raise MCPError(types.INTERNAL_ERROR, str(error), error.code) from None
+    async def call_tool(request: Request, call: types.CallToolRequestParams) -> types.CallToolResult:
+        arrived_at = time.monotonic()
+        async with _reporting_progress(request), _in_turn(turn):
+            _, session, is_reminded = await _in_thread(identify, request)
+            result = await long_calls.result(session, call, request.request_id, arrived_at)
+            structured = _wants_structure(request)
+            return await _in_thread(tools.answer, session, result, not is_reminded, structured)
 
-        return handle
+    async def cancel(request: Request, notice: types.CancelledNotificationParams) -> None:
+        if request.request is None:  # over HTTP, the id may be that of another client's request
+            long_calls.cancel(notice)
 
-    call_tool = handler(
-        lambda caller, call, request: tools.call(
-            caller.session, call, not caller.is_reminded, _wants_structure(request)
-        )
-    )
-    return Server(
+    @asynccontextmanager
+    async def lifespan(_: Server[Any]) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            with CancelScope(shield=True):  # so that their results are recorded
+                await to_thread.run_sync(long_calls.wait_for_all)
+
+    def handler(answer: Callable[[Caller, Any, Request], Result]) -> Handler[Result]:
+        return lambda request, params: _in_thread(lambda: answer(identify(request), params, request))
+
+    served = Server(
         "bythebook",
         version=version("bythebook"),
         instructions=INSTRUCTIONS,
+        lifespan=lifespan,
         on_list_tools=handler(
             lambda caller, _, request: tools.listed(caller.session, _wants_structure(request))
         ),
-        on_call_tool=_one_by_one(call_tool) if in_order else call_tool,
+        on_call_tool=call_tool,
         on_list_resources=handler(lambda caller, page, _: resources.listed(*caller[:2], page)),
         on_list_prompts=handler(lambda caller, page, _: prompts.listed(caller.engine, page)),
         on_get_prompt=handler(lambda caller, get, _: prompts.get(caller.engine, get)),
         on_list_resource_templates=handler(lambda *_: resources.templates()),
         on_read_resource=handler(lambda caller, read, _: resources.read(*caller[:2], read.uri)),
     )
+    served.add_notification_handler(
+        "notifications/cancelled", types.CancelledNotificationParams, cancel
+    )
+    return served
 
 
 def named_session(request: Request) -> str | None:
@@ -85,22 +103,44 @@ def named_session(request: Request) -> str | None:
 
 
 def _wants_structure(request: Request) -> bool:
-    """Claude Code shows the model a result's JSON in place of its text, later steps and all."""
     client = request.session.client_params
-    return client is None or client.client_info.name != "claude-code"
+    name = client.client_info.name.lower() if client else ""
+    return not any(host in name for host in _SHOW_THE_JSON)
 
 
-def _one_by_one(handle: Handler[Result]) -> Handler[Result]:
+async def _in_thread(function: Callable[..., Result], *arguments: object) -> Result:
+    try:
+        return await to_thread.run_sync(function, *arguments)
+    except Refused as refusal:
+        raise MCPError(types.INVALID_PARAMS, str(refusal), refusal.code) from None
+    except StoreUnavailable as error:
+        raise MCPError(types.INTERNAL_ERROR, str(error), error.code) from None
+
+
+@asynccontextmanager
+async def _in_turn(turn: Lock | None) -> AsyncIterator[None]:
     """Without it, "step 2 is done" could overtake "step 1 is done" on another thread."""
-    turn = Lock()
+    async with AsyncExitStack() as stack:
+        if turn:
+            with move_on_after(_PATIENCE_SECONDS):
+                await stack.enter_async_context(turn)
+        yield
 
-    async def queued(request: Request, params: object) -> Result:
-        with move_on_after(_PATIENCE_SECONDS) as waiting:
-            await turn.acquire()
-        try:
-            return await handle(request, params)
-        finally:
-            if not waiting.cancelled_caught:
-                turn.release()
 
-    return queued
+@asynccontextmanager
+async def _reporting_progress(request: Request) -> AsyncIterator[None]:
+    """Many clients put off their timeout for as long as they hear of progress."""
+
+    async def report() -> None:
+        for beats in count(1):
+            await sleep(_PROGRESS_SECONDS)
+            seconds = beats * _PROGRESS_SECONDS
+            await request.session.report_progress(seconds, message=f"Running for {seconds:.0f} s")
+
+    try:
+        async with create_task_group() as group:
+            group.start_soon(report)
+            yield
+            group.cancel_scope.cancel()
+    except ExceptionGroup as errors:  # the SDK must see an MCPError as itself
+        raise errors.exceptions[0] from None

@@ -1,8 +1,9 @@
-"""The agent's tools as MCP describes and calls them."""
+"""The agent's tools as MCP describes them and their results."""
 
 import mcp_types as types
 
 from bythebook.sessions.session import Session
+from bythebook.tools.tool import ToolResult
 
 # Only `protocol` executes a step's command. The others touch nothing but the store and run checks.
 _ACTS_ON_THE_WORLD = {"protocol"}
@@ -40,14 +41,10 @@ def listed(session: Session, structured: bool) -> types.ListToolsResult:
     )
 
 
-def call(
-    session: Session, params: types.CallToolRequestParams, remind: bool, structured: bool
+def answer(
+    session: Session, result: ToolResult, remind: bool, structured: bool
 ) -> types.CallToolResult:
     """MCP cannot push a reminder, so results carry it: clients show either form, so in both."""
-    request_id = dict(params.meta or {}).get("bythebook/requestId")
-    result = session.call(
-        params.name, params.arguments, request_id=None if request_id is None else str(request_id)
-    )
     reminder = session.reminder() if remind and result.code != "store_unavailable" else None
     fields = result.to_dict() | ({"reminder": reminder} if reminder else {})
     return types.CallToolResult(

@@ -1,4 +1,4 @@
-"""Copies of an agent, and of those that it hands off to, with our tools."""
+"""Copies of an agent, and of those that it hands off to, with our tools and their own watched."""
 
 from copy import copy
 from typing import Any
@@ -7,6 +7,7 @@ from agents import Agent, FunctionTool, Handoff, RunContextWrapper
 
 from bythebook.adapters.hosts.frameworks.openai_agents.conversation import CURRENT, Equipped
 from bythebook.adapters.hosts.frameworks.openai_agents.guardrails import bring_news
+from bythebook.adapters.hosts.frameworks.openai_agents.watching import watched
 from bythebook.adapters.hosts.frameworks.sessions import tools_beside, warn_of_escape
 from bythebook.aio import in_thread
 from bythebook.sessions.session import Session
@@ -23,7 +24,8 @@ class _Instructions(Equipped):
         if not CURRENT.get() and await in_thread(self.session.reminder):
             warn_of_escape(
                 self.session,
-                "its agent was given to Runner. Run it through ByTheBook instead.",
+                "its agent was given to Runner, where no call is locked either. Run it through "
+                "ByTheBook instead.",
             )
         return await self.original.get_system_prompt(context)
 
@@ -32,18 +34,15 @@ class _OurTool(FunctionTool):
     pass
 
 
-def _telling(tool: Any) -> Any:
-    if not isinstance(tool, FunctionTool) or tool.output_json_schema is not None:
-        return tool
-    twin = copy(tool)
-    twin.tool_output_guardrails = [*(tool.tool_output_guardrails or []), bring_news]
-    return twin
+def _watched(tool: Any, tells: bool) -> Any:
+    return tool if isinstance(tool, _OurTool) else watched(tool, tells)
 
 
 class Equipment:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._copies: dict[int, Agent[Any]] = {}
+        self._sub_agents: set[int] = set()
 
     def fit(self, agent: Agent[Any]) -> Agent[Any]:
         if isinstance(fitted_as := agent.instructions, _Instructions):  # a result's `last_agent`
@@ -59,13 +58,28 @@ class Equipment:
             self._copies[id(agent)] = fitted = agent.clone(
                 instructions=_Instructions(agent, self._session)
             )
-            fitted.tools = list(map(_telling, fitted.tools))
+            self._watch(fitted, tells=True)
             fitted.tools += map(self._offer, ours)
             fitted.handoffs = [
                 self.fit(target) if isinstance(target, Agent) else self._leading_to_a_copy(target)
                 for target in agent.handoffs
             ]
         return self._copies[id(agent)]
+
+    def _watch(self, agent: Agent[Any], tells: bool) -> None:
+        agent.tools = [_watched(tool, tells) for tool in agent.tools]
+        agent.mcp_servers = [watched(server, tells) for server in agent.mcp_servers]
+        for tool in agent.tools:
+            self._bind(getattr(tool, "_agent_instance", None))
+
+    def _bind(self, sub_agent: object) -> None:
+        """`as_tool` keeps its agent where no copy can be put, so the agent itself is changed."""
+        if not isinstance(sub_agent, Agent) or id(sub_agent) in self._sub_agents:
+            return
+        self._sub_agents.add(id(sub_agent))
+        self._watch(sub_agent, tells=False)
+        for target in sub_agent.handoffs:
+            self._bind(target._agent_ref() if getattr(target, "_agent_ref", None) else target)
 
     def _leading_to_a_copy(self, handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
         async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:

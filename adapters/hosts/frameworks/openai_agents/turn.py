@@ -43,7 +43,7 @@ class Turn:
         if not is_equipped(result.last_agent):
             warn_of_escape(
                 self.session,
-                "a saved run went on without tools or reminder. Restore it with "
+                "a saved run went on without tools, reminder or locks. Restore it with "
                 "RunState.from_json(book.equip(agent, session=...), saved).",
             )
         if result.interruptions or not (nudge := self.session.stop_nudge()):
