@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from bythebook.adapters import locations
+from bythebook.adapters.cli import signals
 from bythebook.adapters.cli.command import (
     Invocation,
     command,
@@ -41,8 +42,10 @@ def mcp(cli: Invocation) -> None:
 
     cli.as_json = False  # not even an error may go to stdout
     identity.enter_project(CLAUDE_CODE)
+    engine = cli.open_engine("mcp")
+    signals.close_on_ending(engine.close)
     try:
-        stdio.serve(cli.open_engine("mcp"), cli.session_id, cli.db, cli.user)
+        stdio.serve(engine, cli.session_id, cli.db, cli.user)
     except* (KeyboardInterrupt, BrokenPipeError):
         pass  # the client has gone
 

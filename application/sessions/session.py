@@ -311,3 +311,9 @@ class Session:
         except (Refused, StoreUnavailable) as error:
             log(f"{name}_left_out", logging.WARNING, session=self.id, code=error.code)
             return None
+
+
+def address(session: Session) -> tuple[str, ...]:
+    """Tells it from its engine's other sessions. Unlike `user`, it never asks a server."""
+    context = session._transport.session
+    return context.user, context.id, *context.sub_agent

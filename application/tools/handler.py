@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.projections.guidance import SessionState
@@ -20,6 +20,11 @@ class Arguments(BaseModel):
 
 
 StepIndex = Annotated[int | str, Field(union_mode="left_to_right")]  # a position, or an id
+
+# Under OpenAI's strict schemas an object with free keys can only be empty, so text is offered too.
+OR_JSON_TEXT = WithJsonSchema(
+    {"anyOf": [{"type": "object", "additionalProperties": True}, {"type": "string"}]}
+)
 
 
 class Reply(NamedTuple):
@@ -42,14 +47,14 @@ class Handler(Generic[A]):
 
     def tool(self) -> Tool:
         """Its schema is kept plain: every host can read it, and it is paid for on every turn."""
-        schema = deepcopy(_schema(self.arguments))
+        schema = deepcopy(schema_of(self.arguments))
         operation = {"type": "string", "enum": list(self.operations)}
         properties = {"op": operation, **schema["properties"]}
         return Tool(self.name, self.manual, schema | {"properties": properties, "required": ["op"]})
 
 
 @cache
-def _schema(arguments: type[Arguments]) -> dict[str, Any]:
+def schema_of(arguments: type[Arguments]) -> dict[str, Any]:
     generated = arguments.model_json_schema()
     generated.pop("description", None)
     return _plain(generated, generated.pop("$defs", {}))

@@ -17,35 +17,32 @@ from bythebook.projections.views import run_view
 from bythebook.runs.operator import AddNote
 from bythebook.sessions import running, turns
 from bythebook.sessions.executing import Execute
-from bythebook.tools.handler import Arguments, Handler, Reply, StepIndex
+from bythebook.tools.handler import OR_JSON_TEXT, Arguments, Handler, Reply, StepIndex
 
 MANUAL = """\
-Run an agreed procedure exactly as written. Its steps join your todo list: close them in order, \
-with evidence, then finish. One run at a time.
-- start: name (or id), params; from_run keeps what a failed run did
-- status: where the run stands
-- execute: have the engine run the current step's command
+Run an agreed procedure as written: close its steps in order, with evidence, then finish.
+- start: name (or id), params (object or JSON text); from_run keeps a failed run's work
+- status
+- execute: the engine runs the step's command
 - decide: answer, reason; for the run's question
 - redo: index, reason; go back to a closed step
-- ask: question; holds the run for the user's reply, a missing field, or a review
+- ask: question; holds for the user's reply, a field that an operator sets, or a review
 - pause: reason, if the user says to wait; then resume
-- note: text; a remark or a correction
+- note: text; a remark or correction
 - finish: report, covering each post-check
-- fail, cancel: reason. Fail if a step cannot be done; cancel if the run is no longer wanted
-If the run is held, only a person can release it: tell the user and wait."""
+- fail, cancel: reason. Fail if a step cannot be done; cancel if no longer wanted
+Only a person can release a held run: tell the user and wait."""
 
 
 class ProtocolArguments(Arguments):
     name: str = ""
     id: str = ""
-    params: Annotated[dict[str, Any], Verbatim(code="invalid_parameter")] = Field(
-        default={}, description="The protocol's parameters, by name"
-    )
+    params: Annotated[dict[str, Any], Verbatim(code="invalid_parameter"), OR_JSON_TEXT] = Field({})
     report: Annotated[str, Text()] = ""
     reason: Annotated[str, Text()] = ""
     question: Annotated[str, Text()] = ""
-    field: str = Field(default="", description="ask: the value that an operator must set")
-    review: bool = Field(default=False, description="ask: have an operator review this step")
+    field: str = ""
+    review: bool = False
     answer: bool | None = None
     index: StepIndex | None = None
     text: Annotated[str, Text()] = ""

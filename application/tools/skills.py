@@ -32,7 +32,7 @@ _HITS = 10
 class SkillsArguments(Arguments):
     query: str = ""
     area: str = ""
-    kind: Literal["skill", "protocol"] | None = None
+    kind: Literal["any", "skill", "protocol"] = "any"  # a strict schema makes a model pick one
     name: str = ""
     id: str = ""
     section: str = ""
@@ -41,7 +41,7 @@ class SkillsArguments(Arguments):
     original: Annotated[str, Text("original")] = Field(
         default="", description="The text that content is a rewrite of"
     )
-    replaces_id: str = Field(default="", description="The entry that content is a new version of")
+    replaces_id: str = Field(default="", description="The entry that content replaces")
 
 
 class WriteAsAgent(Command):
@@ -66,7 +66,8 @@ class WriteAsAgent(Command):
 
 
 def _search(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Reply:
-    where = searching.conditions(dispatcher.user, given.area, given.kind)
+    kind = None if given.kind == "any" else given.kind
+    where = searching.conditions(dispatcher.user, given.area, kind)
     where = searching.offered_to_agents(where)
     rows = searching.search(dispatcher.repository.store, given.query, where, _HITS + 1)
     hits = [listing(row) for row in rows[:_HITS]]

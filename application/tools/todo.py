@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from bythebook.dispatch.dispatcher import Dispatcher
@@ -12,15 +12,13 @@ from bythebook.domain.progress import StepStatus
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import replies
 from bythebook.sessions import attaching, planning, turns
-from bythebook.tools.handler import Arguments, Handler, Reply, StepIndex
+from bythebook.tools.handler import OR_JSON_TEXT, Arguments, Handler, Reply, StepIndex
 
 MANUAL = """\
-Your plan. It is stored, so it outlives your context. Do not end your turn with steps open.
-- set: tasks, goal; replaces your own steps. The unchanged beginning keeps its progress, and a \
-running protocol's steps stay
+Your plan, which outlives your context. Do not end your turn with steps open.
+- set: tasks, goal; replaces your own steps. An unchanged beginning keeps its progress
 - update: index, status, validation. A protocol's steps go in order and stay closed. Skip one \
-only if its result already exists or, with that cause, if it does not apply. Marking one failed \
-ends the run: a failed attempt is only a note on a step that stays in_progress
+only for a cause. failed ends the run: after a failed attempt, stay in_progress
 - read"""
 
 
@@ -39,23 +37,29 @@ class Produced(Arguments):
     description: str | None = None
 
 
+def _question(given: object) -> object:
+    """Models take the argument for a flag, and "false" must not hold the step."""
+    word = str(given).strip().lower()
+    if word in ("false", "no", "none", "null"):
+        return ""
+    return "May I go ahead with this step?" if word in ("true", "yes") else given
+
+
 class TodoArguments(Arguments):
     tasks: Annotated[list[str | Task] | None, Text()] = None
     goal: Annotated[str | None, Text()] = None
-    index: StepIndex | None = Field(default=None, description="Its position, from 1, or its id")
+    index: StepIndex | None = Field(default=None, description="Position from 1, or id")
     status: StepStatus | None = None
     validation: Annotated[str, Text()] = Field(
         default="", description="What you saw that proves it; needed to close"
     )
     summary: Annotated[str, Text()] = Field(default="", description="What later steps need to know")
-    artifacts: Annotated[list[Produced], Text()] = Field(
-        default=[], description="Files that the step produced"
+    artifacts: Annotated[list[Produced], Text()] = Field(default=[], description="Files produced")
+    needs_approval: Annotated[str, Text(), BeforeValidator(_question)] = Field(
+        default="", description="With in_progress: what to ask a person"
     )
-    needs_approval: Annotated[str, Text()] = Field(
-        default="", description="With in_progress: ask a person, and wait"
-    )
-    outputs: Annotated[dict[str, Any], Verbatim(code="invalid_output")] = Field(
-        default={}, description="The values that the step gives, by name"
+    outputs: Annotated[dict[str, Any], Verbatim(code="invalid_output"), OR_JSON_TEXT] = Field(
+        default={}, description="Values by name; object or JSON text"
     )
     cause: Literal["already_done", "not_applicable"] | None = None
     # The paths are read before the call is sent, so that a server gets the files themselves.
@@ -78,6 +82,8 @@ def _update(dispatcher: Dispatcher, given: TodoArguments, request_id: str | None
         raise attaching.path_not_read()
     fields = given.model_dump(exclude={"tasks", "goal", "attach"})
     fields |= {"outputs": given.outputs or None, "attach": given.attach or ()}
+    if given.status is not StepStatus.SKIPPED:  # A strict schema makes a model give one anyway.
+        fields["cause"] = None
     update = planning.UpdateStep(**fields, request_id=request_id).prepare(dispatcher)
     tx = dispatcher.commit(update)
     now, step = tx.state, update.reply(tx)

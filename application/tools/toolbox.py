@@ -1,9 +1,7 @@
 """Making a model's tool call. Whatever goes wrong, the model gets a result that it can act on."""
 
-import json
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ValidationError
@@ -25,7 +23,8 @@ from bythebook.runs.reports import CheckOrdered
 from bythebook.sessions import attaching
 from bythebook.sessions.executing import execute_here
 from bythebook.tools import protocol, scratchpad, skills, todo
-from bythebook.tools.handler import Handler, Reply
+from bythebook.tools.arguments import as_meant, as_object
+from bythebook.tools.handler import Handler, Reply, schema_of
 from bythebook.tools.tool import TRY_AGAIN, Tool, ToolResult
 
 _HANDLERS: dict[str, Handler[Any]] = {
@@ -37,21 +36,11 @@ def offered(to_sub_agent: bool = False) -> list[Tool]:
     return [each.tool() for each in _HANDLERS.values() if each.for_sub_agents or not to_sub_agent]
 
 
-def _parsed(arguments: object) -> object:
-    """What is not JSON is left for the tool to refuse."""
-    if not isinstance(arguments, str | bytes):
-        return arguments
-    with suppress(ValueError, RecursionError):
-        if isinstance(fields := json.loads(arguments), dict):
-            return fields
-    return ""
-
-
 class CallTool(Operation):
     """A model's tool call. A refusal is a result, and not an error."""
 
     tool: str
-    arguments: Annotated[Any, BeforeValidator(_parsed)] = None
+    arguments: Annotated[Any, BeforeValidator(as_object)] = None
     request_id: RequestId = None
 
     @property
@@ -72,8 +61,10 @@ class CallTool(Operation):
     def masked(self, mask: Mask) -> Self:
         if self.tool not in _HANDLERS or not isinstance(self.arguments, Mapping):
             return self
-        changed = without_secrets(_HANDLERS[self.tool].arguments, self.arguments, mask)
-        return self.model_copy(update={"arguments": {**self.arguments, **changed}})
+        handler = _HANDLERS[self.tool]
+        given = _fields(self.arguments, handler)  # JSON's escapes would hide a secret
+        changed = without_secrets(handler.arguments, given, mask)
+        return self.model_copy(update={"arguments": given | changed})
 
     def handle(self, dispatcher: Dispatcher) -> ToolResult:
         try:
@@ -130,7 +121,7 @@ def _dispatch(
         raise Refused("unknown_tool", f"There is no tool {name!r:.50}. The tools are: {names}.")
     if not handler.for_sub_agents:
         dispatcher.session.require_main_agent()
-    given = _fields(arguments)
+    given = _fields(arguments, handler)
     op = given.pop("op", None)
     if not isinstance(op, str) or op not in handler.operations:
         raise Refused(
@@ -145,11 +136,10 @@ def _dispatch(
     return handler.operations[op](dispatcher, parsed, request_id)
 
 
-def _fields(arguments: object) -> dict[str, Any]:
-    """Some hosts make a model send null for every argument that it does not use."""
+def _fields(arguments: object, handler: Handler[Any]) -> dict[str, Any]:
     fields = arguments if arguments == "" else arguments or {}
     if not isinstance(fields, Mapping):
         raise Refused(
             "invalid_argument", 'Arguments are one JSON object, such as {"op": "status"}.'
         )
-    return {name: value for name, value in fields.items() if value is not None}
+    return as_meant(fields, schema_of(handler.arguments))

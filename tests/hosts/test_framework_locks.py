@@ -144,7 +144,8 @@ def issue_refund() -> str:
 
 driver, route, db = sys.argv[1:]
 script = Script(start(), call("issue_refund"))
-import_module(f"support.drivers.{driver}").turn(route, Engine(db), db, "chat", script, [issue_refund])
+host = import_module(f"support.drivers.{driver}")
+host.turn(route, Engine(db), db, "chat", script, [issue_refund])
 '''
 
 
@@ -152,7 +153,9 @@ import_module(f"support.drivers.{driver}").turn(route, Engine(db), db, "chat", s
 def test_an_action_is_not_repeated_after_a_kill(driver, route, turn, engine, db, entered):
     engine.catalog.add(protocol(REFUND))
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    killed = subprocess.run([sys.executable, "-c", DIES_WHILE_REFUNDING, driver, route, db], env=env)
+    killed = subprocess.run(
+        [sys.executable, "-c", DIES_WHILE_REFUNDING, driver, route, db], env=env
+    )
     assert killed.returncode == -signal.SIGKILL
 
     turn(refund(), "Someone must find out whether it was paid.")

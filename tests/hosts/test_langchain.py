@@ -88,7 +88,9 @@ def test_a_sub_agent_is_bound_by_its_parents_locks(route, engine):
     ask = tool("ask", description="Ask")(lambda: str(helper.invoke({"messages": ["Pay"]})))
     run(route, agent(engine, start("Strict"), call("ask"), done(1), finish(), "Done.", tools=[ask]))
     assert entered == []
-    assert [each.outcome for each in engine.audit.calls(engine.runs()[0].id) if each.tool == "pay"] == ["refused"]
+    assert [
+        each.outcome for each in engine.audit.calls(engine.runs()[0].id) if each.tool == "pay"
+    ] == ["refused"]
 
 
 def test_a_tool_that_returns_a_command_closes_its_step(engine):
@@ -100,7 +102,9 @@ def test_a_tool_that_returns_a_command_closes_its_step(engine):
 
     step = {"title": "Look", "done_by": {"tool": "look", "result": {"clean": True}}}
     engine.catalog.add(protocol(step, name="Tidy"))
-    state = run("invoke", agent(engine, start("Tidy"), call("look"), finish(), "Done.", tools=[look]))
+    state = run(
+        "invoke", agent(engine, start("Tidy"), call("look"), finish(), "Done.", tools=[look])
+    )
     (result,) = [each.text for each in state["messages"] if each.text.startswith('{"clean"')]
     assert "Next:" in result
     assert statuses(engine.runs()) == ["done"]

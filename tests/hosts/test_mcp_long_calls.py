@@ -153,18 +153,10 @@ def test_a_missed_result_is_not_given_once_the_run_has_moved_on(converse, sessio
     converse(conversation)
 
 
-def test_a_call_outlives_its_connection(converse, session):
-    async def conversation(client):
-        await time_out(client, EXECUTE)
-        asyncio.get_running_loop().call_later(0.2, Path("gate").touch)
-
-    converse(conversation)
-    assert statuses(session.todo()) == ["done", "pending"]
-
-
 @pytest.mark.parametrize("key", ["run", "check"])
 def test_cancelling_a_call_stops_its_command(key, converse, session, db):
     """On the real server, in the SDK's default revision."""
+
     async def conversation(client):
         waiting = asyncio.create_task(client.call_tool(*(EXECUTE if key == "run" else close())))
         await until(log)

@@ -71,7 +71,9 @@ def last_result(operator):
 
 
 def test_the_shell_tool_is_bash_and_its_exit_code_counts(begin, engine, session):
-    book = begin({"title": "Test", "done_by": "Bash(pytest *)"}, {"title": "Ship", "unlocks": "Bash(ship)"})
+    book = begin(
+        {"title": "Test", "done_by": "Bash(pytest *)"}, {"title": "Ship", "unlocks": "Bash(ship)"}
+    )
     ran = []
 
     def execute(request):

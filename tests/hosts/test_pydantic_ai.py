@@ -18,7 +18,7 @@ from pydantic_ai.providers.anthropic import AnthropicProvider
 from bythebook.pydantic_ai import ByTheBook, GateWarning
 from support.drivers import ROUTES
 from support.drivers.pydantic_ai import model, run
-from support.helpers import protocol, topics
+from support.helpers import protocol, statuses, topics
 from support.scripted import Script, call, done, finish, start
 
 pytestmark = pytest.mark.filterwarnings("error:The stop gate could not hold")
@@ -134,7 +134,10 @@ def test_anthropic_is_sent_an_unchanged_beginning(engine, session, monkeypatch):
     )
     claude = AnthropicModel("claude-sonnet-5-5", provider=provider, settings={"max_tokens": 100})
     pay = Tool(lambda: "Paid.", name="pay")
-    run("run", Agent(claude, instructions="Be brief.", tools=[pay], capabilities=[ByTheBook(session)]))
+    run(
+        "run",
+        Agent(claude, instructions="Be brief.", tools=[pay], capabilities=[ByTheBook(session)]),
+    )
     assert script.is_over
     assert all(later[: len(each)] == each for each, later in pairwise(script.requests))
 
@@ -145,7 +148,10 @@ def test_patterns_match_the_fields_of_models(engine, session):
 
     pattern = {"tool": "echo", "args": {"text": "hi"}, "result": {"text": "hi"}}
     engine.catalog.add(protocol({"title": "Greet", "done_by": pattern}, name="Greet"))
-    run("run", agent(session, start("Greet"), call("echo", text="hi"), finish(), "Done.", tools=[echo]))
+    run(
+        "run",
+        agent(session, start("Greet"), call("echo", text="hi"), finish(), "Done.", tools=[echo]),
+    )
     assert statuses(session.runs()) == ["done"]
 
 

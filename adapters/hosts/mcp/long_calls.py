@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Hashable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 
 import mcp_types as types
@@ -13,7 +13,7 @@ from anyio import CapacityLimiter, lowlevel, to_thread
 
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.projections.views import Step
-from bythebook.sessions.session import Session
+from bythebook.sessions.session import Session, address
 from bythebook.tools.tool import ToolResult
 
 SLOW_SECONDS = 1.0  # no client gives up sooner, so calls this close together are both meant
@@ -113,9 +113,6 @@ class LongCalls:
                 if call.asked_by == notice.request_id:
                     call.cancel.set()
 
-    def wait_for_all(self) -> None:
-        wait([call.result for call in list(self._running)])
-
     def _begin(self, key: Hashable, call: _Call) -> None:
         self._latest[key] = call
         if len(self._latest) > _MOST_KEPT:
@@ -127,8 +124,7 @@ class LongCalls:
 
 def _key(session: Session, params: types.CallToolRequestParams) -> Hashable:
     given = {name: v for name, v in (params.arguments or {}).items() if name not in _PROSE}
-    who = session.user, session.id, session.sub_agent
-    return who, params.name, json.dumps(given, sort_keys=True), _request_id(params)
+    return address(session), params.name, json.dumps(given, sort_keys=True), _request_id(params)
 
 
 def _request_id(params: types.CallToolRequestParams) -> str | None:

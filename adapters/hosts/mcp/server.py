@@ -8,12 +8,13 @@ from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import mcp_types as types
-from anyio import CancelScope, Lock, create_task_group, move_on_after, sleep, to_thread
+from anyio import Lock, create_task_group, move_on_after, sleep, to_thread
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 
 from bythebook.adapters.hosts.mcp import prompts, resources, tools
 from bythebook.adapters.hosts.mcp.long_calls import LongCalls
+from bythebook.adapters.hosts.mcp.reminders import Reminders
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.engine import Engine
 from bythebook.sessions.session import Session
@@ -50,36 +51,31 @@ def server(identify: Identify, *, in_order: bool = False) -> Server[Any]:
 
     `in_order` is for a single client: the tool calls that it sends at once keep their order.
     """
-    long_calls, turn = LongCalls(), Lock() if in_order else None
+    long_calls, reminders, turn = LongCalls(), Reminders(), Lock() if in_order else None
 
-    async def call_tool(request: Request, call: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        request: Request, call: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         arrived_at = time.monotonic()
         async with _reporting_progress(request), _in_turn(turn):
             _, session, is_reminded = await _in_thread(identify, request)
             result = await long_calls.result(session, call, request.request_id, arrived_at)
-            structured = _wants_structure(request)
-            return await _in_thread(tools.answer, session, result, not is_reminded, structured)
+            owed, structured = None if is_reminded else reminders, _wants_structure(request)
+            return await _in_thread(tools.answer, session, result, owed, structured)
 
     async def cancel(request: Request, notice: types.CancelledNotificationParams) -> None:
         if request.request is None:  # over HTTP, the id may be that of another client's request
             long_calls.cancel(notice)
 
-    @asynccontextmanager
-    async def lifespan(_: Server[Any]) -> AsyncIterator[None]:
-        try:
-            yield
-        finally:
-            with CancelScope(shield=True):  # so that their results are recorded
-                await to_thread.run_sync(long_calls.wait_for_all)
-
     def handler(answer: Callable[[Caller, Any, Request], Result]) -> Handler[Result]:
-        return lambda request, params: _in_thread(lambda: answer(identify(request), params, request))
+        return lambda request, params: _in_thread(
+            lambda: answer(identify(request), params, request)
+        )
 
     served = Server(
         "bythebook",
         version=version("bythebook"),
         instructions=INSTRUCTIONS,
-        lifespan=lifespan,
         on_list_tools=handler(
             lambda caller, _, request: tools.listed(caller.session, _wants_structure(request))
         ),

@@ -2,6 +2,7 @@
 
 import mcp_types as types
 
+from bythebook.adapters.hosts.mcp.reminders import Reminders
 from bythebook.sessions.session import Session
 from bythebook.tools.tool import ToolResult
 
@@ -42,13 +43,14 @@ def listed(session: Session, structured: bool) -> types.ListToolsResult:
 
 
 def answer(
-    session: Session, result: ToolResult, remind: bool, structured: bool
+    session: Session, result: ToolResult, reminders: Reminders | None, structured: bool
 ) -> types.CallToolResult:
-    """MCP cannot push a reminder, so results carry it: clients show either form, so in both."""
-    reminder = session.reminder() if remind and result.code != "store_unavailable" else None
+    """Clients show either form of a result, so both carry the reminder, unless their host does."""
+    reminder = session.reminder() if reminders and result.code != "store_unavailable" else None
+    shown = reminders.after(result, reminder, session) if reminders and reminder else None
     fields = result.to_dict() | ({"reminder": reminder} if reminder else {})
     return types.CallToolResult(
-        content=[types.TextContent(text=text) for text in (result.text, reminder) if text],
+        content=[types.TextContent(text=text) for text in (result.text, shown) if text],
         structured_content=fields if structured else None,
         is_error=not result.ok,
     )
