@@ -55,7 +55,7 @@ def converse(key, engine, session):
     async def connected(conversation, client):
         try:
             async with client or Client(local_server(engine, "chat"), mode="legacy") as client:
-                await conversation(client)
+                await asyncio.wait_for(conversation(client), 40)
         finally:
             Path("gate").touch()
 
