@@ -4,7 +4,7 @@ RUN := $(UV) run --all-extras
 # The tests start many processes, each of which would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format docs golden bench soak chaos mutants test-postgres
+.PHONY: demo test lint format docs golden bench soak chaos mutants test-postgres test-programs
 
 demo: | $(UV)
 	$(UV) run --no-dev python examples/demo.py
@@ -48,6 +48,14 @@ test-postgres: $(POSTGRES:%=.tools/postgres-%) | $(UV)
 	  BYTHEBOOK_TEST_PG_BIN=$$folder/bin $(RUN) pytest -k "not sqlite" \
 	    $(or $(ARGS),tests/store tests/faults tests/model tests/audit) || exit; \
 	done
+
+# The real coding agents, against scripted APIs on loopback. It needs npm, and no account.
+PROGRAMS ?= @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
+  @github/copilot@1.0.102
+test-programs: | $(UV)
+	npm install --prefix .tools/programs --no-audit --no-fund $(PROGRAMS)
+	BYTHEBOOK_TEST_PROGRAMS=$(abspath .tools/programs/node_modules/.bin) $(RUN) pytest \
+	  tests/hosts/test_programs.py tests/hosts/test_scenarios.py -k program $(ARGS)
 
 mutants: | $(UV)
 	$(RUN) --group mutants python tests/mutants.py $(ARGS)

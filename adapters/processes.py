@@ -15,8 +15,8 @@ _GRACE_SECONDS = 2.0
 
 
 class LocalProcesses:
-    def identity(self) -> str:
-        return f"{_machine()} {os.getpid()}"
+    def identity(self, pid: int | None = None) -> str:
+        return f"{_machine()} {pid or os.getpid()}"
 
     def is_dead(self, identity: str) -> bool:
         """A reused pid passes for alive, and the lease then lapses by itself.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 from bythebook import wiring
 from bythebook.clock import Clock
 from bythebook.dispatch.dispatcher import Dispatcher, local
-from bythebook.dispatch.transport import Transport
+from bythebook.dispatch.transport import LockMemory, Transport
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
@@ -87,6 +87,10 @@ class Engine:
         """This engine, with its connections and its cache, on behalf of somebody else."""
         other = self._transport.acting_as(user)
         return self._over(replace(other, channel=channel) if channel else other)
+
+    def keeping_locks_in(self, memory: LockMemory) -> Self:
+        """This engine, with the locks that it last knew kept in a place that outlives it."""
+        return self._over(replace(self._transport, known_locks=memory))
 
     def session(
         self,

@@ -74,14 +74,14 @@ async def _over_mcp(engine) -> int:
 
 
 def released_sizes() -> dict[str, int]:
-    from support.releases import unpack
+    from support.released import unpack_release
 
     script = (
         f"import json, sys; sys.path.append({str(Path(__file__).parent)!r}); "
         "import text; print(json.dumps(text.sizes()))"
     )
     with TemporaryDirectory() as folder:
-        unpack(Path(folder))
+        unpack_release(Path(folder))
         return json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=folder))
 
 

@@ -9,6 +9,9 @@ def derived_id(*parts: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-8{digits[13:16]}-a{digits[17:20]}-{digits[20:32]}"
 
 
+STANDING_LOCKS_ID = derived_id("standing locks")
+
+
 def plan_id(user: str, session: str, *sub_agents: str) -> str:
     return derived_id("plan", user, session, *sub_agents)
 

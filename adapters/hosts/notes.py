@@ -1,11 +1,13 @@
-"""What one short process leaves for the next: a few ids and digests, a file to each note.
+"""What one short process leaves for the next: ids, paths, digests and locks, a file to each note.
 
-Nothing in a run depends on them. A lost note costs a slower hook, or a repeated reminder.
+No record depends on them. A lost note costs a slower hook or a repeated reminder and, while the
+store is away, a lock.
 """
 
 # pathlib is slow to load.
 # ruff: noqa: PTH103, PTH105, PTH107, PTH111, PTH112, PTH118, PTH123, PTH204, PTH208
 
+import _thread
 import json
 import os
 import time
@@ -39,7 +41,7 @@ class Note:
 
     def write(self, **facts: str) -> bool:
         try:
-            draft = f"{path(*self._key)}.{os.getpid()}"
+            draft = f"{path(*self._key)}.{os.getpid()}.{_thread.get_ident()}"
             with open(draft, "w", encoding="ascii") as file:
                 json.dump(facts, file)
             os.replace(draft, path(*self._key))
@@ -47,8 +49,9 @@ class Note:
             return False
         return True
 
-    def forget(self) -> None:
-        _remove(os.path.join(folder(), derived_id(*self._key)))
+    def forget(self) -> bool:
+        """Returns whether it was there. Of several that try at once, only one finds it so."""
+        return _remove(os.path.join(folder(), derived_id(*self._key)))
 
 
 def forget_old() -> None:
@@ -57,9 +60,11 @@ def forget_old() -> None:
             _remove(os.path.join(folder(), name), older_than=time.time() - _KEPT_SECONDS)
 
 
-def _remove(file: str, older_than: float = float("inf")) -> None:
+def _remove(file: str, older_than: float = float("inf")) -> bool:
     try:
         if os.path.getmtime(file) < older_than:
             os.remove(file)
+            return True
     except OSError:
-        return
+        pass
+    return False

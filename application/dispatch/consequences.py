@@ -2,9 +2,10 @@
 
 from bythebook.domain import protocol_lock
 from bythebook.domain.calls import standing
-from bythebook.domain.calls.standing import STANDING_LOCKS, STANDING_LOCKS_ID
+from bythebook.domain.calls.standing import STANDING_LOCKS
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.events import CheckNeeded, EventMetadata
+from bythebook.domain.ids import STANDING_LOCKS_ID
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of

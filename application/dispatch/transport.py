@@ -2,7 +2,6 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import MutableMapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
@@ -30,6 +29,14 @@ class Handled(Protocol[R_co]):
 
 class Decided(Protocol[R_co]):
     def reply(self, tx: Any, /) -> R_co: ...
+
+
+class LockMemory(Protocol):
+    """The locks that were last known, by "user/session". A dict will do."""
+
+    def get(self, key: str, default: "list[Rule]", /) -> "list[Rule]": ...
+    def __setitem__(self, key: str, rules: "list[Rule]", /) -> None: ...
+    def pop(self, key: str, default: None, /) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ class Transport(ABC):
     steps: StepRunner
     session: SessionContext = NO_SESSION
     cancel: threading.Event | None = None  # ends a command or a check that is run for the sender
-    known_locks: "MutableMapping[str, list[Rule]]" = field(default_factory=dict)  # by session
+    known_locks: LockMemory = field(default_factory=dict[str, "list[Rule]"])
 
     @abstractmethod
     def send(self, operation: Decided[R] | Handled[R], by: str | None = None) -> R:

@@ -15,8 +15,9 @@ from bythebook.domain.calls import locks, patterns, recording
 from bythebook.domain.calls.locks import Cause, Denial, Permit, Rule
 from bythebook.domain.calls.patterns import ToolCall
 from bythebook.domain.calls.recording import Report
-from bythebook.domain.calls.standing import STANDING_LOCKS, STANDING_LOCKS_ID, StandingLocks
+from bythebook.domain.calls.standing import STANDING_LOCKS, StandingLocks
 from bythebook.domain.errors import Refused
+from bythebook.domain.ids import STANDING_LOCKS_ID
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run import execution
 from bythebook.domain.run.events.calls import CallOutcome

@@ -317,3 +317,8 @@ def address(session: Session) -> tuple[str, ...]:
     """Tells it from its engine's other sessions. Unlike `user`, it never asks a server."""
     context = session._transport.session
     return context.user, context.id, *context.sub_agent
+
+
+def learn_locks(session: Session) -> None:
+    """For a host that finds a run begun or ended by somebody else."""
+    session._learn_locks()

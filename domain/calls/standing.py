@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.documents import CallPattern, Protocol, Value
-from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, derived_id
+from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata
 
 
 class ProtocolLocks(Value):
@@ -17,7 +17,6 @@ class StandingLocks(NamedTuple):
 
 
 STANDING_LOCKS = Aggregate("StandingLocks", StandingLocks, StandingLocks({}))
-STANDING_LOCKS_ID = derived_id("standing locks")
 
 
 class LocksChanged(Event, topic="StandingLocks.LocksChanged"):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.drivers import HOSTS, ROUTES
+from support.drivers import HOSTS
 from support.helpers import protocol, statuses, topics
 from support.scripted import Script, call, done, finish, start
 from support.server import Served
@@ -111,12 +111,14 @@ def test_an_unreadable_store_never_breaks_the_turn(turn, db):
     assert "try the same call again" in turn(attempt, "The store is down.").after(attempt)
 
 
-@on([host for host in ONE_ROUTE_EACH if host.driver in ROUTES])
-def test_a_server_may_stand_in_for_the_store(host, engine):
+@on([host for host in ONE_ROUTE_EACH if host.pushes])
+def test_a_server_may_stand_in_for_the_store(host, engine, monkeypatch):
     """The check runs on the agent's machine."""
     engine.catalog.add(protocol("Announce", {"title": "Build", "check": "true"}))
     skip_ahead = done(2)
     script = Script(start(), skip_ahead, "That is all.", [done(1), done(2), finish()], "Done.")
+    token, _ = engine.tokens.create("ana", "agent", reports_checks=True)
+    monkeypatch.setenv("BYTHEBOOK_TOKEN", token)  # for hooks
     with Served(engine) as server:
         host.turn(server.remote(reports_checks=True), server.url, "chat", script)
     assert "Refused" in script.after(skip_ahead)

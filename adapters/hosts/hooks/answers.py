@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 
+from bythebook.adapters import locations
 from bythebook.adapters.hosts.claude_code import tasks
-from bythebook.adapters.hosts.hooks import forks
+from bythebook.adapters.hosts.hooks import forks, watching
 from bythebook.adapters.hosts.hooks.event import Reply
 from bythebook.adapters.hosts.hooks.glance import (
+    ANY_SESSION,
     Glance,
     may_have_inherited,
     needs_engine,
@@ -13,6 +15,7 @@ from bythebook.adapters.hosts.hooks.glance import (
     seen_note,
 )
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE
+from bythebook.adapters.hosts.hooks.known_locks import KnownLocks
 from bythebook.adapters.hosts.hooks.relay import Question
 from bythebook.adapters.hosts.notes import Note
 from bythebook.domain.errors import Refused, StoreUnavailable
@@ -21,14 +24,22 @@ from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.progress import OPEN
 from bythebook.domain.text import one_line
 from bythebook.engine import Engine
+from bythebook.sessions.session import Session, learn_locks
 
 _STORE_SECONDS = 3.0  # the agent waits for as long as we do
 _SUGGESTION = "The team has agreed protocols whose triggers match this message:"
 _HOW_TO_START = 'If one fits, the call that starts it is protocol {"op": "start", "name": "..."}.'
+_UNWATCHED = "bythebook's hooks miss some tools, so no lock is enforced. Run `bythebook doctor`."
 
 
 def open_engine(db: str | None, user: str | None) -> Engine:
-    return Engine(db, user=user or None, channel="hook", timeout=_STORE_SECONDS)
+    engine = Engine(db, user=user or None, channel="hook", timeout=_STORE_SECONDS)
+    return keeping_locks(engine, db)
+
+
+def keeping_locks(engine: Engine, db: str | None) -> Engine:
+    """What it learns of locks is there for any later hook."""
+    return engine.keeping_locks_in(KnownLocks(db or locations.default_store()))
 
 
 def answer(engine: Engine, question: Question) -> Reply:
@@ -40,18 +51,44 @@ def answer(engine: Engine, question: Question) -> Reply:
             return event.deny(reason)
         if not needs_engine(event, question.now, question.previous):
             return {}
+    if event.kind == "before_tool" and locations.is_missing(question.store):
+        return event.deny(watching.before_with_no_store(event, question.project, question.store))
+    main = engine.session(event.session)
+    agent = main.child(event.agent) if event.agent else main
+    watcher = watching.watched(agent, event.host, question.project, question.plugin)
+    if watcher:
+        watching.end_unreported(watcher, event)
+    return _answer(engine, question, watcher)
+
+
+def _answer(engine: Engine, question: Question, watcher: Session | None) -> Reply:
+    event = question.event
     match event.kind:
         case "start":
-            return _Conversation(engine, question).started()
+            learn_locks(engine.session(ANY_SESSION))
+            return _Conversation(engine, question).started(is_watched=watcher is not None)
         case "prompt":
             return _Conversation(engine, question).prompted()
-        case "after_tool" | "after_batch" if event.reminds:
+        case "before_tool" if watcher and not event.is_our_tool:
+            return event.deny(watching.before(watcher, event, question.project))
+        case "after_tool":
+            return _after_tool(engine, question, None if event.is_our_tool else watcher)
+        case "after_batch" if event.reminds:
             return event.context(_Conversation(engine, question).news())
         case "delegate":
             return event.context(engine.session(event.session).child(event.agent).context())
         case "stop":
             return _Conversation(engine, question).stopping()
     return {}
+
+
+def _after_tool(engine: Engine, question: Question, watcher: Session | None) -> Reply:
+    event, reminder = question.event, None
+    news = watching.after(watcher, event, question.project) if watcher else None
+    # Given an error, the hook would try for itself, and record the call again.
+    with suppress(Refused, StoreUnavailable, ValueError):
+        reminder = _Conversation(engine, question).news() if event.reminds else None
+    return event.context(news, reminder)
 
 
 class _Conversation:
@@ -66,11 +103,17 @@ class _Conversation:
         main = engine.session(event.session, stop_cap=int(cap))
         self._session = main.child(event.agent) if event.agent else main
         # Unlike a reminder, these do not hide a store's failure, which must not pass for idleness.
-        self._has_run = not event.agent and self._session.status() is not None
+        run = None if event.agent else self._session.status()
+        self._has_run = run is not None
         self._has_work = self._has_run or any(step.status in OPEN for step in self._session.todo())
         self._has_live_tasks = self._follow_tasks()
+        # A run may have been started, handed over or ended with no tool call of the agent's.
+        if self._seen.read().get("run", "") != (run_id := run.id if run else ""):
+            learn_locks(main)
+            self._seen.write(**self._seen.read() | {"run": run_id})
+        self._run_id = run_id
 
-    def started(self) -> Reply:
+    def started(self, is_watched: bool) -> Reply:
         """After compaction the model may have lost what it was told, so it is told again."""
         event = self._event
         self._seen.forget()
@@ -81,7 +124,8 @@ class _Conversation:
             return notice
         news = news or (self._session.context() if self._has_work else None)
         resumed = event.text("source") in ("startup", "resume", "new")
-        return event.context(news, self._session.restart_notice() if resumed else None)
+        reply = event.context(news, self._session.restart_notice() if resumed else None)
+        return reply if is_watched or not self._has_run else reply | {"systemMessage": _UNWATCHED}
 
     def prompted(self) -> Reply:
         event, prompt = self._event, self._event.text("prompt")
@@ -108,7 +152,7 @@ class _Conversation:
         now = self._question.now or Glance()
         # A task can end with no change to the store, so then there is always reason to look.
         store = "" if self._has_live_tasks else now.store
-        self._seen.write(told=digest, idle=idle, plan=now.plan, store=store)
+        self._seen.write(told=digest, idle=idle, plan=now.plan, store=store, run=self._run_id)
         return None if digest == told else reminder
 
     def _follow_tasks(self) -> bool:

@@ -95,7 +95,10 @@ class Event:
             return self._nested(additionalContext=text)
         return {"additionalContext": text}
 
-    def deny(self, reason: str) -> Reply:
+    def deny(self, reason: str | None) -> Reply:
+        """With no reason it says nothing, so that the host's own permissions decide."""
+        if not reason:
+            return {}
         if self.host.nests_denial:
             return self._nested(permissionDecision="deny", permissionDecisionReason=_fitted(reason))
         return {"decision": "deny", "reason": _fitted(reason)}

@@ -1,7 +1,7 @@
 """`bythebook hook HOST`. It loads an engine only if it needs one and no MCP server lends it one."""
 
 # pathlib is slow to load.
-# ruff: noqa: PTH111, PTH118, PTH123
+# ruff: noqa: PTH109, PTH111, PTH118, PTH123
 
 import gc
 import json
@@ -57,8 +57,9 @@ def _answer(event: Event, options: dict[str, str]) -> Reply:
         return {}
     if event.kind == "before_tool" and event.is_our_tool:
         identity.announce_call(event)
-        return {}
-    if event.is_our_tool and event.call_id:
+        if event.host.tells_of_failures:
+            return {}
+    if event.kind == "after_tool" and event.call_id:
         identity.call_note(event.call_id).forget()
     previous = _begin(event) if event.kind == "start" else ""
 
@@ -68,7 +69,8 @@ def _answer(event: Event, options: dict[str, str]) -> Reply:
     now = glance(db, user, event)
     if not (needs_guard(event) or needs_engine(event, now, previous)):
         return {}
-    question = relay.Question(event, now, cap, previous, options.get("--db", ""))
+    given, project = options.get("--db", ""), os.getcwd()
+    question = relay.Question(event, now, cap, previous, given, db, project, identity.plugin())
     for process in identity.likely_hosts(event.host):
         if (reply := relay.ask(relay.address(process, db, user), question)) is not None:
             return reply

@@ -9,11 +9,13 @@ class Host:
     title: str
     events: dict[str, str]
     shell_tools: tuple[str, ...] = ("Bash",)
+    file_tools: dict[str, str]  # those that write or read a file, and what a pattern calls each
     project_variable = ""  # names the project's folder, where a hook may start in another
     process_variable = ""  # names the host's process, where a shell may stand in between
     nests_context = True  # under `hookSpecificOutput`
     nests_denial = True
     tells_of_compaction = True
+    tells_of_failures = True  # with a hook after the call
 
 
 class ClaudeCode(Host):
@@ -30,6 +32,7 @@ class ClaudeCode(Host):
         "SubagentStop": "stop",
     }
     shell_tools = ("Bash", "Monitor", "PowerShell")
+    file_tools = {name: name for name in ("Edit", "MultiEdit", "NotebookEdit", "Read", "Write")}
     project_variable = "CLAUDE_PROJECT_DIR"
     process_variable = "CLAUDE_PID"
 
@@ -45,6 +48,8 @@ class Codex(Host):
         "SubagentStart": "delegate",
         "SubagentStop": "stop",
     }
+    file_tools = {"apply_patch": "Edit", "view_image": "Read"}
+    tells_of_failures = False
 
 
 class Gemini(Host):
@@ -57,6 +62,12 @@ class Gemini(Host):
         "AfterAgent": "stop",
     }
     shell_tools = ("run_shell_command",)
+    file_tools = {
+        "write_file": "Write",
+        "replace": "Edit",
+        "read_file": "Read",
+        "read_many_files": "Read",
+    }
     project_variable = "GEMINI_PROJECT_DIR"
     nests_denial = False
     tells_of_compaction = False  # its PreCompress comes before every request
@@ -73,6 +84,7 @@ class Copilot(Host):
         "PreCompact": "compact",
         "Stop": "stop",
     }
+    file_tools = {"Write": "Write", "Edit": "Edit", "apply_patch": "Edit", "Read": "Read"}
     project_variable = "COPILOT_PROJECT_DIR"
     nests_context = False
 

@@ -40,8 +40,14 @@ def announce_call(event: Event) -> None:
     else:
         note = _unnumbered_call_note(host_process(), event.arguments)
         announce_session(event)
-    folder = _worktree(event.text("cwd"))
-    note.write(host=event.host.name, session=event.session, agent=event.agent, folder=folder)
+    note.write(
+        host=event.host.name,
+        session=event.session,
+        agent=event.agent,
+        folder=worktree(event.text("cwd"), os.getcwd()),
+        project=os.getcwd(),
+        plugin=plugin(),
+    )
 
 
 def announced_call(meta: dict[str, object], arguments: object, process: int) -> dict[str, str]:
@@ -96,18 +102,23 @@ def enter_project(host: Host) -> None:
         os.chdir(project)
 
 
-def _unnumbered_call_note(process: int, arguments: object) -> Note:
-    return Note("call", str(process), json.dumps(arguments or {}, sort_keys=True))
+def plugin() -> str:
+    """The folder of the plugin that this hook belongs to, if any."""
+    return os.environ.get("CLAUDE_PLUGIN_ROOT", "")
 
 
-def _worktree(folder: str) -> str:
+def worktree(folder: str, project: str) -> str:
     """The git worktree that the agent has moved to, if any. Checks must run where the work is."""
     while folder != os.path.dirname(folder) and not os.path.exists(os.path.join(folder, ".git")):
         folder = os.path.dirname(folder)
-    if not os.path.isabs(folder) or os.path.commonpath([folder, os.getcwd()]) == folder:
+    if not os.path.isabs(folder) or os.path.commonpath([folder, project]) == folder:
         return ""
     try:
         with open(os.path.join(folder, ".git"), "rb") as link:
             return folder if b"/worktrees/" in link.read(4096) else ""
     except OSError:
         return ""
+
+
+def _unnumbered_call_note(process: int, arguments: object) -> Note:
+    return Note("call", str(process), json.dumps(arguments or {}, sort_keys=True))

@@ -6,8 +6,10 @@ None means that it is not known, as of a command that went on in the background.
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from bythebook.adapters import files
@@ -16,6 +18,9 @@ from bythebook.adapters.hosts.hooks.event import Event
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, CODEX, COPILOT, GEMINI, Host
 
 _TAIL_BYTES = 4_000_000  # of Codex's transcript, where a call's record also holds its output
+_LATE_CALLS = 16
+_CUT_OFF = re.compile(r"timed out|connection closed|transport closed|aborted", re.IGNORECASE)
+_NOT_MADE = re.compile(r"permission|doesn't want to proceed|denied|blocked", re.IGNORECASE)
 _MOVED_TO_THE_BACKGROUND = re.compile(r'MCP tool "[^"]*" .{0,80}\bbackground\b')
 _COPILOT_EXIT = re.compile(r"<(?:shellId: \S+ completed|exited) with exit code (-?\d+)>\s*\Z")
 _GEMINI_WRAPPER = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
@@ -31,9 +36,38 @@ class Outcome(NamedTuple):
 
 def outcome(event: Event) -> Outcome:
     if event.name == "PostToolUseFailure":
-        was_cut_off = event.fields.get("is_interrupt") or "timed out" in event.text("error")[:100]
+        was_cut_off = event.fields.get("is_interrupt") or _is_cut_off(event.text("error"))
         return Outcome(None if was_cut_off else False)
     return _READERS[event.host](event)
+
+
+def ended_lately(event: Event) -> Iterator[tuple[str, Callable[[], Outcome | None]]]:
+    """The ids of calls that have their results, and how each ended if no hook was told."""
+    for call in event.each("tool_calls"):
+        yield words(call.get("tool_use_id")), partial(_of_a_batch, call)
+    if not event.host.tells_of_failures:
+        transcript = event.text("transcript_path")
+        for result in islice(_codex_records(transcript, '_call_output"'), _LATE_CALLS):
+            call_id = words(result.get("call_id"))
+            yield call_id, partial(_of_a_codex_result, transcript, result)
+
+
+def _of_a_batch(call: Mapping[str, Any]) -> Outcome:
+    return Outcome(False if _NOT_MADE.search(text_of(call.get("tool_response"))) else None)
+
+
+def _of_a_codex_result(transcript: str, result: Mapping[str, Any]) -> Outcome | None:
+    """None for a command that goes on. Its hook comes when it ends."""
+    if "Process running with session ID" in str(result.get("output"))[:300]:
+        return None
+    item = _codex_item(transcript, words(result.get("call_id")))
+    is_unsure = item.get("status") == "completed" or _is_cut_off(result.get("output"))
+    return Outcome(None if is_unsure else False)
+
+
+def _is_cut_off(error: object) -> bool:
+    """Such a call may have had its effect."""
+    return bool(_CUT_OFF.search(str(error)[:300]))
 
 
 def _of_claude_code(event: Event) -> Outcome:
@@ -62,6 +96,8 @@ def _of_gemini(event: Event) -> Outcome:
     got = fields(event.fields.get("tool_response"))
     parts = [part.get("text") for part in items(got.get("llmContent"))] or [got.get("llmContent")]
     text = "\n".join(_GEMINI_WRAPPER.sub("", words(part)) for part in parts)
+    if _is_cut_off(got.get("error")):
+        return Outcome(None)
     if not event.script:
         return Outcome(not got.get("error"), _value(text))
     if not text.startswith("Output: "):  # it was cancelled, or goes on
@@ -101,12 +137,20 @@ def _value(response: object) -> object:
 
 
 def _codex_item(transcript: str, call_id: str) -> Mapping[str, Any]:
+    ended = (
+        each for each in _codex_records(transcript, call_id) if each["type"] == "item_completed"
+    )
+    found = (fields(each.get("item")) for each in ended)
+    return next((item for item in found if item.get("id") == call_id), {})
+
+
+def _codex_records(transcript: str, text: str) -> Iterator[Mapping[str, Any]]:
+    """The latest that hold the text, newest first."""
+    lines = []
     with suppress(OSError, ValueError), files.reading(transcript, regular=True) as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-        for line in reversed(file.read().splitlines()):
-            if call_id.encode() in line:
-                payload = fields(fields(json.loads(line)).get("payload"))
-                item = fields(payload.get("item"))
-                if payload.get("type") == "item_completed" and item.get("id") == call_id:
-                    return item
-    return {}
+        lines = file.read().split(b"\n")
+    for line in reversed(lines):
+        if text.encode() in line:
+            with suppress(ValueError):  # the first and the last may be torn
+                yield {"type": "", **fields(fields(json.loads(line)).get("payload"))}

@@ -5,16 +5,15 @@ all the rest of its work. `listener` is the other end.
 """
 
 # pathlib is slow to load.
-# ruff: noqa: PTH100, PTH109, PTH111
+# ruff: noqa: PTH109
 
 import _socket  # `socket` takes half as long to load as Python does
 import json
 import os
 
-from bythebook.adapters import locations
 from bythebook.adapters.hosts import notes
 from bythebook.adapters.hosts.hooks.event import Event, Reply
-from bythebook.adapters.hosts.hooks.glance import Glance
+from bythebook.adapters.hosts.hooks.glance import Glance, whole
 from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from bythebook.domain.ids import derived_id
 
@@ -26,13 +25,24 @@ class Question:
     """An event, and what only the hook's own process knows about it."""
 
     def __init__(
-        self, event: Event, now: Glance | None, stop_cap: str, previous: str, db: str
+        self,
+        event: Event,
+        now: Glance | None,
+        stop_cap: str,
+        previous: str,
+        db: str,
+        store: str,
+        project: str,
+        plugin: str,
     ) -> None:
         self.event = event
         self.now = now
         self.stop_cap = stop_cap
         self.previous = previous  # the conversation that the host's process had before this one
         self.db = db  # as it was given with --db
+        self.store = store  # as it was found
+        self.project = project
+        self.plugin = plugin
 
     def to_bytes(self) -> bytes:
         event = {"host": self.event.host.name, "fields": self.event.fields}
@@ -49,9 +59,10 @@ class Question:
 
 def address(process: int, db: str, user: str) -> str:
     """A name in the notes' folder, at which a server would answer just as the hook itself would."""
-    store = os.path.abspath(os.path.expanduser(db)) if locations.is_file(db) else db
     token = os.environ.get("BYTHEBOOK_TOKEN", "")
-    return derived_id(ascii([process, store, user, token, os.path.realpath(__file__)])) + ".sock"
+    return (
+        derived_id(ascii([process, whole(db), user, token, os.path.realpath(__file__)])) + ".sock"
+    )
 
 
 def ask(name: str, question: Question) -> Reply | None:

@@ -14,7 +14,8 @@ from mcp.server.stdio import stdio_server
 
 from bythebook.adapters import locations
 from bythebook.adapters.hosts import notes
-from bythebook.adapters.hosts.hooks import answers, identity, relay
+from bythebook.adapters.hosts.hooks import answers, identity, relay, watching
+from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from bythebook.adapters.hosts.hooks.listener import listening
 from bythebook.adapters.hosts.mcp.server import Caller, Request, named_session, server
 from bythebook.domain.errors import Refused
@@ -28,7 +29,7 @@ def local_server(engine: Engine, session_id: str | None) -> Server[Any]:
 
 def serve(engine: Engine, session_id: str | None, db: str | None, user: str | None) -> None:
     """`db` and `user` are those that `engine` was opened with."""
-    callers = _Callers(engine, session_id)
+    callers = _Callers(answers.keeping_locks(engine, db), session_id)
     address = relay.address(
         callers.process, db or locations.default_store(), user or locations.default_user()
     )
@@ -58,6 +59,8 @@ class _Callers:
         if heard := self._announced(request):
             agent = heard["agent"]
             session = self._engine.session(heard["session"], folder=heard["folder"] or None)
+            hooks = HOSTS[heard["host"]], heard["project"], heard["plugin"]
+            session = watching.watched(session, *hooks) or session
             return Caller(self._engine, session.child(agent) if agent else session, True)
         named = named_session(request)
         if named is None:

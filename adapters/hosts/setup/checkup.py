@@ -1,6 +1,5 @@
 """Whether a host, started in a folder, would reach our hooks and our server."""
 
-import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -12,13 +11,12 @@ from typing import Any
 
 from bythebook.adapters.hosts import notes
 from bythebook.adapters.hosts.findings import Finding
-from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, COPILOT, GEMINI, HOSTS, Host
+from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, GEMINI, HOSTS, Host
 from bythebook.adapters.hosts.setup import files, settings
-from bythebook.adapters.hosts.setup.layouts import LAYOUTS
-from bythebook.adapters.hosts.setup.settings import SERVER, Hook, Settings, our_hooks
+from bythebook.adapters.hosts.setup.coverage import SCOPES, hook_files, misses_calls
+from bythebook.adapters.hosts.setup.settings import SERVER, Settings, our_hooks
 from bythebook.domain.errors import Refused
 
-_SCOPES = ("user", "project")
 _DECLINED = f'The server was declined. Take "{SERVER}" out of {{}}.'
 _OFF = "{} switches the hooks off, so there is no reminder, no gate and no lock. Change it."
 # Settings of any host that undo ours, each with the value that does.
@@ -31,8 +29,8 @@ class Setup:
 
     def __init__(self, host: Host, project: Path) -> None:
         self.host = host
-        user, shared = (Settings(host, scope, project) for scope in _SCOPES)
-        hooks = [files.read(path).content for path in _hook_files(host, project)]
+        user, shared = (Settings(host, scope, project) for scope in SCOPES)
+        hooks = [files.read(path).content for path in hook_files(host, project)]
         self._contents = [user.servers_file.content, shared.servers_file.content, *hooks]
         self.hooks = [hook for each in hooks for hook in our_hooks(host, each)]
         self.server = shared.server or user.server
@@ -68,31 +66,6 @@ def store_named(project: Path) -> str | None:
     return next(filter(None, stores), None)
 
 
-def sees_every_call(host: Host, project: Path) -> bool:
-    """Whether the hooks, which are known to run, hear of each tool call and of its end."""
-    hooks: list[Hook] = []
-    paths = _hook_files(host, project)
-    if host is CLAUDE_CODE and (plugin := os.environ.get("CLAUDE_PLUGIN_ROOT")):
-        paths.append(Path(plugin, "hooks/hooks.json"))
-    for path in paths:
-        with suppress(Refused):
-            hooks += our_hooks(host, files.read(path).content)
-    if host is COPILOT and not hooks:
-        return sees_every_call(CLAUDE_CODE, project)  # whose hooks it also runs
-    return not (hooks and _misses_calls(host, hooks))
-
-
-def _hook_files(host: Host, project: Path) -> list[Path]:
-    layout = LAYOUTS[host]
-    local = [project / layout.local] if layout.local else []
-    return [*dict.fromkeys(layout.paths(scope, project)[0] for scope in _SCOPES), *local]
-
-
-def _misses_calls(host: Host, hooks: list[Hook]) -> bool:
-    needed = {event for event, kind in host.events.items() if kind.endswith("_tool")}
-    return bool(needed - {hook.event for hook in hooks if not hook.misses_tools})
-
-
 def _check(host: Host, project: Path) -> Iterator[Finding]:
     try:
         setup = Setup(host, project)
@@ -119,10 +92,10 @@ def _gaps(setup: Setup, install: str) -> Iterator[str]:
     present = {hook.event for hook in setup.hooks}
     if missing := [event for event in setup.host.events if event not in present]:
         yield f"There is no hook for {', '.join(missing)}. {install}"
-    if setup.hooks and _misses_calls(setup.host, setup.hooks):
+    if setup.hooks and misses_calls(setup.host, setup.hooks):
         yield (
-            "The hooks miss some tools, as those of an older release do, so locks are not "
-            f"enforced on every call. {install}"
+            "The hooks miss some tools, as those of an older release do, so no lock is "
+            f"enforced and no call is recorded. {install}"
         )
     if not setup.server:
         yield f"There is no MCP server, so the agent has no tools. {install}"

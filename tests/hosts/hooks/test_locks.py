@@ -1,0 +1,171 @@
+"""Locks and the record of calls, where a hook differs from a host in one process."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bythebook.adapters.hosts.hooks.hosts import HOSTS
+from support.helpers import BYTHEBOOK, protocol, statuses
+from support.server import Served
+
+PAY = {"title": "Pay", "unlocks": "Bash(pay *)", "done_by": "Bash(pay *)"}
+
+
+@pytest.fixture
+def db(tmp_path):
+    return str(tmp_path / "store.db")
+
+
+@pytest.fixture
+def begin(engine):
+    def start(*steps, **fields):
+        engine.catalog.add(protocol(*steps, **fields))
+        return engine.session("chat", watched=True).start("Deploy")
+
+    return start
+
+
+def shell(command, **more):
+    return {"tool_name": "Bash", "tool_input": {"command": command}, **more}
+
+
+def is_denied(reply):
+    return "deny" in reply.values()
+
+
+def outcomes(engine, run):
+    return [(each.summary, each.outcome) for each in engine.audit.calls(run.id)]
+
+
+def patch(*paths):
+    files = "".join(f"*** Update File: {path}\n@@\n-a\n+b\n" for path in paths)
+    return f"*** Begin Patch\n{files}*** End Patch"
+
+
+@pytest.mark.parametrize(
+    ("host", "tool", "arguments"),
+    [
+        ("claude-code", "Monitor", {"command": "pay 7"}),
+        ("claude-code", "NotebookEdit", {"notebook_path": "policies/a.ipynb"}),
+        ("codex", "apply_patch", {"command": patch("a.py", "policies/a.md")}),
+        ("codex", "apply_patch", {"command": "*** Update File: a\n*** Move to: policies/a\n"}),
+        ("gemini", "replace", {"file_path": "policies/a.md"}),
+        ("gemini", "read_many_files", {"include": ["a.py", ".env"]}),
+        ("copilot", "Edit", {"path": "policies/a.md"}),
+        ("copilot", "Edit", patch("policies/a.md")),
+        ("copilot", "Read", {"path": ".env"}),
+        ("copilot", "my-shop-give-back", {}),
+        ("copilot", "github-mcp-server-merge_it", {}),
+    ],
+)
+def test_a_pattern_means_each_hosts_tools_of_its_kind(hook, begin, host, tool, arguments):
+    Path(".mcp.json").write_text(json.dumps({"mcpServers": {"my": {}, "my-shop": {}}}))
+    begin(forbids=["Bash(pay *)", "Edit(policies/**)", "Read(.env)", "give-back", "merge_it"])
+    name = next(name for name, kind in HOSTS[host].events.items() if kind == "before_tool")
+    assert is_denied(hook(name, host=host, tool_name=tool, tool_input=arguments))
+    assert hook(name, host=host, tool_name=tool, tool_input={"path": "a"}, session_id="b") == {}
+
+
+def test_a_path_begins_at_the_project_wherever_the_shell_is(hook, begin):
+    begin(forbids="Edit(policies/**)")
+    edit = {"tool_name": "Edit", "cwd": str(Path("src").absolute())}
+    assert is_denied(hook("PreToolUse", tool_input={"file_path": "../policies/a"}, **edit))
+    assert hook("PreToolUse", tool_input={"file_path": "policies/a"}, **edit) == {}
+
+
+def test_a_refused_patch_leaves_no_part_of_it_open(hook, begin, engine):
+    run = begin({"title": "Edit", "unlocks": "Edit(a)", "done_by": "Edit(a)"}, forbids="Edit(b)")
+    fields = {"host": "codex", "tool_name": "apply_patch", "tool_use_id": "t1"}
+    assert is_denied(hook("PreToolUse", tool_input={"command": patch("a", "b")}, **fields))
+    assert outcomes(engine, run) == [("a", "failed"), ("b", "refused")]
+    assert hook("PreToolUse", tool_input={"command": patch("a")}, **fields) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("PostToolUse", {"tool_response": {"backgroundTaskId": "b1"}}),
+        ("PostToolUse", {"tool_response": {"interrupted": True}}),
+        ("PostToolUseFailure", {"error": "Command timed out after 2m"}),
+        ("PostToolUse", {"host": "codex", "tool_response": "Paid"}),
+        ("PostToolUse", {"host": "copilot", "tool_result": {"text_result_for_llm": "<running>"}}),
+    ],
+)
+def test_a_call_whose_end_is_unclear_proves_nothing_and_is_not_repeated(
+    hook, begin, engine, name, fields
+):
+    run, pay = begin(PAY), shell("pay 7", host=fields.pop("host", "claude-code"))
+    assert hook("PreToolUse", **pay) == {}
+    hook(name, **pay, **fields)
+    assert is_denied(hook("PreToolUse", **pay))
+    assert outcomes(engine, run) == [("pay 7", "unknown"), ("pay 7", "refused")]
+    assert statuses(engine.run(run.id).steps) != ["done"]
+
+
+def test_a_call_that_claude_code_itself_refused_may_be_tried_again(hook, begin, engine):
+    run, pay = begin(PAY), shell("pay 7", tool_use_id="t1")
+    assert hook("PreToolUse", **pay) == {}
+    refused = pay | {"tool_response": "Permission to use Bash has been denied."}
+    hook("PostToolBatch", tool_calls=[refused])
+    assert outcomes(engine, run) == [("pay 7", "failed")]
+    assert hook("PreToolUse", **pay | {"tool_use_id": "t2"}) == {}
+
+
+def test_a_call_whose_host_died_holds_the_run_and_is_not_made_again(hook, begin, engine, db):
+    begin(PAY)
+    event = json.dumps({"hook_event_name": "PreToolUse", "session_id": "chat", **shell("pay 7")})
+    host = "import subprocess, sys; subprocess.run(sys.argv[1:])"
+    command = [sys.executable, "-c", host, BYTHEBOOK, "hook", "claude-code", "--db", db]
+    assert subprocess.check_output(command, input=event, text=True) == ""
+    assert [hold.kind for hold in engine.holds()] == ["interrupted"]
+    assert is_denied(hook("PreToolUse", **shell("pay 7")))
+
+
+@pytest.mark.parametrize("away", [os.remove, lambda db: Path(db).write_text("Damaged " * 999)])
+def test_known_locks_hold_while_the_store_is_away(hook, begin, engine, db, away):
+    engine.catalog.add(
+        protocol({"title": "Ship", "unlocks": "Bash(ship)"}, name="S", locks="always")
+    )
+    begin("Look", PAY)
+    hook("SessionStart")
+    engine.close()
+    away(db)
+    for session, denied in ("chat", [True, True, False]), ("new", [False, True, False]):
+        replies = [
+            hook("PreToolUse", session_id=session, **shell(c)) for c in ("pay 7", "ship", "ls")
+        ]
+        assert list(map(is_denied, replies)) == denied
+
+
+def test_and_while_the_server_is_but_not_once_the_run_is_over(hook, begin, engine, monkeypatch):
+    run = begin("Look", PAY)
+    engine.session("other", watched=True).start("Deploy")
+    monkeypatch.setenv("BYTHEBOOK_TOKEN", engine.tokens.create("ana", "agent")[0])
+    with Served(engine) as server:
+        for session in ("chat", "other"):
+            hook("UserPromptSubmit", "--db", server.url, session_id=session, prompt="Go")
+        engine.cancel(run.id, "Not now")
+        hook("UserPromptSubmit", "--db", server.url, prompt="Go")
+    monkeypatch.setattr("bythebook.adapters.hosts.hooks.answers._STORE_SECONDS", 0.05)
+    assert hook("PreToolUse", "--db", server.url, **shell("pay 7")) == {}
+    assert is_denied(hook("PreToolUse", "--db", server.url, session_id="other", **shell("pay 7")))
+
+
+def test_under_the_first_releases_hooks_a_run_does_not_say_that_it_is_watched(
+    hook, engine, session
+):
+    ours = [{"type": "command", "command": "bythebook hook claude-code"}]
+    hooks = {"PreToolUse": [{"matcher": "^Bash$", "hooks": ours}], "Stop": [{"hooks": ours}]}
+    Path(".claude").mkdir()
+    Path(".claude/settings.json").write_text(json.dumps({"hooks": hooks}))
+    engine.catalog.add(protocol(PAY))
+    run = session.start("Deploy")
+    assert "no lock is enforced" in hook("SessionStart")["systemMessage"]
+    assert hook("PreToolUse", **shell("pay 7")) == {}
+    assert is_denied(hook("PreToolUse", **shell("bythebook waive 1 1")))
+    assert hook("Stop")["decision"] == "block"
+    assert (engine.run(run.id).watched, outcomes(engine, run)) == (False, [])
