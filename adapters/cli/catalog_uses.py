@@ -53,6 +53,12 @@ class Library:
         report.warnings = [each for each in report.warnings if each not in reading.warnings]
         return report
 
+    def with_used(self, path: str, protocol: Protocol) -> list[Protocol]:
+        """The protocol and those that it uses, each under the name by which it is used."""
+        used = validation.used_by(protocol, lambda name: self._find(name, Path(path).parent))
+        found = ((text, each) for text, each in used.items() if isinstance(each, Protocol))
+        return [protocol, *(each.model_copy(update={"name": text}) for text, each in found)]
+
     def _find(self, name: str, folder: Path) -> Protocol | Skill | None:
         found = self._given.get(name_key(name))
         if found is None and self._neighbours:

@@ -4,6 +4,7 @@ EXAMPLES = {
     "init": ["init"],
     "new": ['new "Rotate logs"'],
     "lint": ["lint release.md", "lint --strict protocols/"],
+    "simulate": ["simulate migrate.md", "simulate migrate.md -p env=production"],
     "convert": ["convert RELEASING.md --out protocols/release.md"],
     "add": ["add release.md", "add docs/", 'add runbook.md --section "Fail over"'],
     "search": ["search", "search expiring certificate --kind protocol"],

@@ -26,6 +26,7 @@ from bythebook.projections.views import Hold, Run, Step
 from bythebook.runs.executor import own_session
 
 _LATER = "later"
+_DOCUMENTS = (".md", ".markdown", ".rst", ".txt", ".yaml", ".yml")
 
 
 class Driver(Protocol):
@@ -49,7 +50,9 @@ class Driver(Protocol):
     shell_complete=completion.files,
     help="Where its commands run, if not in this folder.",
 )
-@click.option("--dry-run", is_flag=True, help="Show what would run, and record nothing.")
+@click.option(
+    "--dry-run", is_flag=True, help="Show what would run, and record nothing. NAME may be a file."
+)
 @temporal.options
 def run(
     cli: Invocation,
@@ -67,13 +70,12 @@ def run(
     Steps with a command are executed. For the others, and for approvals, you are asked. With no
     terminal the run is held and the exit code is 3: answer the hold, then resume. Or use --wait.
     """
-    executor = cli.engine.executor
     if dry_run:
-        preview = executor.dry_run(name, params)
+        preview = _preview(cli, name, params)
         preview.folder = str(Path(folder or "").absolute())
         cli.show(preview, *_preview_lines(preview))
         return Exit.DONE
-    workers = temporal.workers(cli, wait, **queueing)
+    executor, workers = cli.engine.executor, temporal.workers(cli, wait, **queueing)
     session_id = cli.session_id if workers else executor.session_for_a_run(cli.session_id)
     # When nothing is run here, only the workers need the protocol's secrets.
     engine = cli.open_engine(runner=None) if workers and not from_run else cli.engine
@@ -192,8 +194,18 @@ def _the_open_run(cli: Invocation) -> Run:
     raise Refused("ambiguous_id", f"More than one run is open. Name the one to resume:\n{listed}")
 
 
+def _preview(cli: Invocation, name: str, params: dict[str, str]) -> Run:
+    """A protocol may be named after a script that lies beside it, which has no such suffix."""
+    if not (name.lower().endswith(_DOCUMENTS) and os.path.exists(name)):  # noqa: PTH110 (no errors)
+        return cli.engine.executor.dry_run(name, params)
+    from bythebook.adapters.cli.simulate import dry_run_of_file
+
+    return dry_run_of_file(cli, name, params)
+
+
 def _preview_lines(run: Run) -> list[str]:
-    lines = [f"{one_line(run.name)} version {run.version} would run in {run.folder}"]
+    version = f" version {run.version}" if run.version else ""
+    lines = [f"{one_line(run.name)}{version} would run in {run.folder}"]
     lines += [f"  {name} = {one_line(value)}" for name, value in run.params.items()]
     lines += [f"Before you begin: {one_line(text, 1000)}" for text in run.preconditions]
     lines += render.outline(run.steps + run.post_checks, _preview_of)

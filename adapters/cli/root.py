@@ -13,6 +13,7 @@ COMMANDS = {
         "init": ("catalog_files", "Give this folder a store and a first protocol."),
         "new": ("catalog_files", "Write a small protocol for you to edit."),
         "lint": ("catalog_files", "Report problems in documents."),
+        "simulate": ("simulate", "Show where each branch, failure and crash leads."),
         "convert": ("catalog_files", "Write any document in our own format."),
         "add": ("catalog_files", "Add documents, or new versions of them."),
         "search": ("catalog", "Find or list skills and protocols."),

@@ -10,7 +10,6 @@ from bythebook.domain.documents import (
     CallPattern,
     Parameter,
     Protocol,
-    Step,
     ValueCondition,
 )
 
@@ -35,26 +34,6 @@ def sample_call(pattern: CallPattern, values: Mapping[str, str]) -> SampleCall:
 
     wanted = spelled_out(pattern)
     return SampleCall(filled(wanted.tool), filled(wanted.args), filled(wanted.result))
-
-
-def for_made_up_values(protocol: Protocol) -> Protocol:
-    """The same protocol, but that a value need match no pattern and no secret need be set."""
-
-    def loosened(specs: Mapping[str, Parameter]) -> dict[str, Parameter]:
-        return {
-            name: Parameter(default="[secret]")
-            if spec.secret
-            else spec.model_copy(update={"pattern": spec.pattern and "(?s).*"})
-            for name, spec in specs.items()
-        }
-
-    def copy(step: Step) -> Step:
-        inside = {key: tuple(map(copy, getattr(step, key))) for key in ("steps", "one_of")}
-        undo = step.undo and copy(step.undo)
-        return step.model_copy(update={**inside, "undo": undo, "outputs": loosened(step.outputs)})
-
-    lists = {key: tuple(map(copy, getattr(protocol, key))) for key in ("steps", "on_failure")}
-    return protocol.model_copy(update={**lists, "params": loosened(protocol.params)})
 
 
 class Samples:

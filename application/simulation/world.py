@@ -14,8 +14,9 @@ from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.runs.orders import MARK, CheckOrder
 from bythebook.runs.runner import Command, CommandResult
 from bythebook.sessions.session import Session
+from bythebook.simulation.loading import for_made_up_values, without_versions
 from bythebook.simulation.runner import Crash
-from bythebook.simulation.samples import SampleCall, Samples, for_made_up_values
+from bythebook.simulation.samples import SampleCall, Samples
 from bythebook.simulation.sandbox import Sandbox
 
 T = TypeVar("T")
@@ -91,7 +92,7 @@ class World(Sandbox):
         self.attempts: list[Attempt] = []
         self.story: list[str] = []
         self.faults: list[Exception] = []  # which the engine may have caught
-        for protocol in reversed(protocols):
+        for protocol in reversed(without_versions(protocols)):
             self.operator.catalog.add(for_made_up_values(protocol))
 
     @property

@@ -77,6 +77,7 @@ class Moves:
             "decide": partial(agent.decide, True, words),
             "pause": partial(agent.pause, words),
             "resume": agent.resume,
+            "read its reminder": agent.reminder,
             "end its turn": agent.stop_nudge,
         }
         name = self.dice.any(list(commands))
@@ -171,9 +172,11 @@ class Moves:
 
 
 def _guarded_calls(run: ProtocolRun, step: str) -> list[SampleCall]:
-    specs = map(run.definition_of, run.covering(step))
-    patterns = [pattern for spec in specs for pattern in (*spec.unlocks, *spec.forbids)]
-    return [sample_call(pattern, run.values(step)) for pattern in patterns]
+    return [
+        sample_call(pattern, run.values(each.id))
+        for each in run.covering(step)
+        for pattern in (*run.definition_of(each).unlocks, *run.definition_of(each).forbids)
+    ]
 
 
 def _is_its_work(run: ProtocolRun, step: str, call: SampleCall) -> bool:

@@ -76,7 +76,8 @@ def after(
     caller: Caller,
 ) -> Decision:
     call = report.call
-    begun = next((each for each in run.open_calls if each.key == report.key), None)
+    # The latest, as a like call that a crash cut off may still be open.
+    begun = next((each for each in reversed(run.open_calls) if each.key == report.key), None)
     verdict = None if begun else locks.judge(run, standing, call)
     once_only = begun.once_only if begun else ()
     # A call that was only slow ends the hold that took it for interrupted.

@@ -16,6 +16,7 @@ from bythebook.domain.run import (
     guards,
     outputs,
     proof,
+    rollback,
     steps,
 )
 from bythebook.domain.run.events import (
@@ -73,7 +74,8 @@ def answer(
         yield answered
         yield from _decide(run, run.undecided, hold, choice, words, caller)
     elif step and choice == "done":
-        yield from _close(run, step, hold, answered, words, outputs_given, caller)
+        with rollback.claiming(run, step, caller):
+            yield from _close(run, step, hold, answered, words, outputs_given, caller)
     else:
         yield from _settle(
             run, step if hold.kind not in _ABOUT_A_POINT else None, hold, answered, words, caller

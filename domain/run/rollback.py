@@ -1,5 +1,12 @@
 """What a run that stops still owes: the undos of what it began, and its `on_failure`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bythebook.domain.errors import Refused
+from bythebook.domain.progress import StepStatus
+from bythebook.domain.run.events import StepMarked
+from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import InstanceKind
 from bythebook.domain.run.state import ProtocolRun
 
@@ -14,6 +21,19 @@ def undos_owed(run: ProtocolRun) -> tuple[str, ...]:
         if each.kind is not InstanceKind.LOOP and run.definition_of(each).undo
     }
     return tuple(reversed(owed))
+
+
+@contextmanager
+def claiming(run: ProtocolRun, step: str, caller: Caller) -> Iterator[None]:
+    """Whoever says that a step is done has begun it. Its undo is owed even if they are refused."""
+    try:
+        yield
+    except Refused as refusal:
+        has_undo = any(run.definition_of(each).undo for each in run.lineage(step))
+        if has_undo and not (run.progress_of(step).begun or run.instances[step].in_rollback):
+            began = StepMarked(**caller.metadata, step=step, status=StepStatus.IN_PROGRESS)
+            refusal.recording([began, *refusal.events])
+        raise
 
 
 def frames_to_recover(run: ProtocolRun) -> tuple[str, ...]:

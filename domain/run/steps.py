@@ -1,11 +1,13 @@
 """Moving a run's step, as an agent or a person says."""
 
+from contextlib import nullcontext
+
 from bythebook.domain.calls.patterns import describe
 from bythebook.domain.documents import Step
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.progress import OPEN, Evidence, SkipCause, StepStatus, Update
-from bythebook.domain.run import approvals, execution, guards, holds, outputs, proof
+from bythebook.domain.run import approvals, execution, guards, holds, outputs, proof, rollback
 from bythebook.domain.run.events import (
     FeedbackGiven,
     FileAttached,
@@ -29,8 +31,14 @@ def update(run: ProtocolRun, step: str, report: Update, caller: Caller) -> Decis
     else:
         report.require_validation()
         run.progress_of(step).require_settled()
-        close = _pass_over if report.cause is SkipCause.NOT_APPLICABLE else _close
-        yield from close(run, step, report, caller)
+        if report.cause is SkipCause.NOT_APPLICABLE:
+            yield from _pass_over(run, step, report, caller)
+            return
+        if not execution.has_succeeded(run, step):
+            _require_no_record_needed(run, step, report, caller)
+        is_done = report.status is StepStatus.DONE
+        with rollback.claiming(run, step, caller) if is_done else nullcontext():
+            yield from _close(run, step, report, caller)
 
 
 def attach(
@@ -111,8 +119,6 @@ def _keep_open(run: ProtocolRun, step: str, report: Update, caller: Caller) -> D
 
 def _close(run: ProtocolRun, step: str, report: Update, caller: Caller) -> Decision:
     spec, has_record = run.spec(step), execution.has_succeeded(run, step)
-    if not has_record:
-        _require_no_record_needed(run, step, report, caller)
     values = outputs.required(run, step, report.outputs, caller)
     evidence = execution.evidence_of(run, step) if has_record else Evidence.CLAIMED
     if spec.check:

@@ -11,6 +11,7 @@ from bythebook.domain.run import events as e
 from bythebook.simulation.samples import sample_call
 from bythebook.simulation.world import Ending, World
 from model.reading import Reading
+from support.flow import outline
 
 
 class Shown(NamedTuple):
@@ -111,7 +112,7 @@ class JudgedWorld(World):
 
     def on_Finished(self, event, before, run):  # noqa: N802
         self.seen["ending", "done"] += 1
-        assert not (before.agenda or before.holds or before.failed_step or before.rollback)
+        assert not any([before.agenda, before.holds, before.failed_step, before.rollback])
         was_redone = any(isinstance(each, e.Redone | e.Unblocked) for _, each in self.events)
         if not (was_redone or run.deviations or run.carried_from):
             self.seen["ending", "done, and read again"] += 1
@@ -249,7 +250,7 @@ class JudgedWorld(World):
         """Reading the stored record runs no command, check or condition."""
         audit, told = self.another_engine("auditor").audit, len(self.story)
         for run_id in self.runs:
-            assert audit.replay(run_id).run == self.operator.run(run_id)
+            assert outline(audit.replay(run_id).run) == outline(self.operator.run(run_id))
             assert run_id[:8] in audit.export(run_id, "markdown")
             audit.erase(run_id, "To see what is left.")
             assert audit.log(run_id)

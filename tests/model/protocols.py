@@ -30,7 +30,7 @@ class Author:
     def protocol(self, name, params, names, depth):
         dice, fields = self.dice, {"kind": "protocol", "name": name, "params": params}
         self.lists = ["items"] if "items" in params else []
-        fields["steps"] = self.steps(list(names), depth, True, most=2 + depth)
+        fields["steps"] = self.steps(list(names), depth, True, most=1 + depth)
         if dice.one_in(4):
             fields["post_checks"] = [self.titled([]) | dice.any([{"check": "verify"}, {}])]
         if dice.one_in(4):

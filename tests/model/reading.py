@@ -1,4 +1,4 @@
-"""Which steps a protocol calls for, read straight from its tree. It shares no code with the engine."""
+"""Which steps a protocol calls for, read from its tree with none of the engine's code."""
 
 import re
 

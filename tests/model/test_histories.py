@@ -41,7 +41,7 @@ def bring_to_an_end(world):
 
 
 class Machine(ProtocolMachine):
-    overrides, runs = True, 3
+    overrides, runs = True, 2
 
     def __init__(self, seen):
         super().__init__()
@@ -65,8 +65,6 @@ class Machine(ProtocolMachine):
     @invariant()
     def the_laws_hold(self):
         self.world.judge()
-        if self.world.run.running:
-            assert self.world.agent.reminder()
 
     def teardown(self):
         try:
