@@ -17,7 +17,8 @@ from bythebook.adapters.web import site
 def serve_until_stopped(cli: Invocation, app: FastAPI, listener: socket, *remarks: str) -> None:
     """The link signs a browser in as whoever gave the command, who can read the store anyway."""
     person = locations.default_user() if cli.user is None else cli.user
-    url, link = app.state.access.settings.url, site.sign_in_link(app, person)
+    db = locations.default_store() if cli.db is None else cli.db
+    url, link = app.state.access.settings.url, site.sign_in_link(app, person, db)
     lines = [f"Serving on {url}", f"Sign in as {person}, once and within the hour: {link}"]
 
     def announce() -> None:

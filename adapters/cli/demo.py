@@ -47,8 +47,9 @@ def _serve(cli: Invocation, port: int) -> None:
     with (
         serving.listen("127.0.0.1", port) as listener,
         TemporaryDirectory(prefix=_PREFIX) as folder,
-        Story(Path(folder) / "demo.db") as story,
+        Story(db := Path(folder) / "demo.db") as story,
     ):
+        cli.db = str(db)
         story.tell()
         app = create_app(story.engine, Settings(serving.url_of(listener)))
         with story.going_on():

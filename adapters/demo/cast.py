@@ -18,6 +18,7 @@ _OUTPUT = {
     "prod --set": ("Release upgraded. 12 of 12 pods are ready.", ""),
     "credentials unused": ("0 connections", "2 connections, from report-worker"),
     "backups compare": ("41 tables, all within 1%", "invoices: 18% fewer rows than production"),
+    "replicas lag": ("The slowest is 0.4 s behind.", "orders-2 is 94 s behind, and losing ground."),
 }
 # By a word of the step: what the agent says that it saw.
 _NOTES = {
@@ -30,7 +31,12 @@ _NOTES = {
     "Hand it": "The owning team's on-call has taken it.",
     "nothing uses": "Looked at the open connections.",
     "row counts": "Compared every table.",
+    "Read ": "It adds one index, concurrently.",
+    "on-call": "They have acknowledged it.",
+    "replicas": "Watched them for five minutes.",
+    "what state": "Both are restored, and serve as before.",
 }
+_OUTPUT_VALUES = {"table": "invoices"}
 
 
 class Rewound(Clock):
@@ -72,13 +78,16 @@ class Cast:
         self.clock.pass_seconds(self.chance.uniform(5, 60))
         step = next((step for step in run.steps if step.status in OPEN), None)
         try:
-            if step is None:
+            if run.question:
+                session.decide(False, "An index that is built concurrently takes no such lock.")
+            elif step is None:
                 session.finish("Every step is closed, and nothing unexpected came up.")
             elif step.command:
                 session.execute()
             else:
                 note = next((note for word, note in _NOTES.items() if word in step.text), "Done.")
-                session.update(step.index, "done", note)
+                outputs = {name: _OUTPUT_VALUES[name] for name in step.asks_for}
+                session.update(step.index, "done", note, outputs=outputs)
         except Refused as refusal:
             return refusal
         return None

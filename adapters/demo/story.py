@@ -18,6 +18,7 @@ STEP_SECONDS = 6
 
 _FOLDER = "/srv/platform"
 _DEPLOY = "Deploy a service"
+_DBA = "dba-on-call"
 _CANARY = """\
   - title: Send 5% of traffic to a canary
     run: ./canary start "$PARAM_SERVICE" "$PARAM_TAG" --share 5
@@ -27,6 +28,7 @@ _REASONS = {
     "make smoke": "A smoke test still fails on a second try. Nothing reached production.",
     "canary healthy": "The canary's errors stayed over the limit, so I stopped it.",
     "backups compare": "The backup lacks rows. I have opened a ticket for the data team.",
+    "replicas lag": "A replica fell behind, and did not catch up.",
 }
 
 
@@ -74,8 +76,9 @@ class Story:
     def _first_weeks(self) -> None:
         self._go_back(days=29)
         self.engine.catalog.add(_document("deploy").replace(_CANARY, ""))
-        for name in ("rotate", "triage", "restore", "incident-update", "query-plans"):
+        for name in ("rotate", "triage", "restore", "migrate", "incident-update", "query-plans"):
             self.engine.catalog.add(_document(name))
+        self.engine.change_group("dba", add=[OPERATOR, _DBA])
         for day in range(28, 14, -2):
             self._day(day, {26: "make smoke", 20: "make smoke", 22: "backups compare"}.get(day, ""))
 
@@ -86,6 +89,9 @@ class Story:
         self.engine.acting_as(OPERATOR, "web").catalog.accept(proposal.id)
         for day in range(13, 0, -1):
             self._day(day, {9: "canary healthy", 2: "canary healthy"}.get(day, ""))
+        for day, failing in ((11, ""), (6, "replicas lag"), (4, "")):
+            self._go_back(days=day, minutes=10)
+            self._play(self._migrate(), failing)
 
     def _day(self, day: int, failing: str) -> None:
         chance = self._cast.chance
@@ -123,6 +129,12 @@ class Story:
         self._go_back(minutes=25)
         self._open.append(self._deploy())
         self._play(self._open[-1], stumble="make smoke", approving=False)
+        self._go_back(minutes=15)
+        self._open.append(migrating := self._migrate())
+        self._play(migrating, approving=False)
+        self._call(migrating, "Bash", command="psql orders -c 'SELECT count(*) FROM invoices'")
+        waiting = self.engine.holds()[-1]
+        self.engine.acting_as(_DBA, "web").answer(waiting.id, "approve", note="The plan is sound.")
         self._go_back(seconds=20)
         self._open.append(self._deploy())
 
@@ -144,7 +156,8 @@ class Story:
                 break
             if run.holds:
                 cast.clock.pass_seconds(cast.chance.uniform(60, 600))
-                self.engine.acting_as(OPERATOR, "web").answer(run.holds[0].id, "approve")
+                approver = _DBA if run.holds[0].approvals else OPERATOR
+                self.engine.acting_as(approver, "web").answer(run.holds[0].id, "approve")
             elif (refusal := cast.take_step(session, run)) and refusal.code != "held":
                 cast.failing = ""
                 if failing:
@@ -160,9 +173,20 @@ class Story:
         name = "Rotate database credentials"
         return self._start("security-bot", "rotation", name, database=database)
 
+    def _migrate(self) -> Session:
+        file = f"{next(self._numbers):04}_index_invoices.sql"
+        session = self._start("schema-bot", "migration", "Migrate the databases", migration=file)
+        self._call(session, "Read", file_path=f"migrations/{file}")
+        return session
+
+    def _call(self, session: Session, tool: str, **args: str) -> None:
+        """A tool call of the agent's own, as its host reports it."""
+        if session.before_tool(tool, args) is None:
+            session.after_tool(tool, args)
+
     def _start(self, user: str, kind: str, name: str, **params: str) -> Session:
         session_id = f"{kind}-{self._cast.chance.randrange(16**4):04x}"
-        session = self._as(user).session(session_id, folder=_FOLDER)
+        session = self._as(user).session(session_id, folder=_FOLDER, watched=user == "schema-bot")
         session.start(name, params)
         return session
 

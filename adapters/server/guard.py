@@ -34,14 +34,7 @@ class Guard:
             if path != "/healthz":  # a load balancer asks by address
                 _require_own_host(headers, self._access.settings)
                 _require_own_origin(headers, self._access.settings)
-            limit = _limit_for(scope["raw_path"].decode("latin-1"))
-            _require_size(int(headers.get("content-length", 0)), limit)
-            if path.startswith(_NEED_A_TOKEN) and path != OPENAPI:
-                principal = await to_thread.run_sync(self._identify, headers)
-                scope.setdefault("state", {})["principal"] = principal
-                # Routes match the path as it was sent, so that an id may hold an encoded slash.
-                scope["path"] = scope["raw_path"].decode("latin-1")
-            body = await _read_body(receive, limit)
+            body = await self._admit(scope, receive) if path.startswith(_NEED_A_TOKEN) else []
         except (Refused, StoreUnavailable) as error:
             return await problems.response(error)(scope, receive, send)
 
@@ -49,6 +42,18 @@ class Guard:
             return body.pop(0) if body else await receive()
 
         return await self._app(scope, replay, send)
+
+    async def _admit(self, scope: Scope, receive: Receive) -> list[Message]:
+        """For programs' routes. A page checks its own visitor, and limits its own form."""
+        headers, raw_path = Headers(scope=scope), scope["raw_path"].decode("latin-1")
+        limit = _limit_for(raw_path)
+        _require_size(int(headers.get("content-length", 0)), limit)
+        if scope["path"] != OPENAPI:
+            principal = await to_thread.run_sync(self._identify, headers)
+            scope.setdefault("state", {})["principal"] = principal
+            # Routes match the path as it was sent, so that an id may hold an encoded slash.
+            scope["path"] = raw_path
+        return await _read_body(receive, limit)
 
     def _identify(self, headers: Headers) -> Principal:
         scheme, _, secret = headers.get("authorization", "").partition(" ")

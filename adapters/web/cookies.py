@@ -1,8 +1,9 @@
 """What a browser keeps for us, and the proof that a form came from one of our pages."""
 
 import hmac
-from typing import NamedTuple
-from urllib.parse import urlsplit
+import secrets
+from typing import Literal, NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 from fastapi import Request, Response
 
@@ -36,23 +37,55 @@ class Cookie(NamedTuple):
         return f"{prefix}bythebook-{self.purpose}{f'-{port}' if port else ''}"
 
 
-VISIT = Cookie("visit", VISIT_SECONDS)  # a token, the link's secret, or a guest's random mark
-NOTICE = Cookie("notice", 60)  # which message the next page opens with
+VISIT = Cookie("visit", VISIT_SECONDS)  # a token, the link's secret, or a guest's mark
+NOTICE = Cookie("notice", 60)  # the message that the next page opens with
+
+
+def guest_mark(why: Literal["new", "left", "ended"]) -> str:
+    """It says why they are signed out, and makes their form as hard to forge as any other."""
+    return f"guest.{why}.{secrets.token_urlsafe()}"
+
+
+def why_a_guest(request: Request) -> str | None:
+    """None if the cookie is that of a sign-in, good or not."""
+    visit = VISIT.get(request) or guest_mark("new")
+    return visit.split(".")[1] if visit.startswith("guest.") else None
 
 
 def form_key(visit: str) -> str:
     """Derived from the cookie, so that any server can check it, and no other site can know it."""
-    return hmac.new(visit.encode(errors="replace"), b"form", "sha256").hexdigest()
+    return _signature(visit, "form")
 
 
 def require_own_form(request: Request, given: str) -> None:
     visit = VISIT.get(request)
-    if not visit or not (given.isascii() and hmac.compare_digest(given, form_key(visit))):
+    if not visit or not _is_same(given, form_key(visit)):
         raise Refused(
             "forbidden",
             "This form is from an earlier sign-in, or from another site, so nothing was done. "
             "Open the page again, and send it from there.",
         )
+
+
+def leave_notice(request: Request, response: Response, text: str) -> None:
+    """It is signed, so that nothing else that can set a cookie can speak in our name."""
+    packed = quote(text, safe="", errors="replace")
+    NOTICE.set(request, response, f"{_signature(VISIT.get(request), f'notice {packed}')}.{packed}")
+
+
+def notice_of(request: Request) -> str:
+    signature, _, packed = NOTICE.get(request).partition(".")
+    is_ours = _is_same(signature, _signature(VISIT.get(request), f"notice {packed}"))
+    return unquote(packed) if is_ours else ""
+
+
+def _signature(visit: str, text: str) -> str:
+    key, message = (each.encode(errors="replace") for each in (visit, text))
+    return hmac.new(key, message, "sha256").hexdigest()
+
+
+def _is_same(given: str, signature: str) -> bool:
+    return given.isascii() and hmac.compare_digest(given, signature)
 
 
 def _is_https(request: Request) -> bool:

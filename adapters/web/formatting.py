@@ -10,12 +10,19 @@ from urllib.parse import urlencode
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from bythebook.domain.documents import PLACEHOLDER
+from bythebook.adapters.web import wording
+from bythebook.domain.documents import (
+    PLACEHOLDER,
+)
 from bythebook.domain.text import printable
 from bythebook.projections.diff import Edit
+from bythebook.projections.keys import Key
 
 _BACKTICKS = re.compile(r"`([^`\n]+)`")
 _CONTEXT_LINES = 3
+_SAFEGUARDS = frozenset(
+    "approval role wait_for exclusive strict unlocks forbids done_by locks undo".split()  # noqa: SIM905
+)
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 # An image would be a request to another host, so it is left as a link.
@@ -84,7 +91,23 @@ def counted(number: int, noun: str) -> str:
 
 
 def words(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    return name.replace("_", " ").replace(".", " ").capitalize()
+
+
+def by_key(flat: dict[str, Key]) -> dict[str, dict[str, Key]]:
+    """Gathers `approval.by` and `approval.count` under `approval`, as `by` and `count`."""
+    gathered: dict[str, dict[str, Key]] = {}
+    for name, key in flat.items():
+        head, _, rest = name.partition(".")
+        gathered.setdefault(head, {})[rest] = key
+    return gathered
+
+
+def caution(edit: Edit) -> str | None:
+    """What kind of change it is, if it is one that a reviewer must not miss."""
+    if edit.is_command:
+        return "command"
+    return "safeguard" if edit.key.partition(".")[0] in _SAFEGUARDS else None
 
 
 def diff_lines(edit: Edit) -> Iterator[tuple[str, str]]:
@@ -103,5 +126,9 @@ def diff_lines(edit: Edit) -> Iterator[tuple[str, str]]:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each
-    for each in (markdown, with_placeholders, with_code, when, duration, counted, words, diff_lines)
+    for each in (
+        *(markdown, with_placeholders, with_code, when, duration, counted, words),
+        *(by_key, caution, diff_lines),
+        *(wording.for_a_person, wording.with_store, wording.fix_in_the_editor),
+    )
 }

@@ -1,16 +1,22 @@
 """Templates into responses."""
 
+import shlex
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
+from urllib.parse import quote
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bythebook.adapters.web import formatting
-from bythebook.adapters.web.cookies import NOTICE, VISIT, form_key
+from bythebook.adapters.server.access import Principal, access_of
+from bythebook.adapters.server.problems import status_of
+from bythebook.adapters.web import cookies, formatting
+from bythebook.domain.errors import Refused
+from bythebook.domain.text import one_line
 from bythebook.domain.tokens import Role
+from bythebook.projections import keys
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -24,16 +30,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 
-# A cookie names one of these, and holds no words of its own.
-_NOTICES = {
-    "answered": "Your answer is in the run's log.",
-    "guided": "Your note is in the run's log. The hold is still open.",
-    "published": "Published. New runs use this version, and running ones keep theirs.",
-    "unchanged": "The catalog already says exactly this, so there is no new version.",
-    "proposed": "Proposed. Nothing changes until an operator accepts it.",
-    "rejected": "Rejected. The catalog is as it was.",
-    "signed-out": "You are signed out.",
-}
+_NOTICE_CHARACTERS = 300  # at 12 bytes each, they still fit a cookie
 
 
 @cache
@@ -58,27 +55,49 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update(formatting.FILTERS)
-_templates.globals.update(static=_static_url, url=formatting.url)
+_templates.globals.update(static=_static_url, url=formatting.url, keys_of=keys.of)
 
 
 def render(request: Request, template: str, status: int = 200, **given: object) -> Response:
+    """A `refusal` among what is given sets the status, and is shown above the page."""
     visitor = getattr(request.state, "visitor", None)
+    is_update = "seen" in request.query_params  # an open page asks, and would not show a notice
     shared = {
         "visitor": visitor,
         "may_act": visitor is not None and visitor.role is Role.OPERATOR,
-        "csrf": form_key(VISIT.get(request)),
-        "notice": _NOTICES.get(NOTICE.get(request)),
+        "settings": access_of(request).settings,
+        "db_option": _db_option(request, visitor),
+        "csrf": cookies.form_key(cookies.VISIT.get(request)),
+        "notice": "" if is_update else cookies.notice_of(request),
+        "typed": getattr(request.state, "typed", ""),
         "refusal": None,
     }
+    if isinstance(refusal := given.get("refusal"), Refused):
+        status = status_of(refusal)
     html = _templates.get_template(f"{template}.html").render(shared | given)
     response = HTMLResponse(html.encode(errors="replace"), status)
     if shared["notice"]:
-        NOTICE.set(request, response, "")
+        cookies.NOTICE.set(request, response, "")
     return response
 
 
 def redirect(request: Request, to: str, notice: str = "") -> Response:
+    """The `notice` says what was done."""
     response = RedirectResponse(to, 303)
     if notice:
-        NOTICE.set(request, response, notice)
+        cookies.leave_notice(request, response, one_line(notice, _NOTICE_CHARACTERS))
     return response
+
+
+def download(content: str | bytes, name: str) -> Response:
+    """Whatever it holds, a browser saves it and never shows it as one of our pages."""
+    packed = quote(name, safe="", errors="replace")
+    named = f'filename="{name}"' if packed == name else f"filename*=UTF-8''{packed}"
+    headers = {"Content-Disposition": f"attachment; {named}"}
+    return Response(content, headers=headers, media_type="application/octet-stream")
+
+
+def _db_option(request: Request, visitor: Principal | None) -> str:
+    """Only whoever started the server, and so followed its link, is told where the store is."""
+    file = request.app.state.store_file if visitor and visitor.token_id is None else None
+    return f"--db {shlex.quote(file or 'STORE')}"

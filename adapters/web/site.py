@@ -1,10 +1,12 @@
 """Adding the pages to the server's application."""
 
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
+from bythebook.adapters import locations
 from bythebook.adapters.web import routing
 from bythebook.adapters.web.link import Link
 from bythebook.adapters.web.pages import (
@@ -12,18 +14,25 @@ from bythebook.adapters.web.pages import (
     assets,
     catalog,
     charts,
+    checklist,
     editor,
     history,
     proposals,
     run,
     sign_in,
+    start,
+    steering,
 )
 
-PARTS = (assets, sign_in, history, run, approvals, editor, catalog, proposals, charts)
+PARTS = (
+    *(assets, sign_in, history, charts),
+    *(start, run, checklist, steering, approvals),
+    *(editor, catalog, proposals),
+)
 
 
 def install(app: FastAPI) -> None:
-    app.state.link = Link()
+    app.state.link, app.state.store_file = Link(), None
     for part in PARTS:
         app.include_router(part.router, include_in_schema=False)
 
@@ -37,6 +46,12 @@ def install(app: FastAPI) -> None:
         return problem
 
 
-def sign_in_link(app: FastAPI, person: str) -> str:
-    """A URL that signs one browser in, once, under this name."""
+def sign_in_link(app: FastAPI, person: str, db: str | None = None) -> str:
+    """A URL that signs one browser in, once, under this name.
+
+    If `db` is a file, the commands that the pages suggest to that browser name it.
+    """
+    app.state.store_file = (
+        str(Path(db).expanduser().resolve()) if db and locations.is_file(db) else None
+    )
     return f"{app.state.access.settings.url}/sign-in/{app.state.link.issue(person)}"

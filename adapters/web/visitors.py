@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 from bythebook.adapters.server.access import READERS, Principal, access_of
 from bythebook.adapters.web.cookies import VISIT
 from bythebook.adapters.web.link import Link, role_of_link
+from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
 from bythebook.engine import Engine
@@ -19,13 +20,24 @@ def link_of(request: Request) -> Link:
     return link
 
 
+def person_of(request: Request) -> str:
+    """For a page that has taken one of the engines below."""
+    visitor: Principal = request.state.visitor
+    return visitor.person
+
+
+def dispatcher_of(request: Request) -> Dispatcher:
+    """Likewise, for what only the pages ask, which the engine has no method for."""
+    return access_of(request).dispatcher_for(request.state.visitor, "web")
+
+
 def _identify(request: Request) -> Principal:
     """A token is looked up on every request, so revoking it signs its browsers out."""
     secret = VISIT.get(request)
     if person := link_of(request).visitor(secret):
         return Principal(person, role_of_link(access_of(request).settings))
     if not SECRET.fullmatch(secret):
-        raise Refused("unauthorized", "Sign in first.")
+        raise Refused("unauthorized", "You are not signed in, or your sign-in has expired.")
     return access_of(request).authenticate(secret)
 
 

@@ -9,7 +9,7 @@ from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.run import answers, approvals
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import ProtocolRun
-from bythebook.projections.views import Hold, hold_view
+from bythebook.projections.views import Hold, Run, hold_view
 from bythebook.runs import attention, lookup
 
 
@@ -57,6 +57,11 @@ def in_run(dispatcher: Dispatcher, run_id: str) -> Options:
         run.lease is not None,
         dispatcher.runs_commands_of(run),
     )
+
+
+def as_it_was(run: Run) -> Options:
+    """Nothing can be done about the past."""
+    return Options([Asked(hold, {}) for hold in run.holds], set(), [], False, False)
 
 
 def _caller(dispatcher: Dispatcher) -> Caller:

@@ -6,6 +6,7 @@ import shutil
 from contextlib import contextmanager
 from html.parser import HTMLParser
 
+from bythebook.adapters.web import site
 from support.postgres import installed
 
 HOW_TO_INSTALL = (
@@ -80,3 +81,23 @@ def chromium():
         playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *alone]) as it,
     ):
         yield it
+
+
+def sign_in(page, server, path=None, person="ops"):
+    page.context.request.get(site.sign_in_link(server.app, person))
+    if path:
+        page.goto(path)
+
+
+def settled(locator):
+    """A button takes no click for a moment after it appears. This skips that moment."""
+    locator.evaluate("it => it.getAnimations().forEach(each => each.finish())")
+    return locator
+
+
+def press(within, name):
+    settled(within.get_by_role("button", name=name, exact=True).first).click()
+
+
+def go(page, name):
+    page.get_by_role("link", name=name).first.click()

@@ -5,24 +5,48 @@ from typing import Annotated
 
 from fastapi import Form, Request, Response
 
-from bythebook.adapters.server.problems import status_of
+from bythebook.adapters.web.forms import Field, Fields, Text, prefixed
+from bythebook.adapters.web.pages.run import show_run
 from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
-from bythebook.adapters.web.visitors import AsOperator, AsReader
+from bythebook.adapters.web.visitors import AsOperator, AsReader, dispatcher_of
+from bythebook.adapters.web.wording import quoted
 from bythebook.domain.errors import Refused
+from bythebook.projections.views import Hold
+from bythebook.runs import options
 
 router = page_router()
 
 SHOWN = 50
 
+_DONE = {
+    "approve": "Approved",
+    "done": "Marked as done:",
+    "resolved": "Resolved",
+    "retry": "May run again:",
+    "skip": "Waived",
+    "reject": "Rejected",
+    "fail": "Failed",
+    "yes": "Answered yes for",
+    "no": "Answered no for",
+}
+_NEED_A_NOTE = {
+    None: "Type a note to send.",
+    "skip": "Say in a note why the step is waived.",
+    "yes": "Say in a note how you know.",
+    "no": "Say in a note how you know.",
+}
+
 
 @router.get("/approvals")
-def inbox(request: Request, engine: AsReader, seen: str = "") -> Response:
-    holds = engine.holds()
-    stamp = sha256(repr([(hold.id, len(hold.guidance)) for hold in holds]).encode()).hexdigest()
+def inbox(request: Request, _: AsReader, seen: str = "") -> Response:
+    holds, damaged = found = options.inbox(dispatcher_of(request))
+    stamp = sha256(repr(found).encode()).hexdigest()
     if seen == stamp:
         return Response(status_code=204)
-    return render(request, "approvals", holds=holds[:SHOWN], waiting=len(holds), stamp=stamp)
+    return render(
+        request, "approvals", holds=holds[:SHOWN], waiting=len(holds), damaged=damaged, stamp=stamp
+    )
 
 
 @router.post("/approvals/{hold_id}")
@@ -30,22 +54,37 @@ def answer(
     request: Request,
     engine: AsOperator,
     hold_id: str,
+    form: Fields,
     choice: Annotated[str | None, Form()] = None,
-    note: Annotated[str, Form()] = "",
+    note: Text = "",
+    run: Field = "",
     on_run: Annotated[bool, Form()] = False,
 ) -> Response:
-    note = note.replace("\r\n", "\n")
+    """A refusal is shown on the page of the hold's `run`, with whatever now waits there."""
     try:
-        hold = engine.answer(hold_id, choice, note=note)
+        if choice in _NEED_A_NOTE and not note.strip():
+            raise Refused("invalid_argument", _NEED_A_NOTE[choice])
+        outputs = prefixed(form, "output.") if choice == "done" else None
+        hold = engine.answer(hold_id, choice, note=note, outputs=outputs)
     except Refused as refusal:
-        still_open = next((each for each in engine.holds() if each.id == hold_id), None)
-        given = {"hold": still_open, "note": note, "on_run": on_run}
-        return render(request, "unanswered", status_of(refusal), refusal=refusal, **given)
+        if not run:
+            raise
+        return show_run(request, engine, run, refusal=refusal)
     back = f"/runs/{hold.run_id}" if on_run else "/approvals"
-    return redirect(request, back, "answered" if choice else "guided")
+    return redirect(request, back, _receipt(hold, choice))
 
 
 @router.get("/waiting")
-def waiting(engine: AsReader) -> dict[str, int]:
+def waiting(request: Request, engine: AsReader) -> dict[str, int]:
     """The menu's counts. They are fetched apart, so that no page's cost grows with them."""
-    return {"approvals": len(engine.holds()), "proposals": len(engine.catalog.proposals())}
+    holds = options.inbox(dispatcher_of(request)).holds
+    return {"approvals": len(holds), "proposals": len(engine.catalog.proposals())}
+
+
+def _receipt(hold: Hold, choice: str | None) -> str:
+    named = f"{quoted(hold.text or hold.name)} in run {hold.run_id[:8]}"
+    if choice is None:
+        return f"Your note on {named} is in the log. The hold is still open."
+    if hold.answer is None:
+        return f"Approved {named}. That makes {len(hold.approvals)} of the {hold.count} it needs."
+    return f"{_DONE.get(choice, 'Answered')} {named}."

@@ -3,9 +3,11 @@
 from fastapi import Request, Response
 
 from bythebook.adapters import formats
-from bythebook.adapters.web.rendering import render
+from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
 from bythebook.adapters.web.visitors import AsReader
+from bythebook.domain.catalog.entries import name_key
+from bythebook.projections.catalog import Entry
 
 router = page_router()
 
@@ -17,13 +19,21 @@ def entries(
     request: Request, engine: AsReader, q: str = "", area: str = "", kind: str = ""
 ) -> Response:
     catalog = engine.catalog
-    everything = catalog.list(retired=True)
+    found = catalog.list(area=area or None, kind=kind or None, retired=True)
     if q.strip():
+        retired = [each for each in found if each.retired and name_key(q) in name_key(each.name)]
         found = catalog.search(q, area=area or None, kind=kind or None, limit=BEST_MATCHES)
-    else:
-        found = catalog.list(area=area or None, kind=kind or None, retired=True)
-    areas = sorted({entry.area for entry in everything if entry.area})
-    return render(request, "catalog", entries=found, areas=areas, q=q, area=area, kind=kind)
+        found += retired  # a search is for what can be used, but these were asked for by name
+    areas = {name_key(each.area): each.area for each in catalog.list(retired=True) if each.area}
+    return render(
+        request,
+        "catalog",
+        entries=found,
+        areas=sorted(areas.items()),
+        q=q,
+        area=name_key(area),
+        kind=kind,
+    )
 
 
 @router.get("/catalog/{reference}")
@@ -32,7 +42,8 @@ def entry(request: Request, engine: AsReader, reference: str) -> Response:
     found = engine.catalog.get(reference)
     versions = engine.catalog.history(found.id)
     text = formats.write(found.document)
-    return render(request, "entry", entry=found, versions=versions, text=text)
+    pending = [each for each in engine.catalog.proposals() if each.entry_id == found.id]
+    return render(request, "entry", entry=found, versions=versions, text=text, pending=pending)
 
 
 @router.get("/catalog/{reference}/diff")
@@ -58,3 +69,12 @@ def diff(
         after=after,
         differences=differences,
     )
+
+
+def show_published(request: Request, entry: Entry) -> Response:
+    notice = (
+        f"Published version {entry.version}. New runs use it, and running ones keep theirs."
+        if entry.changed
+        else "The catalog already says exactly this, so there is no new version."
+    )
+    return redirect(request, f"/catalog/{entry.id}", notice)

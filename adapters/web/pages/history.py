@@ -1,18 +1,23 @@
 """The run log, a page at a time."""
 
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import islice
 from typing import Annotated, Any
 
-from fastapi import Query, Request, Response
-from pydantic import BaseModel, Field, model_validator
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field, ValidationError
 
-from bythebook.adapters.server.problems import status_of
+from bythebook.adapters.web.pages.charts import NEWEST_RUNS, counted
 from bythebook.adapters.web.rendering import render
-from bythebook.adapters.web.routing import page_router
+from bythebook.adapters.web.routing import malformed, page_router
 from bythebook.adapters.web.visitors import AsReader
-from bythebook.audit.listing import RunPage
+from bythebook.audit.listing import RunPage, RunSummary
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.state import RunStatus
+from bythebook.engine import Engine
+from bythebook.projections.stats import FIGURES, Figure, StepStats
 
 router = page_router()
 
@@ -29,38 +34,89 @@ class Filters(BaseModel):
     session: str | None = None
     since: Day | None = None
     until: Day | None = None
+    param: str | None = None  # NAME=VALUE
+    approved_by: str | None = None
+    held: bool | None = None
+    deviated: bool | None = None
+    step: str | None = None
+    was: Figure | None = None  # what happened at that step
     after: str | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """A browser sends every field of a form, filled in or not."""
-        return {name: value for name, value in given.items() if value != ""}
+    def for_the_log(self) -> dict[str, Any]:
+        if self.since and self.until and self.since > self.until:
+            cause = f"The first day, {self.since}, is after the last, {self.until}. Swap them."
+            raise Refused("invalid_argument", cause)
+        name, equals, value = (self.param or "").partition("=")
+        if self.param and not (name and equals):
+            raise Refused("invalid_argument", "Give a parameter as NAME=VALUE, such as `env=prod`.")
+        return self.model_dump(exclude={"step", "was", "param"}, exclude_none=True) | {
+            **({"params": {name.strip(): value.strip()}} if name else {}),
+            "since": _midnight(self.since) if self.since else None,
+            "until": _midnight(self.until) + timedelta(days=1) if self.until else None,
+        }
 
 
 @router.get("/")
-def history(request: Request, engine: AsReader, wanted: Annotated[Filters, Query()]) -> Response:
-    page, refusal = RunPage([], None), None
+def history(request: Request, engine: AsReader) -> Response:
+    """A browser sends every field of the form, filled in or not."""
+    asked = {name: value.strip() for name, value in request.query_params.items()}
+    given = {name: asked[name] for name in Filters.model_fields if asked.get(name)}
+    page, steps, refusal = RunPage([], None), list[StepStats](), None
     try:
-        page = engine.audit.runs(
-            **wanted.model_dump(exclude={"since", "until"}),
-            since=_midnight(wanted.since) if wanted.since else None,
-            until=_midnight(wanted.until) + timedelta(days=1) if wanted.until else None,
-            limit=PAGE,
-        )
+        wanted = Filters.model_validate(given)
+        if wanted.step:
+            steps = _steps(request, wanted)
+            page = _runs_at(engine, steps, wanted)
+        else:
+            page = engine.audit.runs(**wanted.for_the_log(), limit=PAGE)
+    except ValidationError as error:
+        refusal = malformed(RequestValidationError(error.errors()))
     except Refused as error:
         refusal = error
     return render(
         request,
         "history",
-        status_of(refusal) if refusal else 200,
         page=page,
         refusal=refusal,
-        wanted=wanted,
-        filters=wanted.model_dump(exclude={"after"}, exclude_none=True),
+        is_later=given.pop("after", None) is not None,
+        filters=given,
+        steps=steps,
+        figures=FIGURES,
         protocols=engine.catalog.list(kind="protocol", retired=True),
         statuses=list(RunStatus),
     )
+
+
+def _steps(request: Request, wanted: Filters) -> list[StepStats]:
+    """The step in each version that is wanted."""
+    if not wanted.protocol:
+        raise Refused("invalid_argument", "A step belongs to a protocol. Choose one.")
+    versions, _ = counted(request, wanted.protocol)
+    return [
+        step
+        for version in versions
+        if wanted.version in (None, version.version)
+        for step in version.steps
+        if step.step_id == wanted.step
+    ]
+
+
+def _runs_at(engine: Engine, steps: list[StepStats], wanted: Filters) -> RunPage:
+    """The run log knows nothing of steps, so these are picked from the runs that were counted."""
+    figures = [wanted.was] if wanted.was else FIGURES
+    ids = {run for step in steps for figure in figures for run in step.run_ids.get(figure, ())}
+    listed = islice(_every_run(engine, wanted.for_the_log()), NEWEST_RUNS)
+    found = list(islice((run for run in listed if run.id in ids), min(len(ids), PAGE + 1)))
+    return RunPage(found[:PAGE], found[PAGE - 1].id if len(found) > PAGE else None)
+
+
+def _every_run(engine: Engine, filters: dict[str, Any]) -> Iterator[RunSummary]:
+    while True:
+        page = engine.audit.runs(**filters, limit=NEWEST_RUNS)
+        yield from page.items
+        if page.next is None:
+            return
+        filters |= {"after": page.next}
 
 
 def _midnight(day: date) -> datetime:

@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import Form, Request, Response
 
 from bythebook.adapters import formats
-from bythebook.adapters.server.problems import status_of
+from bythebook.adapters.web.forms import Text
+from bythebook.adapters.web.pages.catalog import show_published
 from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
 from bythebook.adapters.web.visitors import AsOperator, AsReader
@@ -31,32 +32,29 @@ def proposal(request: Request, engine: AsReader, proposal_id: str) -> Response:
 
 @router.post("/proposals/{proposal_id}/accept")
 def accept(
-    request: Request, engine: AsOperator, proposal_id: str, against: Annotated[int, Form()]
+    request: Request,
+    engine: AsOperator,
+    proposal_id: str,
+    against: Annotated[int, Form()],
+    reason: Text = "",
 ) -> Response:
     """`against` is the version that the page compared it with."""
     try:
-        entry = engine.catalog.accept(proposal_id, against=against)
+        entry = engine.catalog.accept(proposal_id, reason, against=against)
     except Refused as refusal:
         return _page(request, engine.catalog.proposal(proposal_id), refusal)
-    return redirect(request, f"/catalog/{entry.id}", "published" if entry.changed else "unchanged")
+    return show_published(request, entry)
 
 
 @router.post("/proposals/{proposal_id}/reject")
-def reject(
-    request: Request, engine: AsOperator, proposal_id: str, reason: Annotated[str, Form()] = ""
-) -> Response:
-    reason = reason.replace("\r\n", "\n")
+def reject(request: Request, engine: AsOperator, proposal_id: str, reason: Text = "") -> Response:
     try:
-        engine.catalog.reject(proposal_id, reason)
+        rejected = engine.catalog.reject(proposal_id, reason)
     except Refused as refusal:
-        return _page(request, engine.catalog.proposal(proposal_id), refusal, reason)
-    return redirect(request, "/proposals", "rejected")
+        return _page(request, engine.catalog.proposal(proposal_id), refusal)
+    return redirect(request, "/proposals", f"Rejected the proposal for “{rejected.name}”.")
 
 
-def _page(
-    request: Request, shown: Proposal, refusal: Refused | None = None, reason: str = ""
-) -> Response:
-    status, text = status_of(refusal) if refusal else 200, formats.write(shown.document)
-    return render(
-        request, "proposal", status, proposal=shown, text=text, refusal=refusal, reason=reason
-    )
+def _page(request: Request, shown: Proposal, refusal: Refused | None = None) -> Response:
+    text = formats.write(shown.document)
+    return render(request, "proposal", proposal=shown, text=text, refusal=refusal)

@@ -1,14 +1,12 @@
 """Signing in, by the one-time link or with a token, and out."""
 
 import re
-import secrets
 from typing import Annotated
 
 from fastapi import Form, Query, Request, Response
 
 from bythebook.adapters.server.access import READERS, access_of
-from bythebook.adapters.server.problems import status_of
-from bythebook.adapters.web.cookies import VISIT, form_key
+from bythebook.adapters.web.cookies import VISIT, form_key, guest_mark, why_a_guest
 from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
 from bythebook.adapters.web.visitors import link_of
@@ -48,8 +46,8 @@ def follow_link(request: Request, secret: str) -> Response:
 @router.post("/sign-out")
 def sign_out(request: Request) -> Response:
     link_of(request).end(VISIT.get(request))
-    response = redirect(request, "/sign-in", "signed-out")
-    VISIT.set(request, response, "")
+    response = redirect(request, "/sign-in")
+    VISIT.set(request, response, guest_mark("left"))
     return response
 
 
@@ -60,11 +58,9 @@ def _admit(request: Request, visit: str, onward: str) -> Response:
 
 
 def _form(request: Request, onward: str, refusal: Refused | None = None) -> Response:
-    """A guest gets a cookie too, so that this form is as hard to forge as any other."""
-    visit = VISIT.get(request) or f"guest-{secrets.token_urlsafe()}"
-    status = status_of(refusal) if refusal else 200
+    visit, why = VISIT.get(request) or guest_mark("new"), why_a_guest(request)
     response = render(
-        request, "sign_in", status, onward=onward, refusal=refusal, csrf=form_key(visit)
+        request, "sign_in", onward=onward, why=why, refusal=refusal, csrf=form_key(visit)
     )
     if not VISIT.get(request):
         VISIT.set(request, response, visit)

@@ -2,11 +2,15 @@
 
 const PAUSE_MS = 350;
 
-const form = document.querySelector(".editor");
+const form = document.querySelector("#editor");
 const text = form.elements.text;
 const gutter = form.querySelector(".gutter");
 let timer;
-let unsaved = false;
+let submitting = false;
+
+// After a refusal or a conversion, even the text that the server sent is not in the catalog.
+const isUnsaved = () => "unsaved" in form.dataset || text.value !== text.defaultValue;
+const lint = () => form.dispatchEvent(new Event("render", { bubbles: true }));
 
 function numberLines() {
   gutter.textContent = text.value.split("\n").map((_, index) => index + 1).join("\n");
@@ -23,12 +27,22 @@ function goTo(line) {
 
 text.addEventListener("scroll", () => (gutter.scrollTop = text.scrollTop));
 text.addEventListener("input", () => {
-  unsaved = true;
+  submitting = false;
   numberLines();
   clearTimeout(timer);
-  timer = setTimeout(() => form.dispatchEvent(new Event("render", { bubbles: true })), PAUSE_MS);
+  timer = setTimeout(() => text.reportValidity() && lint(), PAUSE_MS);
 });
-form.addEventListener("submit", () => (unsaved = false));
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+form.addEventListener("submit", () => {
+  submitting = true;
+  clearTimeout(timer);
+});
+addEventListener("beforeunload", (event) => {
+  if (isUnsaved() && !submitting) event.preventDefault();
+  submitting = false;
+});
+// On Back, the browser puts the text back after the server has rendered the findings.
+addEventListener("pageshow", () => {
+  numberLines();
+  if (text.value !== text.defaultValue) lint();
+});
 addEventListener("click", ({ target }) => target.dataset.line && goTo(Number(target.dataset.line)));
-numberLines();

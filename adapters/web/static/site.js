@@ -3,11 +3,11 @@
 
 const POLL_MS = 1500;
 const COUNT_MS = 15000;
-const SETTLE_MS = 800;
+const FOCUSABLE = "a[href], button, input, select, summary, textarea";
 
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const slider = one("#event");
+const slider = one("#moment");
 
 function localTimes(within) {
   for (const time of all("time", within)) {
@@ -25,30 +25,35 @@ function localTimes(within) {
   }
 }
 
+// Gives a function that puts the focus back, on what stands at the same place under the same id.
+function holdFocus() {
+  const focused = document.activeElement;
+  const id = focused.closest("[id]")?.id;
+  const candidates = () => {
+    const holder = document.getElementById(id);
+    return holder ? [holder, ...all(FOCUSABLE, holder)] : [];
+  };
+  const place = candidates().indexOf(focused);
+  return () => document.activeElement === focused || candidates()[place]?.focus({ preventScroll: true });
+}
+
 // As the server sent them, so that a region that has not changed is left alone.
 const sent = new Map(all("[data-region]").map((region) => [region.id, region.outerHTML]));
 
 function swap(page) {
-  const focused = document.activeElement;
-  const holder = focused.closest("[id]")?.id;
+  const refocus = holdFocus();
   for (const fresh of all("[data-region]", page)) {
     const old = document.getElementById(fresh.id);
     if (!old || sent.get(fresh.id) === fresh.outerHTML) continue;
     sent.set(fresh.id, fresh.outerHTML);
     for (const { id } of all("details[id][open]", old)) page.getElementById(id)?.setAttribute("open", "");
-    for (const typed of all("textarea[id]", old)) page.getElementById(typed.id)?.replaceWith(typed);
-    // A click that was on its way to one hold must not answer the next.
-    for (const button of all(".hold button", fresh)) {
-      button.disabled = true;
-      setTimeout(() => (button.disabled = false), SETTLE_MS);
-    }
+    // A field itself is kept, with its cursor, its choice or its file.
+    for (const field of all(":is(input, select, textarea)[id]", old)) page.getElementById(field.id)?.replaceWith(field);
     localTimes(fresh);
     old.replaceWith(fresh);
   }
-  if (document.activeElement !== focused) {
-    const again = document.getElementById(holder);
-    (again?.matches("details") ? one("summary", again) : again)?.focus({ preventScroll: true });
-  }
+  refocus();
+  dispatchEvent(new Event("swapped"));
 }
 
 // The page at a URL, or null if there is nothing new to show. Only the latest request counts.
@@ -77,7 +82,7 @@ async function poll() {
       one("#changed").hidden = false;
     } else if (page) {
       swap(page);
-      if (slider) slider.value = slider.max = one("[data-seen]").dataset.seen;
+      if (slider) slider.value = slider.max = one("#moment", page).max;
     }
     if (page) count();
   }
@@ -90,12 +95,12 @@ async function slide() {
   sliding = true;
   for (let shown; shown !== slider.value; ) {
     shown = slider.value;
-    const url = location.pathname + (shown === slider.max ? "" : `?event=${shown}`);
+    const url = location.pathname + (shown === slider.max ? "" : `?moment=${shown}`);
     const page = await load(url);
     if (!page) break;
     swap(page);
     history.replaceState(null, "", url);
-    slider.max = one("[data-seen]").dataset.seen;
+    slider.max = one("#moment", page).max;
     if (!location.search && shown === slider.value) shown = slider.value = slider.max;
   }
   sliding = false;
@@ -108,16 +113,6 @@ async function count() {
     Object.assign(one(`[data-count=${name}]`), { textContent: number, hidden: !number });
   }
 }
-
-addEventListener("submit", (event) => {
-  const form = event.target;
-  const warning = event.submitter?.dataset.confirm;
-  if (form.method !== "post") return;
-  // A double click would be told that the first one had already answered.
-  const repeated = event.timeStamp - form.dataset.sentAt < 2000;
-  if (repeated || (warning && !confirm(warning))) event.preventDefault();
-  else form.dataset.sentAt = event.timeStamp;
-});
 
 addEventListener("keydown", (event) => {
   const field = one("[data-slash]");
@@ -132,6 +127,9 @@ addEventListener("render", async ({ target: form }) => {
   if (page) swap(page);
 });
 
+// A refused form is answered at the address that it was sent to, which is no page's own.
+const address = one("[data-address]")?.dataset.address;
+if (address) history.replaceState(null, "", address);
 if (matchMedia("(width <= 48rem)").matches) one("[data-fold-when-narrow]")?.removeAttribute("open");
 slider?.addEventListener("input", slide);
 document.addEventListener("visibilitychange", count);

@@ -1,11 +1,35 @@
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect
 
-from support.browsing import Visitor
+from support.browsing import Visitor, chromium
 from support.helpers import protocol, refused
 
 SHIP = {"title": "Ship {{ tag }}", "run": 'echo "$PARAM_TAG" > shipped', "approval": True}
+
+expect.set_options(timeout=15_000)  # only so that a broken test ends
+
+
+@pytest.fixture(scope="module")
+def browser(listening):
+    options = {"locale": "en-GB", "timezone_id": "Asia/Tokyo", "has_touch": True}
+    with chromium() as it, it.new_context(base_url=listening.url, **options) as context:
+        context.set_default_timeout(15_000)
+        yield context
+
+
+@pytest.fixture
+def page(browser, server):
+    """No script may fail, nothing may break the CSP, and nothing may be asked of another host."""
+    browser.clear_cookies()
+    with browser.new_page() as page:
+        faults = []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda it: "Content Security" in it.text and faults.append(it.text))
+        page.on("request", lambda it: it.url.startswith(server.url) or faults.append(it.url))
+        yield page
+    assert faults == []
 
 
 @pytest.fixture

@@ -16,18 +16,19 @@ from support.helpers import spawn
 ROOT = Path(__file__).parents[3]
 
 
-def follow_the_printed_link(process):
+def follow_the_printed_link(process, then="/"):
     link = next(
         found[0] for line in process.stdout if (found := re.search(r"\S+/sign-in/\S+", line))
     )
     with httpx2.Client(trust_env=False, follow_redirects=True, timeout=60) as browser:
-        return browser.get(link).text
+        return browser.get(browser.get(link).url.join(then)).text
 
 
 def test_serve_prints_a_link_that_signs_in_whoever_started_it(db):
     with spawn("serve", "--db", db, "--port", 0) as process:
         try:
-            assert "<b>ana</b>" in follow_the_printed_link(process)
+            catalog = follow_the_printed_link(process, "/catalog")
+            assert ("<b>ana</b>" in catalog, f"--db {db}" in catalog) == (True, True)
         finally:
             process.kill()
 

@@ -1,48 +1,15 @@
 """The pages in a real browser, with their scripts and under their CSP."""
 
 import re
+import time
 
 import pytest
 from playwright.sync_api import expect
 
 from bythebook.adapters.web import site
-from support.browsing import chromium
+from bythebook.adapters.web.link import LINK_SECONDS, VISIT_SECONDS, Link
+from support.browsing import go, press, sign_in
 from support.helpers import protocol, refused
-
-expect.set_options(timeout=60_000)  # only so that a broken test ends
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as it:
-        yield it
-
-
-@pytest.fixture
-def page(browser, server):
-    """No script may fail, nothing may break the CSP, and nothing may be asked of another host."""
-    with browser.new_context(
-        base_url=server.url, locale="en-GB", timezone_id="Asia/Tokyo"
-    ) as context:
-        context.set_default_timeout(60_000)
-        page, faults = context.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda it: "Content Security" in it.text and faults.append(it.text))
-        page.on("request", lambda it: it.url.startswith(server.url) or faults.append(it.url))
-        yield page
-    assert faults == []
-
-
-def sign_in(page, server):
-    page.goto(site.sign_in_link(server.app, "ops"))
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def go(page, name):
-    page.get_by_role("link", name=name).first.click()
 
 
 def test_a_day_of_an_operator(page, server, engine):
@@ -70,11 +37,11 @@ def test_a_day_of_an_operator(page, server, engine):
     )
     expect(page.locator("#step-s2")).to_have_attribute("open", "")
 
-    page.get_by_label("Note").fill("Go ahead")
+    page.get_by_label("Note", exact=True).fill("Go ahead")
     engine.answer(engine.holds()[0].id, note="Is the freeze over?", by="audit")
     expect(page.locator(".hold")).to_contain_text("Is the freeze over?")
-    expect(page.get_by_label("Note")).to_have_value("Go ahead")
-    expect(page.get_by_label("Note")).to_be_focused()
+    expect(page.get_by_label("Note", exact=True)).to_have_value("Go ahead")
+    expect(page.get_by_label("Note", exact=True)).to_be_focused()
 
     go(page, "Approvals 1")
     expect(page.locator(".hold")).to_contain_text("echo shipped")
@@ -89,7 +56,7 @@ def test_a_day_of_an_operator(page, server, engine):
     expect(page.locator("#step-s2 summary")).to_contain_text("Proven")
     page.get_by_label("History").press("Home")
     expect(page.get_by_text("0 of 2 done")).to_be_visible()
-    expect(page).to_have_url(re.compile(r"\?event=1$"))
+    expect(page).to_have_url(re.compile(r"\?moment=1$"))
     page.get_by_label("History").press("End")
     expect(page.get_by_text("2 of 2 done")).to_be_visible()
 
@@ -159,3 +126,19 @@ def test_no_page_is_wider_than_a_phone_and_each_can_be_dark(page, server, engine
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
         expect(page.locator("body")).to_have_css("background-color", "rgb(17, 19, 24)")
+
+
+def test_the_link_and_the_cookie_expire(page, server, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(server.app.state, "link", Link(lambda: now[0]))
+    late = site.sign_in_link(server.app, "ops")
+    now[0] += LINK_SECONDS
+    page.goto(late)
+    expect(page.get_by_role("alert")).to_contain_text("has expired")
+
+    page.goto(site.sign_in_link(server.app, "ops"))
+    (cookie,) = page.context.cookies()
+    assert cookie["expires"] - time.time() == pytest.approx(VISIT_SECONDS, abs=600)
+    now[0] += VISIT_SECONDS
+    go(page, "Catalog")
+    expect(page.get_by_role("alert")).to_contain_text("Your sign-in has ended")

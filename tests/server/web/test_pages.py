@@ -2,10 +2,11 @@
 
 import json
 
+import httpx2
 import pytest
 
 from bythebook import StoreUnavailable
-from bythebook.adapters.web import formatting
+from bythebook.adapters.web import formatting, site
 from bythebook.adapters.web.pages.history import PAGE
 from bythebook.audit.audit import Audit
 from bythebook.projections.diff import Edit
@@ -18,7 +19,7 @@ def listed(page):
 
 
 def test_an_empty_store_says_what_to_do_next(ops):
-    assert "bythebook start NAME" in ops.get("/").text
+    assert "Find one in the catalog" in ops.get("/").text
     assert "Nothing is waiting" in ops.get("/approvals").text
     assert "bythebook add" in ops.get("/catalog").text
     assert "No pending proposals" in ops.get("/proposals").text
@@ -209,7 +210,7 @@ def test_the_editor_proposes_and_publishes_by_the_servers_rules(serve, engine):
 
 def test_a_personal_entry_stays_personal_and_unseen_by_others(server, ops, engine):
     own = engine.acting_as("ops").catalog.add(protocol(), personal=True)
-    ops.post("/editor", text=protocol("Changed"), act="publish", entry=own.id, seen=f"{own.id}@1")
+    ops.post("/editor", text=protocol("Changed"), act="publish", entry=f"{own.id}@1")
     assert [(e.owner, e.version) for e in engine.acting_as("ops").catalog.list()] == [("ops", 2)]
     assert Visitor(server, "other").get(f"/catalog/{own.id}").status == 404
 
@@ -226,6 +227,7 @@ def test_the_charts_draw_each_version(ops, engine, work):
         ("fill-cancelled", "0%", "25.0%"),
         ("fill-running", "25.0%", "75.0%"),
         ("fill-failed", "0%", "100.0%"),
+        ("fill-failed", "0%", "100.0%"),
         ("fill-held", "0%", "100.0%"),
     ]
     assert "s3 Ship tag" in page.text
@@ -236,8 +238,9 @@ def test_the_charts_draw_each_version(ops, engine, work):
 def test_bad_input_gets_a_page_that_names_it(ops, work):
     odd = ["\0", "x" * 300, "-1", "9" * 30, "9999-12-31", "%", '"', "\u202e"]
     fields = {
-        "/": ["protocol", "version", "status", "user", "session", "since", "until", "after"],
-        f"/runs/{work.run.id}": ["event"],
+        "/": ["protocol", "version", "status", "user", "session", "since", "until", "after", "was"],
+        f"/?protocol={work.entry.id}": ["step"],
+        f"/runs/{work.run.id}": ["event", "moment"],
         f"/runs/{work.run.id}/export": ["format"],
         "/catalog": ["q", "area", "kind"],
         "/catalog/Deploy/diff": ["before"],
@@ -247,7 +250,7 @@ def test_bad_input_gets_a_page_that_names_it(ops, work):
     }
     for path, names in fields.items():
         for query in ({name: value} for name in names for value in odd):
-            response = ops.http.get(path, params=query)
+            response = ops.http.get(httpx2.URL(path).copy_merge_params(query))
             assert response.status_code in (200, 404, 413, 422), (path, query)
             assert response.headers["content-type"].startswith("text/html")
     assert "There is no run 'ffff'" in ops.get("/runs/ffff").text
@@ -281,17 +284,40 @@ def test_a_diff_shortens_prose_but_never_a_command():
     assert command == [*["same"] * 20, "added"]
 
 
-@pytest.mark.parametrize("opened", ["Deploy", ""])
-def test_publishing_does_not_undo_a_version_unseen(ops, engine, opened):
-    def publish_from(page):
-        seen = page.field("seen")
-        return ops.post("/editor", text=protocol("Mine"), act="publish", entry=opened, seen=seen)
+def test_a_filter_that_cannot_be_used_says_why_and_keeps_the_others(ops, work):
+    assert listed(ops.get("/", user="release-bot ")) == [work.run.id]
+    page = ops.get("/", version="abc", user="ben")
+    assert ("version must be a whole number" in page.text, page.field("user")) == (True, "ben")
+    assert "is after the last" in ops.get("/", since="2030-01-02", until="2030-01-01").text
 
-    engine.catalog.add(protocol("First"))
-    page = ops.get("/editor", entry=opened)
-    engine.catalog.add(protocol("Theirs"))
 
-    page = publish_from(page)
-    assert (page.status, engine.catalog.get("Deploy").version) == (409, 2)
-    assert all(words in page.text for words in ("undo a change", "Against version 2", "Theirs"))
-    assert "Published" in publish_from(page).text
+def test_the_catalog_finds_a_retired_entry_and_lists_an_area_once(ops, engine):
+    engine.catalog.add(protocol(area="Ops", description="Runs `make ship`"))
+    old = engine.catalog.add(protocol(name="Old backup", area="ops"))
+    engine.catalog.retire(old.id)
+    page = ops.get("/catalog")
+    assert [each.lower() for each in page.all("option", "value")].count("ops") == 1
+    assert "Runs make ship" in page.text
+    assert ops.get("/catalog", q="old BACKUP").links("/catalog/") == [f"/catalog/{old.id}"]
+
+
+def test_taking_away_an_approval_is_flagged(ops, engine):
+    engine.catalog.add(protocol({"title": "Ship", "approval": True}))
+    proposal = engine.catalog.propose(protocol("Ship"))
+    assert "Changes safeguards" in ops.get("/proposals").text
+    assert "approval A safeguard true" in ops.get(f"/proposals/{proposal.id}").text
+
+
+def test_suggested_commands_name_the_store_for_whoever_started_the_server(server, ops, db):
+    owner = Visitor(server, role=None)
+    assert "--name NAME --db STORE" in owner.get("/sign-in").text
+    owner.get(site.sign_in_link(server.app, "owner", db))
+    assert f"bythebook add runbooks/ --db {db}" in owner.get("/catalog").text
+    assert f"bythebook runs --db {db} lists them" in owner.get("/runs/ffff").text
+    assert "bythebook add runbooks/ --db STORE" in ops.get("/catalog").text
+
+
+def test_a_notice_is_believed_only_if_the_server_wrote_it(server, ops):
+    name = f"bythebook-notice-{server.url.rpartition(':')[2]}"
+    ops.http.cookies.set(name, f"{'0' * 64}.Forged")
+    assert "Forged" not in ops.get("/").text

@@ -22,6 +22,7 @@ ROUTES = {
     "GET /": READERS,
     "GET /runs/{run_id}": READERS,
     "GET /runs/{run_id}/export": READERS,
+    "GET /runs/{other_run_id}/files/{digest}": READERS,
     "GET /approvals": READERS,
     "GET /waiting": READERS,
     "GET /catalog": READERS,
@@ -31,7 +32,18 @@ ROUTES = {
     "GET /proposals/{proposal_id}": READERS,
     "GET /charts": READERS,
     "GET /editor": OPERATORS,
+    "GET /catalog/{reference}/start": OPERATORS,
+    "POST /catalog/{reference}/start": OPERATORS,
     "POST /approvals/{hold_id}": OPERATORS,
+    "POST /runs/{other_run_id}/hand-over": OPERATORS,
+    "POST /runs/{other_run_id}/go-on": OPERATORS,
+    "POST /runs/{other_run_id}/go-back": OPERATORS,
+    "POST /runs/{other_run_id}/steps/{step_id}": OPERATORS,
+    "POST /runs/{other_run_id}/decide": OPERATORS,
+    "POST /runs/{other_run_id}/note": OPERATORS,
+    "POST /runs/{other_run_id}/waive": OPERATORS,
+    "POST /runs/{other_run_id}/finish": OPERATORS,
+    "POST /runs/{run_id}/stop": OPERATORS,
     "POST /proposals/{proposal_id}/accept": OPERATORS,
     "POST /proposals/{other_proposal_id}/reject": OPERATORS,
     "POST /editor": OPERATORS,
@@ -44,17 +56,25 @@ def send(server, engine, work):
     """Makes a request that would succeed for an operator, with this cookie and this form key."""
     client, port = server.http(role=None), server.url.rpartition(":")[2]
     other = engine.catalog.propose(protocol(name="Other"))
+    engine.catalog.add(protocol("One", {"title": "Two", "if": "It is due"}, name="Chore"))
+    chore = engine.session("chore").start("Chore")
+    done = engine.session("chore").update(1, "done", "Did it", attach=[("log.txt", b"ok")])
+    acts = {"POST /editor": "publish", "POST /runs/{run_id}/stop": "cancel"}
     form = {
+        **dict.fromkeys(("note", "reason", "report", "param.tag"), "Text"),
+        "answer": "yes",
+        "question": "s2-0",
         "token": server.token("ops", "operator"),
         "choice": "approve",
         "against": 1,
-        "act": "publish",
         "text": protocol(name="New"),
     }
     ids = {
         "name": "base.css",
         "secret": site.sign_in_link(server.app, "ops").rpartition("/")[2],
         "run_id": work.run.id,
+        "other_run_id": chore.id,
+        "digest": done.attachments[0].sha256,
         "reference": work.entry.id,
         "hold_id": work.hold.id,
         "proposal_id": work.proposal.id,
@@ -62,10 +82,14 @@ def send(server, engine, work):
     }
 
     def request(route, visit, key, **headers):
-        method, path = route.format(**ids).split()
+        steps = engine.run(chore.id).steps
+        step = next((each for each in steps if each.status == "pending"), steps[0]).step_id
+        method, path = route.format(**ids, step_id=step).split()
         client.cookies.clear()
         headers["Cookie"] = f"bythebook-visit-{port}={visit}"
-        data = form | {"csrf": key} if method == "POST" else None
+        own = {"csrf": key, "act": acts.get(route, "done"), "session": path[-9:]}
+        own["step"] = "s1" if route.endswith("go-back") else step
+        data = form | own if method == "POST" else None
         return client.request(method, path, data=data, headers=headers)
 
     return request
@@ -101,7 +125,9 @@ def test_each_role_reaches_its_own_routes_and_no_other(server, send, db, role):
         assert "default-src 'none'" in response.headers["content-security-policy"], route
         assert "unsafe" not in response.headers["content-security-policy"]
     done = set(topics(db)[len(before) :])
-    assert done >= {"HoldAnswered", "Accepted", "Rejected"} if role == "operator" else not done
+    acts = {"Started", "HoldAnswered", "HandedOver", "StepClosed", "Finished", "Cancelled"}
+    acts |= {"Redone", "ConditionDecided", "Noted"}
+    assert done >= {*acts, "Accepted", "Rejected"} if role == "operator" else not done
 
 
 def test_a_form_from_anywhere_else_does_nothing(server, send, db):

@@ -1,0 +1,98 @@
+"""The editor's text: how it reads, and what saving it would do that its author may not expect."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from bythebook.adapters import formats
+from bythebook.catalog.catalog import Catalog
+from bythebook.domain.catalog.entries import entry_id
+from bythebook.domain.documents import Protocol, Skill
+from bythebook.domain.errors import Refused
+from bythebook.projections.catalog import Entry
+from bythebook.projections.diff import Difference, compare
+
+_OWN_FORMAT = re.compile(r"^(kind|steps):", re.MULTILINE)
+
+
+class Surprise(NamedTuple):
+    key: str  # it names the version, so that confirming one does not confirm the next
+    warning: str
+    consent: str
+
+
+class Draft(NamedTuple):
+    text: str
+    edited: Entry | None  # the version that its author began from
+    problems: tuple[formats.Problem, ...]  # warnings if there is a document, and else errors
+    document: Protocol | Skill | None = None
+    current: Entry | None = None  # what saving would replace
+    differences: tuple[Difference, ...] = ()
+
+    @classmethod
+    def of(cls, catalog: Catalog, text: str, edited: Entry | None) -> "Draft":
+        try:
+            reading = formats.read(text)
+        except formats.InvalidDocument as invalid:
+            return cls(text, edited, invalid.problems)
+        draft = cls(text, edited, reading.warnings, reading.document)
+        with suppress(Refused):
+            current = catalog.get(entry_id(reading.document.name, edited.owner if edited else None))
+            differences = tuple(compare(current.document, reading.document))
+            return draft._replace(current=current, differences=differences)
+        return draft
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(self.edited and self.edited.owner)
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether the text may be a runbook, as it does not say what kind of document it is."""
+        return not _OWN_FORMAT.search(self.text)
+
+    @property
+    def against(self) -> int:
+        return self.current.version if self.current else 0
+
+    @property
+    def takes_a_name(self) -> bool:
+        """Whether it would change an entry that its author did not set out to edit."""
+        is_another = self.current and (not self.edited or self.edited.id != self.current.id)
+        return bool(is_another and self.differences)
+
+    def surprises(self) -> Iterator[Surprise]:
+        edited, current = self.edited, self.current
+        if self.takes_a_name:
+            return
+        if edited and self.document and not current:
+            yield Surprise(
+                "renamed",
+                f"An entry's name never changes, so this would be a second entry, beside "
+                f"“{edited.name}”.",
+                "Make a second entry",
+            )
+        if edited and current and current.version != edited.version and self.differences:
+            yield Surprise(
+                f"replaces-{current.version}",
+                f"You began from version {edited.version}, and {current.added_by} has since added "
+                f"version {current.version}. Nothing is merged, so this may undo a change.",
+                f"I have read the changes against version {current.version}",
+            )
+        if current and current.retired:
+            warning = f"“{current.name}” is retired, and this would bring it back into use."
+            yield Surprise("restores", warning, "Bring it back")
+
+    def require_confirmed(self, confirmed: Collection[str]) -> None:
+        if self.current and self.takes_a_name:
+            raise Refused(
+                "name_taken",
+                f"That name is taken: the catalog already has “{self.current.name}”. Give yours "
+                "another name, or edit that entry.",
+            )
+        for surprise in self.surprises():
+            if surprise.key not in confirmed:
+                raise Refused(
+                    "unconfirmed", "Nothing was saved. Confirm the warning under the text."
+                )
