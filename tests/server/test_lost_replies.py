@@ -1,12 +1,18 @@
 """A worker on another machine, whose requests are lost, answered unheard, or arrive twice."""
 
+from contextlib import suppress
+from datetime import timedelta
+from itertools import count
 from pathlib import Path
 
 import httpx2
 import pytest
 
 from bythebook import StoreUnavailable
-from support.helpers import events, protocol, statuses, topics
+from bythebook.adapters.remote import connection
+from bythebook.runs import worker as worker_module
+from support.helpers import events, protocol, sql, statuses, topics
+from support.journal import journal, marks
 
 FLAKY = {"title": "Try", "run": "echo try >> ran; test $BYTHEBOOK_ATTEMPT = 2", "retries": 1}
 LAST = {"title": "Ship", "run": "echo ship >> ran", "check": "test -s ran"}
@@ -130,3 +136,39 @@ def test_no_end_is_recorded_for_a_command_that_never_began(worker, server, db):
     client.post(f"{work}/give_up", json={"step": "s2"})
     assert client.post(f"{work}/close", json={"step": "s9"}).json()["code"] == "no_such_step"
     assert topics(db, run.id) == ["Started"]
+
+
+@pytest.mark.parametrize("dies", ["the job", "the server"])
+@pytest.mark.parametrize("arrives", [True, False])
+def test_a_death_at_any_request_repeats_nothing(
+    worker, meddle, server, engine, db, clock, monkeypatch, dies, arrives
+):
+    """From one request on nothing gets through. Then the same job goes on, or a new one."""
+
+    def meddling(request, send):
+        if (number := next(sent)) < last:
+            return send(request)
+        if number == last and arrives:
+            send(request)
+        raise httpx2.ReadError("gone")
+
+    monkeypatch.setattr(connection, "_RETRIES", 0)
+    monkeypatch.setattr(worker_module, "_RESULT_KEPT", timedelta(0))
+    engine.catalog.add(protocol(marks("a") | {"check": "true"}, marks("b")))
+    successor = worker if dies == "the server" else server.remote(runs_commands=True, clock=clock)
+    for last in count():
+        Path("journal").write_text("")
+        run, sent = engine.session(f"job {last}").start("Deploy"), count()
+        meddle(meddling)
+        with suppress(StoreUnavailable):
+            worker.executor.resume(run.id)
+            break
+        meddle(lambda request, send: send(request))
+        if dies == "the job":
+            sql(db, "DELETE FROM bythebook_heartbeats")
+        while (run := successor.executor.resume(run.id)).holds:
+            (hold,) = run.holds
+            assert hold.kind == "interrupted"
+            engine.answer(hold.id, "done" if hold.text in journal() else "retry", note="I looked")
+        assert (run.status, journal()) == ("done", ["a", "b"])
+    assert last > 15

@@ -1,42 +1,26 @@
 """A private Temporal development server, for tests and benchmarks. It is found, or installed."""
 
-import fcntl
 import os
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
+from support import conda
 from support.helpers import wait_until
 from support.postgres import free_port
 
-INSTALLED = Path(__file__).parents[2] / ".tools" / "temporal"
 HOW_TO_INSTALL = (
     "These tests need Temporal's command line program, `temporal`, on PATH. Install it (brew "
     "install temporal, or conda-forge's temporalio-cli), or install micromamba and they fetch it."
 )
 
 
-def program():
-    if found := shutil.which("temporal"):
-        return Path(found)
-    installed = INSTALLED / "bin" / "temporal"
-    INSTALLED.parent.mkdir(exist_ok=True)
-    with INSTALLED.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # test processes may race to install it
-        if not installed.exists() and shutil.which("micromamba"):
-            create = ["micromamba", "create", "-q", "-y", "-p", INSTALLED, "--override-channels"]
-            subprocess.run([*create, "-c", "conda-forge", "temporalio-cli"])
-    if not installed.exists():
-        raise RuntimeError(HOW_TO_INSTALL)
-    return installed
-
-
 class Temporal:
     """Use it as a context manager. Unless `durable`, it keeps its state in memory."""
 
     def __init__(self, durable=False, options=()):
-        self.program = program()
+        self.program = conda.program("temporal", "temporalio-cli", HOW_TO_INSTALL)
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.folder = Path(tempfile.mkdtemp(prefix="bythebook-temporal-"))
