@@ -3,8 +3,9 @@
 import json
 from itertools import count
 
-from bythebook import Engine
 from measuring import NOTE, RATIOS, folder_on_disk, medians, print_ratio, seconds
+
+from bythebook import Engine
 
 ROUNDS = 300
 LAST = {"title": "Publish", "unlocks": ["publish", "Bash(twine upload *)"], "done_by": "publish"}
