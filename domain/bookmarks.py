@@ -13,6 +13,8 @@ BOOKMARK = Aggregate("Bookmark", Bookmark, Bookmark())
 
 
 class Moved(Event, topic="Bookmark.Moved"):
+    """A server that follows the feed has handled it up to this cursor."""
+
     cursor: str
 
     def mutate(self, _: Bookmark) -> Bookmark:

@@ -89,7 +89,7 @@ class Erased(Event, topic="Stream.Erased"):
 
 
 class Acknowledged(Event, topic="Stream.Acknowledged"):
-    """Carries the receipt of a request that changed nothing, so that a repeat does not either."""
+    """A request changed nothing. Its receipt is kept, so that a repeat does not either."""
 
 
 State = TypeVar("State")

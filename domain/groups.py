@@ -20,6 +20,8 @@ GROUPS_ID = derived_id("groups")
 
 
 class MemberAdded(Event, topic="Groups.MemberAdded"):
+    """A person has joined a group of approvers."""
+
     group: str
     person: str
 
@@ -29,6 +31,8 @@ class MemberAdded(Event, topic="Groups.MemberAdded"):
 
 
 class MemberRemoved(Event, topic="Groups.MemberRemoved"):
+    """A person has left a group of approvers."""
+
     group: str
     person: str
 

@@ -24,6 +24,8 @@ def lock_id_of(protocol_id: str) -> str:
 
 
 class Claimed(Event, topic="Interlock.Claimed"):
+    """A run of an exclusive protocol has begun, and keeps others from starting."""
+
     run_id: str
 
     def mutate(self, lock: ProtocolLock) -> ProtocolLock:
@@ -31,11 +33,15 @@ class Claimed(Event, topic="Interlock.Claimed"):
 
 
 class Released(Event, topic="Interlock.Released"):
+    """The exclusive run has ended."""
+
     def mutate(self, lock: ProtocolLock) -> ProtocolLock:
         return lock._replace(claimed_by=None)
 
 
 class DoubtLeft(Event, topic="Interlock.DoubtLeft"):
+    """A step was interrupted. It holds the next such run until it is reconciled."""
+
     step: StepRef
 
     def mutate(self, lock: ProtocolLock) -> ProtocolLock:
@@ -43,6 +49,8 @@ class DoubtLeft(Event, topic="Interlock.DoubtLeft"):
 
 
 class DoubtSettled(Event, topic="Interlock.DoubtSettled"):
+    """That interrupted step has been reconciled."""
+
     step: StepRef
 
     def mutate(self, lock: ProtocolLock) -> ProtocolLock:

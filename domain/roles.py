@@ -30,6 +30,8 @@ ROLES_ID = derived_id("roles")
 
 
 class PolicySet(Event, topic="Roles.PolicySet"):
+    """An operator has said whether steps with this role may run commands."""
+
     role: str
     policy: Policy
 

@@ -31,6 +31,8 @@ def scratchpad_id(plan_id: str) -> str:
 
 
 class Written(Event, topic="Scratchpad.Written"):
+    """The agent has replaced its notes."""
+
     text: FreeText
 
     def mutate(self, _: Notes) -> Notes:
@@ -38,6 +40,8 @@ class Written(Event, topic="Scratchpad.Written"):
 
 
 class Appended(Event, topic="Scratchpad.Appended"):
+    """The agent has added to its notes."""
+
     text: Annotated[str, Erasable("")]
 
     def mutate(self, notes: Notes) -> Notes:
@@ -45,6 +49,8 @@ class Appended(Event, topic="Scratchpad.Appended"):
 
 
 class Cleared(Event, topic="Scratchpad.Cleared"):
+    """The agent has emptied its notes."""
+
     def mutate(self, _: Notes) -> Notes:
         return Notes()
 

@@ -17,6 +17,8 @@ def sub_agents_id(user: str, session: str) -> str:
 
 
 class ChildJoined(Event, topic="Family.ChildJoined"):
+    """A sub-agent of the session has recorded its first event."""
+
     path: tuple[str, ...]
 
     def mutate(self, known: SubAgents) -> SubAgents:

@@ -42,6 +42,8 @@ def token_id(digest: str) -> str:
 
 
 class Issued(Event, topic="Token.Issued"):
+    """A token for the server was made. Only its digest is kept."""
+
     digest: str
     person: str
     role: Role
@@ -64,6 +66,8 @@ class Issued(Event, topic="Token.Issued"):
 
 
 class Revoked(Event, topic="Token.Revoked"):
+    """The token no longer works."""
+
     def mutate(self, token: Token) -> Token:
         return token._replace(revoked_at=self.at)
 

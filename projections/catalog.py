@@ -49,6 +49,7 @@ class Entry(Listing):
     synced: bool  # it came from another store
     retirement: Ruling | None
     changed: bool = field(default=False, compare=False)  # by the call that returned it
+    source: entries.SourceFile | None = None
 
 
 @dataclass
@@ -73,6 +74,7 @@ class Proposal(View):
     decision: Ruling | None
     original: str = ""  # the text that the proposer says it is a rewrite of
     not_carried: list[str] = field(default_factory=list)  # its passages that seem to be lost
+    source: entries.SourceFile | None = None
 
 
 @dataclass
@@ -114,9 +116,12 @@ def entry_view(entry: entries.Entry, changed: bool = False) -> Entry:
         entry.added_by,
         entry.added_at,
         entry.added_via,
-        *entry.origin,
+        entry.origin.proposal_id,
+        entry.origin.proposed_by,
+        entry.origin.synced,
         retirement=Ruling(*entry.retired) if entry.retired else None,
         changed=changed,
+        source=entry.origin.source,
     )
 
 
@@ -143,4 +148,5 @@ def proposal_view(proposal: proposals.Proposal, against: entries.Entry | None) -
         decision=Ruling(*proposal.verdict) if proposal.verdict else None,
         original=proposal.original,
         not_carried=not_carried(proposal.original, document) if proposal.original else [],
+        source=proposal.source,
     )

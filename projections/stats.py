@@ -153,9 +153,10 @@ class _StepTally:
 
     def view(self, written: _Written) -> StepStats:
         median, longest = _percentiles(self.waits, 0.5, 1)
+        counts: dict[str, Any] = {figure: self.counts[figure] for figure in FIGURES}
         return StepStats(
             *written,
-            **{figure: self.counts[figure] for figure in FIGURES},
+            **counts,
             median_wait_seconds=median,
             max_wait_seconds=longest,
             run_ids=dict(self.run_ids),

@@ -189,6 +189,8 @@ def _entries(cli: Invocation, run_id: str, follow: bool) -> Iterator[LogEntry]:
 
 def _origin_lines(origin: Provenance) -> Iterator[str]:
     yield f"{origin.headline} on {render.when(origin.added_at)}"
+    if origin.source:
+        yield f"From {one_line(str(origin.source), 4200)}"
     yield f"Content hash {origin.content_hash}"
     if origin.diff:
         yield f"The catalog is now at version {origin.current_version}; --diff shows the changes."

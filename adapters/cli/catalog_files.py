@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from bythebook.adapters import formats, locations
+from bythebook.adapters import formats, git, locations
 from bythebook.adapters.cli import catalog_render as render
 from bythebook.adapters.cli import completion
 from bythebook.adapters.cli.catalog_uses import Library
@@ -21,7 +21,7 @@ from bythebook.adapters.cli.terminal import say, write
 from bythebook.adapters.formats.problems import listed
 from bythebook.adapters.formats.reader import Kind
 from bythebook.domain import limits
-from bythebook.domain.catalog.entries import name_key
+from bythebook.domain.catalog.entries import SourceFile, name_key
 from bythebook.domain.documents import Protocol, Skill, Step, content_hash, step_id
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
@@ -79,7 +79,8 @@ def _reading_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @dataclass
 class _File:
-    path: str
+    path: str  # as it can be printed
+    given: str
     document: Protocol | Skill | None = None
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
@@ -139,7 +140,9 @@ def add(cli: Invocation, paths: tuple[str, ...], reader: _Reader, personal: bool
         facts = {}
         try:
             if file.document and not file.errors:
-                entry = cli.engine.catalog.add(file.document, personal=personal)
+                entry = cli.engine.catalog.add(
+                    file.document, personal=personal, source=_source(file.given)
+                )
                 facts = {"id": entry.id, "version": entry.version, "changed": entry.changed}
                 for line in () if cli.as_json else render.added_lines(entry, file.path):
                     say(line)
@@ -164,11 +167,41 @@ def add(cli: Invocation, paths: tuple[str, ...], reader: _Reader, personal: bool
     shell_complete=completion.files,
     help="What it is a rewrite of, to list the passages that it seems to lose.",
 )
-def propose(cli: Invocation, path: str, reader: _Reader, original: str | None) -> None:
-    """Propose the file at PATH as a shared entry, for somebody to accept."""
+def propose(cli: Invocation, path: str, reader: _Reader, original: str | None) -> Exit:
+    """Propose the file at PATH, or each changed one in that folder, for somebody to accept."""
+    if Path(path).is_dir():
+        if original:
+            raise click.UsageError("--original is for one file, and PATH is a folder.")
+        return _propose_all(cli, path, reader)
     text = formats.text_of(original) if original else ""
-    proposal = cli.engine.catalog.propose(_read_one(path, reader), original=text)
+    document = _read_one(path, reader)
+    proposal = cli.engine.catalog.propose(document, original=text, source=_source(path))
     render.show(cli, proposal, render.proposal_lines(proposal))
+    return Exit.DONE
+
+
+def _propose_all(cli: Invocation, folder: str, reader: _Reader) -> Exit:
+    """CI runs this at every push, so a file that the catalog already has is no error."""
+    results = []
+    for file in _with_uses(cli, list(_read_all((folder,), reader))):
+        proposal = None
+        try:
+            if file.document and not file.errors:
+                proposal = cli.engine.catalog.propose(file.document, source=_source(file.given))
+                for line in () if cli.as_json else render.proposal_lines(proposal):
+                    say(line)
+        except Refused as refusal:
+            if refusal.code != "unchanged":
+                file.errors.append(f"{one_line(file.path, 4096)}: {refusal}")
+        _report(cli, file)
+        results.append(file.to_dict() | {"proposal_id": proposal and proposal.id})
+    made, left = (sum(bool(each[key]) for each in results) for key in ("proposal_id", "errors"))
+    cli.show(results, f"{made} proposed, {len(results) - made - left} unchanged, {left} refused.")
+    return Exit.REFUSED if left else Exit.DONE
+
+
+def _source(path: str) -> SourceFile | None:
+    return None if path == "-" else git.source_of(path)
 
 
 @command()
@@ -224,7 +257,7 @@ def _read_all(paths: tuple[str, ...], reader: _Reader) -> Iterator[_File]:
     """Two documents of one name would replace each other at every `add`, so the second fails."""
     named: dict[str, _File] = {}
     for path in dict.fromkeys(found for given in paths for found in _expanded(given)):
-        file = _File(_printable(path))
+        file = _File(_printable(path), path)
         try:
             reading = reader.read(path)
         except formats.InvalidDocument as invalid:

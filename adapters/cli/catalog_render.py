@@ -10,6 +10,7 @@ from bythebook.adapters.cli.command import (
 )
 from bythebook.adapters.cli.render import when
 from bythebook.adapters.cli.terminal import say
+from bythebook.domain.catalog.entries import SourceFile
 from bythebook.domain.documents import Protocol, Step
 from bythebook.domain.text import one_line
 from bythebook.projections import keys, outline
@@ -75,6 +76,7 @@ def version_lines(entry: Entry) -> Iterator[str]:
     how = "accepted" if entry.proposal_id else "synced" if entry.synced else "added"
     added = _verdict(how, Ruling(entry.added_by, entry.added_at, entry.added_via, ""))
     yield added + (f"; proposed by {entry.proposed_by}" if entry.proposed_by else "")
+    yield from _source_lines(entry.source)
     yield from [_verdict("retired", entry.retirement)] if entry.retirement else []
 
 
@@ -87,6 +89,7 @@ def proposal_lines(proposal: Proposal) -> Iterator[str]:
     yield _verdict(
         how, Ruling(proposal.proposed_by, proposal.proposed_at, proposal.proposed_via, "")
     )
+    yield from _source_lines(proposal.source)
     if proposal.stale:
         yield f"  The entry has changed since. This diff is against version {against}."
     if proposal.restores:
@@ -125,6 +128,10 @@ def _edit_lines(edit: Edit) -> Iterator[str]:
     for line in islice(unified_diff(before, after, n=context, lineterm=""), 3, None):
         sign, text = (" ", "...") if line.startswith("@") else (line[0], line[1:])
         yield f"  {sign}{'$' if edit.is_command else ' '} {edit.key}: {text}"
+
+
+def _source_lines(source: SourceFile | None) -> list[str]:
+    return [f"  from {one_line(str(source), 4200)}"] if source else []
 
 
 def _facts(entry: Listing) -> str:

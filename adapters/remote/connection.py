@@ -27,7 +27,7 @@ _SLOW_SECONDS = 3600.0  # for a server that may be running a command, or reading
 
 class Connection:
     def __init__(self, url: str, token: str, timeout: float) -> None:
-        self._url = _checked(url)
+        self.url = _checked(url)
         self._token = token.strip()
         self._timeout = timeout
         parts = urlsplit(url)
@@ -67,7 +67,7 @@ class Connection:
                 never_sent = isinstance(error, httpx2.ConnectError)
                 if last or time.monotonic() > deadline or not (repeatable or never_sent):
                     raise StoreUnavailable(
-                        f"The server at {self._url} does not answer ({error or 'timed out'}). "
+                        f"The server at {self.url} does not answer ({error or 'timed out'}). "
                         "Check the URL, and that it is running."
                     ) from None
             else:
@@ -90,14 +90,14 @@ class Connection:
         if not re.fullmatch(r"[!-~]+", self._token):
             raise Refused(
                 "unauthorized",
-                f"The server at {self._url} needs a token. Set $BYTHEBOOK_TOKEN to one that "
+                f"The server at {self.url} needs a token. Set $BYTHEBOOK_TOKEN to one that "
                 "`bythebook token create` printed.",
             )
         ours = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         try:
             return self._client.build_request(
                 verb,
-                f"{self._url}/v1{path}",
+                f"{self.url}/v1{path}",
                 params=to_jsonable_python({k: v for k, v in query.items() if v is not None}),
                 content=None if body is None else self._json(body),
                 headers={**ours, **headers},
@@ -121,7 +121,7 @@ class Connection:
             code, detail = answer["code"], answer["detail"]
         except (ValueError, KeyError, TypeError):
             raise StoreUnavailable(
-                f"{self._url} answered with status {response.status_code}, and not as a "
+                f"{self.url} answered with status {response.status_code}, and not as a "
                 "bythebook server does. Check the URL."
             ) from None
         if response.is_server_error:

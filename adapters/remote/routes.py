@@ -10,6 +10,7 @@ from types import NoneType
 from typing import Any, NamedTuple, get_origin, get_type_hints
 
 from bythebook.audit import operations as audit
+from bythebook.audit.served import ReadStoredRows
 from bythebook.catalog import operations as catalog
 from bythebook.dispatch.dispatcher import EndLease, GoOn
 from bythebook.dispatch.operation import Operation
@@ -195,6 +196,8 @@ ROUTES = {
         Route("stats", "GET", "/stats", audit.Stats, READERS, slow=True),
         Route("read_feed", "GET", "/feed", audit.ReadFeed, READERS),
         Route("feed_end", "GET", "/feed/end", audit.FeedEnd, READERS, key="cursor"),
+        Route("find_cursor", "GET", "/feed/cursor", audit.FindCursor, READERS, key="cursor"),
+        Route("stored_rows", "GET", "/stored-rows", ReadStoredRows, READERS),
         Route("verify", "GET", "/verify", audit.Verify, READERS, slow=True),
         Route("erase", "POST", "/runs/{run_id}/erase", audit.Erase, OPERATORS, slow=True),
         Route("erase_session", "POST", "/sessions/{session}/erase", audit.EraseSession, OPERATORS,

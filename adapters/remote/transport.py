@@ -48,6 +48,10 @@ class HttpTransport(Transport):
     def close(self) -> None:
         self.connection.close()
 
+    @property
+    def server(self) -> str:
+        return self.connection.url
+
     def who(self) -> str:
         return self.user or str(self.connection.me["name"])
 

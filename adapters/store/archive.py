@@ -45,6 +45,16 @@ class SqlTables:
             return self._pages(f"{select} true", (), {"originator_id": 0, "originator_version": 1})
         return self._pages_of_streams(select, stream_ids)
 
+    def scan_after(self, stream_id: str, version: int, *, onward: bool) -> list[Columns]:
+        after = "(originator_id, originator_version) > (?, ?)"
+        where = after if onward else "originator_id = ? AND originator_version > ?"
+        page: list[Any] = self._query(
+            f"SELECT {self._columns} FROM bythebook_events WHERE {where}"
+            f" ORDER BY originator_id, originator_version LIMIT {PAGE}",
+            (stream_id, version),
+        )
+        return page
+
     def rows(self, row: type[R], stream_id: str | None = None) -> Iterator[R]:
         table, columns = TABLES[row], schema.columns_of(row)
         select = f"SELECT {', '.join(columns)} FROM {table.name} WHERE"
@@ -157,6 +167,15 @@ class SqlArchive(SqlTables, ABC):
         )
         settled = [ChainedEvent(*row[:-1]) for row in takewhile(lambda row: row[-1], found)]
         return settled, len(settled) < len(found)
+
+    def feed_at(self, number: int) -> ChainedEvent | None:
+        order = ", ".join(self.FEED_ORDER)
+        found = self._query(
+            f"SELECT {self._columns} FROM bythebook_events WHERE {self.SETTLED} AND ({order}) ="
+            f" (SELECT {order} FROM bythebook_events ORDER BY {order} LIMIT 1 OFFSET ?)",
+            (number - 1,),
+        )
+        return ChainedEvent(*found[0]) if found else None
 
     def feed_end(self) -> ChainedEvent | None:
         found = self._query(

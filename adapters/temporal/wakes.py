@@ -92,9 +92,6 @@ class Wakes:
 
 
 def _wakes_its_run(event: FeedEvent) -> bool:
-    if event.topic == StepClosed.TOPIC:
-        return (
-            event.data["status"] == StepStatus.FAILED
-            or event.data["skip_cause"] == SkipCause.WAIVED
-        )
+    if event.topic == StepClosed.TOPIC and isinstance(closed := event.event, StepClosed):
+        return closed.status is StepStatus.FAILED or closed.skip_cause is SkipCause.WAIVED
     return event.topic in _WAKING

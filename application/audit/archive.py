@@ -13,8 +13,8 @@ T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # what is being done, how many so far, of how many or 0
 
 
-class Archive(Protocol):
-    """Any call may raise `StoreUnavailable`. None holds a lock or a transaction between pages."""
+class Chains(Protocol):
+    """The stored bytes of every event, which is all that it takes to follow their chains."""
 
     def name(self) -> str:
         """The same for one store however it is reached, and never a secret."""
@@ -25,8 +25,18 @@ class Archive(Protocol):
     def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[Columns]]:
         """Pages of those streams' events, or of all, by stream and then by version."""
 
+
+class Archive(Chains, Protocol):
+    """Any call may raise `StoreUnavailable`. None holds a lock or a transaction between pages."""
+
+    def scan_after(self, stream_id: str, version: int, *, onward: bool) -> list[Columns]:
+        """One page of the stream after that version. With `onward`, later streams follow."""
+
     def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
         """The next events in the store's order, and whether an open transaction hides more."""
+
+    def feed_at(self, number: int) -> ChainedEvent | None:
+        """The event with that place in the feed, counted from 1. It counts those before it."""
 
     def feed_end(self) -> ChainedEvent | None:
         """The last event that the feed gives now."""
@@ -60,15 +70,15 @@ def no_progress(doing: str, done: int, total: int) -> None:
     pass
 
 
-def events_of(archive: Archive, *stream_ids: str) -> Iterator[ChainedEvent]:
+def events_of(archive: Chains, *stream_ids: str) -> Iterator[ChainedEvent]:
     return starmap(ChainedEvent, chain.from_iterable(archive.scan(stream_ids)))
 
 
-def all_events(archive: Archive, doing: str, progress: Progress) -> Iterator[ChainedEvent]:
+def all_events(archive: Chains, doing: str, progress: Progress) -> Iterator[ChainedEvent]:
     return starmap(ChainedEvent, all_columns(archive, doing, progress))
 
 
-def all_columns(archive: Archive, doing: str, progress: Progress) -> Iterator[Columns]:
+def all_columns(archive: Chains, doing: str, progress: Progress) -> Iterator[Columns]:
     return chain.from_iterable(reported(archive.scan(), doing, archive.size(), progress))
 
 

@@ -7,15 +7,17 @@ from typing import Any
 
 from bythebook import wiring
 from bythebook.audit import bundles, copying, feed, operations, rebuilding, verifying
-from bythebook.audit.archive import Progress, no_progress
+from bythebook.audit.archive import Chains, Progress, no_progress
 from bythebook.audit.checkpoints import Checkpoint, FilePath
 from bythebook.audit.copying import Copied
 from bythebook.audit.erasing import Erasure
 from bythebook.audit.feed import FeedPage
+from bythebook.audit.history import STREAM_ID
 from bythebook.audit.listing import RunPage
 from bythebook.audit.provenance import Provenance
 from bythebook.audit.rebuilding import Rebuilt
 from bythebook.audit.replay import Replay
+from bythebook.audit.served import ServedChains
 from bythebook.audit.verdict import Verdict
 from bythebook.dispatch.dispatcher import local
 from bythebook.dispatch.transport import Transport
@@ -25,6 +27,7 @@ from bythebook.projections.calls import Call
 from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import LogEntry
 from bythebook.runs import lookup
+from bythebook.runs.operator import GetRun
 from bythebook.sessions.attaching import File
 
 _COPY_TIMEOUT = 30.0
@@ -150,14 +153,25 @@ class Audit:
 
         `public_key` is a PEM file or 64 hex digits; by default, this machine's own.
         """
-        # A server that could rewrite the record could also lie about the comparison.
-        transport = local(self._transport) if checkpoint or public_key else self._transport
         signed = verifying.signed(checkpoint, public_key)
-        return transport.send(
-            operations.Verify(
-                run_id=run_id, chain_only=chain_only, signed=signed, progress=progress
-            )
+        if signed and self._transport.server:
+            # A server that could rewrite the record could also lie about the comparison.
+            id_ = run_id and self._whole_id(run_id)
+            return verifying.verify_chains(self._chains(), id_, signed, progress)
+        wanted = operations.Verify(
+            run_id=run_id, chain_only=chain_only, signed=signed, progress=progress
         )
+        return self._send(wanted)
+
+    def _chains(self) -> Chains:
+        if self._transport.server:
+            return ServedChains(self._transport)
+        return operations.archive_of(local(self._transport))
+
+    def _whole_id(self, run_id: str) -> str:
+        """A whole id is not looked up, so that a run which the server has dropped is a finding."""
+        given = str(run_id).lower()
+        return given if STREAM_ID.fullmatch(given) else self._send(GetRun(run_id=given)).id
 
     def checkpoint(
         self,
@@ -174,11 +188,10 @@ class Audit:
         """
         if fresh and after is not None:
             raise Refused("invalid_argument", "A fresh checkpoint follows no other. Choose one.")
-        dispatcher, notary = local(self._transport), wiring.notary(key)
-        store, archive = dispatcher.repository.store, operations.archive_of(dispatcher)
-        before = None if fresh else after or notary.last(archive.name(), out)
+        chains, notary, sender = self._chains(), wiring.notary(key), self._transport
+        before = None if fresh else after or notary.last(chains.name(), out)
         last = None if before is None else notary.read(before, None)
-        return verifying.sign(store, archive, notary, out, last, dispatcher.metadata(), progress)
+        return verifying.sign(chains, notary, out, last, sender.clock.now(), sender.who(), progress)
 
     def export(self, run_id: str, format: str = "bundle") -> str:
         """A "bundle" for `verify_bundle`, or a report to read in "markdown" or "html"."""

@@ -28,6 +28,7 @@ def _dossier(store: Store, archive: Archive, run_id: str) -> dossier.Dossier:
     problems = "; ".join(finding.problem for finding in verdict.findings)
     facts = [
         ("Protocol", f"{origin.headline} on {dossier.utc(origin.added_at)}"),
+        *([("Source", str(origin.source))] if origin.source else []),
         ("Content hash", run.content_hash),
         ("Record", f"Broken: {problems}" if problems else f"{len(rows)} events, chain intact"),
         ("Last link", rows[-1].link.hex()),

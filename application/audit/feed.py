@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from pydantic import ValidationError
+
 from bythebook.audit.archive import Archive
 from bythebook.audit.history import STREAM_ID
 from bythebook.domain.attachments import PieceStored
-from bythebook.domain.errors import Refused
+from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.events import Event
-from bythebook.persistence.mapper import decode, erasable_names
+from bythebook.persistence.mapper import blanks_of, decode, erasable_names
 from bythebook.persistence.store import ChainedEvent, Store
 from bythebook.projections.views import View
 from bythebook.runs import lookup
@@ -38,6 +40,19 @@ class FeedEvent(View):
     data: dict[str, Any]  # the fields that are kept for good
     text: dict[str, Any] | None  # the fields that can be erased; None once they have been
 
+    @property
+    def event(self) -> Event:
+        """The same as one of the classes in `bythebook.events`. Erased text reads `[erased]`."""
+        try:
+            kind = Event.BY_TOPIC[self.topic]
+            text = blanks_of(kind) if self.text is None else self.text
+            metadata = {"at": self.at, "by": self.by, "via": self.via}
+            return kind.model_validate(metadata | self.data | text)
+        except (KeyError, ValidationError):
+            raise StoreUnavailable(
+                f"This release has no class for the server's {self.topic}. Upgrade bythebook."
+            ) from None
+
 
 @dataclass
 class FeedPage(View):
@@ -50,6 +65,20 @@ def page(store: Store, archive: Archive, cursor: str | None, limit: int) -> Feed
     after = None if cursor in (None, START) else _event_at(store, str(cursor))
     rows, held_back = archive.feed(after, lookup.page_size(limit, LARGEST_PAGE))
     return FeedPage(list(map(_view, rows)), cursor_of(rows[-1] if rows else after), held_back)
+
+
+def cursor_at(archive: Archive, number: int) -> str:
+    """The cursor of the event that has this place in the feed, counted from 1."""
+    if not 0 <= number < 2**62:
+        raise Refused("invalid_argument", "An event's number is 1 or more, or 0 for the start.")
+    row = archive.feed_at(number) if number else None
+    if number and row is None:
+        raise Refused(
+            "unknown_cursor",
+            f"The store has fewer than {number:,} events. It is another store, or was restored "
+            "from an older backup. Read the feed again from its start.",
+        )
+    return cursor_of(row)
 
 
 def cursor_of(row: ChainedEvent | None) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from bythebook.audit.archive import Archive, events_of
+from bythebook.audit.archive import Chains, events_of
 from bythebook.audit.links import follow
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.documents import content_hash
@@ -22,12 +22,12 @@ STREAM_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _OF_NO_KIND: Aggregate[Any] = Aggregate("Stream", object)
 
 
-def read(archive: Archive, stream_id: str) -> list[ChainedEvent]:
+def read(archive: Chains, stream_id: str) -> list[ChainedEvent]:
     """A whole stream, or `BrokenChain`."""
     return checked(archive, stream_id, events_of(archive, stream_id))
 
 
-def checked(archive: Archive, stream_id: str, rows: Iterable[ChainedEvent]) -> list[ChainedEvent]:
+def checked(archive: Chains, stream_id: str, rows: Iterable[ChainedEvent]) -> list[ChainedEvent]:
     try:
         follow(stream_id, map(columns_of, whole := list(rows)))
     except BrokenChain:  # an erasure may have come between two pages
@@ -35,7 +35,7 @@ def checked(archive: Archive, stream_id: str, rows: Iterable[ChainedEvent]) -> l
     return whole
 
 
-def of_run(archive: Archive, run_id: str) -> list[ChainedEvent]:
+def of_run(archive: Chains, run_id: str) -> list[ChainedEvent]:
     if rows := read(archive, run_id):
         return rows
     raise BrokenChain(run_id, 1, "the run log lists it, but it is missing")

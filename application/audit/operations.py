@@ -181,8 +181,17 @@ class FeedEnd(Operation):
         return feed.cursor_of(archive_of(dispatcher).feed_end())
 
 
+class FindCursor(Operation):
+    """The cursor of the event with this place in the feed, counted from 1."""
+
+    number: int
+
+    def handle(self, dispatcher: Dispatcher) -> str:
+        return feed.cursor_at(archive_of(dispatcher), self.number)
+
+
 class Verify(Operation):
-    """A server gives its own word. Proof against it takes a checkpoint, and the database."""
+    """A server gives its own word. For proof against it, hash its stored rows yourself."""
 
     run_id: Id | None = None
     chain_only: bool = False

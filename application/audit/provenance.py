@@ -8,6 +8,7 @@ from bythebook import wiring
 from bythebook.audit import history
 from bythebook.audit.archive import Archive
 from bythebook.audit.verifying import check_frozen
+from bythebook.domain.catalog.entries import SourceFile
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.projections.views import View
 
@@ -24,6 +25,7 @@ class Provenance(View):
     text: str  # the document that ran, in the protocol format
     current_version: int
     diff: str  # unified, from the version that ran to the current one
+    source: SourceFile | None = None
 
     @property
     def headline(self) -> str:
@@ -54,4 +56,5 @@ def of_run(archive: Archive, run: ProtocolRun) -> Provenance:
         text,
         current.version,
         "\n".join(diff),
+        ran.origin.source,
     )

@@ -1,9 +1,10 @@
 """Verifying a store or one run: chains, digests, frozen protocols and projections."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from functools import lru_cache, partial
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -12,6 +13,7 @@ from bythebook import wiring
 from bythebook.audit import attached, drift, history
 from bythebook.audit.archive import (
     Archive,
+    Chains,
     Progress,
     all_columns,
     all_events,
@@ -31,11 +33,11 @@ from bythebook.audit.links import Chain, follow
 from bythebook.audit.verdict import Verdict, note_break, note_chain
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.errors import BrokenChain, Refused
-from bythebook.domain.events import EventMetadata
 from bythebook.domain.run.instances import UsedProtocol
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.mapper import Columns, columns_of
 from bythebook.persistence.store import NO_HEAD, Head, Store
+from bythebook.persistence.streams import Stream
 
 Frozen = ProtocolRun | UsedProtocol
 
@@ -62,6 +64,20 @@ def verify(
     return conclude(work.verdict, checkpoint)
 
 
+def verify_chains(
+    chains: Chains, run_id: str | None, checkpoint: Signed | None, progress: Progress
+) -> Verdict:
+    """All that can be proven without the store's tables, as by a server's client."""
+    work = _ChainVerification(chains, progress)
+    if run_id:
+        work.run(run_id, heads_of(checkpoint))
+    else:
+        deque(work.chains(heads_of(checkpoint)), maxlen=0)
+        work.verdict.not_proven.append("That each run's protocol matches the catalog.")
+    work.verdict.not_proven.append("That the server's lists and pages match its events.")
+    return conclude(work.verdict, checkpoint)
+
+
 def signed(checkpoint: FilePath | None, public_key: FilePath | None) -> Signed | None:
     if checkpoint is None and public_key is not None:
         raise Refused("invalid_argument", "A public key checks a checkpoint. Give one too.")
@@ -69,16 +85,16 @@ def signed(checkpoint: FilePath | None, public_key: FilePath | None) -> Signed |
 
 
 def sign(
-    store: Store,
-    archive: Archive,
+    archive: Chains,
     notary: Notary,
     out: FilePath,
     last: Signed | None,
-    metadata: EventMetadata,
+    at: datetime,
+    by: str,
     progress: Progress,
 ) -> Checkpoint:
     """What is signed is what was verified, as both are one reading of the store."""
-    work = _Verification(store, archive, progress)
+    work = _ChainVerification(archive, progress)
     verdict = work.verdict
 
     def heads() -> Heads:
@@ -90,16 +106,15 @@ def sign(
                 "replaced or restored on purpose, make a fresh checkpoint.",
             )
 
-    public_key = notary.sign(archive.name(), out, heads(), metadata["at"], metadata["by"])
+    public_key = notary.sign(archive.name(), out, heads(), at, by)
     extends = last.at if last else None
-    return Checkpoint(metadata["at"], public_key, verdict.streams, verdict.events, extends)
+    return Checkpoint(at, public_key, verdict.streams, verdict.events, extends)
 
 
-class _Verification:
+class _ChainVerification:
     """Each pass adds to the `verdict`."""
 
-    def __init__(self, store: Store, archive: Archive, progress: Progress) -> None:
-        self._store = store
+    def __init__(self, archive: Chains, progress: Progress) -> None:
         self._archive = archive
         self._progress = progress
         self._broken: set[str] = set()
@@ -113,14 +128,8 @@ class _Verification:
             if chain := self._follow(stream_id, rows, head):
                 yield chain
 
-    def projections(self) -> None:
-        events = all_events(self._archive, "Checking projections", self._progress)
-        for stream_id, rows, stored in drift.by_stream(self._archive, events):
-            if stream_id not in self._broken:
-                self._examine(stream_id, partial(drift.compare, stream_id, rows, stored))
-
     def run(self, run_id: str, signed: Heads) -> None:
-        """The run's stream, its rows, its files, and the catalog entries that it froze."""
+        """The run's stream, its files, and the catalog entries that it froze."""
         wanted = {run_id}
         with suppress(BrokenChain):
             run = history.run_from(run_id, history.read(self._archive, run_id))
@@ -130,7 +139,16 @@ class _Verification:
             rows = self._columns(stream_id)
             self._follow(stream_id, rows, heads.get(stream_id, NO_HEAD))
         if run_id not in self._broken:
-            self._examine(run_id, lambda: drift.confirm(self._store, self._archive, run_id))
+            with self._noting_breaks():
+                self._check_run(history.run_from(run_id, history.of_run(self._archive, run_id)))
+
+    @contextmanager
+    def _noting_breaks(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenChain as broken:
+            self._broken.add(broken.stream_id)
+            note_break(self.verdict, broken)
 
     def _follow(self, stream_id: str, rows: Iterable[Columns], signed: Head) -> Chain | None:
         try:
@@ -150,19 +168,9 @@ class _Verification:
     def _columns(self, stream_id: str) -> Iterable[Columns]:
         return map(columns_of, events_of(self._archive, stream_id))
 
-    def _examine(self, stream_id: str, compare: Callable[[], drift.Comparison]) -> None:
-        try:
-            stream, drifts = compare()
-            if not all(each.harmless for each in drifts):
-                stream, drifts = drift.confirm(self._store, self._archive, stream_id)
-            for each in drifts:
-                if not each.harmless:
-                    note_break(self.verdict, BrokenChain(stream_id, stream.version, each.problem))
-            if stream.kind is RUN:
-                self._check_frozen(stream.state)
-                self._check_attachments(stream.state)
-        except BrokenChain as broken:
-            note_break(self.verdict, broken)
+    def _check_run(self, run: Any) -> None:
+        self._check_frozen(run)
+        self._check_attachments(run)
 
     def _check_frozen(self, run: Any) -> None:
         for each in frozen_in(run):
@@ -179,6 +187,40 @@ class _Verification:
 
     def _read_versions(self, entry_id: str) -> dict[int, Entry]:
         return history.versions(entry_id, history.read(self._archive, entry_id))
+
+
+class _Verification(_ChainVerification):
+    """Also compares the store's tables with what the events say."""
+
+    _archive: Archive
+
+    def __init__(self, store: Store, archive: Archive, progress: Progress) -> None:
+        super().__init__(archive, progress)
+        self._store = store
+
+    def projections(self) -> None:
+        events = all_events(self._archive, "Checking projections", self._progress)
+        for stream_id, rows, stored in drift.by_stream(self._archive, events):
+            with self._noting_breaks():
+                if stream_id not in self._broken:
+                    stream = self._compared(stream_id, drift.compare(stream_id, rows, stored))
+                    if stream.kind is RUN:
+                        self._check_run(stream.state)
+
+    def run(self, run_id: str, signed: Heads) -> None:
+        super().run(run_id, signed)
+        with self._noting_breaks():
+            if run_id not in self._broken:
+                self._compared(run_id, drift.confirm(self._store, self._archive, run_id))
+
+    def _compared(self, stream_id: str, comparison: drift.Comparison) -> Stream[Any]:
+        stream, drifts = comparison
+        if not all(each.harmless for each in drifts):
+            stream, drifts = drift.confirm(self._store, self._archive, stream_id)
+        for each in drifts:
+            if not each.harmless:
+                note_break(self.verdict, BrokenChain(stream_id, stream.version, each.problem))
+        return stream
 
 
 def frozen_in(run: ProtocolRun) -> list[Frozen]:

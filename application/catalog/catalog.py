@@ -1,11 +1,13 @@
 """The catalog's public face. Each method sends one of the operations beside it."""
 
 import builtins
+from collections.abc import Mapping
 
 from bythebook.catalog import operations, syncing
-from bythebook.catalog.changes import Source
+from bythebook.catalog.changes import Given
 from bythebook.dispatch.dispatcher import local
 from bythebook.dispatch.transport import Transport
+from bythebook.domain.catalog.entries import SourceFile
 from bythebook.projections.catalog import Entry, Listing, Proposal, Synced
 from bythebook.projections.diff import Difference
 
@@ -54,17 +56,21 @@ class Catalog:
 
     def add(
         self,
-        text: Source,
+        text: Given,
         *,
         personal: bool = False,
         against: int | None = None,
+        source: SourceFile | Mapping[str, object] | None = None,
         request_id: str | None = None,
     ) -> Entry:
         """Adds a document, or a new version of it. Unchanged content makes no new version.
 
         With `against`, it is refused unless that is the entry's version, or 0 and there is none.
+        `source` has the `commit`, the `path` and the `dirty` of the file in git that it is.
         """
-        add = operations.Add(text=text, personal=personal, against=against, request_id=request_id)
+        add = operations.Add(
+            text=text, personal=personal, against=against, source=source, request_id=request_id
+        )
         return self._send(add)
 
     def retire(self, name: str, reason: str = "", *, request_id: str | None = None) -> Entry:
@@ -80,17 +86,18 @@ class Catalog:
 
     def propose(
         self,
-        text: Source,
+        text: Given,
         *,
         replaces: str | None = None,
         original: str = "",
         against: int | None = None,
+        source: SourceFile | Mapping[str, object] | None = None,
         request_id: str | None = None,
     ) -> Proposal:
         """For the shared entry of the document's name, or for the entry that it `replaces`.
 
         If it is a rewrite of an `original` text, the proposal shows what it does not seem to carry.
-        `against` is as for `add`.
+        `against` and `source` are as for `add`.
         """
         return self._send(
             operations.Propose(
@@ -98,6 +105,7 @@ class Catalog:
                 replaces=replaces,
                 original=original,
                 against=against,
+                source=source,
                 request_id=request_id,
             )
         )

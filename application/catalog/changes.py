@@ -6,32 +6,37 @@ from bythebook import wiring
 from bythebook.catalog.finding import find
 from bythebook.domain import validation
 from bythebook.domain.catalog import entries, proposals
-from bythebook.domain.catalog.entries import ENTRY, entry_id
+from bythebook.domain.catalog.entries import ENTRY, Origin, SourceFile, entry_id
 from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import EventMetadata, derived_id
 from bythebook.persistence.unit_of_work import UnitOfWork
 
-Source = str | bytes | Protocol | Skill
+Given = str | bytes | Protocol | Skill
 
 
-def document_of(source: Source) -> Protocol | Skill:
-    if not isinstance(source, Protocol | Skill):
-        return wiring.read_document(source)
-    for finding in validation.findings(source):
+def document_of(given: Given) -> Protocol | Skill:
+    if not isinstance(given, Protocol | Skill):
+        return wiring.read_document(given)
+    for finding in validation.findings(given):
         if finding.severity != "warning":
             raise Refused(finding.severity, f"{finding.cause}. {finding.fix}")
-    return source
+    return given
 
 
 def publish(
-    uow: UnitOfWork, document: Protocol | Skill, owner: str | None, metadata: EventMetadata
+    uow: UnitOfWork,
+    document: Protocol | Skill,
+    owner: str | None,
+    metadata: EventMetadata,
+    source: SourceFile | None = None,
 ) -> None:
     if owner is not None:
         entries.require_no_shadow(uow.find(ENTRY, entry_id(document.name, None)), document)
     uow.subject = target = entry_id(document.name, owner)
-    uow.record(ENTRY, target, entries.publish(uow.find(ENTRY, target), document, owner, metadata))
+    entry, origin = uow.find(ENTRY, target), Origin(source=source)
+    uow.record(ENTRY, target, entries.publish(entry, document, owner, metadata, origin))
 
 
 def create_skill(
@@ -61,6 +66,7 @@ def propose(
     metadata: EventMetadata,
     original: str = "",
     against: int | None = None,
+    source: SourceFile | None = None,
 ) -> None:
     """Unless it `replaces` another, it is for the shared entry of its name.
 
@@ -78,7 +84,9 @@ def propose(
         uow.subject = new_id = derived_id("proposal", metadata["by"], base, content, str(attempt))
         earlier = uow.find(PROPOSAL, new_id)
         if earlier is None:
-            made = proposals.propose(new_id, entry, document, metadata, original=original)
+            made = proposals.propose(
+                new_id, entry, document, metadata, original=original, source=source
+            )
             uow.record(PROPOSAL, new_id, made)
         if earlier is None or earlier.verdict is None:
             return

@@ -11,7 +11,7 @@ from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
 from bythebook.dispatch.operation import Id, Operation, RequestId, Text
 from bythebook.domain import four_eyes
 from bythebook.domain.catalog import entries, proposals
-from bythebook.domain.catalog.entries import ENTRY
+from bythebook.domain.catalog.entries import ENTRY, SourceFile
 from bythebook.domain.catalog.proposals import PROPOSAL, ProposalStatus
 from bythebook.domain.errors import Refused
 from bythebook.persistence.store import Query
@@ -119,8 +119,8 @@ class GetProposal(Operation):
         return _proposal(dispatcher, _proposal_id(dispatcher, self.proposal_id))
 
 
-def _source(given: object) -> object:
-    if not isinstance(given, changes.Source):
+def _document(given: object) -> object:
+    if not isinstance(given, changes.Given):
         raise Refused("invalid_argument", f"A document is text, not {type(given).__name__}.")
     return given
 
@@ -128,9 +128,10 @@ def _source(given: object) -> object:
 class DocumentCommand(Command):
     """Once it is prepared, `text` is the document that was read from it."""
 
-    text: Annotated[Any, PlainValidator(_source, json_schema_input_type=str)] = Field(
+    text: Annotated[Any, PlainValidator(_document, json_schema_input_type=str)] = Field(
         description="A whole document, in any format that is read."
     )
+    source: SourceFile | None = Field(default=None, description="The file in git that it is.")
     request_id: RequestId = None
 
     def given(self) -> dict[str, Any]:
@@ -159,7 +160,7 @@ class Add(DocumentCommand):
         if self.against is not None:
             entry = tx.uow.find(ENTRY, entries.entry_id(document.name, owner))
             entries.require_seen(entry, document, self.against)
-        changes.publish(tx.uow, document, owner, tx.metadata)
+        changes.publish(tx.uow, document, owner, tx.metadata, self.source)
 
     def reply(self, tx: Transaction) -> Entry:
         return _entry(tx)
@@ -191,7 +192,9 @@ class Propose(DocumentCommand):
     against: int | None = Field(default=None, description="The version that it is to replace.")
 
     def decide(self, tx: Transaction) -> None:
-        changes.propose(tx.uow, self.text, self.replaces, tx.metadata, self.original, self.against)
+        changes.propose(
+            tx.uow, self.text, self.replaces, tx.metadata, self.original, self.against, self.source
+        )
 
     def reply(self, tx: Transaction) -> Proposal:
         return _proposal(tx.dispatcher, changes.proposed(tx.uow).id)

@@ -51,9 +51,8 @@ class PullEntry(Command):
         if news is None or (news and entry and entry.retired):
             return _propose(uow, entry, newest, metadata)
         for position in news:
-            copied = entries.publish(
-                entry, theirs[position].document, None, metadata, Origin(synced=True)
-            )
+            origin = Origin(synced=True, source=theirs[position].source)
+            copied = entries.publish(entry, theirs[position].document, None, metadata, origin)
             entry = uow.record(ENTRY, target, copied)
         if not (news and entry):
             return None
@@ -65,8 +64,9 @@ def _propose(
 ) -> Synced:
     """Each of their versions is proposed once, so a rejected one does not come back."""
     new_id = derived_id("sync", theirs.id, str(theirs.version), theirs.content_hash)
-    proposal = uow.find(PROPOSAL, new_id) or uow.record(
-        PROPOSAL, new_id, proposals.propose(new_id, entry, theirs.document, metadata, synced=True)
+    made = proposals.propose(
+        new_id, entry, theirs.document, metadata, synced=True, source=theirs.source
     )
+    proposal = uow.find(PROPOSAL, new_id) or uow.record(PROPOSAL, new_id, made)
     detail = f"both stores changed it; proposal {new_id[:8]} is {proposal.status}"
     return Synced(theirs.name, "kept" if proposal.verdict else "proposed", detail, new_id)

@@ -92,6 +92,11 @@ class Transport(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    @property
+    def server(self) -> str:
+        """The URL that operations are sent to, if they are not handled here."""
+        return ""
+
     def who(self) -> str:
         return self.user
 

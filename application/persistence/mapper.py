@@ -103,7 +103,7 @@ def decode(row: ChainedEvent) -> Event:
             public, private = row.state[len(opening) : _DIGEST_KEY], row.free_text[_SALT_END:]
             return kind.model_validate_json(b"{%b%b" % (public, private))
         fields = json.loads(row.state)
-        fields |= json.loads(row.free_text) if row.free_text else _erasable(kind)
+        fields |= json.loads(row.free_text) if row.free_text else blanks_of(kind)
         if fields["schema"] > kind.SCHEMA_VERSION:
             raise _from_the_future(row)
         for schema_version in range(fields["schema"], kind.SCHEMA_VERSION):
@@ -121,7 +121,7 @@ def _has_unknown_key(error: ValidationError) -> bool:
 
 
 @cache
-def _erasable(kind: type[Event]) -> dict[str, object]:
+def blanks_of(kind: type[Event]) -> dict[str, object]:
     """The fields that hold free text, and what each reads as once it is erased."""
     return {
         name: mark.blank
@@ -133,7 +133,7 @@ def _erasable(kind: type[Event]) -> dict[str, object]:
 
 @cache
 def erasable_names(kind: type[Event]) -> set[str]:
-    return set(_erasable(kind))
+    return set(blanks_of(kind))
 
 
 def _from_the_future(row: ChainedEvent) -> StoreUnavailable:

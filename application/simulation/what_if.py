@@ -23,7 +23,7 @@ from bythebook.simulation.world import Ending, Question, World
 Definition = tuple[str, Path]  # the protocol that has it, and where
 Script = Mapping[tuple[str, Definition | str], str]  # the answers that are not the usual ones
 
-_MISHAPS = {
+_MISHAPS: dict[str, dict[str, str]] = {
     "command": {Ending.FAILS: "fails", Ending.CRASHES_AFTER: "is cut off by a crash"},
     "call": {Ending.CRASHES_AFTER: "is cut off by a crash"},
     "step": {"failed": "fails"},

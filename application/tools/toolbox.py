@@ -142,4 +142,5 @@ def _fields(arguments: object, handler: Handler[Any]) -> dict[str, Any]:
         raise Refused(
             "invalid_argument", 'Arguments are one JSON object, such as {"op": "status"}.'
         )
-    return as_meant(fields, schema_of(handler.arguments))
+    model: type = handler.arguments
+    return as_meant(fields, schema_of(model))

@@ -20,6 +20,8 @@ STANDING_LOCKS = Aggregate("StandingLocks", StandingLocks, StandingLocks({}))
 
 
 class LocksChanged(Event, topic="StandingLocks.LocksChanged"):
+    """A protocol's `locks: always` have changed in the catalog."""
+
     protocol_id: str
     locks: ProtocolLocks | None
 

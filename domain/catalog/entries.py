@@ -5,9 +5,22 @@ import unicodedata
 from datetime import datetime
 from typing import NamedTuple
 
-from bythebook.domain.documents import Document, Protocol, Skill, content_hash
+from pydantic import Field
+
+from bythebook.domain.documents import Document, Protocol, Skill, Value, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, FreeText, derived_id
+
+
+class SourceFile(Value):
+    """The file in git that a document was read from, on the word of whoever added it."""
+
+    commit: str = Field(pattern=r"^[0-9a-f]{7,64}$")
+    path: str = Field(max_length=4096, pattern=r"^[^\x00]+$")  # from the repository's top
+    dirty: bool  # the file was not as that commit has it
+
+    def __str__(self) -> str:
+        return f"{self.path} at commit {self.commit}{', modified' if self.dirty else ''}"
 
 
 class Origin(NamedTuple):
@@ -16,6 +29,7 @@ class Origin(NamedTuple):
     proposal_id: str | None = None
     proposed_by: str | None = None
     synced: bool = False
+    source: SourceFile | None = None
 
 
 FIRST_HAND = Origin()
@@ -70,6 +84,8 @@ def entry_id(name: str, owner: str | None) -> str:
 
 
 class Published(Event, topic="Entry.Published"):
+    """A new version of a protocol or a skill is in the catalog."""
+
     SCHEMA_VERSION = 2  # 0.1.0 drops keys that it does not know, so it must not read this
 
     entry_id: str
@@ -80,6 +96,7 @@ class Published(Event, topic="Entry.Published"):
     proposal_id: str | None = None
     proposed_by: str | None = None
     synced: bool = False
+    source: SourceFile | None = None
 
     def mutate(self, _: Entry | None) -> Entry:
         return Entry(
@@ -91,11 +108,13 @@ class Published(Event, topic="Entry.Published"):
             self.by,
             self.at,
             self.via,
-            Origin(self.proposal_id, self.proposed_by, self.synced),
+            Origin(self.proposal_id, self.proposed_by, self.synced, self.source),
         )
 
 
 class Retired(Event, topic="Entry.Retired"):
+    """The entry can no longer be found or started."""
+
     reason: FreeText = ""
 
     def mutate(self, entry: Entry) -> Entry:
@@ -103,6 +122,8 @@ class Retired(Event, topic="Entry.Retired"):
 
 
 class Restored(Event, topic="Entry.Restored"):
+    """A retired entry is back in the catalog."""
+
     def mutate(self, entry: Entry) -> Entry:
         return entry._replace(retired=None)
 

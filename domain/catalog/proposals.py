@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bythebook.domain import four_eyes
 from bythebook.domain.catalog import entries
-from bythebook.domain.catalog.entries import Entry, Origin, Ruling
+from bythebook.domain.catalog.entries import Entry, Origin, Ruling, SourceFile
 from bythebook.domain.documents import Document, Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, FreeText
@@ -29,6 +29,7 @@ class Proposal(NamedTuple):
     proposed_at: datetime
     proposed_via: str
     original: str = ""  # the text that the proposer says it is a rewrite of
+    source: SourceFile | None = None
     status: ProposalStatus = ProposalStatus.PENDING
     verdict: Ruling | None = None
     decided_against: int | None = None  # what the entry was at by then
@@ -39,13 +40,15 @@ class Proposal(NamedTuple):
 
     @property
     def origin(self) -> Origin:
-        return Origin(self.id, self.proposed_by, self.synced)
+        return Origin(self.id, self.proposed_by, self.synced, self.source)
 
 
 PROPOSAL = Aggregate("Proposal", Proposal)
 
 
 class Proposed(Event, topic="Proposal.Proposed"):
+    """Somebody has proposed a document for the catalog."""
+
     SCHEMA_VERSION = 2  # 0.1.0 drops keys that it does not know, so it must not read this
 
     proposal_id: str
@@ -54,6 +57,7 @@ class Proposed(Event, topic="Proposal.Proposed"):
     document: Document
     synced: bool = False
     original: str = ""
+    source: SourceFile | None = None
 
     def mutate(self, _: None) -> Proposal:
         return Proposal(
@@ -66,10 +70,13 @@ class Proposed(Event, topic="Proposal.Proposed"):
             self.at,
             self.via,
             self.original,
+            self.source,
         )
 
 
 class Accepted(Event, topic="Proposal.Accepted"):
+    """A person has accepted the proposal, after comparing it with version `against`."""
+
     against: int
     reason: FreeText = ""
 
@@ -81,6 +88,8 @@ class Accepted(Event, topic="Proposal.Accepted"):
 
 
 class Rejected(Event, topic="Proposal.Rejected"):
+    """A person has rejected the proposal."""
+
     against: int
     reason: FreeText = ""
 
@@ -102,6 +111,7 @@ def propose(
     metadata: EventMetadata,
     synced: bool = False,
     original: str = "",
+    source: SourceFile | None = None,
 ) -> Decision:
     """`entry` is what it would replace. A new entry is a shared one."""
     entries.require_same_kind(entry, document)
@@ -119,6 +129,7 @@ def propose(
         document=document,
         synced=synced,
         original=original,
+        source=source,
     )
 
 

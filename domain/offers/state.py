@@ -58,7 +58,10 @@ def offers_id(plan_id: str) -> str:
 
 
 class Made(Event, topic="Offers.Made"):
-    """The record is erasable, because a digest of a conversation can confirm a guess at it."""
+    """A way to repair a conversation is on offer.
+
+    The record is erasable, because a digest of a conversation can confirm a guess at it.
+    """
 
     offer_id: str
     record: Annotated[dict[str, Any], Erasable({})]
@@ -69,6 +72,8 @@ class Made(Event, topic="Offers.Made"):
 
 
 class Consumed(Event, topic="Offers.Consumed"):
+    """A recovery offer was accepted, and cannot be used again."""
+
     offer_id: str
 
     def mutate(self, book: OfferBook) -> OfferBook:
@@ -76,6 +81,8 @@ class Consumed(Event, topic="Offers.Consumed"):
 
 
 class Expired(Event, topic="Offers.Expired"):
+    """A recovery offer no longer fits its conversation."""
+
     offer_id: str
 
     def mutate(self, book: OfferBook) -> OfferBook:

@@ -16,7 +16,10 @@ class PlannedStep(Value):
 
 
 class Planned(Event, topic="Plan.Planned"):
-    """Holds only what follows the unchanged prefix. Steps of ended runs leave the plan."""
+    """The agent has set its own steps.
+
+    It holds only what follows the unchanged prefix. Steps of ended runs leave the plan.
+    """
 
     kept: int
     added: int
@@ -35,6 +38,8 @@ class Planned(Event, topic="Plan.Planned"):
 
 
 class GoalSet(Event, topic="Plan.GoalSet"):
+    """The agent has said what its plan is for."""
+
     goal: FreeText
 
     def mutate(self, plan: Plan) -> Plan:
@@ -42,6 +47,8 @@ class GoalSet(Event, topic="Plan.GoalSet"):
 
 
 class OwnStepUpdated(Event, topic="Plan.OwnStepUpdated"):
+    """A step of the agent's own has a new status."""
+
     number: int
     status: StepStatus
     validation: Annotated[str | None, Erasable()] = None
@@ -59,6 +66,8 @@ class OwnStepUpdated(Event, topic="Plan.OwnStepUpdated"):
 
 
 class ApprovalAsked(Event, topic="Plan.ApprovalAsked"):
+    """The agent asks its user about a step of its own."""
+
     number: int
     message: FreeText
 
@@ -78,6 +87,8 @@ class UserReplied(Event, topic="Plan.UserReplied"):
 
 
 class FeedbackGiven(Event, topic="Plan.FeedbackGiven"):
+    """A person has commented on a step of the agent's own."""
+
     number: int
     feedback: FreeText
 
@@ -87,6 +98,8 @@ class FeedbackGiven(Event, topic="Plan.FeedbackGiven"):
 
 
 class TaskLaunched(Event, topic="Plan.TaskLaunched"):
+    """A background task keeps one of the agent's own steps open."""
+
     number: int
     host: str
     ref: str
@@ -98,6 +111,8 @@ class TaskLaunched(Event, topic="Plan.TaskLaunched"):
 
 
 class TaskEnded(Event, topic="Plan.TaskEnded"):
+    """A background task of one of the agent's own steps has ended."""
+
     number: int
     host: str
     ref: str
@@ -146,7 +161,7 @@ class RunGrew(Event, topic="Plan.RunGrew"):
 
 
 class RunEnded(Event, topic="Plan.RunEnded"):
-    """Frees the session for another run. The steps stay where they are."""
+    """The session is free for another run. The ended run's steps stay where they are."""
 
     reached: int
 
@@ -159,26 +174,36 @@ class RunEnded(Event, topic="Plan.RunEnded"):
 
 
 class RunMovedAway(Event, topic="Plan.RunMovedAway"):
+    """The session's run was handed over to another session."""
+
     def mutate(self, plan: Plan) -> Plan:
         blocks = tuple(block for block in plan.blocks if block.run_id != plan.run_id)
         return plan._replace(blocks=blocks, run_id=None, run_position=0, run_size=0)
 
 
 class StopBlocked(Event, topic="Plan.StopBlocked"):
+    """The gate kept the agent from ending its turn."""
+
     def mutate(self, plan: Plan) -> Plan:
         return plan._replace(stops_blocked=plan.stops_blocked + 1)
 
 
 class GateGaveWay(Event, topic="Plan.GateGaveWay"):
+    """The gate has reached its cap for this turn, and let the agent stop."""
+
     def mutate(self, plan: Plan) -> Plan:
         return plan._replace(gate_gave_way=True)
 
 
 class TurnBegan(Event, topic="Plan.TurnBegan"):
+    """Human input began a turn, so the gate counts from zero again."""
+
     def mutate(self, plan: Plan) -> Plan:
         return plan._replace(stops_blocked=0, gate_gave_way=False)
 
 
 class RestartNoticed(Event, topic="Plan.RestartNoticed"):
+    """The agent was told that its host has restarted."""
+
     def mutate(self, plan: Plan) -> Plan:
         return plan._replace(restart_noticed_at=self.at)

@@ -7,6 +7,8 @@ from bythebook.domain.tasks.state import BackgroundTasks, Ending, ManifestState,
 
 
 class Opened(Event, topic="Tasks.Opened"):
+    """The agent's host has started a background task."""
+
     task_id: str
     host: str
     ref: str
@@ -20,7 +22,7 @@ class Opened(Event, topic="Tasks.Opened"):
 
 
 class Updated(Event, topic="Tasks.Updated"):
-    """Holds only what is new."""
+    """There is news of a background task. It holds only what is new."""
 
     task_id: str
     status: str | None = None
@@ -41,6 +43,8 @@ class Updated(Event, topic="Tasks.Updated"):
 
 
 class Closed(Event, topic="Tasks.Closed"):
+    """A background task has ended."""
+
     task_id: str
     status: str | None = None
     ending: Ending
@@ -60,6 +64,8 @@ class Closed(Event, topic="Tasks.Closed"):
 
 
 class ManifestRecorded(Event, topic="Tasks.ManifestRecorded"):
+    """A turn ended while these background tasks were running."""
+
     manifest_id: str
     plan_id: str
     session: str
@@ -78,6 +84,8 @@ class ManifestRecorded(Event, topic="Tasks.ManifestRecorded"):
 
 
 class ManifestSettled(Event, topic="Tasks.ManifestSettled"):
+    """All the tasks of that manifest have ended."""
+
     manifest_id: str
 
     def mutate(self, background: BackgroundTasks) -> BackgroundTasks:

@@ -118,8 +118,6 @@ def test_what_needs_the_database_is_refused(remote, engine):
         lambda: remote.session("chat").offers,
         lambda: remote.audit.rebuild(),
         lambda: remote.audit.copy("copy.db"),
-        lambda: remote.audit.checkpoint("checkpoint.json"),
-        lambda: remote.audit.verify(checkpoint="checkpoint.json"),
         lambda: remote.catalog.sync(engine.catalog),
     ):
         with refused("needs_database", "database itself"):

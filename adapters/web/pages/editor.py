@@ -1,6 +1,6 @@
 """Writing a document, with the findings of `bythebook lint` beside it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Form, Request, Response
 
@@ -57,5 +57,5 @@ def submit(
     return redirect(request, f"/proposals/{made.id}", notice)
 
 
-def _page(request: Request, draft: Draft, **given: object) -> Response:
+def _page(request: Request, draft: Draft, **given: Any) -> Response:
     return render(request, "editor", draft=draft, most_bytes=limits.DOCUMENT_BYTES, **given)

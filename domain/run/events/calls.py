@@ -17,7 +17,7 @@ class WatchBegan(Event, topic="ProtocolRun.WatchBegan"):
 
 
 class CallBegan(Event, topic="ProtocolRun.CallBegan"):
-    """Durable before an unlocked call begins, so that no side effect goes unrecorded."""
+    """An unlocked call is about to begin, so that no side effect goes unrecorded."""
 
     tool: str
     step: str
@@ -42,6 +42,8 @@ class CallBegan(Event, topic="ProtocolRun.CallBegan"):
 
 
 class CallEnded(Event, topic="ProtocolRun.CallEnded"):
+    """The host saw one of the agent's tool calls end, or has lost sight of it."""
+
     tool: str
     step: str | None
     outcome: CallOutcome
@@ -68,6 +70,8 @@ class CallEnded(Event, topic="ProtocolRun.CallEnded"):
 
 
 class CallRefused(Event, topic="ProtocolRun.CallRefused"):
+    """A lock refused one of the agent's tool calls."""
+
     tool: str
     step: str | None
     cause: str

@@ -20,6 +20,8 @@ from bythebook.domain.run.state import (
 
 
 class LeaseTaken(Event, topic="ProtocolRun.LeaseTaken"):
+    """A worker drives the run from now on, and no other may."""
+
     lease_id: str
     epoch: int
     process: FreeText  # it names a machine, and a machine is often named after a person
@@ -30,6 +32,8 @@ class LeaseTaken(Event, topic="ProtocolRun.LeaseTaken"):
 
 
 class LeaseEnded(Event, topic="ProtocolRun.LeaseEnded"):
+    """The worker has left the run, or was found to be gone."""
+
     lapsed: bool = False  # its holder died or went silent
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
@@ -37,7 +41,7 @@ class LeaseEnded(Event, topic="ProtocolRun.LeaseEnded"):
 
 
 class CommandStarted(Event, topic="ProtocolRun.CommandStarted"):
-    """Durable before the command begins, so that no side effect goes unrecorded."""
+    """A step's command is about to begin, so that no side effect goes unrecorded."""
 
     step: str
     execution_id: str
@@ -54,7 +58,7 @@ class CommandStarted(Event, topic="ProtocolRun.CommandStarted"):
 
 
 class CommandEnded(Event, topic="ProtocolRun.CommandEnded"):
-    """The completion record: the only thing that proves how a command ended."""
+    """A step's command has ended. Nothing else proves how."""
 
     step: str
     outcome: Outcome

@@ -98,6 +98,8 @@ class Unblocked(Event, topic="ProtocolRun.Unblocked"):
 
 
 class WaitBegan(Event, topic="ProtocolRun.WaitBegan"):
+    """The run has reached a `wait`, which ends at this time."""
+
     step: str
     until: datetime
 
@@ -107,6 +109,8 @@ class WaitBegan(Event, topic="ProtocolRun.WaitBegan"):
 
 
 class WaitEnded(Event, topic="ProtocolRun.WaitEnded"):
+    """The time of a `wait` is up."""
+
     step: str
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:

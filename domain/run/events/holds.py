@@ -16,7 +16,7 @@ from bythebook.domain.run.state import (
 
 
 class HoldOpened(Event, topic="ProtocolRun.HoldOpened"):
-    """Ends the lease too: nobody drives a run while it waits."""
+    """The run waits for a person. That ends the lease too, as nobody drives a held run."""
 
     hold_id: str
     kind: HoldKind
@@ -49,6 +49,8 @@ class HoldOpened(Event, topic="ProtocolRun.HoldOpened"):
 
 
 class HoldAnswered(Event, topic="ProtocolRun.HoldAnswered"):
+    """A person has answered the hold, which closes it."""
+
     hold_id: str
     choice: str
     note: FreeText
@@ -68,7 +70,7 @@ class HoldAnswered(Event, topic="ProtocolRun.HoldAnswered"):
 
 
 class ApprovalGiven(Event, topic="ProtocolRun.ApprovalGiven"):
-    """One of several that are needed. The last one answers the hold."""
+    """A person gave one of several approvals. The last one is a `HoldAnswered` instead."""
 
     hold_id: str
     note: FreeText
@@ -83,6 +85,8 @@ class ApprovalGiven(Event, topic="ProtocolRun.ApprovalGiven"):
 
 
 class HoldWithdrawn(Event, topic="ProtocolRun.HoldWithdrawn"):
+    """The hold was closed with no answer."""
+
     hold_id: str
     cause: Literal["fields", "folder", "pins", "expired", "watched", "ended"]
 
@@ -103,6 +107,8 @@ class ApprovalVoided(Event, topic="ProtocolRun.ApprovalVoided"):
 
 
 class GuidanceGiven(Event, topic="ProtocolRun.GuidanceGiven"):
+    """A person wrote a note on a hold, and left it open."""
+
     hold_id: str
     note: FreeText
 
@@ -116,6 +122,8 @@ class GuidanceGiven(Event, topic="ProtocolRun.GuidanceGiven"):
 
 
 class FieldSet(Event, topic="ProtocolRun.FieldSet"):
+    """An operator has given the run a value that it waits for."""
+
     SCHEMA_VERSION = 2
 
     field: str

@@ -30,7 +30,7 @@ from bythebook.domain.run.state import (
 
 
 class Started(Event, topic="ProtocolRun.Started"):
-    """Freezes the protocol: later edits to the catalog do not reach the run."""
+    """A run has begun, with a frozen protocol that later edits do not reach."""
 
     SCHEMA_VERSION = 2  # 0.1.0 drops keys that it does not know, so it must not read this
 
@@ -82,7 +82,7 @@ class Started(Event, topic="ProtocolRun.Started"):
 
 
 class Finished(Event, topic="ProtocolRun.Finished"):
-    """The report is the claim for each post-check that nothing else has closed."""
+    """The run is done. The report is the claim for each post-check that nothing has closed."""
 
     report: FreeText
 
@@ -93,6 +93,8 @@ class Finished(Event, topic="ProtocolRun.Finished"):
 
 
 class Cancelled(Event, topic="ProtocolRun.Cancelled"):
+    """The run was stopped, and nothing was undone."""
+
     reason: FreeText
     left: tuple[str, ...] = ()  # what has an undo, and was not undone
 
@@ -129,6 +131,8 @@ class RollbackBegan(Event, topic="ProtocolRun.RollbackBegan"):
 
 
 class Failed(Event, topic="ProtocolRun.Failed"):
+    """The run has ended as failed, after its rollback if it had one."""
+
     reason: FreeText
     rollback: Literal["done", "failed"] | None = None
     left: tuple[str, ...] = ()  # the steps of the rollback that were not done
@@ -139,6 +143,8 @@ class Failed(Event, topic="ProtocolRun.Failed"):
 
 
 class HandedOver(Event, topic="ProtocolRun.HandedOver"):
+    """The run has moved to another session."""
+
     user: str
     session: str
 
@@ -173,6 +179,8 @@ class Paused(Event, topic="ProtocolRun.Paused"):
 
 
 class Resumed(Event, topic="ProtocolRun.Resumed"):
+    """The paused run goes on."""
+
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         return run._replace(paused=None)
 

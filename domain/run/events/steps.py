@@ -68,6 +68,8 @@ class FileAttached(Event, topic="ProtocolRun.FileAttached"):
 
 
 class FeedbackGiven(Event, topic="ProtocolRun.FeedbackGiven"):
+    """A person has commented on a step."""
+
     step: str
     feedback: FreeText
 
@@ -77,6 +79,8 @@ class FeedbackGiven(Event, topic="ProtocolRun.FeedbackGiven"):
 
 
 class TaskLaunched(Event, topic="ProtocolRun.TaskLaunched"):
+    """A background task keeps a step open."""
+
     step: str
     host: str
     ref: str
@@ -88,6 +92,8 @@ class TaskLaunched(Event, topic="ProtocolRun.TaskLaunched"):
 
 
 class TaskEnded(Event, topic="ProtocolRun.TaskEnded"):
+    """A background task of a step has ended."""
+
     step: str
     host: str
     ref: str
@@ -169,6 +175,8 @@ class OutputSupplied(Event, topic="ProtocolRun.OutputSupplied"):
 
 
 class CheckRan(Event, topic="ProtocolRun.CheckRan"):
+    """A step's check or a post-check was run, with this result."""
+
     step: str
     outcome: Outcome
     exit_code: int | None

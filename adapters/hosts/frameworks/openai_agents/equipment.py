@@ -21,7 +21,8 @@ class _Instructions(Equipped):
         self.original, self.session = original, session
 
     async def __call__(self, context: RunContextWrapper[Any], agent: Agent[Any]) -> Any:
-        if not CURRENT.get() and await in_thread(self.session.reminder):
+        reminder = await in_thread(self.session.reminder) if not CURRENT.get() else None
+        if reminder:
             warn_of_escape(
                 self.session,
                 "its agent was given to Runner, where no call is locked either. Run it through "
@@ -79,7 +80,8 @@ class Equipment:
         self._sub_agents.add(id(sub_agent))
         self._watch(sub_agent, tells=False)
         for target in sub_agent.handoffs:
-            self._bind(target._agent_ref() if getattr(target, "_agent_ref", None) else target)
+            reference = getattr(target, "_agent_ref", None)
+            self._bind(reference() if reference else target)
 
     def _leading_to_a_copy(self, handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
         async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:

@@ -78,8 +78,12 @@ class _Kind:
             await in_thread(call.end, ok=False)
             raise
         ok, data = self.outcome(result)
-        news = None if ok is None else await in_thread(call.end, ok, data)
-        added = tells and await in_thread(conversation.addition, "", news)
+        news = None
+        if ok is not None:
+            news = await in_thread(call.end, ok, data)
+        if not tells:
+            return result
+        added = await in_thread(conversation.addition, "", news)
         return self.extended(result, added) if added else result
 
 
