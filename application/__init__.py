@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bythebook.aio import AsyncSession as AsyncSession
     from bythebook.audit.bundles import verify_bundle as verify_bundle
     from bythebook.clock import Clock as Clock
+    from bythebook.domain.catalog.entries import SourceFile as SourceFile
     from bythebook.domain.errors import Refused as Refused
     from bythebook.domain.errors import StoreUnavailable as StoreUnavailable
     from bythebook.domain.history import HistoryEntry as HistoryEntry
@@ -48,6 +49,7 @@ _HOMES = {
     "Refused": "domain.errors",
     "Run": "projections.views",
     "Session": "sessions.session",
+    "SourceFile": "domain.catalog.entries",
     "Step": "projections.views",
     "StoreUnavailable": "domain.errors",
     "Task": "projections.tasks",

@@ -72,7 +72,7 @@ class ServedChains:
         """A row that is not where it belongs could hide a stream from the comparison."""
         place = stream_id, 0
         while rows := self.transport.send(
-            ReadStoredRows(stream_id=place[0], after=place[1], onward=onward)
+            ReadStoredRows(stream_id=UUID(place[0]), after=place[1], onward=onward)
         ):
             for row in rows:
                 if (row.stream_id, row.version) <= place or not (

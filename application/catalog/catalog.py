@@ -1,7 +1,6 @@
 """The catalog's public face. Each method sends one of the operations beside it."""
 
 import builtins
-from collections.abc import Mapping
 
 from bythebook.catalog import operations, syncing
 from bythebook.catalog.changes import Given
@@ -60,13 +59,13 @@ class Catalog:
         *,
         personal: bool = False,
         against: int | None = None,
-        source: SourceFile | Mapping[str, object] | None = None,
+        source: SourceFile | None = None,
         request_id: str | None = None,
     ) -> Entry:
         """Adds a document, or a new version of it. Unchanged content makes no new version.
 
         With `against`, it is refused unless that is the entry's version, or 0 and there is none.
-        `source` has the `commit`, the `path` and the `dirty` of the file in git that it is.
+        `source` names the file in git that it was read from.
         """
         add = operations.Add(
             text=text, personal=personal, against=against, source=source, request_id=request_id
@@ -91,7 +90,7 @@ class Catalog:
         replaces: str | None = None,
         original: str = "",
         against: int | None = None,
-        source: SourceFile | Mapping[str, object] | None = None,
+        source: SourceFile | None = None,
         request_id: str | None = None,
     ) -> Proposal:
         """For the shared entry of the document's name, or for the entry that it `replaces`.

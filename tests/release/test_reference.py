@@ -39,6 +39,8 @@ def call(name, function):
 def test_python():
     doers, values = [], []
     for name, thing in sorted(surface.public_things().items()):
+        if surface.is_event(thing):
+            continue
         if inspect.isfunction(thing):
             doers.append((code([name]), code([call("", thing)])))
         elif isinstance(thing, EnumType):
@@ -56,6 +58,15 @@ def test_python():
             )
     assert_current(PAGE, "calls", table(("Name", "Calls"), *doers))
     assert_current(PAGE, "values", table(("Name", "Holds"), *values))
+
+
+def test_events():
+    kinds = [item for item in surface.public_things().items() if surface.is_event(item[1])]
+    rows = [
+        (code([kind.TOPIC]), inspect.getdoc(kind).partition("\n")[0])
+        for _, kind in sorted(kinds, key=lambda item: item[1].TOPIC)
+    ]
+    assert_current("docs/events.md", "topics", table(("Topic", "What happened"), *rows))
 
 
 def test_tools():

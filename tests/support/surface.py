@@ -24,17 +24,21 @@ from bythebook.domain.events import Event
 from bythebook.domain.kinds import KINDS  # noqa: F401  (it imports every event)
 from bythebook.tools.toolbox import offered
 
-MODULES = ("", ".claude_tasks", ".langchain", ".openai_agents", ".pydantic_ai", ".temporal")
+MODULES = (
+    *("", ".claude_tasks", ".events", ".langchain", ".openai_agents", ".pydantic_ai"),
+    *(".temporal", ".testing"),
+)
 REQUIRED = " is required"
 SOURCES = sorted(Path(bythebook.__file__).parent.rglob("*.py"))
 _MADE_BY_USERS = {
     *("AsyncEngine", "AsyncSession", "ByTheBook", "Engine", "Worker"),
-    *("CommandResult", "HistoryEntry", "TaskReport"),
+    *("CommandResult", "HistoryEntry", "ManualClock", "Sandbox", "ScriptedRunner", "TaskReport"),
 }
 _NAMES = {documents.Step: "Protocol.Step"}
 # These have no underscore because other modules of ours use them.
 _INTERNAL = {
     "CommandResult.outcome",
+    *("Event.BY_TOPIC", "Event.SCHEMA_VERSION", "Event.mutate", "Event.receipt", "Event.upcast"),
     "HistoryEntry.counts",
     "Refused.events",
     "Refused.recording",
@@ -71,6 +75,8 @@ def python():
             yield from _parameters(name, thing)
         elif isinstance(thing, EnumType):
             yield from (f"python {name} = {member.value}" for member in thing)
+        elif is_event(thing):
+            yield f"python {name} is {thing.TOPIC}"  # its fields are pinned with the format
         elif inspect.isclass(thing):
             for member, value in members(thing).items():
                 yield f"python {name}.{member}"
@@ -86,7 +92,7 @@ def public_things():
         things |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
     waiting = list(things.values())
     for thing in waiting:
-        for found in _classes_in(thing):
+        for found in () if is_event(thing) else _classes_in(thing):
             if found not in waiting:
                 name = _NAMES.get(found, found.__name__)
                 assert not {name, f"bythebook.{name}"} & set(things), f"two classes are {name}"
@@ -109,6 +115,10 @@ def members(kind):
         if not name.startswith(("_", "model_")) and name not in theirs
         if f"{kind.__name__}.{name}" not in _INTERNAL
     }
+
+
+def is_event(thing):
+    return inspect.isclass(thing) and issubclass(thing, Event) and thing is not Event
 
 
 def _is_ours(kind):
