@@ -16,14 +16,23 @@ PROTOCOL = {
 }
 
 
+def warm(work) -> float:
+    work()
+    return seconds(work)
+
+
 def measure(engine: Engine) -> None:
     engine.catalog.add(f"---\n{json.dumps(PROTOCOL)}\n---\n")
     session, stepping = engine.session("calls", watched=True), engine.session("steps", watched=True)
     run, numbers, steps = session.start("Release"), count(), count()
 
     def shell() -> tuple[str, dict]:
-        """No two lines are alike, so each is parsed."""
-        return "Bash", {"command": f"grep -rn item{next(numbers)} src | head"}
+        """No two lines are alike, so that no cache has the answer."""
+        return "Bash", {"command": f"git grep -n item{next(numbers)} src | head"}
+
+    def near_miss() -> tuple[str, dict]:
+        """It has every word of a pattern, so only the parser can tell that it is harmless."""
+        return "Bash", {"command": f"grep -n 'git push --force' item{next(numbers)} | head"}
 
     def look_up() -> tuple[str, dict]:
         return "look_up", {"id": next(numbers)}
@@ -41,10 +50,10 @@ def measure(engine: Engine) -> None:
             "step": step,
             "after a tool": lambda: seconds(lambda: session.after_tool(*look_up())),
             "after a shell line": lambda: seconds(lambda: session.after_tool(*shell())),
-            "warming": lambda: seconds(session.reminder),
-            "reminder": lambda: seconds(session.reminder),
-            "before a tool": lambda: seconds(lambda: session.before_tool(*look_up())),
-            "before a shell line": lambda: seconds(lambda: session.before_tool(*shell())),
+            "reminder": lambda: warm(session.reminder),
+            "before a tool": lambda: warm(lambda: session.before_tool(*look_up())),
+            "before a shell line": lambda: warm(lambda: session.before_tool(*shell())),
+            "before a near miss": lambda: warm(lambda: session.before_tool(*near_miss())),
         },
         ROUNDS,
     )
@@ -53,6 +62,8 @@ def measure(engine: Engine) -> None:
         before, after = taken[f"before {kind}"], taken[f"after {kind}"]
         print_ratio(f"`before_tool` for {kind}, to a reminder", before, taken["reminder"], "1")
         print_ratio(f"`after_tool` for {kind}, to a step", after, taken["step"], "1")
+    what = "`before_tool` for a line that quotes a locked command, to a reminder"
+    print_ratio(what, taken["before a near miss"], taken["reminder"], "1")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,11 @@ def is_literal(glob: str) -> bool:
     return _ANY not in glob
 
 
+def pieces(glob: str) -> list[str]:
+    """The texts between its spaces and its stars, all of which a match has."""
+    return glob.replace(_ANY, " ").split()
+
+
 def matches(glob: str, text: str) -> bool:
     if is_literal(glob):
         return glob == text

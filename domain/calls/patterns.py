@@ -4,13 +4,14 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from bythebook.domain.calls import globs, subsets
 from bythebook.domain.documents import PLACEHOLDER, CallPattern, ToolPattern
-from bythebook.domain.shell.commands import commands_in
+from bythebook.domain.shell.commands import commands_in, may_say
 from bythebook.domain.shell.status import proven_by_success
 from bythebook.domain.shell.syntax import Words
 
@@ -107,6 +108,11 @@ def _command_problem(command: str) -> str | None:
 def spelled_out(pattern: CallPattern) -> ToolPattern:
     if not isinstance(pattern, str):
         return pattern.model_copy(update={"tool": _KINDS.get(pattern.tool, pattern.tool)})
+    return _parsed(pattern)
+
+
+@lru_cache(maxsize=1024)  # every tool call is held against every pattern
+def _parsed(pattern: str) -> ToolPattern:
     found = _WITH_SUBJECT.fullmatch(name := pattern.strip())
     if found and (kind := _KINDS.get(found[1], found[1])) in _SUBJECTS:
         return ToolPattern(tool=kind, args={_SUBJECTS[kind]: found[2].strip()})
@@ -127,27 +133,29 @@ def _matches(wanted: ToolPattern, call: ToolCall, values: Mapping[str, str], sur
         return True
     if kind != "Bash":
         return _is_path(globs.filled(subject, values), call, surely)
-    commands = proven_by_success(summary(call)) if surely else commands_in(summary(call))
-    return _is_among(subject, commands, call.cwd, values, surely)
+    return _is_run(subject, summary(call), call.cwd, values, surely)
 
 
-def _is_among(
-    pattern: str,
-    commands: Iterable[Words],
-    cwd: str | None,
-    values: Mapping[str, str],
-    surely: bool,
-) -> bool:
+@lru_cache(maxsize=1024)
+def _words(pattern: str) -> Words:
     pattern = PLACEHOLDER.sub(r"{{\1}}", pattern)
     try:
-        words = shlex.split(pattern)
+        return tuple(shlex.split(pattern)) or ("",)
     except ValueError:
-        words = pattern.split()
-    program, *arguments = [globs.filled(word, values) for word in words or [""]]
+        return tuple(pattern.split())
+
+
+def _is_run(
+    pattern: str, line: str, cwd: str | None, values: Mapping[str, str], surely: bool
+) -> bool:
+    program, *arguments = [globs.filled(word, values) for word in _words(pattern)]
     # A lock on scripts/deploy holds from any folder. Only that very file proves that it was run.
     by_name = "/" not in program or (not surely and globs.is_literal(program))
     program = posixpath.basename(program) if by_name else program.removeprefix("./")
     glob = " ".join((program, *arguments))
+    if by_name and not may_say(line, globs.pieces(glob)):
+        return False
+    commands = proven_by_success(line) if surely else commands_in(line)
     return any(
         globs.matches_command(glob, " ".join((spelling, *rest)))
         for path, *rest in commands

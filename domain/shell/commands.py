@@ -1,7 +1,7 @@
 """Every command that a line may run. A variable, an alias or a script file still hides one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from bythebook.domain.shell.grammar import Unreadable
@@ -9,6 +9,16 @@ from bythebook.domain.shell.syntax import Stage, Words, pipelines, read
 from bythebook.domain.shell.wrappers import program, wrapped
 
 _LONGEST_GUESS = 50  # words
+_QUOTES = str.maketrans("", "", "'\"$")
+
+
+def may_say(line: str, pieces: Iterable[str]) -> bool:
+    """False only if no command of the line has all these pieces of words. It parses nothing.
+
+    Quotes may split a word, as in `g"i"t`, and a backslash may spell one.
+    """
+    plain = line.translate(_QUOTES)
+    return "\\" in line or all(piece.translate(_QUOTES) in plain for piece in pieces)
 
 
 @lru_cache(maxsize=8)  # one call is held against every lock in turn
