@@ -46,7 +46,7 @@ def calls(events: Iterable[Event]) -> list[Call]:
     return list(numbered.values())
 
 
-def refusal(now: SessionState, call: ToolCall, denial: Denial) -> str:
+def refusal(now: SessionState, call: ToolCall, denial: Denial, executes: bool) -> str:
     """Why, and which call comes next."""
     run, tool = now.run, _named(call)
     if denial.cause is Cause.NO_RUN or run is None:
@@ -54,17 +54,19 @@ def refusal(now: SessionState, call: ToolCall, denial: Denial) -> str:
         start = f'call protocol {{"op": "start", "name": "{name}"}}.'
         then = f"end the open run, then {start}" if run else start
         return f'Refused: {tool} is allowed only within the protocol "{name}". Next: {then}'
-    holds = guidance.hold_lines(run)[:1]
-    return " ".join([f"Refused: {tool} {_why(now, run, denial)}.", *holds, guidance.next_call(now)])
+    holds, next_call = guidance.hold_lines(run)[:1], guidance.next_call(now, executes)
+    return " ".join([f"Refused: {tool} {_why(now, run, denial)}.", *holds, next_call])
 
 
-def news(now: SessionState, run: ProtocolRun, closed: list[str], problem: Refused | None) -> str:
+def news(
+    now: SessionState, run: ProtocolRun, closed: list[str], problem: Refused | None, executes: bool
+) -> str:
     """After a call that closed steps, or that should have."""
     if now.run is None:
         return "\n".join([*replies.ended(run, []), guidance.next_call(now)])
     lines = [f"{_step(now, run, step).capitalize()} is done." for step in closed]
     lines += [problem.message] if problem else guidance.current_step_lines(now, run)
-    return "\n".join([*lines, *guidance.hold_lines(run), guidance.next_call(now)])
+    return "\n".join([*lines, *guidance.hold_lines(run), guidance.next_call(now, executes)])
 
 
 def _call(it: CallBegan | CallEnded | CallRefused) -> Call:

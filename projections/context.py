@@ -46,7 +46,9 @@ def work(now: SessionState, steps: list[Step], scratchpad: str) -> Work:
     return Work(phase, current, goal, steps, scratchpad)
 
 
-def text(now: SessionState, state: Work, parents: list[tuple[SessionState, Work]]) -> str | None:
+def text(
+    now: SessionState, state: Work, parents: list[tuple[SessionState, Work]], executes: bool
+) -> str | None:
     """A sub-agent reads its ancestors' steps first, without their calls: it cannot make those."""
     if state.phase is Phase.COMPLETED:
         return None
@@ -58,7 +60,7 @@ def text(now: SessionState, state: Work, parents: list[tuple[SessionState, Work]
     if state.phase is Phase.PLANNING:
         return "\n".join(lines + _section("Goal:", state.goal)) or None
     holds = guidance.hold_lines(now.run) if now.run else []
-    return "\n".join([*lines, *_facts(now, state), *holds, guidance.next_call(now)])
+    return "\n".join([*lines, *_facts(now, state), *holds, guidance.next_call(now, executes)])
 
 
 def _facts(now: SessionState, state: Work) -> list[str]:

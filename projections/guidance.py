@@ -166,8 +166,8 @@ def wait_lines(waits: tuple[Wait, ...]) -> list[str]:
     return bullets("It launched these, and stays open until they end:", [w.label for w in waits], 5)
 
 
-def next_call(now: SessionState) -> str:
-    """The call that the rules would accept."""
+def next_call(now: SessionState, executes: bool = True) -> str:
+    """The call that the rules would accept. `executes` is false where commands are off."""
     plan, run = now
     if run is None:
         return _next_own(plan)
@@ -188,13 +188,20 @@ def next_call(now: SessionState) -> str:
     step = next((step for step in ready if not run.progress_of(step).waits), None)
     if step is None:
         return _wait(now.position(ready[0]), run.progress_of(ready[0]))
-    return _work_on(run, step, now.position(step))
+    return _work_on(run, step, now.position(step), executes)
 
 
-def _work_on(run: ProtocolRun, step: str, position: int) -> str:
+def _work_on(run: ProtocolRun, step: str, position: int, executes: bool) -> str:
     spec, has_succeeded = run.spec(step), execution.has_succeeded(run, step)
     if spec.run and not has_succeeded:
-        return f'Next: call protocol {{"op": "execute"}} to run step {position}.'
+        if executes:
+            return f'Next: call protocol {{"op": "execute"}} to run step {position}.'
+        if spec.check:
+            return _close(position, first="commands are off here, so you must run the command of")
+        return (
+            'Next: commands are off here, so call protocol {"op": "ask", "question": "..."} '
+            f"to have an operator run or waive step {position}."
+        )
     if spec.done_by and run.watched and not has_succeeded:
         if run.in_doubt(step):
             return f"Next: wait for the call of step {position} to end."
@@ -224,10 +231,10 @@ def _wait(position: int, progress: Progress) -> str:
     )
 
 
-def _close(position: int, asked_for: Sequence[str] = ()) -> str:
+def _close(position: int, asked_for: Sequence[str] = (), first: str = "do") -> str:
     given = f', "outputs": {json.dumps(dict.fromkeys(asked_for, "..."))}' if asked_for else ""
     return (
-        f'Next: do step {position}, then call todo {{"op": "update", "index": {position}, '
+        f'Next: {first} step {position}, then call todo {{"op": "update", "index": {position}, '
         f'"status": "done", "validation": "<how you know>"{given}}}.'
     )
 

@@ -12,7 +12,7 @@ _CUT = '(Cut short. protocol {"op": "status"} gives the whole step.)'
 _PAUSE = ' If the user told you to wait, call protocol {"op": "pause", "reason": "..."} instead.'
 
 
-def reminder(now: SessionState) -> str | None:
+def reminder(now: SessionState, executes: bool = True) -> str | None:
     run = now.run
     if run is None:
         return None
@@ -21,7 +21,8 @@ def reminder(now: SessionState) -> str | None:
         *guidance.step_lines(now, run),
         *guidance.post_check_lines(run),
     ]
-    advice = "\n".join([*guidance.hold_lines(run), _standing(now, run), guidance.next_call(now)])
+    next_call = guidance.next_call(now, executes)
+    advice = "\n".join([*guidance.hold_lines(run), _standing(now, run), next_call])
     text = "\n".join(state + guidance.current_step_lines(now, run))
     room = MOST_CHARACTERS - len(advice) - 1
     if len(text) > room:
@@ -30,12 +31,12 @@ def reminder(now: SessionState) -> str | None:
     return f"{text}\n{advice}"
 
 
-def stop_nudge(now: SessionState) -> str:
+def stop_nudge(now: SessionState, executes: bool = True) -> str:
     """Worded by the plan's count of blocks, which includes this one."""
-    plan, run = now
+    (plan, run), next_call = now, guidance.next_call(now, executes)
     if run and (run.failed_step or not run.agenda):
         name = one_line(run.protocol.name)
-        return f'The run of "{name}" is still open and must be closed.\n{guidance.next_call(now)}'
+        return f'The run of "{name}" is still open and must be closed.\n{next_call}'
     if run:
         left = len(run.step_ids) - run.closed_steps
         first = next(run.open_steps, None)
@@ -51,7 +52,7 @@ def stop_nudge(now: SessionState) -> str:
         opening = f"Before you stop, there are steps left: {what}. Please carry on"
     else:
         opening = f"Do not stop. You must close every step first: {what}. Carry on now"
-    return f"{opening}, or {way_out}.{_PAUSE if run else ''}\n{guidance.next_call(now)}"
+    return f"{opening}, or {way_out}.{_PAUSE if run else ''}\n{next_call}"
 
 
 def _standing(now: SessionState, run: ProtocolRun) -> str:

@@ -74,6 +74,7 @@ class Access:
             self.settings.four_eyes,
             self.settings.commands_in,
             tuple(reports) if reports is not None and principal.reports_checks else None,
+            may_execute=principal.runs_commands,
         )
         dispatcher = local(self.engine._transport)
         return replace(dispatcher, user=principal.person, channel=channel, policy=policy)

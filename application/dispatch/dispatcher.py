@@ -302,6 +302,10 @@ class Dispatcher(Transport):
     def runs_commands_of(self, run: ProtocolRun) -> bool:
         return self.steps.runner is not None and self.policy.allows_commands_in(run.folder)
 
+    def executes(self, now: SessionState) -> bool:
+        """Whether the sender's `execute` would run a command, here or on its own machine."""
+        return self.policy.may_execute or now.run is None or self.runs_commands_of(now.run)
+
     def check(self, run: ProtocolRun, need: CheckNeeded) -> Result | None:
         """The result of a check, or None if nobody may run it."""
         order = orders.check_order(run, need)

@@ -18,6 +18,7 @@ class CallerPolicy(NamedTuple):
     commands_in: str | None = None  # the one folder in which the server runs commands, if any
     reports: tuple[CheckReport, ...] | None = None  # with none, the caller runs no checks
     executes: bool = False  # the caller runs the commands too, and says how they ended
+    may_execute: bool = False  # its token lets it do so
 
     @property
     def remote(self) -> bool:

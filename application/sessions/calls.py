@@ -84,7 +84,7 @@ class BeforeTool(CallCommand):
         verdict = locks.judge(now.run, standing, self.call(now.run))
         if now.run and (verdict or now.run.due_at or not now.run.watched):
             return self.reply(dispatcher.commit(self))
-        return self._verdict(now, standing, verdict)
+        return self._verdict(dispatcher, now, standing, verdict)
 
     def decide(self, tx: Transaction) -> None:
         now, standing = _read(tx.session, tx.uow)
@@ -97,16 +97,23 @@ class BeforeTool(CallCommand):
         """It is worked out from the state alone, so that a repeated request gets the same."""
         now, standing = _read(tx.session, tx.uow)
         verdict = locks.judge(now.run, standing, self.call(now.run))
-        return self._verdict(now, standing, None if self._has_begun(now.run) else verdict)
+        unrecorded = None if self._has_begun(now.run) else verdict
+        return self._verdict(tx.dispatcher, now, standing, unrecorded)
 
     def _verdict(
-        self, now: SessionState, standing: StandingLocks, unrecorded: Denial | Permit | None
+        self,
+        dispatcher: Dispatcher,
+        now: SessionState,
+        standing: StandingLocks,
+        unrecorded: Denial | Permit | None,
     ) -> Verdict:
         """Even a call that is unlocked does not go ahead until its beginning is recorded."""
         denial = (
             Denial(Cause.HELD, unrecorded.step) if isinstance(unrecorded, Permit) else unrecorded
         )
-        refusal = denial and calls.refusal(now, self.call(now.run), denial)
+        refusal = denial and calls.refusal(
+            now, self.call(now.run), denial, dispatcher.executes(now)
+        )
         return Verdict(refusal, locks.in_force(now.run, standing))
 
     def _has_begun(self, run: ProtocolRun | None) -> bool:
@@ -140,7 +147,8 @@ class AfterTool(CallCommand):
         run = dispatcher.read_run(tx.run.id)
         now, standing = dispatcher.repository.view(lambda uow: _read(dispatcher.session, uow))
         closed = [step for step in proven if not run.is_open(step)]
-        return Verdict(calls.news(now, run, closed, problem), locks.in_force(now.run, standing))
+        news = calls.news(now, run, closed, problem, dispatcher.executes(now))
+        return Verdict(news, locks.in_force(now.run, standing))
 
     def decide(self, tx: Transaction) -> None:
         now, standing = _read(tx.session, tx.uow)

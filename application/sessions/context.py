@@ -27,7 +27,7 @@ class ReadContext(Operation):
         path = dispatcher.session.sub_agent
         line = [replace(dispatcher.session, sub_agent=path[:n]) for n in range(len(path) + 1)]
         *parents, own = dispatcher.repository.view(lambda uow: [_read(s, uow) for s in line])
-        return context.text(*own, parents)
+        return context.text(*own, parents, dispatcher.executes(own[0]))
 
 
 def _read(session: SessionContext, uow: UnitOfWork) -> tuple[SessionState, Work]:

@@ -15,7 +15,8 @@ class Reminder(Operation):
     """What to tell the model before each call, while a run is open."""
 
     def handle(self, dispatcher: Dispatcher) -> str | None:
-        return reminder.reminder(attention.look(dispatcher))
+        now = attention.look(dispatcher)
+        return reminder.reminder(now, dispatcher.executes(now))
 
 
 class TryToStop(Command):
@@ -32,7 +33,8 @@ class TryToStop(Command):
         return is_blocked
 
     def reply(self, tx: Transaction) -> str | None:
-        return reminder.stop_nudge(tx.state) if tx.outcome else None
+        now = tx.state
+        return reminder.stop_nudge(now, tx.dispatcher.executes(now)) if tx.outcome else None
 
 
 class NewTurn(Command):

@@ -18,7 +18,6 @@ from bythebook.dispatch.transport import Transport
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.logs import log
 from bythebook.projections import guidance
-from bythebook.projections.guidance import SessionState
 from bythebook.runs.reports import CheckOrdered
 from bythebook.sessions import attaching
 from bythebook.sessions.executing import execute_here
@@ -74,7 +73,7 @@ class CallTool(Operation):
                 raise
             except Refused as refusal:
                 reply = Reply(dispatcher.look(), [f"Refused: {refusal}"], {}, refusal.code)
-            text = "\n".join([*reply.lines, *_way_on(dispatcher, reply.now)])
+            text = "\n".join([*reply.lines, *_way_on(dispatcher, reply)])
             return ToolResult(reply.code is None, text, reply.data, reply.code)
         except CheckOrdered:  # on a server only: it is for the client, and not for its model
             raise
@@ -106,10 +105,13 @@ def _unavailable(transport: Transport, error: StoreUnavailable) -> ToolResult:
     return ToolResult(False, f"{error}\n{TRY_AGAIN}", code=error.code)
 
 
-def _way_on(dispatcher: Dispatcher, now: SessionState) -> list[str]:
+def _way_on(dispatcher: Dispatcher, reply: Reply) -> list[str]:
+    now = reply.now
     if dispatcher.session.sub_agent and not now.plan.has_open_steps:
         return ['Next: nothing is open. Report back, or plan more with todo {"op": "set"}.']
-    return [*(guidance.hold_lines(now.run) if now.run else []), guidance.next_call(now)]
+    # A client whose token allows commands may still have them switched off.
+    executes = dispatcher.executes(now) and reply.code != "commands_off"
+    return [*(guidance.hold_lines(now.run) if now.run else []), guidance.next_call(now, executes)]
 
 
 def _dispatch(

@@ -126,6 +126,23 @@ def test_the_server_runs_no_command_unless_it_was_started_with_that_allowed(serv
     assert (work / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    ("step", "way_on"),
+    [({"check": "true"}, "you must run the command"), ({}, "have an operator run or waive step 1")],
+)
+def test_only_an_agent_whose_commands_are_run_is_told_to_execute(server, engine, step, way_on):
+    def told(**rights):
+        session = server.remote(**rights).session(f"chat-{len(rights)}")
+        started = session.call("protocol", {"op": "start", "name": "Deploy"})
+        return session, [started.text, session.reminder(), session.stop_nudge(), session.context()]
+
+    engine.catalog.add(protocol({"title": "Build", "run": "true", **step}))
+    session, texts = told()
+    texts.append(session.call("protocol", {"op": "execute"}).text)
+    assert all(way_on in text and '"execute"' not in text for text in texts)
+    assert all('"execute"' in text for text in told(runs_commands=True)[1])
+
+
 def test_the_server_never_runs_a_command_in_a_callers_folder(serve, engine, work, tmp_path):
     engine.catalog.add(protocol({"title": "Build", "run": "touch ran", "check": "true"}))
     server = serve(commands_in=str(work))
