@@ -19,9 +19,19 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from support.server import server_processes
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves the page's store at $SERVER."""
+    with server_processes(1, tmp_path / ".bythebook/store.db", "--four-eyes") as [(_, url)]:
+        monkeypatch.setenv("SERVER", url)
+        yield
 
 
 @each_page
