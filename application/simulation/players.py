@@ -9,7 +9,7 @@ from bythebook.domain.run import approvals, execution, outputs, steps
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, StepRef
 from bythebook.simulation.samples import SampleCall, sample_call
-from bythebook.simulation.world import Ending, Question, World
+from bythebook.simulation.world import Fate, Question, World
 
 NOTE = "As simulated."
 _CHOICES = {  # that a careful operator considers, where those are not all
@@ -71,7 +71,7 @@ class Players:
         if choice == "done" and step:
             given = self._outputs(run, step)
             if hold.kind is HoldKind.MANUAL and not world.took_effect(run.id, step):
-                world.attempt(step, "person", Ending.SUCCEEDS)
+                world.attempt(step, "person", Fate.SUCCEEDS)
         answer = partial(world.operator.answer, hold.id, choice, note=NOTE, outputs=given, by=by)
         where = f" at {step}" if step else ""
         return world.act(f"{by} answers {choice} to the {hold.kind} hold{where}.", answer)
@@ -85,7 +85,7 @@ class Players:
                 raise Refused("call_refused", refusal)
             ending = world.call(call, step)
             if world.watched:
-                ok = None if ending is Ending.NO_RESULT else ending is Ending.SUCCEEDS
+                ok = None if ending is Fate.NO_RESULT else ending is Fate.SUCCEEDS
                 agent.after_tool(tool, args, ok, result)
 
         return world.act(f"The agent calls {tool}{args or ''}.", make)
@@ -108,7 +108,7 @@ class Players:
         if spec.unlocks and not (spec.run or is_done):
             return self.call(sample_call(spec.unlocks[0], run.values(step)), step)
         if not is_done:
-            world.attempt(step, "person", Ending.SUCCEEDS)
+            world.attempt(step, "person", Fate.SUCCEEDS)
         done = partial(update, "done", NOTE, outputs=self._outputs(run, step))
         return world.act(f"The agent marks {name} done.", done)
 

@@ -13,8 +13,10 @@ Ending = int | CommandResult | type[Crash]
 class ScriptedRunner:
     """A command or a check that has no script exits 0. `commands` has all that it was given."""
 
+    commands: list[Command]
+
     def __init__(self) -> None:
-        self.commands: list[Command] = []
+        self.commands = []
         self._scripts: list[tuple[str, list[Ending]]] = []
 
     def on(self, text: str, first: Ending, *later: Ending) -> None:

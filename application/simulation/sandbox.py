@@ -29,6 +29,10 @@ _TIMEOUT = 60.0
 class Sandbox:
     """The real `engine` on a store in memory, with a `clock` to move and a scripted `runner`."""
 
+    clock: ManualClock
+    runner: ScriptedRunner
+    engine: Engine
+
     def __init__(self) -> None:
         self.clock = ManualClock()
         self.runner = ScriptedRunner()
@@ -36,7 +40,7 @@ class Sandbox:
         self._numbers = count(1)
         self._dead: set[str] = set()
         self._process = _Process(self)
-        self.engine: Engine = _Engine(self._process, USER)
+        self.engine = _Engine(self._process, USER)
 
     def __enter__(self) -> Self:
         return self

@@ -18,14 +18,14 @@ from bythebook.domain.text import one_line
 from bythebook.domain.validation.finding import located_steps
 from bythebook.projections.views import View, condition_text
 from bythebook.simulation.players import Players
-from bythebook.simulation.world import Ending, Question, World
+from bythebook.simulation.world import Fate, Question, World
 
 Definition = tuple[str, Path]  # the protocol that has it, and where
 Script = Mapping[tuple[str, Definition | str], str]  # the answers that are not the usual ones
 
 _MISHAPS: dict[str, dict[str, str]] = {
-    "command": {Ending.FAILS: "fails", Ending.CRASHES_AFTER: "is cut off by a crash"},
-    "call": {Ending.CRASHES_AFTER: "is cut off by a crash"},
+    "command": {Fate.FAILS: "fails", Fate.CRASHES_AFTER: "is cut off by a crash"},
+    "call": {Fate.CRASHES_AFTER: "is cut off by a crash"},
     "step": {"failed": "fails"},
     "hold": {"reject": "is rejected"},
 }
@@ -174,10 +174,10 @@ class _Trial(World):
     def _answer(self, question: Question) -> str:
         self._asked.append(question)
         answer = self._scenario.script.get(self._key(question))
-        has_crashed = any(each.ending is Ending.CRASHES_AFTER for each in self.attempts)
+        has_crashed = any(each.ending is Fate.CRASHES_AFTER for each in self.attempts)
         if answer is None or answer not in question.options:
             return question.options[0]
-        return question.options[0] if answer == Ending.CRASHES_AFTER and has_crashed else answer
+        return question.options[0] if answer == Fate.CRASHES_AFTER and has_crashed else answer
 
     def _key(self, question: Question) -> tuple[str, Definition | str]:
         kind, about, _ = question

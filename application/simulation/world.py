@@ -36,7 +36,7 @@ class Question(NamedTuple):
 Chooser = Callable[[Question], str]
 
 
-class Ending(StrEnum):
+class Fate(StrEnum):
     SUCCEEDS = "succeeds"
     FAILS = "fails"
     CRASHES_AFTER = "takes effect, and the engine crashes"
@@ -48,17 +48,17 @@ class Ending(StrEnum):
 
     @property
     def has_effect(self) -> bool:
-        return self not in (Ending.FAILS, Ending.CRASHES_BEFORE, Ending.CANNOT_BEGIN)
+        return self not in (Fate.FAILS, Fate.CRASHES_BEFORE, Fate.CANNOT_BEGIN)
 
 
 _RESULTS = {
-    Ending.FAILS: CommandResult(1),
-    Ending.NO_RESULT: CommandResult(None),
-    Ending.TIMES_OUT: CommandResult(None, timed_out=True),
-    Ending.NO_OUTPUTS: CommandResult(0),
-    Ending.CANNOT_BEGIN: CommandResult(None, began=False),
+    Fate.FAILS: CommandResult(1),
+    Fate.NO_RESULT: CommandResult(None),
+    Fate.TIMES_OUT: CommandResult(None, timed_out=True),
+    Fate.NO_OUTPUTS: CommandResult(0),
+    Fate.CANNOT_BEGIN: CommandResult(None, began=False),
 }
-_CALL_ENDINGS = list(Ending)[: list(Ending).index(Ending.NO_RESULT) + 1]
+_CALL_ENDINGS = list(Fate)[: list(Fate).index(Fate.NO_RESULT) + 1]
 _EXIT_CODES = {"passes": 0, "fails": 1, "yes": 0, "no": 1, "neither": 2}
 
 
@@ -70,7 +70,7 @@ class Attempt:
     step_id: str
     title: str
     kind: Literal["command", "call", "person"]
-    ending: Ending
+    ending: Fate
     values: Mapping[str, str]  # the parameters, outputs and loop variables that the step had
 
 
@@ -135,22 +135,20 @@ class World(Sandbox):
                 raise fault
         return None
 
-    def attempt(
-        self, step: str, kind: Literal["command", "call", "person"], ending: Ending
-    ) -> None:
+    def attempt(self, step: str, kind: Literal["command", "call", "person"], ending: Fate) -> None:
         run = self.run
         title, values = run.title(step), run.values(step)
         self.attempts.append(Attempt(run.id, step, title, kind, ending, values))
         if kind != "person":
             self.story.append(f'  The {kind} of {step} "{title}" {ending}.')
-        if ending in (Ending.CRASHES_BEFORE, Ending.CRASHES_AFTER):
+        if ending in (Fate.CRASHES_BEFORE, Fate.CRASHES_AFTER):
             raise Crash
 
-    def call(self, call: SampleCall, step: str | None) -> Ending:
+    def call(self, call: SampleCall, step: str | None) -> Fate:
         """The tool is entered. The call may be no step's work."""
         if step is None:
-            return Ending.SUCCEEDS
-        ending = Ending(self.choose(Question("call", step, _CALL_ENDINGS)))
+            return Fate.SUCCEEDS
+        ending = Fate(self.choose(Question("call", step, _CALL_ENDINGS)))
         self.attempt(step, "call", ending)
         return ending
 
@@ -164,9 +162,9 @@ class World(Sandbox):
     def _command(self, command: Command) -> CommandResult:
         step = command.env[MARK].partition("/")[2]
         spec = self.run.spec(step)
-        possible = {Ending.TIMES_OUT: spec.timeout, Ending.NO_OUTPUTS: spec.outputs}
-        endings = [each for each in Ending if possible.get(each, True)]
-        ending = Ending(self.choose(Question("command", step, endings)))
+        possible = {Fate.TIMES_OUT: spec.timeout, Fate.NO_OUTPUTS: spec.outputs}
+        endings = [each for each in Fate if possible.get(each, True)]
+        ending = Fate(self.choose(Question("command", step, endings)))
         self.attempt(step, "command", ending)
         self.meanwhile()
         return _RESULTS.get(ending) or CommandResult(0, outputs=self.values(spec.outputs))

@@ -175,16 +175,14 @@ def _closed(
 def _require_no_record_needed(run: ProtocolRun, step: str, report: Update, caller: Caller) -> None:
     spec = run.spec(step)
     if spec.run and not spec.check:
-        code, lack = (
-            "execution_required",
-            (
-                "has a command and no check. Have the engine execute it, or ask an operator to "
-                "waive it"
-            ),
+        code = "execution_required"
+        lack = (
+            "has a command and no check. Have the engine execute it, or ask an operator to waive it"
         )
     elif spec.done_by and run.watched:
         calls = " or ".join(describe(pattern, run.values(step)) for pattern in spec.done_by)
-        code, lack = "call_required", f"closes by itself when this call succeeds: {one_line(calls)}"
+        code = "call_required"
+        lack = f"closes by itself when this call succeeds: {one_line(calls)}"
     else:
         return
     raise Refused(

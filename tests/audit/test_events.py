@@ -1,6 +1,5 @@
 """The feed as typed events, and as a subscription for a user's own projection."""
 
-from bythebook.audit.operations import archive_of
 import os
 import sqlite3
 import subprocess
@@ -12,6 +11,8 @@ import psycopg
 import pytest
 
 from bythebook import events
+from bythebook.audit.archive import all_events, no_progress
+from bythebook.audit.operations import archive_of
 from bythebook.domain.events import Event
 from bythebook.persistence.mapper import decode
 from golden import story
@@ -38,7 +39,7 @@ def test_the_feed_gives_each_type_as_it_was_stored(db, clock, engine):
     story.tell(db, clock)
     stored = {
         (row.originator_id, row.originator_version): decode(row)
-        for row in archive_of(engine._transport).feed(None, 1000)[0]
+        for row in all_events(archive_of(engine._transport), "", no_progress)
     }
     with Served(engine) as server:
         items = server.remote(role="auditor").audit.feed(limit=1000).items

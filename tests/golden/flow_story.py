@@ -70,7 +70,7 @@ def _refunded(engine):
     chat = engine.session("refund", folder=FOLDER)
     run = chat.start("Refund")
     assert chat.before_tool("refund", {})
-    chat.update(1, "done", "It is the wrong size")
+    chat.update(1, "done", "It is the wrong size", attach=[("label.txt", b"Size 9")])
     chat.redo(1, "That was another order")
     chat.update(2, "skipped", "There is no order", cause="not_applicable")
     chat.pause("The user is at lunch")

@@ -9,7 +9,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import Erasable
 from bythebook.domain.run import events as e
 from bythebook.simulation.samples import sample_call
-from bythebook.simulation.world import Ending, World
+from bythebook.simulation.world import Fate, World
 from model.reading import Reading
 from support.flow import outline
 
@@ -103,7 +103,7 @@ class JudgedWorld(World):
         assert was_inherited or not spec.approval or (run.id, step) in self.approved
         endings = [each.ending for each in self.attempts_at(run, step)]
         if event.evidence == "observed" or (event.evidence == "proven" and not spec.check):
-            succeeded = {Ending.SUCCEEDS, Ending.NO_OUTPUTS} & {*endings}
+            succeeded = {Fate.SUCCEEDS, Fate.NO_OUTPUTS} & {*endings}
             assert succeeded or not (spec.run or spec.done_by)
         if event.evidence != "claimed" and spec.check:
             assert self.checks[run.id, step, "check"].exit_code == 0

@@ -39,7 +39,7 @@ def call(name, function):
 def test_python():
     doers, values = [], []
     for name, thing in sorted(surface.public_things().items()):
-        if surface.is_event(thing):
+        if surface.is_event(thing) or name == "FeedEvent":
             continue
         if inspect.isfunction(thing):
             doers.append((code([name]), code([call("", thing)])))

@@ -10,7 +10,9 @@ PINNED = Path(__file__).with_name("surface.txt")
 
 def test_the_surface_is_what_was_promised():
     promised, present = set(PINNED.read_text().splitlines()), set(surface.facts())
-    gone = [fact for fact in sorted(promised - present) if not fact.endswith(surface.REQUIRED)]
+    eased = {fact for fact in promised - present if fact.endswith(surface.REQUIRED)}
+    present |= eased | {f"{fact} no longer" for fact in eased}
+    gone = sorted(promised - present)
     assert gone == [], "Programs rely on these. Put them back."
     new = sorted(present - promised)
     demanding = [

@@ -38,19 +38,26 @@ _NAMES = {documents.Step: "Protocol.Step"}
 # These have no underscore because other modules of ours use them.
 _INTERNAL = {
     "CommandResult.outcome",
+    "Engine.keeping_locks_in",
     *("Event.BY_TOPIC", "Event.SCHEMA_VERSION", "Event.mutate", "Event.receipt", "Event.upcast"),
+    "Executor.session_for_a_run",
     "HistoryEntry.counts",
+    "Protocol.walk",
+    *(f"ProtocolMachine.{name}" for name in ("choose", "make_world", "moves", "world")),
+    *("ProtocolMachine.move", "ProtocolMachine.start"),
     "Refused.events",
     "Refused.recording",
+    "Step.walk",
     "Token.digest",
     "Tokens.find",
     "Tokens.live",
+    "ValueCondition.holds_for",
     "Wait.label",
 }
 
 
 def facts():
-    """What is required has a second line to say so, which may go if it becomes optional."""
+    """What is required has a second line to say so."""
     return sorted({*python(), *tools(), *command_line(), *routes(), *codes(), *events()})
 
 
@@ -90,6 +97,7 @@ def public_things():
     things = {}
     for module in (importlib.import_module(f"bythebook{name}") for name in MODULES):
         things |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
+    things["FeedEvent"] = things["bythebook.events.FeedEvent"]  # it was released with no module
     waiting = list(things.values())
     for thing in waiting:
         for found in () if is_event(thing) else _classes_in(thing):
