@@ -4,7 +4,7 @@ RUN := $(UV) run --all-extras
 # The tests start many processes, each of which would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format docs golden bench soak chaos mutants test-postgres test-programs
+.PHONY: demo test lint format docs golden bench soak chaos mutants adherence test-postgres test-programs
 
 demo: | $(UV)
 	$(UV) run --no-dev python examples/demo.py
@@ -56,6 +56,10 @@ test-programs: | $(UV)
 	npm install --prefix .tools/programs --no-audit --no-fund $(PROGRAMS)
 	BYTHEBOOK_TEST_PROGRAMS=$(abspath .tools/programs/node_modules/.bin) $(RUN) pytest \
 	  tests/hosts/test_programs.py tests/hosts/test_scenarios.py -k program $(ARGS)
+
+# A live model: ARGS="--url http://localhost:8080/v1 --model NAME"
+adherence: | $(UV)
+	PYTHONPATH=benchmarks $(RUN) python -m adherence $(ARGS)
 
 mutants: | $(UV)
 	$(RUN) --group mutants python tests/mutants.py $(ARGS)

@@ -37,12 +37,12 @@ def test_every_event_is_public_and_documented():
 @pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 def test_the_feed_gives_each_type_as_it_was_stored(db, clock, engine):
     story.tell(db, clock)
+    with Served(engine) as server:
+        items = server.remote(role="auditor").audit.feed(limit=1000).items
     stored = {
         (row.originator_id, row.originator_version): decode(row)
         for row in all_events(archive_of(engine._transport), "", no_progress)
     }
-    with Served(engine) as server:
-        items = server.remote(role="auditor").audit.feed(limit=1000).items
     assert {type(item.event) for item in items} == PUBLIC
     for item in items:
         if not isinstance(item.event, events.AttachmentPieceStored):  # the feed has no bytes
