@@ -152,6 +152,20 @@ def test_nothing_but_protocol_goes_to_stdout(engine, db):
     assert {event["via"] for event in events(db, engine.runs()[0].id)} == {"mcp"}
 
 
+def test_a_client_that_gave_up_on_its_probe_may_use_the_older_handshake(db):
+    """As Copilot CLI does when the server is slow to start."""
+    client, key = {"name": "raw", "version": "1"}, "io.modelcontextprotocol/{}".format
+    probe = {key("protocolVersion"): "2026-07-28", key("clientCapabilities"): {}}
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+    requests = {"server/discover": {"_meta": probe}, "initialize": hello, "tools/list": {}}
+    with spawn("mcp", "--db", db, "--session", "chat", stdin=subprocess.PIPE) as process:
+        for method, params in requests.items():
+            message = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
+            print(json.dumps(message), file=process.stdin, flush=True)
+        answers = [json.loads(process.stdout.readline()) for _ in requests]
+    assert [each["id"] for each in answers if "result" in each] == list(requests)
+
+
 def test_a_blank_session_is_refused_on_stderr(db):
     process = spawn("mcp", "--db", db, "--session", " ", "--json", stderr=subprocess.PIPE)
     printed, complaint = process.communicate()

@@ -10,13 +10,13 @@ from typing import Any
 import anyio
 import psutil
 from mcp.server import Server
-from mcp.server.stdio import stdio_server
 
 from bythebook.adapters import locations
 from bythebook.adapters.hosts import notes
 from bythebook.adapters.hosts.hooks import answers, identity, relay, watching
 from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from bythebook.adapters.hosts.hooks.listener import listening
+from bythebook.adapters.hosts.mcp.probes import serve_stdio
 from bythebook.adapters.hosts.mcp.server import Caller, Request, named_session, server
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import derived_id
@@ -34,12 +34,8 @@ def serve(engine: Engine, session_id: str | None, db: str | None, user: str | No
         callers.process, db or locations.default_store(), user or locations.default_user()
     )
 
-    async def until_stdin_closes() -> None:
-        async with stdio_server() as (read, write):  # which sends any other output to stderr
-            await callers.server.run(read, write, callers.server.create_initialization_options())
-
     with answers.open_engine(db, user) as for_hooks, listening(address, for_hooks):
-        anyio.run(until_stdin_closes)
+        anyio.run(serve_stdio, callers.server)
 
 
 class _Callers:

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import anyio
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+
+from bythebook.adapters.hosts.mcp.probes import serve_stdio
 
 shop = MCPServer("shop")
 
@@ -18,4 +21,4 @@ def refund(order: str) -> dict[str, bool]:
 
 
 if __name__ == "__main__":
-    shop.run()
+    anyio.run(serve_stdio, shop._lowlevel_server)  # a busy machine starts it slowly
