@@ -1,5 +1,7 @@
 """Mutation testing of domain/ by tests/domain: `make mutants`, or with ARGS=run/holds for a part.
 
+ARGS may name several parts, each by any piece of a path. Only their files are mutated.
+
 mutmut makes the mutants, in a copy of the package that can switch between them. Its own runner
 starts pytest for each one. These tests are pure and take no fixtures, so here they are just called.
 """
@@ -9,10 +11,12 @@ import difflib
 import inspect
 import os
 import re
+import shutil
 import signal
 import sys
 from collections import Counter, defaultdict
 from functools import partial
+from hashlib import sha256
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
@@ -24,7 +28,7 @@ from mutmut.mutation.trampoline import set_mutant_under_test
 
 ROOT = Path(__file__).resolve().parents[1]
 COPY = ROOT / "build" / "mutants"
-TARGET = 0.9
+TARGET = 0.98
 ENDLESS_SECONDS = 5  # of processor time in one test, so a busy machine kills no mutant
 DEAD = ("killed", "endless")
 
@@ -46,21 +50,37 @@ class Preparation(cst.CSTTransformer):
         if not decorators or {"classmethod", "staticmethod"} & set(decorators):
             return function
         name = function.name.value
-        kept = [each for each in decorators if "lru_cache" not in each]  # a cache hides a mutant
+        kept = [each for each in decorators if "cache" not in each]  # a cache hides a mutant
         applied = [cst.parse_statement(f"{name} = {each}({name})") for each in reversed(kept)]
         return cst.FlattenSentinel([function.with_changes(decorators=[]), *applied])
 
 
-def mutated_copy(source):
+def mutated(source):
     """Making mutants is the slow part, so it is done again only for a file that has changed."""
-    target = COPY / "bythebook" / source.relative_to(ROOT)
-    made_from = target.with_suffix(".source")
     prepared = cst.parse_module(source.read_text()).visit(Preparation()).code
-    if not made_from.exists() or made_from.read_text() != prepared:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(mutate_file_contents(str(target), prepared).code)
-        made_from.write_text(prepared)
-    return target
+    made = COPY / "made" / sha256(prepared.encode()).hexdigest()
+    if not made.exists():
+        made.parent.mkdir(exist_ok=True)
+        made.write_text(mutate_file_contents(str(copy_of(source)), prepared).code)
+    return made.read_text()
+
+
+def copy_of(source):
+    return COPY / "bythebook" / source.relative_to(ROOT)
+
+
+def copy_package(parts):
+    """Returns the files that have mutants in them. The others are copied as they are."""
+    shutil.rmtree(COPY / "bythebook", ignore_errors=True)
+    shutil.copytree(ROOT / "domain", copy_of(ROOT / "domain"), ignore=lambda *_: ["__pycache__"])
+    (COPY / "bythebook" / "__init__.py").touch()
+    sources = sorted((ROOT / "domain").rglob("*.py"))
+    chosen = [each for each in sources if any(p in str(each.relative_to(ROOT)) for p in parts)]
+    if not chosen:
+        sys.exit(f"No path in domain/ has {' or '.join(parts)} in it. Try ARGS=run/holds.")
+    for source in chosen:
+        copy_of(source).write_text(mutated(source))
+    return [copy_of(source) for source in chosen]
 
 
 def collected_tests():
@@ -132,17 +152,16 @@ def difference(original, mutant):
     return [f"  {line[0]} {line[1:].strip()}" for line in list(lines)[2:] if line[0] != "@"]
 
 
-def main(part=""):
+def main(*parts):
     os.nice(5)
     signal.signal(signal.SIGVTALRM, Endless.interrupt)
-    (COPY / "bythebook").mkdir(parents=True, exist_ok=True)
-    (COPY / "bythebook" / "__init__.py").touch()
+    COPY.mkdir(parents=True, exist_ok=True)
     (COPY / "setup.cfg").write_text("[mutmut]\nsource_paths = bythebook\n")
     os.chdir(COPY)
     sys.path.insert(0, str(COPY))
-    files = [mutated_copy(source) for source in sorted((ROOT / "domain").rglob("*.py"))]
+    files = copy_package(parts or ["domain"])
     callers, counts = tests_by_function(collected_tests()), Counter()
-    for file in (file for file in files if part in str(file.relative_to(COPY))):
+    for file in files:
         for found, original, mutant in trials(file, callers):
             counts[found] += 1
             if found != "killed":

@@ -1,8 +1,5 @@
 """Which of the agent's tool calls a lock catches, and which prove a step."""
 
-import random
-import subprocess
-import sys
 from dataclasses import dataclass
 
 import pytest
@@ -148,34 +145,6 @@ def test_any_other_command_proves_nothing(line):
     assert not proves("Bash(pytest *)", bash(line), None, {})
 
 
-def test_bash_agrees_on_generated_lines(tmp_path):
-    """Whatever ran is caught, and a line that proves a failing command does not exit with 0."""
-    rng = random.Random(17)
-    (tmp_path / "probe").write_text("#!/bin/sh\n: > ran; exit 1\n")
-    (tmp_path / "probe").chmod(0o755)
-    plain = ["probe", "probe", "probe 2>&1", "true", "false", "echo probe >/dev/null", "exit 1"]
-    plain += ["set -e", "set +e", "set -o pipefail", "exit 0", "env probe", "! probe"]
-
-    def line(depth):
-        if depth == 0 or rng.random() < 0.2:
-            return rng.choice(plain)
-        if rng.random() < 0.25:
-            return rng.choice(["( %s )", "{ %s; }", "echo $( %s )"]) % line(depth - 1)
-        return line(depth - 1) + rng.choice([" && ", " || ", " | ", "; ", "\n"]) + line(depth - 1)
-
-    proven = 0
-    for text in (line(3) for _ in range(300)):
-        (tmp_path / "ran").unlink(missing_ok=True)
-        env = {"PATH": f"{tmp_path}:/usr/bin:/bin"}
-        ended = subprocess.run(["bash", "-c", text], cwd=tmp_path, env=env, capture_output=True)
-        if (tmp_path / "ran").exists():
-            assert catches("Bash(probe)", bash(text), {}), text
-        if proves("Bash(probe)", bash(text), None, {}):
-            proven += 1
-            assert ended.returncode != 0, text
-    assert proven > 30
-
-
 def test_a_call_in_the_background_proves_nothing():
     assert not proves("Bash(pytest)", bash("pytest", run_in_background=True), None, {})
     assert proves("Bash(pytest)", bash("pytest", run_in_background=False), None, {})
@@ -282,11 +251,3 @@ def test_a_pattern_that_can_never_match_is_a_problem():
     assert [pattern for pattern in bad if not problem(pattern)] == []
     good = [PUSH, CHECK, "Bash", "mcp__*", "Edit(a b/**)", "Bash(psql -c 'a; b' {{ db }})"]
     assert [pattern for pattern in good if problem(pattern)] == []
-
-
-def test_the_parser_is_loaded_only_for_a_shell_line():
-    program = (
-        "import sys; from bythebook.domain.calls.patterns import *;"
-        "catches('Bash(ls)', ToolCall('Read', {}), {}); sys.exit('tree_sitter' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

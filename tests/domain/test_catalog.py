@@ -77,7 +77,7 @@ def test_a_proposal_names_what_it_would_replace():
     personal = after(None, entries.publish(None, FIRST, "eve", ACT))
     proposal = proposed(personal, synced=True)
     assert proposal == Proposal(OTHER_ID, "eve", 1, SECOND, True, "ana", ACT["at"], "cli")
-    assert (proposal.entry_id, proposal.origin) == (personal.id, (OTHER_ID, "ana", True))
+    assert (proposal.entry_id, proposal.origin) == (personal.id, (OTHER_ID, "ana", True, None))
     assert proposed(None)[1:5] == (None, 0, SECOND, False)
 
 
