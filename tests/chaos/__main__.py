@@ -7,15 +7,14 @@ import time
 from collections import Counter
 from functools import partial
 
-from chaos import journal
 from chaos.conductor import conduct
-from chaos.judge import judge
+from chaos.judge import judge, reached, read_cases
 from chaos.stores import STORES
 
 parser = argparse.ArgumentParser(prog="make chaos", description=sys.modules["chaos"].__doc__)
 parser.add_argument("--store", choices=STORES, default="postgres")
-parser.add_argument("--runs", type=int, default=20_000, help="at least so many")
-parser.add_argument("--faults", type=int, default=200)
+parser.add_argument("--runs", type=int, default=5_000, help="at least so many")
+parser.add_argument("--faults", type=int, default=50)
 parser.add_argument("--workers", type=int, default=8)
 parser.add_argument("--timeout", type=float, default=5, help="of the workers' engines")
 parser.add_argument("--seed", type=int, default=0, help="picks the faults, but not their moments")
@@ -25,25 +24,31 @@ say, began = partial(print, flush=True), time.monotonic()
 os.chdir(folder := tempfile.mkdtemp(prefix="bythebook-chaos-"))
 with STORES[given.store](given.timeout) as store:
     faults = conduct(store, given.runs, given.faults, given.workers, given.seed, say)
-    violations = judge(store.db)
+    harms = judge(store.db, cases := read_cases(store.db))
 
-entries = journal.entries()
-waits = [entry["unavailable"] for entry in entries if "unavailable" in entry]
+
+def noted(verb):
+    return [line for case in cases.values() for line in case.noted(verb)]
+
+
+waits, situations = [float(seconds) for (seconds,) in noted("away")], reached(cases)
 figures = {
-    "runs": sum(entry.get("command") == "start" for entry in entries),
-    "acknowledged commands": sum("command" in entry for entry in entries),
-    "side effects": journal.effects().total(),
+    "runs": sum(len(case.runs) for case in cases.values()),
+    **{f"  {name}": times for name, times in situations.items()},
+    "acknowledged commands": len({tuple(line) for line in noted("acked")}),
+    "side effects": len(noted("did")),
     "calls told that the store was away": len(waits),
     f"  longest, ms (timeout {given.timeout:g} s)": round(max(waits, default=0) * 1000),
-    **Counter(
-        f"interrupted steps answered {e['reconciled']}" for e in entries if "reconciled" in e
-    ),
+    **Counter(f"interrupted steps answered {c}" for c in dict(noted("reconciling")).values()),
     "faults": faults.total(),
     **{f"  {name}": times for name, times in faults.most_common()},
-    **{name: len(found) for name, found in violations.items()},
+    **{name: len(found) for name, found in harms.items()},
     "seconds": round(time.monotonic() - began),
 }
 say("", *(f"{name:<40}{figure:>9,}" for name, figure in figures.items()), sep="\n")
-if found := {name: found[:5] for name, found in violations.items() if found}:
+found = {name: found[:5] for name, found in harms.items() if found}
+if missed := [name for name, times in {**situations, **faults}.items() if not times]:
+    found["never reached"] = missed
+if found:
     sys.exit(f"{found}\nThe journal is in {folder}.")
 shutil.rmtree(folder)

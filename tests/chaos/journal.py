@@ -1,33 +1,53 @@
-"""What the outside world saw. The engine never reads these files, and the judge trusts no other."""
+"""What the outside world saw. The engine never reads these files, and the judge trusts no other.
 
-import json
-from collections import Counter
+Each job has a file, to which its commands and its people add lines of words, in the order of time:
+
+    did WHAT RUN/STEP [VALUE]   a side effect happened
+    acked TOPIC WORDS           the engine acknowledged a command that has those words
+    approving HOLD [VALUE]      an approver saw that value, and is about to approve
+    reconciling HOLD CHOICE     an operator has looked, and is about to answer
+    typing N                    somebody is about to type `run` for the Nth time
+    away SECONDS                a call was told that the store was away, after so long
+    ended RUN STATUS            the job is over
+"""
+
 from pathlib import Path
 
-EFFECTS = "effects"  # a line for each time that a command really ran
-FINISHED = "finished"  # a byte for each run that has ended
-STOP = "stop"
+JOBS = Path("jobs")
+TRAPS = Path("traps")  # whoever removes one kills the worker that it is in
+FINISHED = Path("finished")  # a byte for each job that is over
+STOP = Path("stop")
 
 
-def append(path, data):
+def begin():
+    JOBS.mkdir()
+    TRAPS.mkdir()
+    FINISHED.touch()
+
+
+def append(path, text):
     """In one write, which a kill cannot tear."""
-    with Path(path).open("ab", buffering=0) as file:
-        file.write(data)
+    with path.open("ab", buffering=0) as file:
+        file.write(text.encode())
 
 
-def note(worker, **entry):
-    append(f"worker-{worker}.journal", json.dumps(entry).encode() + b"\n")
+def note(job, *words):
+    append(JOBS / job, " ".join(map(str, words)) + "\n")
 
 
-def entries(worker="*"):
-    paths = Path().glob(f"worker-{worker}.journal")
-    return [json.loads(line) for path in paths for line in path.read_text().splitlines()]
+def lines(job):
+    path = JOBS / job
+    return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
 
 
-def effects():
-    """How often each (run, step) took effect."""
-    return Counter(tuple(line.split()) for line in Path(EFFECTS).read_text().splitlines())
+def noted(job, verb):
+    return [rest for first, *rest in lines(job) if first == verb]
+
+
+def jobs(worker="*"):
+    """A job's name is KIND.WORKER.NUMBER, and a worker's is its place and a number."""
+    return [path.name for path in JOBS.glob(f"*.{worker}.*")]
 
 
 def finished():
-    return Path(FINISHED).stat().st_size
+    return FINISHED.stat().st_size

@@ -1,56 +1,161 @@
 """Compares the journal with the stored events, which it reads with plain SQL."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import pairwise, product
 
 from bythebook import Engine
 from chaos import journal
+from chaos.protocols import KINDS, TRAPS
 from support.helpers import sql
 
-_TOPICS = {
-    "start": "Started",
-    "s1": "StepClosed",
-    "s2": "StepClosed",
-    "approve": "HoldAnswered",
-    "finish": "Finished",
-    "drive": "Finished",
-}
 _RUN_EVENTS = (
     "SELECT CAST(originator_id AS text), topic, state, free_text FROM bythebook_events"
     " WHERE topic LIKE 'ProtocolRun.%' AND topic NOT LIKE '%.Lease%'"
+    " ORDER BY originator_id, originator_version"
 )
+_WORDS = ("run_id", "validation", "note", "report", "reason", "value")
+_ENDS = {"Finished": "done", "Failed": "failed", "Cancelled": "cancelled"}
+_BEGINNINGS = ("CommandStarted", "CallBegan")
 
 
-def judge(db):
-    """Each kind of violation, with its instances. All must be empty."""
+class Case:
+    """One job: what happened, and the events of each of its runs."""
+
+    def __init__(self, job, lines, runs):
+        self.kind, self.runs = job.partition(".")[0], runs
+        self.lines = lines
+        self.effects = [(what, *at.split("/"), value) for what, at, *value in self.noted("did")]
+        self.done, self.due = [what for what, *_ in self.effects], KINDS[self.kind].effects
+        self.events = [event for events in runs.values() for event in events]
+
+    def noted(self, verb):
+        return [rest for first, *rest in self.lines if first == verb]
+
+    def of(self, run, *topics):
+        return [event for event in self.runs.get(run, ()) if event["topic"] in topics]
+
+    def times_recorded(self):
+        said = Counter((e["topic"], e.get(key)) for e in self.events for key in _WORDS)
+        return [said[topic, words] for topic, words in self.noted("acked")]
+
+
+def _lost(case):
+    return 0 in case.times_recorded()
+
+
+def _recorded_twice(case):
+    starts = max(len(case.noted("typing")), 1)
+    return max(case.times_recorded(), default=0) > 1 or len(case.runs) > starts
+
+
+def _repeated(case):
+    steps = [(run, step) for _, run, step, _ in case.effects]
+    if len(set(steps)) < len(steps):
+        return True
+    if case.kind == "Retyped":  # to run again what is known to have ended is the user's wish
+        return any(not case.of(run, "CommandEnded") for (run, _), _ in pairwise(steps))
+    return bool(Counter(case.done) - Counter(case.due))
+
+
+def _unrecorded(case):
+    return any(
+        step not in [event["step"] for event in case.of(run, *_BEGINNINGS)]
+        for _, run, step, _ in case.effects
+    )
+
+
+def _missing(case):
+    return case.kind != "Cancelled" and bool(Counter(case.due) - Counter(case.done))
+
+
+def _out_of_order(case):
+    return sorted(case.done) == sorted(case.due) and case.done != case.due
+
+
+def _begun_after_cancel(case):
+    for events in case.runs.values():
+        topics = [event["topic"] for event in events]
+        if "Cancelled" in topics and set(_BEGINNINGS) & set(topics[topics.index("Cancelled") :]):
+            return True
+    verbs = [line[1] if line[0] == "acked" else line[0] for line in case.lines]
+    # The command that was under way may still have its effect.
+    return "Cancelled" in verbs and verbs[verbs.index("Cancelled") :].count("did") > 1
+
+
+def _not_shown(case):
+    """The value is that of the last approval which the log has before the command."""
+    shown = {hold: value for hold, *value in case.noted("approving")}
+    for _, run, _, value in case.effects if case.kind == "Approved" else ():
+        approved = covered = None
+        for event in case.of(run, "HoldAnswered", "CommandStarted"):
+            if event["topic"] == "CommandStarted":
+                covered = approved
+            elif event["choice"] == "approve":
+                approved = shown.get(event["hold_id"])
+        if covered != value:
+            return True
+    return False
+
+
+def _let_through(case):
+    verbs = [line[0] for line in case.lines if line[0] in ("approving", "did")]
+    return case.kind == "Locked" and (verbs[:1] == ["did"] or verbs.count("did") > 1)
+
+
+def _ended_wrongly(case):
+    ends = {run: [_ENDS[event["topic"]] for event in case.of(run, *_ENDS)] for run in case.runs}
+    told = [(status, *ends.get(run, ())) for run, status in case.noted("ended")]
+    return told != [(KINDS[case.kind].status,) * 2] or not all(ends.values())
+
+
+HARMS = {
+    "acknowledged commands lost": _lost,
+    "commands recorded twice": _recorded_twice,
+    "side effects or undos repeated": _repeated,
+    "side effects with no record": _unrecorded,
+    "side effects or undos left out": _missing,
+    "side effects or undos out of order": _out_of_order,
+    "steps begun after a cancel": _begun_after_cancel,
+    "commands run with values not shown": _not_shown,
+    "locked calls let through": _let_through,
+    "runs unfinished, or ended wrongly": _ended_wrongly,
+}
+
+
+def read_cases(db):
     readable = f"{db}?target_session_attrs=read-write" if "," in db else db
-    recorded, sessions, commanded = Counter(), Counter(), set()
+    events, runs = defaultdict(list), defaultdict(dict)
     for run, topic, state, text in sql(readable, _RUN_EVENTS):
-        event, topic = json.loads(state) | json.loads(text), topic.partition(".")[2]
-        recorded[run, topic, None] += 1
-        if words := event.get("validation") or event.get("note") or event.get("report"):
-            recorded[run, topic, words] += 1
-        if topic == "Started":
-            sessions[event["session"]] += 1
-        if topic == "CommandStarted":
-            commanded.add((run, event["step"]))
-    acknowledged = [entry for entry in journal.entries() if "session" in entry]
-    times = [recorded[e["run"], _TOPICS[e["command"]], e.get("words")] for e in acknowledged]
-    due = {
-        (e["run"], step) for e in acknowledged if e["command"] == "drive" for step in ("s1", "s2")
-    }
-    runs, effects = {run for run, _, _ in recorded}, journal.effects()
+        event = json.loads(state) | json.loads(text) | {"topic": topic.partition(".")[2]}
+        events[run].append(event)
+        if event["topic"] == "Started":
+            runs[event["params"]["job"]][run] = events[run]
+    return {job: Case(job, journal.lines(job), runs[job]) for job in {*journal.jobs(), *runs}}
+
+
+def judge(db, cases):
+    """Each kind of harm, with the jobs that suffered it. All must be empty."""
     with Engine(db, timeout=300) as engine:
-        verdict = engine.audit.verify()
-    return {
-        "acknowledged commands lost": [
-            e for e, n in zip(acknowledged, times, strict=True) if not n
-        ],
-        "commands recorded twice": [e for e, n in zip(acknowledged, times, strict=True) if n > 1]
-        + [session for session, starts in sessions.items() if starts > 1],
-        "side effects repeated": [effect for effect, n in effects.items() if n > 1],
-        "side effects with no record": sorted(effects.keys() - commanded),
-        "steps done with no side effect": sorted(due - effects.keys()),
-        "runs left unfinished": [run for run in runs if not recorded[run, "Finished", None]],
-        "findings of verify": [finding.to_dict() for finding in verdict.findings],
-    }
+        findings = [finding.to_dict() for finding in engine.audit.verify().findings]
+    found = {name: [job for job in cases if harm(cases[job])] for name, harm in HARMS.items()}
+    return found | {"findings of verify": findings}
+
+
+def reached(cases):
+    """How often each situation came about. A verdict on one that never did is worth nothing."""
+    seen = Counter({f"{k} jobs, {place}": 0 for k, place in product(KINDS, ("local", "remote"))})
+    seen.update({f"interrupted after {what}": 0 for what in TRAPS.values()})
+    for job, case in cases.items():
+        seen[f"{case.kind} jobs, {job.split('.')[1].rstrip('0123456789')}"] += 1
+        topics = Counter(event["topic"] for event in case.events)
+        seen["locked calls refused"] += topics["CallRefused"]
+        if case.kind == "Approved":
+            seen["approvals asked again"] += topics["HoldWithdrawn"] + topics["ApprovalVoided"]
+        seen["cancels of a driven run"] += case.kind == "Cancelled" and not topics["HoldOpened"]
+        held = [e for e in case.events if e.get("kind") == "interrupted"]
+        seen["runs held when typed again"] += any(e.get("inherited_from") for e in held)
+        for what, _, step, _ in case.effects:
+            if what in TRAPS.values() and step in [e["step"] for e in held]:
+                seen[f"interrupted after {what}"] += 1
+    return seen
