@@ -17,6 +17,8 @@ _PRELOADED = [
     "psycopg",
     "bythebook.runs.executor",
     "bythebook.adapters.remote.transport",
+    "bythebook.adapters.store.postgres",
+    "bythebook.sessions.watching",
     "chaos.worker",
 ]
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 JOBS = Path("jobs")
 TRAPS = Path("traps")  # whoever removes one kills the worker that it is in
-FINISHED = Path("finished")  # a byte for each job that is over
+FINISHED = Path("finished")  # a letter for each job that is over: l if local, r if remote
 STOP = Path("stop")
 
 
@@ -51,3 +51,8 @@ def jobs(worker="*"):
 
 def finished():
     return FINISHED.stat().st_size
+
+
+def remote_workers_lag():
+    ended = FINISHED.read_text()
+    return ended.count("l") > 8 * (ended.count("r") + 1)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from contextlib import suppress
 from itertools import count
 
@@ -28,11 +29,14 @@ def work(worker, db, tokens, timeout):
             job = f"{list(KINDS)[(number + int(worker[-1])) % len(KINDS)]}.{worker}.{number}"
             if journal.noted(job, "ended"):
                 continue
+            # Otherwise, on a busy machine, the server's clients get hardly any of the jobs.
+            while not tokens and journal.remote_workers_lag() and not journal.STOP.exists():
+                time.sleep(0.1)
             if number >= len(KINDS) and number not in begun and journal.STOP.exists():
                 return
             journal.append(journal.JOBS / job, "")
             Job(job, agent, operator).do()
-            journal.append(journal.FINISHED, ".")
+            journal.append(journal.FINISHED, worker[0])
             if number % 10 == 0:
                 with suppress(StoreUnavailable):
                     _meddle(agent, operator)
