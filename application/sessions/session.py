@@ -291,19 +291,19 @@ class Session:
         transport = replace(self._transport, cancel=cancel) if cancel else self._transport
         result = toolbox.call(transport, tool, arguments, request_id)
         if result.data.get("has_locks"):
-            self._learn_locks()
+            self._learn_locks(in_force=result.data.get("status", "running") == "running")
         return result
 
     def _minding_locks(self, command: running.RunChange) -> Run:
         run = self._send(command)
         if run.has_locks:
-            self._learn_locks()
+            self._learn_locks(in_force=run.status == "running")
         return run
 
-    def _learn_locks(self) -> None:
+    def _learn_locks(self, in_force: bool = False) -> None:
         from bythebook.sessions import watching
 
-        watching.learn_locks(self._transport)
+        watching.learn_locks(self._transport, in_force)
 
     def _each_turn(self, name: str, operation: Decided[R] | Handled[R]) -> R | None:
         try:

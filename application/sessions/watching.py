@@ -49,12 +49,17 @@ def after(
         return None
 
 
-def learn_locks(transport: Transport) -> None:
-    """When a run with locks starts or ends, so that they are right if the store then goes away."""
+def learn_locks(transport: Transport, in_force: bool) -> None:
+    """When a run with locks starts or ends, so that they are right if the store then goes away.
+
+    If some are `in_force` and cannot be read, any call may be a locked one until they can.
+    """
     try:
         _send(transport, ReadLocks())
     except Exception as error:
         _log(transport, "locks_not_read", error)
+        if in_force:
+            transport.known_locks[_key(transport)] = [locks.Rule("*", {})]
 
 
 def _send(transport: Transport, operation: BeforeTool | AfterTool | ReadLocks) -> str | None:

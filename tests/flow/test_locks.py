@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from bythebook import StoreUnavailable
+from bythebook.sessions.calls import BeforeTool, ReadLocks
 from support.flow import held
 from support.helpers import protocol, refused
 
@@ -127,6 +128,24 @@ def test_while_the_store_is_away_only_what_was_locked_is_refused(run, session, e
         assert "cannot be reached" in session.before_tool("Edit", {"file_path": "policies/a"})
         assert session.before_tool("Bash", {"command": "ls"}) is None
         assert session.after_tool("Bash", {"command": "ls"}) is None
+
+
+@pytest.mark.parametrize("by_tool", [False, True])
+def test_locks_that_could_not_be_read_at_the_start_let_nothing_through(
+    session, engine, monkeypatch, by_tool
+):
+    def away(*_):
+        raise StoreUnavailable("It is away.")
+
+    engine.catalog.add(REFUND)
+    start = {"name": "Refund", "params": {"order": "77"}}
+    with monkeypatch.context() as patch:
+        patch.setattr(ReadLocks, "handle", away)
+        patch.setattr(BeforeTool, "handle", away)
+        session.call("protocol", {"op": "start"} | start) if by_tool else session.start(**start)
+        assert "cannot be reached" in session.before_tool("issue_refund", {})
+        assert "cannot be reached" in session.before_tool("Bash", {"command": "stripe refunds x"})
+    assert session.before_tool("Bash", {"command": "ls"}) is None
 
 
 def test_a_host_that_reports_no_calls_is_told_so_and_needs_a_review(engine, client):

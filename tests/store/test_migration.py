@@ -17,7 +17,7 @@ from bythebook.adapters.store import migration, schema
 from bythebook.domain.tokens import TOKEN
 from bythebook.projections import tables
 from golden import HOME, dumps
-from support.helpers import sql
+from support.helpers import protocol, sql
 
 GOLDEN = HOME / "0.1.0"
 RECORD = (
@@ -30,7 +30,7 @@ OLD_PROCESS = """
 import sys
 from bythebook import Engine, StoreUnavailable
 
-first, *others = engines = [Engine(sys.argv[1]) for _ in range(6)]
+first, *others = engines = [Engine(sys.argv[1]) for _ in range(7)]
 first.catalog.add("---\\nname: P\\nsteps: [A, B, C]\\n---")
 ended = first.session("ended").start("P")
 first.session("ended").cancel("why")
@@ -48,7 +48,8 @@ writes = [
     lambda engine: engine.tokens.create("bo", "operator"),
     lambda engine: engine.audit.erase(ended.id, "late"),
 ]
-for act, engine in [*zip(writes, engines), (Engine.runs, Engine(sys.argv[1]))]:
+rebuild = (lambda engine: engine.audit.rebuild(), engines[-1])
+for act, engine in [*zip(writes, engines), rebuild, (Engine.runs, Engine(sys.argv[1]))]:
     try:
         print(act(engine))
     except StoreUnavailable as error:
@@ -129,8 +130,10 @@ def test_0_1_0_can_neither_connect_nor_go_on_writing(db, engine, released):
         assert old.stdout.readline() == "connected\n"
         assert sql(db, "SELECT version FROM bythebook_format") == [(1,)]
         run = engine.session("chat").status()
+        engine.catalog.add(protocol({"title": "Ship", "approval": {"by": ["ben"]}}))
+        engine.session("newer").start("Deploy")
         before = sql(db, RECORD)
-        *writes, connecting = old.communicate("\n", 60)[0].splitlines()
+        *writes, _, connecting = old.communicate("\n", 60)[0].splitlines()
     assert [("request_key" in error) for error in writes] == [True] * 6, writes
     assert "Upgrade bythebook" in connecting
     assert sql(db, RECORD) == before
