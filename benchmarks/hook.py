@@ -1,4 +1,4 @@
-"""What the hooks cost on each kind of store, and how much text the model pays for on every turn."""
+"""What the hooks cost on each kind of store."""
 
 import compileall
 import json
@@ -20,7 +20,6 @@ from support.server import server_processes
 ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 21
 HOST = HOSTS[sys.argv[2] if sys.argv[2:] else "claude-code"]
 BARE = [sys.executable, "-c", "import sqlite3, json"]
-PARAMS = {"bug": "The export drops the last row", "test": "tests/test_export.py"}
 RELEASE = protocol("Test", {"title": "Publish", "unlocks": "Bash(make publish)"}, name="Publish")
 EVENTS = {kind: name for name, kind in reversed(HOST.events.items())}
 numbers = count()
@@ -106,17 +105,6 @@ def stocked(db):
     return engine
 
 
-def print_sizes(session):
-    print("\n| | characters |\n|---|---|")
-    tools = [
-        {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
-        for tool in session.tools()
-    ]
-    print(f"| all tools | {len(json.dumps(tools, separators=(',', ':'))):,} |")
-    session.start("Fix a bug", PARAMS)
-    print(f'| the reminder at the first step of "Fix a bug" | {len(session.reminder()):,} |')
-
-
 with ExitStack() as stack:
     folder = stack.enter_context(folder_on_disk())
     compileall.compile_dir(Path(bythebook.__file__).parent, quiet=1)  # as an installer does
@@ -140,4 +128,3 @@ with ExitStack() as stack:
     print(f"| {HOST.title} | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
     for what in columns["SQLite"]:
         print(f"| {what} | {' | '.join(column[what] for column in columns.values())} |")
-    print_sizes(engine.session("sizes"))

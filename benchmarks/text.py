@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -47,7 +48,10 @@ def sizes() -> dict[str, int]:
         return {
             "In a framework": _in_a_loop(engine.session("framework"), is_news),
             "Over plain MCP": asyncio.run(_over_mcp(engine)),
-            "With every reminder sent": _in_a_loop(engine.session("every"), lambda *_: True),
+            # And its hook gave the reminder whenever that had changed, which is at every step.
+            "In Claude Code": _with_hooks(engine, folder)
+            if hasattr(bythebook, "is_news")
+            else _in_a_loop(engine.session("hooks"), is_news),
         }
 
 
@@ -60,6 +64,24 @@ def _in_a_loop(session, is_news) -> int:
         if (reminder := session.reminder()) and is_news(reminder, told):
             told.append(reminder)
     return sum(map(len, told))
+
+
+def _with_hooks(engine, folder: str) -> int:
+    from support.drivers import hooks
+    from support.scripted import Script, call
+
+    os.environ["XDG_STATE_HOME"] = folder
+    script = Script(*(call(tool, **arguments) for tool, arguments in CALLS), "Done.")
+    hooks.turn("claude-code", engine, str(Path(folder, "store.db")), "hooks", script)
+    assert [run.status for run in engine.session("hooks").runs()] == ["done"]
+    assert "PROTOCOL ACTIVE" in script.shown[-1]
+    return len(script.shown[-1])
+
+
+def schemas() -> int:
+    from bythebook.tools import toolbox
+
+    return len(json.dumps([tool.to_anthropic() for tool in toolbox.offered()]))
 
 
 async def _over_mcp(engine) -> int:
@@ -90,3 +112,4 @@ if __name__ == "__main__":
     print(RATIOS)
     for what, size in sizes().items():
         print_ratio(f"{what}, to 0.1.0", size, released[what], "0.6", "characters")
+    print_ratio("The tools' schemas, to their limit", schemas(), 5000, "1", "characters")

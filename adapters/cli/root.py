@@ -79,11 +79,11 @@ COMMANDS = {
         "spans": ("audit_feed", "Send ended runs to an OpenTelemetry collector."),
     },
     "Agents' hosts": {
-        "install": ("hosts", "Set up Claude Code's hooks and MCP server."),
+        "install": ("hosts", "Set up a coding agent's hooks and MCP server."),
         "uninstall": ("hosts", "Take them out again."),
         "doctor": ("doctor", "Check the store, the version and that set-up."),
         "mcp": ("hosts", "Serve MCP on stdin and stdout."),
-        "hook": ("hosts", "Answer a hook's event. Claude Code runs this."),
+        "hook": ("hosts", "Answer a hook's event. The coding agent runs this."),
     },
     "Team server": {
         "serve": ("server", "Serve the API, MCP and the web pages."),

@@ -36,7 +36,7 @@ class SkillsArguments(Arguments):
     name: str = ""
     id: str = ""
     section: str = ""
-    page: int = 1
+    page: int = 1  # or 0, from a model that a strict schema makes fill in everything
     content: Annotated[str, Text()] = ""
     original: Annotated[str, Text("original")] = Field(
         default="", description="The text that content is a rewrite of"
@@ -81,7 +81,7 @@ def _load(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Repl
     entry = versions.resolve(dispatcher.repository, name, dispatcher.user, retired=False)
     return Reply(
         dispatcher.look(),
-        catalog_replies.loaded(entry, given.section, given.page),
+        catalog_replies.loaded(entry, given.section, given.page or 1),
         _identity(entry),
     )
 

@@ -8,7 +8,8 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, before_model, 
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import ToolRuntime
 from langchain_core.messages import RemoveMessage, ToolMessage
-from langchain_core.tools import tool
+from langchain_core.tools import StructuredTool, tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
@@ -158,3 +159,22 @@ def test_calls_that_arrive_backwards_are_made_in_order(monkeypatch):
     monkeypatch.setattr(ordering, "_PATIENCE", 0)
     make(3)  # the calls before it never come
     assert made == [0, 1, 2, 3, 4, 3]
+
+
+def test_a_strict_schema_makes_the_model_fill_in_everything(engine, session):
+    def strictly(name, **meant):
+        ours = next(each for each in session.tools() if each.name == name)
+        declared = StructuredTool(name=name, description="", args_schema=ours.schema)
+        schema = convert_to_openai_tool(declared, strict=True)["function"]["parameters"]
+        kinds = {key: each.get("anyOf", [each])[0] for key, each in schema["properties"].items()}
+        blank = {"string": "", "integer": 0, "boolean": False, "array": [], "object": {}}
+        filled = {key: kind.get("enum", [blank[kind["type"]]])[0] for key, kind in kinds.items()}
+        assert list(filled) == schema["required"]
+        result = session.call(name, filled | meant)
+        assert result.ok, result.text
+
+    engine.catalog.add(protocol({"title": "Tag {{ v }}", "outputs": {"x": {}}}, params={"v": {}}))
+    strictly("skills", op="load", name="Deploy")
+    strictly("protocol", op="start", name="Deploy", params='{"v": "1"}')
+    strictly("todo", op="update", index=1, status="done", validation="seen", outputs='{"x": "a"}')
+    strictly("protocol", op="finish", report="Tagged")

@@ -81,6 +81,13 @@ def test_progress_does_not_reset_the_cap_and_human_input_does(turn, engine, db):
     turn("Still no.", done(4), finish(), "Done.")
 
 
+@hosts_with_a_gate
+def test_no_reminder_repeats_what_a_reply_has_just_said(turn, engine):
+    engine.catalog.add(protocol())
+    model = turn(start(), done(1), done(2), done(3), finish(), "Done.")
+    assert model.shown[-1].count("Current step 2") == 1
+
+
 @every_host
 def test_two_conversations_never_see_each_other(turn, engine):
     engine.catalog.add(protocol())

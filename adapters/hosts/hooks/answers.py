@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from bythebook.adapters import locations
 from bythebook.adapters.hosts.claude_code import tasks
-from bythebook.adapters.hosts.hooks import forks, watching
+from bythebook.adapters.hosts.hooks import forks, outcomes, told_lines, watching
 from bythebook.adapters.hosts.hooks.event import Reply
 from bythebook.adapters.hosts.hooks.glance import (
     ANY_SESSION,
@@ -87,7 +87,12 @@ def _after_tool(engine: Engine, question: Question, watcher: Session | None) -> 
     news = watching.after(watcher, event, question.project) if watcher else None
     # Given an error, the hook would try for itself, and record the call again.
     with suppress(Refused, StoreUnavailable, ValueError):
-        reminder = _Conversation(engine, question).news() if event.reminds else None
+        reminder = _Conversation(engine, question).news(news or "") if event.reminds else None
+    if news and not (event.reminds or event.agent):  # the reminder is judged after the batch
+        seen = seen_note(event.session).read()
+        seen_note(event.session).write(
+            **seen | {"told": f"{seen.get('told', '')} {told_lines.digests(news)}"}
+        )
     return event.context(news, reminder)
 
 
@@ -145,15 +150,19 @@ class _Conversation:
             self._seen.forget()  # so that each turn begins with the reminder
         return {}
 
-    def news(self) -> str | None:
-        """The reminder, unless it was the last one given: each stays in the transcript."""
-        reminder, told = self._session.reminder(), self._seen.read().get("told")
-        digest, idle = _digest(reminder or ""), "" if self._has_work else "yes"
+    def news(self, *also_told: str) -> str | None:
+        """The reminder, unless the transcript has all that it says."""
+        reminder, told = self._session.reminder(), self._seen.read().get("told", "")
+        digests = told_lines.digests(self._run_id, reminder) if reminder else ""
+        idle = "" if self._has_work else "yes"
         now = self._question.now or Glance()
         # A task can end with no change to the store, so then there is always reason to look.
         store = "" if self._has_live_tasks else now.store
-        self._seen.write(told=digest, idle=idle, plan=now.plan, store=store, run=self._run_id)
-        return None if digest == told else reminder
+        self._seen.write(told=digests, idle=idle, plan=now.plan, store=store, run=self._run_id)
+        said = [*outcomes.our_replies(self._event), *also_told]
+        return (
+            reminder if reminder and told_lines.lack(told, self._run_id, reminder, said) else None
+        )
 
     def _follow_tasks(self) -> bool:
         """Returns whether any may be live. A conversation that uses no plan leaves no record."""

@@ -57,7 +57,7 @@ class Event:
 
     @property
     def is_our_tool(self) -> bool:
-        return "bythebook" in self.tool and self.tool.endswith(_OUR_TOOLS)
+        return is_ours(self.tool)
 
     @property
     def script(self) -> str:
@@ -108,6 +108,10 @@ class Event:
 
     def _nested(self, **output: str) -> Reply:
         return {"hookSpecificOutput": {"hookEventName": self.name, **output}}
+
+
+def is_ours(tool: str) -> bool:
+    return "bythebook" in tool and tool.endswith(_OUR_TOOLS)
 
 
 def objects(items: object) -> "list[dict[str, Any]]":

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from bythebook.adapters import files
 from bythebook.adapters.hosts.claude_code.tasks.messages import fields, items, text_of, words
-from bythebook.adapters.hosts.hooks.event import Event
+from bythebook.adapters.hosts.hooks.event import Event, is_ours
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, CODEX, COPILOT, GEMINI, Host
 
 _TAIL_BYTES = 4_000_000  # of Codex's transcript, where a call's record also holds its output
@@ -39,6 +39,14 @@ def outcome(event: Event) -> Outcome:
         was_cut_off = event.fields.get("is_interrupt") or _is_cut_off(event.text("error"))
         return Outcome(None if was_cut_off else False)
     return _READERS[event.host](event)
+
+
+def our_replies(event: Event) -> list[str]:
+    """What our own tools said in the call, or the batch, that has just ended."""
+    if event.kind == "after_tool" and event.is_our_tool:
+        return [words(outcome(event).result)]
+    calls = [each for each in event.each("tool_calls") if is_ours(words(each.get("tool_name")))]
+    return [text_of(each.get("tool_response")) for each in calls]
 
 
 def ended_lately(event: Event) -> Iterator[tuple[str, Callable[[], Outcome | None]]]:

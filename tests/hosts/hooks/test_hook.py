@@ -38,6 +38,14 @@ def test_the_reminder_is_given_once_until_something_changes(hook, session, run):
     assert hook("PostToolBatch", tool_calls=READ) == {}
 
 
+def test_no_reminder_repeats_the_news_of_a_step_that_closed_itself(hook, engine, session):
+    engine.catalog.add(protocol({"title": "Read it", "done_by": "Read(a)"}, "Sign it"))
+    session.watched().start("Deploy")
+    hook("UserPromptSubmit", prompt="Go")
+    assert "Current step 2" in hook("PostToolUse", **READ[0])["additionalContext"]
+    assert hook("PostToolBatch", tool_calls=READ) == {}
+
+
 def test_compaction_brings_the_reminder_back(hook, session, run):
     hook("UserPromptSubmit", prompt="Go")
     assert hook("SessionStart", source="compact") == {"additionalContext": session.reminder()}
