@@ -53,6 +53,7 @@ def change(
             yield MemberAdded(**metadata, group=group, person=person)
     for person in remove:
         if _among(person, people):
+            people = [each for each in people if not _among(each, [person])]
             yield MemberRemoved(**metadata, group=group, person=person)
 
 

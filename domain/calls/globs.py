@@ -39,7 +39,7 @@ def matches_command(glob: str, text: str) -> bool:
     return matches(glob, text) or matches(glob.removesuffix(f" {_ANY}"), text)
 
 
-def matches_path(glob: str, path: str, *, anywhere: bool = False) -> bool:
+def matches_path(glob: str, path: str, *, anywhere: bool) -> bool:
     """`*` stays within one name and `**` crosses folders. `*.sql` alone is in any folder."""
     if anywhere or ("/" not in glob and not is_literal(glob)):
         glob = f"{_ANY * 2}/{glob}"

@@ -10,8 +10,11 @@ from bythebook.domain.calls.patterns import ToolCall, catches, summary
 from bythebook.domain.calls.standing import StandingLocks
 from bythebook.domain.documents import CallPattern
 from bythebook.domain.progress import Outcome
+from bythebook.domain.run.instances import PointKind
 from bythebook.domain.run.state import HoldKind, ProtocolRun
 from bythebook.domain.shell.commands import commands_in
+
+_AFTER_A_PASS = (PointKind.UNTIL, PointKind.NO_PASS)  # the run has not left the loop yet
 
 
 class Cause(StrEnum):
@@ -116,7 +119,7 @@ def _forbids(run: ProtocolRun) -> Iterator[tuple[str | None, Rule]]:
     point = run.undecided
     for step in [point.id] if point else run.current:
         for each in run.covering(step):
-            if point and each.id == step:
+            if point and each.id == step and point.kind not in _AFTER_A_PASS:
                 continue  # the run is not inside it yet
             spec = run.definition_of(each)
             yield from ((each.id, Rule(p, run.values(each.id))) for p in spec.forbids)

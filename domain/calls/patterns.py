@@ -36,14 +36,22 @@ def catches(pattern: CallPattern, call: ToolCall, values: Mapping[str, str]) -> 
 def proves(pattern: CallPattern, call: ToolCall, result: object, values: Mapping[str, str]) -> bool:
     """Whether the call, which succeeded, shows that what the pattern names was done."""
     wanted = spelled_out(pattern)
-    if any(subsets.includes(call.args.get(key), True, {}) for key in _IN_BACKGROUND):
-        return False
-    if not values.keys() >= set(PLACEHOLDER.findall(wanted.model_dump_json())):
-        return False
     results = subsets.unpacked(result, wanted.result)
-    return _matches(wanted, call, values, surely=True) and (
+    return _surely_does(wanted, call, values) and (
         not wanted.result or any(subsets.includes(each, wanted.result, values) for each in results)
     )
+
+
+def hides(pattern: CallPattern, call: ToolCall, values: Mapping[str, str]) -> bool:
+    """Whether the call may do it, and succeeds whatever comes of that, as `pay || true` does."""
+    return catches(pattern, call, values) and not _surely_does(spelled_out(pattern), call, values)
+
+
+def _surely_does(wanted: ToolPattern, call: ToolCall, values: Mapping[str, str]) -> bool:
+    if any(subsets.includes(call.args.get(key), True, {}) for key in _IN_BACKGROUND):
+        return False
+    is_filled = values.keys() >= set(PLACEHOLDER.findall(wanted.model_dump_json()))
+    return is_filled and _matches(wanted, call, values, surely=True)
 
 
 def summary(call: ToolCall) -> str:
@@ -132,7 +140,7 @@ def _matches(wanted: ToolPattern, call: ToolCall, values: Mapping[str, str], sur
     if subject is None:
         return True
     if kind != "Bash":
-        return _is_path(globs.filled(subject, values), call, surely)
+        return _is_path(subject, call, values, surely)
     return _is_run(subject, summary(call), call.cwd, values, surely)
 
 
@@ -163,14 +171,16 @@ def _is_run(
     )
 
 
-def _is_path(glob: str, call: ToolCall, surely: bool) -> bool:
+def _is_path(pattern: str, call: ToolCall, values: Mapping[str, str], surely: bool) -> bool:
     if not (path := summary(call)):
         return False
-    # Where the folder or the home is not known, a lock holds under any.
-    at_home = glob.startswith("~/")
-    anywhere = at_home or (not surely and call.cwd is None and path.startswith(("/", "../")))
+    glob = globs.filled(pattern, values)
+    # A lock on a bare name holds in any folder, as does one whose folder or home is not known.
+    is_bare = "/" not in pattern and not PLACEHOLDER.search(pattern)
+    is_adrift = call.cwd is None and path.startswith(("/", "../")) and not glob.startswith("/")
+    anywhere = glob.startswith("~/") or (not surely and (is_bare or is_adrift))
     return any(
-        globs.matches_path(glob.removeprefix("~/"), spelling, anywhere=anywhere and glob[0] != "/")
+        globs.matches_path(glob.removeprefix("~/"), spelling, anywhere=anywhere)
         for spelling in _spellings(path, call.cwd)
     )
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bythebook.domain.calls import locks
 from bythebook.domain.calls.locks import Cause, Denial, Permit
-from bythebook.domain.calls.patterns import ToolCall, catches, proves
+from bythebook.domain.calls.patterns import ToolCall, hides, proves
 from bythebook.domain.calls.standing import StandingLocks
 from bythebook.domain.events import Decision, Event
 from bythebook.domain.run import execution, holds
@@ -94,7 +94,8 @@ def after(
     if run.calls >= CALLS_RECORDED and not (begun or verdict or proven):
         yield CallCounted(**caller.metadata)
         return
-    unsure = outcome == "unknown" or (outcome == "ok" and _hides_its_result(run, once_only, call))
+    unproven = [step for step in once_only if step not in proven]
+    unsure = outcome == "unknown" or (outcome == "ok" and _hides_its_result(run, unproven, call))
     yield CallEnded(
         **caller.metadata,
         tool=report.tool,
@@ -132,10 +133,10 @@ def _stands_in_for_a_call(run: ProtocolRun, hold: Hold) -> bool:
     return bool(is_review and spec and spec.done_by and not spec.check)
 
 
-def _hides_its_result(run: ProtocolRun, steps: tuple[str, ...], call: ToolCall) -> bool:
-    """As `pay || true` does. A result that differs from the one wanted is a plain failure."""
+def _hides_its_result(run: ProtocolRun, steps: list[str], call: ToolCall) -> bool:
+    """A result that differs from the one wanted is a plain failure."""
     return any(
-        isinstance(pattern, str) and catches(pattern, call, run.values(step))
+        hides(pattern, call, run.values(step))
         for step in steps
         for pattern in run.spec(step).done_by
     )

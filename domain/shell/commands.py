@@ -25,19 +25,19 @@ def may_say(line: str, pieces: Iterable[str]) -> bool:
 def commands_in(line: str) -> tuple[Words, ...]:
     """A wrapped command is there twice: with its wrapper, and without."""
     try:
-        return tuple(_in_script(line))
+        return tuple(_in_script(line, None))
     except RecursionError:
         return tuple(_guesses(line))
 
 
-def _in_script(line: str) -> Iterator[Words]:
+def _in_script(line: str, its_input: str | None) -> Iterator[Words]:
     try:
         script = read(line)
     except Unreadable:
         yield from _guesses(line)
         return
     for pipeline in pipelines(script):
-        piped = None
+        piped = its_input
         for stage in pipeline.stages:
             given = piped if stage.input is None else stage.input
             if stage.words:
@@ -49,7 +49,7 @@ def _unwrapped(words: Words, given: str | None) -> Iterator[Words]:
     yield words
     for inner in wrapped(words, given):
         if isinstance(inner.command, str):
-            yield from _in_script(inner.command)
+            yield from _in_script(inner.command, None if inner.command == given else given)
         elif inner.command:
             yield from _unwrapped(inner.command, given)
 
@@ -58,7 +58,7 @@ def _printed(stage: Stage, given: str | None) -> str | None:
     """What the stage writes, where that is plain to see. The next may be a shell."""
     if program(stage.words) in ("echo", "printf"):
         words = [word for word in stage.words[1:] if not re.fullmatch(r"-[neE]+|%s(\\n)?", word)]
-        return " ".join(words).replace("\\n", "\n")
+        return ("\n" if "%s\\n" in stage.words else " ").join(words).replace("\\n", "\n")
     return given if program(stage.words) in ("cat", "tee") else None
 
 

@@ -148,16 +148,17 @@ def _add_word(stage: Stage, node: Node) -> None:
 
 
 def _substitutions(node: Node) -> Script:
+    is_nested = node.type == "command_substitution" and re.match(r"(?s)`.*\\`", text(node))
+    if is_nested or (node.type == "word" and "`" in text(node)):
+        return _written_in(text(node))
     if node.type in ("command_substitution", "process_substitution"):
         return _script(node.children)
-    if node.type == "word" and "`" in text(node):
-        return _written_in(text(node))
     return [statement for child in node.children for statement in _substitutions(child)]
 
 
 def _written_in(expanded: str) -> Script:
     """The substitutions in text where the grammar finds only some of them."""
-    found = (old or new for old, new in _SUBSTITUTION.findall(expanded))
+    found = (old.replace("\\`", "`") or new for old, new in _SUBSTITUTION.findall(expanded))
     return [statement for line in filter(None, found) for statement in read(line)]
 
 

@@ -25,12 +25,17 @@ class _Wrapper:
     joins: bool = False  # it makes a script of the words
     scripts: str = ""  # its options whose value is a script
     idle: str = ""  # its options with which it runs nothing
+    detaches: str = ""  # its options with which it does not wait for the command
+    opens_shell: bool = False  # with no command, it may run its input as a script
 
 
 _UV = _Wrapper(
     "-p -w -f -i -P -C --python --with --with-editable --with-requirements --from --extra --group "
     "--no-extra --no-group --only-group --package --project --directory --env-file --index "
-    "--default-index --index-url --extra-index-url --find-links --config-file --cache-dir --color"
+    "--default-index --index-url --extra-index-url --find-links --config-file --cache-dir --color "
+    "--prerelease --resolution --exclude-newer --index-strategy --keyring-provider --link-mode "
+    "--upgrade-package --reinstall-package --refresh-package --python-platform --config-setting",
+    idle="-h",
 )
 _NODE = _Wrapper("-p -w --package --workspace --filter", scripts="-c --call")
 _CONTAINER = _Wrapper(
@@ -63,12 +68,17 @@ _WRAPPERS = {
     "parallel": _Wrapper("-j -n -I --jobs", faithful=False, joins=True),
     "pipx run": _Wrapper("--spec --python"),
     "script": _Wrapper(operands=1, faithful=False, scripts="-c --command"),
-    "ssh": _Wrapper("-b -c -D -E -F -i -J -l -L -o -p -R -S", 1, faithful=False, joins=True),
+    "ssh": _Wrapper(
+        "-b -c -D -E -F -i -J -l -L -o -p -R -S", 1, faithful=False, joins=True, opens_shell=True
+    ),
     "stdbuf": _Wrapper("-i -o -e"),
     "strace": _Wrapper("-e -o -p -s"),
-    "su": _Wrapper("-s -g --shell --group", 1, scripts="-c --command"),
+    "su": _Wrapper("-s -g --shell --group", 1, scripts="-c --command", opens_shell=True),
     "sudo": _Wrapper(
-        "-u -g -h -p -C -D -R -T -U --user --group --host --prompt --chdir", idle="-l -e --list"
+        "-u -g -h -p -r -t -C -D -R -T -U --user --group --host --prompt --chdir",
+        idle="-l -e --list",
+        detaches="-b --background",
+        opens_shell=True,
     ),
     "time": _Wrapper("-f -o --format --output"),
     "timeout": _Wrapper("-k -s --kill-after --signal", 1),
@@ -95,7 +105,7 @@ def program(words: Words) -> str:
     return words[0].rpartition("/")[2] if words else ""
 
 
-def wrapped(words: Words, given: str | None = None) -> Iterator[Inner]:
+def wrapped(words: Words, given: str | None) -> Iterator[Inner]:
     """What the command runs in its turn, one level down. `given` is its input, if that is known."""
     name, arguments = program(words), words[1:]
     if _SHELL.fullmatch(name):
@@ -113,7 +123,7 @@ def wrapped(words: Words, given: str | None = None) -> Iterator[Inner]:
     else:
         for length in range(3):
             if wrapper := _WRAPPERS.get(" ".join((name, *arguments[:length]))):
-                yield from _by_wrapper(wrapper, arguments[length:])
+                yield from _by_wrapper(wrapper, arguments[length:], given)
                 return
 
 
@@ -121,7 +131,10 @@ def _by_shell(arguments: Words, given: str | None) -> Iterator[Inner]:
     options, rest = _options(arguments, "-o -O --rcfile")
     if {"-n", "--help", "--version"} & set(options):
         return
-    if "-c" in options:
+    if rest and rest[0].startswith("+"):  # it may turn off any option so far
+        kept = [each for each in options if each in ("-c", "-s")]
+        yield from _by_shell((*kept, *rest[2 if rest[0] in ("+o", "+O") else 1 :]), given)
+    elif "-c" in options:
         yield from (Inner(script, options=options) for script in rest[:1])
     elif rest and "-s" not in options:
         yield Inner(rest)
@@ -131,12 +144,12 @@ def _by_shell(arguments: Words, given: str | None) -> Iterator[Inner]:
 
 def _by_find(arguments: Words) -> Iterator[Inner]:
     for at, word in enumerate(arguments, 1):
-        if word in ("-exec", "-execdir", "-ok"):
+        if word in ("-exec", "-execdir", "-ok", "-okdir"):
             command = takewhile(lambda each: each not in (";", "+"), arguments[at:])
             yield Inner(tuple(command), faithful=False)
 
 
-def _by_wrapper(wrapper: _Wrapper, arguments: Words) -> Iterator[Inner]:
+def _by_wrapper(wrapper: _Wrapper, arguments: Words, given: str | None) -> Iterator[Inner]:
     valued = f"{wrapper.valued} {wrapper.scripts}"
     options, rest = _options(arguments, valued)
     if wrapper.operands:
@@ -151,7 +164,10 @@ def _by_wrapper(wrapper: _Wrapper, arguments: Words) -> Iterator[Inner]:
     while rest and _ASSIGNMENT.match(rest[0]):
         rest = rest[1:]
     if rest:
-        yield Inner(" ".join(rest) if wrapper.joins else rest, wrapper.faithful)
+        waits = set(wrapper.detaches.split()).isdisjoint(options)
+        yield Inner(" ".join(rest) if wrapper.joins else rest, wrapper.faithful and waits)
+    elif wrapper.opens_shell and given is not None:
+        yield Inner(given, faithful=False)
 
 
 def _options(arguments: Words, valued: str) -> tuple[Words, Words]:
