@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.errors import Refused
@@ -11,7 +12,7 @@ from bythebook.domain.run import execution, flow, holds, outputs, proof, rollbac
 from bythebook.domain.run.events import ReconciledElsewhere, StepClosed
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import Instance, Point, PointKind
-from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, RunStatus, StepRef
+from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, Ruling, RunStatus, StepRef
 
 Key = tuple[tuple[str, int, int], ...]  # what stays the same of an instance in another version
 
@@ -36,31 +37,32 @@ def require_continuable(earlier: ProtocolRun, entry: Entry, params: Mapping[str,
 def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decision:
     """What the earlier run did and decided stands, unless it has changed or no longer passes.
 
-    Nothing stands from the first step that was undone: what came after it built on it.
+    Nothing stands from the first step that was undone: what came after it built on it. Nor does
+    anything that uses an output that is to be given anew, or that is inside what is undecided.
     """
     twins, undone = _Twins(earlier), rollback.undone(earlier)
     rulings = {ruling.point: ruling for ruling in earlier.rulings}
-    place = 0
+    place, left = 0, _Left()
     while place < len(run.agenda):
         point = run.agenda[place]
         twin = twins.of(run, point.id)
         if twin and any(each.id in undone for each in earlier.lineage(twin)):
             return
-        carried: list[Event | CheckNeeded] = []
-        if twin and point.kind is PointKind.DO:
-            carried = list(_step(run, point.id, earlier, twin, caller))
-        elif twin and (ruling := rulings.get(point._replace(id=twin))):
-            if run.condition_at(point) == earlier.condition_at(ruling.point):
-                reason = f"Carried over from run {earlier.id[:8]}: {ruling.reason}"
-                carried += flow.decided(run, point, ruling.holds, ruling.evidence, reason, caller)
-        elif twin:
-            carried += _list_or_entry(run, point, earlier, twin, caller)
+        carried: Iterable[Event | CheckNeeded] = ()
+        if twin and not left.affects(run, point):
+            if point.kind is PointKind.DO:
+                carried = _step(run, point.id, earlier, twin, caller)
+            elif not _differ(earlier.values(twin), _fixed_values(run, point.id)):
+                ruling = rulings.get(point._replace(id=twin))
+                carried = _decision(run, point, earlier, twin, ruling, caller)
         for each in carried:
             yield each
             if isinstance(each, CheckNeeded):
                 return
             run = each.mutate(run)
-        place += run.agenda[place : place + 1] == (point,)
+        if run.agenda[place : place + 1] == (point,):
+            left.add(run, point)
+            place += 1
 
 
 def inherit(
@@ -107,7 +109,7 @@ def _step(
     given = before.outputs if was_closed else outputs.written(earlier, twin)
     if not (was_closed or execution.has_succeeded(earlier, twin)) or spec != earlier.spec(twin):
         return
-    if _differ(earlier.values(twin), run.values(step) | given) or _is_unlisted(run, step):
+    if _differ(earlier.values(twin), run.values(step) | given):
         return
     if not was_closed and given.keys() != spec.outputs.keys():
         return
@@ -146,17 +148,32 @@ def _step(
         )
 
 
-def _list_or_entry(
-    run: ProtocolRun, point: Point, earlier: ProtocolRun, twin: str, caller: Caller
+def _decision(
+    run: ProtocolRun,
+    point: Point,
+    earlier: ProtocolRun,
+    twin: str,
+    ruling: Ruling | None,
+    caller: Caller,
 ) -> Iterator[Event]:
-    new, old = run.spec(point.id), earlier.spec(twin)
     items = earlier.items_of(earlier.instances[twin])
-    if point.kind is PointKind.LIST and items and new.for_each == old.for_each:
-        yield from flow.listed(run, point.id, items, caller)
+    if ruling and run.condition_at(point) == earlier.condition_at(ruling.point):
+        reason = f"Carried over from run {earlier.id[:8]}: {ruling.reason}"
+        yield from flow.decided(run, point, ruling.holds, ruling.evidence, reason, caller)
+    elif point.kind is PointKind.LIST:
+        if items and run.spec(point.id).for_each == earlier.spec(twin).for_each:
+            yield from flow.listed(run, point.id, items, caller)
     elif point.kind is PointKind.ENTER and twin in earlier.arguments:
-        params = run.used[new.uses or ""].protocol.params
-        if new.with_ == old.with_ and params == earlier.used[old.uses or ""].protocol.params:
-            yield flow.entered(run, point.id, earlier.arguments[twin], caller)
+        with suppress(Refused):  # the run is held for that when it gets there
+            params = flow.arguments(run, point.id)
+            if not _differ(earlier.arguments[twin], params):
+                yield flow.entered(run, point.id, params, caller)
+
+
+def _fixed_values(run: ProtocolRun, step: str) -> dict[str, str]:
+    """Outputs are left out, as a step inside may have given them anew since the decision."""
+    changing = run.declared.outputs.get(run.instances[step].source, ())
+    return {name: value for name, value in run.values(step).items() if name not in changing}
 
 
 def _is_unlisted(run: ProtocolRun, step: str) -> bool:
@@ -178,6 +195,30 @@ def _same_step(earlier: ProtocolRun, step: str, run: ProtocolRun) -> str | None:
     by_title = [each for each in steps if run.spec(each).title == old.title]
     by_command = [each for each in steps if old.run and run.spec(each).run == old.run]
     return next((found[0] for found in (by_place, by_title, by_command) if len(found) == 1), None)
+
+
+class _Left:
+    """What was not carried over, and so is for the new run to do or to decide."""
+
+    def __init__(self) -> None:
+        self._outputs: set[str] = set()
+        self._undecided: set[str | None] = set()
+        self._unfinished: set[str] = set()
+
+    def add(self, run: ProtocolRun, point: Point) -> None:
+        instance = run.instances[point.id]
+        self._unfinished.update(each.id for each in run.lineage(point.id))
+        if point.kind is PointKind.DO:
+            self._outputs.update(run.spec(point.id).outputs)
+        else:  # whether a later option is taken depends on this one
+            self._undecided.add(instance.parent if instance.is_option else instance.id)
+
+    def affects(self, run: ProtocolRun, point: Point) -> bool:
+        return (
+            (point.kind is PointKind.UNTIL and point.id in self._unfinished)
+            or any(each.id in self._undecided for each in run.lineage(point.id))
+            or any(use.is_to(name) for name in self._outputs for use in outputs.uses(run, point))
+        )
 
 
 class _Twins:

@@ -160,8 +160,8 @@ def end_command(run: ProtocolRun, step: str, result: Result, caller: Caller) -> 
     if not was_stopped:
         guards.require_control(run, caller)
     execution = run.progress_of(step).execution
-    if execution and execution.outcome:
-        return  # the worker did not hear that its record had been committed
+    if execution is None or execution.outcome:
+        return  # it never began, or the worker did not hear that its record had been committed
     ended = CommandEnded(
         **caller.metadata,
         step=step,
@@ -175,10 +175,9 @@ def end_command(run: ProtocolRun, step: str, result: Result, caller: Caller) -> 
     yield ended
     if was_stopped:
         return
-    attempt = execution.attempt if execution else 1
-    spent = result.outcome is Outcome.FAILED and attempt > run.spec(step).retries
+    spent = result.outcome is Outcome.FAILED and execution.attempt > run.spec(step).retries
     if spent or result.outcome is Outcome.TIMED_OUT:
-        how = f"The command {result.summary} on attempt {attempt}."
+        how = f"The command {result.summary} on attempt {execution.attempt}."
         yield _failed(ended.mutate(run), step, how, caller)
 
 
@@ -219,7 +218,7 @@ def close_executed(run: ProtocolRun, step: str, caller: Caller) -> Decision:
     run.progress_of(step).require_settled()
     values = outputs.required(run, step, {}, caller)
     evidence = evidence_of(run, step)
-    validation = CALL_SEEN if spec.done_by else "The command exited 0."
+    validation = CALL_SEEN if evidence is Evidence.OBSERVED else "The command exited 0."
     if spec.check:
         if need := proof.missing(run, step, caller, values):
             yield need

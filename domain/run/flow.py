@@ -99,6 +99,13 @@ def listed(run: ProtocolRun, loop: str, items: tuple[str, ...], caller: Caller) 
         yield from _left_out(inside, loop, Evidence.PROVEN, "The list has no items.", caller)
 
 
+def arguments(run: ProtocolRun, frame: str) -> dict[str, str]:
+    """They are checked as the parameters of a run are."""
+    spec = run.spec(frame)
+    given = {name: run.fill(text, frame) for name, text in spec.with_.items()}
+    return parameters.bind(run.used[spec.uses or ""].protocol, given)
+
+
 def entered(run: ProtocolRun, frame: str, params: dict[str, str], caller: Caller) -> Event:
     used = run.used[run.spec(frame).uses or ""]
     return ProtocolEntered(
@@ -199,10 +206,8 @@ def _problem_with(run: ProtocolRun, loop: str, items: tuple[str, ...]) -> Refuse
 
 
 def _enter(run: ProtocolRun, frame: str, caller: Caller) -> Decision:
-    spec = run.spec(frame)
-    given = {name: run.fill(text, frame) for name, text in spec.with_.items()}
     try:
-        params = parameters.bind(run.used[spec.uses or ""].protocol, given)
+        params = arguments(run, frame)
     except Refused as refusal:
         yield from _hold(run, HoldKind.WAITING, frame, f"cannot begin. {refusal}", caller)
     else:

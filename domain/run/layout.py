@@ -56,7 +56,7 @@ class Layout:
     ) -> Iterator[Point]:
         """Until a list is known, one pass with no item stands for all of them."""
         spec = self._run.definition_of(loop)
-        tests_item = not loop.is_option and tests_each_item(spec)
+        tests_item = tests_each_item(spec)
         for number, item in enumerate(items, first):
             name = f"{loop.name}-{number}"
             template = loop._replace(name=name, parent=loop.id, pass_number=number, item=item)

@@ -55,8 +55,8 @@ def holds_for_unset(run: ProtocolRun, point: Point) -> Iterator[HoldRequest]:
     if not (declared := run.declared.outputs.get(instance.source)):
         return
     unset = declared.keys() - run.values(point.id).keys()
-    uses = list(_uses(run, point)) if unset else []
-    for name in sorted(name for name in unset if any(use.is_to(name) for use in uses)):
+    used = list(uses(run, point)) if unset else []
+    for name in sorted(name for name in unset if any(use.is_to(name) for use in used)):
         reason = (
             f"{named(run, point.id)} needs the output {name}, which no step has given. Set a "
             "field of that name."
@@ -64,7 +64,8 @@ def holds_for_unset(run: ProtocolRun, point: Point) -> Iterator[HoldRequest]:
         yield HoldRequest(HoldKind.WAITING, point.id, reason, name)
 
 
-def _uses(run: ProtocolRun, point: Point) -> Iterator[references.Reference]:
+def uses(run: ProtocolRun, point: Point) -> Iterator[references.Reference]:
+    """The values that must be there before the point is done or decided."""
     spec = run.spec(point.id)
     if point.kind is PointKind.LIST:
         return references.in_source(spec, ())

@@ -6,12 +6,12 @@ from bythebook.domain.progress import SkipCause
 from bythebook.domain.run import guards, holds
 from bythebook.domain.run.events import Redone
 from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.instances import PointKind
 from bythebook.domain.run.state import APPROVALS, HoldKind, ProtocolRun
 from bythebook.domain.text import one_line
 from bythebook.domain.validation import RUN_STEPS
 
 _ASKED_AGAIN = (*APPROVALS, HoldKind.MANUAL, HoldKind.QUESTION)  # so going back escapes none
-_LAST = (True, RUN_STEPS + 1)  # sorts after all that is inside an instance
 
 
 def redo(run: ProtocolRun, step: str, reason: str, caller: Caller) -> Decision:
@@ -68,7 +68,12 @@ def _deviated(run: ProtocolRun, step: str) -> bool:
 
 def _is_ahead(run: ProtocolRun, step: str) -> bool:
     """Going back to a step that was closed out of turn would pass over the open ones before it."""
-    return bool(run.agenda) and _place(run, step) > (*_place(run, run.agenda[0].id), _LAST)
+    if not run.agenda:
+        return False
+    kind, here = run.agenda[0]
+    place, reached = _place(run, step), _place(run, here)
+    is_of_the_pass_just_done = kind is PointKind.UNTIL and place[: len(reached)] == reached
+    return place > reached and not is_of_the_pass_just_done
 
 
 def _place(run: ProtocolRun, step: str) -> tuple[tuple[bool, int], ...]:

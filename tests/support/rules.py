@@ -2,6 +2,8 @@
 
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from operator import attrgetter
 
 import pytest
 
@@ -15,7 +17,7 @@ from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import Outcome, StepStatus, Update
 from bythebook.domain.roles import NO_ROLES
-from bythebook.domain.run import answers, execution, starting, steps
+from bythebook.domain.run import answers, ending, execution, flow, starting, steps
 from bythebook.domain.run.advance import advance
 from bythebook.domain.run.guards import Caller, Result
 
@@ -87,6 +89,14 @@ def refused(code, *words):
     assert "None" not in message
 
 
+@contextmanager
+def needing(*need):
+    """The rule stops for this `CheckNeeded`."""
+    with pytest.raises(Unchecked) as caught:
+        yield
+    assert caught.value.args == (CheckNeeded(*need),)
+
+
 class Unchecked(Exception):
     """A rule needs a check whose result the test did not give."""
 
@@ -94,12 +104,18 @@ class Unchecked(Exception):
 class Run:
     """A run, moved as the application moves it: a rule's events, then the holds that are due."""
 
-    def __init__(self, *titled, given=None, id=RUN_ID, roles=NO_ROLES, earlier=None, **fields):
+    def __init__(
+        self, *titled, given=None, id=RUN_ID, roles=NO_ROLES, earlier=None, start=None, **fields
+    ):
+        """`used` has documents by the text of `uses`, and `start` the other keywords of a start."""
+        used = {text: entry_of(each) for text, each in fields.pop("used", {}).items()}
         self.entry = entry_of(document(*titled or ("One", "Two", "Three"), **fields))
         self.roles, self.seconds, self.epoch, self.log = roles, 0, None, []
-        began = starting.start(id, self.entry, "chat", given or {}, "/srv", earlier, Caller(ACT))
-        self.state = after(None, began)
-        self.do(lambda *_: ())
+        arguments = (id, self.entry, "chat", given or {}, "/srv", earlier, Caller(ACT))
+        self.history, self.state = [], None
+        self._apply(starting.start(*arguments, used=used, **start or {}))
+        if not earlier:
+            self.go_on()
 
     def __getattr__(self, name):
         return getattr(self.state, name)
@@ -120,31 +136,70 @@ class Run:
     def held(self):
         return [(hold.kind, hold.step_id) for hold in self.holds]
 
+    @property
+    def titles(self):
+        return [self.title(step) for step in self.step_ids]
+
+    @property
+    def to_do(self):
+        return [self.title(step) for step in self.open_steps]
+
+    def last(self, kind, *fields):
+        """These fields of the latest event of this kind."""
+        return attrgetter(*fields)([e for e in self.history if type(e).__name__ == kind][-1])
+
     def do(self, rule, *arguments, by="ana", checks=None, of=None, **terms):
-        """Returns the rule's events. Those of a refusal are applied too, and are in `log`."""
+        """Returns the rule's events. Those of a refusal are applied too, and are in `log`.
+
+        `checks` has results by step, or by the step and the rest of a `CheckNeeded`.
+        """
         self.seconds += 1
         results = {
-            CheckNeeded(of or self.id, step): result for step, result in (checks or {}).items()
+            CheckNeeded(of or self.id, *([key] if isinstance(key, str) else key)): result
+            for key, result in (checks or {}).items()
         }
         caller = Caller(act(by, self.seconds), checks=results, **{"epoch": self.epoch} | terms)
         try:
             self.log = list(rule(self.state, *arguments, caller) or ())
         except Refused as refusal:
             self.log = list(refusal.events)
-            self.state = after(self.state, self.log)
+            self._apply(self.log)
             raise
-        if needs := [each for each in self.log if isinstance(each, CheckNeeded)]:
-            raise Unchecked(*needs)
-        self.state = after(self.state, self.log)
-        while self.running and (following := list(advance(self.state, self.roles, caller))):
-            self.state = after(self.state, following)
+        self._apply(self.log)
+        while following := advance(self.state, self.roles, caller):
+            self._apply(following)
         return self.log
 
-    def mark(self, step, status="done", note="seen", *more, **terms):
-        return self.do(steps.update, step, Update(StepStatus(status), note, *more), **terms)
+    def _apply(self, decision):
+        events = list(decision)
+        if needs := [each for each in events if isinstance(each, CheckNeeded)]:
+            raise Unchecked(*needs)
+        self.state = after(self.state, events)
+        self.history += events
 
-    def answer(self, choice, note="", hold=None, by="bob", **terms):
-        return self.do(answers.answer, hold or self.holds[0], choice, note, by=by, **terms)
+    def go_on(self, seconds=1, **terms):
+        """Time passes, and somebody looks at the run."""
+        self.seconds += seconds - 1
+        self.do(lambda *_: (), **terms)
+
+    def mark(self, step, status="done", note="seen", *more, outputs=None, cause=None, **terms):
+        said = Update(StepStatus(status), note, *more, outputs=outputs or {}, cause=cause)
+        return self.do(steps.update, step, said, **terms)
+
+    def work(self, *step_ids):
+        for step in step_ids:
+            self.mark(step)
+
+    def decide(self, answer, reason="I looked", **terms):
+        return self.do(flow.decide, answer, reason, **terms)
+
+    def fail(self, reason="It broke", **terms):
+        self.do(ending.fail, reason, **terms)
+        return self.state
+
+    def answer(self, choice, note="", hold=None, by="bob", outputs=None, **terms):
+        rule = partial(answers.answer, outputs_given=outputs or {})
+        return self.do(rule, hold or self.holds[0], choice, note, by=by, **terms)
 
     def take_lease(self, lease_id="lease"):
         self.do(execution.take_lease, lease_id, "host 1", epoch=None)

@@ -132,7 +132,9 @@ class Redone(Event, topic="ProtocolRun.Redone"):
             if not run.progress_of(step).execution and not run.progress_of(step).wait_until
         }
         run = withdraw(run, run.holds)._replace(
-            agenda=(), granted={k: v for k, v in run.granted.items() if not run.is_open(k)}
+            agenda=(),
+            granted={k: v for k, v in run.granted.items() if not run.is_open(k)},
+            outputs_seen={k: v for k, v in run.outputs_seen.items() if k not in reusable.values()},
         )
         layout = Layout(run, reusable)
         points = list(layout.onward_from(run.instances[self.step]))

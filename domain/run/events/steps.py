@@ -139,7 +139,8 @@ class StepClosed(Event, topic="ProtocolRun.StepClosed"):
             carried=self.carried,
         )
         if run.declared.outputs and (self.carried or self.outputs or self.step in run.current):
-            run = keep_outputs_seen(give_outputs(run, self.step, self.outputs), self.step)
+            run = give_outputs(_keep_for_group(run, self.step), self.step, self.outputs)
+            run = keep_outputs_seen(run, self.step)
         if run.holds:
             run = withdraw(run, [hold for hold in run.holds if hold.step_id == self.step])
         if self.skip_cause in _DEVIATIONS and not self.decided_by:
@@ -170,8 +171,7 @@ class OutputSupplied(Event, topic="ProtocolRun.OutputSupplied"):
     value: FreeText
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        run = give_outputs(run, self.step, {self.name: self.value})
-        return keep_outputs_seen(run, self.step) if self.step in run.outputs_seen else run
+        return give_outputs(run, self.step, {self.name: self.value})
 
 
 class CheckRan(Event, topic="ProtocolRun.CheckRan"):
@@ -213,19 +213,28 @@ class AttemptRefused(Event, topic="ProtocolRun.AttemptRefused"):
 
 def give_outputs(run: ProtocolRun, step: str, values: dict[str, str]) -> ProtocolRun:
     """They can be used in the step's own protocol, and in each one that uses it."""
-    outputs = dict(run.outputs) if values else run.outputs
-    for frame in {each.frame for each in run.lineage(step)} if values else ():
+    outputs, seen = dict(run.outputs), run.outputs_seen
+    for frame in {each.frame for each in run.lineage(step)}:
         before = outputs.get(frame, {})
         outputs[frame] = before | {
             name: Output(value, step, before[name].first_given_by if name in before else step)
             for name, value in values.items()
         }
-    return run._replace(outputs=outputs)
+    own = {step: seen[step] | values} if step in seen else {}
+    return run._replace(outputs=outputs, outputs_seen=seen | own)
 
 
 def keep_outputs_seen(run: ProtocolRun, step: str) -> ProtocolRun:
     """Later steps may give an output anew. This one's text and its undo keep what it saw."""
     seen = {each.id: run.outputs_for(each.id) for each in run.covering(step)}
+    seen[step] = run.outputs_seen.get(step, seen[step])
+    return run._replace(outputs_seen=run.outputs_seen | seen)
+
+
+def _keep_for_group(run: ProtocolRun, step: str) -> ProtocolRun:
+    """What one member gives must not change what another was approved with, or has run with."""
+    members = run.current if step in run.current else ()
+    seen = {each: run.outputs_for(each) for each in members if each not in run.outputs_seen}
     return run._replace(outputs_seen=run.outputs_seen | seen)
 
 
