@@ -76,6 +76,10 @@ class TestOnOneStore:
             def __init__(self, id, user=None):
                 self.id, self.real = id, engine.session(id, user)
 
+            def watched(self, *witness):
+                self.real = self.real.watched(*witness)
+                return self
+
             def __getattr__(self, name):
                 assert not name.startswith("_")
 

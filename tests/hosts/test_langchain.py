@@ -162,7 +162,7 @@ def test_calls_that_arrive_backwards_are_made_in_order(monkeypatch):
 
 
 def test_a_strict_schema_makes_the_model_fill_in_everything(engine, session):
-    def strictly(name, **meant):
+    def strictly(name, /, **meant):
         ours = next(each for each in session.tools() if each.name == name)
         declared = StructuredTool(name=name, description="", args_schema=ours.schema)
         schema = convert_to_openai_tool(declared, strict=True)["function"]["parameters"]

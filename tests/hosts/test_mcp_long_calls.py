@@ -126,7 +126,8 @@ def test_a_client_may_give_up_without_saying_so(converse):
         await until(log)
         second = await client.call_tool(*close(), progress_callback=open_the_gate)
         third = await client.call_tool(*close())
-        assert text_of(await first) == text_of(second) == text_of(third)
+        (said,) = {text_of(each).partition("\n")[0] for each in (await first, second, third)}
+        assert said.startswith("Step 1 is done")
 
     converse(conversation)
     assert log() == ["began", "ended"]

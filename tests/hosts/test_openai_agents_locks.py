@@ -51,7 +51,7 @@ def agent(*calls, name="Operator", **options):
     return Agent(name, model=ScriptedModel(moves), **options)
 
 
-def named(tool, id, **arguments):
+def named(tool, id, /, **arguments):
     return function_call(tool, arguments, call_id=id)
 
 

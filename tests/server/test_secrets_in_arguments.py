@@ -6,6 +6,7 @@ from bythebook import Refused, TaskReport
 from bythebook.adapters.remote.routes import ROUTE_OF
 from bythebook.adapters.remote.transport import HttpTransport
 from bythebook.dispatch.operation import Limited, Verbatim, marks_of
+from bythebook.sessions.attaching import File
 from bythebook.tools import toolbox
 from support.helpers import events, protocol
 
@@ -22,6 +23,7 @@ HOLDING = {
     "found": {"log": [TaskReport("notice", "t0", "completed", summary=SAID)]},
     "params": {"note": SAID},
     "outputs": {"tag": SAID},
+    "attach": [File("log.txt", SAID.encode())],
 }
 # A value for each argument that is required, by its name.
 USUAL = {"index": 1, "status": "in_progress", "answer": True, "host": "h", "step": 1, "code": "x"}

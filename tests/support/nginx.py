@@ -14,6 +14,7 @@ HOW_TO_INSTALL = (
 )
 
 SETTINGS = """\
+user {user} {group};
 daemon off;
 master_process off;
 pid nginx.pid;
@@ -49,7 +50,8 @@ def nginx(folder, server_port):
     """Gives its URL. Its certificate, which signs itself, is certificate.pem in the folder."""
     program, port = conda.program("nginx", "nginx", HOW_TO_INSTALL), free_port()
     folder.mkdir()
-    (folder / "nginx.conf").write_text(SETTINGS.format(port=port, server_port=server_port))
+    owner = {"user": folder.owner(), "group": folder.group()}  # its default may not exist
+    (folder / "nginx.conf").write_text(SETTINGS.format(port=port, server_port=server_port, **owner))
     subprocess.run(CERTIFY.split(), cwd=folder, check=True, capture_output=True)
 
     def listens():

@@ -22,7 +22,7 @@ class Call:
         """Gives the refusal, if the tool must not be entered."""
         return self.session.before_tool(self.tool, self._arguments(), call_id=self.id)
 
-    def end(self, ok: bool, result: object = None) -> str | None:
+    def end(self, ok: bool | None, result: object = None) -> str | None:
         """Gives the news, if the call closed a step."""
         arguments, result = self._arguments(), _data(result)
         return self.session.after_tool(self.tool, arguments, ok, result, call_id=self.id)

@@ -77,10 +77,7 @@ class _Kind:
         except Exception:
             await in_thread(call.end, ok=False)
             raise
-        ok, data = self.outcome(result)
-        news = None
-        if ok is not None:
-            news = await in_thread(call.end, ok, data)
+        news = await in_thread(call.end, *self.outcome(result))
         if not tells:
             return result
         added = await in_thread(conversation.addition, "", news)
