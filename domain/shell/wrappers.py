@@ -27,6 +27,7 @@ class _Wrapper:
     idle: str = ""  # its options with which it runs nothing
     detaches: str = ""  # its options with which it does not wait for the command
     opens_shell: bool = False  # with no command, it may run its input as a script
+    fetches: bool = False  # the command may name a version, as in `vercel@latest`
 
 
 _UV = _Wrapper(
@@ -36,8 +37,9 @@ _UV = _Wrapper(
     "--prerelease --resolution --exclude-newer --index-strategy --keyring-provider --link-mode "
     "--upgrade-package --reinstall-package --refresh-package --python-platform --config-setting",
     idle="-h",
+    fetches=True,
 )
-_NODE = _Wrapper("-p -w --package --workspace --filter", scripts="-c --call")
+_NODE = _Wrapper("-p -w --package --workspace --filter", scripts="-c --call", fetches=True)
 _CONTAINER = _Wrapper(
     "-e -u -v -w -p --env --env-file --user --volume --workdir --publish --name --network --mount",
     operands=1,
@@ -89,6 +91,7 @@ _WRAPPERS = {
 # Options that may stand between a program and its subcommand, and take a value.
 _BEFORE_SUBCOMMAND = {
     "docker": "-c -H --context --host --config",
+    "docker compose": "-f -p --file --project-name --project-directory --env-file --profile",
     "git": "-C -c --git-dir --work-tree --namespace",
     "helm": "-n --namespace --kube-context --kubeconfig",
     "kubectl": "-n --namespace --context --kubeconfig",
@@ -96,8 +99,10 @@ _BEFORE_SUBCOMMAND = {
     "terraform": "",
     "uv": "--directory --project --config-file --cache-dir --color",
 }
+_ONLY_PRINTS = {"--help", "--version"}
 _SHELL = re.compile(r"(ba|da|z|k|a)?sh")
 _PYTHON = re.compile(r"python[\d.]*")
+_VERSION = re.compile(r"(?<=\w)@[^/@]*$")
 _ASSIGNMENT = re.compile(r"\w+=")
 
 
@@ -111,25 +116,32 @@ def wrapped(words: Words, given: str | None) -> Iterator[Inner]:
     if _SHELL.fullmatch(name):
         yield from _by_shell(arguments, given)
     elif _PYTHON.fullmatch(name):
-        options, rest = _options(arguments, "-W -X")
-        if rest and not {"-c", "-h", "-V", "--help", "--version"} & set(options):
-            yield Inner(rest)
+        yield from _by_python(arguments)
     elif name == "find":
         yield from _by_find(arguments)
-    elif name in _BEFORE_SUBCOMMAND and arguments and arguments[0].startswith("-"):
-        options, rest = _options(arguments, _BEFORE_SUBCOMMAND[name])
-        if options and not {"--help", "--version"} & set(options):
-            yield Inner((name, *rest))
     else:
         for length in range(3):
-            if wrapper := _WRAPPERS.get(" ".join((name, *arguments[:length]))):
-                yield from _by_wrapper(wrapper, arguments[length:], given)
+            head, tail = (name, *arguments[:length]), arguments[length:]
+            if wrapper := _WRAPPERS.get(" ".join(head)):
+                yield from _by_wrapper(wrapper, tail, given)
                 return
+            if (valued := _BEFORE_SUBCOMMAND.get(" ".join(head))) is not None:
+                options, rest = _options(tail, valued)
+                if options and _ONLY_PRINTS.isdisjoint(options):
+                    yield Inner((*head, *rest))
+
+
+def _by_python(arguments: Words) -> Iterator[Inner]:
+    if arguments and re.match("-m.", arguments[0]):
+        arguments = (arguments[0].removeprefix("-m"), *arguments[1:])
+    options, rest = _options(arguments, "-W -X")
+    if rest and {"-c", "-h", "-V", *_ONLY_PRINTS}.isdisjoint(options):
+        yield Inner(rest)
 
 
 def _by_shell(arguments: Words, given: str | None) -> Iterator[Inner]:
     options, rest = _options(arguments, "-o -O --rcfile")
-    if {"-n", "--help", "--version"} & set(options):
+    if {"-n", *_ONLY_PRINTS} & set(options):
         return
     if rest and rest[0].startswith("+"):  # it may turn off any option so far
         kept = [each for each in options if each in ("-c", "-s")]
@@ -155,7 +167,7 @@ def _by_wrapper(wrapper: _Wrapper, arguments: Words, given: str | None) -> Itera
     if wrapper.operands:
         later, rest = _options(rest[wrapper.operands :], valued)
         options += later
-    if {"--help", "--version", *wrapper.idle.split()} & set(options):
+    if {*_ONLY_PRINTS, *wrapper.idle.split()} & set(options):
         return
     for at, option in enumerate(options[:-1]):
         if option in wrapper.scripts.split():
@@ -163,6 +175,8 @@ def _by_wrapper(wrapper: _Wrapper, arguments: Words, given: str | None) -> Itera
             return
     while rest and _ASSIGNMENT.match(rest[0]):
         rest = rest[1:]
+    if rest and wrapper.fetches:
+        rest = (_VERSION.sub("", rest[0]), *rest[1:])
     if rest:
         waits = set(wrapper.detaches.split()).isdisjoint(options)
         yield Inner(" ".join(rest) if wrapper.joins else rest, wrapper.faithful and waits)
