@@ -187,10 +187,6 @@ def step_id(number: int) -> str:
     return f"s{number + 1}"
 
 
-def post_check_id(number: int) -> str:
-    return f"p{number + 1}"
-
-
 def content_hash(document: Skill | Protocol) -> str:
     """SHA-256 of what the document means, however its file was laid out or encoded."""
     fields = document.model_dump(mode="json", exclude_defaults=True)

@@ -190,4 +190,4 @@ def _spellings(path: str, cwd: str | None) -> set[str]:
     whole = posixpath.normpath(re.sub("^/+", "/", posixpath.join(cwd or "", path)))
     if cwd and posixpath.isabs(cwd):
         return {whole, posixpath.relpath(whole, cwd)}
-    return {whole, posixpath.normpath(path or ".")}
+    return {whole, posixpath.normpath(path)}

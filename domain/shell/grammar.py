@@ -64,6 +64,7 @@ def _mends(root: Node, source: bytes) -> Iterator[tuple[int, int, bytes]]:
         elif node.type == "<" and source.startswith(b"<>", node.start_byte):
             yield node.start_byte, node.start_byte + 2, b"<"
         elif node.type == "heredoc_start" and text(node).endswith(";"):
+            # This makes it an error, where the next command would be taken for arguments.
             yield node.end_byte - 1, node.end_byte, b" ;"
         elif node.type in _ONE_LINE:
             parts = [part for part in node.children if part.type != "comment"]

@@ -35,7 +35,7 @@ def bash_only(command: str) -> str | None:
     return next((text(n)[:40] for n in nodes if n.type in _ONLY_BASH or n.type == "array"), None)
 
 
-def hidden_failure(command: str, shell: str = "sh") -> tuple[str, str] | None:
+def hidden_failure(command: str, shell: str) -> tuple[str, str] | None:
     """A program whose failure a pipe hides, and the program whose status is taken instead."""
     try:
         return _hidden(read(command), Mode(pipefail=shell == "bash"))

@@ -39,9 +39,6 @@ class Names:
         """In any case, as commands see every name in capitals."""
         return self._by_variable.get(text.upper())
 
-    def __iter__(self) -> Iterator[Name]:
-        return iter(self._by_variable.values())
-
     def add(self, new: Name, at: KeyPath) -> Iterator[Finding]:
         """Several steps may give one output, and several loops may have one variable."""
         old = self._by_variable.setdefault(new.text.upper(), new)

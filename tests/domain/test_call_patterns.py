@@ -1,9 +1,11 @@
 """Which of the agent's tool calls a lock catches, and which prove a step."""
 
 from dataclasses import dataclass
+from datetime import date
+from enum import Enum
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from bythebook.domain.calls.patterns import ToolCall, catches, describe, problem, proves, summary
 from bythebook.domain.documents import ToolPattern
@@ -57,6 +59,8 @@ def bash(line, **more):
         "cat <<END\nRun `git push --force`\nEND",
         "bash <<< 'git push --force'",
         "echo 'git push --force' | sh",
+        "echo `echo \\`git push --force\\``",
+        "bash +x -c 'git push --force'",
         "git push --force 'unclosed",
         "if then git push --force",
         pytest.param("(" * 3000 + " git push --force " + ")" * 3000, id="deeply nested"),
@@ -181,6 +185,15 @@ def test_a_value_matches_only_itself_and_a_missing_one_locks_all_and_proves_noth
         ("docs/**/*.md", "docs/b.md", "/repo", True),
         ("*.sql", "db/1.sql", "/repo", True),
         ("/etc/**", "../etc/hosts", "/repo", True),
+        (".env", "app/.env", "/repo", True),
+        ("policies/", "docs/b.md", "/repo", False),
+        ("policies/**", "../repo/policies/b.md", None, True),
+        ("policies/**", "docs/policies/b.md", None, False),
+        ("policies/**", "policies/b.md", "repo", True),
+        ("docs/**/docs", "docs", "/repo", False),
+        ("/etc/**", "//etc/hosts", "/repo", True),
+        ("/etc/**", "/srv/etc/hosts", None, False),
+        ("**", "", "/repo", False),
         ("~/.ssh/*", "/home/ana/.ssh/config", "/repo", True),
     ],
 )
@@ -190,19 +203,69 @@ def test_a_path_is_normalised_and_taken_from_the_folder(pattern, path, cwd, caug
     assert not catches(f"Edit({pattern})", ToolCall("Read", {"file_path": path}, cwd), {})
 
 
+@pytest.mark.parametrize(
+    ("pattern", "path", "values", "caught", "proven"),
+    [
+        ("NEWS", "NEWS", {}, True, True),
+        ("NEWS", "old/NEWS", {}, True, False),
+        ("*.sql", "db/1.sql", {}, True, True),
+        ("{{ file }}", "NEWS", {"file": "NEWS"}, True, True),
+        ("{{ file }}", "old/NEWS", {"file": "NEWS"}, False, False),
+        ("db/{{ file }}", "db/old/1.sql", {}, True, False),
+    ],
+)
+def test_a_file_is_locked_by_its_name_and_proven_by_its_path(pattern, path, values, caught, proven):
+    call = ToolCall("Edit", {"file_path": path}, "/repo")
+    assert catches(f"Edit({pattern})", call, values) == caught
+    assert proves(f"Edit({pattern})", call, None, values) == proven
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "caught"),
+    [
+        ("*get*", "get_order", True),
+        ("*get*", "set_order", False),
+        ("*a*b*", "abab", True),
+        ("*a*b*", "aba", True),
+        ("*a*b*", "ba", False),
+        ("*ab*ab*", "ab", False),
+        ("ab*ba", "aba", False),
+        ("ab*ba", "abba", True),
+    ],
+)
+def test_a_star_is_any_text_and_the_pieces_around_it_come_in_order(pattern, name, caught):
+    assert catches(pattern, ToolCall(name, {}), {}) == caught
+
+
+def test_a_pattern_that_is_no_command_catches_nothing_else():
+    assert not catches("Bash()", bash("ls"), {})
+    assert not catches("Bash(echo it's)", bash("ls"), {})
+
+
 def test_every_tool_that_writes_a_file_is_an_edit():
     call = ToolCall("Edit", {"file_path": "a.md"})
-    assert all(catches(pattern, call, {}) for pattern in ("Write", "Write(a.md)", "MultiEdit"))
+    patterns = ("Write", "Write(a.md)", "MultiEdit", ToolPattern(tool="Write"))
+    assert all(catches(pattern, call, {}) for pattern in patterns)
 
 
 def test_a_tool_is_named_with_or_without_its_hosts_prefix():
     call = ToolCall("mcp__shop__issue_refund", {})
     assert all(catches(name, call, {}) for name in ("issue_refund", "issue_*", "mcp__shop__*"))
     assert not any(catches(name, call, {}) for name in ("refund", "mcp__bank__issue_refund"))
+    assert catches("{{ verb }}_refund", call, {"verb": "issue"})
+
+
+@pytest.mark.parametrize("tool", ["mcp__shop__test__refund", "shop__test__refund"])
+def test_no_more_than_that_prefix_is_left_out(tool):
+    assert not catches("refund", ToolCall(tool, {}), {})
 
 
 class Order(BaseModel):
     refundable: bool
+
+
+class Aliased(BaseModel):
+    may_refund: bool = Field(alias="refundable")
 
 
 @dataclass
@@ -221,6 +284,10 @@ CHECK = ToolPattern(tool="check_order", args={"id": "{{ order }}"}, result={"ref
         ("77", Order(refundable=True), True),
         ("77", Plain(refundable=True), True),
         ("77", {"content": [{"type": "text", "text": '{"refundable": true}'}]}, True),
+        ("77", Aliased(refundable=True), True),
+        ("77", {"structuredContent": {"refundable": True}}, True),
+        ("77", ["a", {"type": "image", "text": '{"refundable": true}'}], False),
+        pytest.param("77", "[" * 100_000, False, id="deeply nested"),
         ("770", {"refundable": True}, False),
         ("77", {"refundable": False}, False),
         ("77", {"refundable": False, "content": {"refundable": True}}, False),
@@ -234,20 +301,58 @@ def test_arguments_and_result_are_included_however_they_arrive(order, result, pr
     assert proves(CHECK, call, result, {"order": "77"}) == proven
 
 
+class Colour(Enum):
+    RED = "red"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "given", "included"),
+    [
+        (["b", "{{ x }}"], ["a", "b", "c"], True),
+        (["b"], '["a", "b"]', True),
+        (["b", "d"], ["a", "b"], False),
+        (["b"], "b", False),
+        ([], [], True),
+        ([], ["a"], False),
+        ("red", Colour.RED, True),
+        (True, "true", True),
+        (None, "null", True),
+        (1.5, "1.50", True),
+        ("1.*", 1.5, True),
+        ("{{ x }}", "a", True),
+        ("2030-*", date(2030, 1, 1), True),
+    ],
+)
+def test_a_list_includes_its_items_and_a_value_may_come_as_text(wanted, given, included):
+    pattern = ToolPattern(tool="t", result={"v": wanted})
+    assert proves(pattern, ToolCall("t", {}), {"v": given}, {"x": "a"}) == included
+
+
 def test_a_summary_is_the_command_or_the_path_and_nothing_else():
     assert summary(bash("ls -l")) == "ls -l"
     assert summary(ToolCall("Bash", {"command": ["sh", "-c", "a b"]})) == "sh -c 'a b'"
     assert summary(ToolCall("Write", {"file_path": "a", "content": "private"})) == "a"
-    assert summary(ToolCall("send", {"command": "private"})) == ""
+    assert summary(ToolCall("NotebookEdit", {"notebook_path": "a"})) == "a"
+    assert summary(ToolCall("send", {"command": "private", "notebook_path": "a"})) == ""
 
 
 def test_a_description_names_the_call_to_make():
     assert describe(CHECK, {"order": "77"}) == 'check_order(id="77")'
     assert describe("Bash(deploy {{ env }} {{ to }})", {"env": "eu"}) == "Bash(deploy eu <to>)"
+    assert describe(ToolPattern(tool="ping"), {}) == "ping"
+
+
+def test_a_value_is_escaped_only_inside_an_argument_s_quotes():
+    values = {"x": 'é"'}
+    assert describe("Bash(say {{ x }})", values) == 'Bash(say é")'
+    pattern = ToolPattern(tool="say", args={"text": "à {{ x }}", "on": date(2030, 1, 1)})
+    assert describe(pattern, values) == 'say(text="à é\\"", on="2030-01-01")'
 
 
 def test_a_pattern_that_can_never_match_is_a_problem():
     bad = [" ", "Bash()", "Bash(ls", "refund(77)", "a, b", "Bash(a && b)", "Bash(A=1 b)", "Bash(')"]
     assert [pattern for pattern in bad if not problem(pattern)] == []
-    good = [PUSH, CHECK, "Bash", "mcp__*", "Edit(a b/**)", "Bash(psql -c 'a; b' {{ db }})"]
+    assert "`&&`" in problem("Bash(a && b)")
+    good = [PUSH, CHECK, "Bash(X y)", "Bash", "mcp__*", "Edit(a b/**)"]
+    good += ["{{ tool }}", "Bash(psql -c 'a; b' {{ db }})"]
     assert [pattern for pattern in good if problem(pattern)] == []

@@ -4,6 +4,7 @@ import pytest
 
 from bythebook.domain import validation
 from bythebook.domain.documents import Skill
+from bythebook.domain.validation import size
 from support.rules import document
 from support.validating import (
     DEV,
@@ -17,12 +18,27 @@ from support.validating import (
     step,
 )
 
+A, B = {"value": "x", "is": ["a"]}, {"value": "x", "is": ["b"]}
+
+
+def assert_refused(checked, where, words, **used):
+    assert_one_fault(checked, where, words, **used)
+    assert "None" not in faults(checked, **used)[0][1]
+
 
 @pytest.mark.parametrize(
     "steps",
     [
         [gives(), reads()],
         [reads(), gives({"default": ""}, if_="Maybe")],
+        [gives(if_="Maybe"), reads(), gives({"default": ""})],
+        [reads(), gives({"default": ""}), gives(), gives({"default": ""})],
+        [gives(), step(if_=A, outputs={"y": {}}), step("{{ y }}", if_=A)],
+        [gives(parallel="g"), step(outputs={"y": {}}, parallel="g"), reads()],
+        [gives(), gives()],
+        [gives(if_=DEV), step(if_=LIVE, one_of=[gives(if_="A"), gives()]), reads()],
+        [gives({"choices": ["a"]}), gives({"choices": ["b"]}), step(if_=A), step(if_=B)],
+        [gives({"choices": ["a"]}), gives(), step(if_=B)],
         [gives(check='test "$PARAM_X"', undo=reads())],
         [gives(if_=LIVE), reads(if_=LIVE)],
         [gives(if_=LIVE), gives(if_=DEV), reads()],
@@ -70,11 +86,32 @@ def test_a_value_that_every_path_sets_may_be_used(steps):
         ([gives(parallel="g", undo=step()), step(parallel="g", undo=reads())], "1.undo.title"),
         ([step(steps=[gives()], undo=reads())], "0.undo.title"),
         ([step(undo=gives()), reads()], "1.title"),
+        ([step(undo=gives()), step(undo=reads())], "1.undo.title"),
+        ([gives(for_each={"db": "dbs"}), reads(for_each={"db": "dbs"})], "1.title"),
+        (
+            [step(one_of=[gives(if_="A"), step()]), step(one_of=[reads(if_="A")])],
+            "1.one_of.0.title",
+        ),
+        (
+            [
+                step(if_=LIVE, steps=[gives(if_={"value": "dbs", "is": ["a"]})]),
+                gives(if_=DEV),
+                reads(),
+            ],
+            "2.title",
+        ),
+        (
+            [
+                gives(for_each={"db": ["a", "b"]}, if_={"value": "db", "is": ["a"]}),
+                reads(for_each={"db": ["a", "b"]}, if_={"value": "db", "is": ["a"]}),
+            ],
+            "1.title",
+        ),
         ([step(uses="Elsewhere", if_="Maybe"), reads(), gives()], "1.title"),
     ],
 )
 def test_an_output_that_some_path_leaves_unset_is_refused(steps, where):
-    assert_one_fault(protocol(*steps), f"steps.{where}", "`x` may be unset")
+    assert_refused(protocol(*steps), f"steps.{where}", "`x` may be unset")
 
 
 @pytest.mark.parametrize(
@@ -96,7 +133,7 @@ def test_an_output_that_some_path_leaves_unset_is_refused(steps, where):
 )
 def test_every_way_to_use_a_value_counts(keys, where):
     assert faults(protocol(gives(), step(**keys))) == []
-    assert_one_fault(protocol(gives(if_="Maybe"), step(**keys)), f"steps.1.{where}", "unset")
+    assert_refused(protocol(gives(if_="Maybe"), step(**keys)), f"steps.1.{where}", "unset")
 
 
 @pytest.mark.parametrize(
@@ -108,14 +145,27 @@ def test_every_way_to_use_a_value_counts(keys, where):
     ],
 )
 def test_what_is_needed_from_the_start_cannot_count_on_an_output(fields, where):
-    assert_one_fault(protocol(gives(), **fields), where, "`default`")
+    assert_refused(protocol(gives(), **fields), where, "`default`")
     assert faults(protocol(gives({"default": "none"}), **fields)) == []
+
+
+@pytest.mark.parametrize(
+    ("checked", "where", "advice"),
+    [
+        (protocol(reads(), gives()), "steps.0.title", "have an earlier step give it"),
+        (protocol(step(undo=reads()), gives()), "steps.0.undo.title", "put the `undo` on the step"),
+        (protocol(gives(), on_failure=[reads()]), "on_failure.0.title", "use it in an `undo`"),
+        (protocol(gives(), preconditions=["{{ x }}"]), "preconditions.0", "when the run starts"),
+    ],
+)
+def test_the_advice_on_an_unset_output_fits_the_place(checked, where, advice):
+    assert_refused(checked, where, advice)
 
 
 def test_a_post_check_sees_the_outputs_that_every_path_gives():
     assert faults(protocol(gives(), post_checks=[reads()])) == []
-    assert_one_fault(
-        protocol(gives(if_=DEV), post_checks=[reads()]), "post_checks.0.title", "unset"
+    assert_refused(
+        protocol(gives(if_=DEV), post_checks=[reads()]), "post_checks.0.title", "earlier step"
     )
 
 
@@ -141,7 +191,15 @@ def test_a_post_check_sees_the_outputs_that_every_path_gives():
         ({"for_each": {"x": ["a"]}, "if": {"value": "x", "is": ["b"]}}, "if", "never 'b'"),
         ({"if": {"value": "dbs", "is": ["{{ env }}"]}}, "if", "never filled in"),
         ({"if": {"value": "key", "is": ["a"]}}, "if.value", "is secret"),
-        ({"for_each": {"x": "key"}}, "for_each.x", "is secret"),
+        ({"for_each": {"x": "key"}}, "for_each.x", 'Use "$PARAM_KEY"'),
+        ({"approval": {"pins": ["{{ key }}"]}}, "approval.pins.0", "is secret"),
+        ({"for_each": {"x": "DBS"}}, "for_each.x", "Write `dbs`."),
+        ({"for_each": {"x": "Hosts"}}, "for_each.x", "Declare `Hosts`"),
+        (
+            {"steps": [gives({"choices": ["a"]}), gives({"choices": ["c"]}), step(if_=B)]},
+            "steps.2.if",
+            "The choices are: a, c",
+        ),
         ({"uses": "Other", "with": {"a": "{{ key }}"}}, "with.a", "is secret"),
         ({"unlocks": ["Bash(rm {{ y }})"]}, "unlocks.0", "no parameter"),
         ({"outputs": {"env": {}}}, "outputs.env", "both a parameter and an output"),
@@ -171,12 +229,14 @@ def test_a_post_check_sees_the_outputs_that_every_path_gives():
     ],
 )
 def test_a_step_that_the_engine_could_not_honour_is_refused(keys, where, words):
-    assert_one_fault(protocol(step(**keys)), f"steps.0.{where}", words)
+    assert_refused(protocol(step(**keys)), f"steps.0.{where}", words)
 
 
 def test_a_parameter_that_only_a_rule_reads_is_used():
     checked = protocol(step(if_=LIVE, for_each={"x": "dbs"}, undo=step(run="rm $PARAM_KEY")))
     assert list(validation.unused_parameters(checked)) == []
+    until = protocol(step(repeat={"until": "Is {{ x }} up?", "max": 2}), params={"x": {}})
+    assert list(validation.unused_parameters(until)) == []
 
 
 def called(name, *steps, **fields):
@@ -211,17 +271,37 @@ def test_a_used_protocol_hands_on_its_outputs_and_those_of_what_it_uses():
     ],
 )
 def test_a_used_protocol_must_fit(keys, used, where, words):
-    assert_one_fault(protocol(step(uses="B", **keys), reads()), f"steps.{where}", words, B=used)
+    assert_refused(protocol(step(uses="B", **keys), reads()), f"steps.{where}", words, B=used)
 
 
-def test_a_rollback_cannot_use_a_protocol_that_rolls_back():
-    used = called("B", step(undo=step()))
-    outer = protocol("One", on_failure=[step(uses="B")])
-    assert_one_fault(outer, "on_failure.0.uses", "never undone", B=used)
+def test_every_option_may_give_an_output_through_a_used_protocol():
+    outer = protocol(step(one_of=[step(if_="A", uses="B"), step(uses="B")]), reads())
+    assert faults(outer, B=called("B", gives())) == []
 
 
-def nested(levels):
-    return step(steps=[nested(levels - 1)]) if levels else step()
+def test_a_protocol_that_is_not_at_hand_may_give_any_value():
+    outer = protocol(step(uses="Elsewhere"), step(uses="B"), step(for_each={"db": "x"}))
+    assert faults(outer, B=called("B", "One")) == []
+
+
+def test_a_used_protocol_s_warnings_are_its_own():
+    assert list(validation.findings(protocol(step(uses="B")), {"B": called("B", "One")})) == []
+
+
+@pytest.mark.parametrize("name", ["Undoes", "Uses"])
+def test_a_rollback_cannot_use_a_protocol_that_rolls_back(name):
+    used = {
+        "Plain": called("Plain", "One"),
+        "Undoes": called("Undoes", step(undo=step()), "Two"),
+        "Uses": called("Uses", step(uses="Undoes"), step(uses="Plain")),
+    }
+    assert faults(protocol(step(uses=name), on_failure=[step(uses="Plain")]), **used) == []
+    outer = protocol("One", on_failure=[step(uses=name)])
+    assert_refused(outer, "on_failure.0.uses", "never undone", **used)
+
+
+def nested(levels, key="steps"):
+    return step(**{key: [nested(levels - 1, key)]}) if levels else step()
 
 
 def chain(length, width):
@@ -237,6 +317,7 @@ def looping(items, steps):
     ("within", "beyond", "words"),
     [
         ((nested(8), {}), (nested(9), {}), "8 levels"),
+        ((nested(8, "one_of"), {}), (nested(9, "one_of"), {}), "8 levels"),
         ((step(uses="L1"), chain(8, 1)), (step(uses="L1"), chain(9, 1)), "8 levels"),
         ((step(uses="L1"), chain(5, 10)), (step(uses="L1"), chain(8, 1000)), "10,000"),
         ((looping(1000, 1), {}), (looping(1001, 1), {}), "1,001 items"),
@@ -256,3 +337,44 @@ def test_a_limit_may_be_reached_and_not_passed(within, beyond, words):
     (found,) = validation.findings(document(beyond[0]), beyond[1])
     assert found.severity == "too_large"
     assert words in found.cause
+    assert found.at[:2] == ("steps", 0)
+    assert found.fix
+
+
+@pytest.mark.parametrize(
+    ("keys", "where"),
+    [
+        ({"steps": [looping(1001, 1)]}, "steps.0.for_each.x"),
+        ({"one_of": [looping(1001, 1)]}, "one_of.0.for_each.x"),
+        ({"undo": looping(1001, 1)}, "undo.for_each.x"),
+        ({"repeat": {"until": "Done", "max": 1001}}, "repeat.max"),
+        ({"uses": "B"}, "uses"),
+    ],
+)
+def test_a_limit_is_reported_where_it_is_passed(keys, where):
+    used = called("B", "One", looping(1001, 1))
+    assert_refused(protocol(step(**keys)), f"steps.0.{where}", "1,001", B=used)
+
+
+@pytest.mark.parametrize(
+    ("counted", "count"),
+    [
+        (step(undo=step()), 2),
+        (step(uses="Elsewhere"), 1),
+        (step(one_of=[step(if_="A"), step()]), 2),
+        (step(for_each={"x": "dbs"}), 1),
+        (step(for_each={"x": "none"}), 1),
+        (step(for_each={"x": "three"}), 3),
+        (step(repeat={"until": "Done", "max": 1}), 1),
+        (step(uses="B"), 1),
+    ],
+)
+def test_each_step_counts_as_often_as_it_may_be_done(counted, count):
+    used = {"B": called("B", step(for_each={"x": "three"}))}  # a value of its own, not yet known
+
+    def fits(others):
+        whole = document(looping(999, 10), *["More"] * others, counted)
+        return not list(size.findings(whole, used, {"none": 0, "three": 3}))
+
+    assert fits(10 - count)
+    assert not fits(11 - count)

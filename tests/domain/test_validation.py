@@ -9,7 +9,9 @@ from bythebook.domain.documents import Skill
 from support.rules import document
 
 ERROR, LARGE, WARNING = "invalid_document", "too_large", "warning"
-MAKE = {"run": "make"}
+MAKE, GROUP = {"run": "make"}, {"parallel": "g"}
+SPLIT = [{"title": "T", "parallel": group} for group in ("g", None, "g")]
+WITH_RESULT = {"tool": "t", "result": {"ok": True}}
 
 
 def protocol(*titled, **fields):
@@ -62,6 +64,79 @@ WRONG = [
     (protocol({"description": "{{ x }}"}), "steps.0.description", WARNING, "undeclared"),
     (protocol(preconditions=["{{ x }}"]), "preconditions.0", WARNING, "undeclared"),
     (protocol(body="{{ x }}"), "body", WARNING, "undeclared"),
+    (protocol("{{ Host }}", "{{ Host }} {{ end }}"), "steps.0.title", WARNING, "Declare `Host`"),
+    (protocol(forbids=["Bash(a | b)"]), "forbids.0", ERROR, "`|` never matches. Name one command."),
+    (protocol(locks="always"), "locks", WARNING, "no step here has `unlocks`"),
+    (protocol({"unlocks": ["a"]}, forbids=["a"]), "steps.0.unlocks.0", ERROR, "in spite of"),
+    (protocol(on_failure=SPLIT), "on_failure.2.parallel", ERROR, "split"),
+    (protocol(on_failure=[{"title": " "}]), "on_failure.0.title", ERROR, "no title"),
+    (protocol({"run": "a | b"}), "steps.0.run", WARNING, "in bash, as `shell: bash` does."),
+    (
+        protocol({"run": "sh -c 'a | b'"}, shell="bash"),
+        "steps.0.run",
+        WARNING,
+        "pipefail` in bash.",
+    ),
+]
+
+
+def until(condition, most=2):
+    return {"repeat": {"until": condition, "max": most}}
+
+
+def approval(**keys):
+    return {"approval": keys}
+
+
+WRONG_STEPS = [
+    ({"run": "a &&"}, "run", WARNING, "a word is missing. Correct it. `sh -n`"),
+    ({"run": "[[ -f a ]]"}, "run", WARNING, "`[[` is for bash"),
+    (
+        {"run": "a | b"},
+        "run",
+        WARNING,
+        "of `a` is hidden, as the pipe has the status of `b`. Write",
+    ),
+    ({"check": " "}, "check", ERROR, "`check` is blank"),
+    ({"check": "ls {{ end }}", "outputs": {"end": {}}}, "check", ERROR, "never filled"),
+    ({"if": {"check": " "}}, "if.check", ERROR, "`check` is blank"),
+    (until({"check": " "}), "repeat.until.check", ERROR, "`check` is blank"),
+    ({"unlocks": ["a", "Bash()"]}, "unlocks.1", ERROR, "matches nothing"),
+    ({"done_by": ["a b"]}, "done_by.0", ERROR, "no tool's name"),
+    ({"forbids": [" "]}, "forbids.0", ERROR, "blank"),
+    ({"forbids": [WITH_RESULT]}, "forbids.0.result", ERROR, "`forbids` acts before a call"),
+    ({"done_by": ["a", "b"], "forbids": ["b"]}, "done_by.1", ERROR, "in spite of `done_by`"),
+    ({"if": " "}, "if", ERROR, "`if` is blank"),
+    ({"if": "Is {{ x }} up?"}, "if", WARNING, "undeclared"),
+    ({"if": "env == live"}, "if", WARNING, "not evaluated"),
+    ({"if": {"value": "$env", "is": ["a"]}}, "if.value", ERROR, "no braces or $PARAM_."),
+    ({"if": {"value": "env"}}, "if", ERROR, "either `is` or `is_not`"),
+    ({"if": {"value": "env", "is": ["a"], "is_not": ["b"]}}, "if", ERROR, "either"),
+    (until(" "), "repeat.until", ERROR, "`until` is blank"),
+    (until("Done", 0), "repeat.max", ERROR, "no pass"),
+    ({"for_each": {"1x": ["a"]}}, "for_each.1x", ERROR, "cannot name a loop variable"),
+    ({"for_each": {"x": "a, b"}}, "for_each.x", ERROR, "or a list such as"),
+    ({"for_each": {"x": []}}, "for_each.x", ERROR, "empty"),
+    ({"for_each": {"x": ["a", " "]}}, "for_each.x.1", ERROR, "blank"),
+    ({"for_each": {"x": ["{{ env }}"]}}, "for_each.x.0", ERROR, "{{ env }} is never filled"),
+    ({"for_each": {"x": ["a"]}} | GROUP, "parallel", ERROR, "A loop cannot"),
+    ({"outputs": {"1x": {}}}, "outputs.1x", ERROR, "cannot name an output"),
+    ({"outputs": {"x": {"secret": True}}}, "outputs.x.secret", ERROR, "cannot be secret"),
+    ({"outputs": {"x": {"pattern": "("}}}, "outputs.x.pattern", ERROR, "not a regular"),
+    ({"uses": " "}, "uses", ERROR, "value of `uses`"),
+    ({"wait": 0}, "wait", ERROR, "`wait` is not a length of time"),
+    ({"wait": 1e9}, "wait", ERROR, "not a length of time"),
+    (approval(expires=-1), "approval.expires", ERROR, "`expires` is not a length of time"),
+    (approval(by=["ana", "@"]), "approval.by.1", ERROR, "name of an approver"),
+    (approval(by=["{{ env }}"]), "approval.by.0", ERROR, "never filled"),
+    (approval(by=["ana, ben"]), "approval.by.0", ERROR, "would be one person"),
+    (approval(count=0), "approval.count", ERROR, "needs nobody"),
+    (approval(by=["ana", "ana"], count=2), "approval.count", ERROR, "2 people, and `by` names 1"),
+    (approval(pins=[" "]), "approval.pins.0", ERROR, "pattern of a pin"),
+]
+WRONG += [
+    (protocol(keys, params={"env": {}}), f"steps.0.{where}", severity, words)
+    for keys, where, severity, words in WRONG_STEPS
 ]
 
 
@@ -84,6 +159,29 @@ def test_a_protocol_that_uses_every_key_rightly_has_no_findings():
         },
         post_checks=[{"description": "More", "check": "true", "timeout": 5}],
     )
+    assert told(validation.findings(right)) == []
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"run": "python -c 'print(PARAM_OTHER)'"},
+        {"done_by": [WITH_RESULT], "unlocks": [{"tool": "t"}], "forbids": ["u"]},
+        {"wait": 0.5},
+        until("Done", 1),
+        approval(count=1),
+        approval(count=2),
+        approval(by=["ana"]),
+        approval(by=["ana", "ben"], count=2, expires=60),
+        approval(by=["@dba"], count=2),
+    ],
+)
+def test_a_step_with_these_keys_has_none(keys):
+    assert told(validation.findings(protocol(keys))) == []
+
+
+def test_nor_has_a_protocol_whose_own_keys_have_an_effect():
+    right = protocol({"run": "[[ -f a ]] | b", "unlocks": ["a"]}, shell="bash", locks="always")
     assert told(validation.findings(right)) == []
 
 
