@@ -14,7 +14,7 @@ from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import Instance, Point, PointKind
 from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, Ruling, RunStatus, StepRef
 
-Key = tuple[tuple[str, int, int], ...]  # what stays the same of an instance in another version
+Key = tuple[bool, tuple[tuple[str, int, int], ...]]  # what stays of an instance in another version
 
 
 def require_continuable(earlier: ProtocolRun, entry: Entry, params: Mapping[str, str]) -> None:
@@ -41,7 +41,7 @@ def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decisi
     anything that uses an output that is to be given anew, or that is inside what is undecided.
     """
     twins, undone = _Twins(earlier), rollback.undone(earlier)
-    rulings = {ruling.point: ruling for ruling in earlier.rulings}
+    rulings = {r.point: r for n, r in enumerate(earlier.rulings) if n not in earlier.reopened}
     place, left = 0, _Left()
     while place < len(run.agenda):
         point = run.agenda[place]
@@ -214,8 +214,11 @@ class _Left:
             self._undecided.add(instance.parent if instance.is_option else instance.id)
 
     def affects(self, run: ProtocolRun, point: Point) -> bool:
+        """An `until` and a used protocol's post-checks are about the steps before them."""
+        instance = run.instances[point.id]
         return (
             (point.kind is PointKind.UNTIL and point.id in self._unfinished)
+            or (instance.only_verifies and instance.frame in self._unfinished)
             or any(each.id in self._undecided for each in run.lineage(point.id))
             or any(use.is_to(name) for name in self._outputs for use in outputs.uses(run, point))
         )
@@ -233,7 +236,7 @@ class _Twins:
         return self._ids.get(self._key(run, step))
 
     def _key(self, run: ProtocolRun, step: str) -> Key:
-        return tuple(
+        return run.instances[step].only_verifies, tuple(
             (run.definition_of(each).title, self._namesakes_before(run, each), each.pass_number)
             for each in run.lineage(step)
         )

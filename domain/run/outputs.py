@@ -1,5 +1,6 @@
 """The values that a step gives. None is ever silently empty, where it is given or used."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
@@ -48,7 +49,7 @@ def holds_for_unset(run: ProtocolRun, point: Point) -> Iterator[HoldRequest]:
     """The step that should have given a value may have been waived, or may not have applied."""
     instance, spec = run.instances[point.id], run.spec(point.id)
     for field in run.declared.fields if point.kind is PointKind.DO else ():
-        is_read = parameters.field_variable(field) in f"{spec.run} {spec.check}"
+        is_read = re.search(rf"{parameters.field_variable(field)}\b", f"{spec.run} {spec.check}")
         if is_read and field not in run.fields:
             reason = f"{named(run, point.id)} waits for the field {field}."
             yield HoldRequest(HoldKind.WAITING, point.id, reason, field)

@@ -71,22 +71,14 @@ def _is_ahead(run: ProtocolRun, step: str) -> bool:
     if not run.agenda:
         return False
     kind, here = run.agenda[0]
-    place, reached = _place(run, step), _place(run, here)
+    place, reached = run.place(step), run.place(here)
     is_of_the_pass_just_done = kind is PointKind.UNTIL and place[: len(reached)] == reached
     return place > reached and not is_of_the_pass_just_done
 
 
-def _place(run: ProtocolRun, step: str) -> tuple[tuple[bool, int], ...]:
-    """Sorts instances in the order in which the protocol has them done."""
-    return tuple(
-        (False, each.pass_number) if each.pass_number else (each.only_verifies, int(each.path[-1]))
-        for each in reversed(list(run.lineage(step)))
-    )
-
-
 def _repeated_effects(run: ProtocolRun, after: ProtocolRun) -> list[str]:
-    first = _place(after, after.agenda[0].id)
-    return [step for step in run.step_ids if _had_effect(run, step) and _place(run, step) >= first]
+    first = after.place(after.agenda[0].id)
+    return [step for step in run.step_ids if _had_effect(run, step) and run.place(step) >= first]
 
 
 def _had_effect(run: ProtocolRun, step: str) -> bool:

@@ -196,8 +196,10 @@ class ProtocolRun(NamedTuple):
     settled_lists: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (by name, if they cannot change)
     arguments: dict[str, dict[str, str]] = {}  # noqa: RUF012 (of each frame that was entered)
     outputs: dict[str, dict[str, Output]] = {}  # noqa: RUF012 (the latest, in each frame)
+    outputs_given: tuple[tuple[str, dict[str, str]], ...] = ()  # by each instance, in order
     outputs_seen: dict[str, dict[str, str]] = {}  # noqa: RUF012 (by an instance, when it closed)
     rulings: tuple[Ruling, ...] = ()
+    reopened: tuple[int, ...] = ()  # the places of the rulings whose question a redo put again
     deviations: tuple[Deviation, ...] = ()
     notes: tuple[Note, ...] = ()
     attachments: tuple[Attachment, ...] = ()
@@ -341,6 +343,13 @@ class ProtocolRun(NamedTuple):
     def is_within(self, step: str, heading: str) -> bool:
         return any(each.id == heading for each in self.lineage(step))
 
+    def place(self, step: str) -> tuple[tuple[bool, int], ...]:
+        """Sorts instances in the order in which the protocol has them done."""
+        return tuple(
+            (each.only_verifies, each.pass_number or int(each.path[-1]))
+            for each in reversed(list(self.lineage(step)))
+        )
+
     def items_of(self, loop: Instance) -> tuple[str, ...]:
         return self.lists.get(loop.id) or self.settled_lists.get(loop.name, ())
 
@@ -424,7 +433,9 @@ class ProtocolRun(NamedTuple):
         }
 
     def _reaches(self, output: Output, this_pass: Instance) -> bool:
-        is_the_loops_own = self.is_within(output.first_given_by, this_pass.parent or "")
+        """A loop is known by its definition, as one inside another has many instances."""
+        loop = (this_pass.source, this_pass.path)
+        is_the_loops_own = loop in ((e.source, e.path) for e in self.lineage(output.first_given_by))
         return not is_the_loops_own or self.is_within(output.given_by, this_pass.id)
 
     def hold(self, hold_id: str) -> Hold | None:

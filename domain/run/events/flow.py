@@ -8,6 +8,7 @@ from bythebook.domain.events import ERASED, Erasable, Event, FreeText
 from bythebook.domain.progress import Evidence
 from bythebook.domain.run.events.holds import withdraw
 from bythebook.domain.run.events.lifecycle import set_aside
+from bythebook.domain.run.events.steps import take_back_outputs
 from bythebook.domain.run.instances import Instance, InstanceKind, Point, PointKind
 from bythebook.domain.run.layout import Layout
 from bythebook.domain.run.state import Deviation, ProtocolRun, Ruling
@@ -131,7 +132,7 @@ class Redone(Event, topic="ProtocolRun.Redone"):
             for step in were_open
             if not run.progress_of(step).execution and not run.progress_of(step).wait_until
         }
-        run = withdraw(run, run.holds)._replace(
+        run = take_back_outputs(withdraw(run, run.holds), self.step)._replace(
             agenda=(),
             granted={k: v for k, v in run.granted.items() if not run.is_open(k)},
             outputs_seen={k: v for k, v in run.outputs_seen.items() if k not in reusable.values()},
@@ -140,7 +141,10 @@ class Redone(Event, topic="ProtocolRun.Redone"):
         points = list(layout.onward_from(run.instances[self.step]))
         replaced = [step for step in were_open if step not in layout.made]
         run = set_aside(run, replaced, self.at, f"Set aside by a redo: {self.reason}")
-        return Layout(run._replace(instances=run.instances | layout.made)).insert(points)
+        asked = set(points)
+        reopened = {*run.reopened, *(n for n, r in enumerate(run.rulings) if r.point in asked)}
+        run = run._replace(instances=run.instances | layout.made, reopened=tuple(sorted(reopened)))
+        return Layout(run).insert(points)
 
 
 def points_within(

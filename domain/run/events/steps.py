@@ -213,6 +213,8 @@ class AttemptRefused(Event, topic="ProtocolRun.AttemptRefused"):
 
 def give_outputs(run: ProtocolRun, step: str, values: dict[str, str]) -> ProtocolRun:
     """They can be used in the step's own protocol, and in each one that uses it."""
+    if not values:
+        return run
     outputs, seen = dict(run.outputs), run.outputs_seen
     for frame in {each.frame for each in run.lineage(step)}:
         before = outputs.get(frame, {})
@@ -221,7 +223,17 @@ def give_outputs(run: ProtocolRun, step: str, values: dict[str, str]) -> Protoco
             for name, value in values.items()
         }
     own = {step: seen[step] | values} if step in seen else {}
-    return run._replace(outputs=outputs, outputs_seen=seen | own)
+    given = (*run.outputs_given, (step, values))
+    return run._replace(outputs=outputs, outputs_given=given, outputs_seen=seen | own)
+
+
+def take_back_outputs(run: ProtocolRun, step: str) -> ProtocolRun:
+    """The outputs are again what they were when the run first came to the step."""
+    before, place = run._replace(outputs={}, outputs_given=()), run.place(step)
+    for giver, values in run.outputs_given:
+        if run.place(giver) < place:
+            before = give_outputs(before, giver, values)
+    return run._replace(outputs=before.outputs, outputs_given=before.outputs_given)
 
 
 def keep_outputs_seen(run: ProtocolRun, step: str) -> ProtocolRun:
