@@ -182,6 +182,10 @@ class Run:
         self.seconds += seconds - 1
         self.do(lambda *_: (), **terms)
 
+    def happen(self, *events):
+        """For what a host reports, which no rule of a run decides."""
+        self.do(lambda *_: events)
+
     def mark(self, step, status="done", note="seen", *more, outputs=None, cause=None, **terms):
         said = Update(StepStatus(status), note, *more, outputs=outputs or {}, cause=cause)
         return self.do(steps.update, step, said, **terms)

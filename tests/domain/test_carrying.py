@@ -1,0 +1,377 @@
+"""What a run that continues a failed one takes over from it."""
+
+import pytest
+
+from bythebook.domain.events import ERASED
+from bythebook.domain.progress import Carried, Evidence, SkipCause
+from bythebook.domain.run import carrying, redo, steps
+from bythebook.domain.run.guards import Caller
+from support.rules import ACT, OTHER_ID, PASSED, RUN_ID, Run, document, needing
+
+MAKE, ASKED = {"run": "make"}, {"if": "It rains"}
+GIVE, USE = {"title": "Give", "outputs": {"file": {}}}, {"title": "Use {{ file }}"}
+EDITED = {"description": "In other words"}
+TWO = {"steps": [{"title": "Save"}, {"title": "Load"}]}
+REPEAT = {"repeat": {"until": "It works", "max": 3}}
+EACH = {"title": "Do {{ db }}", "for_each": {"db": "file"}}
+LISTED = {"title": "Do {{ db }}", "for_each": {"db": ["a", "b"]}}
+UNDO = {"undo": {"title": "Undo"}}
+CALL = {"uses": "Sub", "with": {"name": "shop"}}
+
+
+class First(Run):
+    """A run that is to fail, and to be continued."""
+
+    def __init__(self, *titled, id=OTHER_ID, **fields):
+        super().__init__(*titled, id=id, **fields)
+        self.written = titled, fields
+
+    def give(self, step, file):
+        self.mark(step, outputs={"file": file})
+
+    def continued(self, *edited, checks=None, id=RUN_ID, **changed):
+        while self.running:
+            self.fail()
+        titled, fields = self.written
+        run = First(*edited or titled, id=id, **fields | changed | {"earlier": self.state})
+        run.do(carrying.carry_over, self.state, checks=checks, of=self.id, by="cy")
+        return run
+
+
+def sub(*titled, **fields):
+    fields = {"params": {"name": {}}} | fields
+    return {"used": {"Sub": document(*titled or ("In",), name="Sub", **fields)}}
+
+
+def test_a_step_is_found_by_its_title_though_its_number_has_moved():
+    first = First("One", "Same", "Same", "Same")
+    first.work("s1", "s2", "s3")
+    run = first.continued("New", "Same", "One", "Same", "Same")
+    twins = [each.carried and each.carried.step for each in run.progress]
+    assert twins == [None, "s2", "s1", "s3", None]
+
+
+def test_a_step_is_not_taken_for_a_post_check_of_the_same_title():
+    first = First("It is up", post_checks=["It is up"])
+    first.work("s1")
+    assert first.continued().statuses == ["done", "pending"]
+
+
+def test_steps_of_one_title_are_counted_in_each_list_apart():
+    used = sub("Same", "Same")
+    first = First("Other", {"steps": [{"title": "Same"}] * 3}, CALL, **used)
+    first.work("s1", "s2.1", "s2.2", "s2.3", "s3.1")
+    assert list(first.continued().open_steps) == ["s3.2"]
+
+
+def test_a_step_that_has_been_edited_is_done_again():
+    first = First("One", "Two")
+    first.work("s1", "s2")
+    assert first.continued({"title": "One"} | EDITED, "Two").to_do == ["One"]
+
+
+def test_the_log_keeps_who_really_did_and_approved_a_step():
+    first = First({"approval": True})
+    first.answer("approve")
+    first.mark("s1", by="dee")
+    third = first.continued().continued(id="33333333")
+    assert third.progress[0].carried == Carried(
+        run_id=OTHER_ID, step="s1", closed_by="dee", approved_by=("bob",)
+    )
+    assert (third.approvers, third.approvers_of("s1")) == (("bob",), ("bob",))
+
+
+def test_a_skip_is_carried_over_as_the_skip_that_it_was():
+    first = First()
+    first.mark("s1", "skipped")
+    first.mark("s2", "skipped", cause=SkipCause.NOT_APPLICABLE)
+    run = first.continued()
+    assert [each.skip_cause for each in run.progress] == ["already_done", "not_applicable", None]
+    assert [each[:2] for each in run.deviations] == [("not_applicable", "s2")]
+
+
+def test_outputs_are_carried_over_and_given_to_the_check():
+    first = First(GIVE | {"check": "ls"}, USE)
+    check = ("s1", "check", (("file", "a"),))
+    first.mark("s1", outputs={"file": "a"}, checks={check: PASSED})
+    with needing(OTHER_ID, *check):
+        first.continued()
+    assert first.continued(checks={check: PASSED}).to_do == ["Use a"]
+
+
+@pytest.mark.parametrize(
+    ("wrote", "to_do"), [({"file": "a"}, ["Use a"]), ({}, ["Give", "Use {{ file }}"])]
+)
+def test_a_command_whose_step_never_closed_is_carried_over_if_it_gave_its_outputs(wrote, to_do):
+    first = First(GIVE | MAKE, USE)
+    first.take_lease()
+    first.attempt("s1", PASSED._replace(outputs=wrote))
+    assert first.continued().to_do == to_do
+
+
+def test_a_command_that_was_only_reported_is_not_carried_over_as_proven():
+    first = First(MAKE)
+    first.take_lease()
+    first.attempt("s1", PASSED._replace(evidence=Evidence.REPORTED))
+    step = first.continued().progress[0]
+    assert (step.evidence, step.skip_cause, step.carried.closed_by) == ("reported", None, "ana")
+
+
+def test_nothing_that_uses_an_output_that_is_to_be_given_anew_is_carried_over():
+    maybe = {"title": "Give", "outputs": {"file": {"default": "a"}}}
+    following = (USE, {"title": "If", "if": {"value": "file", "is": ["a"]}}, EACH, "Plain")
+    first = First(maybe, *following)
+    first.work("s1", "s2", "s3", "s4-1", "s5")
+    run = first.continued(maybe | EDITED, *following)
+    assert (list(run.open_steps), run.rulings) == (["s1", "s2", "s3", "s4-1"], ())
+
+
+def test_a_step_that_saw_another_value_is_done_again():
+    maybe = [{"title": "Give", "outputs": {"file": {"default": each}}} | ASKED for each in "ab"]
+    first = First(maybe[0], USE)
+    first.decide(False)
+    first.work("s2")
+    assert first.continued(maybe[1], USE).to_do == ["Use b"]
+
+
+def test_each_step_that_is_carried_over_keeps_the_value_that_it_saw():
+    first = First("Waived", GIVE, USE, GIVE)
+    first.do(steps.waive, "s1", "Moot")
+    first.give("s2", "a")
+    first.work("s3")
+    first.give("s4", "b")
+    run = first.continued()
+    assert (run.to_do, run.title("s3"), run.values()) == (["Waived"], "Use a", {"file": "b"})
+
+
+def test_nothing_stands_from_the_first_step_that_was_undone():
+    first = First("One", UNDO | TWO, "Three")
+    first.work("s1", "s2.1", "s2.2", "s3")
+    first.fail()
+    first.work("s2u")
+    assert first.continued().to_do == ["Save", "Load", "Three"]
+
+
+def test_a_step_whose_undo_was_never_begun_stands():
+    first = First(UNDO, on_failure=[{"title": "No. 1"}])
+    first.work("s1")
+    assert first.continued().statuses == ["done"]
+
+
+def test_a_step_that_was_to_be_done_again_is_not_carried_over():
+    first = First()
+    first.work("s1", "s2")
+    first.do(redo.redo, "s1", "Wrong date")
+    first.work("s1r1")
+    run = first.continued()
+    assert (run.to_do, run.progress[0].carried.step) == (["Two", "Three"], "s1r1")
+
+
+def test_a_decision_stands_with_its_reason_and_its_evidence():
+    first = First(ASKED, ASKED, ASKED)
+    first.decide(False, "It is dry")
+    first.decide(True, "Now it pours")
+    run = first.continued()
+    assert [ruling[1:4] for ruling in run.rulings] == [
+        (False, "claimed", "Carried over from run 22222222: It is dry"),
+        (True, "claimed", "Carried over from run 22222222: Now it pours"),
+    ]
+    assert (run.statuses, run.current) == (["skipped", "pending", "pending"], ["s2"])
+
+
+def test_a_decision_follows_its_step_to_another_number():
+    first = First({"title": "Cover"} | ASKED)
+    first.decide(False)
+    run = first.continued("New", {"title": "Cover"} | ASKED)
+    assert run.statuses == ["pending", "skipped"]
+
+
+def test_a_condition_that_has_changed_is_decided_anew_with_all_inside_it():
+    first = First(ASKED | TWO, "After")
+    first.decide(True)
+    first.work("s1.1", "s1.2", "s2")
+    run = first.continued({"if": "It snows"} | TWO, "After")
+    assert (run.question, run.to_do) == ("It snows", ["Save", "Load"])
+
+
+def test_a_later_option_is_not_taken_while_an_earlier_one_is_undecided():
+    def choice(condition):
+        return {"one_of": [{"title": "A", "if": condition}, {"title": "B"}]}
+
+    first = First(choice("It rains"))
+    first.decide(False)
+    first.work("s1.2")
+    run = first.continued(choice("It snows"))
+    assert (run.rulings, run.to_do) == ((), ["A", "B"])
+
+
+def test_a_decision_about_one_item_is_not_taken_for_another():
+    asked = LISTED | {"if": "{{ db }} is large"}
+    first = First(asked)
+    first.decide(False)
+    run = first.continued(asked | {"for_each": {"db": ["x", "b"]}})
+    assert run.question == "x is large"
+
+
+def test_a_decision_stands_though_a_step_inside_has_changed_an_output():
+    titled = (GIVE, ASKED | {"steps": [GIVE]})
+    first = First(CALL, **sub(*titled))
+    first.give("s1.1", "a")
+    first.decide(True)
+    first.give("s1.2.1", "b")
+    assert first.continued().agenda == ()
+
+
+def test_a_list_that_a_step_gave_is_carried_over_with_the_passes_that_were_done():
+    first = First(GIVE, EACH)
+    first.give("s1", "a,b,c")
+    first.work("s2-1", "s2-2")
+    assert first.continued().to_do == ["Do c"]
+
+
+def test_a_list_that_was_never_reached_is_not_taken_for_empty():
+    first = First(GIVE, "Two", EACH)
+    first.give("s1", "a")
+    assert first.continued().lists == {}
+
+
+def test_a_list_from_another_value_is_listed_anew():
+    both = {"outputs": {"file": {}, "other": {}}}
+    first = First(both, EACH)
+    first.mark("s1", outputs={"file": "a", "other": "b"})
+    first.work("s2-1")
+    assert first.continued(both, EACH | {"for_each": {"db": "other"}}).to_do == ["Do b"]
+
+
+def test_the_passes_of_a_repeat_are_carried_over():
+    first = First("Waived", REPEAT)
+    first.do(steps.waive, "s1", "Moot")
+    for step in ("s2-1", "s2-2"):
+        first.work(step)
+        first.decide(False)
+    assert list(first.continued().open_steps) == ["s1", "s2-3"]
+
+
+def test_an_until_is_asked_again_if_a_step_of_its_pass_is_done_again():
+    first = First(REPEAT | TWO)
+    first.do(steps.waive, "s1-1.1", "Moot")
+    first.work("s1-1.2")
+    first.decide(True)
+    assert first.continued().agenda == (("do", "s1-1.1"), ("until", "s1-1"))
+
+
+def test_an_until_that_a_redo_put_again_is_not_carried_over():
+    first = First(ASKED, REPEAT | TWO)
+    first.decide(False)
+    first.work("s2-1.1", "s2-1.2")
+    first.decide(True)
+    first.do(redo.redo, "s2-1.2", "Wrong date")
+    first.work("s2-1.2r1")
+    assert first.continued().agenda == (("until", "s2-1"),)
+
+
+def test_a_used_protocol_is_carried_over_as_far_as_it_got():
+    first = First(CALL, **sub("In", "Next"))
+    first.work("s1.1")
+    run = first.continued()
+    assert (run.to_do, run.arguments) == (["Next"], {"s1": {"name": "shop"}})
+
+
+def test_a_used_protocol_that_was_never_reached_is_not_entered_early():
+    assert First("One", CALL, **sub()).continued().arguments == {}
+
+
+def test_a_used_protocol_that_is_given_other_values_is_done_again():
+    first = First(CALL, **sub())
+    first.work("s1.1")
+    run = first.continued("New", CALL | {"title": "No. 1", "with": {"name": "blog"}})
+    assert (run.to_do, run.arguments) == (["New", "In"], {})
+
+
+def test_a_used_protocol_that_now_refuses_its_values_holds_the_run():
+    first = First(GIVE, CALL | {"with": {"name": "{{ file }}"}}, **sub())
+    first.give("s1", "shop")
+    run = first.continued(**sub(params={"name": {"pattern": "[0-9]+"}}))
+    assert run.held == [("waiting", "s2")]
+
+
+def test_a_used_protocol_s_post_checks_come_after_any_step_of_it_that_is_done_again():
+    first = First(CALL, CALL, **sub("In", "Next", post_checks=["Up"]))
+    first.do(steps.waive, "s1.1", "Moot")
+    first.work("s1.2", "s1.p1", "s2.1", "s2.2", "s2.p1")
+    assert list(first.continued().open_steps) == ["s1.1", "s1.p1"]
+
+
+def inheriting(first, step, *titled, **fields):
+    run = Run(*titled, **fields)
+    run.do(carrying.inherit, [(first.state, step)])
+    return run
+
+
+def interrupted(step, *titled, **fields):
+    first = First(*titled, **fields)
+    first.interrupt(step)
+    return first
+
+
+def test_the_hold_for_an_interrupted_step_says_whether_its_run_is_open():
+    first = interrupted("s1", MAKE)
+    assert "is still open, and nobody has said" in inheriting(first, "s1", MAKE).holds[0].reason
+    first.fail()
+    assert "which ended before anybody said" in inheriting(first, "s1", MAKE).holds[0].reason
+
+
+def test_an_interrupted_step_that_matches_none_still_holds_the_run():
+    run = inheriting(interrupted("s1", MAKE), "s1", "Other")
+    assert run.held == [("interrupted", None)]
+    assert run.holds[0].reason.startswith("Step s1")
+    assert run.holds[0].reason.endswith("so an answer closes none.")
+
+
+def test_an_interrupted_pass_is_matched_by_its_item():
+    first = interrupted("s1-1", LISTED | MAKE)
+    run = inheriting(first, "s1-1", LISTED | MAKE | {"for_each": {"db": ["b", "a"]}})
+    assert run.held == [("interrupted", "s1-2")]
+
+
+def test_an_interrupted_pass_is_not_matched_to_one_whose_item_is_unknown():
+    first = interrupted("s1-1.1", LISTED | {"steps": [{"title": "In"} | MAKE]})
+    run = inheriting(first, "s1-1.1", GIVE, EACH | {"steps": [{"title": "In"} | MAKE]})
+    assert run.held == [("interrupted", None)]
+
+
+def test_an_interrupted_pass_of_a_repeat_is_matched():
+    first = interrupted("s1-1", REPEAT | MAKE)
+    assert inheriting(first, "s1-1", REPEAT | MAKE).held == [("interrupted", "s1-1")]
+
+
+def test_an_interrupted_undo_is_matched_to_no_step():
+    first = First({"undo": {"title": "Undo"} | MAKE})
+    first.work("s1")
+    first.fail()
+    first.interrupt("s1u")
+    assert inheriting(first, "s1u", MAKE).held == [("interrupted", None)]
+
+
+@pytest.mark.parametrize(("key", "holds"), [({"secret": True}, 1), ({"default": "a"}, 0)])
+def test_an_erased_run_holds_the_next_only_if_it_had_no_parameters_to_tell_it_by(key, holds):
+    first = interrupted("s1", MAKE, params={"key": key})
+    first.state = first.state._replace(folder=ERASED, params={})
+    assert len(inheriting(first, "s1", MAKE, params={"key": key}).holds) == holds
+
+
+def test_an_open_run_is_told_that_its_interrupted_step_was_answered_for_elsewhere():
+    first = interrupted("s1", MAKE)
+    run = inheriting(first, "s1", MAKE)
+    unanswered = run.holds[0]
+    run.answer("done")
+    answered = run.past_holds[0]
+
+    def told(hold):
+        events = carrying.report_back(first.state, run.state, hold, Caller(ACT))
+        return [(event.step, event.run_id, event.choice) for event in events]
+
+    assert told(answered) == [("s1", RUN_ID, "done")]
+    assert told(unanswered) == told(answered._replace(inherited_from=None)) == []
+    first.fail()
+    assert told(answered) == []
