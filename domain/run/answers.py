@@ -88,13 +88,7 @@ def set_field(run: ProtocolRun, field: str, value: str, caller: Caller) -> Decis
     if not value.strip() or "\0" in value:
         raise Refused("invalid_argument", f"Give {field} a value: text that is not blank.")
     for hold in run.holds:
-        step = hold.step_id or ""
-        if (
-            hold.field == field
-            and step
-            and not hold.asked_by_agent
-            and field not in run.declared.fields
-        ):
+        if hold.field == field and (step := _lacking_output(run, hold)):
             spec = run.declared.outputs[run.instances[step].source][field]
             value = parameters.checked(field, spec, value)
             yield OutputSupplied(**caller.metadata, step=step, name=field, value=value)
@@ -112,7 +106,7 @@ def move(run: ProtocolRun, folder: str, caller: Caller) -> Decision:
     if folder != run.folder:
         yield FolderSet(**caller.metadata, folder=folder)
     for hold in run.holds:
-        if hold.step_id and execution.could_not_begin(run, hold.step_id):
+        if hold.step_id and execution.could_not_begin(run, hold):
             yield _resolved(hold, "The folder is named.", caller)
             yield RerunAllowed(**caller.metadata, step=hold.step_id)
 
@@ -120,7 +114,7 @@ def move(run: ProtocolRun, folder: str, caller: Caller) -> Decision:
 def wake(run: ProtocolRun, caller: Caller) -> Decision:
     """Releases the waits whose field is now set. Permission is never a matter of waiting."""
     for hold in run.holds:
-        if hold.field not in run.fields:
+        if hold.field not in run.fields or _lacking_output(run, hold):
             continue
         if hold.kind is HoldKind.WAITING:
             yield _resolved(hold, f"{hold.field} is set.", caller)
@@ -133,6 +127,11 @@ def hear_user(run: ProtocolRun, caller: Caller) -> Decision:
     for hold in run.holds:
         if hold.asked_by_agent and hold.kind is HoldKind.WAITING and hold.field is None:
             yield _resolved(hold, "The user replied in the conversation.", caller)
+
+
+def _lacking_output(run: ProtocolRun, hold: Hold) -> str | None:
+    """The step of a hold whose `field` is the name of an output."""
+    return None if hold.asked_by_agent or hold.field in run.declared.fields else hold.step_id
 
 
 def _resolved(hold: Hold, note: str, caller: Caller) -> Event:
@@ -235,7 +234,7 @@ def _settle(
         )
     elif step and choice == "skip":
         events.append(steps.waived(step, words, caller))
-    elif step and (choice == "retry" or execution.could_not_begin(run, step)):
+    elif step and (choice == "retry" or execution.could_not_begin(run, hold)):
         events.append(RerunAllowed(**caller.metadata, step=step))
     yield from events
     if choice in ("reject", "fail") and not (step and _is_given_up(run, step)):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from itertools import islice
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision, derived_id
@@ -20,7 +19,7 @@ from bythebook.domain.run.events import (
     StepClosed,
 )
 from bythebook.domain.run.guards import Caller, Result
-from bythebook.domain.run.state import HoldKind, ProtocolRun, StepRef
+from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, StepRef
 
 UNASKED_RERUNS = 5  # of one step: a command that kills its worker must not do so for ever
 CALL_SEEN = "The host saw its call succeed."
@@ -37,13 +36,14 @@ def require_command(run: ProtocolRun, caller: Caller) -> None:
     """An agent asks the engine to execute its current step."""
     guards.require_no_failure(run, caller)
     guards.require_no_hold(run, None, "execute", caller)
-    if not commands_due(run):
-        for step in islice(run.open_steps, 1):
-            if run.undecided or run.waits_until(step):
-                guards.require_turn(run, step, "execute", caller)
-        current = [guards.label(run, step, caller) for step in run.current[:1]]
-        problem = f"There is no command in {current[0]}" if current else "Every step is closed"
-        raise Refused("nothing_to_execute", f"{problem}, so the engine has nothing to execute.")
+    if commands_due(run):
+        return
+    problem = "Every step is closed"
+    if step := next(run.open_steps, None):
+        if run.undecided or run.waits_until(step):
+            guards.require_turn(run, step, "execute", caller)
+        problem = f"There is no command in {guards.label(run, step, caller)}"
+    raise Refused("nothing_to_execute", f"{problem}, so the engine has nothing to execute.")
 
 
 def take_lease(run: ProtocolRun, lease_id: str, process: str, caller: Caller) -> Decision:
@@ -93,8 +93,11 @@ def not_begun(run: ProtocolRun, step: str) -> holds.HoldRequest:
     return holds.HoldRequest(HoldKind.WAITING, step, reason)
 
 
-def could_not_begin(run: ProtocolRun, step: str | None) -> bool:
-    execution = run.progress_of(step).execution if step else None
+def could_not_begin(run: ProtocolRun, hold: Hold) -> bool:
+    """Whether the hold is about such a command. What the agent asks at that step is not."""
+    if hold.step_id is None or hold.asked_by_agent:
+        return False
+    execution = run.progress_of(hold.step_id).execution
     return execution is not None and execution.outcome is Outcome.NOT_BEGUN
 
 

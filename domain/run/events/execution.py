@@ -87,9 +87,11 @@ class RerunAllowed(Event, topic="ProtocolRun.RerunAllowed"):
     step: str
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        progress = run.progress_of(self.step)._replace(status=StepStatus.PENDING, execution=None)
+        before = run.progress_of(self.step)
+        progress = before._replace(status=StepStatus.PENDING, execution=None)
+        # A command that never began is still to have its first run.
         return run.with_progress(self.step, progress)._replace(
-            reruns=(*run.reruns, self.step),
+            reruns=(*run.reruns, self.step) if before.begun else run.reruns,
             open_calls=tuple(call for call in run.open_calls if self.step not in call.once_only),
         )
 
