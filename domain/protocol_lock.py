@@ -77,7 +77,7 @@ def interrupted_in(run: ProtocolRun) -> list[str]:
         steps = [hold.step_id for hold in held if hold.step_id]
         steps += [s for call in run.open_calls for s in call.once_only if s not in steps]
     else:
-        steps = [] if run.status == "done" else ending.abandoned(run)
+        steps = ending.abandoned(run)
     unsafe = (step for step in steps if run.in_doubt(step) and not run.spec(step).idempotent)
     return [step for step in unsafe if step not in run.reconciled]
 

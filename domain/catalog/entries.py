@@ -200,8 +200,8 @@ def require_new_skill(document: Protocol | Skill, namesakes: list[Entry]) -> Non
         if entry.content_hash != content_hash(document):
             raise Refused(
                 "already_exists",
-                f'There is already a skill "{entry.name}". Load it and update it, or use another '
-                "name.",
+                f'There is already a skill "{entry.name}". Load it and update it, or use '
+                "another name.",
             )
 
 

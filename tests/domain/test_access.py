@@ -38,3 +38,8 @@ def test_a_policy_is_for_one_role_s_commands():
     assert list(roles.set_policy(known, "dba", "deny", ACT)) == []
     with refused("invalid_argument", "allow, ask, deny"):
         list(roles.set_policy(known, "dba", "never", ACT))
+
+
+def test_a_token_that_runs_commands_also_reports_checks():
+    token = after(None, tokens.issue("digest", "bob", "agent", False, "", ACT, runs_commands=True))
+    assert (token.runs_commands, token.reports_checks) == (True, True)

@@ -4,7 +4,7 @@ import pytest
 
 from bythebook.domain import four_eyes
 from bythebook.domain.catalog import entries, lineage, proposals
-from bythebook.domain.catalog.entries import Entry, Origin, Ruling, entry_id
+from bythebook.domain.catalog.entries import Entry, Origin, Ruling, SourceFile, entry_id
 from bythebook.domain.catalog.proposals import Proposal
 from bythebook.domain.documents import Skill, content_hash
 from bythebook.domain.run.guards import Caller
@@ -144,3 +144,18 @@ def test_a_version_replaces_only_the_one_that_its_author_saw():
         entries.require_seen(state, published, against)
     with refused("stale_version", "version 1, by ana"):
         entries.require_seen(entry, SECOND, 0)
+
+
+def test_a_version_keeps_the_file_that_its_proposal_came_from():
+    source = SourceFile(commit="abc1234", path="ops/deploy.yaml", dirty=False)
+    proposal = proposed(None, source=source, original="Deploy, then look")
+    entry = after(None, entries.publish(None, SECOND, None, ACT, proposal.origin))
+    assert (entry.origin.source, proposal.original) == (source, "Deploy, then look")
+    assert str(source) == "ops/deploy.yaml at commit abc1234"
+    assert str(source.model_copy(update={"dirty": True})) == f"{source}, modified"
+
+
+def test_an_acceptance_keeps_its_reason():
+    proposal = proposed(None)
+    accepted = after(proposal, proposals.accept(proposal, None, None, BOB, "Tried it"))
+    assert accepted.verdict.reason == "Tried it"

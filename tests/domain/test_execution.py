@@ -4,12 +4,14 @@ from datetime import timedelta
 
 import pytest
 
+from bythebook.domain.ids import derived_id
 from bythebook.domain.progress import Outcome, Progress
 from bythebook.domain.roles import Policy, Roles
 from bythebook.domain.run import execution, guards, holds, starting, steps
+from bythebook.domain.run.events import CallBegan
 from bythebook.domain.run.guards import Leased, Result
 from bythebook.domain.run.state import Lease, StepRef
-from support.rules import FAILED, OTHER_ID, PASSED, RUN_ID, Run, names, refused
+from support.rules import ACT, FAILED, OTHER_ID, PASSED, RUN_ID, Run, names, refused
 
 MAKE = {"run": "make"}
 CHECKED, IDEMPOTENT = MAKE | {"check": "test -e x"}, MAKE | {"idempotent": True}
@@ -35,6 +37,7 @@ def leased(*titled, **fields):
         (holds.ask, "Why?", None, False),
         (steps.waive, "s1", "Moot"),
         (starting.hand_over, "bob", "chat"),
+        (starting.pause, "Wait"),
     ],
 )
 def test_only_the_lease_s_holder_moves_a_run(command):
@@ -165,6 +168,7 @@ def test_an_execution_id_is_one_step_s_own_and_outlasts_a_crash():
     run.take_lease()
     assert run.start_command("s1")[0].execution_id == started[0].execution_id
     assert len({event.execution_id for event in started}) == 3
+    assert started[0].execution_id == derived_id("execution", RUN_ID, "s1")
 
 
 def test_a_denied_role_stops_its_whole_group():
@@ -270,3 +274,51 @@ def test_nothing_runs_again_beside_its_earlier_self():
     assert execution.earlier_commands(run.state, "s2") == set()
     with refused("busy", 'step 1 "No. 1" is still running (pid 7)'):
         run.start_command("s1", survivors=[7])
+
+
+def test_a_command_is_not_executed_before_its_delay_or_its_question():
+    for step, code in [({"wait": 60}, "waiting"), ({"if": "It is full"}, "out_of_order")]:
+        run = Run(MAKE | step)
+        with refused(code, 'step 1 "No. 1"'):
+            run.do(execution.require_command)
+        assert [(event.step, event.attempted) for event in run.log] == [("s1", "execute")]
+
+
+def test_only_a_command_that_is_waiting_for_its_retry_is_given_up():
+    run = leased(*[MAKE | GROUP | {"retries": 1}] * 3)
+    run.attempt("s2", PASSED)
+    run.attempt("s3", FAILED)
+    run.do(steps.waive, "s3", "Moot")
+    assert [run.do(execution.give_up, step) for step in run.step_ids] == [[], [], []]
+
+
+def test_a_command_that_never_began_has_no_end():
+    assert leased(MAKE).do(execution.end_command, "s1", FAILED) == []
+
+
+def test_a_policy_that_begins_to_ask_stops_a_worker_until_it_has_permission():
+    run = leased(MAKE | {"role": "dba"}, roles=Roles({"dba": Policy.ALLOW}))
+    run.roles = Roles({})
+    with refused("held", 'First, step 1 "No. 1" needs permission.'):
+        run.start_command("s1")
+    run.crash()
+    run.answer("approve")
+    run.take_lease()
+    assert names(run.start_command("s1")) == ["CommandStarted"]
+
+
+def test_a_step_that_runs_again_keeps_its_feedback():
+    run = Run(IDEMPOTENT)
+    run.do(steps.give_feedback, "s1", "Slower")
+    run.interrupt("s1")
+    assert (run.statuses, run.progress[0].feedback) == (["pending"], "Slower")
+
+
+def test_a_retry_gives_up_on_that_step_s_open_call_and_on_no_other():
+    run = Run(*[{"unlocks": [tool], "done_by": [tool]} | GROUP for tool in "ab"])
+    for step in run.step_ids:
+        began = CallBegan(**ACT, tool="a", step=step, once_only=(step,), key=step, witness="host")
+        run.state = began.mutate(run.state)
+    run.do(lambda state, caller: holds.opened(state, [execution.interruption(state, "s1")], caller))
+    run.answer("retry")
+    assert [call.step for call in run.open_calls] == ["s2"]

@@ -6,7 +6,8 @@ from hashlib import sha256
 
 import pytest
 
-from bythebook.domain import chain, history, tokens
+from bythebook.domain import chain, history, ids, tokens
+from bythebook.domain.attachments import attachment_id
 from bythebook.domain.catalog.entries import entry_id
 from bythebook.domain.documents import content_hash
 from bythebook.domain.events import Event, derived_id
@@ -51,6 +52,7 @@ def test_streams_are_found_by_what_they_are_about():
     assert sub_agents_id("ana", "chat") == derived_id("family", "ana", "chat")
     assert scratchpad_id("abc") == derived_id("scratchpad", "abc")
     assert offers_id("abc") == derived_id("offers", "abc")
+    assert attachment_id("run", "abc") == derived_id("attachment", "run", "abc")
     assert board_id("abc") == derived_id("tasks", "abc")
     assert task_id("abc", "host", "ref") == derived_id("task", "abc", "host", "ref")
 
@@ -75,3 +77,13 @@ def test_every_topic_names_its_event_and_its_kind_of_stream():
         kind, name = kind_of(topic), topic.partition(".")[0]
         assert topic == event.TOPIC
         assert kind is None if name == "Stream" else kind.name == name
+
+
+def test_a_digest_does_not_depend_on_the_order_of_keys():
+    assert history.digest([{"a": 1, "b": 2}]) == history.digest([{"b": 2, "a": 1}])
+
+
+def test_the_executor_s_sessions_are_known_by_their_ids():
+    assert ids.is_own_session("executor-1")
+    assert ids.is_own_session(f"{ids.SERVERS_SESSION}1")
+    assert not ids.is_own_session("my-executor-1")

@@ -375,3 +375,18 @@ def test_a_stall_holds_the_step_that_is_blocked_or_else_the_current_one():
     run.do(steps.waive, "s1", "Moot")
     run.do(holds.stalled, other)
     assert run.held == [("waiting", None)]
+
+
+def test_a_need_that_is_listed_twice_opens_one_hold():
+    run = Run()
+    run.do(holds.need_person, ["s1", "s1"])
+    assert run.held == [("manual", "s1")]
+
+
+def test_a_long_claim_is_cut_in_its_review_and_a_long_reason_in_a_refusal():
+    run = Run(CHECKED)
+    with refused("held"):
+        run.mark("s1", note="x" * 2_000, checks={"s1": None})
+    assert run.holds[0].reason.endswith(f"says: {'x' * 999}…")
+    with refused("held", f": {run.holds[0].reason[:399]}… Only"):
+        run.mark("s1")

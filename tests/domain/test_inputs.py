@@ -8,7 +8,7 @@ import pytest
 from bythebook.domain import limits, parameters, patterns
 from bythebook.domain.documents import Parameter
 from bythebook.domain.errors import BrokenChain, Refused
-from bythebook.domain.text import one_line, printable, quoted
+from bythebook.domain.text import one_line, printable, printable_json, quoted
 from support.rules import document, refused
 
 PROTOCOL = document(
@@ -152,3 +152,16 @@ def test_an_error_survives_the_trip_from_another_process(error):
     arrived = pickle.loads(pickle.dumps(error))
     assert (arrived.code, str(arrived), arrived.args) == (error.code, str(error), error.args)
     assert type(error)(*error.args).__dict__ == error.__dict__
+
+
+def test_a_command_reads_a_field_from_a_variable_of_its_name():
+    assert parameters.field_variable("build.id-2") == "FIELD_BUILD_ID_2"
+
+
+def test_a_long_description_of_a_missing_parameter_is_cut():
+    with refused("invalid_parameter", f"dir ({'x' * 79}…)"):
+        parameters.bind(document("One", params={"dir": {"description": "x" * 200}}), {})
+
+
+def test_json_cannot_drive_a_terminal_and_means_the_same():
+    assert printable_json('"é\x9b2J"') == '"é\\u009b2J"'

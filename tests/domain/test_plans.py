@@ -1,5 +1,7 @@
 """A session's plan, where runs land in it, and the stop gate."""
 
+from itertools import pairwise
+
 import pytest
 
 from bythebook.domain.events import ERASED
@@ -231,3 +233,36 @@ def test_the_gate_gives_way_at_its_cap_until_a_person_speaks(cap):
         assert names(events) == expected
         plan = after(plan, events)
         assert after(plan, gate.begin_turn(plan, ACT)) == fresh
+
+
+def test_an_own_step_has_no_outputs():
+    with refused("invalid_output", "Use its summary"):
+        marked(planned("a"), 0, "done", outputs={"file": "a.sql"})
+
+
+def test_a_plan_follows_its_run_as_that_grows_and_ends():
+    run = Run("One", "Two", id="R", on_failure=[{"title": "Tell"}])
+    plan = ended(inserted(planned("a"), "Q", 1), 1)
+    plan = after(plan, rules.insert(plan, run.state, None, ACT))
+    assert list(rules.follow(plan, run.state, ACT)) == []
+    run.mark("s1")
+
+    plan = after(plan, rules.follow(plan, run.fail(), ACT))
+    assert (layout(plan), plan.run_id, plan.run_size) == ("Q1 R1 R2 R3 a", "R", 3)
+
+    plan = after(plan, rules.follow(plan, run.fail(), ACT))
+    assert (plan.run_id, layout(inserted(plan, "S", 1))) == (None, "Q1 R1 S1 R2 R3 a")
+    assert list(rules.follow(plan, run.state, ACT)) == []
+
+
+def test_only_a_run_s_start_its_growth_and_its_end_matter_to_the_plan():
+    run = Run(on_failure=[{"title": "Tell"}])
+    states = [None, run.state]
+    run.mark("s1")
+    states += [run.state, run.fail(), run.fail()]
+    assert [rules.must_follow(*pair) for pair in pairwise(states)] == [True, False, True, True]
+
+
+def test_a_run_that_lands_just_before_an_ended_one_does_not_split_it():
+    plan = inserted(ended(inserted(Plan(), "R"), 0), "S")
+    assert [block.run_id for block in plan.blocks] == ["S", "R"]

@@ -1,5 +1,7 @@
 """Starting a run, and what it takes over from earlier runs of its protocol."""
 
+from itertools import pairwise
+
 import pytest
 
 from bythebook.domain import protocol_lock
@@ -7,7 +9,8 @@ from bythebook.domain.documents import Skill
 from bythebook.domain.events import ERASED
 from bythebook.domain.progress import Artifact, Carried, StepStatus, Update
 from bythebook.domain.protocol_lock import ProtocolLock
-from bythebook.domain.run import carrying, ending, execution, starting, steps
+from bythebook.domain.run import answers, carrying, ending, execution, holds, starting, steps
+from bythebook.domain.run.events import CallBegan
 from bythebook.domain.run.state import StepRef
 from support.rules import (
     ACT,
@@ -23,6 +26,7 @@ from support.rules import (
 )
 
 MAKE, CHECKED = {"run": "make"}, {"check": "test -e x"}
+GROUP = {"parallel": "g"}
 DIR = {"params": {"dir": {}}}
 
 
@@ -47,6 +51,43 @@ def test_start_freezes_the_entry_and_records_who_when_and_where():
     assert (run.status, run.statuses) == ("running", ["pending", "pending"])
 
 
+def test_a_run_has_no_requester_and_no_watch_unless_it_is_started_with_them():
+    plain, full = Run(), Run(start={"requested_by": "rae", "watched": True})
+    assert (plain.requested_by, plain.watched) == (None, False)
+    assert (full.requested_by, full.watched) == ("rae", True)
+    full.do(starting.hand_over, "bob", "desk")
+    assert full.watched is False  # the new session's host may report nothing
+
+
+def test_a_protocol_that_is_used_is_frozen_too():
+    inner = entry_of(document("One", name="Inner"))
+    run = Run({"uses": "Inner"}, used={"Inner": inner.document})
+    assert dict(run.used["Inner"]) == {
+        "protocol_id": inner.id,
+        "version": 1,
+        "content_hash": inner.content_hash,
+        "protocol": inner.document,
+    }
+
+
+def test_a_run_does_not_start_if_it_no_longer_fits_a_protocol_that_it_uses():
+    inner = document("One", name="Inner", **DIR)
+    with refused("invalid_document", '"Deploy" cannot start.', "dir"):
+        Run({"uses": "Inner"}, used={"Inner": inner})
+
+
+def test_a_warning_does_not_keep_a_run_from_starting():
+    """Nothing uses the parameter."""
+    used = {"Inner": document("One", name="Inner")}
+    assert Run({"uses": "Inner"}, used=used, given={"dir": "logs"}, **DIR).running
+
+
+def test_a_run_does_not_start_if_its_lists_would_make_too_many_steps():
+    loop = {"for_each": {"a": "dir"}, "steps": [{"title": "In", "for_each": {"b": "dir"}}]}
+    with refused("too_large", '"Deploy" cannot start.', "10,000"):
+        Run(loop, given={"dir": "x," * 101}, **DIR)
+
+
 def test_only_a_protocol_with_steps_starts():
     with refused("not_a_protocol", '"Tips" is a skill'):
         starting.runnable(entry_of(Skill(kind="skill", name="Tips")))
@@ -66,6 +107,21 @@ def test_a_continued_run_has_the_parameters_and_folder_of_the_first():
     earlier = failed(Run(id=OTHER_ID, given={"dir": "logs"}, **DIR))._replace(folder="/old")
     run = Run(earlier=earlier, **DIR)
     assert (run.params, run.folder, run.carried_from) == ({"dir": "logs"}, "/old", OTHER_ID)
+
+
+def test_it_also_has_the_fields_and_the_requester_and_knows_the_first_run():
+    first = Run(id="first", start={"requested_by": "rae"})
+    first.do(answers.set_field, "ticket", "T-1")
+    second = Run(id="second", earlier=first.fail())
+    third = Run(earlier=second.fail(), start={"requested_by": "sam"})
+    assert [run.requested_by for run in (second, third)] == ["rae", "sam"]
+    assert [run.first_run_id for run in (first, second, third)] == ["first"] * 3
+    assert third.fields == {"ticket": "T-1"}
+
+
+def test_in_a_history_from_0_1_0_the_first_run_is_the_one_that_was_continued():
+    started = Run(earlier=Run(id=OTHER_ID).fail()).history[0]
+    assert started.model_copy(update={"first_run_id": None}).mutate(None).first_run_id == OTHER_ID
 
 
 def test_only_the_same_work_that_did_not_finish_is_continued():
@@ -207,3 +263,64 @@ def test_settling_an_old_doubt_does_not_touch_a_step_that_is_closed():
     run.do(carrying.inherit, [(left_in_doubt(MAKE, MAKE), "s1")])
     run.answer("retry")
     assert (run.holds, run.statuses) == ((), ["skipped", "pending"])
+
+
+def test_an_open_run_s_doubts_are_its_interrupted_steps_and_its_open_calls():
+    run = Run(MAKE | GROUP, {"unlocks": ["pay"], "done_by": ["pay"]} | GROUP)
+    run.interrupt("s1")
+    began = CallBegan(**ACT, tool="pay", step="s2", once_only=("s2",), key="1", witness="host")
+    assert protocol_lock.interrupted_in(run.state) == ["s1"]
+    assert protocol_lock.interrupted_in(began.mutate(run.state)) == ["s1", "s2"]
+
+
+def test_a_question_at_a_step_whose_call_is_running_makes_no_doubt_of_its_own():
+    run = Run({"unlocks": ["pay"], "done_by": ["pay"]})
+    began = CallBegan(**ACT, tool="pay", step="s1", once_only=("s1",), key="1", witness="host")
+    run.state = began.mutate(run.state)
+    run.do(holds.ask, "Is it slow?", None, False)
+    assert protocol_lock.interrupted_in(run.state) == ["s1"]
+
+
+def test_a_doubt_is_settled_when_the_stopped_worker_says_how_its_command_ended():
+    run = Run(MAKE)
+    run.take_lease()
+    run.start_command("s1")
+    in_doubt = run.fail(epoch=None)
+    lock = after(ProtocolLock(), protocol_lock.follow(ProtocolLock(), in_doubt, ACT))
+    assert list(protocol_lock.follow(lock, in_doubt, ACT)) == []
+    assert not protocol_lock.must_follow(in_doubt, in_doubt)
+
+    run.do(execution.end_command, "s1", PASSED)
+
+    assert protocol_lock.must_follow(in_doubt, run.state)
+    assert after(lock, protocol_lock.follow(lock, run.state, ACT)) == ProtocolLock()
+
+
+def test_the_end_of_a_run_matters_to_the_others_if_it_was_exclusive_or_leaves_a_doubt():
+    plain, exclusive, interrupted = Run(), Run(exclusive=True), Run(MAKE)
+    interrupted.interrupt("s1")
+    runs = (plain, exclusive, interrupted)
+    assert not any(protocol_lock.must_follow(run.state, run.state) for run in runs)
+    assert [protocol_lock.must_follow(run.state, run.fail()) for run in runs] == [False, True, True]
+    assert not protocol_lock.must_follow(exclusive.state, exclusive.state)
+
+
+def test_so_does_the_answer_to_an_inherited_hold_once():
+    run = Run(MAKE | {"approval": True})
+    run.do(carrying.inherit, [(left_in_doubt(MAKE), "s1")])
+    states = [run.state]
+    for choice in ("approve", "retry"):
+        run.answer(choice)
+        states.append(run.state)
+    follows = [protocol_lock.must_follow(*pair) for pair in pairwise([*states, run.state])]
+    assert follows == [False, True, False]
+
+
+def test_a_step_that_is_failed_for_an_earlier_run_s_doubt_is_not_undone_here():
+    step = MAKE | {"undo": {"title": "Clean"}}
+    earlier = Run(step, id=OTHER_ID)
+    earlier.interrupt("s1")
+    run = Run(step)
+    run.do(carrying.inherit, [(earlier.state, "s1")])
+    run.answer("fail")
+    assert (run.status, run.rollback) == ("failed", None)

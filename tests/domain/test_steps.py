@@ -207,3 +207,33 @@ def test_a_run_has_reached_the_last_step_that_was_worked_on():
     assert run.reached == 1
     run.mark("s3", "failed")
     assert run.reached == 3
+
+
+def test_the_latest_note_on_an_open_step_is_kept_and_a_repeat_records_nothing():
+    run = Run()
+    run.mark("s1", "in_progress", "Half of them")
+    assert run.mark("s1", "in_progress", "Half of them") == run.mark("s1", "in_progress", " ") == []
+    assert run.progress[0].note == "Half of them"
+
+
+def test_a_step_can_only_be_failed_before_its_delay_is_over():
+    run = Run({"wait": 60.5})
+    with refused("waiting", 'step 1 "No. 1" waits until 2030-01-01T00:01:01+00:00.'):
+        run.mark("s1")
+    run.mark("s1", "failed")
+    assert run.failed_step == "s1"
+
+
+def test_a_skip_that_is_refused_has_not_begun_its_step():
+    run = Run(CHECKED | {"undo": {"title": "Clean"}})
+    with refused("check_failed"):
+        run.mark("s1", "skipped", checks={"s1": FAILED})
+    assert run.fail().rollback is None
+
+
+def test_a_long_title_is_cut_in_a_refusal_and_in_a_hold():
+    run, cut = Run({"title": "x" * 500, "approval": True}), f'"{"x" * 119}…"'
+    assert cut in run.holds[0].reason
+    run.answer("skip")
+    with refused("step_closed", cut):
+        run.mark("s1")

@@ -206,3 +206,8 @@ def test_a_transcript_s_status_does_not_replace_the_host_s():
 
 def test_a_task_with_no_description_is_named_by_its_id():
     assert Wait(host="claude", ref="t1", description="").label == "task t1"
+
+
+def test_a_task_s_long_id_and_description_are_cut_where_a_step_names_it():
+    wait = Wait(host="host", ref="r" * 100, description="d" * 100)
+    assert wait.label == f'task {"r" * 39}… "{"d" * 79}…"'

@@ -1,0 +1,295 @@
+"""Approvals: who may give one, how many are needed, what one covers, and when it lapses."""
+
+import pytest
+
+from bythebook.domain.progress import Outcome
+from bythebook.domain.run import answers, holds, starting, steps
+from bythebook.domain.run.events import FieldSet
+from bythebook.domain.run.guards import Result
+from bythebook.domain.run.state import Answer
+from support.rules import ACT, FAILED, PASSED, RUN_ID, Run, at, names, needing, refused
+
+APPROVED, MAKE, GROUP = {"approval": True}, {"run": "make"}, {"parallel": "g"}
+DBA = {"run": "psql", "role": "dba"}
+PINNED = {"approval": {"pins": ["*.sql"]}}
+
+
+def approval(**terms):
+    return {"approval": terms}
+
+
+def reading(digests, step="s1"):
+    """The terms of a caller who does the run, and finds its pinned files like this."""
+    return {"works": True, "checks": {(step, "pins"): PASSED._replace(output=digests)}}
+
+
+def approved_as(digests, *titled):
+    run = Run(*titled)
+    run.go_on(**reading(digests))
+    run.answer("approve")
+    return run
+
+
+# Who may approve
+
+
+@pytest.mark.parametrize(("person", "groups"), [("Ben", ()), ("ben", ()), ("cho", ("dba",))])
+def test_a_named_person_or_a_member_of_a_named_group_may_approve(person, groups):
+    run = Run(approval(by=["BEN", "@DBA"]))
+    run.answer("approve", by=person, groups=frozenset(groups))
+    assert run.state.approvers_of("s1") == (person,)
+
+
+def test_nobody_else_may_approve_skip_or_waive_the_step():
+    run = Run(approval(by=["ben", "@dba"]))
+    for choice in ("approve", "skip"):
+        with refused("not_an_approver", "eve may not", "These may: ben, @dba."):
+            run.answer(choice, by="eve", groups=frozenset({"ops", "ben"}))
+    with refused("not_an_approver"):
+        run.do(steps.waive, "s1", "Moot", by="eve")
+
+
+def test_skipping_the_step_through_another_hold_needs_its_approver_too():
+    run = Run(approval(by=["ben"]) | DBA)
+    permission = run.holds[1]
+    with refused("not_an_approver"):
+        run.answer("skip", hold=permission, by="eve")
+    run.answer("approve", hold=permission, by="eve")
+    assert run.held == [("confirmation", "s1")]
+
+
+def test_anybody_may_reject():
+    run = Run(approval(by=["ben"]))
+    run.answer("reject", by="ana")
+    assert run.status == "failed"
+
+
+@pytest.mark.parametrize("terms", [{"by": ["ana", "rae"]}, {"count": 1}])
+@pytest.mark.parametrize("person", ["ANA", "rae"])
+def test_with_names_or_a_count_neither_starter_nor_requester_may_approve(terms, person):
+    run = Run(approval(**terms), start={"requested_by": "Rae"})
+    with refused("four_eyes", f"{person} started or requested this run"):
+        run.answer("approve", by=person)
+
+
+def test_being_handed_a_run_is_not_starting_it():
+    run = Run(approval(count=1))
+    run.do(starting.hand_over, "bob", "desk")
+    with refused("four_eyes"):
+        run.answer("approve", by="ana")
+    run.answer("approve", by="bob")
+
+
+def test_otherwise_only_four_eyes_keep_the_requester_from_approving():
+    run = Run(approval(expires=60), start={"requested_by": "rae"})
+    with refused("four_eyes", "rae requested this run"):
+        run.answer("approve", by="rae", four_eyes=True)
+    run.answer("approve", by="rae")
+    assert run.holds == ()
+
+
+# How many
+
+
+def test_a_count_needs_that_many_different_people():
+    run = Run(approval(count=3) | GROUP, APPROVED | GROUP)
+    other = run.holds[1]
+
+    assert names(run.answer("approve", "Looks right", by="Ben")) == ["ApprovalGiven"]
+
+    assert run.holds[0].approvals == (Answer("approve", "Looks right", "Ben", "cli", run.now),)
+    assert run.holds[1] == other
+    with refused("already_approved", "BEN has already approved"):
+        run.answer("approve", by="BEN")
+    run.answer("approve", by="cho")
+    assert run.state.approvers_of("s1") == ()
+    run.answer("approve", by="dee")
+    assert (run.holds, run.state.approvers_of("s1")) == ((other,), ("Ben", "cho", "dee"))
+
+
+def test_one_rejection_ends_it_even_from_somebody_who_had_approved():
+    run = Run(approval(count=3))
+    run.answer("approve", by="ben")
+    run.answer("reject", "On second thoughts", by="ben")
+    assert (run.status, run.reason) == ("failed", "On second thoughts")
+
+
+def test_the_count_is_for_the_approval_and_not_for_the_step_s_other_holds():
+    run = Run(approval(count=2) | DBA)
+    run.answer("approve", hold=run.holds[1])
+    assert run.held == [("confirmation", "s1")]
+
+
+def test_the_count_begins_again_when_what_was_shown_changes():
+    run = Run(approval(count=2))
+    run.answer("approve", by="ben")
+    run.do(answers.set_field, "target", "production")
+    run.answer("approve", by="cho")
+    assert [hold.approvers for hold in run.holds] == [("cho",)]
+
+
+# Expiry
+
+
+def test_the_run_fails_at_the_moment_when_its_approval_expires():
+    run = Run(approval(expires=60, count=2))
+    assert run.holds[0].expires_at == at(61)
+    run.answer("approve")
+    run.go_on(58)
+    assert run.running
+    run.go_on()
+    assert (run.status, run.ended_at) == ("failed", at(61))
+    assert run.last("HoldWithdrawn", "cause") == "expired"
+
+
+def test_an_approval_that_came_in_time_does_not_expire():
+    run = Run(approval(expires=60), APPROVED)
+    run.answer("approve")
+    run.go_on(1_000)
+    run.mark("s1")
+    run.go_on(1_000_000)
+    assert (run.held, run.holds[0].expires_at) == ([("confirmation", "s2")], None)
+
+
+# What it covers
+
+CHANGES = [
+    ("fields", (answers.set_field, "target", "production")),
+    ("folder", (answers.move, "/elsewhere")),
+]
+
+
+@pytest.mark.parametrize("step", [APPROVED, DBA])
+@pytest.mark.parametrize(("cause", "change"), CHANGES)
+def test_a_hold_is_withdrawn_and_opened_anew_when_what_it_shows_changes(step, cause, change):
+    run = Run(step)
+    (shown,) = run.holds
+
+    run.do(*change)
+
+    assert run.last("HoldWithdrawn", "hold_id", "cause") == (shown.id, cause)
+    (anew,) = run.holds
+    assert (anew.kind, anew.fields, anew.folder) == (shown.kind, run.fields, run.folder)
+    with refused("hold_closed", "withdrawn"):
+        run.answer("approve", hold=run.hold(shown.id))
+
+
+@pytest.mark.parametrize(("cause", "change"), CHANGES)
+def test_an_approval_is_void_when_what_it_covered_changes(cause, change):
+    run = Run(APPROVED)
+    (given,) = run.holds
+    run.answer("approve")
+
+    run.do(*change)
+
+    assert run.last("ApprovalVoided", "hold_id", "step", "cause") == (given.id, "s1", cause)
+    assert (run.held, run.state.approvers_of("s1")) == ([("confirmation", "s1")], ())
+
+
+def test_no_other_kind_of_hold_lapses():
+    run = Run({"wait_for": "ticket"})
+    before = run.holds
+    run.do(answers.move, "/elsewhere")
+    assert run.holds == before
+
+
+@pytest.mark.parametrize(
+    ("outcome", "voided"), [("failed", True), ("not_begun", True), ("succeeded", False)]
+)
+def test_an_approval_can_lapse_only_while_its_command_is_still_to_run(outcome, voided):
+    run = Run(APPROVED | MAKE | {"retries": 1})
+    run.answer("approve")
+    run.take_lease()
+    run.attempt("s1", Result(Outcome(outcome), None, 1, ""))
+    run.do(answers.set_field, "target", "production")
+    assert ("ApprovalVoided" in names(run.history)) == voided
+
+
+def test_in_a_history_from_0_1_0_an_open_hold_showed_the_latest_fields():
+    run = Run(APPROVED)
+    stored = FieldSet.upcast({"field": "target", "value": "production"}, 1)
+    (hold,) = FieldSet(**ACT, **stored).mutate(run.state).holds
+    assert hold == run.holds[0]._replace(fields={"target": "production"})
+
+
+# Pinned files
+
+
+def test_only_whoever_does_the_run_asks_for_an_approval_with_pins():
+    run = Run(PINNED)
+    assert run.holds == ()
+    with refused("held", 'First, step 1 "No. 1" needs approval.'):
+        run.mark("s1")
+    with needing(RUN_ID, "s1", "pins"):
+        run.go_on(works=True)
+
+    run.go_on(**reading("a.sql 1"))
+
+    assert [(hold.reason, hold.pins) for hold in run.holds] == [
+        ('Step s1 "No. 1" needs approval.', "a.sql 1")
+    ]
+
+
+def test_a_step_with_no_pins_has_no_files_read():
+    run = Run(approval(count=1))
+    run.go_on(works=True)
+    assert [hold.pins for hold in run.holds] == [None]
+
+
+@pytest.mark.parametrize("result", [None, FAILED])
+def test_the_approver_is_told_if_the_files_could_not_be_read(result):
+    run = Run(PINNED)
+    run.go_on(works=True, checks={("s1", "pins"): result})
+    (hold,) = run.holds
+    assert hold.pins is None
+    assert "needs approval. Its pinned files cannot be read here" in hold.reason
+
+
+def test_a_hold_stands_until_its_files_are_seen_to_have_changed():
+    run = Run(PINNED)
+    run.go_on(**reading("a.sql 1"))
+    (shown,) = run.holds
+    run.go_on()
+    run.go_on(**reading("a.sql 1"))
+    assert run.holds == (shown,)
+
+    run.go_on(**reading("a.sql 2"))
+
+    assert run.last("HoldWithdrawn", "hold_id", "cause") == (shown.id, "pins")
+    assert [hold.pins for hold in run.holds] == ["a.sql 2"]
+
+
+def test_a_changed_file_voids_the_approval_and_leaves_the_role_s_permission():
+    run = Run(PINNED | DBA)
+    run.answer("approve")
+    run.go_on(**reading("a.sql 1"))
+    run.answer("approve")
+
+    run.go_on(**reading("a.sql 2"))
+
+    assert run.last("ApprovalVoided", "cause") == "pins"
+    assert run.held == [("confirmation", "s1")]
+
+
+def test_under_a_lease_only_its_holder_reads_the_files():
+    run = approved_as("a.sql 1", PINNED | MAKE)
+    run.take_lease()
+    run.go_on(works=True, epoch=None)
+    with needing(RUN_ID, "s1", "pins"):
+        run.go_on(works=True)
+
+
+def test_a_command_may_change_its_own_pinned_files():
+    run = approved_as("a.sql 1", PINNED | MAKE)
+    run.take_lease()
+    run.start_command("s1")
+    run.go_on(**reading("a.sql 2"))
+    assert run.state.approvers_of("s1") == ("bob",)
+
+
+def test_a_review_of_no_step_needs_no_particular_approver():
+    run = Run(approval(by=["ben"]))
+    run.do(steps.waive, "s1", "Moot", by="ben")
+    run.do(holds.ask, "All well?", None, True)
+    run.answer("approve", by="eve")
+    assert run.holds == ()

@@ -1,0 +1,91 @@
+"""When an agent may end its turn with a run open, and what the log says of it."""
+
+import pytest
+
+from bythebook.domain.plan import gate
+from bythebook.domain.run import ending, execution, starting
+from support.rules import EMPTY_PLAN, FAILED, Run, names, refused
+
+MAKE = {"run": "make"}
+
+
+def has_work(run):
+    return gate.has_work(EMPTY_PLAN, run.state)
+
+
+def paused(*titled):
+    run = Run(*titled)
+    run.do(starting.pause, "Wait for Monday")
+    return run
+
+
+def end_turn(run, cause="cap"):
+    events = run.do(lambda state, caller: gate.end_turn(EMPTY_PLAN, state, cause, caller.metadata))
+    return [event.cause for event in events]
+
+
+def speak(run):
+    return names(run.do(lambda state, caller: gate.reopen_turn(state, caller.metadata)))
+
+
+def test_a_paused_run_lets_the_agent_stop_until_it_is_resumed():
+    run = paused()
+    assert (run.paused, has_work(run)) == ("Wait for Monday", False)
+    run.do(starting.resume)
+    assert (run.paused, has_work(run)) == (None, True)
+
+
+def test_a_pause_needs_a_reason():
+    with refused("reason_required", "A pause"):
+        Run().do(starting.pause, " ")
+
+
+def test_only_a_change_is_recorded():
+    run = paused()
+    assert run.do(starting.pause, "Wait for Monday") == []
+    assert names(run.do(starting.pause, "Wait for Friday")) == ["Paused"]
+    assert Run().do(starting.resume) == []
+
+
+@pytest.mark.parametrize(
+    "command", [(execution.take_lease, "lease", "host 1"), (ending.cancel, "No time")]
+)
+def test_a_run_that_is_driven_or_has_ended_is_not_paused(command):
+    run = paused(MAKE)
+    run.do(*command)
+    assert run.paused is None
+
+
+def test_an_ended_run_is_neither_paused_nor_resumed():
+    run = paused()
+    run.fail()
+    for command in [(starting.pause, "Wait"), (starting.resume,)]:
+        with refused("run_closed"):
+            run.do(*command)
+
+
+def test_the_agent_may_stop_during_a_delay():
+    run = Run({"wait": 60}, "Two")
+    assert not has_work(run)
+    run.go_on(60)
+    assert has_work(run)
+
+
+def test_the_agent_may_stop_while_a_worker_drives_the_run_unless_a_step_has_failed():
+    run = Run(MAKE)
+    run.take_lease()
+    assert not has_work(run)
+    run.attempt("s1", FAILED)
+    assert has_work(run)
+
+
+def test_each_turn_that_ends_with_the_run_open_is_logged_once():
+    run = Run()
+    assert speak(run) == []
+    assert (end_turn(run, "cap"), end_turn(run, "cap")) == (["cap"], [])
+    assert (speak(run), speak(run)) == (["UserSpoke"], [])
+    assert end_turn(run, "host") == ["host"]
+
+
+def test_a_turn_that_ends_with_nothing_to_do_is_logged_as_waiting():
+    assert end_turn(paused()) == end_turn(Run({"approval": True})) == ["waiting"]

@@ -1,0 +1,69 @@
+"""Stopping a run that a worker drives, or that is rolling back."""
+
+import pytest
+
+from bythebook.domain.progress import Outcome
+from bythebook.domain.run import ending, execution
+from bythebook.domain.run.guards import Result
+from support.rules import FAILED, PASSED, Run, names, refused
+
+MAKE = {"run": "make"}
+UNDOABLE = MAKE | {"undo": {"title": "Clean", "run": "make clean"}}
+
+
+def stopped(rule, *titled):
+    """Somebody else stops the run while its worker is in the middle of the first command."""
+    run = Run(*titled)
+    run.take_lease()
+    run.start_command("s1")
+    run.do(rule, "Wrong host", by="bob", epoch=None)
+    return run
+
+
+@pytest.mark.parametrize(("rule", "end"), [(ending.cancel, "cancelled"), (ending.fail, "failed")])
+def test_stopping_needs_no_lease_and_takes_the_run_from_its_worker(rule, end):
+    run = stopped(rule, MAKE)
+    assert (run.status, run.lease, run.stopped.id) == (end, None, "lease")
+    assert (run.agenda, run.progress[0].begun) == ((), 1)
+
+
+def test_a_worker_that_has_lost_its_lease_cannot_stop_the_run():
+    run = Run(MAKE)
+    run.take_lease()
+    run.crash()
+    for rule in (ending.cancel, ending.fail):
+        with refused("lease_lost"):
+            run.do(rule, "It broke", epoch=1)
+
+
+@pytest.mark.parametrize("result", [PASSED, FAILED, Result(Outcome.TIMED_OUT, None, 9, "")])
+def test_the_worker_may_still_say_how_its_command_ended_and_that_closes_nothing(result):
+    run = stopped(ending.cancel, MAKE)
+    assert names(run.do(execution.end_command, "s1", result)) == ["CommandEnded"]
+    (progress,) = run.progress
+    assert (progress.skip_cause, progress.execution.outcome) == ("abandoned", result.outcome)
+
+
+def test_it_may_say_nothing_else_and_nobody_else_may_say_that():
+    run = stopped(ending.cancel, MAKE, MAKE)
+    assert run.do(execution.end_command, "s2", PASSED) == []
+    with refused("run_closed"):
+        run.start_command("s2")
+    for epoch in (None, 2):
+        with refused("run_closed"):
+            run.do(execution.end_command, "s1", PASSED, epoch=epoch)
+
+
+def test_the_worker_is_still_heard_after_the_rollback_has_been_given_up():
+    run = stopped(ending.fail, UNDOABLE)
+    assert (run.rollback, run.lease, run.held) == ("running", None, [("interrupted", "s1")])
+    run.fail(epoch=None)
+    assert names(run.do(execution.end_command, "s1", PASSED)) == ["CommandEnded"]
+
+
+def test_cancelling_a_rollback_ends_the_run_as_the_failure_that_it_was():
+    run = Run("One", on_failure=[{"title": "Tell"}])
+    run.fail("It broke")
+    run.do(ending.cancel, "No time")
+    assert (run.status, run.rollback) == ("failed", "failed")
+    assert run.reason == "It broke\nThe rollback was not completed: No time"
