@@ -3,7 +3,7 @@
 import pytest
 
 from bythebook.domain.run import answers, ending, holds, steps
-from support.rules import FAILED, PASSED, Run, names, refused
+from support.rules import FAILED, PASSED, Run, document, names, refused
 
 ASKS, CHECKS = {"if": "It is full"}, {"if": {"check": "test -e x"}}
 NEEDS_FILE = ({"outputs": {"file": {"pattern": r"\w+\.sql"}}}, "Apply {{ file }}")
@@ -117,3 +117,11 @@ def test_a_person_who_says_that_a_step_is_done_has_begun_it_though_its_check_ref
         run.answer("done", "Did it", checks={"s1": FAILED})
     run.fail()
     assert run.to_do == ["Clean"]
+
+
+def test_failing_at_a_heading_s_hold_closes_no_step_as_failed():
+    inner = document("One", name="Inner", params={"env": {"choices": ["staging"]}})
+    step = {"uses": "Inner", "with": {"env": "{{ env }}"}}
+    run = Run(step, used={"Inner": inner}, params={"env": {"default": "production"}})
+    assert run.held == [("waiting", "s1")]
+    assert names(run.answer("fail")) == ["HoldAnswered", "Failed"]

@@ -49,7 +49,7 @@ def test_a_step_with_more_to_it_needs_a_waiver(step):
 
 def test_so_does_a_step_that_has_made_a_call_that_it_unlocked():
     run = Run({"unlocks": ["refund"]})
-    run.do(lambda *_: [CallBegan(**ACT, tool="refund", step="s1", key="1", witness="host")])
+    run.happen(CallBegan(**ACT, tool="refund", step="s1", key="1", witness="host"))
     with refused("waiver_required"):
         pass_over(run)
 

@@ -23,7 +23,7 @@ def executed(step, result=PASSED):
 
 def called(step):
     run = Run(step, start=WATCHED)
-    run.do(lambda *_: [CallEnded(**ACT, tool="refund", step="s1", outcome="ok", proves=("s1",))])
+    run.happen(CallEnded(**ACT, tool="refund", step="s1", outcome="ok", proves=("s1",)))
     return run
 
 
@@ -141,10 +141,11 @@ def test_what_an_interrupted_command_wrote_stands():
 
 def test_a_note_cannot_close_a_step_whose_call_the_host_would_see():
     step = {"done_by": ["refund", "Bash(pay {{ order }})"]}
-    run = Run(step, params={"order": {}}, given={"order": "77"}, start=WATCHED)
+    run = Run(step | {"for_each": {"order": ["77"]}}, start=WATCHED)
+    (only,) = run.current
     with refused("call_required", 'step 1 "No. 1"', "succeeds: refund or Bash(pay 77)."):
-        run.mark("s1")
-    assert [(e.code, e.step, e.attempted) for e in run.log] == [("call_required", "s1", "done")]
+        run.mark(only)
+    assert [(e.code, e.step, e.attempted) for e in run.log] == [("call_required", only, "done")]
 
 
 def test_a_note_closes_any_other_step_of_such_a_run():

@@ -318,7 +318,7 @@ def test_a_retry_gives_up_on_that_step_s_open_call_and_on_no_other():
     run = Run(*[{"unlocks": [tool], "done_by": [tool]} | GROUP for tool in "ab"])
     for step in run.step_ids:
         began = CallBegan(**ACT, tool="a", step=step, once_only=(step,), key=step, witness="host")
-        run.state = began.mutate(run.state)
+        run.happen(began)
     run.do(lambda state, caller: holds.opened(state, [execution.interruption(state, "s1")], caller))
     run.answer("retry")
     assert [call.step for call in run.open_calls] == ["s2"]

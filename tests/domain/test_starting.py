@@ -10,8 +10,8 @@ from bythebook.domain.events import ERASED
 from bythebook.domain.progress import Artifact, Carried, StepStatus, Update
 from bythebook.domain.protocol_lock import ProtocolLock
 from bythebook.domain.run import answers, carrying, ending, execution, holds, starting, steps
-from bythebook.domain.run.events import CallBegan
-from bythebook.domain.run.state import StepRef
+from bythebook.domain.run.events import CallBegan, ReconciledElsewhere
+from bythebook.domain.run.state import Answer, StepRef
 from support.rules import (
     ACT,
     FAILED,
@@ -276,7 +276,7 @@ def test_an_open_run_s_doubts_are_its_interrupted_steps_and_its_open_calls():
 def test_a_question_at_a_step_whose_call_is_running_makes_no_doubt_of_its_own():
     run = Run({"unlocks": ["pay"], "done_by": ["pay"]})
     began = CallBegan(**ACT, tool="pay", step="s1", once_only=("s1",), key="1", witness="host")
-    run.state = began.mutate(run.state)
+    run.happen(began)
     run.do(holds.ask, "Is it slow?", None, False)
     assert protocol_lock.interrupted_in(run.state) == ["s1"]
 
@@ -324,3 +324,19 @@ def test_a_step_that_is_failed_for_an_earlier_run_s_doubt_is_not_undone_here():
     run.do(carrying.inherit, [(earlier.state, "s1")])
     run.answer("fail")
     assert (run.status, run.rollback) == ("failed", None)
+
+
+def test_an_answer_in_a_later_run_is_guidance_on_that_step_s_own_hold():
+    run = Run(MAKE | GROUP, MAKE | GROUP)
+    run.take_lease()
+    for step in run.step_ids:
+        run.start_command(step)
+    run.crash()
+    first, second = run.holds
+
+    run.happen(ReconciledElsewhere(**ACT, step="s1", run_id=OTHER_ID, choice="done"))
+
+    note = "Run 22222222 was held for this too, and was answered: done."
+    told = first._replace(guidance=(Answer(None, note, "ana", "cli", ACT["at"]),))
+    assert run.holds == (told, second)
+    assert protocol_lock.interrupted_in(run.state) == ["s2"]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bythebook.domain.progress import Outcome
-from bythebook.domain.run import ending, execution
+from bythebook.domain.progress import Outcome, Progress
+from bythebook.domain.run import ending, execution, holds, starting
 from bythebook.domain.run.guards import Result
 from support.rules import FAILED, PASSED, Run, names, refused
 
@@ -67,3 +67,48 @@ def test_cancelling_a_rollback_ends_the_run_as_the_failure_that_it_was():
     run.do(ending.cancel, "No time")
     assert (run.status, run.rollback) == ("failed", "failed")
     assert run.reason == "It broke\nThe rollback was not completed: No time"
+
+
+def test_the_steps_that_a_rollback_gives_up_say_when_and_why():
+    run = Run("One", post_checks=["Up"], on_failure=[{"title": "Tell"}])
+    run.do(starting.pause, "Wait for Monday")
+    run.fail("It broke")
+    given_up = Progress("skipped", run.now, "Run failed: It broke", skip_cause="abandoned")
+    assert (run.progress_of("s1"), run.progress_of("p1"), run.paused) == (given_up, given_up, None)
+
+
+def test_a_rollback_keeps_the_hold_of_an_interrupted_step_and_no_other():
+    run = Run(UNDOABLE)
+    run.interrupt("s1")
+    interrupted = run.holds
+    run.do(holds.ask, "What now?", None, False)
+    run.fail()
+    assert run.holds == interrupted
+
+
+def test_a_step_that_is_only_being_reconciled_does_not_have_to_pass_its_check():
+    run = stopped(ending.fail, UNDOABLE | {"check": "test -e x"})
+    run.answer("done", epoch=None)
+    assert (run.progress[0].evidence, run.to_do) == ("claimed", ["Clean"])
+
+
+def test_an_open_step_s_undo_keeps_the_outputs_that_the_step_saw():
+    gives = {"outputs": {"file": {}}}
+    run = Run(gives, {"undo": {"title": "Remove {{ file }}"}})
+    run.mark("s1", outputs={"file": "a.sql"})
+    run.mark("s2", "in_progress")
+    run.fail()
+    assert run.to_do == ["Remove a.sql"]
+
+
+def test_a_rollback_whose_step_has_failed_ends_once_its_other_commands_have():
+    run = Run("One", on_failure=[{"title": title, "run": "x", "parallel": "g"} for title in "abc"])
+    run.fail("It broke")
+    first, second, _ = run.current
+    run.take_lease()
+    run.start_command(second)
+    run.attempt(first, FAILED)
+    assert run.running
+    run.do(execution.end_command, second, PASSED)
+    assert (run.status, run.rollback) == ("failed", "failed")
+    assert run.reason.endswith(f'not completed: Step {first} "a" failed.')
