@@ -61,7 +61,7 @@ def _shell(command: str, at: KeyPath, shell: str) -> Iterator[Finding]:
 def _contradictions(
     step: Step, at: KeyPath, forbidden: tuple[CallPattern, ...]
 ) -> Iterator[Finding]:
-    for key in ("unlocks", "done_by") if forbidden else ():
+    for key in ("unlocks", "done_by"):
         for number in (n for n, pattern in enumerate(getattr(step, key)) if pattern in forbidden):
             cause = f"`forbids` has this call too, so it is refused in spite of `{key}`"
             fix = "Remove it from `forbids`. `unlocks` alone refuses it outside its step."

@@ -186,6 +186,7 @@ def test_a_value_matches_only_itself_and_a_missing_one_locks_all_and_proves_noth
         ("*.sql", "db/1.sql", "/repo", True),
         ("/etc/**", "../etc/hosts", "/repo", True),
         (".env", "app/.env", "/repo", True),
+        ("policies/", "policies/a/b.md", "/repo", True),
         ("policies/", "docs/b.md", "/repo", False),
         ("policies/**", "../repo/policies/b.md", None, True),
         ("policies/**", "docs/policies/b.md", None, False),

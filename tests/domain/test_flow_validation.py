@@ -36,6 +36,13 @@ def assert_refused(checked, where, words, **used):
         [gives(), step(if_=A, outputs={"y": {}}), step("{{ y }}", if_=A)],
         [gives(parallel="g"), step(outputs={"y": {}}, parallel="g"), reads()],
         [gives(), gives()],
+        [
+            step(
+                for_each={"x": "dbs"},
+                if_=A,
+                steps=[step(for_each={"y": "dbs"}, if_=B | {"value": "y"})],
+            )
+        ],
         [gives(if_=DEV), step(if_=LIVE, one_of=[gives(if_="A"), gives()]), reads()],
         [gives({"choices": ["a"]}), gives({"choices": ["b"]}), step(if_=A), step(if_=B)],
         [gives({"choices": ["a"]}), gives(), step(if_=B)],
@@ -274,8 +281,14 @@ def test_a_used_protocol_must_fit(keys, used, where, words):
     assert_refused(protocol(step(uses="B", **keys), reads()), f"steps.{where}", words, B=used)
 
 
+def test_a_used_protocol_s_output_has_the_choices_of_all_its_steps():
+    used = called("B", gives({"choices": ["a"]}), gives({"choices": ["b"]}))
+    assert faults(protocol(step(uses="B"), step(if_=A), step(if_=B)), B=used) == []
+
+
 def test_every_option_may_give_an_output_through_a_used_protocol():
-    outer = protocol(step(one_of=[step(if_="A", uses="B"), step(uses="B")]), reads())
+    options = [step(if_=f"Case {n}", uses="B") for n in range(40)]
+    outer = protocol(step(one_of=options), reads())
     assert faults(outer, B=called("B", gives())) == []
 
 
@@ -285,7 +298,14 @@ def test_a_protocol_that_is_not_at_hand_may_give_any_value():
 
 
 def test_a_used_protocol_s_warnings_are_its_own():
-    assert list(validation.findings(protocol(step(uses="B")), {"B": called("B", "One")})) == []
+    used = {"B": called("B", "Tell {{ nobody }}")}
+    assert list(validation.findings(protocol(step(uses="B")), used)) == []
+
+
+def test_a_used_protocol_s_output_has_the_default_that_any_of_its_steps_gives_it():
+    used = called("B", gives({"default": "a"}, if_="Maybe"), gives(if_="Maybe"))
+    assert faults(protocol(step(uses="B"), reads()), B=used) == []
+    assert faults(protocol(reads(), gives({"default": "a"}), gives())) == []
 
 
 @pytest.mark.parametrize("name", ["Undoes", "Uses"])

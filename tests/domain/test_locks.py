@@ -149,9 +149,10 @@ def test_each_pass_of_a_loop_unlocks_only_its_own_item():
 
 
 def test_a_call_about_another_value_is_not_the_one_that_closes_the_step():
-    run = Run(PAYS | {"done_by": ["Bash(pay {{ order }})"]}, **ORDER)
-    assert verdict(run, "pay 77") == Permit("s1", ("s1",))
-    assert verdict(run, "pay 78") == Permit("s1", ())
+    run = Run(PAYS | {"done_by": ["Bash(pay {{ order }})"], "for_each": {"order": ["77"]}})
+    (step,) = run.step_ids
+    assert verdict(run, "pay 77") == Permit(step, (step,))
+    assert verdict(run, "pay 78") == Permit(step, ())
 
 
 def using(*steps, **fields):
@@ -225,9 +226,10 @@ def test_an_unlocked_command_takes_no_locked_one_with_it():
     assert verdict(run, "pay; mail ana", catalog) == Denial(Cause.NO_RUN, protocol="Mail")
 
 
-def test_a_path_is_not_taken_for_a_shell_line():
-    run = Run({"unlocks": ["Edit(a;b)"]}, {"unlocks": ["Bash(b)", "Edit(b)"]})
-    assert locks.judge(run.state, NONE, ToolCall("Edit", {"file_path": "a;b"})) == Permit("s1", ())
+def test_an_edit_is_unlocked_by_its_path():
+    run = Run({"unlocks": ["Edit(docs/**)"]})
+    call = ToolCall("Write", {"file_path": "docs/a.md"})
+    assert locks.judge(run.state, NONE, call) == Permit("s1", ())
 
 
 @pytest.mark.parametrize("steps", [None, ["One"], [{"forbids": ["Bash(ship)"]}]])

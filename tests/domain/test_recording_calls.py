@@ -63,6 +63,13 @@ def test_an_unlocked_call_is_recorded_before_it_begins():
     assert run.held == []
 
 
+def test_a_call_keeps_what_its_step_has_done_so_far():
+    run = watched(PAYS | {"wait": 60})
+    run.go_on(60)
+    begin(run)
+    assert run.progress[0].waited
+
+
 def test_calls_are_numbered_in_the_order_in_which_they_were_first_seen():
     run = watched(PAYS)
     begin(run, "pay a")
@@ -118,6 +125,15 @@ def test_any_other_call_is_only_recorded(line, outcome):
     assert (run.statuses, run.held) == (["pending"], [])
     end(run, "pay 77")
     assert run.statuses == ["done"]
+
+
+def test_a_pass_of_a_loop_is_closed_by_the_call_for_its_own_item():
+    wanted = {"tool": "Bash", "args": {"command": "pay {{ x }}"}, "result": {"paid": True}}
+    run = watched(PAYS | {"done_by": [wanted], "for_each": {"x": ["a", "b"]}})
+    for paid in (False, True):
+        begin(run, "pay a")
+        end(run, "pay a", result={"paid": paid})
+    assert (run.statuses, run.held) == (["done", "pending"], [])
 
 
 def test_a_call_proves_nothing_while_the_run_is_held():

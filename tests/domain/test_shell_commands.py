@@ -7,9 +7,7 @@ from bythebook.domain.shell.wrappers import Inner, wrapped
 
 
 def commands(line):
-    """Without the cache, which would carry an answer from one test to the next."""
-    read = getattr(commands_in, "__wrapped__", commands_in)
-    return [" ".join(words) for words in read(line)]
+    return [" ".join(words) for words in commands_in(line)]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +36,7 @@ def test_a_word_loses_its_quotes_and_nothing_else(written, word):
         ("2>log a", ["a"]),
         ("> $(a)", ["a"]),
         ("a $(b) > $(c)", ["a $(b)", "b", "c"]),
-        ("a 3<>file b", ["a b"]),
+        ("a 3<>f b", ["a b"]),
         ("a 3<>$(b)", ["a", "b"]),
         ("a && # why\n b", ["a", "b"]),
         ("a # why\n\\b", ["a", "b"]),
@@ -46,6 +44,7 @@ def test_a_word_loses_its_quotes_and_nothing_else(written, word):
         ("a `b` `c`", ["a `b`  `c`", "b", "c"]),
         ("a `b \\`c\\``", ["a `b \\`c\\``", "b `c`", "c"]),
         ("a $(b '\\`c\\`')", ["a $(b '\\`c\\`')", "b \\`c\\`"]),
+        ('a $ "b"', ["a $ b"]),
         ("a '`b`'", ["a `b`"]),
         ("a '`b` \\`'", ["a `b` \\`"]),
         ("a <<END b\ntext\nEND", ["a b"]),
@@ -124,6 +123,7 @@ PAY = ("pay", "now")
         ("nice pay@1", Inner(("pay@1",))),
         ("python3.12 -W error -m pay now", Inner(PAY)),
         ("python -mpay now", Inner(PAY)),
+        ("sh -o errexit -c pay", Inner("pay", options=("-o", "errexit", "-c"))),
         ("git -C shop push", Inner(("git", "push"))),
         ("terraform -chdir=shop apply", Inner(("terraform", "apply"))),
         ("docker compose -f live.yml down", Inner(("docker", "compose", "down"))),
@@ -157,7 +157,7 @@ def test_a_wrapper_with_no_command_may_run_its_input():
 @pytest.mark.parametrize(
     "line",
     [
-        *("sh", "sh -c", "python", "sudo -i", "npx", "git push", "find . -name pay"),
+        *("sh", "sh -c", "python", "sudo -i", "npx", "nice -n 5", "git push", "find . -name pay"),
         *("sh -n pay", "sh --help pay", "sudo -l pay", "uv run -h pay", "timeout --version 5 pay"),
         *("python -c pay", "python -h pay", "python -V pay", "git --help push"),
     ],

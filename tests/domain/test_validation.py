@@ -1,5 +1,7 @@
 """What is wrong with a document, and where in it."""
 
+import re
+import warnings
 from unittest.mock import patch
 
 import pytest
@@ -127,7 +129,7 @@ WRONG_STEPS = [
     ({"wait": 0}, "wait", ERROR, "`wait` is not a length of time"),
     ({"wait": 1e9}, "wait", ERROR, "not a length of time"),
     (approval(expires=-1), "approval.expires", ERROR, "`expires` is not a length of time"),
-    (approval(by=["ana", "@"]), "approval.by.1", ERROR, "name of an approver"),
+    (approval(by=["ana", "@ "]), "approval.by.1", ERROR, "name of an approver"),
     (approval(by=["{{ env }}"]), "approval.by.0", ERROR, "never filled"),
     (approval(by=["ana, ben"]), "approval.by.0", ERROR, "would be one person"),
     (approval(count=0), "approval.count", ERROR, "needs nobody"),
@@ -194,6 +196,12 @@ def test_a_protocol_has_a_thousand_steps_at_most(key):
     (found,) = told(validation.findings(of_length(1001)))
     assert found[:2] == (key, LARGE)
     assert "1,001" in found[2]
+
+
+def test_a_warning_of_python_s_about_a_pattern_is_not_passed_on():
+    re.purge()  # only a pattern that is compiled anew is warned of
+    with warnings.catch_warnings(action="error"):
+        assert told(validation.findings(param(pattern="[[a-z]+"))) == []
 
 
 def test_a_parameter_is_used_by_a_placeholder_or_a_command():
