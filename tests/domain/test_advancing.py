@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from bythebook.domain.progress import Outcome
-from bythebook.domain.run import answers, ending, holds
+from bythebook.domain.run import answers, ending, holds, steps
 from bythebook.domain.run.actions import next_action
 from bythebook.domain.run.advance import needs_roles
 from bythebook.domain.run.events import CallBegan, CallEnded, TaskLaunched
@@ -201,3 +201,15 @@ def test_a_run_with_a_failed_step_is_to_be_failed_and_then_needs_nothing():
     assert next_action(run.state) == ("fail", ())
     run.do(ending.fail, "It broke")
     assert next_action(run.state) == ("wait", ())
+
+
+def test_a_wait_keeps_what_is_known_of_its_step():
+    run = Run("First", WAIT | CHECKED)
+    run.do(steps.give_feedback, "s2", "Be patient")
+    run.work("s1")
+    run.go_on(60)
+    assert (run.progress[1].waited, run.progress[1].feedback) == (True, "Be patient")
+
+
+def test_an_approval_that_expires_is_due_in_a_run_that_also_waits():
+    assert Run({"approval": {"expires": 30}}, WAIT).due_at == at(31)

@@ -302,6 +302,39 @@ def test_a_used_protocol_s_post_checks_come_after_any_step_of_it_that_is_done_ag
     assert list(first.continued().open_steps) == ["s1.1", "s1.p1"]
 
 
+def test_a_step_inside_a_loop_is_done_again_for_another_item():
+    loop = LISTED | {"steps": [{"title": "Save {{ db }}"}]}
+    first = First(loop)
+    first.work("s1-1.1", "s1-2.1")
+    assert first.continued(loop | {"for_each": {"db": ["x", "b"]}}).to_do == ["Save x"]
+
+
+def test_a_step_inside_a_used_protocol_is_not_judged_by_the_run_s_own_values():
+    first = First(CALL, params={"name": {"default": "blog"}}, **sub())
+    first.work("s1.1")
+    assert first.continued().to_do == []
+
+
+def test_what_is_carried_over_leaves_an_earlier_step_first():
+    choice = {"one_of": [{"title": "A"} | ASKED, {"title": "B"}]}
+    first = First("Waived", choice, {"repeat": {"until": "It works", "max": 1}})
+    first.do(steps.waive, "s1", "Moot")
+    first.decide(True)
+    first.work("s2.1", "s3-1")
+    first.decide(False)
+    assert first.continued().agenda == (("do", "s1"), ("no_pass", "s3-1"))
+
+
+def test_a_continued_run_has_the_approvers_of_both():
+    first = First({"approval": True}, "Plain", {"approval": True})
+    first.answer("approve", by="bob")
+    first.work("s1")
+    run = first.continued()
+    run.work("s2")
+    run.answer("approve", by="dee")
+    assert run.approvers == ("dee", "bob")
+
+
 def inheriting(first, step, *titled, **fields):
     run = Run(*titled, **fields)
     run.do(carrying.inherit, [(first.state, step)])
@@ -316,7 +349,8 @@ def interrupted(step, *titled, **fields):
 
 def test_the_hold_for_an_interrupted_step_says_whether_its_run_is_open():
     first = interrupted("s1", MAKE)
-    assert "is still open, and nobody has said" in inheriting(first, "s1", MAKE).holds[0].reason
+    reason = inheriting(first, "s1", MAKE).holds[0].reason
+    assert reason.endswith("is still open, and nobody has said whether it took effect.")
     first.fail()
     assert "which ended before anybody said" in inheriting(first, "s1", MAKE).holds[0].reason
 

@@ -13,10 +13,6 @@ ASKED, CHECKED = {"if": "It is raining"}, {"if": {"check": "test -e x"}}
 NO = Result(Outcome.FAILED, 1, 0.5, "")
 
 
-def inside(*titles):
-    return [{"title": title} for title in titles]
-
-
 def options(*conditions):
     return {"one_of": [{"title": "ABC"[n]} | each for n, each in enumerate(conditions)]}
 
@@ -189,7 +185,7 @@ def test_an_option_that_is_taken_keeps_its_own_questions():
 
 
 def test_a_condition_inside_a_heading_leaves_its_neighbours_alone():
-    run = Run({"steps": [{"title": "In"} | LIVE, *inside("Next")]}, **ENV)
+    run = Run({"steps": [{"title": "In"} | LIVE, {"title": "Next"}]}, **ENV)
     assert run.to_do == ["In", "Next"]
 
 
@@ -220,3 +216,9 @@ def test_options_are_tried_again_as_new_steps():
     run.decide(True)
     assert run.step_ids == ("s1.1", "s1.1r1", "s1.1r2", "s2")
     assert (run.current, run.deviations) == (["s1.1r2"], ())
+
+
+def test_two_steps_that_are_written_alike_are_no_group():
+    run = Run(*[{"title": "Same"} | ASKED] * 2)
+    run.decide(True)
+    assert run.current == ["s1"]

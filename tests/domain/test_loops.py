@@ -72,9 +72,9 @@ def test_a_used_protocol_s_list_is_not_the_run_s_parameter_of_that_name():
 
 
 def test_an_empty_list_leaves_out_its_steps_and_their_questions():
-    asked = {"steps": [{"title": "In", "if": "It rains"}]}
+    asked = {"steps": [{"title": "In", "if": "It rains"} | TWO]}
     run = Run("First", EACH | asked, "After", given={"dbs": ","}, **DBS)
-    assert run.statuses == ["pending"] * 3
+    assert run.statuses == ["pending"] * 4
     run.work("s1")
     why = "The list has no items."
     assert run.progress[1][:5] == ("skipped", run.now, why, "proven", "not_applicable")
@@ -203,3 +203,17 @@ def test_going_on_though_the_until_does_not_hold_is_a_deviation():
     run.answer("skip", "Good enough")
     assert run.deviations == (("no_pass", "s1-2", "Good enough", "bob", run.now),)
     assert run.current == ["s2"]
+
+
+def test_a_list_is_measured_at_the_start_wherever_it_is():
+    loop = {"for_each": {"db": ["a"] * 1000}, "steps": [{"title": "In"}] * 10}
+    with refused("too_large", "10,001 steps"):
+        Run("First", loop)
+
+
+def test_a_repeat_s_own_condition_is_not_asked_again_when_its_passes_are_spent():
+    run = Run({"if": "It is broken", "repeat": {"until": "It works", "max": 1}})
+    run.decide(True)
+    run.work("s1-1")
+    run.decide(False)
+    assert (run.held, run.question) == ([("blocked", "s1-1")], None)

@@ -324,3 +324,20 @@ def test_going_back_may_take_a_run_to_10000_steps():
     with refused("too_large", "10,000 steps"):
         back(run, "s1")
     assert back(run, "s2") == ["s2r1"]
+
+
+def test_an_open_step_keeps_its_id_however_often_the_run_goes_back():
+    run = Run("One", "Two")
+    run.work("s1", "s2")
+    run.work(back(run, "s1")[0])
+    assert back(run, "s1r1") == ["s1r2", "s2r1"]
+
+
+def test_an_output_that_was_taken_back_does_not_return_with_another_redo():
+    run = Run(GIVE, "Two")
+    give(run, "s1", "wrong")
+    back(run, "s1")
+    run.do(steps.waive, "s1r1", "Moot")
+    run.work("s2")
+    back(run, "s2")
+    assert run.values() == {}

@@ -211,6 +211,7 @@ def test_so_does_one_whose_last_step_failed():
 def test_one_that_is_over_or_not_entered_or_says_nothing_has_no_recovery():
     over = using(CALL, **TIDY)
     over.work("s1.1", "s1.2")
+    assert over.agenda == ()
     for run in (over, using(CALL | {"if": "It rains"}, **TIDY), using(CALL)):
         assert rollback.frames_to_recover(run.state) == ()
 

@@ -1,8 +1,9 @@
-"""What can be asked of a run: its steps by name, and what its protocols declare."""
+"""What can be asked of a run: its steps, their records, and what its protocols declare."""
 
 import pytest
 
-from bythebook.domain.run import steps
+from bythebook.domain.attachments import Attachment
+from bythebook.domain.run import holds, starting, steps
 from support.rules import Run, document, refused
 
 GROUP = {"parallel": "g"}
@@ -87,3 +88,40 @@ def test_a_lock_is_known_with_the_protocol_that_has_it():
     sub = document({"unlocks": ["pay"]}, name="Sub")
     run = Run({"unlocks": ["push"]}, {"uses": "Sub"}, used={"Sub": sub})
     assert run.declared.locks == (("push", ""), ("pay", "Sub"))
+
+
+def test_a_post_check_is_not_among_the_steps_that_were_reached():
+    run = Run("One", post_checks=["Up"])
+    run.mark("s1", "skipped")
+    run.do(holds.need_person, ["p1"])
+    run.answer("done", "It is")
+    assert run.reached == 0
+
+
+def test_an_open_step_keeps_its_latest_note():
+    run = Run()
+    run.mark("s1", "in_progress", "Half are copied")
+    run.mark("s1", "in_progress", "", "A summary")
+    run.do(steps.give_feedback, "s1", "Go on")
+    assert run.progress[0].note == "Half are copied"
+
+
+def test_an_attachment_is_kept_with_its_step_and_who_gave_it():
+    run = Run()
+    run.do(steps.attach, "s1", "log.txt", 12, "abc")
+    file = {"name": "log.txt", "size": 12, "sha256": "abc"}
+    assert run.attachments == (Attachment(**file, step_id="s1", by="ana", at=run.now),)
+
+
+def test_a_waiver_is_a_deviation_with_its_reason():
+    run = Run()
+    run.do(steps.waive, "s2", "Moot", by="bob")
+    assert run.deviations == (("waived", "s2", "Moot", "bob", run.now),)
+
+
+@pytest.mark.parametrize("status", ["in_progress", "done"])
+def test_work_on_a_step_ends_a_pause(status):
+    run = Run()
+    run.do(starting.pause, "The user is at lunch")
+    run.mark("s1", status)
+    assert run.paused is None

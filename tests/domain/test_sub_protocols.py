@@ -101,3 +101,9 @@ def test_it_is_not_entered_while_a_value_for_it_is_missing():
     assert (run.held, run.holds[0].field) == ([("waiting", "s2")], "db")
     run.do(answers.set_field, "db", "shop")
     assert run.arguments["s2"]["name"] == "shop"
+
+
+def test_a_used_protocol_is_given_the_item_of_its_pass():
+    run = Run({"for_each": {"db": ["shop", "blog"]}} | CALL, **USED)
+    assert run.arguments == {"s1-1": {"name": "shop", "kind": "sql"}}
+    assert run.title("s1-2.1") == "Dump blog as sql"

@@ -60,8 +60,7 @@ class ItemsListed(Event, topic="ProtocolRun.ItemsListed"):
         first = next(each for each in reversed(run.instances.values()) if each.parent == loop.id)
         instances = run.instances | {first.id: first._replace(item=items[0])}
         layout = Layout(run._replace(instances=instances))
-        after_first = place + len(points_within(run, None, self.step, place))
-        return layout.insert(layout.passes(loop, items[1:], 2), after_first)
+        return layout.insert(layout.passes(loop, items[1:], 2), place + len(inside))
 
 
 class ProtocolEntered(Event, topic="ProtocolRun.ProtocolEntered"):
@@ -147,13 +146,11 @@ class Redone(Event, topic="ProtocolRun.Redone"):
         return Layout(run).insert(points)
 
 
-def points_within(
-    run: ProtocolRun, after: Point | None, heading: str, place: int = 0
-) -> list[Point]:
-    """The points inside an instance, which follow one another from a point or a place on."""
-    if run.instances[heading].kind is InstanceKind.STEP and after and after.id == heading:
+def points_within(run: ProtocolRun, after: Point, heading: str) -> list[Point]:
+    """The points inside an instance, which follow one another after a point."""
+    if run.instances[heading].kind is InstanceKind.STEP:
         return [Point(PointKind.DO, heading)]  # its parallel siblings may come between
-    first = run.agenda.index(after) + 1 if after else place
+    first = run.agenda.index(after) + 1
     return list(takewhile(lambda point: run.is_within(point.id, heading), run.agenda[first:]))
 
 
@@ -166,7 +163,7 @@ def ruled_out(run: ProtocolRun, point: Point, holds: bool) -> list[Point]:
         return points_within(run, point, point.id)
     if not (instance.is_option and instance.parent):
         return []
-    rest = points_within(run, None, instance.parent, run.agenda.index(point))
+    rest = points_within(run, point, instance.parent)
     ends_the_pass = Point(PointKind.UNTIL, instance.parent)
     return [each for each in rest if not run.is_within(each.id, point.id) and each != ends_the_pass]
 
