@@ -2,13 +2,13 @@
 
 import json
 import re
-import ssl
 import time
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import count
+from ssl import PROTOCOL_TLS_CLIENT, SSLContext
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import httpx2
 from pydantic_core import to_jsonable_python
@@ -31,10 +31,11 @@ class Connection:
         self._token = token.strip()
         self._timeout = timeout
         parts = urlsplit(url)
+        is_secure = parts.scheme == "https"
         self._client = httpx2.Client(
             trust_env=parts.hostname not in LOOPBACK,  # or a proxy would see a local server's token
             # Plain HTTP needs no certificates, and loading them takes longer than a request.
-            verify=parts.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=httpx2.create_ssl_context() if is_secure else SSLContext(PROTOCOL_TLS_CLIENT),
         )
 
     def close(self) -> None:
@@ -95,10 +96,10 @@ class Connection:
             )
         ours = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         try:
+            given = to_jsonable_python({k: v for k, v in query.items() if v is not None})
             return self._client.build_request(
                 verb,
-                f"{self.url}/v1{path}",
-                params=to_jsonable_python({k: v for k, v in query.items() if v is not None}),
+                f"{self.url}/v1{path}?{urlencode(given, doseq=True)}".removesuffix("?"),
                 content=None if body is None else self._json(body),
                 headers={**ours, **headers},
                 timeout=httpx2.Timeout(

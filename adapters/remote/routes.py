@@ -4,10 +4,12 @@ An operation's fields fill the path by name. The rest are the query of a GET, or
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from string import Formatter
 from types import NoneType
-from typing import Any, NamedTuple, get_origin, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
 from bythebook.audit import operations as audit
 from bythebook.audit.served import ReadStoredRows
@@ -26,7 +28,8 @@ from bythebook.tools.toolbox import CallTool
 SESSION = "/sessions/{session_id}"
 
 
-class Route(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Route:
     id: str  # in the OpenAPI document
     verb: str
     path: str
@@ -41,23 +44,23 @@ class Route(NamedTuple):
     files: bool = False  # its body may hold attachments, and so be larger
     repeatable: bool = False  # with no request id, sending it again still does nothing twice
 
-    @property
+    @cached_property
     def in_path(self) -> list[str]:
         return [name for _, name, _, _ in Formatter().parse(self.path) if name]
 
-    @property
+    @cached_property
     def in_own_session(self) -> bool:
         """What only an operator does in a session, they may do in anybody's."""
         return self.path.startswith(SESSION) and self.roles == WORKERS
 
-    @property
+    @cached_property
     def reply(self) -> Any:
         """What `handle` returns or, where that is left open, `reply`. A command may have none."""
         methods = (getattr(self.operation, name, None) for name in ("handle", "reply"))
         replies = (get_type_hints(method)["return"] for method in methods if method)
         return next((reply for reply in replies if reply is not Any), NoneType)
 
-    @property
+    @cached_property
     def is_list(self) -> bool:
         return get_origin(self.reply) is list
 

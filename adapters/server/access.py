@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
@@ -85,23 +85,26 @@ def access_of(request: Request) -> Access:
     return access
 
 
-async def _bearer(
-    request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
-) -> Principal:
-    """The guard has checked the token. It is named again here for the OpenAPI document."""
+def principal_of(request: Request) -> Principal:
+    """The guard has checked the token."""
     principal: Principal = request.state.principal
     return principal
 
 
-Bearer = Annotated[Principal, Depends(_bearer)]
+class _RoleCheck(HTTPBearer):
+    """As a security scheme, it also tells the OpenAPI document that a token is needed."""
+
+    def __init__(self, roles: Sequence[Role], drivers: bool) -> None:
+        super().__init__(scheme_name=HTTPBearer.__name__)
+        self._roles, self._drivers = roles, drivers
+
+    async def __call__(self, request: Request) -> None:
+        principal = principal_of(request)
+        principal.require(*self._roles)
+        if self._drivers and not principal.runs_commands:
+            raise may_not_run_commands()
 
 
 def only_for(*roles: Role, drivers: bool = False) -> Any:
     """A dependency, so that a caller who may not use a route learns nothing of what it takes."""
-
-    async def require(principal: Bearer) -> None:
-        principal.require(*roles)
-        if drivers and not principal.runs_commands:
-            raise may_not_run_commands()
-
-    return Depends(require)
+    return Depends(_RoleCheck(roles, drivers))

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 EXTRAS = SETTINGS["project"]["optional-dependencies"].values()
 REQUIRED = [*SETTINGS["project"]["dependencies"], *(each for extra in EXTRAS for each in extra)]
-USED_INDIRECTLY = {"python-multipart"}  # FastAPI reads forms with it
+USED_INDIRECTLY = {"python-multipart", "uvloop"}  # by FastAPI, and by uvicorn
 
 
 def imported_modules():

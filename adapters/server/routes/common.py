@@ -1,9 +1,10 @@
 """What the routes share: ids in paths, pages and the Idempotency-Key header."""
 
 import base64
+import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import unquote
 
 from fastapi import Depends, Header, Query
@@ -23,6 +24,16 @@ RequestId = Annotated[
         description="A repeat with the same key returns the first result, and records nothing.",
     ),
 ]
+
+
+def from_request(kind: type) -> Any:
+    """Like `Depends(kind)`, which would spend a thread on building it."""
+
+    async def build(**fields: Any) -> Any:
+        return kind(**fields)
+
+    vars(build)["__signature__"] = inspect.signature(kind)
+    return Depends(build)
 
 
 class Page(BaseModel, Generic[T]):
@@ -51,4 +62,4 @@ class _Paging:
             raise Refused("invalid_argument", "`after` must be the `next` of a page.") from None
 
 
-Paging = Annotated[_Paging, Depends()]
+Paging = Annotated[_Paging, from_request(_Paging)]

@@ -8,13 +8,13 @@ from inspect import Parameter
 from types import NoneType
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 
 from bythebook.adapters.remote.routes import ROUTES, SESSION, Route
 from bythebook.adapters.server.access import only_for
-from bythebook.adapters.server.routes.common import Encoded, Page, Paging, RequestId
+from bythebook.adapters.server.routes.common import Encoded, Page, Paging, RequestId, from_request
 from bythebook.adapters.server.routes.request_session import (
     AnySession,
     RequestCaller,
@@ -49,8 +49,6 @@ def router() -> APIRouter:
 
 
 def _endpoint(route: Route) -> Any:
-    is_list = route.is_list
-
     def endpoint(caller: RequestCaller, body: Any = (), paging: Any = None, **fields: Any) -> Any:
         fields |= dict(body)
         dispatcher = caller.dispatcher(fields.pop("reports") if route.checks else None)
@@ -58,19 +56,34 @@ def _endpoint(route: Route) -> Any:
             dispatcher = replace(dispatcher, policy=dispatcher.policy._replace(executes=True))
         operation: Any = route.operation(**fields)
         reply = dispatcher.send(operation)
-        if is_list:
-            return paging.of(reply, route.order) if paging else Page(items=reply)
-        return {route.key: reply} if route.key else reply
+        if route.is_list:
+            reply = paging.of(reply, route.order) if paging else Page(items=reply)
+        elif route.key:
+            reply = {route.key: reply}
+        return _response(route, reply)
 
     # FastAPI reads what a route takes from its endpoint's signature.
     vars(endpoint)["__signature__"] = inspect.Signature(list(_parameters(route)))
     return endpoint
 
 
+def _response(route: Route, reply: Any) -> Response:
+    """FastAPI would do the same, but in yet another thread."""
+    if route.reply is NoneType:
+        return Response(status_code=204)
+    writer = _writer(route)
+    return Response(writer.dump_json(writer.validate_python(reply)), media_type="application/json")
+
+
+@cache
+def _writer(route: Route) -> TypeAdapter[Any]:
+    return TypeAdapter(_reply_model(route))
+
+
 def _parameters(route: Route) -> Iterator[Parameter]:
     in_session = AnySession if route.path.startswith(SESSION) else RequestCaller
     caller = RequestSession if route.in_own_session else in_session
-    yield _parameter("caller", Annotated[caller, Depends()])
+    yield _parameter("caller", Annotated[caller, from_request(caller)])
     if route.order:
         yield _parameter("paging", Paging)
     body: dict[str, Any] = {}

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Annotated
 
-from fastapi import Depends, Query, Request
+from fastapi import Query, Request
 from pydantic import AwareDatetime
 
-from bythebook.adapters.server.access import Bearer, access_of
-from bythebook.adapters.server.routes.common import Encoded
+from bythebook.adapters.server.access import access_of, principal_of
+from bythebook.adapters.server.routes.common import Encoded, from_request
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.domain.ids import SERVERS_SESSION
 from bythebook.domain.plan.gate import DEFAULT_CAP
@@ -21,10 +21,9 @@ Reports = Sequence[CheckReport] | None
 @dataclass
 class RequestCaller:
     request: Request
-    principal: Bearer
 
     def dispatcher(self, reports: Reports = None) -> Dispatcher:
-        return access_of(self.request).dispatcher_for(self.principal, "http", reports)
+        return access_of(self.request).dispatcher_for(principal_of(self.request), "http", reports)
 
 
 @dataclass
@@ -62,4 +61,4 @@ class RequestSession(AnySession):
         )
 
 
-OwnSession = Annotated[RequestSession, Depends()]
+OwnSession = Annotated[RequestSession, from_request(RequestSession)]

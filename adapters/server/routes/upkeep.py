@@ -5,7 +5,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 from starlette.responses import PlainTextResponse
 
-from bythebook.adapters.server.access import READERS, Bearer, access_of, only_for
+from bythebook.adapters.server.access import READERS, access_of, only_for, principal_of
 from bythebook.domain.tokens import Role
 
 router = APIRouter(tags=["operations"])
@@ -32,9 +32,10 @@ def metrics(request: Request) -> Response:
     return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
-@router.get("/v1/me")
-async def me(request: Request, principal: Bearer) -> Me:
+@router.get("/v1/me", dependencies=[only_for(*Role)])
+async def me(request: Request) -> Me:
     """Whose token this is."""
+    principal = principal_of(request)
     return Me(
         name=principal.person,
         role=principal.role,
