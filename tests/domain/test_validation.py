@@ -8,6 +8,7 @@ import pytest
 
 from bythebook.domain import patterns, validation
 from bythebook.domain.documents import Skill
+from bythebook.domain.validation import references
 from support.rules import document
 
 ERROR, LARGE, WARNING = "invalid_document", "too_large", "warning"
@@ -202,6 +203,20 @@ def test_a_warning_of_python_s_about_a_pattern_is_not_passed_on():
     re.purge()  # only a pattern that is compiled anew is warned of
     with warnings.catch_warnings(action="error"):
         assert told(validation.findings(param(pattern="[[a-z]+"))) == []
+
+
+def test_each_use_of_a_value_is_known_by_its_place_and_its_manner():
+    keys = {"title": "{{ a }}", "if": "{{ b }}", "run": "ls $PARAM_C", "unlocks": ["{{ d }}"]}
+    using = protocol(keys | until("{{ e }}"), preconditions=["{{ f }}"], body="{{ g }}")
+    assert sorted(references.in_protocol(using)) == [
+        ("C", ("steps", 0, "run"), "variable"),
+        ("a", ("steps", 0, "title"), "text"),
+        ("b", ("steps", 0, "if"), "text"),
+        ("d", ("steps", 0, "unlocks", 0), "rule"),
+        ("e", ("steps", 0, "repeat", "until"), "text"),
+        ("f", ("preconditions", 0), "text"),
+        ("g", ("body",), "text"),
+    ]
 
 
 def test_a_parameter_is_used_by_a_placeholder_or_a_command():
