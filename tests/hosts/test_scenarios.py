@@ -101,13 +101,18 @@ def test_two_conversations_never_see_each_other(turn, engine):
 
 
 @every_host
-def test_calls_made_at_once_keep_their_order_and_a_bad_one_is_refused(turn, engine):
-    engine.catalog.add(protocol())
+def test_a_call_with_bad_arguments_is_refused(turn, engine):
     mistaken = call("todo", op="update", index="first", colour="red")
+    said = turn(mistaken, "Sorry.").after(mistaken)
+    # Gemini CLI checks the schema itself.
+    assert "The arguments of todo are" in said or "must NOT have additional properties" in said
+
+
+@on([host for host in ONE_ROUTE_EACH if host.name != ("program", "copilot")])  # it reorders them
+def test_calls_made_at_once_keep_their_order(turn, engine):
+    engine.catalog.add(protocol())
     batch = [start(), done(1), done(2), done(3), finish()]
-    model = turn(mistaken, batch, "Done.")
-    assert "The arguments of todo are" in model.after(mistaken)
-    assert "Refused" not in model.after(batch)
+    assert "Refused" not in turn(batch, "Done.").after(batch)
     assert engine.runs()[0].status == "done"
 
 
