@@ -9,6 +9,7 @@ from bythebook.domain.shell.wrappers import shell_options, wrapped
 
 # After one of these, the line may succeed without running what is written in it.
 _ESCAPES = {"exit", "return", "exec", "trap", "alias", "eval"}
+_PREFIXES = {"builtin", "command", "time"}  # which leave a command in the same shell
 _BRACES = "compound_statement"  # whose failure `set -e` may pass over
 
 
@@ -95,9 +96,12 @@ def _turns_off(stage: Stage) -> bool:
 
 def _escapes(pipeline: Pipeline) -> bool:
     return not _exits_failing(pipeline) and any(
-        stage.kind == "function_definition" or _ESCAPES.intersection(stage.words[:1])
-        for stage in pipeline.stages
+        stage.kind == "function_definition" or _is_escape(stage.words) for stage in pipeline.stages
     )
+
+
+def _is_escape(words: Words) -> bool:
+    return next((word for word in words if word not in _PREFIXES), None) in _ESCAPES
 
 
 def _exits_failing(pipeline: Pipeline) -> bool:

@@ -84,7 +84,6 @@ _WRAPPERS = {
     ),
     "time": _Wrapper("-f -o --format --output"),
     "timeout": _Wrapper("-k -s --kill-after --signal", 1),
-    "trap": _Wrapper(faithful=False, joins=True),
     "watch": _Wrapper("-n --interval", faithful=False, joins=True),
     "xargs": _Wrapper("-a -d -E -I -L -n -P -s --max-args --max-procs", faithful=False),
 }
@@ -119,6 +118,8 @@ def wrapped(words: Words, given: str | None) -> Iterator[Inner]:
         yield from _by_python(arguments)
     elif name == "find":
         yield from _by_find(arguments)
+    elif name == "trap":
+        yield from (Inner(script, faithful=False) for script in _options(arguments, "")[1][:1])
     else:
         for length in range(3):
             head, tail = (name, *arguments[:length]), arguments[length:]

@@ -164,3 +164,7 @@ def test_a_wrapper_with_no_command_may_run_its_input():
 )
 def test_these_run_no_other_command(line):
     assert list(wrapped(tuple(line.split()), None)) == []
+
+
+def test_a_trap_runs_its_first_word_and_not_its_signals():
+    assert ("git", "push") in commands_in("trap -- 'git push' EXIT INT")

@@ -68,6 +68,8 @@ def test_an_option_counts_only_where_it_is_surely_on(line, letters):
         ("a || exit 1; b", "ab"),
         ("a || exit 255; b", "ab"),
         ("a || exit 0; b", ""),
+        ("a || builtin exit 0; b", ""),
+        ("a || time command exit 0; b", ""),
         ("a || exit 256; b", ""),
         ("a || exit $CODE; b", ""),
         ("a || exit 1" + "1" * 5000, ""),
