@@ -107,9 +107,7 @@ class ListProposals(Operation):
     def handle(self, dispatcher: Dispatcher) -> list[Proposal]:
         if self.status not in ("all", *ProposalStatus):
             raise Refused("invalid_argument", f"A status is one of: {', '.join(ProposalStatus)}.")
-        where = [visible_to(dispatcher.user), ("status = ?", self.status)]
-        query = Query(ProposalRow, where[:1] if self.status == "all" else where, "proposed_at, id")
-        return [_proposal(dispatcher, row.id) for row in dispatcher.repository.store.select(query)]
+        return [_proposal(dispatcher, id_) for id_ in proposal_ids(dispatcher, self.status)]
 
 
 class GetProposal(Operation):
@@ -238,6 +236,20 @@ class Reject(ProposalCommand):
         return _proposal(tx.dispatcher, self.proposal_id)
 
 
+def proposal_ids(dispatcher: Dispatcher, status: str) -> list[str]:
+    """Oldest first. It reads no document, so counting them is cheap."""
+    where = [visible_to(dispatcher.user), ("status = ?", status)]
+    query = Query(ProposalRow, where[:1] if status == "all" else where, "proposed_at, id")
+    return [row.id for row in dispatcher.repository.store.select(query)]
+
+
+def pending_for(dispatcher: Dispatcher, entry_id: str) -> list[proposals.Proposal]:
+    """The proposals that wait to change one entry, without their diffs."""
+    ids = proposal_ids(dispatcher, ProposalStatus.PENDING)
+    pending = dispatcher.repository.view(lambda uow: [uow.get(PROPOSAL, id_) for id_ in ids])
+    return [each for each in pending if each.entry_id == entry_id]
+
+
 def _entry(tx: Transaction) -> Entry:
     uow = tx.uow
     assert uow.subject
@@ -250,6 +262,6 @@ def _proposal_id(dispatcher: Dispatcher, given: str) -> str:
 
 
 def _proposal(dispatcher: Dispatcher, proposal_id: str) -> Proposal:
-    proposal = dispatcher.repository.view(lambda uow: uow.get(PROPOSAL, proposal_id))
+    proposal = dispatcher.repository.read(PROPOSAL, proposal_id)
     past = versions.history(dispatcher.repository, proposal.entry_id)[: proposal.decided_against]
     return proposal_view(proposal, past[-1] if past else None)

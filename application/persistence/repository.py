@@ -47,6 +47,10 @@ class Repository:
         """One stream, as it is now."""
         return self._catch_up([self._cached({}, kind, stream_id, False)])[stream_id]
 
+    def read(self, kind: Aggregate[State], stream_id: str) -> State:
+        """The state of a stream that is known to exist, or whose kind has an empty state."""
+        return self.view(lambda uow: uow.get(kind, stream_id))
+
     def view(self, read: Callable[[UnitOfWork], T]) -> T:
         """What `read` makes of any number of streams, as they all were at one moment."""
         results: list[T] = []

@@ -11,6 +11,8 @@ from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
 from bythebook.adapters.web.visitors import AsOperator, AsReader, dispatcher_of
 from bythebook.adapters.web.wording import quoted
+from bythebook.catalog.operations import proposal_ids
+from bythebook.domain.catalog.proposals import ProposalStatus
 from bythebook.domain.errors import Refused
 from bythebook.projections.views import Hold
 from bythebook.runs import options
@@ -75,10 +77,13 @@ def answer(
 
 
 @router.get("/waiting")
-def waiting(request: Request, engine: AsReader) -> dict[str, int]:
+def waiting(request: Request, _: AsReader) -> dict[str, int]:
     """The menu's counts. They are fetched apart, so that no page's cost grows with them."""
-    holds = options.inbox(dispatcher_of(request)).holds
-    return {"approvals": len(holds), "proposals": len(engine.catalog.proposals())}
+    dispatcher = dispatcher_of(request)
+    return {
+        "approvals": len(options.inbox(dispatcher).holds),
+        "proposals": len(proposal_ids(dispatcher, ProposalStatus.PENDING)),
+    }
 
 
 def _receipt(hold: Hold, choice: str | None) -> str:

@@ -5,7 +5,8 @@ from fastapi import Request, Response
 from bythebook.adapters import formats
 from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
-from bythebook.adapters.web.visitors import AsReader
+from bythebook.adapters.web.visitors import AsReader, dispatcher_of
+from bythebook.catalog.operations import pending_for
 from bythebook.domain.catalog.entries import name_key
 from bythebook.projections.catalog import Entry
 
@@ -42,7 +43,7 @@ def entry(request: Request, engine: AsReader, reference: str) -> Response:
     found = engine.catalog.get(reference)
     versions = engine.catalog.history(found.id)
     text = formats.write(found.document)
-    pending = [each for each in engine.catalog.proposals() if each.entry_id == found.id]
+    pending = pending_for(dispatcher_of(request), found.id)
     return render(request, "entry", entry=found, versions=versions, text=text, pending=pending)
 
 

@@ -132,6 +132,12 @@ def test_the_inbox_shows_what_will_run(ops, work, tmp_path):
     assert ops.http.get("/waiting").json() == {"approvals": 1, "proposals": 1}
 
 
+def test_pages_that_only_mention_proposals_build_no_diff(ops, work, monkeypatch):
+    monkeypatch.delattr("bythebook.projections.catalog.compare")
+    assert ops.http.get("/waiting").json()["proposals"] == 1
+    assert "A change is proposed" in ops.get(f"/catalog/{work.entry.id}").text
+
+
 def test_a_note_alone_leaves_the_hold_open(ops, engine, work):
     page = ops.post(f"/approvals/{work.hold.id}", note="Wait\r\nfor me", on_run="true")
     assert (page.path, "still open" in page.text) == (f"/runs/{work.run.id}", True)
