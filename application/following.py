@@ -53,7 +53,7 @@ class Follower:
         return bool(events)
 
     def _stored(self) -> str | None:
-        return self._engine._repository.view(lambda uow: uow.get(BOOKMARK, self._id)).cursor
+        return self._engine._repository.read(BOOKMARK, self._id).cursor
 
     def _mark(self, cursor: str) -> bool:
         """False if another server got there first."""

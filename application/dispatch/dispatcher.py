@@ -290,7 +290,7 @@ class Dispatcher(Transport):
         return now
 
     def read_run(self, run_id: str) -> ProtocolRun:
-        return self.repository.view(lambda uow: uow.get(RUN, run_id))
+        return self.repository.read(RUN, run_id)
 
     def visible_runs(self) -> list[tuple[str, str]]:
         return [] if self.policy.sees_all_runs else [("user_name = ?", self.user)]

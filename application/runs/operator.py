@@ -193,7 +193,7 @@ class ListRoles(Operation):
     """Whether steps with each role may run commands."""
 
     def handle(self, dispatcher: Dispatcher) -> dict[str, Policy]:
-        return dict(dispatcher.repository.view(lambda uow: uow.get(ROLES, ROLES_ID)).policies)
+        return dict(dispatcher.repository.read(ROLES, ROLES_ID).policies)
 
 
 class SetRole(Command):
@@ -209,7 +209,7 @@ class ListGroups(Operation):
     """The people in each group that an approval can name as `@group`."""
 
     def handle(self, dispatcher: Dispatcher) -> dict[str, list[str]]:
-        known = dispatcher.repository.view(lambda uow: uow.get(GROUPS, GROUPS_ID))
+        known = dispatcher.repository.read(GROUPS, GROUPS_ID)
         return {name: list(people) for name, people in known.members.items() if people}
 
 

@@ -65,7 +65,7 @@ def as_it_was(run: Run) -> Options:
 
 
 def _caller(dispatcher: Dispatcher) -> Caller:
-    groups = dispatcher.repository.view(lambda uow: uow.get(GROUPS, GROUPS_ID)).of(dispatcher.user)
+    groups = dispatcher.repository.read(GROUPS, GROUPS_ID).of(dispatcher.user)
     return Caller(dispatcher.metadata(), four_eyes=dispatcher.policy.four_eyes, groups=groups)
 
 

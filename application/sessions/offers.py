@@ -124,7 +124,7 @@ class Offers:
 
     def _book(self) -> OfferBook:
         try:
-            return self._dispatcher.repository.view(lambda uow: uow.get(OFFERS, self._id))
+            return self._dispatcher.repository.read(OFFERS, self._id)
         except BrokenChain:
             log("offers_unreadable", logging.WARNING, session=self._dispatcher.session.id)
             return _UNREADABLE

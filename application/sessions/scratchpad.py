@@ -14,7 +14,7 @@ from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id
 class ReadNotes(Operation):
     def handle(self, dispatcher: Dispatcher) -> str:
         id_ = scratchpad_id(dispatcher.session.plan_id)
-        return dispatcher.repository.view(lambda uow: uow.get(SCRATCHPAD, id_)).text
+        return dispatcher.repository.read(SCRATCHPAD, id_).text
 
 
 class WriteNotes(Command):

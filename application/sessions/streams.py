@@ -21,7 +21,7 @@ def streams_of(repository: Repository, user: str, session: str) -> dict[str, Agg
     """
     family = sub_agents_id(user, session)
     kinds: dict[str, Aggregate[Any]] = {family: SUB_AGENTS}
-    for path in [(), *repository.view(lambda uow: uow.get(SUB_AGENTS, family)).children]:
+    for path in [(), *repository.read(SUB_AGENTS, family).children]:
         plan = plan_id(user, session, *path)
         kinds[plan] = PLAN
         kinds |= {scratchpad_id(plan): SCRATCHPAD, offers_id(plan): OFFERS, board_id(plan): TASKS}

@@ -45,7 +45,7 @@ class SettleManifest(Command):
 
 
 def settle(dispatcher: Dispatcher, plan_id: str, id_: str, read: Reader) -> Manifest | None:
-    known = dispatcher.repository.view(lambda uow: uow.get(TASKS, board_id(plan_id)))
+    known = dispatcher.repository.read(TASKS, board_id(plan_id))
     manifest = known.manifests[id_]
     reporter = Reporter(plan_id, manifest.host, Source.TRANSCRIPT)
     # A client must not be able to choose a file for whoever has the database to open.

@@ -138,5 +138,4 @@ class Tasks:
 
 
 def _tasks_of(dispatcher: Dispatcher) -> BackgroundTasks:
-    id_ = board_id(dispatcher.session.plan_id)
-    return dispatcher.repository.view(lambda uow: uow.get(TASKS, id_))
+    return dispatcher.repository.read(TASKS, board_id(dispatcher.session.plan_id))
