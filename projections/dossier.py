@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from bythebook.domain.text import one_line, printable
-from bythebook.projections.calls import Call
 from bythebook.projections.timeline import LogEntry
 from bythebook.projections.views import Run, Step
 
@@ -44,7 +43,6 @@ class Dossier(NamedTuple):
     log: list[LogEntry]
     facts: list[tuple[str, str]]  # on where the protocol came from, and on the record's integrity
     document: str
-    calls: Sequence[Call] = ()
 
 
 def as_markdown(dossier: Dossier) -> str:
@@ -67,7 +65,7 @@ def _title(run: Run) -> str:
 
 
 def _blocks(dossier: Dossier) -> Iterator[str]:
-    run, log, facts, document, _ = dossier
+    run, log, facts, document = dossier
     yield f"# {_text(_title(run))}"
     about = [
         ("Session", f"{run.session}, of {run.user}"),
@@ -89,9 +87,6 @@ def _blocks(dossier: Dossier) -> Iterator[str]:
     yield _table(header, _step_rows([*run.steps, *run.post_checks], log))
     yield _GRADES
     yield from _flow(run)
-    if dossier.calls:
-        yield "## The agent's tool calls"
-        yield _table(("Step", "Tool", "Command or path", "Outcome"), map(_call_row, dossier.calls))
     yield "## Timeline"
     for entry in log:
         yield f"**{entry.number}.** {_text(f'{utc(entry.at)}, {_who(entry)}: {entry.summary}')}"
@@ -113,11 +108,6 @@ def _flow(run: Run) -> Iterator[str]:
     if run.notes:
         notes = ((utc(note.at), note.by, note.text) for note in run.notes)
         yield from ("## Notes", _table(("When", "By", "Note"), notes))
-
-
-def _call_row(call: Call) -> Sequence[str]:
-    marks = ", while held" * call.while_held + ", in spite of its lock" * call.despite_lock
-    return call.step_id or "", call.tool, call.summary, call.outcome + marks
 
 
 def _step_rows(steps: list[Step], log: list[LogEntry]) -> Iterator[Sequence[str]]:

@@ -4,7 +4,7 @@ Every line that holds users' text begins with something of ours, so none can be 
 """
 
 import json
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from bythebook.domain.documents import Parameter
@@ -92,24 +92,24 @@ def hold_lines(run: ProtocolRun) -> list[str]:
     return lines + ([f"({len(run.holds) - 2} more holds)"] if len(run.holds) > 2 else [])
 
 
-def current_step_lines(now: SessionState, run: ProtocolRun, said: Container[str] = ()) -> list[str]:
-    """The full text of what is to be done now, but for the steps and headings already `said`."""
+def current_step_lines(now: SessionState, run: ProtocolRun) -> list[str]:
+    """The full text of what is to be done now."""
     if run.failed_step:
         return [f"If you are blocked: {one_line(run.fill(run.protocol.on_blocked), 1000)}"]
     if run.undecided and run.question is not None:
         where = one_line(run.title(run.undecided.id))
         return [f'Question, for "{where}". Does this hold: {one_line(run.question, 2000)}']
-    steps = [step for step in run.current[:_NAMED] if step not in said]
-    around = _heading_lines(run, steps[0], said) if steps and run.instances[steps[0]].parent else []
+    steps = run.current[:_NAMED]
+    around = _heading_lines(run, steps[0]) if steps and run.instances[steps[0]].parent else []
     return around + [line for step in steps for line in _step_lines(now, run, step)]
 
 
-def _heading_lines(run: ProtocolRun, step: str, said: Container[str]) -> list[str]:
+def _heading_lines(run: ProtocolRun, step: str) -> list[str]:
     around = views.headings(run, step)
     places = [one_line(each.text, 100) + _count(each) for each in around]
     lines = [f"In: {' > '.join(places)}"] if places else []
     for each in around:
-        if each.id != step and each.id not in said:
+        if each.id != step:
             lines += _details(run, each.id, f'About "{one_line(each.text, 100)}":')
     return lines
 

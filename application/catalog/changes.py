@@ -39,9 +39,7 @@ def publish(
     uow.record(ENTRY, target, entries.publish(entry, document, owner, metadata, origin))
 
 
-def create_skill(
-    uow: UnitOfWork, document: Protocol | Skill, _: str, metadata: EventMetadata
-) -> None:
+def create_skill(uow: UnitOfWork, document: Protocol | Skill, metadata: EventMetadata) -> None:
     """What an agent writes is its user's own. Everybody's advice changes by proposal."""
     namesakes = (uow.find(ENTRY, entry_id(document.name, who)) for who in (metadata["by"], None))
     entries.require_new_skill(document, [entry for entry in namesakes if entry])

@@ -11,10 +11,6 @@ _MARGIN = 1024  # kept past each end until it is masked, so that no cut leaves a
 _SHORTEST_CUT_OFF = 6  # characters
 
 
-def masked(text: str, secrets: Iterable[str]) -> str:
-    return masking.secrets(*secrets).mask(text)
-
-
 class Transcript:
     """Masks the secrets that it is given, and all others that the process holds."""
 

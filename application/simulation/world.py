@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from bythebook.domain.documents import Parameter, Protocol
 from bythebook.domain.errors import Refused
@@ -18,8 +18,6 @@ from bythebook.simulation.loading import for_made_up_values, without_versions
 from bythebook.simulation.runner import Crash
 from bythebook.simulation.samples import SampleCall, Samples
 from bythebook.simulation.sandbox import Sandbox
-
-T = TypeVar("T")
 
 OPERATOR = "operator"
 FOLDER = "/sandbox"

@@ -61,8 +61,10 @@ class WriteAsAgent(Command):
         document = changes.document_of(self.content)
         if self.how == "propose":
             changes.propose(tx.uow, document, self.replaces, tx.metadata, self.original)
+        elif self.how == "update_skill":
+            changes.update_skill(tx.uow, document, self.replaces, tx.metadata)
         else:
-            getattr(changes, self.how)(tx.uow, document, self.replaces, tx.metadata)
+            changes.create_skill(tx.uow, document, tx.metadata)
 
 
 def _search(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Reply:
