@@ -8,13 +8,13 @@ from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.dispatch.policy import CallerPolicy
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.ids import SERVERS_SESSION
-from bythebook.domain.run.actions import ActionKind, next_action
+from bythebook.domain.run.actions import next_action
 from bythebook.domain.run.state import ProtocolRun, RunStatus
 from bythebook.domain.tokens import Role
 from bythebook.logs import log
 from bythebook.persistence.store import Query
 from bythebook.projections.tables import RunRow
-from bythebook.runs.executor import Executor
+from bythebook.runs.executor import IDLE, Executor
 
 SLOTS = 32
 
@@ -61,5 +61,4 @@ class OwnRuns:
 
 
 def _can_move(run: ProtocolRun) -> bool:
-    is_idle = next_action(run).kind in (ActionKind.WAIT, ActionKind.SLEEP)
-    return not (is_idle or run.holds or run.lease)
+    return not (next_action(run).kind in IDLE or run.holds or run.lease)

@@ -1,6 +1,6 @@
 """The record as an auditor uses it. Upkeep of the store takes the database itself."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from datetime import datetime, timedelta
 from typing import Any
@@ -13,7 +13,7 @@ from bythebook.audit.copying import Copied
 from bythebook.audit.erasing import Erasure
 from bythebook.audit.feed import FeedPage
 from bythebook.audit.history import STREAM_ID
-from bythebook.audit.listing import RunPage
+from bythebook.audit.listing import RunPage, pages
 from bythebook.audit.provenance import Provenance
 from bythebook.audit.rebuilding import Rebuilt
 from bythebook.audit.replay import Replay
@@ -201,16 +201,10 @@ class Audit:
         self, out: FilePath, *, progress: Progress = no_progress, **wanted: Any
     ) -> list[str]:
         """Writes one file for `verify_bundle`, of all that `runs` finds. Returns their ids."""
-        ids = [run.id for page in self._pages(wanted) for run in page.items]
+        found = pages(self.runs, **wanted | {"limit": lookup.LARGEST_PAGE})
+        ids = [run.id for page in found for run in page.items]
         bundles.write_many(out, wanted, ids, self.export, progress)
         return ids
-
-    def _pages(self, wanted: dict[str, Any]) -> Iterator[RunPage]:
-        wanted = wanted | {"limit": lookup.LARGEST_PAGE}
-        yield (page := self.runs(**wanted))
-        while page.next:
-            wanted["after"] = page.next
-            yield (page := self.runs(**wanted))
 
     # An operator's upkeep
 

@@ -143,7 +143,7 @@ class Search:
         yield from (Copy("entry", *each) for each in entries.items())
 
     def _run(self, run_id: str) -> ProtocolRun:
-        return history.run_from(run_id, history.of_run(self._archive, run_id))
+        return history.load_run(self._archive, run_id)
 
     def _events(self, stream_id: str, kind: type[E]) -> list[E]:
         events = map(decode, events_of(self._archive, stream_id))

@@ -70,6 +70,10 @@ def run_from(run_id: str, rows: Iterable[ChainedEvent]) -> ProtocolRun:
     return run
 
 
+def load_run(archive: Chains, run_id: str) -> ProtocolRun:
+    return run_from(run_id, of_run(archive, run_id))
+
+
 def versions(entry_id: str, rows: Iterable[ChainedEvent]) -> dict[int, Entry]:
     """Those of an entry's versions whose content hash is really that of their document."""
     stream, events = begin(entry_id, rows)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 from bythebook.audit import history
 from bythebook.audit.archive import Archive, Progress, events_of
@@ -58,6 +59,13 @@ def page(
     rows = Finder(repository, wanted, oldest_first).rows(last, size + 1)
     items = list(map(_summary, rows[:size]))
     return RunPage(items, items[-1].id if len(rows) > size else None)
+
+
+def pages(find: Callable[..., RunPage], **wanted: Any) -> Iterator[RunPage]:
+    """Each is asked for only when it is needed. `find` takes what `Audit.runs` takes."""
+    yield (found := find(**wanted))
+    while found.next:
+        yield (found := find(**wanted | {"after": found.next}))
 
 
 def histories(

@@ -67,10 +67,8 @@ class ListRuns(Operation):
             wanted = wanted._replace(owner=dispatcher.user)
         if self.open_for is not None:
             wanted = filters.left_open(wanted, dispatcher.clock.now(), self.open_for)
-        after, oldest_first = (
-            self.after and dispatcher.run_id(self.after),
-            self.open_for is not None,
-        )
+        after = self.after and dispatcher.run_id(self.after)
+        oldest_first = self.open_for is not None
         attention.see_to_all(dispatcher)
         return listing.page(dispatcher.repository, wanted, after, self.limit, oldest_first)
 
@@ -102,8 +100,7 @@ class ReadAttachment(Operation):
 
     def handle(self, dispatcher: Dispatcher) -> File:
         archive, id_ = archive_of(dispatcher), dispatcher.run_id(self.run_id)
-        run = history.run_from(id_, history.of_run(archive, id_))
-        return attached.read(archive, run, self.which)
+        return attached.read(archive, history.load_run(archive, id_), self.which)
 
 
 class ReadProvenance(Operation):
@@ -113,7 +110,7 @@ class ReadProvenance(Operation):
 
     def handle(self, dispatcher: Dispatcher) -> provenance.Provenance:
         archive, id_ = archive_of(dispatcher), dispatcher.run_id(self.run_id)
-        return provenance.of_run(archive, history.run_from(id_, history.of_run(archive, id_)))
+        return provenance.of_run(archive, history.load_run(archive, id_))
 
 
 class ReplayRun(Operation):
@@ -138,10 +135,8 @@ class ReplaySession(Operation):
     at: datetime | None = None
 
     def handle(self, dispatcher: Dispatcher) -> Replay:
-        past, at = (
-            Past(dispatcher.clock.now(), archive_of(dispatcher)),
-            filters.moment(self.at, "at"),
-        )
+        past = Past(dispatcher.clock.now(), archive_of(dispatcher))
+        at = filters.moment(self.at, "at")
         return past.of_session(self.user or dispatcher.user, self.session, at)
 
 

@@ -132,7 +132,7 @@ class _ChainVerification:
         """The run's stream, its files, and the catalog entries that it froze."""
         wanted = {run_id}
         with suppress(BrokenChain):
-            run = history.run_from(run_id, history.read(self._archive, run_id))
+            run = history.load_run(self._archive, run_id)
             wanted |= {*(each.protocol_id for each in frozen_in(run)), *attached.streams_of(run)}
         heads = {stream_id: head for stream_id, head in signed if stream_id in wanted}
         for stream_id in sorted(wanted):
@@ -140,7 +140,7 @@ class _ChainVerification:
             self._follow(stream_id, rows, heads.get(stream_id, NO_HEAD))
         if run_id not in self._broken:
             with self._noting_breaks():
-                self._check_run(history.run_from(run_id, history.of_run(self._archive, run_id)))
+                self._check_run(history.load_run(self._archive, run_id))
 
     @contextmanager
     def _noting_breaks(self) -> Iterator[None]:
@@ -168,11 +168,11 @@ class _ChainVerification:
     def _columns(self, stream_id: str) -> Iterable[Columns]:
         return map(columns_of, events_of(self._archive, stream_id))
 
-    def _check_run(self, run: Any) -> None:
+    def _check_run(self, run: ProtocolRun) -> None:
         self._check_frozen(run)
         self._check_attachments(run)
 
-    def _check_frozen(self, run: Any) -> None:
+    def _check_frozen(self, run: ProtocolRun) -> None:
         for each in frozen_in(run):
             if each.protocol_id in self._broken:
                 continue  # the entry is at fault, and has been named
@@ -180,7 +180,7 @@ class _ChainVerification:
                 self._versions.cache_clear()  # it may have been published since we read the entry
             check_frozen(run.id, each, self._versions(each.protocol_id))
 
-    def _check_attachments(self, run: Any) -> None:
+    def _check_attachments(self, run: ProtocolRun) -> None:
         for stream_id, expected in attached.streams_of(run).items():
             if stream_id not in self._broken:
                 attached.content_of(stream_id, history.read(self._archive, stream_id), expected)
@@ -204,7 +204,7 @@ class _Verification(_ChainVerification):
             with self._noting_breaks():
                 if stream_id not in self._broken:
                     stream = self._compared(stream_id, drift.compare(stream_id, rows, stored))
-                    if stream.kind is RUN:
+                    if stream.kind is RUN and stream.state:
                         self._check_run(stream.state)
 
     def run(self, run_id: str, signed: Heads) -> None:

@@ -30,7 +30,7 @@ from bythebook.sessions.running import Params, Start
 _BUSY_POLL_SECONDS = 0.2
 _HOLD_POLL_SECONDS = 1.0
 _LONGEST_NAP = 30.0  # so that a run which was cancelled meanwhile is not waited for
-_IDLE = (ActionKind.WAIT, ActionKind.SLEEP)
+IDLE = (ActionKind.WAIT, ActionKind.SLEEP)
 
 
 class LeftOpen(Operation):
@@ -194,12 +194,12 @@ def _nap_after(error: Refused | StoreUnavailable, through_holds: bool, in_time: 
 
 def _drive(worker: Worker, pause: threading.Event | None) -> None:
     now = worker.recover()
-    if now.held or now.action in _IDLE:
+    if now.held or now.action in IDLE:
         return
     with worker.lease():
         while not (worker.cancelled or (pause and pause.is_set())):
             now = worker.next()
-            if now.held or now.action in _IDLE:
+            if now.held or now.action in IDLE:
                 return
             if now.interrupted and now.action is not ActionKind.FAIL:
                 return  # ending the lease holds the run

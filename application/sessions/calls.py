@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, SkipValidation
@@ -18,10 +19,9 @@ from bythebook.domain.calls.recording import Report
 from bythebook.domain.calls.standing import STANDING_LOCKS, StandingLocks
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import STANDING_LOCKS_ID
-from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run import execution
 from bythebook.domain.run.events.calls import CallOutcome
-from bythebook.domain.run.state import RUN, ProtocolRun
+from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import calls
@@ -172,11 +172,8 @@ class CloseObserved(WorkerCommand):
 
 
 def _read(session: SessionContext, uow: UnitOfWork) -> tuple[SessionState, StandingLocks]:
-    plan = uow.get(
-        PLAN, plan_id(session.user, session.id) if session.sub_agent else session.plan_id
-    )
-    now = SessionState(plan, uow.get(RUN, plan.run_id) if plan.run_id else None)
-    return now, uow.get(STANDING_LOCKS, STANDING_LOCKS_ID)
+    main = replace(session, sub_agent=()) if session.sub_agent else session
+    return main.state(uow), uow.get(STANDING_LOCKS, STANDING_LOCKS_ID)
 
 
 def _cut(value: Any, mask: Mask = str) -> Any:

@@ -38,20 +38,22 @@ Params = Annotated[
 ]
 
 
+def running_view(now: SessionState) -> Run | None:
+    return run_view(now.run, now.plan.positions_of(now.run.id)) if now.run else None
+
+
 class Status(Operation):
     """The running run, if there is one."""
 
     def handle(self, dispatcher: Dispatcher) -> Run | None:
-        plan, run = attention.look(dispatcher)
-        return run_view(run, plan.positions_of(run.id)) if run else None
+        return running_view(attention.look(dispatcher))
 
 
 class Proceed(Operation):
     """The running run, once the conditions that it has come to have been checked."""
 
     def handle(self, dispatcher: Dispatcher) -> Run | None:
-        plan, run = self.state(dispatcher)
-        return run_view(run, plan.positions_of(run.id)) if run else None
+        return running_view(self.state(dispatcher))
 
     def state(self, dispatcher: Dispatcher) -> SessionState:
         now = attention.look(dispatcher)

@@ -19,9 +19,9 @@ def streams_of(repository: Repository, user: str, session: str) -> dict[str, Agg
 
     A run that was handed over belongs to the session that has it now.
     """
-    family = sub_agents_id(user, session)
-    kinds: dict[str, Aggregate[Any]] = {family: SUB_AGENTS}
-    for path in [(), *repository.read(SUB_AGENTS, family).children]:
+    sub_agents = sub_agents_id(user, session)
+    kinds: dict[str, Aggregate[Any]] = {sub_agents: SUB_AGENTS}
+    for path in [(), *repository.read(SUB_AGENTS, sub_agents).children]:
         plan = plan_id(user, session, *path)
         kinds[plan] = PLAN
         kinds |= {scratchpad_id(plan): SCRATCHPAD, offers_id(plan): OFFERS, board_id(plan): TASKS}

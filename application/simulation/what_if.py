@@ -148,10 +148,8 @@ class _Trial(World):
         for question in self._asked:
             for option, words in _MISHAPS.get(question.kind, {}).items():
                 if option in question.options:
-                    key, what = (
-                        self._key(question),
-                        f"{question.about} {one_line(run.title(question.about), 28)}",
-                    )
+                    key = self._key(question)
+                    what = f"{question.about} {one_line(run.title(question.about), 28)}"
                     mishap = _Scenario(
                         "mishap", (*changes, f"{what} {words}"), {**script, key: option}
                     )

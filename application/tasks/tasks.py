@@ -50,10 +50,8 @@ class EndTurn(Command):
 
     def decide(self, tx: Transaction) -> None:
         id_, remote = board_id(tx.session.plan_id), tx.dispatcher.policy.remote
-        reporter, tasks = (
-            Reporter(tx.session.plan_id, self.host, Source.HOST),
-            tx.uow.get(TASKS, id_),
-        )
+        reporter = Reporter(tx.session.plan_id, self.host, Source.HOST)
+        tasks = tx.uow.get(TASKS, id_)
         gone = [] if self.running is None else rules.unlisted(tasks, self.host, set(self.running))
         tasks = journal.enter(tx, gone, reporter)
         left = rules.leave_running(

@@ -13,7 +13,6 @@ from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import quoted
 from bythebook.projections import replies
-from bythebook.projections.views import run_view
 from bythebook.runs.operator import AddNote
 from bythebook.sessions import running, turns
 from bythebook.sessions.executing import Execute
@@ -67,9 +66,9 @@ def _start(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | N
 def _status(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | None) -> Reply:
     notice, now = dispatcher.send(turns.NoticeRestart()), running.Proceed().state(dispatcher)
     lines = replies.status(now) + ([notice] if notice else [])
-    if now.run is None:
+    if (run := running.running_view(now)) is None:
         return Reply(now, lines, {"run_id": None})
-    view = run_view(now.run, now.plan.positions_of(now.run.id)).to_dict()
+    view = run.to_dict()
     return Reply(now, lines, {"run_id": view.pop("id"), **view})
 
 

@@ -1,6 +1,5 @@
 """The run log, a page at a time."""
 
-from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import islice
 from typing import Annotated, Any
@@ -13,7 +12,7 @@ from bythebook.adapters.web.pages.charts import NEWEST_RUNS, counted
 from bythebook.adapters.web.rendering import render
 from bythebook.adapters.web.routing import malformed, page_router
 from bythebook.adapters.web.visitors import AsReader
-from bythebook.audit.listing import RunPage, RunSummary
+from bythebook.audit.listing import RunPage, pages
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.state import RunStatus
 from bythebook.engine import Engine
@@ -105,18 +104,10 @@ def _runs_at(engine: Engine, steps: list[StepStats], wanted: Filters) -> RunPage
     """The run log knows nothing of steps, so these are picked from the runs that were counted."""
     figures = [wanted.was] if wanted.was else FIGURES
     ids = {run for step in steps for figure in figures for run in step.run_ids.get(figure, ())}
-    listed = islice(_every_run(engine, wanted.for_the_log()), NEWEST_RUNS)
+    log = pages(engine.audit.runs, **wanted.for_the_log(), limit=NEWEST_RUNS)
+    listed = islice((run for page in log for run in page.items), NEWEST_RUNS)
     found = list(islice((run for run in listed if run.id in ids), min(len(ids), PAGE + 1)))
     return RunPage(found[:PAGE], found[PAGE - 1].id if len(found) > PAGE else None)
-
-
-def _every_run(engine: Engine, filters: dict[str, Any]) -> Iterator[RunSummary]:
-    while True:
-        page = engine.audit.runs(**filters, limit=NEWEST_RUNS)
-        yield from page.items
-        if page.next is None:
-            return
-        filters |= {"after": page.next}
 
 
 def _midnight(day: date) -> datetime:
