@@ -9,7 +9,7 @@ import click
 
 from bythebook.adapters.cli import completion
 from bythebook.adapters.cli.command import Invocation
-from bythebook.adapters.cli.options import pairs
+from bythebook.adapters.cli.options import pairs_option
 from bythebook.domain.run.state import RunStatus
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -70,15 +70,7 @@ _FILTERS = (
     click.option("--session", help="Only runs in this session."),
     since_option,
     until_option,
-    click.option(
-        "--param",
-        "-p",
-        "params",
-        multiple=True,
-        callback=pairs,
-        metavar="NAME=VALUE",
-        help="Only runs with this value. Repeat it for each.",
-    ),
+    pairs_option("--param", "-p", "params", text="Only runs with this value."),
     click.option("--approved-by", metavar="PERSON", help="Only runs in which they approved."),
     click.option("--held", is_flag=True, default=None, help="Only runs that wait for a person."),
     click.option("--deviated", is_flag=True, default=None, help="Only runs with a deviation."),

@@ -11,7 +11,12 @@ from bythebook.adapters.cli import completion, render
 from bythebook.adapters.cli.audit_options import filter_of, filter_options
 from bythebook.adapters.cli.audit_output import showing_progress
 from bythebook.adapters.cli.command import Exit, Invocation, command, require_store
-from bythebook.adapters.cli.options import optional_run_argument, out_option, run_argument
+from bythebook.adapters.cli.options import (
+    file_option,
+    optional_run_argument,
+    out_option,
+    run_argument,
+)
 from bythebook.adapters.cli.terminal import write
 from bythebook.adapters.files import explaining_errors, reading
 from bythebook.audit.bundles import MANY, verify_bundle
@@ -25,18 +30,8 @@ _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 @command()
 @click.argument("subject", metavar="[RUN|BUNDLE]", required=False, shell_complete=completion.files)
-@click.option(
-    "--checkpoint",
-    metavar="FILE",
-    shell_complete=completion.files,
-    help="Also check that the record extends it.",
-)
-@click.option(
-    "--public-key",
-    metavar="KEY",
-    shell_complete=completion.files,
-    help="Who must have signed it: a .pub file, or hex.",
-)
+@file_option("--checkpoint", "Also check that the record extends it.")
+@file_option("--public-key", "Who must have signed it: a .pub file, or hex.", metavar="KEY")
 @click.option("--chain-only", is_flag=True, help="Leave out the projections, which take longest.")
 def verify(
     cli: Invocation,
@@ -64,18 +59,8 @@ def verify(
 
 @command()
 @out_option("Keep it away from the store.", required=True)
-@click.option(
-    "--key",
-    metavar="FILE",
-    shell_complete=completion.files,
-    help="The private key, made at first use [$BYTHEBOOK_KEY].",
-)
-@click.option(
-    "--after",
-    metavar="FILE",
-    shell_complete=completion.files,
-    help="The checkpoint to extend, if not the last one here.",
-)
+@file_option("--key", "The private key, made at first use [$BYTHEBOOK_KEY].")
+@file_option("--after", "The checkpoint to extend, if not the last one here.")
 @click.option("--fresh", is_flag=True, help="Extend none, as after restoring a backup.")
 def checkpoint(cli: Invocation, out: Path, key: str | None, after: str | None, fresh: bool) -> None:
     """Sign the head of every stream, if the store extends its last checkpoint."""

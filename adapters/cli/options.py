@@ -11,7 +11,7 @@ from bythebook.adapters.cli import completion
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     parts = [each.partition("=") for each in given]
     if not all(equals for _, equals, _ in parts):
         raise click.BadParameter("write it as name=value")
@@ -21,31 +21,21 @@ def pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict
     return values
 
 
+def pairs_option(*names: str, text: str) -> Decorator:
+    text = f"{text} Repeat it for each."
+    return click.option(*names, multiple=True, callback=_pairs, metavar="NAME=VALUE", help=text)
+
+
 def _position_or_id(_: click.Context, __: click.Parameter, given: str) -> int | str:
     return given if given[:1].isalpha() else click.INT(given)
 
 
 index_argument = click.argument("index", callback=_position_or_id)
-outputs_option = click.option(
-    "--output",
-    "outputs",
-    multiple=True,
-    callback=pairs,
-    metavar="NAME=VALUE",
-    help="A value that the step gives. Repeat it for each.",
-)
+outputs_option = pairs_option("--output", "outputs", text="A value that the step gives.")
 requested_by_option = click.option(
     "--requested-by", metavar="PERSON", help="Who asked for this run, if a job starts it."
 )
-params_option = click.option(
-    "--param",
-    "-p",
-    "params",
-    multiple=True,
-    callback=pairs,
-    metavar="NAME=VALUE",
-    help="A parameter of the protocol. Repeat it for each.",
-)
+params_option = pairs_option("--param", "-p", "params", text="A parameter of the protocol.")
 from_option = click.option(
     "--from",
     "from_run",
@@ -63,6 +53,10 @@ optional_run_argument = click.argument(
 def of_option(default: str) -> Decorator:
     text = f"Whose session it is; by default, {default}."
     return click.option("--of", "owner", metavar="USER", help=text)
+
+
+def file_option(name: str, text: str, metavar: str = "FILE") -> Decorator:
+    return click.option(name, metavar=metavar, shell_complete=completion.files, help=text)
 
 
 def out_option(text: str, required: bool = False) -> Decorator:
