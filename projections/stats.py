@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from bythebook.domain.events import Event
 from bythebook.domain.progress import SkipCause, StepStatus
 from bythebook.domain.run.events import AttemptRefused, CheckRan, Failed
+from bythebook.domain.run.layout import LETTERS
 from bythebook.domain.run.state import ProtocolRun, RunStatus
 from bythebook.projections.views import View
 
@@ -18,7 +19,6 @@ FIGURES: tuple[Figure, ...] = get_args(Figure)
 RUNS_NAMED = 1000  # for each figure, so that memory does not grow with the store
 
 _STALLS: tuple[Figure, ...] = ("failed", "held", "refused")
-_PREFIXES = {"steps": "s", "post_checks": "p", "on_failure": "f"}
 
 
 @dataclass
@@ -77,7 +77,7 @@ class _Written(NamedTuple):
 def _written(run: ProtocolRun, step: str) -> _Written:
     first, *rest = run.instances[step].path
     numbers = (str(key + 1) for key in rest if isinstance(key, int))
-    return _Written(_PREFIXES[str(first)] + ".".join(numbers), run.spec(step).title)
+    return _Written(LETTERS[str(first)] + ".".join(numbers), run.spec(step).title)
 
 
 class _Course:

@@ -7,6 +7,7 @@ from bythebook.domain.errors import BrokenChain
 from bythebook.domain.events import Erased
 from bythebook.persistence.mapper import Columns, check_columns
 from bythebook.persistence.store import NO_HEAD, Head
+from bythebook.persistence.streams import TEXT_GONE
 
 
 class Chain(NamedTuple):
@@ -35,7 +36,7 @@ def follow(stream_id: str, rows: Iterable[Columns], signed: Head = NO_HEAD) -> C
         elif not text_at:
             text_at = version
     if blank_at:
-        raise BrokenChain(stream_id, blank_at, "its text is gone, but was never erased")
+        raise BrokenChain(stream_id, blank_at, TEXT_GONE)
     if version < signed_version:
         gone = "the stream ends early" if version else "the whole stream is gone"
         problem = f"{gone}: the checkpoint signed it up to version {signed_version}"

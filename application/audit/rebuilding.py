@@ -12,6 +12,7 @@ from bythebook.audit.archive import Archive, Progress, all_events
 from bythebook.audit.verdict import Finding
 from bythebook.domain.errors import BrokenChain
 from bythebook.persistence.store import ChainedEvent, Store
+from bythebook.persistence.streams import TEXT_GONE
 from bythebook.projections.tables import Row
 from bythebook.projections.views import View
 
@@ -70,5 +71,5 @@ def _drifts(
     if stream.blank_at or any(each.stored for each in drifts):
         stream, drifts = drift.confirm(store, archive, stream_id)
     if stream.blank_at:  # a snapshot would hide it from the engine
-        raise BrokenChain(stream_id, stream.blank_at, "its text is gone, but was never erased")
+        raise BrokenChain(stream_id, stream.blank_at, TEXT_GONE)
     return drifts

@@ -13,7 +13,7 @@ from bythebook.domain.events import Aggregate
 from bythebook.domain.plan.state import plan_id
 from bythebook.domain.run.state import RUN
 from bythebook.persistence.mapper import Recorded
-from bythebook.persistence.streams import Stream, empty, fold
+from bythebook.persistence.streams import MISSING, Stream, empty, fold
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import reminder
 from bythebook.projections.views import Run, Step, View
@@ -86,7 +86,7 @@ class Past:
     ) -> Stream[Any]:
         events = self._history(stream_id)
         if exists and not events:
-            raise BrokenChain(stream_id, 1, "other records refer to it, but it is missing")
+            raise BrokenChain(stream_id, 1, MISSING)
         version = versions.get(stream_id) or (_count_until(events, at) if at else len(events))
         return fold(empty(kind, stream_id), events[: max(version, exists)])
 

@@ -23,7 +23,7 @@ from bythebook.persistence import snapshots
 from bythebook.persistence.mapper import MAPPER, Pending, decode
 from bythebook.persistence.requests import Request
 from bythebook.persistence.store import NO_HEAD, ChainedEvent, Store
-from bythebook.persistence.streams import Stream, Streams, empty
+from bythebook.persistence.streams import MISSING, Stream, Streams, empty
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.tables import Row, rows_of
 
@@ -137,7 +137,7 @@ class Repository:
         if exists and not stream.version:
             stream = self._catch_up([stream])[stream_id]
             if not stream.version:
-                raise BrokenChain(stream_id, 1, "other records refer to it, but it is missing")
+                raise BrokenChain(stream_id, 1, MISSING)
         return stream
 
     def _catch_up(self, streams: Iterable[Stream[Any]]) -> dict[str, Stream[Any]]:

@@ -15,6 +15,8 @@ from bythebook.persistence.mapper import MAPPER, Recorded, check_link
 from bythebook.persistence.store import Head, Store
 
 PAGE = 500
+MISSING = "other records refer to it, but it is missing"
+TEXT_GONE = "its text is gone, but was never erased"
 
 
 class Stream(NamedTuple, Generic[State]):
@@ -96,5 +98,5 @@ class Streams:
         stream = self.replay(known.kind, known.id, head.version)
         # An erasure may have come just after `head` was read.
         if stream.blank_at and self.replay(known.kind, known.id, None).blank_at:
-            raise BrokenChain(known.id, stream.blank_at, "its text is gone, but was never erased")
+            raise BrokenChain(known.id, stream.blank_at, TEXT_GONE)
         return stream

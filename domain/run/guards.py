@@ -40,9 +40,7 @@ class Caller(NamedTuple):
 
     metadata: EventMetadata
     position: int = 1  # of the run's first step in their plan, for messages
-    checks: Mapping[
-        CheckNeeded, Result | None
-    ] = {}  # run for this command only; none if nobody may
+    checks: Mapping[CheckNeeded, Result | None] = {}  # for this command; none if nobody may run one
     epoch: int | None = None  # of the lease that they took
     four_eyes: bool = False  # they may not approve what they themselves asked for
     groups: frozenset[str] = frozenset()  # that they belong to, if an approval names any

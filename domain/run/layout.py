@@ -11,7 +11,7 @@ from bythebook.domain.run.instances import Instance, InstanceKind, Path, Point, 
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.validation.references import tests_each_item
 
-_LETTERS = {"steps": "s", "post_checks": "p", "on_failure": "f"}
+LETTERS = {"steps": "s", "post_checks": "p", "on_failure": "f"}  # that begin the ids in each list
 
 
 class Layout:
@@ -158,6 +158,6 @@ def _kind_of(template: Instance, spec: Step) -> InstanceKind:
 def _child_name(parent: Instance | None, key: str, number: int) -> str:
     """Such as s4, s4.1 inside it, or s4.p1 for a post-check of the protocol that s4 uses."""
     if parent is None:
-        return f"{_LETTERS[key]}{number + 1}"
-    letter = "" if key in ("steps", "one_of") else _LETTERS[key]
+        return f"{LETTERS[key]}{number + 1}"
+    letter = "" if key in ("steps", "one_of") else LETTERS[key]
     return f"{parent.name}.{letter}{number + 1}"

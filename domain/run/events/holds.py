@@ -1,6 +1,6 @@
 """A run waits for a person or a field, and is released."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -77,11 +77,7 @@ class ApprovalGiven(Event, topic="ProtocolRun.ApprovalGiven"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         given = Answer("approve", self.note, self.by, self.via, self.at)
-        holds = (
-            hold._replace(approvals=(*hold.approvals, given)) if hold.id == self.hold_id else hold
-            for hold in run.holds
-        )
-        return run._replace(holds=tuple(holds))
+        return _amend(run, self.hold_id, lambda h: h._replace(approvals=(*h.approvals, given)))
 
 
 class HoldWithdrawn(Event, topic="ProtocolRun.HoldWithdrawn"):
@@ -114,11 +110,7 @@ class GuidanceGiven(Event, topic="ProtocolRun.GuidanceGiven"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         given = Answer(None, self.note, self.by, self.via, self.at)
-        holds = (
-            hold._replace(guidance=(*hold.guidance, given)) if hold.id == self.hold_id else hold
-            for hold in run.holds
-        )
-        return run._replace(holds=tuple(holds))
+        return _amend(run, self.hold_id, lambda h: h._replace(guidance=(*h.guidance, given)))
 
 
 class FieldSet(Event, topic="ProtocolRun.FieldSet"):
@@ -147,12 +139,15 @@ class WakeWithheld(Event, topic="ProtocolRun.WakeWithheld"):
     hold_id: str
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        holds = (h._replace(wake_withheld=True) if h.id == self.hold_id else h for h in run.holds)
-        return run._replace(holds=tuple(holds))
+        return _amend(run, self.hold_id, lambda h: h._replace(wake_withheld=True))
 
 
 def withdraw(run: ProtocolRun, holds: Iterable[Hold]) -> ProtocolRun:
     return _retire(run, [hold._replace(status=HoldStatus.WITHDRAWN) for hold in holds])
+
+
+def _amend(run: ProtocolRun, hold_id: str, change: Callable[[Hold], Hold]) -> ProtocolRun:
+    return run._replace(holds=tuple(change(h) if h.id == hold_id else h for h in run.holds))
 
 
 def _retire(run: ProtocolRun, holds: list[Hold]) -> ProtocolRun:
