@@ -12,6 +12,7 @@ from bythebook.domain.progress import SkipCause, StepStatus
 from bythebook.domain.run.events import AttemptRefused, CheckRan, Failed
 from bythebook.domain.run.layout import LETTERS
 from bythebook.domain.run.state import ProtocolRun, RunStatus
+from bythebook.projections.timeline import step_of
 from bythebook.projections.views import View
 
 Figure = Literal["failed", "held", "waiting", "refused", "skipped", "not_applicable", "repeated"]
@@ -93,7 +94,7 @@ class _Course:
             if run:
                 for step in {hold.step_id for hold in run.holds if hold.step_id}:
                     self.waited[step] += max((event.at - previous.at).total_seconds(), 0)
-                touched = _step_of(event, run) or touched
+                touched = step_of(event, run) or touched
                 self._note(event, run, touched)
             run, previous = event.mutate(run), event
         self.run: ProtocolRun = run
@@ -118,18 +119,13 @@ class _Course:
 
     def _note(self, event: Event, before: ProtocolRun, touched: str | None) -> None:
         failed_check = type(event) is CheckRan and event.outcome != "succeeded"
-        if (failed_check or type(event) is AttemptRefused) and (step := _step_of(event, before)):
+        if (failed_check or type(event) is AttemptRefused) and (step := step_of(event, before)):
             self._noted.add((step, "refused"))
         elif type(event) is Failed and not before.failed_step:
             # Among parallel steps or post-checks, it is the one that was last dealt with.
             candidates = before.current or list(filter(before.is_open, before.post_check_ids))
             if stopped_at := touched if touched in candidates else next(iter(before.current), None):
                 self._noted.add((stopped_at, "failed"))
-
-
-def _step_of(event: Event, run: ProtocolRun) -> str | None:
-    hold = run.hold(event.hold_id) if hasattr(event, "hold_id") else None
-    return hold.step_id if hold else getattr(event, "step", None)
 
 
 class _StepTally:

@@ -45,7 +45,7 @@ def entries(events: Iterable[Event], run: Any = None, told: int = 0) -> Iterator
             event.by,
             event.via,
             kind,
-            _step_of(event, run),
+            step_of(event, run),
             one_line(summary, 500),
             detail,
             _evidence(event),
@@ -78,7 +78,7 @@ _LEFT_OPEN = {
 }
 
 
-def _step_of(event: Event, run: ProtocolRun) -> str | None:
+def step_of(event: Event, run: ProtocolRun) -> str | None:
     hold = run.hold(getattr(event, "hold_id", ""))
     return hold.step_id if hold else getattr(event, "step", None)
 

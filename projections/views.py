@@ -114,12 +114,10 @@ class Hold(View):
     folder: str
     guidance: list[Answer]
     answer: Answer | None
-    values: dict[str, str] = dataclasses.field(
-        default_factory=dict
-    )  # parameters, outputs and loop variables
-    asks_for: dict[str, Parameter] = dataclasses.field(
-        default_factory=dict
-    )  # outputs, to answer done
+    # These are the parameters, outputs and loop variables that the step sees.
+    values: dict[str, str] = dataclasses.field(default_factory=dict)
+    # An answer of done must give these outputs.
+    asks_for: dict[str, Parameter] = dataclasses.field(default_factory=dict)
     unlocks: tuple[str, ...] = ()
     pins: str | None = None  # a line for each pinned file, with its SHA-256
     by: tuple[str, ...] = ()  # who may approve, as people and @groups; with none, any operator
