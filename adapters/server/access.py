@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fastapi import Depends, Request
+from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
 
 from bythebook.adapters.server.guesses import Guesses
@@ -85,7 +86,7 @@ def access_of(request: Request) -> Access:
     return access
 
 
-def principal_of(request: Request) -> Principal:
+def principal_of(request: HTTPConnection) -> Principal:
     """The guard has checked the token."""
     principal: Principal = request.state.principal
     return principal
@@ -98,7 +99,7 @@ class _RoleCheck(HTTPBearer):
         super().__init__(scheme_name=HTTPBearer.__name__)
         self._roles, self._drivers = roles, drivers
 
-    async def __call__(self, request: Request) -> None:
+    async def __call__(self, request: HTTPConnection) -> None:
         principal = principal_of(request)
         principal.require(*self._roles)
         if self._drivers and not principal.runs_commands:
