@@ -63,7 +63,7 @@ def news(
 ) -> str:
     """After a call that closed steps, or that should have."""
     if now.run is None:
-        return "\n".join([*replies.ended(run, []), guidance.next_call(now)])
+        return "\n".join([*replies.ended(run, []), guidance.after_the_end(now)])
     lines = [f"{_step(now, run, step).capitalize()} is done." for step in closed]
     lines += [problem.message] if problem else guidance.current_step_lines(now, run)
     return "\n".join([*lines, *guidance.hold_lines(run), guidance.next_call(now, executes)])

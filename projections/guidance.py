@@ -33,10 +33,6 @@ _CALLS = {
         '"reason": "<how you know>"}.'
     ),
     ActionKind.DECIDE: 'Next: call protocol {"op": "status"}, and the engine sees what comes next.',
-    ActionKind.FINISH: (
-        'Next: call protocol {"op": "finish", "report": "..."}, with a report that covers '
-        "each post-check."
-    ),
 }
 
 
@@ -182,13 +178,25 @@ def next_call(now: SessionState, executes: bool = True) -> str:
             f"{until.isoformat(timespec='seconds')}, and the turn may end meanwhile. After that, "
             'call protocol {"op": "status"}.'
         )
-    if action.kind in _CALLS or not run.current:
-        return _CALLS.get(action.kind, _CALLS[ActionKind.FINISH])
+    if action.kind in (*_CALLS, ActionKind.FINISH) or not run.current:
+        return _CALLS.get(action.kind) or _finish(run)
     ready = [step for step in run.current if not run.waits_until(step)]
     step = next((step for step in ready if not run.progress_of(step).waits), None)
     if step is None:
         return _wait(now.position(ready[0]), run.progress_of(ready[0]))
     return _work_on(run, step, now.position(step), executes)
+
+
+def after_the_end(now: SessionState) -> str:
+    """A model that is told here how to start a run will start one."""
+    if focus.next_own(now.plan) is not None:
+        return next_call(now)
+    return "Next: nothing is open. Tell the user how it went, and end your turn."
+
+
+def _finish(run: ProtocolRun) -> str:
+    about = "covers each post-check" if run.post_check_ids else "says what was done"
+    return f'Next: call protocol {{"op": "finish", "report": "..."}}, with a report that {about}.'
 
 
 def _work_on(run: ProtocolRun, step: str, position: int, executes: bool) -> str:

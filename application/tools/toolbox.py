@@ -109,6 +109,8 @@ def _way_on(dispatcher: Dispatcher, reply: Reply) -> list[str]:
     now = reply.now
     if dispatcher.session.sub_agent and not now.plan.has_open_steps:
         return ['Next: nothing is open. Report back, or plan more with todo {"op": "set"}.']
+    if now.run is None and reply.data.get("run_id"):
+        return [guidance.after_the_end(now)]
     # A client whose token allows commands may still have them switched off.
     executes = dispatcher.executes(now) and reply.code != "commands_off"
     return [*(guidance.hold_lines(now.run) if now.run else []), guidance.next_call(now, executes)]

@@ -104,3 +104,9 @@ def test_the_gate_can_be_switched_off(db, engine, run):
     before = topics(db)
     assert engine.session("chat", stop_cap=0).stop_nudge() is None
     assert topics(db) == [*before, "LeftOpen"]
+
+
+def test_a_run_that_has_ended_does_not_invite_another(session, run):
+    cancelled = session.call("protocol", {"op": "cancel", "reason": "Not today"})
+    assert cancelled.text.endswith("Tell the user how it went, and end your turn.")
+    assert '"op": "start"' in session.call("skills", {"op": "search", "query": "deploy"}).text
