@@ -33,7 +33,8 @@ def _files(folder: str, pattern: str) -> list[str]:
         for each in (pattern, f"{pattern}/**")
         for name in glob.iglob(each, root_dir=folder, recursive=True, include_hidden=True)  # noqa: PTH207 (a pattern may be absolute)
     )
-    return [name for name in names if Path(folder, name).is_file()]
+    # Some Pythons find "1.sql/" for "1.sql/**", though it is no folder.
+    return [name for name in names if Path(folder, name).is_file() and not name.endswith("/")]
 
 
 def _shown(name: str) -> str:

@@ -52,6 +52,12 @@ def test_a_pinned_file_that_changes_voids_the_approval(drive, engine, client, na
     assert client.executor.resume(run.id).status == "done"
 
 
+def test_a_file_that_is_pinned_by_name_is_listed_once(drive):
+    Path("1.sql").write_text("SELECT 1")
+    (hold,) = drive(says("a", approval={"pins": ["1.sql"]})).holds
+    assert hold.pins.split()[1:] == ["1.sql"]
+
+
 @pytest.mark.parametrize("answered", [False, True])
 def test_a_field_that_changes_has_the_approval_asked_again(drive, engine, client, answered):
     run = drive(says("$FIELD_TENANT", approval=True))
