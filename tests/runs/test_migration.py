@@ -78,12 +78,17 @@ def test_sound_databases_are_all_migrated(cli, engine, postgres, databases):
     assert restores() == []
 
 
+def test_a_failed_verification_restores_them_all_unasked(cli, engine, postgres, databases):
+    before = [contents(postgres, name) for name in databases]
+    Path("go").touch()
+    assert "failed (rolled back)" in cli("resume", approved(cli, engine, databases), exits=1)
+    assert [contents(postgres, name) for name in databases] == before
+
+
 def test_a_rollback_survives_a_kill_and_no_undo_runs_twice(cli, db, engine, postgres, databases):
     first, second, _ = databases
     before = [contents(postgres, name) for name in databases]
     run_id = approved(cli, engine, databases)
-    assert "bythebook fail" in cli("resume", run_id, exits=1)
-    assert "rolling back" in cli("fail", run_id, "-m", "A price cannot be converted")
 
     with spawn("resume", run_id, "--db", db) as worker:
         try:
@@ -116,7 +121,7 @@ def test_a_rollback_survives_a_kill_and_no_undo_runs_twice(cli, db, engine, post
     story = iter((entry.kind, titles.get(entry.step_id), entry.refused) for entry in log)
     for told in (
         ("CheckRan", f"Apply the migration to {first}", False),
-        ("CheckRan", f"Apply the migration to {second}", True),
+        ("CommandEnded", f"Apply the migration to {second}", False),
         ("CommandStarted", f"Restore {second} from its backup", False),
         ("HoldOpened", f"Restore {second} from its backup", False),
         ("HoldAnswered", f"Restore {second} from its backup", False),
