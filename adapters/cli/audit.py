@@ -35,7 +35,7 @@ _STEPS_SHOWN = 10
 _CSV_COLUMNS = (
     *("id", "protocol_id", "name", "version", "status", "user", "session", "started_at"),
     *("ended_at", "held", "report", "reason", "interrupted", "started_by", "requested_by"),
-    *("params", "approved_by", "deviated", "deviations", "rollback"),
+    *("params", "approved_by", "deviated", "deviations", "rollback", "source"),
 )
 
 _csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
@@ -63,7 +63,7 @@ def runs(cli: Invocation, every: bool, as_csv: bool, **wanted: Any) -> None:
     if cli.as_json:
         output.print_json_list(found)
     elif as_csv:
-        output.print_csv(_CSV_COLUMNS, (_csv_row(each, cli.engine.run(each.id)) for each in found))
+        output.print_csv(_CSV_COLUMNS, _csv_rows(cli, found))
     else:
         for page in pages():
             cli.show(None, *(_run_table(page.items) if page.items else ["No run matches."]))
@@ -136,6 +136,14 @@ def stats(cli: Invocation, protocol: str | None, **wanted: Any) -> None:
     cli.show(
         found, "\n\n".join("\n".join(_stats_lines(each)) for each in found) or "No run matches."
     )
+
+
+def _csv_rows(cli: Invocation, found: Iterator[RunSummary]) -> Iterator[dict[str, object]]:
+    sources: dict[tuple[str, int], object] = {}
+    for each in found:
+        if (version := (each.protocol_id, each.version)) not in sources:
+            sources[version] = cli.engine.audit.provenance(each.id).source
+        yield _csv_row(each, cli.engine.run(each.id)) | {"source": sources[version]}
 
 
 def _csv_row(summary: RunSummary, run: Run) -> dict[str, object]:

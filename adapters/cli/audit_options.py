@@ -70,7 +70,7 @@ _FILTERS = (
     click.option("--session", help="Only runs in this session."),
     since_option,
     until_option,
-    pairs_option("--param", "-p", "params", text="Only runs with this value."),
+    pairs_option("--param", "-p", "params", text="Only runs with exactly this value."),
     click.option("--approved-by", metavar="PERSON", help="Only runs in which they approved."),
     click.option("--held", is_flag=True, default=None, help="Only runs that wait for a person."),
     click.option("--deviated", is_flag=True, default=None, help="Only runs with a deviation."),

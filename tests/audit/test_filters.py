@@ -110,7 +110,7 @@ def test_a_bad_filter_is_refused(engine, given):
 def test_one_command_answers_the_auditor(cli, runs):
     text = cli("runs", "--param", "env=production", "--approved-by", "dan", "--deviated", "--csv")
     (row,) = csv.DictReader(io.StringIO(text))
-    assert {name: row[name] for name in list(row)[-7:]} == {
+    assert {name: row[name] for name in list(row)[-8:]} == {
         "started_by": "ana",
         "requested_by": "rita",
         "params": "env=production shards=4",
@@ -118,6 +118,7 @@ def test_one_command_answers_the_auditor(cli, runs):
         "deviated": "True",
         "deviations": "s1 Tell support: not applicable, by ana: =no customers",
         "rollback": "",
+        "source": "",
     }
     (_, line) = cli("runs", "--held").splitlines()
     assert (line.split()[3], line.split()[-2]) == ("held", "ben")

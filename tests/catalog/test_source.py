@@ -48,6 +48,17 @@ def test_the_log_names_the_commit_and_the_path(cli, engine):
     assert first in engine.audit.export(run.id, "html")
 
 
+def test_the_csv_of_runs_names_each_versions_commit(cli, engine):
+    commits = []
+    for title in ("Build", "Ship"):
+        FILE.write_text(protocol(title))
+        commits.append(commit())
+        cli("add", FILE)
+        engine.session(title).start("Deploy")
+    rows = cli("runs", "--csv").splitlines()[1:]
+    assert sorted(row.split()[-1] for row in rows) == sorted(commits)
+
+
 def test_a_new_commit_with_the_same_content_makes_no_version(cli, engine):
     first = commit()
     cli("add", FILE)
