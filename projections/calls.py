@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from bythebook.domain.calls.locks import Cause, Denial
-from bythebook.domain.calls.patterns import ToolCall
+from bythebook.domain.calls.patterns import ToolCall, hides
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Event
 from bythebook.domain.run.events import CallBegan, CallCounted, CallEnded, CallRefused
@@ -67,6 +67,21 @@ def news(
     lines = [f"{_step(now, run, step).capitalize()} is done." for step in closed]
     lines += [problem.message] if problem else guidance.current_step_lines(now, run)
     return "\n".join([*lines, *guidance.hold_lines(run), guidance.next_call(now, executes)])
+
+
+def hidden_result(now: SessionState, call: ToolCall, executes: bool) -> str | None:
+    """After a call such as `make | tail`, which the model would take to have closed its step."""
+    run = now.run
+    if run is None or call.tool != "Bash":
+        return None
+    for step in run.current:
+        if any(hides(each, call, run.values(step)) for each in run.spec(step).done_by):
+            why = (
+                f"That does not close {_step(now, run, step)}, as the call would succeed even if "
+                "its command failed, as with a pipe or in the background."
+            )
+            return "\n".join([why, *guidance.hold_lines(run), guidance.next_call(now, executes)])
+    return None
 
 
 def _call(it: CallBegan | CallEnded | CallRefused) -> Call:

@@ -102,10 +102,26 @@ def test_a_call_that_failed_may_be_made_again(approved, session):
 
 def test_a_seen_call_closes_its_step_only_once_the_check_passes(start, session):
     start({"title": "Build", "done_by": "Bash(make)", "check": "test -f built"}, "Ship")
-    assert session.after_tool("Bash", {"command": "make || true"}) is None
+    assert "does not close step 1" in session.after_tool("Bash", {"command": "make || true"})
     assert "stays open" in session.after_tool("Bash", {"command": "make"})
     Path("built").touch()
     assert "Current step 2: Ship" in session.after_tool("Bash", {"command": "make"})
+
+
+def test_a_call_that_hides_its_result_is_told_what_would_close_the_step(start, session):
+    start({"title": "Build", "done_by": "Bash(make)"})
+    news = session.after_tool("Bash", {"command": "make | tail"})
+    assert news.endswith("Next: call Bash(make). That closes step 1.")
+    assert session.after_tool("Bash", {"command": "make | tail"}, ok=False) is None
+    assert session.after_tool("Bash", {"command": "ls | tail"}) is None
+
+
+def test_a_hidden_result_does_not_invite_a_second_side_effect(start, session):
+    start({"title": "Pay", "unlocks": "Bash(pay)", "done_by": "Bash(pay)"})
+    assert session.before_tool("Bash", {"command": "pay | tail"}) is None
+    news = session.after_tool("Bash", {"command": "pay | tail"})
+    assert "Held (interrupted" in news
+    assert "call Bash(pay)" not in news
 
 
 def test_neither_a_secret_nor_a_result_nor_a_files_contents_is_stored(
