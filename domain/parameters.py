@@ -31,7 +31,7 @@ def bind(protocol: Protocol, given: Mapping[str, object]) -> dict[str, str]:
             )
     public = {name: spec for name, spec in protocol.params.items() if not spec.secret}
     missing = [
-        f"{name} ({one_line(spec.description, 80)})" if spec.description else name
+        _asked_for(name, spec)
         for name, spec in public.items()
         if spec.default is None and name not in given
     ]
@@ -85,6 +85,12 @@ def checked(name: str, spec: Parameter, given: object) -> str:
             "value, or give the parameter a pattern that allows it."
         )
     return value
+
+
+def _asked_for(name: str, spec: Parameter) -> str:
+    choices = f"one of: {', '.join(spec.choices)}" if spec.choices else ""
+    about = "; ".join(one_line(each, 80) for each in (spec.description, choices) if each)
+    return f"{name} ({about})" if about else name
 
 
 def _invalid(message: str) -> Refused:

@@ -239,7 +239,7 @@ _TELLERS: dict[type[Event], Callable[[Any, ProtocolRun], Told]] = {
     e.Noted: lambda it, _: ("Added a note", it.text),
     e.ConditionDecided: _decided,
     e.ItemsListed: lambda it, run: (
-        f"Listed {it.count} items: {_named(run, it.step)}",
+        f"Listed {it.count} item{'s' * (it.count != 1)}: {_named(run, it.step)}",
         "\n".join(it.items),
     ),
     e.ProtocolEntered: _entered,

@@ -144,6 +144,7 @@ def hold_lines(hold: Hold) -> list[str]:
     note = " --note '...'" if "done" in hold.choices else ""
     note += "".join(f" --output {name}=..." for name in hold.asks_for if hold.kind == "manual")
     approvers = f"{hold.count} of {', '.join(hold.by) or 'the operators'}" if hold.not_by else ""
+    waits_for = hold.field if hold.kind == "waiting" else None
     facts = [
         ("run", f"{one_line(hold.name)} version {hold.version}, {hold.run_id[:8]}, of {hold.user}"),
         ("details", hold.description),
@@ -166,5 +167,6 @@ def hold_lines(hold: Hold) -> list[str]:
     return [
         f"Hold {hold.id[:8]} ({hold.kind}{asked}): {one_line(hold.reason, 2000)}",
         *(f"  {name:<9}{indented(text, 11).lstrip()}" for name, text in facts if text),
+        *([f"  bythebook field {hold.run_id[:8]} {waits_for} VALUE"] if waits_for else []),
         f"  bythebook answer {hold.id[:8]} {'|'.join(hold.choices)}{note}",
     ]

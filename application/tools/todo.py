@@ -61,7 +61,9 @@ class TodoArguments(Arguments):
     outputs: Annotated[dict[str, Any], Verbatim(code="invalid_output"), OR_JSON_TEXT] = Field(
         default={}, description="Values by name; object or JSON text"
     )
-    cause: Literal["already_done", "not_applicable"] | None = None
+    cause: Literal["already_done", "not_applicable"] | None = Field(
+        default=None, description="Of a skip; already_done if left out"
+    )
     # The paths are read before the call is sent, so that a server gets the files themselves.
     attach: Annotated[list[str | SkipJsonSchema[attaching.File]], Verbatim()] = Field(
         default=[], description="Paths of files to keep as evidence"

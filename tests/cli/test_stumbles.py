@@ -26,6 +26,12 @@ def test_a_refusal_names_the_flag_that_was_left_out(cli, engine):
     assert "with --note" in cli("answer", engine.holds()[0].id, "done", exits=1)
 
 
+def test_a_hold_that_waits_for_a_field_says_how_to_set_it(cli, engine):
+    engine.catalog.add(protocol({"title": "Go", "run": ":", "wait_for": "ticket"}))
+    said = cli("run", "Deploy", exits=3)
+    assert f"bythebook field {engine.runs()[0].id[:8]} ticket VALUE" in said
+
+
 def test_a_name_that_is_not_found_gets_its_likely_cause(cli, engine, monkeypatch):
     engine.catalog.add(protocol())
     Path("release.md").write_text("1. Tag\n2. Push\n")

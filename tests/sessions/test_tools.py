@@ -92,6 +92,19 @@ def test_nulls_for_unused_arguments_and_json_text_are_taken(session, entry):
     assert session.call("protocol", json.dumps(START | {"id": None, "report": None})).ok
 
 
+def test_a_skip_with_no_cause_is_told_what_the_log_says_and_can_be_taken_back(session, entry):
+    session.call("protocol", START)
+    text = session.call("todo", DONE | {"status": "skipped", "validation": "No time"}).text
+    assert 'already done. If it was not, call protocol {"op": "redo", "index": 1' in text
+    assert session.call("protocol", {"op": "redo", "index": 1, "reason": "Not done"}).ok
+
+
+def test_a_missing_parameter_is_named_with_its_choices(engine, session):
+    engine.catalog.add(protocol(params={"env": {"description": "Where", "choices": ["a", "b"]}}))
+    text = session.call("protocol", {"op": "start", "name": "Deploy"}).text
+    assert "env (Where; one of: a, b)" in text
+
+
 def test_the_schemas_accept_what_the_tools_do(session):
     schemas = {tool.name: tool.schema for tool in session.tools()}
     jsonschema.validate(START, schemas["protocol"])
