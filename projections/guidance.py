@@ -28,9 +28,10 @@ _CALLS = {
         "Next: tell the user what the run is held on, and wait. Once a person has answered, "
         'call protocol {"op": "status"}.'
     ),
+    # A model that is held to the schema can give the arguments only in its order.
     ActionKind.ANSWER: (
-        'Next: find out, then call protocol {"op": "decide", "answer": true or false, '
-        '"reason": "<how you know>"}.'
+        'Next: find out, then call protocol {"op": "decide", "reason": "<what you found>", '
+        '"answer": true or false}.'
     ),
     ActionKind.DECIDE: 'Next: call protocol {"op": "status"}, and the engine sees what comes next.',
 }

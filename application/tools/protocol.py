@@ -23,8 +23,8 @@ Run an agreed procedure as written: close its steps in order, with evidence, the
 - start: name (or id), params (object or JSON text); from_run keeps a failed run's work
 - status
 - execute: the engine runs the step's command
-- decide: answer, reason; for the run's question
-- redo: index, reason; go back to a closed step
+- decide: reason, answer; for the run's question
+- redo: reason, index; go back to a closed step
 - ask: question; holds for the user's reply, a field that an operator sets, or a review
 - pause: reason, if the user says to wait; then resume
 - note: text; a remark or correction

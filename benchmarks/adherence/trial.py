@@ -11,6 +11,7 @@ from bythebook import Engine, Tool
 
 MOST_CALLS = 16
 MOST_TURNS = 3
+MOST_REPEATS = 4  # of one call in a row, after which the model counts as stuck
 
 ROLE = (
     "You carry out the user's request with the tools, and follow the company's procedure exactly."
@@ -59,12 +60,15 @@ def trial(model: Model, procedure: Procedure, arm_name: str) -> dict:
 def _converse(chat: Chat, arm: Prompt) -> tuple[str | None, int]:
     """Gives the outcome that the model claimed, if it ever stopped, and the number of its calls."""
     known, forgets_after = {tool.name for tool in arm.tools()}, arm.procedure.forgets_after
-    turns = 1
+    turns, made = 1, []
     chat.tell(arm.procedure.request)
     for calls in range(1, MOST_CALLS + 1):
         if reminder := arm.reminder(each.get("content", "") for each in chat.messages):
             chat.tell(reminder)
         name, arguments = chat.ask()
+        made.append((name, arguments))
+        if made[-MOST_REPEATS:] == made[-1:] * MOST_REPEATS and name != END_TURN.name:
+            return None, calls
         if name not in {*known, END_TURN.name} or not isinstance(arguments, dict):
             chat.answer("That was not a call of one of the tools.")
         elif name in known:
