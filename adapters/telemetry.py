@@ -6,6 +6,7 @@ sent, since it could not be erased there.
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -56,6 +57,10 @@ def otlp_exporter() -> Iterator[SpanExporter]:
 
 def _trace(run: Run, log: list[LogEntry], resource: Resource) -> Iterator[ReadableSpan]:
     ended_at = run.ended_at or log[-1].at
+    steps = {step.step_id: step for step in (*run.steps, *run.post_checks)}
+    events = defaultdict(list)
+    for entry in log:  # a heading has no span, so what is decided about one goes on the run's
+        events[entry.step_id if entry.step_id in steps else None].append(_event(entry))
 
     def span(
         step: Step | None, began: datetime, ended: datetime, attributes: dict[str, Any]
@@ -70,7 +75,7 @@ def _trace(run: Run, log: list[LogEntry], resource: Resource) -> Iterator[Readab
             attributes={
                 f"bythebook.{k}": _plain(v) for k, v in attributes.items() if v is not None
             },
-            events=[_event(entry) for entry in log if entry.step_id == step_id],
+            events=events[step_id],
             status=Status(StatusCode.ERROR if subject.status == "failed" else StatusCode.UNSET),
             start_time=_nanoseconds(min(began, ended)),
             end_time=_nanoseconds(ended),
@@ -79,6 +84,7 @@ def _trace(run: Run, log: list[LogEntry], resource: Resource) -> Iterator[Readab
 
     about = {
         "run.status": run.status,
+        "run.rollback": run.rollback,
         "protocol.version": run.version,
         "protocol.content_hash": run.content_hash,
         "user": run.user,
@@ -86,10 +92,14 @@ def _trace(run: Run, log: list[LogEntry], resource: Resource) -> Iterator[Readab
     }
     yield span(None, run.started_at, ended_at, about)
     times = _times(log, ended_at)
-    for step in (*run.steps, *run.post_checks):
+    for step in steps.values():
         if step.step_id in times:
             facts = {
                 "step.id": step.step_id,
+                "step.kind": step.kind,
+                "step.pass": next(
+                    (h.pass_number for h in step.within[::-1] if h.pass_number), None
+                ),
                 "step.status": step.status,
                 "step.evidence": step.evidence,
                 "step.skip_cause": step.skip_cause,
@@ -115,6 +125,8 @@ def _event(entry: LogEntry) -> Event:
         "via": entry.via,
         "refused": entry.refused,
         "choice": entry.choice,
+        "step.id": entry.step_id,
+        "evidence": entry.evidence and str(entry.evidence),
     }
     attributes = {f"bythebook.{name}": value for name, value in facts.items() if value}
     return Event(entry.kind, attributes, _nanoseconds(entry.at))

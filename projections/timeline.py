@@ -28,7 +28,7 @@ class LogEntry(View):
     summary: str  # one line
     detail: str  # what was said or printed: a note, a report, a reason or output
     evidence: Evidence | None
-    choice: str | None  # the answer to a hold
+    choice: str | None  # the answer to a hold or to a condition
     refused: bool  # an attempt that the rules turned down, or a check that did not pass
 
 
@@ -49,7 +49,7 @@ def entries(events: Iterable[Event], run: Any = None, told: int = 0) -> Iterator
             one_line(summary, 500),
             detail,
             _evidence(event),
-            "approve" if isinstance(event, e.ApprovalGiven) else getattr(event, "choice", None),
+            _choice(event),
             isinstance(event, e.AttemptRefused | e.CallRefused)
             or (isinstance(event, e.CheckRan) and event.outcome != "succeeded"),
         )
@@ -81,6 +81,12 @@ _LEFT_OPEN = {
 def step_of(event: Event, run: ProtocolRun) -> str | None:
     hold = run.hold(getattr(event, "hold_id", ""))
     return hold.step_id if hold else getattr(event, "step", None)
+
+
+def _choice(event: Event) -> str | None:
+    if isinstance(event, e.ConditionDecided):
+        return "yes" if event.holds else "no"
+    return "approve" if isinstance(event, e.ApprovalGiven) else getattr(event, "choice", None)
 
 
 def _evidence(event: Event) -> Evidence | None:

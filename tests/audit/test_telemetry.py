@@ -60,6 +60,27 @@ def test_an_ended_run_becomes_a_trace_with_no_free_text(cli, run, collector):
     assert b"Private" not in collector.bodies[0]
 
 
+def test_a_trace_shows_the_path_that_was_taken(cli, engine, collector):
+    copy = {"title": "Copy {{ item }}", "run": "true", "undo": {"title": "Remove", "run": "true"}}
+    loop = {
+        "title": "Each",
+        "for_each": {"item": ["a", "b"]},
+        "if": {"check": "true"},
+        "steps": [copy],
+    }
+    engine.catalog.add(protocol(loop, {"title": "Switch", "run": "false"}))
+    engine.executor.run("Deploy")
+    cli("spans", "--cursor-file", "cursor")
+    root, *steps = spans(collector)
+    assert attributes(root)["bythebook.run.rollback"] == "done"
+    decided = attributes(next(each for each in root.events if each.name == "ConditionDecided"))
+    assert (decided["bythebook.choice"], decided["bythebook.evidence"]) == ("yes", "proven")
+    path = [
+        (a["bythebook.step.kind"], a.get("bythebook.step.pass")) for a in map(attributes, steps)
+    ]
+    assert path == [("step", 1), ("step", 2), ("step", None), *[("undo", None)] * 2]
+
+
 def test_a_run_is_sent_once_it_ends_and_again_if_the_collector_refuses(cli, engine, collector):
     engine.catalog.add(protocol())
     quick(engine, end=None)
