@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bythebook.domain.text import one_line, printable
 from bythebook.projections.timeline import LogEntry
-from bythebook.projections.views import Run, Step
+from bythebook.projections.views import Run, Step, after
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#!@$]|:(?=//)|(?<=www)\.")
 _GRADES = (
@@ -103,7 +103,10 @@ def _flow(run: Run) -> Iterator[str]:
         )
         yield from ("## Decisions", _table(("Id", "Condition", "Answer", "Evidence", "Why"), rows))
     if run.deviations:
-        departures = ((d.step_id, d.text, d.kind, d.by, d.reason) for d in run.deviations)
+        departures = (
+            (d.step_id, d.text, d.kind + after(d.skipped_after), d.by, d.reason)
+            for d in run.deviations
+        )
         yield from ("## Deviations", _table(("Id", "Step", "Kind", "By", "Why"), departures))
     if run.notes:
         notes = ((utc(note.at), note.by, note.text) for note in run.notes)
@@ -117,7 +120,9 @@ def _step_rows(steps: list[Step], log: list[LogEntry]) -> Iterator[Sequence[str]
         yield (
             step.step_id or "",
             step.text,
-            f"{step.status} ({step.skip_cause})" if step.skip_cause else step.status,
+            f"{step.status} ({step.skip_cause}{after(step.skipped_after)})"
+            if step.skip_cause
+            else step.status,
             step.evidence or "",
             closers.get(step.step_id, ""),
             "; ".join(f"{e.choice}, by {_who(e)}" for e in answers if e.step_id == step.step_id),

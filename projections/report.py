@@ -5,14 +5,15 @@ from collections import Counter
 from bythebook.domain.run.holds import named
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
+from bythebook.projections.views import after, skipped_after
 
 _POST_CHECKS_NAMED = 50
 
 
 def success(run: ProtocolRun) -> str:
     """Recorded only if every post-check that is still open passes its check."""
-    steps = [run.progress_of(step) for step in run.step_ids]
-    counts = Counter(f"{step.status} ({step.skip_cause or step.evidence})" for step in steps)
+    steps = [(run.progress_of(step), after(skipped_after(run, step))) for step in run.step_ids]
+    counts = Counter(f"{it.status} ({it.skip_cause or it.evidence}{ran})" for it, ran in steps)
     lines = ["Steps: " + ", ".join(f"{count} {how}" for how, count in counts.items()) + "."]
     for step in run.post_check_ids[:_POST_CHECKS_NAMED]:
         progress = run.progress_of(step)

@@ -12,7 +12,7 @@ from bythebook.domain.run import events as e
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
-from bythebook.projections.views import View, condition_text, left_undone
+from bythebook.projections.views import View, after, condition_text, left_undone, skipped_after
 
 ENDINGS = ("Finished", "Cancelled", "Failed")  # the kinds of entry that end a run
 
@@ -134,7 +134,8 @@ def _version(name: str, version: int, content_hash: str) -> str:
 
 
 def _closed(event: e.StepClosed, run: ProtocolRun) -> Told:
-    how = ", ".join(filter(None, [event.skip_cause, event.evidence])).replace("_", " ")
+    cause = event.skip_cause and event.skip_cause + after(skipped_after(run, event.step))
+    how = ", ".join(filter(None, [cause, event.evidence])).replace("_", " ")
     is_deviation = event.skip_cause == "not_applicable" and not event.decided_by
     lines = [event.validation, _produced(event)]
     lines += [f"output: {name}={shlex.quote(value)}" for name, value in event.outputs.items()]

@@ -10,7 +10,15 @@ from pydantic_core import to_jsonable_python
 from bythebook.domain.attachments import Attachment
 from bythebook.domain.calls.patterns import describe
 from bythebook.domain.documents import CheckCondition, Parameter, ValueCondition
-from bythebook.domain.progress import Artifact, Evidence, Progress, SkipCause, StepStatus, Wait
+from bythebook.domain.progress import (
+    Artifact,
+    Evidence,
+    Outcome,
+    Progress,
+    SkipCause,
+    StepStatus,
+    Wait,
+)
 from bythebook.domain.run import approvals, state
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.instances import Instance, Point
@@ -77,6 +85,7 @@ class Step(View):
     approved_by: tuple[str, ...] = ()
     carried_from: str | None = None  # the run in which it was done, if that is an earlier one
     attachments: tuple[Attachment, ...] = ()
+    skipped_after: str = ""  # what had been done all the same, as in "its command succeeded"
 
 
 @dataclass
@@ -153,6 +162,7 @@ class Deviation(View):
     reason: str
     by: str
     at: datetime
+    skipped_after: str = ""  # as for a step
 
 
 @dataclass
@@ -251,7 +261,7 @@ def run_step_view(run: ProtocolRun, step: str, index: int) -> Step:
     )
     view.may_not_apply = may_not_apply(spec)
     view.outputs, view.asks_for = dict(progress.outputs), spec.outputs
-    view.wait_until = run.waits_until(step)
+    view.wait_until, view.skipped_after = run.waits_until(step), skipped_after(run, step)
     view.closed_by, view.approved_by = progress.closed_by, run.approvers_of(step)
     if run.attachments:
         view.attachments = tuple(each for each in run.attachments if each.step_id == step)
@@ -266,6 +276,21 @@ def run_step_view(run: ProtocolRun, step: str, index: int) -> Step:
     if run.declared.needs_watching:
         view.unlocks, view.done_by = unlocked_by(run, step), done_by(run, step)
     return view
+
+
+def skipped_after(run: ProtocolRun, step: str) -> str:
+    """A step that is waived or abandoned reads as never done, though its command may have run."""
+    progress = run.progress_of(step)
+    tried = progress.execution
+    is_passed_over = progress.skip_cause in (SkipCause.WAIVED, SkipCause.ABANDONED)
+    if not (is_passed_over and tried) or tried.outcome is Outcome.NOT_BEGUN:
+        return ""
+    what = "command" if run.spec(step).run else "call"
+    return f"its {what} {'succeeded' if tried.outcome is Outcome.SUCCEEDED else 'was tried'}"
+
+
+def after(skipped_after: str) -> str:
+    return skipped_after and f" after {skipped_after}"
 
 
 def headings(run: ProtocolRun, step: str) -> tuple[Heading, ...]:
@@ -355,7 +380,10 @@ def run_view(run: ProtocolRun, positions: list[int]) -> Run:
         outputs={name: each.value for name, each in run.outputs.get("", {}).items()},
         decisions=[_decision(run, ruling) for ruling in run.rulings],
         deviations=[
-            Deviation(d.kind, d.step_id, run.title(d.step_id), *d[2:]) for d in run.deviations
+            Deviation(
+                d.kind, d.step_id, run.title(d.step_id), *d[2:], skipped_after(run, d.step_id)
+            )
+            for d in run.deviations
         ],
         notes=[Note(*note) for note in run.notes],
         uses=[Used(u.protocol.name, u.version, u.content_hash) for u in run.used.values()],

@@ -12,7 +12,7 @@ from bythebook.domain.ids import is_own_session
 from bythebook.domain.progress import OPEN, StepStatus
 from bythebook.domain.run.actions import ActionKind
 from bythebook.domain.text import one_line
-from bythebook.projections.views import Heading, Hold, Run, Step
+from bythebook.projections.views import Deviation, Heading, Hold, Run, Step, after
 
 _MARKS = {
     StepStatus.PENDING: " ",
@@ -42,7 +42,9 @@ def step_line(step: Step) -> str:
     if step.step_id not in (None, f"s{step.index}", f"p{step.index}"):
         line += f" [{step.step_id}]"
     how = ", ".join(filter(None, [step.status, step.skip_cause or step.evidence]))
-    return line if step.status is StepStatus.PENDING else f"{line}  ({how})"
+    return (
+        line if step.status is StepStatus.PENDING else f"{line}  ({how}{after(step.skipped_after)})"
+    )
 
 
 def headline(run: Run) -> str:
@@ -70,10 +72,14 @@ def run_lines(run: Run, on_a_server: bool) -> list[str]:
     return lines + next_lines(run, on_a_server)
 
 
+def departure(deviation: Deviation) -> str:
+    return deviation.kind.replace("_", " ") + after(deviation.skipped_after)
+
+
 def outcome_lines(run: Run) -> list[str]:
     """What departed from the protocol, and what an ended run leaves behind."""
     lines = [
-        f"Deviation ({each.kind.replace('_', ' ')}, by {each.by}): {one_line(each.text)}"
+        f"Deviation ({departure(each)}, by {each.by}): {one_line(each.text)}"
         for each in run.deviations
     ]
     lines += [f"Left undone: {one_line(text, 500)}" for text in run.left]
@@ -96,12 +102,12 @@ def next_lines(run: Run, on_a_server: bool) -> list[str]:
         return ["", asked, _next(run, "decide yes|no --reason '...'")]
     if run.next_action is ActionKind.SLEEP and run.due_at:
         return ["", f"It waits until {when(run.due_at)}.", _next(run, "status")]
+    resume = f"Next: bythebook resume {run.id[:8]}" if is_own_session(run.session) else ""
     if run.next_action is ActionKind.DECIDE:
-        own = is_own_session(run.session)
-        return ["", f"Next: bythebook resume {run.id[:8]}" if own else _next(run, "status")]
+        return ["", resume or _next(run, "status")]
     step = next((step for step in run.steps if step.status in OPEN and not step.wait_until), None)
     if step is None:
-        return ["", _next(run, "finish --report '...'")]
+        return ["", resume or _next(run, "finish --report '...'")]
     return ["", f"Now: {step.index}. {one_line(step.text, 2000)}", *_how(run, step, on_a_server)]
 
 

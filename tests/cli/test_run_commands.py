@@ -82,7 +82,7 @@ def test_the_ways_out(cli, engine):
     assert cli("field", run_id, "ticket", "OPS-1", "--json") == {"released": 1}
     assert cli("sweep", "--json") == {"released": 0}
     assert f"bythebook resume {run_id}" in cli("resume", run_id, exits=1)
-    assert "(skipped, waived)" in cli("waive", run_id, 1, "--reason", "The check is wrong")
+    assert "(skipped, waived" in cli("waive", run_id, 1, "--reason", "The check is wrong")
     assert "exited 1" in cli("resume", run_id, exits=1)
     assert cli("start", "Deploy", "--from", run_id, "--json")["carried_from"].startswith(run_id)
 

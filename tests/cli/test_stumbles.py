@@ -32,6 +32,30 @@ def test_a_hold_that_waits_for_a_field_says_how_to_set_it(cli, engine):
     assert f"bythebook field {engine.runs()[0].id[:8]} ticket VALUE" in said
 
 
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_waiver_does_not_hide_that_the_command_has_run(cli, engine, has_run):
+    step = {"title": "Migrate", "run": ":", "check": "false", "approval": not has_run}
+    engine.catalog.add(protocol(step))
+    cli("run", "Deploy", exits=1 if has_run else 3)
+    run_id = engine.runs()[0].id
+    waived = cli("waive", run_id, 1, "-m", "The check is wrong")
+    assert f"Next: bythebook resume {run_id[:8]}" in waived
+    views = [waived, cli("resume", run_id), cli("log", run_id), cli("runs", "--csv")]
+    views += [engine.audit.export(run_id, "html"), engine.run(run_id).report]
+    assert {"waived after its command succeeded" in each for each in views} == {has_run}
+
+
+def test_nor_does_giving_up_on_the_run(cli, engine):
+    engine.catalog.add(protocol({"title": "Migrate", "run": ":", "check": "false"}, "Tell"))
+    cli("run", "Deploy", exits=1)
+    run_id = engine.runs()[0].id
+    cli("cancel", run_id, "-m", "It is wrong")
+    assert [step.skipped_after for step in engine.run(run_id).steps] == [
+        "its command succeeded",
+        "",
+    ]
+
+
 def test_a_name_that_is_not_found_gets_its_likely_cause(cli, engine, monkeypatch):
     engine.catalog.add(protocol())
     Path("release.md").write_text("1. Tag\n2. Push\n")
