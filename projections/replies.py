@@ -60,7 +60,7 @@ def progress(now: SessionState, run: ProtocolRun) -> list[str]:
     ahead = (
         guidance.current_step_lines(now, run)
         if run.agenda
-        else guidance.post_check_lines(run, whole=True)
+        else [*guidance.post_check_lines(run, whole=True), *_vouched_for(run)]
     )
     return [closed, *ahead]
 
@@ -109,6 +109,12 @@ def fallbacks(protocol: Protocol, fill: Callable[[str], str] = str) -> list[str]
         f"If you are blocked: {one_line(fill(protocol.on_blocked), 1000)}",
         f"If a step is already done: {one_line(fill(protocol.on_already_done), 1000)}",
     ]
+
+
+def _vouched_for(run: ProtocolRun) -> list[str]:
+    """A post-check with no check is logged as done, whatever the report says of it."""
+    unchecked = any(run.is_open(each) and not run.spec(each).check for each in run.post_check_ids)
+    return ["To finish is to say that each holds. If one does not, fail the run."] * unchecked
 
 
 def _background(run: ProtocolRun) -> list[str]:

@@ -99,6 +99,12 @@ def test_a_skip_with_no_cause_is_told_what_the_log_says_and_can_be_taken_back(se
     assert session.call("protocol", {"op": "redo", "index": 1, "reason": "Not done"}).ok
 
 
+def test_the_agent_is_told_that_finishing_vouches_for_the_post_checks(session, entry):
+    session.call("protocol", START)
+    texts = [session.call("todo", DONE | {"index": index}).text for index in (1, 2)]
+    assert ["If one does not, fail the run." in text for text in texts] == [False, True]
+
+
 def test_a_missing_parameter_is_named_with_its_choices(engine, session):
     engine.catalog.add(protocol(params={"env": {"description": "Where", "choices": ["a", "b"]}}))
     text = session.call("protocol", {"op": "start", "name": "Deploy"}).text
