@@ -93,6 +93,8 @@ def current_step_lines(now: SessionState, run: ProtocolRun) -> list[str]:
     """The full text of what is to be done now."""
     if run.failed_step:
         return [f"If you are blocked: {one_line(run.fill(run.protocol.on_blocked), 1000)}"]
+    if not run.agenda:
+        return ["Every step is done or skipped. The run is open until it is finished."]
     if run.undecided and run.question is not None:
         where = one_line(run.title(run.undecided.id))
         return [f'Question, for "{where}". Does this hold: {one_line(run.question, 2000)}']

@@ -22,7 +22,7 @@ def reminder(now: SessionState, executes: bool = True) -> str | None:
         *guidance.post_check_lines(run),
     ]
     next_call = guidance.next_call(now, executes)
-    advice = "\n".join([*guidance.hold_lines(run), _standing(now, run), next_call])
+    advice = "\n".join(filter(None, [*guidance.hold_lines(run), _standing(now, run), next_call]))
     text = "\n".join(state + guidance.current_step_lines(now, run))
     room = MOST_CHARACTERS - len(advice) - 1
     if len(text) > room:
@@ -55,7 +55,7 @@ def stop_nudge(now: SessionState, executes: bool = True) -> str:
     return f"{opening}, or {way_out}.{_PAUSE if run else ''}\n{next_call}"
 
 
-def _standing(now: SessionState, run: ProtocolRun) -> str:
+def _standing(now: SessionState, run: ProtocolRun) -> str | None:
     if run.failed_step:
         return f"Step {now.position(run.failed_step)} failed, and no later step may start."
     if run.holds:
@@ -63,7 +63,7 @@ def _standing(now: SessionState, run: ProtocolRun) -> str:
     if run.paused is not None:
         return f"It is paused, and the turn may end here: {one_line(run.paused)}"
     if not run.agenda:
-        return "Every step is done or skipped. The run is open until it is finished."
+        return None
     if run.current and all(run.progress_of(step).waits for step in run.current):
         return "Background tasks are still running. Their step cannot be closed yet."
     if focus.only_waits(*now):

@@ -48,7 +48,7 @@ def updated(now: SessionState, step: Step, run: ProtocolRun | None) -> list[str]
     lines = [f"Step {step.index} is {step.status}."]
     if run and (step.skip_cause, step.evidence) == ("already_done", "claimed"):
         # A skip with no cause gets this one, which the agent may not have meant.
-        redo = f'protocol {{"op": "redo", "index": {step.index}, "reason": "..."}}'
+        redo = f'protocol {{"op": "redo", "reason": "...", "index": {step.index}}}'
         lines.append(f"The log says that it was already done. If it was not, call {redo}.")
     return lines + progress(now, run) if run and step.status not in OPEN else lines
 
