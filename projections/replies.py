@@ -57,12 +57,8 @@ def progress(now: SessionState, run: ProtocolRun) -> list[str]:
     if now.run is None:  # as when the last undo has closed
         return ended(run, [])
     closed = f"{run.closed_steps} of {len(run.step_ids)} steps closed."
-    ahead = (
-        guidance.current_step_lines(now, run)
-        if run.agenda
-        else [*guidance.post_check_lines(run, whole=True), *_vouched_for(run)]
-    )
-    return [closed, *ahead]
+    last = [] if run.agenda else [*guidance.post_check_lines(run, whole=True), *_vouched_for(run)]
+    return [closed, *guidance.current_step_lines(now, run), *last]
 
 
 def ended(run: ProtocolRun, skipped: list[int]) -> list[str]:
