@@ -23,6 +23,11 @@ settings.load_profile("ci")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for another process, so one more worker keeps the cores busy."""
+    return min(os.cpu_count() + 1, 8)
+
+
 @pytest.fixture(autouse=True)
 def _own_surroundings(tmp_path, monkeypatch):
     """Each test has its own working folder, and cannot reach the developer's own store."""
