@@ -1,12 +1,13 @@
 """What the model is told of its own tool calls, and what an auditor is shown of them."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from bythebook.domain.calls.locks import Cause, Denial
-from bythebook.domain.calls.patterns import ToolCall, hides
+from bythebook.domain.calls.patterns import ToolCall, catches, hides, spelled_out
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Event
 from bythebook.domain.run.events import CallBegan, CallCounted, CallEnded, CallRefused
@@ -20,6 +21,7 @@ STORE_AWAY = (
     "Refused: a protocol locks this call, and its record cannot be reached. Tell the user, and "
     "try again later."
 )
+_GIVE_UP = 'Next: unless that can change, call protocol {"op": "fail", "reason": "..."}.'
 
 
 @dataclass
@@ -69,18 +71,22 @@ def news(
     return "\n".join([*lines, *guidance.hold_lines(run), guidance.next_call(now, executes)])
 
 
-def hidden_result(now: SessionState, call: ToolCall, executes: bool) -> str | None:
-    """After a call such as `make | tail`, which the model would take to have closed its step."""
-    run = now.run
-    if run is None or call.tool != "Bash":
+def unproven(now: SessionState, call: ToolCall, executes: bool) -> str | None:
+    """After a call that the model would take to have closed its step, such as `make | tail`."""
+    if (run := now.run) is None:
         return None
-    for step in run.current:
-        if any(hides(each, call, run.values(step)) for each in run.spec(step).done_by):
+    for step, pattern in ((s, each) for s in run.current for each in run.spec(s).done_by):
+        values, opening = run.values(step), f"That does not close {_step(now, run, step)}, as"
+        if call.tool == "Bash" and hides(pattern, call, values):
             why = (
-                f"That does not close {_step(now, run, step)}, as the call would succeed even if "
-                "its command failed, as with a pipe or in the background."
+                f"{opening} the call would succeed even if its command failed, as with a pipe or "
+                "in the background."
             )
             return "\n".join([why, *guidance.hold_lines(run), guidance.next_call(now, executes)])
+        wanted = spelled_out(pattern).result
+        if wanted and not run.holds and catches(pattern, call, values):
+            result = one_line(run.fill(json.dumps(wanted, default=str), step), 400)
+            return f"{opening} its result must have {result}.\n{_GIVE_UP}"
     return None
 
 

@@ -24,9 +24,10 @@ _DETAILS = 2_400  # characters of a step's text
 _NAMED = 8  # of a list that may be long, such as the post-checks
 _CALLS = {
     ActionKind.FAIL: 'Next: a step has failed, so call protocol {"op": "fail", "reason": "..."}.',
+    # If it spelled the later call out, a model would make it now.
     ActionKind.WAIT: (
-        "Next: tell the user what the run is held on, and wait. Once a person has answered, "
-        'call protocol {"op": "status"}.'
+        "Next: tell the user what the run is held on, and wait: end your turn. Ask for the "
+        "protocol's status only once a person has answered."
     ),
     # A model that is held to the schema can give the arguments only in its order.
     ActionKind.ANSWER: (

@@ -134,7 +134,7 @@ class AfterTool(CallCommand):
         proven = tx.run.last_proven if tx.uow.subject else ()
         now, standing = _read(tx.session, tx.uow)
         if not proven:
-            hint = calls.hidden_result(now, self.call(now.run), dispatcher.executes(now))
+            hint = calls.unproven(now, self.call(now.run), dispatcher.executes(now))
             return Verdict(hint if self.ok else None, locks.in_force(now.run, standing))
         problem = None
         try:

@@ -44,7 +44,8 @@ def approved(run, session, engine):
 def test_a_call_is_refused_until_its_step_is_current_and_approved(run, session, engine, client):
     assert 'Next: call check_order(id="77")' in session.before_tool("issue_refund", {})
     assert session.after_tool("check_order", {"id": "78"}, True, {"refundable": True}) is None
-    assert session.after_tool("check_order", {"id": "77"}, True, {"refundable": False}) is None
+    said = session.after_tool("check_order", {"id": "77"}, True, {"refundable": False})
+    assert said.startswith('That does not close step 1, as its result must have {"refundable": t')
     news = session.after_tool("check_order", {"id": "77"}, True, '{"refundable": true}')
     assert news.startswith("Step 1 is done.")
     assert "Held" in session.before_tool("Bash", {"command": "ls && sudo stripe refunds create"})
