@@ -35,7 +35,7 @@ class Team(ExitStack):
         monkeypatch.setenv("PATH", f"{postgres.programs}:{os.environ['PATH']}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("BYTHEBOOK_USER")
-        self.callback(Path("gate").touch)
+        self.callback(Path("gate").absolute().touch)
         self._job_token = self.engine.tokens.create("ci", "agent", runs_commands=True)[0]
         sql(self.target, "CREATE TABLE changes (name text)")
         self.write_change("first")

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from bythebook.adapters.web import site
-from bythebook.adapters.web.link import LINK_SECONDS, VISIT_SECONDS, Link
+from bythebook.adapters.web.link import LINK_SECONDS, VISIT_SECONDS
 from support.browsing import go, press, sign_in
 from support.helpers import protocol, refused
 
@@ -130,7 +130,7 @@ def test_no_page_is_wider_than_a_phone_and_each_can_be_dark(page, server, engine
 
 def test_the_link_and_the_cookie_expire(page, server, monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(server.app.state, "link", Link(lambda: now[0]))
+    monkeypatch.setattr(server.app.state.link, "_now", lambda: now[0])
     late = site.sign_in_link(server.app, "ops")
     now[0] += LINK_SECONDS
     page.goto(late)
