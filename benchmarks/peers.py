@@ -1,7 +1,6 @@
 """bythebook beside the floor and its peers: a step, a run, runs a second, and bytes stored."""
 
 import argparse
-import shutil
 import sqlite3
 import statistics
 import time
@@ -128,10 +127,8 @@ def main():
     with Postgres(durable=True) as server, folder_on_disk() as folder:
         field = {name: (made, server.new_database()) for name, made in ON_POSTGRES.items()}
         files = {name: (made, f"{folder}/{name}.db") for name, made in ON_SQLITE.items()}
-        with ExitStack() as stack:
-            if shutil.which("temporal") or temporal.INSTALLED.exists():
-                dev = stack.enter_context(temporal.Temporal(True, TEMPORAL_OPTIONS))
-                files[TEMPORAL] = ("on_temporal:Temporal", dev.address)
+        with temporal.Temporal(True, TEMPORAL_OPTIONS) as dev:
+            files[TEMPORAL] = ("on_temporal:Temporal", dev.address)
             times = latencies(field | files, options.rounds)
         report(times, throughputs(field, options.clients))
     if options.chart:
