@@ -111,12 +111,13 @@ class Repository:
             version, state = last.version + 1, uow.states[stream_id]
             row = MAPPER.to_stored_event(Pending(event, stream_id, version, last.link, key))
             recorded.append(row)
-            after[stream_id] = Stream(last.kind, stream_id, state, version, row.link)
+            rows = last.rows if stream_id in after else rows_of(last.kind, state)
+            after[stream_id] = Stream(last.kind, stream_id, state, version, row.link, rows=rows)
         # A stream that begins here needs no guard: its first version can be taken only once.
         expected = {s.id: s.link for s in uow.seen.values() if s.version or s.id not in after}
-        rows = [row for new in after.values() for row in _changed_rows(uow.seen[new.id], new)]
+        changed = [row for new in after.values() for row in _changed_rows(uow.seen[new.id], new)]
         try:
-            self.store.events.insert_events(recorded, expected=expected, rows=rows)
+            self.store.events.insert_events(recorded, expected=expected, rows=changed)
         except IntegrityError:
             return False
         for stream in after.values():
@@ -188,7 +189,7 @@ def _receipt(request: Request, uow: UnitOfWork) -> Receipt:
 
 
 def _changed_rows(before: Stream[Any], after: Stream[Any]) -> list[Row]:
-    old, new = rows_of(before.kind, before.state), rows_of(after.kind, after.state)
+    old, new = before.rows or rows_of(before.kind, before.state), after.rows
     rows = [] if new == old else list(filterfalse(set(old).__contains__, new))
     if snapshots.is_due(before.version, after.version):
         rows.append(snapshots.take(after.kind, after.id, after.state, after.version, after.link))

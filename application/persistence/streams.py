@@ -1,6 +1,6 @@
 """Rebuilding a stream's state from its events, checking every link on the way."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, cast
 
@@ -13,6 +13,7 @@ from bythebook.domain.events import Aggregate, Erased, State
 from bythebook.persistence import snapshots
 from bythebook.persistence.mapper import MAPPER, Recorded, check_link
 from bythebook.persistence.store import Head, Store
+from bythebook.projections.tables import Row
 
 PAGE = 500
 MISSING = "other records refer to it, but it is missing"
@@ -29,6 +30,7 @@ class Stream(NamedTuple, Generic[State]):
     link: bytes = NO_LINK
     erased: bool = False  # an erasure was among the events just applied
     blank_at: int = 0  # the first event with no text that no erasure has accounted for
+    rows: Sequence[Row] = ()  # its derived rows, if a commit has just worked them out
 
 
 def empty(kind: Aggregate[State], stream_id: str) -> Stream[State]:
@@ -36,7 +38,7 @@ def empty(kind: Aggregate[State], stream_id: str) -> Stream[State]:
 
 
 def fold(stream: Stream[State], history: Iterable[Recorded]) -> Stream[State]:
-    kind, stream_id, state, version, link, _, blank_at = stream
+    kind, stream_id, state, version, link, _, blank_at, _ = stream
     erased = False
     for event, row in history:
         check_link(row, version, link)
