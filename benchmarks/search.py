@@ -19,6 +19,7 @@ from bythebook import Engine
 from bythebook.domain.documents import Protocol, Step
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.helpers import sql
 from support.postgres import Postgres
 
 SIZES = (1_000, 10_000)
@@ -82,6 +83,8 @@ def main():
             catalogs = [stack.enter_context(Engine(place)).catalog for place in places]
             for catalog, size in zip(catalogs, SIZES, strict=True):
                 fill(catalog, size)
+            for url in places if store == "Postgres" else ():
+                sql(url, "ANALYZE")  # as autovacuum soon would
             for case, ask in CASES.items():
                 small, large = measure(ask, catalogs)
                 ratios.append(large / small)

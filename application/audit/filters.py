@@ -17,9 +17,10 @@ from bythebook.projections.tables import EntryRow, RunRow, TagRow
 Condition = tuple[Any, ...]
 
 _MOST_PARAMS = 20
+# Postgres would turn an EXISTS into a join, and find every match before it takes a page.
 _HAS_TAG = (
-    "EXISTS (SELECT 1 FROM bythebook_run_tags AS other"
-    " WHERE other.run_id = {run_id} AND other.tag = ?)"
+    "(SELECT count(*) FROM bythebook_run_tags AS other"
+    " WHERE other.run_id = {run_id} AND other.tag = ?) > 0"
 )
 
 

@@ -31,7 +31,9 @@ def look(dispatcher: Dispatcher) -> SessionState:
 
 def see_to_all(dispatcher: Dispatcher) -> None:
     store, now = dispatcher.repository.store, dispatcher.clock.now()
-    for row in store.select(Query(AttentionRow, [("at_work = ? OR due_at <= ?", True, now)])):
+    # In the order of an indexed column, SQLite would read every row to save itself the sort.
+    wanted = Query(AttentionRow, [("at_work = ? OR due_at <= ?", True, now)], "interrupted")
+    for row in store.select(wanted):
         with suppress(StoreUnavailable):  # one damaged run must not hide the others
             see_to(dispatcher, dispatcher.read_run(row.id))
 
