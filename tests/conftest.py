@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -21,6 +22,13 @@ settings.load_profile("ci")
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The hosts' libraries are huge, and the garbage collector would go through them again and again.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_xdist_auto_num_workers():

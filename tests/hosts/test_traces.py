@@ -12,8 +12,8 @@ TRACES = SHARED / "traces/sopbench.jsonl"
 
 
 @pytest.fixture
-def db(tmp_path):
-    return str(tmp_path / "store.db")
+def engine(sandbox):
+    return sandbox.engine
 
 
 @pytest.mark.skipif(not TRACES.exists(), reason="the traces are kept outside the repository")
