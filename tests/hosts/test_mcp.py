@@ -39,6 +39,13 @@ def test_the_tools_have_the_engines_schemas_and_annotations(ask, session):
     assert [t.name for t in tools if t.annotations.destructive_hint] == ["protocol"]
 
 
+def test_no_list_fails_while_the_store_is_away(ask, engine, caplog):
+    engine.close()
+    assert ask("list_tools").tools
+    assert (ask("list_prompts").prompts, ask("list_resources").resources) == ([], [])
+    assert "store_unavailable" in caplog.text
+
+
 def test_results_are_structured_and_carry_the_reminder(ask, session):
     assert "reminder" not in ask("call_tool", "todo", {"op": "read"}).structured_content
     started = ask("call_tool", "protocol", START)

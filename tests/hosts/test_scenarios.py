@@ -128,7 +128,7 @@ def test_a_server_may_stand_in_for_the_store(host, engine, monkeypatch):
     """The check runs on the agent's machine."""
     engine.catalog.add(protocol("Announce", {"title": "Build", "check": "true"}))
     skip_ahead = done(2)
-    script = Script(start(), skip_ahead, "That is all.", [done(1), done(2), finish()], "Done.")
+    script = Script(start(), skip_ahead, "That is all.", done(1), done(2), finish(), "Done.")
     token, _ = engine.tokens.create("ana", "agent", reports_checks=True)
     monkeypatch.setenv("BYTHEBOOK_TOKEN", token)  # for hooks
     with Served(engine) as server:

@@ -1,5 +1,6 @@
 """An MCP server over whichever engine and session each request turns out to belong to."""
 
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -17,6 +18,7 @@ from bythebook.adapters.hosts.mcp.long_calls import LongCalls
 from bythebook.adapters.hosts.mcp.reminders import Reminders
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.engine import Engine
+from bythebook.logs import log
 from bythebook.sessions.session import Session
 
 INSTRUCTIONS = """\
@@ -72,6 +74,17 @@ def server(identify: Identify, *, in_order: bool = False) -> Server[Any]:
             lambda: answer(identify(request), params, request)
         )
 
+    def listing(answer: Callable[[Caller, Any], Result], empty: Result) -> Handler[Result]:
+        def unless_away(caller: Caller, page: Any, _: Request) -> Result:
+            """Gemini CLI drops a server, tools and all, if one of its lists cannot be had."""
+            try:
+                return answer(caller, page)
+            except StoreUnavailable:
+                log("store_unavailable", logging.WARNING, session=caller.session.id)
+                return empty
+
+        return handler(unless_away)
+
     served = Server(
         "bythebook",
         version=version("bythebook"),
@@ -80,8 +93,14 @@ def server(identify: Identify, *, in_order: bool = False) -> Server[Any]:
             lambda caller, _, request: tools.listed(caller.session, _wants_structure(request))
         ),
         on_call_tool=call_tool,
-        on_list_resources=handler(lambda caller, page, _: resources.listed(*caller[:2], page)),
-        on_list_prompts=handler(lambda caller, page, _: prompts.listed(caller.engine, page)),
+        on_list_resources=listing(
+            lambda caller, page: resources.listed(*caller[:2], page),
+            types.ListResourcesResult(resources=[]),
+        ),
+        on_list_prompts=listing(
+            lambda caller, page: prompts.listed(caller.engine, page),
+            types.ListPromptsResult(prompts=[]),
+        ),
         on_get_prompt=handler(lambda caller, get, _: prompts.get(caller.engine, get)),
         on_list_resource_templates=handler(lambda *_: resources.templates()),
         on_read_resource=handler(lambda caller, read, _: resources.read(*caller[:2], read.uri)),
