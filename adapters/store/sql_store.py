@@ -104,7 +104,9 @@ class SqlStore:
             hits, sought = self.database.dialect.full_text.hits(query.matching)
             source = f"({hits}) AS hits CROSS JOIN {source}"
             conditions, values = f"hit = id AND {conditions}", [*sought, *values]
-        sql = f"SELECT {', '.join(columns)} FROM {source} WHERE {conditions} ORDER BY {query.order}"
+        sql = f"SELECT {', '.join(columns)} FROM {source} WHERE {conditions}"
+        if query.order:
+            sql = f"{sql} ORDER BY {query.order}"
         if query.limit is not None:
             # With a literal limit, Postgres settles on one plan for every value, and then reads a
             # whole table in order to find the few rows of a rare status or user.

@@ -99,7 +99,7 @@ class Query(Generic[R]):
 
     row: type[R]
     where: Sequence[tuple[Any, ...]] = ()
-    order: str = "id"
+    order: str | None = "id"
     limit: int | None = None
     matching: Words | None = None
 

@@ -31,8 +31,8 @@ def look(dispatcher: Dispatcher) -> SessionState:
 
 def see_to_all(dispatcher: Dispatcher) -> None:
     store, now = dispatcher.repository.store, dispatcher.clock.now()
-    # In the order of an indexed column, SQLite would read every row to save itself the sort.
-    wanted = Query(AttentionRow, [("at_work = ? OR due_at <= ?", True, now)], "interrupted")
+    # Asked for the order of their ids, SQLite would read every row to save itself the sort.
+    wanted = Query(AttentionRow, [("at_work = ? OR due_at <= ?", True, now)], order=None)
     for row in store.select(wanted):
         with suppress(StoreUnavailable):  # one damaged run must not hide the others
             see_to(dispatcher, dispatcher.read_run(row.id))
