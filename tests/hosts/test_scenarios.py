@@ -108,7 +108,7 @@ def test_a_call_with_bad_arguments_is_refused(turn, engine):
     assert "The arguments of todo are" in said or "must NOT have additional properties" in said
 
 
-@on([host for host in ONE_ROUTE_EACH if host.name != ("program", "copilot")])  # it reorders them
+@on([host for host in ONE_ROUTE_EACH if host.keeps_order])
 def test_calls_made_at_once_keep_their_order(turn, engine):
     engine.catalog.add(protocol())
     batch = [start(), done(1), done(2), done(3), finish()]
@@ -127,8 +127,9 @@ def test_an_unreadable_store_never_breaks_the_turn(turn, db):
 def test_a_server_may_stand_in_for_the_store(host, engine, monkeypatch):
     """The check runs on the agent's machine."""
     engine.catalog.add(protocol("Announce", {"title": "Build", "check": "true"}))
-    skip_ahead = done(2)
-    script = Script(start(), skip_ahead, "That is all.", done(1), done(2), finish(), "Done.")
+    skip_ahead, rest = done(2), [done(1), done(2), finish()]
+    moves = [rest] if host.keeps_order else rest
+    script = Script(start(), skip_ahead, "That is all.", *moves, "Done.")
     token, _ = engine.tokens.create("ana", "agent", reports_checks=True)
     monkeypatch.setenv("BYTHEBOOK_TOKEN", token)  # for hooks
     with Served(engine) as server:

@@ -21,6 +21,11 @@ class Host(NamedTuple):
         is_agent = self.driver in ("hooks", "program")
         return self.driver, self.route.removesuffix("-piped") if is_agent else ""
 
+    @property
+    def keeps_order(self):
+        """Of the calls in one response."""
+        return self.name != ("program", "copilot")
+
     def turn(self, engine, db, conversation, script, **more):
         import_module(f"{__name__}.{self.driver}").turn(
             self.route, engine, db, conversation, script, **more
