@@ -81,10 +81,10 @@ def main():
         print(f"{'':42}{SIZES[0]:>9,}{SIZES[1]:>10,}  ratio")
         for store, places in stores.items():
             catalogs = [stack.enter_context(Engine(place)).catalog for place in places]
-            for catalog, size in zip(catalogs, SIZES, strict=True):
+            for catalog, size, place in zip(catalogs, SIZES, places, strict=True):
                 fill(catalog, size)
-            for url in places if store == "Postgres" else ():
-                sql(url, "ANALYZE")  # as autovacuum soon would
+                if store == "Postgres":
+                    sql(place, "ANALYZE")  # as autovacuum soon would
             for case, ask in CASES.items():
                 small, large = measure(ask, catalogs)
                 ratios.append(large / small)
