@@ -1,6 +1,8 @@
 """Keeping users' text as text when it is set among our own lines."""
 
+import json
 import re
+from contextlib import suppress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _C1_CONTROL = re.compile(r"[\x7f-\x9f]")
@@ -25,3 +27,16 @@ def one_line(text: str, width: int = 200) -> str:
 def quoted(text: str) -> str:
     """The text with every line marked as somebody else's."""
     return "\n".join(f"  | {line}" for line in printable(text).splitlines())
+
+
+def encodable(text: str) -> str:
+    """The text with `?` for each half of a surrogate pair, which UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
+def maybe_json(value: object) -> object:
+    """The data that the value spells if it is JSON text, and otherwise the value itself."""
+    if isinstance(value, str | bytes):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
