@@ -1,4 +1,4 @@
-"""What the catalog holds: skills, which advise, and protocols, which bind.
+"""What the catalog holds: skills advise, protocols order steps, and policies judge calls.
 
 Defaults are left out when a document is stored or hashed. So a new optional field changes no
 existing hash, and the default of an existing field can never change.
@@ -8,7 +8,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -30,19 +30,6 @@ class Value(BaseModel):
     )
 
 
-class _Extended(Value):
-    """Request digests cover a document's repr, so keys added since 0.1.0 show only when set."""
-
-    _FIRST_ADDED: ClassVar[str]
-
-    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
-        added = False
-        for name, field in type(self).model_fields.items():
-            added = added or name == self._FIRST_ADDED
-            if not added or getattr(self, name) != field.default:
-                yield name, getattr(self, name)
-
-
 class Parameter(Value):
     """A value that a run is started with, or that a step gives as an output."""
 
@@ -51,6 +38,7 @@ class Parameter(Value):
     pattern: str | None = None  # must match the whole value
     choices: tuple[str, ...] = ()
     secret: bool = False
+    from_: str | None = Field(default=None, alias="from")  # an output's, of its `done_by` call
 
 
 class ValueCondition(Value):
@@ -70,7 +58,14 @@ class CheckCondition(Value):
     check: str
 
 
-Condition = str | ValueCondition | CheckCondition  # text is put to whoever does the run
+class ExpressionCondition(Value):
+    """It sees the run's values, as text, and the protocol's facts."""
+
+    expr: str
+
+
+# Text is put to whoever does the run.
+Condition = str | ValueCondition | CheckCondition | ExpressionCondition
 
 
 class Repeat(Value):
@@ -84,6 +79,7 @@ class ToolPattern(Value):
     tool: str
     args: dict[str, Any] = Field(default={})
     result: dict[str, Any] = Field(default={})
+    if_: str | None = Field(default=None, alias="if")  # this and `result` are for `done_by`
 
 
 CallPattern = str | ToolPattern  # text is a tool's name, Bash(command), Edit(path) or Read(path)
@@ -96,10 +92,55 @@ class Approval(Value):
     pins: tuple[str, ...] = ()  # globs of the files that the approval covers
 
 
-class Step(_Extended):
-    """A step or a post-check. Title and description may hold `{{ name }}` placeholders."""
+class Fact(Value):
+    """What a session remembers of its calls, for rules to read."""
 
-    _FIRST_ADDED = "steps"
+    from_: tuple[CallPattern, ...] = Field(alias="from")
+    if_: str | None = Field(default=None, alias="if")
+    value: str = "result"
+    key: str | None = None  # makes it a map, with an entry for each key
+    initial: Any = None
+    until: tuple[CallPattern, ...] = ()
+
+
+class Limit(Value):
+    """At most `max` calls, or that sum of `of`, for each value of `per`."""
+
+    max: int | float
+    per: str | None = None
+    of: str | None = None
+    within: float | None = None  # seconds
+
+
+class Rule(Value):
+    """What must be true of the calls that `tool` and `if` name."""
+
+    tool: tuple[CallPattern, ...]
+    if_: str | None = Field(default=None, alias="if")
+    require: str | None = None
+    else_: str = Field(default="", alias="else")  # what the model is told when it is refused
+    limit: Limit | None = None
+    approval: bool | Literal["user"] | Approval = False
+
+
+class ExampleCall(Value):
+    tool: str  # a name, or a whole call such as Bash(git push)
+    args: dict[str, Any] = Field(default={})
+    result: Any = None
+    ok: bool | None = True
+
+
+class Example(Value):
+    """Calls in a new session, and what must become of the last."""
+
+    calls: tuple[str | ExampleCall, ...]
+    expect: Literal["allowed", "refused", "asked"]
+    step: int | None = None  # a protocol's run is at this step; with none, no run is open
+    params: dict[str, str] = Field(default={})
+
+
+class Step(Value):
+    """A step or a post-check. Title and description may hold `{{ name }}` placeholders."""
 
     title: str
     description: str = ""
@@ -138,25 +179,35 @@ class Step(_Extended):
             yield from inner.walk()
 
 
-class _Document(_Extended):
-    _FIRST_ADDED = "on_failure"
-
+class _Document(Value):
     name: str
     description: str = ""
     area: str = ""
     triggers: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     body: str = ""
-
-
-class Skill(_Document):
-    _FIRST_ADDED = "disable_model_invocation"
-
-    kind: Literal["skill"]
     disable_model_invocation: bool = False  # an agent is not offered it, and needs its name
 
 
-class Protocol(_Document):
+class Skill(_Document):
+    kind: Literal["skill"]
+
+
+class Binding(_Document):
+    """A document that has a say in the agent's tool calls."""
+
+    where: str | None = None  # it binds only the sessions of which this is true
+    mode: Literal["enforce", "observe"] = "enforce"
+    facts: dict[str, Fact] = Field(default={})
+    rules: tuple[Rule, ...] = ()
+    examples: tuple[Example, ...] = ()
+
+
+class Policy(Binding):
+    kind: Literal["policy"]
+
+
+class Protocol(Binding):
     kind: Literal["protocol"]
     params: dict[str, Parameter] = Field(default={})
     preconditions: tuple[str, ...] = ()
@@ -170,8 +221,8 @@ class Protocol(_Document):
     strict: bool = False
     shell: Literal["sh", "bash"] = "sh"
     forbids: tuple[CallPattern, ...] = ()
-    locks: Literal["run", "always"] = "run"
-    disable_model_invocation: bool = False
+    # With none, what an approval unlocks is locked always, and the rest only during a run.
+    locks: Literal["run", "always"] | None = None
 
     def walk(self) -> Iterator[Step]:
         """Every step that is written in it, at any depth."""
@@ -179,7 +230,7 @@ class Protocol(_Document):
             yield from step.walk()
 
 
-Document = Annotated[Skill | Protocol, Field(discriminator="kind")]
+Document = Annotated[Skill | Protocol | Policy, Field(discriminator="kind")]
 
 
 def step_id(number: int) -> str:
@@ -187,7 +238,7 @@ def step_id(number: int) -> str:
     return f"s{number + 1}"
 
 
-def content_hash(document: Skill | Protocol) -> str:
+def content_hash(document: Document) -> str:
     """SHA-256 of what the document means, however its file was laid out or encoded."""
     fields = document.model_dump(mode="json", exclude_defaults=True)
     canonical = json.dumps(fields, sort_keys=True, separators=(",", ":"), ensure_ascii=False)

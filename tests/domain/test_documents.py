@@ -2,18 +2,8 @@
 
 from datetime import date
 
-from bythebook.domain.documents import Skill, Step, ValueCondition, content_hash, step_id
+from bythebook.domain.documents import ValueCondition, content_hash, step_id
 from support.rules import Run, document
-
-
-def test_a_repr_has_every_key_of_the_first_release_and_a_later_one_only_if_it_is_set():
-    first = (
-        "title='T', description='', run=None, check=None, approval=False, retries=0, "
-        "timeout=None, idempotent=False, parallel=None, role=None, wait_for=None"
-    )
-    assert repr(Step(title="T")) == f"Step({first})"
-    assert repr(Step(title="T", wait=5)) == f"Step({first}, wait=5.0)"
-    assert repr(Skill(kind="skill", name="S")).endswith("body='', kind='skill')")
 
 
 def test_a_date_in_a_pattern_is_hashed_as_the_text_that_is_stored():
