@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from bythebook.adapters.cli.root import bythebook
-from support import surface
+from support.commands import commands
 from support.helpers import protocol
 
 
@@ -20,7 +20,7 @@ def db(tmp_path):
 
 def test_every_command_has_examples_that_parse_and_explains_every_option(cli):
     assert 'bythebook run "Say hello"' in cli("--help")
-    for name, command in surface.commands():
+    for name, command in commands():
         examples = cli(*name.split(), "--help").partition("Examples:\n")[2].splitlines()
         assert examples, name
         for example in map(str.strip, examples):
@@ -31,7 +31,7 @@ def test_every_command_has_examples_that_parse_and_explains_every_option(cli):
 
 def test_a_flag_is_spelled_the_same_by_every_command():
     spellings = defaultdict(set)
-    for _, command in surface.commands():
+    for _, command in commands():
         for option in command.params:
             spellings[option.opts[0]].add(tuple(option.opts))
     assert [ways for ways in spellings.values() if len(ways) > 1] == []

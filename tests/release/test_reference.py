@@ -1,13 +1,18 @@
-"""docs/reference.md lists the surface, and most of it is made from the code."""
+"""docs/reference.md agrees with the code. Its tables of tools and commands are made from it."""
 
 import inspect
+import pkgutil
 import re
-from enum import EnumType
+from operator import attrgetter
+from pathlib import Path
 
 import click
 
+import bythebook
+from bythebook import events
+from bythebook.domain.events import Event
 from bythebook.tools.toolbox import offered
-from support import surface
+from support.commands import commands
 from support.generated import ROOT, assert_current
 
 PAGE = "docs/reference.md"
@@ -23,48 +28,46 @@ def code(texts):
     return ", ".join(f"`{text}`" for text in texts).replace("|", "\\|")
 
 
-def call(name, function):
-    """Its parameters, with ? after those that are optional."""
-    words = []
-    for parameter in inspect.signature(function).parameters.values():
-        if parameter.name == "self" or parameter.name.startswith("_"):
-            continue
-        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in words:
-            words.append("*")
-        stars = "**" * (parameter.kind is parameter.VAR_KEYWORD)
-        words.append(stars + parameter.name + "?" * (parameter.default is not parameter.empty))
-    return f"{name}({', '.join(words)})"
+def python_rows():
+    section = (ROOT / PAGE).read_text().partition("## Python")[2].partition("\n## ")[0]
+    cells = re.findall(r"(?m)^\| (`.*?`) \|", section)
+    return [shown for cell in cells for shown in re.findall("`(.*?)`", cell)]
 
 
-def test_python():
-    doers, values = [], []
-    for name, thing in sorted(surface.public_things().items()):
-        if surface.is_event(thing) or name == "FeedEvent":
-            continue
-        if inspect.isfunction(thing):
-            doers.append((code([name]), code([call("", thing)])))
-        elif isinstance(thing, EnumType):
-            values.append((code([name]), f"One of {code(thing)}"))
-        elif inspect.isclass(thing):
-            members = surface.members(thing)
-            members.pop("to_dict", None)
-            shown = [
-                call(key.replace("__init__", thing.__name__), v) if inspect.isfunction(v) else key
-                for key, v in members.items()
-            ]
-            acts = sum("(" in each for each in shown) * 2 >= len(shown) > 0
-            (doers if acts else values).append(
-                (code([name]), code(shown).replace("`, `", "`<br>`" if acts else "`, `"))
-            )
-    assert_current(PAGE, "calls", table(("Name", "Calls"), *doers))
-    assert_current(PAGE, "values", table(("Name", "Holds"), *values))
+def words(annotation):
+    return set(re.findall(r"\w+", str(annotation)))
+
+
+def test_the_python_names_have_the_arguments_and_types_that_are_shown():
+    with bythebook.Engine("store.db") as engine:
+        given = {"engine": engine, "session": engine.session("chat")}
+        assert len(python_rows()) > 50
+        for shown in python_rows():
+            name, arguments, result = re.fullmatch(
+                r"([\w.]+)(?:\((.*)\))?(?: -> (.*))?", shown
+            ).groups()
+            first, _, rest = name.partition(".")
+            if first in given:
+                thing = attrgetter(rest)(given[first])
+            else:
+                thing = pkgutil.resolve_name(f"bythebook.{name}")
+            if arguments is not None:
+                assert_signature(inspect.signature(thing), arguments, result or "", shown)
+
+
+def assert_signature(real, arguments, result, shown):
+    assert words(result) <= words(real.return_annotation), shown
+    for name, optional, kind in re.findall(r"(\w+)(\??)(?:: (\w+))?", arguments):
+        assert name in real.parameters, shown
+        assert words(kind) <= words(real.parameters[name].annotation), shown
+        assert not optional or real.parameters[name].default is not real.empty, shown
 
 
 def test_events():
-    kinds = [item for item in surface.public_things().items() if surface.is_event(item[1])]
     rows = [
-        (code([kind.TOPIC]), inspect.getdoc(kind).partition("\n")[0])
-        for _, kind in sorted(kinds, key=lambda item: item[1].TOPIC)
+        (code([topic]), inspect.getdoc(kind).partition("\n")[0])
+        for topic, kind in sorted(Event.BY_TOPIC.items())
+        if kind in vars(events).values()
     ]
     assert_current("docs/events.md", "topics", table(("Topic", "What happened"), *rows))
 
@@ -79,7 +82,7 @@ def test_tools():
 
 def test_commands():
     rows = []
-    for name, command in surface.commands():
+    for name, command in commands():
         context = click.Context(command)
         arguments = [piece for p in command.params for piece in p.get_usage_pieces(context)]
         options = [p for p in command.params if isinstance(p, click.Option) and not p.hidden]
@@ -90,9 +93,11 @@ def test_commands():
 
 def test_every_error_code_and_variable_is_explained():
     page = (ROOT / PAGE).read_text()
+    source = "".join(path.read_text() for path in Path(bythebook.__file__).parent.rglob("*.py"))
+    given = (
+        r'(?:Refused\(|Refused\.__init__\(self,|super\(\)\.__init__\(|\bcode ?= ?)\s*"([a-z_]+)"'
+    )
     listed = set(re.findall(r"`([a-z_]+)`", page.partition("## Error codes")[2]))
-    assert sorted(surface.error_codes() - listed) == []
-    read = {
-        name for s in surface.SOURCES for name in re.findall(r"\$(BYTHEBOOK_\w+)", s.read_text())
-    }
+    assert sorted(set(re.findall(given, source)) - listed) == []
+    read = set(re.findall(r"\$(BYTHEBOOK_\w+)", source))
     assert sorted(name for name in read if f"`{name}`" not in page) == []

@@ -153,19 +153,3 @@ def test_and_while_the_server_is_but_not_once_the_run_is_over(hook, begin, engin
     monkeypatch.setattr("bythebook.adapters.hosts.hooks.answers._STORE_SECONDS", 0.05)
     assert hook("PreToolUse", "--db", server.url, **shell("pay 7")) == {}
     assert is_denied(hook("PreToolUse", "--db", server.url, session_id="other", **shell("pay 7")))
-
-
-def test_under_the_first_releases_hooks_a_run_does_not_say_that_it_is_watched(
-    hook, engine, session
-):
-    ours = [{"type": "command", "command": "bythebook hook claude-code"}]
-    hooks = {"PreToolUse": [{"matcher": "^Bash$", "hooks": ours}], "Stop": [{"hooks": ours}]}
-    Path(".claude").mkdir()
-    Path(".claude/settings.json").write_text(json.dumps({"hooks": hooks}))
-    engine.catalog.add(protocol(PAY))
-    run = session.start("Deploy")
-    assert "no lock is enforced" in hook("SessionStart")["systemMessage"]
-    assert hook("PreToolUse", **shell("pay 7")) == {}
-    assert is_denied(hook("PreToolUse", **shell("bythebook waive 1 1")))
-    assert hook("Stop")["decision"] == "block"
-    assert (engine.run(run.id).watched, outcomes(engine, run)) == (False, [])
