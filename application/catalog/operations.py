@@ -145,12 +145,8 @@ class DocumentCommand(Command):
 class Add(DocumentCommand):
     """Adds a document, or a new version of it. Unchanged content makes no new version."""
 
-    DIGEST = "add", "text", "personal", "against"
     personal: bool = False
     against: int | None = Field(default=None, description="The version that it is to replace.")
-
-    def released(self, user: str) -> tuple[object, ...]:
-        return "add", self.text, user if self.personal else None, self.against
 
     def decide(self, tx: Transaction) -> None:
         document, owner = self.text, tx.dispatcher.user if self.personal else None
@@ -165,7 +161,6 @@ class Add(DocumentCommand):
 
 
 class Retire(Command):
-    DIGEST = "retire", "name", "reason"
     name: str
     reason: Annotated[str, Text("reason")] = ""
     request_id: RequestId = None
@@ -182,7 +177,6 @@ class Retire(Command):
 class Propose(DocumentCommand):
     """While it is pending, proposing the same again gives the same proposal."""
 
-    DIGEST = "propose", "text", "replaces"
     replaces: str | None = None
     original: Annotated[str, Text("original")] = Field(
         default="", description="The text that it is a rewrite of."
@@ -207,7 +201,6 @@ class ProposalCommand(Command):
 
 
 class Accept(ProposalCommand):
-    DIGEST = "accept", "proposal_id", "against"
     against: int | None = Field(default=None, description="The version that was compared with it.")
     reason: Annotated[str, Text("reason")] = ""
 
@@ -224,7 +217,6 @@ class Accept(ProposalCommand):
 
 
 class Reject(ProposalCommand):
-    DIGEST = "reject", "proposal_id", "reason"
     reason: Annotated[str, Text("reason")] = ""
 
     def decide(self, tx: Transaction) -> None:

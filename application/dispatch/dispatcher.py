@@ -77,13 +77,8 @@ class Transaction:
 
 
 class Command(Operation):
-    """An operation that records events, in one commit.
+    """An operation that records events, in one commit."""
 
-    One with a `request_id` has a `DIGEST`: its name, then the fields that it was first released
-    with. Stores hold digests of these, so they never change. Later fields count when they are set.
-    """
-
-    DIGEST: ClassVar[tuple[str, ...]]
     WORKS: ClassVar[bool] = False  # its sender does the run, so conditions are checked for them
     ACKNOWLEDGED: ClassVar[bool] = True  # its request id is kept even if it records nothing
 
@@ -110,15 +105,11 @@ class Command(Operation):
     def reply(self, tx: Transaction) -> Any:
         return None
 
-    def released(self, user: str) -> tuple[object, ...]:
-        return self.DIGEST[0], *(getattr(self, name) for name in self.DIGEST[1:])
-
     def request(self, sender: Transport) -> Request | None:
         if (request_id := vars(self).get("request_id")) is None:
             return None
-        added = {n: v for n, v in Operation.given(self).items() if n not in self.DIGEST[1:]}
         scope = sender.session.plan_id if sender.session else sender.user
-        return request(request_id, scope, *self.released(sender.user), *filter(None, [added]))
+        return request(request_id, scope, type(self).__name__, Operation.given(self))
 
 
 class RunCommand(Command):

@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import NamedTuple
 
+from pydantic_core import to_jsonable_python
+
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Receipt, derived_id
@@ -29,5 +31,6 @@ def request(request_id: str | None, scope: str, *arguments: object) -> Request |
     if request_id is None:
         return None
     key = derived_id("request", scope, limits.name(request_id, "request id"))
-    digest = hashlib.sha256(json.dumps(arguments, sort_keys=True, default=repr).encode())
+    plain = to_jsonable_python(arguments, bytes_mode="base64", serialize_unknown=True)
+    digest = hashlib.sha256(json.dumps(plain, sort_keys=True).encode())
     return Request(request_id, key, digest.hexdigest()[:32])

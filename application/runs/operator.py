@@ -53,7 +53,6 @@ class ListHolds(Operation):
 class AnswerHold(RunCommand):
     """A note with no choice is kept as guidance, and the hold stays open."""
 
-    DIGEST = "answer", "hold_id", "choice", "note"
     run_id: str = Field(default="", exclude=True)
     hold_id: Id
     choice: str | None = None
@@ -88,7 +87,6 @@ class RunChange(RunCommand):
 class CancelRun(RunChange):
     """Ends a run in any session, and its command if one is running. It undoes nothing."""
 
-    DIGEST = "cancel run", "run_id", "reason"
     reason: Annotated[str, Text("reason")]
 
     def decide(self, tx: Transaction) -> None:
@@ -98,7 +96,6 @@ class CancelRun(RunChange):
 class FailRun(RunChange):
     """Fails a run in any session. One that owes undos stays open until they are done."""
 
-    DIGEST = "fail run", "run_id", "reason"
     reason: Annotated[str, Text("reason")]
 
     def decide(self, tx: Transaction) -> None:
@@ -108,7 +105,6 @@ class FailRun(RunChange):
 class AddNote(RunChange):
     """A remark or a correction, also after the end. It changes no outcome."""
 
-    DIGEST = "note", "run_id", "text"
     text: Annotated[str, Text("note")]
 
     def decide(self, tx: Transaction) -> None:
@@ -118,7 +114,6 @@ class AddNote(RunChange):
 class Move(RunChange):
     """Names the folder that the run's commands run in from now on."""
 
-    DIGEST = "move", "run_id", "folder"
     folder: Annotated[str, Verbatim("folder")]
 
     def decide(self, tx: Transaction) -> None:
@@ -128,13 +123,8 @@ class Move(RunChange):
 class Waive(RunChange):
     """Excuses a step (2 or "s2") or a post-check ("p1")."""
 
-    DIGEST = "waive", "run_id", "step", "reason"
     step: str | int
     reason: Annotated[str, Text("reason")]
-
-    def released(self, user: str) -> tuple[object, ...]:
-        step = str(self.step).lower()
-        return "waive", self.run_id, f"s{step}" if step.isdigit() else step, self.reason
 
     def decide(self, tx: Transaction) -> None:
         tx.record(steps.waive(tx.run, str(self.step), self.reason, tx.approver))
@@ -143,7 +133,6 @@ class Waive(RunChange):
 class HandOver(RunChange):
     """Moves an open run to a session of `user`, or of whoever has it now."""
 
-    DIGEST = "hand over", "run_id", "session", "user", "scratchpad"
     session: Annotated[str, Name("session id")]
     user: Annotated[str | None, Name("user")] = None
     scratchpad: bool = False

@@ -75,7 +75,6 @@ class CallCommand(Command):
 class BeforeTool(CallCommand):
     """Its reply has a text if the call is refused."""
 
-    DIGEST = ("before tool",)
     WORKS = True
 
     def handle(self, dispatcher: Dispatcher) -> Verdict:
@@ -125,7 +124,6 @@ class BeforeTool(CallCommand):
 class AfterTool(CallCommand):
     """Records how a call ended. Its reply has a text if that closed a step, or should have."""
 
-    DIGEST = ("after tool",)
     ok: bool | None = Field(default=True, description="Null if the host cannot tell.")
     result: Annotated[Any, SkipValidation] = None
 

@@ -31,13 +31,9 @@ class MakeOffer(Command):
 
 
 class AcceptOffer(Command):
-    DIGEST = "accept", "offer_id", "now"
     offer_id: Annotated[str, SkipValidation]
     now: Annotated[Conversation, SkipValidation]
     request_id: RequestId = None
-
-    def released(self, user: str) -> tuple[object, ...]:
-        return "accept", self.offer_id, self.now.terms.model_dump()
 
     def decide(self, tx: Transaction) -> None:
         id_ = offers_id(tx.session.plan_id)

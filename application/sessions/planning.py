@@ -108,7 +108,6 @@ class ReadPlan(Operation):
 class SetPlan(Command):
     """Replaces the agent's own steps. A running run's steps stay."""
 
-    DIGEST = "set", "tasks", "goal"
     tasks: Annotated[
         Sequence[Any],
         BeforeValidator(_tasks, json_schema_input_type=list[str | dict[str, str | None]]),
@@ -116,10 +115,6 @@ class SetPlan(Command):
     ]
     goal: Annotated[Annotated[str, AfterValidator(str.strip)] | None, Text("goal")] = None
     request_id: RequestId = None
-
-    def released(self, user: str) -> tuple[object, ...]:
-        form = "Task(title={title!r}, description={description!r})"
-        return "set", [(form.format_map(t), t["feedback"]) for t in self.tasks], self.goal
 
     def decide(self, tx: Transaction) -> None:
         (plan, run), id_ = tx.state, tx.session.plan_id
@@ -145,7 +140,6 @@ class StepCommand(Command):
 class UpdateStep(StepCommand):
     """Moves a step. Closing one that has a check runs the check."""
 
-    DIGEST = "update", "index", "status", "validation", "summary", "artifacts", "needs_approval"
     WORKS = True
     status: StepStatus
     validation: Annotated[str | None, Text("validation note")] = None
@@ -177,12 +171,6 @@ class UpdateStep(StepCommand):
         if not self.artifacts:
             return self
         return self.model_copy(update={"artifacts": produced.digested(dispatcher, self.artifacts)})
-
-    def released(self, user: str) -> tuple[object, ...]:
-        form = "Artifact(name={name!r}, path={path!r}, type={type!r}, description={description!r}"
-        files = [f"{form.format_map(each)}, sha256=None)" for each in self.artifacts]
-        update = self.status, self.validation or "", self.summary, files, self.needs_approval
-        return "update", self.index, update
 
     def decide(self, tx: Transaction) -> None:
         files = tuple([Artifact.model_validate(each) for each in self.artifacts])

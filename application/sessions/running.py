@@ -88,7 +88,6 @@ class RunChange(MainAgentCommand):
 class Start(RunChange):
     """Starts a protocol, by name or id, and puts its steps in the plan."""
 
-    DIGEST = "start", "name", "params", "after", "from_run"
     WORKS = True
     name: Annotated[str, Name("name or id")]
     params: Params = None
@@ -139,7 +138,6 @@ class Start(RunChange):
 class Decide(RunChange):
     """Answers the condition in words that the run has come to."""
 
-    DIGEST = "decide", "answer", "reason"
     WORKS = True
     answer: StrictBool
     reason: Annotated[str, Text("reason")]
@@ -151,7 +149,6 @@ class Decide(RunChange):
 class Redo(RunChange):
     """Has a closed step, and those after it, done again as new instances."""
 
-    DIGEST = "redo", "index", "reason"
     WORKS = True
     index: Index
     reason: Annotated[str, Text("reason")]
@@ -166,7 +163,6 @@ class Redo(RunChange):
 class Pause(RunChange):
     """The user has said to wait. The turn may end, and locked calls stay locked."""
 
-    DIGEST = "pause", "reason"
     reason: Annotated[str, Text("reason")]
 
     def decide(self, tx: Transaction) -> None:
@@ -174,7 +170,6 @@ class Pause(RunChange):
 
 
 class Resume(RunChange):
-    DIGEST = ("resume",)
     WORKS = True
 
     def decide(self, tx: Transaction) -> None:
@@ -182,7 +177,6 @@ class Resume(RunChange):
 
 
 class Finish(RunChange):
-    DIGEST = "finish", "report"
     WORKS = True
     report: Annotated[str, Text("report")]
 
@@ -191,7 +185,6 @@ class Finish(RunChange):
 
 
 class Cancel(RunChange):
-    DIGEST = "cancel", "reason"
     reason: Annotated[str, Text("reason")]
 
     def decide(self, tx: Transaction) -> None:
@@ -199,7 +192,6 @@ class Cancel(RunChange):
 
 
 class Fail(RunChange):
-    DIGEST = "fail", "reason"
     reason: Annotated[str, Text("reason")]
 
     def decide(self, tx: Transaction) -> None:
@@ -209,7 +201,6 @@ class Fail(RunChange):
 class Ask(MainAgentCommand):
     """Holds the run until the user replies, a field is set, or an operator reviews the step."""
 
-    DIGEST = "ask", "question", "field", "review"
     question: Annotated[str, Text("question")]
     field: str | None = None
     review: bool = False

@@ -18,7 +18,6 @@ class ReadNotes(Operation):
 
 
 class WriteNotes(Command):
-    DIGEST = "scratchpad", "content", "APPEND"
     APPEND: ClassVar[bool] = False
     content: Annotated[str, Text("scratchpad's content", limits.size_of)]
     request_id: RequestId = None

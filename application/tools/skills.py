@@ -47,15 +47,11 @@ class SkillsArguments(Arguments):
 class WriteAsAgent(Command):
     """The catalog is never erased, so it is the worst place for a running run's secret."""
 
-    DIGEST = "", "how", "content", "replaces"
     how: Literal["create_skill", "update_skill", "propose"]
     content: Annotated[str, Text()]
     replaces: str = ""
     original: Annotated[str, Text()] = ""
     request_id: RequestId = None
-
-    def released(self, user: str) -> tuple[object, ...]:
-        return self.how, self.content, self.replaces
 
     def decide(self, tx: Transaction) -> None:
         document = changes.document_of(self.content)
