@@ -2,6 +2,7 @@ import gc
 import json
 import os
 import signal
+import tempfile
 
 import pytest
 from click.testing import CliRunner
@@ -13,6 +14,7 @@ from bythebook.testing import ManualClock, sandbox  # noqa: F401 (it is a fixtur
 from support.faults import Faults
 from support.postgres import Postgres
 from support.released import unpack_release
+from support.stores import in_memory, needs_no_postgres
 from support.temporal import Temporal
 
 settings.register_profile(
@@ -27,13 +29,23 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(50_000)
 
 
+def pytest_configure():
+    if folder := in_memory():
+        os.environ.setdefault("TMPDIR", str(folder))
+        tempfile.tempdir = None  # it has already looked
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if not needs_no_postgres(item)]
+
+
 def pytest_collection_finish():
     gc.freeze()
 
 
 def pytest_xdist_auto_num_workers():
-    """Many tests wait for another process, so one more worker keeps the cores busy."""
-    return min(os.cpu_count() + 1, 8)
+    """Many tests wait for another process, so it takes two workers to keep a core busy."""
+    return min(os.cpu_count() * 2, 8)
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +90,7 @@ def temporal(temporal_server, monkeypatch):
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def db(request, tmp_path):
-    """An empty store of each kind, so that whatever uses it runs on both."""
+    """An empty store. support/stores.py says which tests get each kind."""
     if request.param == "sqlite":
         return str(tmp_path / "store.db")
     return request.getfixturevalue("postgres").new_store()

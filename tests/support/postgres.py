@@ -14,7 +14,8 @@ from pathlib import Path
 import psutil
 import psycopg
 
-MEMORY = Path("/dev/shm")  # each test's tables are dozens of files, which a disk is slow to delete
+from support.stores import in_memory
+
 HOW_TO_INSTALL = (
     "These tests need the Postgres server programs. Install them (apt-get install postgresql, or "
     "brew install postgresql), or set $BYTHEBOOK_TEST_PG_BIN to the folder that holds initdb."
@@ -48,10 +49,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def server_folder(in_memory=False):
+def server_folder(parent=None):
     """A new folder, and the `subprocess` options to work in it: servers will not run as root."""
-    in_memory = in_memory and MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 8 << 30
-    folder = Path(tempfile.mkdtemp(prefix="bythebook-pg-", dir=MEMORY if in_memory else None))
+    folder = Path(tempfile.mkdtemp(prefix="bythebook-pg-", dir=parent))
     if os.geteuid() != 0:
         return folder, {"cwd": folder}
     nobody = pwd.getpwnam("nobody")
@@ -68,7 +68,7 @@ class Postgres:
     def __init__(self, durable=False, standby_of=None, port=None):
         self.programs = installed(find_programs, "postgresql", HOW_TO_INSTALL)
         self.port = port or free_port()
-        self.folder, self._as_owner = server_folder(in_memory=not durable)
+        self.folder, self._as_owner = server_folder(None if durable else in_memory())
         self.data = self.folder / "data"
         self._durable = durable
         self._primary = standby_of
