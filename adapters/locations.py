@@ -4,7 +4,6 @@
 # ruff: noqa: PTH103, PTH109, PTH111, PTH112, PTH117, PTH118, PTH120, PTH110, PTH119, PTH123
 
 import os
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -69,13 +68,9 @@ def _line(path: str) -> str:
 
 
 def _data_folder() -> str:
-    if sys.platform == "linux":  # as platformdirs has it, which takes as long to load as Python
-        shared = os.environ.get("XDG_DATA_HOME", "").strip()
-        data = os.path.join(shared or os.path.expanduser("~/.local/share"), "bythebook")
-    else:
-        from platformdirs import user_data_dir
+    from platformdirs import user_data_dir  # slow to load, and a project's store needs none
 
-        data = user_data_dir("bythebook")
+    data = user_data_dir("bythebook")
     with suppress(OSError):  # opening the store will say what is wrong, and name the path
         os.makedirs(data, mode=0o700, exist_ok=True)
     return data

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from bythebook.dispatch.operation import problems_in
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
+from bythebook.domain.text import encodable
 from bythebook.logs import log
 from bythebook.runs.orders import CheckOrder
 from bythebook.runs.reports import CheckOrdered
@@ -105,7 +106,7 @@ def _problem(
     headers: Mapping[str, str] | None,
     check: CheckOrder | None = None,
 ) -> JSONResponse:
-    text = detail.encode(errors="replace").decode()  # it may quote input that is not Unicode
+    text = encodable(detail)  # it may quote input that is not Unicode
     body = Problem(
         title=HTTPStatus(status).phrase, status=status, code=code, detail=text, check=check
     )

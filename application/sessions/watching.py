@@ -1,14 +1,13 @@
 """The host's side of a tool call. It never raises, and goes by the locks last known if it must."""
 
-import json
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from bythebook.dispatch.transport import Transport
 from bythebook.domain.calls import locks
 from bythebook.domain.calls.patterns import ToolCall
+from bythebook.domain.text import maybe_json
 from bythebook.logs import log
 from bythebook.projections.calls import STORE_AWAY
 from bythebook.sessions.calls import AfterTool, BeforeTool, ReadLocks
@@ -79,10 +78,7 @@ def _call(
 
 
 def _arguments(given: object) -> Mapping[str, Any]:
-    if isinstance(given, str | bytes):
-        with suppress(ValueError, RecursionError):
-            given = json.loads(given)
-    return given if isinstance(given, Mapping) else {}
+    return data if isinstance(data := maybe_json(given), Mapping) else {}
 
 
 def _is_own(tool: str, args: Mapping[str, Any]) -> bool:

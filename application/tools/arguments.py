@@ -1,16 +1,16 @@
 """Undoing what hosts do to a model's arguments, so that each means what the model meant."""
 
-import json
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
+
+from bythebook.domain.text import maybe_json
 
 
 def as_object(arguments: object) -> object:
     """The arguments as a whole may be JSON text. What is not is left for the tool to refuse."""
     if not isinstance(arguments, str | bytes):
         return arguments
-    return fields if isinstance(fields := _decoded(arguments), dict) else ""
+    return fields if isinstance(fields := maybe_json(arguments), dict) else ""
 
 
 def as_meant(given: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,10 +26,4 @@ def _as_meant(value: object, schema: Mapping[str, Any]) -> object:
         return value
     if value.strip() in ("", "null"):
         return None
-    return _decoded(value) if types & {"object", "array"} else value
-
-
-def _decoded(text: str | bytes) -> object:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return text
+    return maybe_json(value) if types & {"object", "array"} else value

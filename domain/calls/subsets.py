@@ -10,6 +10,7 @@ from enum import Enum
 from pydantic import BaseModel
 
 from bythebook.domain.calls import globs
+from bythebook.domain.text import maybe_json
 
 _ENVELOPES = ("structuredContent", "structured_content", "content", "text")
 
@@ -48,14 +49,11 @@ def unpacked(result: object, keys: Iterable[str]) -> Iterator[object]:
 
 
 def _data(value: object) -> object:
-    if isinstance(value, str | bytes):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
     if isinstance(value, BaseModel):
         return value.model_dump(by_alias=True) | dict(value)
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
-    return value
+    return maybe_json(value)
 
 
 def _text(value: object) -> str:

@@ -1,11 +1,11 @@
 """A call of one of the agent's own tools, which the session hears of before and after."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from bythebook.domain.text import maybe_json
 from bythebook.sessions.session import Session
 
 
@@ -34,9 +34,9 @@ class Call:
 
 def _data(value: object) -> object:
     """Patterns match JSON data, and a tool may give a model, a dataclass or JSON text."""
+    if isinstance(value, str):
+        return maybe_json(value)
     try:
-        if isinstance(value, str):
-            return json.loads(value)
         return to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64")
     except (ValueError, RecursionError):
         return str(value)

@@ -22,7 +22,7 @@ from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.ids import derived_id
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.progress import OPEN
-from bythebook.domain.text import one_line
+from bythebook.domain.text import encodable, one_line
 from bythebook.engine import Engine
 from bythebook.sessions.session import Session, learn_locks
 
@@ -189,4 +189,4 @@ class _Conversation:
 
 
 def _digest(text: str) -> str:
-    return derived_id(text.strip().encode(errors="replace").decode())
+    return derived_id(encodable(text.strip()))

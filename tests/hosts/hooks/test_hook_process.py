@@ -45,7 +45,8 @@ def slow_imports(stdin, **variables):
 
 
 def test_a_session_with_no_state_loads_no_engine():
-    with Engine() as engine:  # in the user's data folder
+    Path(".bythebook").mkdir()
+    with Engine() as engine:
         engine.catalog.add(protocol(triggers=["ship the release"]))
         engine.session("other").start("Deploy")
     for name in CLAUDE_CODE.events:

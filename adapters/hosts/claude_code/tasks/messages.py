@@ -7,6 +7,7 @@ from typing import Any
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.tasks.reports import Kind, TaskReport
+from bythebook.domain.text import encodable
 
 HOST = "claude-code"
 NOTICE = "<task-notification>"
@@ -103,7 +104,7 @@ def words(value: object) -> str:
 
 def short(value: object) -> str:
     """The host cuts text in UTF-16, which can leave half of a character."""
-    return words(value).strip()[:_LONGEST].encode(errors="replace").decode()
+    return encodable(words(value).strip()[:_LONGEST])
 
 
 def text_of(content: object) -> str:
