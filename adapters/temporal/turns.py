@@ -10,7 +10,7 @@ from datetime import datetime
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from bythebook.adapters.temporal.workflow import ENDED, HELD, PAUSED, TURN, WAITING
+from bythebook.adapters.temporal.workflow import ENDED, HELD, PAUSED, TURN, WAITING, Turn
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.run.actions import ActionKind
 from bythebook.engine import Engine
@@ -36,7 +36,7 @@ class Turns:
             self._cancel.set()
 
     @activity.defn(name=TURN)
-    async def take(self, run_id: str) -> str:
+    async def take(self, run_id: str) -> Turn:
         self._pauses.add(pause := threading.Event())
         turn = asyncio.wrap_future(self._threads.submit(self._drive, run_id, pause))
         while not turn.done():
@@ -48,34 +48,34 @@ class Turns:
                 # leave a step in doubt, and the lease keeps other workers out meanwhile.
                 pause.set()
         self._pauses.remove(pause)
-        outcome = turn.result()
+        outcome = turn.result().outcome
         log("turn_ended", logging.INFO, run=run_id, outcome=outcome)
         if outcome in _PASSING:  # retries add nothing to the history
             raise ApplicationError(outcome, type=outcome, category=ApplicationErrorCategory.BENIGN)
-        return outcome
+        return turn.result()
 
-    def _drive(self, run_id: str, pause: threading.Event) -> str:
+    def _drive(self, run_id: str, pause: threading.Event) -> Turn:
         """Only codes leave here: a message may quote a title, a parameter or a check's output."""
         try:
             run = self._engine.executor.resume(
                 run_id, pause=pause, cancel=self._cancel, unattended=True
             )
         except (Refused, StoreUnavailable) as error:
-            return PAUSED if self._cancel.is_set() else error.code
+            return Turn(PAUSED if self._cancel.is_set() else error.code)
         except Exception as error:
             where = "".join(traceback.format_tb(error.__traceback__))
             log("turn_crashed", logging.ERROR, run=run_id, error=type(error).__name__, where=where)
-            return "internal_error"
+            return Turn("internal_error")
         return _outcome(run, self._engine._transport.clock.now())
 
 
-def _outcome(run: Run, now: datetime) -> str:
+def _outcome(run: Run, now: datetime) -> Turn:
     if run.status != "running":
-        return ENDED
+        return Turn(ENDED)
     if run.holds:  # no wait ends while it is held
         code, due_at = HELD, min(filter(None, (h.expires_at for h in run.holds)), default=None)
     elif run.next_action is ActionKind.SLEEP:
         code, due_at = WAITING, run.due_at
     else:
-        return PAUSED
-    return f"{code} {max((due_at - now).total_seconds(), 0) + 0.01:.2f}" if due_at else code
+        return Turn(PAUSED)
+    return Turn(code, max((due_at - now).total_seconds(), 0) + 0.01 if due_at else None)

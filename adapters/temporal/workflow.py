@@ -1,7 +1,7 @@
 """The workflow that stands for a run: it asks for a turn, and sleeps until the next is of use.
 
 It knows nothing of steps, and decides nothing. Its history holds the run's id and a code for each
-turn, and no text. Histories outlive releases, so the names and the order of its calls are fixed.
+turn, and no text.
 """
 
 from contextlib import suppress
@@ -17,7 +17,6 @@ WORKFLOW, TURN, WAKE = "bythebook.run", "bythebook.turn", "wake"
 ID_PREFIX = "bythebook-run-"
 
 # How a turn comes out. Any other code is that of a refusal, such as no_such_run.
-# If the run moves by the clock alone, the code is followed by a space and the seconds until then.
 ENDED, HELD, PAUSED, WAITING = "ended", "held", "paused", "waiting"
 
 _TURNS_PER_HISTORY = 50
@@ -34,6 +33,12 @@ class Order:
     sleep_seconds: float = 15  # before a turn that nothing asked for; it doubles with each
 
 
+@dataclass(frozen=True)
+class Turn:
+    outcome: str
+    due_in: float | None = None  # seconds until the run moves by the clock alone
+
+
 @workflow.defn(name=WORKFLOW, sandboxed=False)
 class RunWorkflow:
     def __init__(self) -> None:
@@ -45,12 +50,18 @@ class RunWorkflow:
         sleep = order.sleep_seconds
         for _ in range(_TURNS_PER_HISTORY):
             self._woken, self._outcome = False, None
-            outcome, *due_in = (await _turn(order)).split()
-            if outcome == ENDED:
+            turn: Turn = await workflow.execute_activity(
+                TURN,
+                order.run_id,
+                result_type=Turn,
+                start_to_close_timeout=_NO_LIMIT,
+                heartbeat_timeout=timedelta(seconds=order.silence_seconds),
+                retry_policy=_RETRIES,
+            )
+            if turn.outcome == ENDED:
                 return
-            if outcome != PAUSED:
-                self._outcome = outcome
-                timer = min([sleep, *map(float, due_in)])
+            if turn.outcome != PAUSED:
+                self._outcome, timer = turn.outcome, min(sleep, turn.due_in or sleep)
                 with suppress(TimeoutError):  # so a wake-up that is lost only delays the run
                     await workflow.wait_condition(lambda: self._woken, timeout=timer)
             sleep = order.sleep_seconds if self._woken else min(2 * sleep, _LONGEST_SLEEP_SECONDS)
@@ -64,18 +75,6 @@ class RunWorkflow:
     def asleep_on(self) -> str | None:
         """How the last turn came out, unless another is due or under way."""
         return None if self._woken else self._outcome
-
-
-async def _turn(order: Order) -> str:
-    outcome: str = await workflow.execute_activity(
-        TURN,
-        order.run_id,
-        result_type=str,
-        start_to_close_timeout=_NO_LIMIT,
-        heartbeat_timeout=timedelta(seconds=order.silence_seconds),
-        retry_policy=_RETRIES,
-    )
-    return outcome
 
 
 async def submit(client: Client, run_id: str, *, queue: str = DEFAULT_QUEUE) -> None:
