@@ -3,8 +3,7 @@
 import re
 from pathlib import PurePath
 
-from bythebook.adapters.formats.fields import BOOLEANS
-from bythebook.adapters.formats.nodes import Node, Tree
+from bythebook.adapters.formats.nodes import BOOLEANS, Node, Tree
 from bythebook.adapters.formats.problems import InvalidDocument, Report
 from bythebook.adapters.formats.source import Passage
 
@@ -19,10 +18,8 @@ class Header:
     def __init__(self, front_matter: Passage | None, report: Report) -> None:
         self._report = report
         self._entries: dict[str, list[Passage]] = {}
-        self._parsed: dict[str, Node] = {}
         self.tree = self._parse(front_matter) if front_matter else None
-        if self.tree and self.tree.root.shape == "mapping":
-            self._parsed = {key.text: value for key, value in self.tree.root.pairs}
+        self._parsed = {key.text: value for key, value in self.tree.root.pairs} if self.tree else {}
         if front_matter:
             self._split(front_matter)
         self.keys = [*dict.fromkeys([*self._parsed, *self._entries])]

@@ -1,7 +1,8 @@
 """What is wrong with a file, where, and how to fix it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
@@ -9,6 +10,21 @@ from bythebook.domain.validation import Finding, KeyPath
 
 _PROBLEMS_IN_A_MESSAGE = 20
 _PROBLEMS_KEPT = 200
+# What other tools call our keys.
+_SYNONYMS = {
+    "run": ("cmd", "command", "script"),
+    "check": ("verify",),
+    "title": ("name",),
+    "name": ("title",),
+    "params": ("inputs",),
+    "choices": ("enum", "options"),
+    "pattern": ("regex",),
+    "if": ("when", "condition"),
+    "for_each": ("loop",),
+    "undo": ("rollback",),
+    "wait": ("sleep", "delay"),
+    "is": ("equals",),
+}
 
 
 @dataclass(frozen=True)
@@ -94,3 +110,16 @@ def excerpt(text: str, length: int = 60) -> str:
 def listed(names: Sequence[str], most: int = 12) -> str:
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+
+
+def resembles(word: str, keys: Collection[str]) -> bool:
+    """Whether the word is one of the keys, or a slip of the hand away from one."""
+    word = word.lower()[:100]
+    shuffled = any(sorted(word) == sorted(key) and word[0] == key[0] for key in keys)
+    return shuffled or bool(get_close_matches(word, keys, n=1, cutoff=0.8))
+
+
+def nearest(word: str, keys: Collection[str]) -> str:
+    word = word.lower()[:100]
+    meant = [key for key in keys if word in _SYNONYMS.get(key, ())]
+    return (meant or get_close_matches(word, keys, n=1, cutoff=0))[0]

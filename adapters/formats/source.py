@@ -7,18 +7,16 @@ from dataclasses import dataclass
 from bythebook.adapters.formats.problems import InvalidDocument, Problem, Report, listed
 from bythebook.domain import limits
 
-_BYTE_ORDER_MARKS = (  # UTF-32 first: its little-endian mark starts with that of UTF-16
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _OPENING = re.compile(r"\n*---\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)$", re.MULTILINE)
 _FIRST_KEY = re.compile(r"""(?:\n|[ ]*\#.*\n)*+[ ]*(?:\{|["']?[\w.-][\w .-]*["']?:)""")
 _NO_BREAK = "\xa0\u2007\u202f"
 _FRONT_MATTER = re.compile(rf"\n*---[{_NO_BREAK} ]*\n(?:(?!---|\.\.\.).*\n)*+(?:---|\.\.\.).*")
-# Where YAML needs a real space: in an indent, or after a dash, a key or the `---` line.
-_MISPLACED = re.compile(rf"(?:---| *+(?:-(?: +-)* *+)?(?:[\w-]+:)?)(?P<space>[{_NO_BREAK}])")
+# Where YAML needs a real space: in an indent, or after a dash, a key or a comma between brackets.
+_MISPLACED = re.compile(
+    rf"""(?: *|[^'"#]*[:-]|[^'"#\[{{]*+[\[{{][^'"]*,)(?P<space>[{_NO_BREAK}])"""
+)
 
 
 @dataclass(frozen=True)
@@ -80,22 +78,13 @@ def no_break_spaces(text: str, report: Report) -> list[Problem]:
 
 
 def _decode_bytes(data: bytes, report: Report) -> str:
-    encoding = _encoding(data)
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, errors="replace").count("\n") + 1
         cause = f"The file is not valid {encoding.upper()}"
         raise report.invalid(line, cause, "Save it as UTF-8.") from None
-
-
-def _encoding(data: bytes) -> str:
-    for marks, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(marks):
-            return encoding
-    if b"\0" in data[:2]:  # UTF-16 with no mark: Markdown all but always opens with ASCII
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
 
 
 def _too_large(report: Report) -> InvalidDocument:

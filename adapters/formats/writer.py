@@ -1,35 +1,28 @@
 """Documents as text in our own format."""
 
-import json
+import math
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from bythebook.adapters.formats.nodes import INVISIBLE
+import yaml
+
+from bythebook.adapters.formats.nodes import BOOLEANS, INVISIBLE
+from bythebook.adapters.formats.own import is_duration
 from bythebook.domain import limits
-from bythebook.domain.documents import Protocol, Skill, Step, Value
+from bythebook.domain.documents import Document, Step, Value
 from bythebook.projections.keys import duration
 
-# Plain in YAML, and text to any YAML reader: not a number, a date, a boolean or null.
-_PLAIN = re.compile(r"(?!(?i:true|false|yes|no|on|off|null|y|n)$)([^\W\d]|[$/(]|\.+/).*")
-_ENDS_PLAIN = re.compile(r": | #|[: ]$")
-_NEEDS_ESCAPE = re.compile(rf"[\n\t]|{INVISIBLE.pattern}")
+# Some YAML reader, if not the emitter's own, takes these for a number, a boolean or null.
+_NOT_PLAIN = re.compile(rf"(?i)[-+.]?[0-9][0-9.e+-]*|{'|'.join(BOOLEANS)}|null|y|n|\s.*|.*\s")
 _ONE_OR_MORE = ("is", "is_not", "unlocks", "done_by", "forbids")
 # Whether a step is taken comes before what it does, and the steps inside it come last.
-_PLACES = {"title": -3, "description": -2, "if": -1, "for_each": -1, "repeat": -1}
-_PLACES |= {"steps": 1, "one_of": 1, "undo": 2}
+_PLACES = {"kind": -5, "name": -4, "title": -3, "description": -2}
+_STEP_PLACES = {"if": -1, "for_each": -1, "repeat": -1, "steps": 1, "one_of": 1, "undo": 2}
 
 
-class _Json(dict[str, Any]):
-    """A tool's arguments or result, whose numbers are not lengths of time."""
-
-
-def write(document: Skill | Protocol) -> str:
+def write(document: Document) -> str:
     """Reading the result gives the same document. Defaults are left out."""
-    fields = {"kind": document.kind, **_given(document)}
-    body = fields.pop("body", "")
-    front_matter = "\n".join(_mapping(fields, ""))
-    return f"---\n{front_matter}\n---\n" + (f"\n{body}\n" if body else "")
+    return f"---\n{_yaml(document)}---\n" + (f"\n{document.body}\n" if document.body else "")
 
 
 def scaffold(name: str) -> str:
@@ -37,7 +30,7 @@ def scaffold(name: str) -> str:
     return f"""\
 ---
 kind: protocol
-name: {_inline(limits.name(name, "name").strip())}
+{_yaml({"name": limits.name(name, "name").strip()})}\
 description: Say what this achieves, and when to use it.
 params:
   file: {{description: The file to write, default: hello.txt}}
@@ -57,80 +50,35 @@ Background for whoever runs this, in Markdown.
 """
 
 
-def _given(model: Value) -> dict[str, Any]:
-    given = {
-        field.alias or key: getattr(model, key)
-        for key, field in type(model).model_fields.items()
-        if getattr(model, key) != field.default
-    }
-    for key, value in given.items():
-        if key in _ONE_OR_MORE and len(value) == 1:
-            given[key] = value[0]
-        elif key in ("args", "result"):
-            given[key] = _Json(value)
-    if isinstance(model, Step):
-        return dict(sorted(given.items(), key=lambda item: _PLACES.get(item[0], 0)))
-    return given
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, _data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow)  # so that a list is indented under its key
+
+    def represent_text(self, text: str) -> yaml.Node:
+        style = "'" if _NOT_PLAIN.fullmatch(text) else None
+        if "\n" in text or INVISIBLE.search(text):
+            style = "|" if text == text.strip() and not INVISIBLE.search(text) else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+    def represent_model(self, model: Value) -> yaml.Node:
+        given = {}
+        for name, field in type(model).model_fields.items():
+            key, value = field.alias or name, getattr(model, name)
+            if value != field.default and key != "body":
+                value = value[0] if key in _ONE_OR_MORE and len(value) == 1 else value
+                given[key] = duration(value) if is_duration(field.annotation) else value
+        if isinstance(model, Step) and len(given) == 1:
+            return self.represent_text(model.title)
+        places = _PLACES | (_STEP_PLACES if isinstance(model, Step) else {})
+        return self.represent_dict(dict(sorted(given.items(), key=lambda p: places.get(p[0], 0))))
 
 
-def _mapping(fields: dict[str, Any], indent: str) -> Iterator[str]:
-    for key, value in fields.items():
-        yield from _entry(f"{indent}{_inline(key)}:", value, indent + "  ")
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(Value, _Dumper.represent_model)
 
 
-def _entry(head: str, value: Any, indent: str) -> Iterator[str]:
-    """The lines of a value that follows `key:` or `-`."""
-    match value:
-        case Step() if set(_given(value)) == {"title"}:
-            yield from _entry(head, value.title, indent)
-        case Value() if head.endswith("-"):
-            first, *rest = _mapping(_given(value), indent)
-            yield from (f"{head} {first.lstrip()}", *rest)
-        case Value():
-            yield from _entry(head, _given(value), indent)
-        case _Json():
-            yield f"{head} {_flow(value)}"
-        case dict():
-            yield from (head, *_mapping(value, indent)) if value else [f"{head} {{}}"]
-        case tuple():
-            yield head
-            for item in value:
-                yield from _entry(f"{indent}-", item, indent + "  ")
-        case str() if _fits_a_block(value):
-            yield f"{head} |-"
-            yield from ((indent + line).rstrip(" ") for line in value.split("\n"))
-        case _:
-            yield f"{head} {_inline(value)}"
-
-
-def _flow(value: Any) -> str:
-    match value:
-        case dict():
-            pairs = (f"{_flow(key)}: {_flow(item)}" for key, item in value.items())
-            return "{" + ", ".join(pairs) + "}"
-        case list() | tuple():
-            return "[" + ", ".join(map(_flow, value)) + "]"
-        case str():
-            return _inline(value) if value.isidentifier() else _quoted(value)
-    return json.dumps(value)
-
-
-def _fits_a_block(text: str) -> bool:
-    has_trailing_space = re.search(r"[ \t]\n", text) or text != text.strip()
-    return "\n" in text and not has_trailing_space and not INVISIBLE.search(text)
-
-
-def _inline(value: str | bool | int | float) -> str:
-    if isinstance(value, float):
-        return duration(value)
-    if not isinstance(value, str):
-        return str(value).lower()
-    is_plain = _PLAIN.fullmatch(value) and not _ENDS_PLAIN.search(value)
-    return value if is_plain and not _NEEDS_ESCAPE.search(value) else _quoted(value)
-
-
-def _quoted(text: str) -> str:
-    if not _NEEDS_ESCAPE.search(text):
-        return "'" + text.replace("'", "''") + "'"
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    return '"' + _NEEDS_ESCAPE.sub(lambda found: ascii(found[0])[1:-1], escaped) + '"'
+def _yaml(data: object) -> str:
+    return yaml.dump(data, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=math.inf)

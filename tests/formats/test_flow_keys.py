@@ -139,20 +139,20 @@ def test_a_document_keeps_the_hash_that_the_first_release_gave_it(text, released
         ("when: x", "Did you mean `if`?"),
         ("steps: []", "`steps` is empty"),
         ("one_of:", "`one_of` is empty"),
-        ("for_each: dbs", "names no variable"),
-        ("for_each: {}", "names no variable"),
+        ("for_each: dbs", "{VARIABLE: NAME}"),
+        ("for_each: {}", "`for_each` is empty"),
         ("for_each: {db: '{{ dbs }}'}", "no braces"),
         ("for_each: {db: []}", "never done"),
-        ("repeat: {until: Done}", "no bound"),
+        ("repeat: {until: Done}", "no `max`"),
         ("repeat: {max: 3}", "no `until`"),
         ("repeat: {until: Done, max: forever}", "a whole number"),
         ("repeat: {until: Done, max: 0}", "allows no pass"),
         ("if:", "is blank"),
-        ("if: {}", "not a condition"),
-        ("if: {value: a, check: b}", "not a condition"),
+        ("if: {}", "{check: COMMAND}"),
+        ("if: {value: a, check: b}", "Unknown key `check`"),
         ("if: {value: a, equals: b}", "Did you mean `is`?"),
         ("if: {value: a}", "either `is` or `is_not`"),
-        ("if: {value: a, is: }", "A value is missing"),
+        ("if: {value: a, is: }", "could mean that there is none"),
         ("if: {value: a, is: b}", "no parameter, output or loop variable `a`"),
         ("if: {check: ''}", "`check` is blank"),
         ("wait: soon", "90s"),
@@ -221,4 +221,4 @@ def test_a_no_break_space_is_named_as_the_cause(typed):
 
 def test_an_item_that_begins_with_a_no_break_space_gets_a_warning():
     reading = read(protocol("- title: T\n  for_each: {db: [a,\xa0b]}"))
-    assert "no-break space" in reading.warnings[-1].fix
+    assert "no-break space" in reading.warnings[-1].cause

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from bythebook.adapters.formats import InvalidDocument, read, scaffold
+from bythebook.adapters.formats import InvalidDocument, own, read, scaffold, write
 from bythebook.domain.documents import Parameter, Protocol, Skill, Step, content_hash
 from bythebook.domain.errors import Refused
 
@@ -117,9 +117,6 @@ def test_every_key_is_read():
         lambda text: text.replace("\n", "\r"),
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: ("\ufeff" + text).encode("utf-16-be"),
-        lambda text: text.encode("utf-16-le"),
-        lambda text: text.encode("utf-16-be"),
-        lambda text: text.encode("utf-32"),
         lambda text: text.replace("\n", " \t\n"),
         lambda text: "\n  \n" + text,
         lambda text: text.rstrip("\n"),
@@ -243,7 +240,7 @@ def test_a_likely_mistake_gets_a_warning(typed, cause):
         ("  - One\n  -", 5, "no title"),
         ("  - One\x1b[0m", 4, "U+001B"),
         ('  - "One\\0"', 4, "U+0000"),
-        ("", 3, "no steps"),
+        ("", 3, "`steps` is empty"),
         ("  Just text", 4, "must be a list"),
         ("  - T\nkind: protcol", 5, "Did you mean `protocol`?"),
         ("  - T\nkind: skill", 5, "has no `steps`"),
@@ -282,6 +279,7 @@ def test_a_mistake_is_refused_with_file_line_and_fix(typed, line, said):
         (b"# T\n1. caf\xe9\n", "line 2: The file is not valid UTF-8"),
         (b"PK\x03\x04\x00\x00", "not text"),
         ("1. \ud800", "not text"),
+        ("1. Run it".encode("utf-16-le"), "Save it as Markdown in UTF-8"),
         (None, "text or bytes"),
     ],
 )
@@ -332,3 +330,21 @@ def test_a_protocol_cannot_be_read_without_its_checks(options):
 def test_a_scaffold_is_clean_whatever_its_name(name):
     reading = read(scaffold(name))
     assert (reading.document.name, reading.warnings) == (name, ())
+
+
+def test_a_new_key_in_a_model_needs_nothing_in_the_reader_or_the_writer(monkeypatch):
+    class Later(Skill):
+        owners: tuple[str, ...] = ()
+        review_after: float | None = None
+        copies: int = 1
+        asks: dict[str, Parameter] = {}  # noqa: RUF012
+
+    monkeypatch.setitem(own._KINDS, "skill", Later)
+    keys = "owners: ann\nreview_after: 1h30m\nasks: {why: {secret: yes}}\ncopies: 2"
+    text = f"---\nkind: skill\nname: S\n{keys}\n---\n"
+    document = read(text).document
+
+    assert (document.owners, document.review_after, document.copies) == (("ann",), 5400, 2)
+    assert document.asks["why"].secret is True
+    assert read(write(document)).document == document
+    assert "line 7: `copies` must be a whole number" in str(refusal(text.replace("2", "two")))

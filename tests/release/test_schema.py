@@ -5,7 +5,7 @@ import re
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from bythebook.adapters.formats.fields import DURATION
+from bythebook.adapters.formats.own import DURATION
 from bythebook.domain.documents import Protocol, Skill
 from bythebook.domain.validation import LOOP_PASSES, PARAMETER_NAME, POST_CHECK_KEYS
 from support.generated import REWRITE, ROOT
