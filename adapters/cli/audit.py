@@ -1,29 +1,22 @@
-"""The commands that say what happened: runs, log, replay and stats."""
+"""The commands that say what happened, to a person or to another system."""
 
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from datetime import datetime
+from itertools import chain, takewhile
+from pathlib import Path
 from typing import Any
 
 import click
 
-from bythebook.adapters.cli import audit_output as output
-from bythebook.adapters.cli import render
-from bythebook.adapters.cli.audit_options import (
-    AGE,
-    TIME,
-    filter_of,
-    filter_options,
-    protocol_option,
-    since_option,
-    until_option,
-)
+from bythebook.adapters.cli import options, render, terminal
 from bythebook.adapters.cli.command import Invocation, command
-from bythebook.adapters.cli.options import of_option, optional_run_argument, run_argument
 from bythebook.adapters.cli.terminal import nobody_reads, say, write
-from bythebook.audit.listing import RunPage, RunSummary
+from bythebook.adapters.files import explaining_errors, read_bytes, replacing
+from bythebook.audit.feed import FeedPage
+from bythebook.audit.listing import RunSummary, pages
 from bythebook.audit.provenance import Provenance
 from bythebook.domain.text import one_line, quoted
 from bythebook.projections.stats import ProtocolStats
@@ -31,6 +24,7 @@ from bythebook.projections.timeline import ENDINGS, LogEntry
 from bythebook.projections.views import Run
 from bythebook.runs.lookup import DEFAULT_PAGE, LARGEST_PAGE
 
+_POLL_SECONDS = 0.5
 _STEPS_SHOWN = 10
 _CSV_COLUMNS = (
     *("id", "protocol_id", "name", "version", "status", "user", "session", "started_at"),
@@ -41,9 +35,15 @@ _CSV_COLUMNS = (
 _csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 
 
-@command()
-@filter_options
-@click.option("--open-for", type=AGE, help="Those left open for so long, such as 2h; oldest first.")
+@command(
+    "runs --protocol Release --since 7d",
+    "runs --open-for 2h",
+    "runs -p env=production --deviated --all --csv",
+)
+@options.filters
+@click.option(
+    "--open-for", type=options.age, help="Those left open for so long, such as 2h; oldest first."
+)
 @click.option("--limit", default=DEFAULT_PAGE, help=f"Runs on a page, up to {LARGEST_PAGE}.")
 @click.option("--after", metavar="RUN", help="The last run of the page before.")
 @click.option("--all", "every", is_flag=True, help="Every page.")
@@ -51,28 +51,22 @@ _csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 def runs(cli: Invocation, every: bool, as_csv: bool, **wanted: Any) -> None:
     """List runs, newest first. With --user, those that the person started or was handed."""
     wanted = filter_of(cli, wanted) | ({"limit": LARGEST_PAGE} if every else {})
-    first = cli.engine.audit.runs(**wanted)
-
-    def pages() -> Iterator[RunPage]:
-        yield (page := first)
-        while every and page.next and not nobody_reads():
-            wanted["after"] = page.next
-            yield (page := cli.engine.audit.runs(**wanted))
-
-    found = (run for page in pages() for run in page.items)
+    first = next(later := pages(cli.engine.audit.runs, **wanted))
+    shown = chain([first], takewhile(lambda _: not nobody_reads(), later) if every else ())
+    found = (run for page in shown for run in page.items)
     if cli.as_json:
-        output.print_json_list(found)
+        terminal.print_json_list(found)
     elif as_csv:
-        output.print_csv(_CSV_COLUMNS, _csv_rows(cli, found))
+        terminal.print_csv(_CSV_COLUMNS, _csv_rows(cli, found))
     else:
-        for page in pages():
+        for page in shown:
             cli.show(None, *(_run_table(page.items) if page.items else ["No run matches."]))
     if first.next and not every:
         say(f"There are more: add --after {first.next[:13]}, or --all.", err=True)
 
 
-@command()
-@run_argument
+@command("log b51ab7bc", "log b51ab7bc --document")
+@options.run
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
 @click.option("--document", is_flag=True, help="Print the exact document that ran instead.")
 @click.option("--diff", is_flag=True, help="Print how today's version differs from it instead.")
@@ -90,22 +84,22 @@ def log(
         cli.show(origin, origin.diff or "The document is the same as when it ran.")
     elif cli.as_json and follow:
         for entry in entries:
-            write(output.json_line(entry))
+            write(terminal.as_json(entry, indent=None))
     elif cli.as_json:
         cli.show({"run": run, "provenance": origin, "entries": list(entries)})
     elif as_csv:
-        output.print_csv([f.name for f in fields(LogEntry)], (each.to_dict() for each in entries))
+        terminal.print_csv([f.name for f in fields(LogEntry)], (each.to_dict() for each in entries))
     else:
         cli.show(None, render.headline(run), *_origin_lines(origin), "")
         for entry in entries:
             _say_entry(entry)
 
 
-@command(in_session=True)
-@optional_run_argument
+@command("replay b51ab7bc --event 3", "replay --session chat-1 --of ben --at 2h", in_session=True)
+@options.optional_run
 @click.option("--event", type=int, help="Just after this entry of the run's log.")
-@click.option("--at", type=TIME, help="At this time, or so long ago.")
-@of_option("yours")
+@click.option("--at", type=options.time, help="At this time, or so long ago.")
+@options.of("yours")
 def replay(
     cli: Invocation, run_id: str | None, event: int | None, at: datetime | None, owner: str | None
 ) -> None:
@@ -124,14 +118,14 @@ def replay(
     cli.show(then, *lines)
 
 
-@command()
-@protocol_option
-@since_option
-@until_option
+@command("stats", "stats --protocol Release --since 4w")
+@options.protocol
+@options.since
+@options.until
 @click.option("--last", type=click.IntRange(1), help="Count only the newest so many runs.")
 def stats(cli: Invocation, protocol: str | None, **wanted: Any) -> None:
     """Show outcomes, durations and troublesome steps, for each version of each protocol."""
-    with output.showing_progress() as progress:
+    with terminal.showing_progress() as progress:
         found = cli.engine.audit.stats(protocol, progress=progress, **wanted)
     cli.show(
         found, "\n\n".join("\n".join(_stats_lines(each)) for each in found) or "No run matches."
@@ -172,7 +166,7 @@ def _run_table(found: list[RunSummary]) -> list[str]:
             run.user,
             run.session,
             render.when(run.started_at),
-            output.duration(
+            terminal.duration(
                 (run.ended_at - run.started_at).total_seconds() if run.ended_at else None
             ),
             ", ".join(run.approved_by) or "-",
@@ -181,7 +175,7 @@ def _run_table(found: list[RunSummary]) -> list[str]:
         for run in found
     ]
     header = ("RUN", "PROTOCOL", "VERSION", "STATUS", "USER", "SESSION", "STARTED", "TOOK")
-    return output.table([(*header, "APPROVED BY", "DEVIATIONS"), *rows])
+    return terminal.table([(*header, "APPROVED BY", "DEVIATIONS"), *rows])
 
 
 def _entries(cli: Invocation, run_id: str, follow: bool) -> Iterator[LogEntry]:
@@ -192,7 +186,7 @@ def _entries(cli: Invocation, run_id: str, follow: bool) -> Iterator[LogEntry]:
         if not follow or nobody_reads() or any(entry.kind in ENDINGS for entry in entries):
             return
         seen += len(entries)
-        time.sleep(output.POLL_SECONDS)
+        time.sleep(_POLL_SECONDS)
 
 
 def _origin_lines(origin: Provenance) -> Iterator[str]:
@@ -216,7 +210,7 @@ def _stats_lines(each: ProtocolStats) -> Iterator[str]:
     outcomes = ", ".join(f"{count:,} {status}" for status, count in each.outcomes.items() if count)
     yield f"{one_line(each.name)} version {each.version}: {outcomes}"
     if each.median_seconds is not None:
-        times = map(output.duration, (each.median_seconds, each.p95_seconds, each.max_seconds))
+        times = map(terminal.duration, (each.median_seconds, each.p95_seconds, each.max_seconds))
         yield "  Time to done: median {}, 95th percentile {}, longest {}".format(*times)
     if each.steps:
         rows = [
@@ -224,4 +218,58 @@ def _stats_lines(each: ProtocolStats) -> Iterator[str]:
             for step in each.steps[:_STEPS_SHOWN]
         ]
         header = ("STEP", "FAILED", "SKIPPED", "HELD", "REFUSED")
-        yield from (f"  {line}" for line in output.table([header, *rows]))
+        yield from (f"  {line}" for line in terminal.table([header, *rows]))
+
+
+def filter_of(cli: Invocation, given: dict[str, Any]) -> dict[str, Any]:
+    """Here --user is a filter, which a server would take for a claim to be that person."""
+    wanted, cli.user = given | {"user": cli.user}, None
+    return {name: value for name, value in wanted.items() if value not in (None, {})}
+
+
+_follow_option = click.option("--follow", "-f", is_flag=True, help="Keep waiting for more.")
+
+
+@command("feed --follow")
+@click.option("--after", metavar="CURSOR", help="That of the last event that you have.")
+@_follow_option
+def feed(cli: Invocation, after: str | None, follow: bool) -> None:
+    """Print every event, oldest first, as a line of JSON that holds its cursor."""
+    for page in _pages(cli, after, follow, until=nobody_reads):
+        for event in page.items:
+            write(terminal.as_json(event, indent=None))
+
+
+@command("spans --cursor-file spans.cursor --follow")
+@options.file("--cursor-file", "Notes what was sent.", type=Path, required=True)
+@_follow_option
+def spans(cli: Invocation, cursor_file: Path, follow: bool) -> None:
+    """Send each run that has ended, as a trace, to $OTEL_EXPORTER_OTLP_ENDPOINT over HTTP."""
+    from bythebook.adapters import telemetry
+
+    with explaining_errors():
+        saved = read_bytes(cursor_file) if cursor_file.exists() else b""
+    cursor = saved.decode(errors="replace").strip()
+    sent = 0
+    with telemetry.otlp_exporter() as exporter:
+        for page in _pages(cli, cursor or None, follow):
+            sent += telemetry.send_traces(cli.engine, page.items, exporter)
+            with explaining_errors(), replacing(cursor_file) as file:
+                file.write(page.cursor.encode())
+    cli.show({"runs": sent}, f"Runs sent: {sent:,}")
+
+
+def _pages(
+    cli: Invocation, cursor: str | None, follow: bool, until: Callable[[], bool] = lambda: False
+) -> Iterator[FeedPage]:
+    while not until():
+        page = cli.engine.audit.feed(cursor)
+        cursor = page.cursor
+        if page.items:
+            yield page
+        elif follow:
+            time.sleep(_POLL_SECONDS)
+        else:
+            if page.held_back:
+                say("Later events wait for a transaction that is open on the server.", err=True)
+            return

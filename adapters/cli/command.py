@@ -1,7 +1,10 @@
 """What every command shares: its options, its engine, its output and its exit codes."""
 
+import os
+import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, partial, wraps
 from typing import Any
@@ -10,8 +13,7 @@ import click
 
 from bythebook import wiring
 from bythebook.adapters import locations
-from bythebook.adapters.cli import advice, completion
-from bythebook.adapters.cli.examples import EXAMPLES
+from bythebook.adapters.cli import options
 from bythebook.adapters.cli.terminal import as_json, drop_unread, say, write
 from bythebook.adapters.extras import MissingExtra
 from bythebook.domain.errors import Refused, StoreUnavailable
@@ -30,6 +32,8 @@ class Exit(IntEnum):
     BUSY = 5
 
 
+Body = Callable[..., Exit | None]
+
 _EXITS = {"held": Exit.HELD, "busy": Exit.BUSY}
 
 
@@ -39,27 +43,28 @@ def exit_for(code: str | None) -> Exit:
     return Exit.DONE if code is None else _EXITS.get(code, Exit.REFUSED)
 
 
+@dataclass
 class Invocation:
-    def __init__(
-        self, db: str | None, as_json: bool, user: str | None, session_id: str | None
-    ) -> None:
-        self.db = db
-        self.as_json = as_json
-        self.user = user
-        self.session_id = session_id
+    db: str | None
+    as_json: bool
+    user: str | None
+    session_id: str | None
 
     @cached_property
     def engine(self) -> Engine:
         return self.open_engine()
 
-    def open_engine(self, channel: str = "cli", **options: Any) -> Engine:
+    def open_engine(self, channel: str = "cli", **given: Any) -> Engine:
         """It is closed when the command ends."""
-        engine = Engine(self.db, user=self.user, channel=channel, **options)
+        engine = Engine(self.db, user=self.user, channel=channel, **given)
         context = click.get_current_context()
-        db = locations.default_store() if self.db is None else self.db
-        if locations.is_missing(db) and not self.as_json:
-            context.call_on_close(partial(_note_if_made, db))
+        if locations.is_missing(self.store) and not self.as_json:
+            context.call_on_close(partial(_note_if_made, self.store))
         return context.with_resource(engine)
+
+    @property
+    def store(self) -> str:
+        return locations.default_store() if self.db is None else self.db
 
     @property
     def on_a_server(self) -> bool:
@@ -90,10 +95,22 @@ def _note_if_made(db: str) -> None:
         say(f"Made a new store: {db}", err=True)
 
 
+_session_option = click.option(
+    "--session", envvar="BYTHEBOOK_SESSION", help="The session to act in [$BYTHEBOOK_SESSION]."
+)
+_with_shared_options = options.together(
+    click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+    click.option("--user", help="Who is acting [$BYTHEBOOK_USER, or the login name]."),
+    options.file("--db", "A file, a postgresql:// URL or a server's URL [$BYTHEBOOK_DB].", "DB"),
+)
+
+
 class _Command(click.Command):
+    examples: tuple[str, ...]
+
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Examples"):
-            for example in EXAMPLES[ctx.command_path.partition(" ")[2]]:
+            for example in self.examples:
                 formatter.write(f"  bythebook {example}\n")
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -105,10 +122,13 @@ class _Command(click.Command):
             raise
 
 
-def command(*, in_session: bool = False) -> Callable[[Callable[..., Exit | None]], click.Command]:
-    """Makes a command of a function that takes an `Invocation`, then its own parameters."""
+def command(*examples: str, in_session: bool = False) -> Callable[[Body], click.Command]:
+    """Makes a command of a function that takes an `Invocation`, then its own parameters.
 
-    def decorate(function: Callable[..., Exit | None]) -> click.Command:
+    Its help ends with the examples. A test parses each, so none can go stale.
+    """
+
+    def decorate(function: Body) -> click.Command:
         @wraps(function)
         def invoke(db: str | None, as_json: bool, user: str | None, **given: Any) -> None:
             before = click.get_current_context().find_root().params  # given before the command
@@ -119,32 +139,16 @@ def command(*, in_session: bool = False) -> Callable[[Callable[..., Exit | None]
             sys.exit(_reporting_errors(cli, lambda: function(cli, **given)))
 
         made = click.command(function.__name__.replace("_", "-"), _Command)(invoke)
-        made.params += [_session_option()] if in_session else []
-        made.params += [
-            click.Option(
-                ["--db"],
-                metavar="DB",
-                help="A file, a postgresql:// URL or a server's URL [$BYTHEBOOK_DB].",
-                shell_complete=completion.files,
-            ),
-            click.Option(["--user"], help="Who is acting [$BYTHEBOOK_USER, or the login name]."),
-            click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
-        ]
-        return made
+        made.examples = examples
+        return _with_shared_options(_session_option(made) if in_session else made)
 
     return decorate
 
 
-def require_store(db: str | None) -> None:
+def require_store(db: str) -> None:
     """Opening a mistyped path would make an empty store, and report that all is well with it."""
-    db = locations.default_store() if db is None else db
     if locations.is_missing(db):
         raise Refused("not_found", f"There is no store at {db!r}. Check the path.")
-
-
-def _session_option() -> click.Option:
-    text = "The session to act in [$BYTHEBOOK_SESSION]."
-    return click.Option(["--session"], envvar="BYTHEBOOK_SESSION", help=text)
 
 
 def _reporting_errors(cli: Invocation, act: Callable[[], Exit | None]) -> int:
@@ -153,6 +157,26 @@ def _reporting_errors(cli: Invocation, act: Callable[[], Exit | None]) -> int:
     except (Refused, StoreUnavailable, MissingExtra) as error:
         cli.show({"ok": False, "code": error.code, "text": str(error)})
         say(str(error), err=True, fg="red")
-        for line in advice.on(error.code, click.get_current_context(), cli.db):
+        for line in _advice(error.code, click.get_current_context(), cli):
             say(line, err=True)
         return int(exit_for(error.code))
+
+
+_NOT_HERE = ("not_found", "no_such_run", "no_such_hold", "no_such_proposal")
+
+
+def _advice(code: str, ctx: click.Context, cli: Invocation) -> Iterator[str]:
+    """The engine words a refusal for every host. This adds what to type at a terminal."""
+    if code in ("validation_required", "report_required", "reason_required"):
+        notes = (param.opts[0] for param in ctx.command.params if "-m" in param.opts)
+        yield from (f"Give it with {flag} '...'" for flag in notes)
+    if code == "invalid_parameter" and ctx.params.get("params") == {}:
+        yield "Give each with --param NAME=VALUE"
+    if code == "no_run" and ctx.info_name in ("cancel", "fail"):
+        yield f"For a run in another session: bythebook {ctx.info_name} RUN"
+    name = ctx.params.get("name") or ""
+    if code == "not_found" and os.path.isfile(name):  # noqa: PTH113  (Path raises on a long name)
+        yield f"That is a file. First: bythebook add {shlex.quote(name)}"
+    elif code in _NOT_HERE and cli.db is None and not os.environ.get("BYTHEBOOK_DB"):
+        # It is found by the working folder, which is easily forgotten.
+        yield from () if locations.is_missing(cli.store) else [f"The store is {cli.store}"]

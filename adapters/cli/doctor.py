@@ -7,17 +7,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bythebook.adapters import locations
-from bythebook.adapters.cli.command import (
-    Exit,
-    Invocation,
-    command,
-)
+from bythebook.adapters.cli.command import Exit, Invocation, command
 from bythebook.adapters.hosts.findings import Finding
 from bythebook.adapters.hosts.setup import checkup
 from bythebook.domain.errors import Refused, StoreUnavailable
 
 
-@command()
+@command("doctor")
 def doctor(cli: Invocation) -> Exit:
     """Check the version, the store and the coding agents' settings. Each problem names its fix."""
     cli.db = cli.db or checkup.store_named(Path.cwd()) or locations.default_store()

@@ -2,58 +2,54 @@
 
 import math
 import os
+import shlex
 import signal
+import threading
+import time
 from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import click
 
-from bythebook.adapters.cli import completion, render, signals, temporal
+from bythebook.adapters.cli import options, render, signals
 from bythebook.adapters.cli.command import Exit, Invocation, command
-from bythebook.adapters.cli.options import (
-    from_option,
-    optional_run_argument,
-    params_option,
-    protocol_argument,
-    requested_by_option,
-)
 from bythebook.adapters.cli.terminal import nobody_reads, say
-from bythebook.adapters.cli.watcher import Progress
+from bythebook.domain import limits
 from bythebook.domain.errors import Refused
+from bythebook.domain.progress import OPEN
+from bythebook.domain.run.actions import ActionKind
 from bythebook.domain.text import one_line
 from bythebook.projections.views import Hold, Run, Step
 from bythebook.runs.executor import own_session
+from bythebook.runs.worker import Watcher
 
+DEFAULT_QUEUE = "bythebook"
 _LATER = "later"
 _DOCUMENTS = (".md", ".markdown", ".rst", ".txt", ".yaml", ".yml")
 
 
-class Driver(Protocol):
-    """Who moves the run: this process, or the workers of a queue."""
-
-    def advance(self, run: Run) -> Run:
-        """Returns it once it has ended or is held."""
-
-    def way_on(self, run: Run) -> str:
-        """What to tell a person who leaves it open."""
-
-
-@command(in_session=True)
-@protocol_argument
-@params_option
-@from_option
-@requested_by_option
-@click.option("--wait", is_flag=True, help="Wait through holds, and go on when each is answered.")
-@click.option(
-    "--folder",
-    shell_complete=completion.files,
-    help="Where its commands run, if not in this folder.",
+_queueing = options.together(
+    click.option("--temporal", is_flag=True, help="Have a `bythebook worker` drive it."),
+    click.option("--queue", help=f"With --temporal: the task queue [{DEFAULT_QUEUE}]."),
+    click.option("--detach", is_flag=True, help="With --temporal: queue it, and do not wait."),
 )
+
+
+@command(
+    'run "Rotate logs" --param dir=logs --dry-run',
+    'run "Rotate logs" -p dir=logs',
+    "run Migrate --requested-by ana --wait",
+    in_session=True,
+)
+@options.start
+@click.option("--wait", is_flag=True, help="Wait through holds, and go on when each is answered.")
+@options.file("--folder", "Where its commands run, if not in this folder.", "FOLDER")
 @click.option(
     "--dry-run", is_flag=True, help="Show what would run, and record nothing. NAME may be a file."
 )
-@temporal.options
+@_queueing
 def run(
     cli: Invocation,
     name: str,
@@ -75,7 +71,7 @@ def run(
         preview.folder = str(Path(folder or "").absolute())
         cli.show(preview, *_preview_lines(preview))
         return Exit.DONE
-    executor, workers = cli.engine.executor, temporal.workers(cli, wait, **queueing)
+    executor, workers = cli.engine.executor, _workers(cli, wait, **queueing)
     session_id = cli.session_id if workers else executor.session_for_a_run(cli.session_id)
     # When nothing is run here, only the workers need the protocol's secrets.
     engine = cli.open_engine(runner=None) if workers and not from_run else cli.engine
@@ -88,8 +84,8 @@ def run(
     return _carry_on(cli, started, workers, math.inf if wait else 0)
 
 
-@command(in_session=True)
-@optional_run_argument
+@command("resume", "resume b51ab7bc --wait 60", in_session=True)
+@options.optional_run
 @click.option(
     "--wait",
     default=0.0,
@@ -98,20 +94,22 @@ def run(
     metavar="[SECONDS]",
     help="How long to wait if it is busy. With no number, wait through holds too.",
 )
-@temporal.options
+@_queueing
 def resume(cli: Invocation, run_id: str | None, wait: float, **queueing: Any) -> Exit:
     """Carry on with RUN: by default the only one open, in this session or left by `run`."""
-    workers = temporal.workers(cli, wait == math.inf, **queueing)
+    workers = _workers(cli, wait == math.inf, **queueing)
     return _carry_on(cli, cli.engine.run(run_id) if run_id else _the_open_run(cli), workers, wait)
 
 
 class _ThisProcess:
+    """Moves the run here, as `Workers` has it moved by a queue's."""
+
     def __init__(self, cli: Invocation, run: Run, wait: float) -> None:
         self._resume = partial(
             cli.engine.executor.resume,
             wait=0 if wait == math.inf else wait,
             through_holds=wait == math.inf,
-            watcher=Progress(run, cli.as_json),
+            watcher=Commentary(run, cli.as_json),
         )
 
     def advance(self, run: Run) -> Run:
@@ -128,15 +126,12 @@ class _ThisProcess:
         return f"Carry on with: bythebook resume {run.id[:8]}"
 
 
-def _carry_on(cli: Invocation, run: Run, workers: temporal.Workers | None, wait: float) -> Exit:
+def _carry_on(cli: Invocation, run: Run, workers: "Workers | None", wait: float) -> Exit:
     if workers and workers.detached:
         workers.submit(run)
         cli.show(run, render.headline(run), workers.way_on(run))
         return Exit.DONE
-    return _drive(cli, run, workers or _ThisProcess(cli, run, wait))
-
-
-def _drive(cli: Invocation, run: Run, driver: Driver) -> Exit:
+    driver = workers or _ThisProcess(cli, run, wait)
     signals.handle(signal.default_int_handler, *signals.ENDINGS)  # to end as Ctrl-C does
     if run.status == "running":
         say(render.headline(run), err=cli.as_json, bold=True)
@@ -220,3 +215,145 @@ def _preview_of(step: Step) -> list[str]:
     for name, text in (("run:   ", step.command), ("check: ", step.check)):
         lines += [f"    {name}{render.indented(text, 11).lstrip()}"] if text else []
     return lines
+
+
+_LONGEST_UNFINISHED = 4096
+
+
+class Commentary(Watcher):
+    """Each line of output is marked with its step, as a group's output is interleaved."""
+
+    def __init__(self, run: Run, to_stderr: bool) -> None:
+        self.at_terminal = os.isatty(0) and os.isatty(1) and not to_stderr
+        self._steps = len(run.steps)
+        self._say = partial(say, err=to_stderr)
+        self._unfinished: dict[int, str] = {}  # by running step: the part of a line not yet shown
+        self._prompting = False  # the terminal's last line is a command's, and has not ended
+        self._waits: list[str] = []
+        self._lock = threading.Lock()
+
+    def started(self, step: Step, attempt: int) -> None:
+        again = f" (attempt {attempt})" if attempt > 1 else ""
+        count = f"/{self._steps}" if step.index <= self._steps else ""  # a run may grow
+        with self._lock:
+            self._end_line(step)
+            self._unfinished[step.index] = ""
+            self._say(f"[{step.index}{count}] {one_line(step.text)}{again}", bold=True)
+
+    def output(self, step: Step, text: str) -> None:
+        with self._lock:
+            text = self._unfinished[step.index] + text.replace("\r\n", "\n").replace("\r", "\n")
+            *lines, rest = text.split("\n")
+            for line in lines:
+                self._show(step, line)
+            may_be_a_prompt = self.at_terminal and len(self._unfinished) == 1
+            if rest and (may_be_a_prompt or len(rest) > _LONGEST_UNFINISHED):
+                self._show(step, rest, whole=not may_be_a_prompt)
+                rest = ""
+            self._unfinished[step.index] = rest
+
+    def ended(self, step: Step) -> None:
+        colour = {"done": "green", "failed": "red"}.get(step.status, "yellow")
+        with self._lock:
+            self._end_line(step)
+            self._say(render.step_line(step), fg=colour)
+
+    def waiting(self, run: Run) -> None:
+        lines = [line for hold in run.holds for line in render.hold_lines(hold)]
+        if run.due_at and not run.holds:
+            lines = [f"Waiting until {render.when(run.due_at)}."]
+        if lines != self._waits:
+            self._say("\n".join(lines), fg="yellow")
+            self._waits = lines
+
+    def _show(self, step: Step, text: str, whole: bool = True) -> None:
+        self._say(text if self._prompting else f"  {step.index} | {text}", nl=whole)
+        self._prompting = not whole
+
+    def _end_line(self, step: Step) -> None:
+        if (rest := self._unfinished.pop(step.index, "")) or self._prompting:
+            self._show(step, rest)
+
+
+_POLL_SECONDS = 0.2
+_POLLS_PER_QUERY = 5
+_STALLS = {
+    "no_such_run": "A worker does not know this run. Give every worker this store, with --db.",
+}
+
+
+def _workers(
+    cli: Invocation, through_holds: bool, temporal: bool, queue: str | None, detach: bool
+) -> "Workers | None":
+    """Connects at once, so that no run is started if Temporal cannot be reached."""
+    if not temporal and (detach or queue is not None):
+        raise click.UsageError("--queue and --detach go with --temporal.")
+    if detach and through_holds:
+        raise click.UsageError("Give --detach or --wait, not both.")
+    return Workers(cli, queue, detach, through_holds) if temporal else None
+
+
+class Workers:
+    def __init__(
+        self, cli: Invocation, queue: str | None, detached: bool, through_holds: bool
+    ) -> None:
+        from bythebook.adapters.temporal.queue import Queue
+
+        name = DEFAULT_QUEUE if queue is None else limits.name(queue, "queue")
+        self.detached, self._through_holds = detached, through_holds
+        self._cli = cli
+        self._queue = click.get_current_context().with_resource(Queue(name))
+        self._flags = "--temporal" + ("" if queue is None else f" --queue {shlex.quote(queue)}")
+        self._said: set[str] = set()
+
+    def submit(self, run: Run) -> None:
+        try:
+            self._queue.submit(run.id)
+        except Refused as refusal:
+            hint = f"The run is open. Queue it with: {self._resume(run)}"
+            raise Refused(refusal.code, f"{refusal}\n{hint}") from None
+
+    def advance(self, run: Run) -> Run:
+        """Prints steps as they close. Their output is on the record, not on this terminal."""
+        self.submit(run)
+        stall, progress = None, Commentary(run, self._cli.as_json)
+        for poll in count(1):
+            run = self._cli.engine.run(run.id)
+            for step in run.steps:
+                if step.status not in OPEN:
+                    self._say_once(render.step_line(step))
+            if run.status != "running" or (run.holds and not self._through_holds):
+                break
+            if run.holds or run.next_action is ActionKind.SLEEP:
+                progress.waiting(run)
+            if stall:
+                self._explain(run, stall)
+            time.sleep(_POLL_SECONDS)
+            stall = None if poll % _POLLS_PER_QUERY else self._queue.asleep_on(run.id)
+        return run
+
+    def way_on(self, run: Run) -> str:
+        when = " once that is answered" if run.holds else ""
+        return f"The workers carry on{when}. To watch: {self._resume(run)}"
+
+    def _resume(self, run: Run) -> str:
+        return f"bythebook resume {run.id[:8]} {self._flags}"
+
+    def _explain(self, run: Run, stall: str) -> None:
+        if stall == "no_worker":
+            self._say_once(f"Waiting for a worker on the queue {self._queue.name}.")
+        elif stall == "not_queued":
+            hint = f"Queue it again with: {self._resume(run)}"
+            raise Refused(stall, f"Temporal no longer has the run, which is still open. {hint}")
+        elif stall not in ("held", "waiting"):  # from which it is woken
+            why = _STALLS.get(stall, f"A worker could not drive the run ({stall}).")
+            raise Refused(
+                stall,
+                f"{why}\nThe run is still open, and workers try again by "
+                f"themselves. To have them try now: {self._resume(run)}",
+            )
+
+    def _say_once(self, line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
+            say(line, err=self._cli.as_json)

@@ -7,10 +7,7 @@ import click
 
 from bythebook.adapters import locations
 from bythebook.adapters.cli import signals
-from bythebook.adapters.cli.command import (
-    Invocation,
-    command,
-)
+from bythebook.adapters.cli.command import Invocation, command
 from bythebook.adapters.hosts.hooks import hook as hooks
 from bythebook.adapters.hosts.hooks import identity
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, HOSTS
@@ -35,7 +32,7 @@ _stop_cap = click.option(
 )
 
 
-@command(in_session=True)
+@command("mcp --db /path/to/store.db --session chat-1", in_session=True)
 def mcp(cli: Invocation) -> None:
     """Serve MCP on stdin and stdout. A session that the client names overrides --session."""
     from bythebook.adapters.hosts.mcp import stdio
@@ -50,7 +47,7 @@ def mcp(cli: Invocation) -> None:
         pass  # the client has gone
 
 
-@command()
+@command("hook claude-code --stop-cap 5")
 @_host
 @_stop_cap
 def hook(cli: Invocation, host: str, stop_cap: int | None) -> None:
@@ -59,7 +56,7 @@ def hook(cli: Invocation, host: str, stop_cap: int | None) -> None:
     hooks.main(["hook", host, *(f"{k}={v}" for k, v in given.items() if v is not None)])
 
 
-@command()
+@command("install claude-code", "install claude-code --scope user")
 @_host
 @_scope
 @_stop_cap
@@ -76,7 +73,7 @@ def install(cli: Invocation, host: str, scope: str, stop_cap: int | None) -> Non
     cli.show({"changed": changed}, *lines)
 
 
-@command()
+@command("uninstall claude-code")
 @_host
 @_scope
 def uninstall(cli: Invocation, host: str, scope: str) -> None:

@@ -1,10 +1,11 @@
-"""Work that outlasts a conversation: step context, feedback, handing over and background tasks."""
+"""An agent's work: its tools and reminder, step context, feedback, handing over and tasks."""
+
+import sys
 
 import click
 
-from bythebook.adapters.cli import completion, render
-from bythebook.adapters.cli.command import Invocation, command
-from bythebook.adapters.cli.options import index_argument, of_option, run_argument
+from bythebook.adapters.cli import completion, options, render
+from bythebook.adapters.cli.command import Exit, Invocation, command, exit_for
 from bythebook.domain.errors import Refused
 from bythebook.domain.tasks.reports import TaskReport
 from bythebook.domain.text import one_line
@@ -20,7 +21,7 @@ _run_option = click.option(
 )
 
 
-@command(in_session=True)
+@command("context --session chat-1", in_session=True)
 @click.option("--child", multiple=True, help="A sub-agent's name. Repeat it for a nested one.")
 def context(cli: Invocation, child: tuple[str, ...]) -> None:
     """Print all that a model with no history needs for the current step."""
@@ -31,8 +32,8 @@ def context(cli: Invocation, child: tuple[str, ...]) -> None:
     cli.show({**session.work().to_dict(), "context": text}, *filter(None, [text]))
 
 
-@command(in_session=True)
-@index_argument
+@command('feedback 2 "Use the staging index" --run b51ab7bc', in_session=True)
+@options.index
 @click.argument("text")
 @_run_option
 def feedback(cli: Invocation, index: int | str, text: str, run_id: str | None) -> None:
@@ -41,10 +42,10 @@ def feedback(cli: Invocation, index: int | str, text: str, run_id: str | None) -
     cli.show(step, render.step_line(step), render.indented(step.feedback or "(no feedback)"))
 
 
-@command()
-@run_argument
+@command("hand-over b51ab7bc night-shift --of ben")
+@options.run
 @click.argument("to", metavar="SESSION")
-@of_option("the run's user's")
+@options.of("the run's user's")
 @click.option("--scratchpad", is_flag=True, help="Copy the old session's scratchpad too.")
 def hand_over(cli: Invocation, run_id: str, to: str, owner: str | None, scratchpad: bool) -> None:
     """Move the open RUN to another SESSION, with its progress."""
@@ -54,7 +55,7 @@ def hand_over(cli: Invocation, run_id: str, to: str, owner: str | None, scratchp
     )
 
 
-@command(in_session=True)
+@command("tasks --session chat-1", in_session=True)
 @click.option("--lost", metavar="TASK", help="Close a task whose host will never report its end.")
 def tasks(cli: Invocation, lost: str | None) -> None:
     """Show this session's background tasks as a tree."""
@@ -69,7 +70,7 @@ def tasks(cli: Invocation, lost: str | None) -> None:
     cli.show(listed, *(lines or ["This session has launched no tasks."]))
 
 
-@command()
+@command("settle")
 def settle(cli: Invocation) -> None:
     """Settle the manifests, in every session, whose background tasks have all ended."""
     settled = cli.engine.settle_tasks()
@@ -101,3 +102,25 @@ def _task_line(task: Task) -> str:
     how = "" if task.live else f" ({task.ending}, from the {task.source})"
     summary = f": {one_line(task.summary, 500)}" if task.summary else ""
     return f"{task.ref} [{state}] {one_line(task.description)}{how}{summary}"
+
+
+@command("reminder --session chat-1", in_session=True)
+def reminder(cli: Invocation) -> None:
+    """Print what an agent is told on each turn. With no run, nothing."""
+    cli.session.status()  # a reminder hides a store's failure, which a person wants to hear of
+    text = cli.session.reminder()
+    cli.show({"reminder": text}, *filter(None, [text]))
+
+
+@command(
+    'call protocol \'{"op": "status"}\'', 'call todo \'{"op": "read"}\' --json', in_session=True
+)
+@click.argument("tool")
+@click.argument("arguments", metavar="JSON")
+@click.option("--request-id", help="Repeating a call with the same id records nothing more.")
+def call(cli: Invocation, tool: str, arguments: str, request_id: str | None) -> Exit:
+    """Call an agent's TOOL, as in: call protocol '{"op": "status"}'. With -, JSON is stdin."""
+    given = sys.stdin.buffer.read() if arguments == "-" else arguments
+    result = cli.session.call(tool, given, request_id=request_id)
+    cli.show(result, result.text)
+    return exit_for(result.code)

@@ -2,16 +2,15 @@
 
 import click
 
-from bythebook.adapters.cli import completion, render
+from bythebook.adapters.cli import completion, options, render
 from bythebook.adapters.cli.command import DEFAULT_SESSION, Invocation, command
-from bythebook.adapters.cli.options import outputs_option, run_argument
 from bythebook.domain.errors import Refused
 from bythebook.domain.groups import group_key
 from bythebook.domain.ids import is_own_session
 from bythebook.projections.views import Run
 
 
-@command()
+@command("holds")
 def holds(cli: Invocation) -> None:
     """List the open holds, oldest first, with what each would let run."""
     found = cli.engine.holds()
@@ -19,11 +18,15 @@ def holds(cli: Invocation) -> None:
     cli.show(found, "\n\n".join(blocks) or "Nothing is waiting for a person.")
 
 
-@command()
+@command(
+    "answer 1baf5ec8 approve",
+    'answer 1baf5ec8 done --note "The restore is complete"',
+    'answer 1baf5ec8 --note "Ask the on-call first"',
+)
 @click.argument("hold_id", metavar="HOLD", shell_complete=completion.holds)
 @click.argument("choice", required=False, shell_complete=completion.choices)
 @click.option("--note", "-m", help="Why. With no CHOICE it is guidance, and the hold stays open.")
-@outputs_option
+@options.outputs
 def answer(
     cli: Invocation, hold_id: str, choice: str | None, note: str | None, outputs: dict[str, str]
 ) -> None:
@@ -42,18 +45,18 @@ def answer(
     cli.show(hold, *lines)
 
 
-@command()
-@run_argument
+@command('waive b51ab7bc 2 --reason "The check names the old host"')
+@options.run
 @click.argument("step")
-@click.option("--reason", "-m", default="", help="Why it is excused.")
+@options.reason("Why it is excused.")
 def waive(cli: Invocation, run_id: str, step: str, reason: str) -> None:
     """Excuse a STEP (2 or s2) or a post-check (p1) of RUN. The log shows it as waived."""
     run = cli.engine.waive(run_id, _unmistakable(cli.engine.run(run_id), step), reason)
     cli.show(run, *render.run_lines(run, cli.on_a_server))
 
 
-@command()
-@run_argument
+@command('note b51ab7bc "Step 2 was done on db2, not db1"')
+@options.run
 @click.argument("text")
 def note(cli: Invocation, run_id: str, text: str) -> None:
     """Add a remark or a correction to RUN, even after its end. It changes no outcome."""
@@ -61,8 +64,8 @@ def note(cli: Invocation, run_id: str, text: str) -> None:
     cli.show(run, f"Noted on run {run.id[:8]}.")
 
 
-@command()
-@run_argument
+@command("move b51ab7bc /srv/shop")
+@options.run
 @click.argument("folder", shell_complete=completion.files)
 def move(cli: Invocation, run_id: str, folder: str) -> None:
     """Have the commands of RUN run in FOLDER from now on."""
@@ -70,8 +73,8 @@ def move(cli: Invocation, run_id: str, folder: str) -> None:
     cli.show(run, f"Commands now run in {run.folder}", *render.next_lines(run, cli.on_a_server))
 
 
-@command()
-@run_argument
+@command("field b51ab7bc ticket OPS-17")
+@options.run
 @click.argument("name")
 @click.argument("value")
 def field(cli: Invocation, run_id: str, name: str, value: str) -> None:
@@ -80,13 +83,13 @@ def field(cli: Invocation, run_id: str, name: str, value: str) -> None:
     _sweep(cli)
 
 
-@command()
+@command("sweep")
 def sweep(cli: Invocation) -> None:
     """Release every wait whose field is now set."""
     _sweep(cli)
 
 
-@command()
+@command("role", "role deployer allow")
 @click.argument("name", required=False)
 @click.argument("policy", required=False, type=click.Choice(["allow", "ask", "deny"]))
 def role(cli: Invocation, name: str | None, policy: str | None) -> None:
@@ -98,7 +101,7 @@ def role(cli: Invocation, name: str | None, policy: str | None) -> None:
     cli.show(policies, *(lines or ["No policy is set. A role that has none must ask."]))
 
 
-@command()
+@command("group", "group dba --add ben --remove cho")
 @click.argument("name", required=False)
 @click.option("--add", multiple=True, metavar="PERSON", help="Repeat it for each.")
 @click.option("--remove", multiple=True, metavar="PERSON", help="Repeat it for each.")

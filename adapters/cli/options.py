@@ -1,14 +1,24 @@
 """Arguments and options that several commands take, so that each has one name everywhere."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import click
 
 from bythebook.adapters.cli import completion
+from bythebook.domain.run.state import RunStatus
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """As if they were written one above the other."""
+    return lambda function: reduce(lambda made, each: each(made), reversed(decorators), function)
 
 
 def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -21,7 +31,7 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     return values
 
 
-def pairs_option(*names: str, text: str) -> Decorator:
+def pairs(*names: str, text: str) -> Decorator:
     text = f"{text} Repeat it for each."
     return click.option(*names, multiple=True, callback=_pairs, metavar="NAME=VALUE", help=text)
 
@@ -30,35 +40,86 @@ def _position_or_id(_: click.Context, __: click.Parameter, given: str) -> int | 
     return given if given[:1].isalpha() else click.INT(given)
 
 
-index_argument = click.argument("index", callback=_position_or_id)
-outputs_option = pairs_option("--output", "outputs", text="A value that the step gives.")
-requested_by_option = click.option(
-    "--requested-by", metavar="PERSON", help="Who asked for this run, if a job starts it."
+index = click.argument("index", callback=_position_or_id)
+outputs = pairs("--output", "outputs", text="A value that the step gives.")
+params = pairs("--param", "-p", "params", text="A parameter of the protocol.")
+start = together(
+    click.argument("name", shell_complete=completion.protocols),
+    params,
+    click.option(
+        "--from",
+        "from_run",
+        metavar="RUN",
+        help="Carry over the done steps of a run that failed.",
+        shell_complete=completion.runs,
+    ),
+    click.option("--requested-by", metavar="PERSON", help="Who asked for it, if a job starts it."),
 )
-params_option = pairs_option("--param", "-p", "params", text="A parameter of the protocol.")
-from_option = click.option(
-    "--from",
-    "from_run",
-    metavar="RUN",
-    help="Carry over the done steps of a run that failed.",
-    shell_complete=completion.runs,
-)
-protocol_argument = click.argument("name", shell_complete=completion.protocols)
-run_argument = click.argument("run_id", metavar="RUN", shell_complete=completion.runs)
-optional_run_argument = click.argument(
+run = click.argument("run_id", metavar="RUN", shell_complete=completion.runs)
+optional_run = click.argument(
     "run_id", metavar="[RUN]", required=False, shell_complete=completion.runs
 )
 
 
-def of_option(default: str) -> Decorator:
+def of(default: str) -> Decorator:
     text = f"Whose session it is; by default, {default}."
     return click.option("--of", "owner", metavar="USER", help=text)
 
 
-def file_option(name: str, text: str, metavar: str = "FILE") -> Decorator:
-    return click.option(name, metavar=metavar, shell_complete=completion.files, help=text)
+def file(name: str, text: str, metavar: str = "FILE", **more: Any) -> Decorator:
+    return click.option(name, metavar=metavar, shell_complete=completion.files, help=text, **more)
 
 
-def out_option(text: str, required: bool = False) -> Decorator:
+def out(text: str, required: bool = False) -> Decorator:
     path = click.Path(path_type=Path, readable=False)
     return click.option("--out", "-o", type=path, metavar="FILE", required=required, help=text)
+
+
+def reason(text: str) -> Decorator:
+    return click.option("--reason", "-m", default="", help=text)
+
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def age(text: str) -> timedelta:
+    if found := re.fullmatch(r"([0-9]{1,4}(?:\.[0-9]+)?)([smhdw])", text):
+        return timedelta(**{_UNITS[found[2]]: float(found[1])})
+    raise ValueError("write it as 90s, 30m, 2h, 7d or 4w")
+
+
+def time(text: str) -> datetime:
+    """A time with no zone is local, like those that the commands print."""
+    with suppress(ValueError):
+        return datetime.now(UTC) - age(text)
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text).astimezone(UTC)
+    raise ValueError("write it as 2031-05-04, 2031-05-04T10:30Z, or an age such as 2h")
+
+
+since = click.option("--since", type=time, help="Started then or later: a date, or 7d.")
+until = click.option("--until", type=time, help="Started before then.")
+
+
+protocol = click.option(
+    "--protocol",
+    metavar="NAME",
+    help="Only runs of this protocol.",
+    shell_complete=completion.protocols,
+)
+filters = together(
+    protocol,
+    click.option("--version", type=int, help="Only runs of this version."),
+    click.option(
+        "--status",
+        type=click.Choice([status.value for status in RunStatus]),
+        help="A held run counts as running.",
+    ),
+    click.option("--session", help="Only runs in this session."),
+    since,
+    until,
+    pairs("--param", "-p", "params", text="Only runs with exactly this value."),
+    click.option("--approved-by", metavar="PERSON", help="Only runs in which they approved."),
+    click.option("--held", is_flag=True, default=None, help="Only runs that wait for a person."),
+    click.option("--deviated", is_flag=True, default=None, help="Only runs with a deviation."),
+)

@@ -1,24 +1,37 @@
-"""`serve`, and the tokens that its callers hold."""
+"""The commands that go on serving, and the tokens that a server's callers hold."""
 
+import asyncio
 import base64
 import logging
 import os
 import re
+import shlex
+import signal
+import sys
 from contextlib import suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import click
+import structlog
 
-from bythebook.adapters.cli import render
-from bythebook.adapters.cli.command import (
-    Invocation,
-    command,
-)
+from bythebook.adapters import locations
+from bythebook.adapters.cli import render, signals
+from bythebook.adapters.cli.command import Invocation, command
+from bythebook.adapters.cli.executor import DEFAULT_QUEUE
+from bythebook.adapters.cli.terminal import say
+from bythebook.adapters.demo.story import OPERATOR, Story
 from bythebook.adapters.extras import needs
 from bythebook.adapters.server.settings import Settings
+from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role, Token
+from bythebook.engine import Engine
 
+_PORT = click.IntRange(0, 65535)
 _HOST = r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?"
 
 
@@ -47,20 +60,15 @@ def _webhook_key() -> bytes:
     )
 
 
-@command()
+@command("serve", "serve --url https://runs.example.com --four-eyes")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option(
-    "--port",
-    default=8750,
-    show_default=True,
-    type=click.IntRange(0, 65535),
-    help="With 0, a free one.",
-)
+@click.option("--port", default=8750, show_default=True, type=_PORT, help="With 0, a free one.")
 @click.option("--url", callback=_origin, help="Where people reach it, as behind a proxy.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A further name to answer to.")
 @click.option("--four-eyes", is_flag=True, help="Whoever proposed or started cannot approve.")
 @click.option(
     "--allow-commands",
+    "commands_in",
     type=click.Path(exists=True, file_okay=False, resolve_path=True),
     is_flag=False,
     flag_value=".",
@@ -83,36 +91,41 @@ def _webhook_key() -> bytes:
     metavar="URL",
     help="Where to tell people of holds and failures, as an Apprise URL [$BYTHEBOOK_NOTIFY].",
 )
-def serve(
-    cli: Invocation,
-    host: str,
-    port: int,
-    url: str | None,
-    allow_host: tuple[str, ...],
-    four_eyes: bool,
-    allow_commands: str | None,
-    webhooks: tuple[str, ...],
-    notify: tuple[str, ...],
-) -> None:
+def serve(cli: Invocation, host: str, port: int, allow_host: tuple[str, ...], **given: Any) -> None:
     """Serve the API, MCP and the web pages."""
-    with needs("server"):
-        from bythebook.adapters.cli.announcing import serve_until_stopped
-        from bythebook.adapters.server import serving
-        from bythebook.adapters.server.app import create_app
-
-    key = _webhook_key() if webhooks else b""
+    key = _webhook_key() if given["webhooks"] else b""
     cli.engine.tokens.list()  # a store that cannot be reached is reported now
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    with serving.listen(host, port) as socket:
-        own = serving.url_of(socket)
-        settings = Settings(
-            url or own, (*allow_host, host), four_eyes, allow_commands, webhooks, key, notify
-        )
-        app = create_app(cli.engine, settings)
-        serve_until_stopped(cli, app, socket)
+    _serve(cli, cli.engine, host, port, other_hosts=(*allow_host, host), webhook_key=key, **given)
 
 
-@command()
+def _serve(
+    cli: Invocation, engine: Engine, host: str, port: int, *remarks: str, **given: Any
+) -> None:
+    """The link signs a browser in as whoever gave the command, who can read the store anyway."""
+    with needs("server"):
+        from bythebook.adapters.server import serving
+        from bythebook.adapters.server.app import create_app
+        from bythebook.adapters.web import site
+
+    person = locations.default_user() if cli.user is None else cli.user
+    with serving.listen(host, port) as listener:
+        url = given.pop("url", None) or serving.url_of(listener)
+        app = create_app(engine, Settings(url, **given))
+        link = site.sign_in_link(app, person, cli.store)
+        lines = [f"Serving on {url}", f"Sign in as {person}, once and within the hour: {link}"]
+        announce = partial(cli.show, {"url": url, "sign_in": link}, *remarks, *lines)
+        server = serving.Server(app, announce)
+        # Uvicorn knows nothing of SIGHUP, and raises any signal again once it has stopped.
+        signals.handle(server.handle_exit, *signals.ENDINGS)
+        with suppress(KeyboardInterrupt):
+            server.run([listener])
+
+
+@command(
+    "token create --role agent --name ana --checks",
+    "token create --role agent --name ci --commands",
+)
 @click.option(
     "--role",
     required=True,
@@ -131,7 +144,7 @@ def create(cli: Invocation, role: str, name: str, checks: bool, commands: bool, 
     cli.show({"token": secret, **_data(made)}, secret)
 
 
-@command()
+@command("token list")
 def list_tokens(cli: Invocation) -> None:
     """List the tokens, oldest first."""
     found = cli.engine.tokens.list()
@@ -139,7 +152,7 @@ def list_tokens(cli: Invocation) -> None:
     cli.show(list(map(_data, found)), *lines)
 
 
-@command()
+@command("token revoke 7c41d2e0")
 @click.argument("token_id", metavar="ID")
 def revoke(cli: Invocation, token_id: str) -> None:
     """End the token with this ID, at once and on every server."""
@@ -170,3 +183,76 @@ def _line(token: Token) -> str:
         f"revoked {render.when(token.revoked_at)}" if token.revoked_at else "",
     ]
     return f"{token.id[:8]}  {token.person}: {', '.join(filter(None, facts))}"
+
+
+_PREFIX = "bythebook-demo-"
+_MADE_UP = "The team and its work are made up, and no command is really run."
+
+
+@command("demo --serve")
+@click.option("--serve", is_flag=True, help="Show it in the web pages, and remove it afterwards.")
+@click.option("--port", default=0, type=_PORT, help="By default, a free one.")
+def demo(cli: Invocation, serve: bool, port: int) -> None:
+    """Fill a scratch store with a month of made-up runs. Your own store is not touched."""
+    if cli.db is not None:
+        raise click.UsageError("The demo makes a store of its own, so it takes no --db.")
+    if serve:
+        with TemporaryDirectory(prefix=_PREFIX) as folder, Story(Path(folder, "demo.db")) as story:
+            cli.db, cli.user = f"{folder}/demo.db", cli.user or OPERATOR
+            story.tell()
+            with story.going_on():
+                _serve(cli, story.engine, "127.0.0.1", port, f"{_MADE_UP} Ctrl-C ends it.")
+        return
+    with Story(db := Path(mkdtemp(prefix=_PREFIX), "demo.db")) as story:
+        story.tell()
+    look = f"Look at it with: bythebook runs --db {shlex.quote(str(db))}"
+    cli.show({"db": str(db)}, _MADE_UP, look, "For the web pages: bythebook demo --serve")
+
+
+@command("worker --queue nightly --slots 2")
+@click.option("--queue", default=DEFAULT_QUEUE, show_default=True, help="Temporal's task queue.")
+@click.option(
+    "--slots",
+    default=8,
+    show_default=True,
+    type=click.IntRange(1, 1000),
+    help="How many runs to drive at once. A held run takes no slot.",
+)
+def worker(cli: Invocation, queue: str, slots: int) -> None:
+    """Drive the runs that `run --temporal` queues, until stopped.
+
+    Ctrl-C or SIGTERM lets the steps in hand finish, and gives their runs back to the queue. A
+    second one ends those steps, which holds their runs. $TEMPORAL_ADDRESS names the server.
+    """
+    from bythebook.adapters.temporal import Worker, connection
+
+    async def work() -> None:
+        working = Worker(engine, await connection.connect(), queue=queue, slots=slots)
+        stops = count()
+
+        def stop() -> None:
+            now = next(stops) > 0
+            working.stop(now=now)
+            say("Ending the steps in hand." if now else "Finishing the steps in hand.", err=True)
+
+        for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(ending) is not signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(ending, stop)
+        cli.show({"queue": queue}, f"Working on the queue {queue}")
+        await working.run()
+
+    limits.name(queue, "queue")
+    engine = cli.open_engine(channel="temporal")
+    engine.roles()  # a store that cannot be reached is reported now
+    _log_to_stderr(cli.as_json)
+    asyncio.run(work())
+
+
+def _log_to_stderr(as_json: bool) -> None:
+    processors = structlog.processors
+    plain = processors.LogfmtRenderer(key_order=["timestamp", "level", "event"])
+    render = processors.JSONRenderer() if as_json else plain
+    structlog.configure(
+        [processors.add_log_level, processors.TimeStamper("iso"), render],
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )

@@ -1,55 +1,34 @@
 """Working through a run by hand, one step at a time."""
 
-import sys
 from typing import Any
 
 import click
 
-from bythebook.adapters.cli import completion, render
-from bythebook.adapters.cli.command import Exit, Invocation, command, exit_for
-from bythebook.adapters.cli.options import (
-    from_option,
-    index_argument,
-    optional_run_argument,
-    outputs_option,
-    params_option,
-    protocol_argument,
-    requested_by_option,
-)
+from bythebook.adapters.cli import options, render
+from bythebook.adapters.cli.command import Invocation, command
 from bythebook.domain.text import one_line
 from bythebook.sessions.session import Session
 
 _validation = click.option("--validation", "-m", default="", help="What you saw that proves it.")
-_reason = click.option("--reason", "-m", default="", help="Why, and what state things are in.")
-_attach = click.option(
-    "--attach",
-    metavar="FILE",
-    multiple=True,
-    shell_complete=completion.files,
-    help="Keep this file as evidence, up to 10 MiB. Repeatable.",
+_reason = options.reason("Why, and what state things are in.")
+_attach = options.file(
+    "--attach", "A file to keep as evidence, up to 10 MiB. Repeatable.", multiple=True
 )
 
 
-@command(in_session=True)
-@protocol_argument
-@params_option
-@from_option
-@requested_by_option
-def start(
-    cli: Invocation,
-    name: str,
-    params: dict[str, str],
-    from_run: str | None,
-    requested_by: str | None,
-) -> None:
+@command(
+    "start Release --param version=1.4.0", 'start "Rotate logs" --from b51ab7bc', in_session=True
+)
+@options.start
+def start(cli: Invocation, **given: Any) -> None:
     """Start the protocol NAME, and put its steps in this session's todo list."""
-    run = cli.session.start(name, params, from_run=from_run, requested_by=requested_by)
+    run = cli.session.start(**given)
     before = [f"Before you begin: {text}" for text in run.preconditions]
     cli.show(run, *before, *render.run_lines(run, cli.on_a_server))
 
 
-@command(in_session=True)
-@optional_run_argument
+@command("status", "status b51ab7bc", in_session=True)
+@options.optional_run
 def status(cli: Invocation, run_id: str | None) -> None:
     """Show RUN, or this session's running run, and what to do next."""
     if run := cli.session.status() if run_id is None else cli.engine.run(run_id):
@@ -64,54 +43,62 @@ def status(cli: Invocation, run_id: str | None) -> None:
     )
 
 
-@command(in_session=True)
+@command("todo", "todo --session chat-1", in_session=True)
 def todo(cli: Invocation) -> None:
     """List this session's steps."""
     steps = cli.session.todo()
     cli.show(steps, *(map(render.step_line, steps) if steps else ["The plan is empty."]))
 
 
-@command(in_session=True)
-@index_argument
+@command(
+    'done 1 --validation "NOTES.md lists 1.4.0"',
+    'done s4.2 -m "It is tagged" --output tag=v1.4.0',
+    in_session=True,
+)
+@options.index
 @_validation
 @click.option("--summary", default="", help="What later steps need to know.")
-@outputs_option
+@options.outputs
 @_attach
 def done(cli: Invocation, index: int | str, **said: Any) -> None:
     """Close step INDEX, a position or an id, as done. If it has a check, that must pass."""
     _close(cli, index, "done", **said)
 
 
-@command(in_session=True)
-@index_argument
+@command(
+    'skip 2 --validation "The tag is already there"',
+    'skip 3 --not-applicable -m "We have no mirror"',
+    in_session=True,
+)
+@options.index
 @_validation
 @click.option("--not-applicable", is_flag=True, help="It does not apply. That is a deviation.")
-@outputs_option
+@options.outputs
 @_attach
 def skip(cli: Invocation, index: int | str, not_applicable: bool, **said: Any) -> None:
     """Skip step INDEX, because its result already exists or it does not apply."""
     _close(cli, index, "skipped", cause="not_applicable" if not_applicable else None, **said)
 
 
-@command(in_session=True)
+@command('decide no --reason "It only fixes a typo"', in_session=True)
 @click.argument("answer", type=click.Choice(["yes", "no"]))
-@click.option("--reason", "-m", default="", help="How you know.")
+@options.reason("How you know.")
 def decide(cli: Invocation, answer: str, reason: str) -> None:
     """Answer the question that the run has come to."""
     run = cli.session.decide(answer == "yes", reason)
     cli.show(run, f"Decided: {answer}.", *render.next_lines(run, cli.on_a_server))
 
 
-@command(in_session=True)
-@index_argument
-@click.option("--reason", "-m", default="", help="What was wrong.")
+@command('redo 2 --reason "The notes name the wrong version"', in_session=True)
+@options.index
+@options.reason("What was wrong.")
 def redo(cli: Invocation, index: int | str, reason: str) -> None:
     """Go back to the closed step INDEX. It and those after it are done again, as new steps."""
     run = cli.session.redo(index, reason)
     cli.show(run, *render.run_lines(run, cli.on_a_server))
 
 
-@command(in_session=True)
+@command('finish --report "1.4.0 is out, and installs"', in_session=True)
 @click.option("--report", "-m", default="", help="What was done, covering each post-check.")
 def finish(cli: Invocation, report: str) -> None:
     """End the run as done. Post-checks that have a command are run and must pass."""
@@ -119,8 +106,10 @@ def finish(cli: Invocation, report: str) -> None:
     cli.show(run, render.headline(run), *render.outcome_lines(run))
 
 
-@command(in_session=True)
-@optional_run_argument
+@command(
+    'cancel --reason "Put off; nothing changed"', 'cancel b51ab7bc -m "Not needed"', in_session=True
+)
+@options.optional_run
 @_reason
 def cancel(cli: Invocation, run_id: str | None, reason: str) -> None:
     """End a run that is no longer wanted: RUN, or this session's. It undoes nothing."""
@@ -129,34 +118,14 @@ def cancel(cli: Invocation, run_id: str | None, reason: str) -> None:
     cli.show(run, render.headline(run), *render.outcome_lines(run))
 
 
-@command(in_session=True)
-@optional_run_argument
+@command('fail --reason "The index is down; the tag is pushed"', in_session=True)
+@options.optional_run
 @_reason
 def fail(cli: Invocation, run_id: str | None, reason: str) -> None:
     """End a run that cannot be done: RUN, or this session's. Any undos come first."""
     session = _session_of(cli, run_id)
     run = session.fail(reason) if session else cli.engine.fail(run_id or "", reason)
     cli.show(run, render.headline(run), *render.next_lines(run, cli.on_a_server))
-
-
-@command(in_session=True)
-def reminder(cli: Invocation) -> None:
-    """Print what an agent is told on each turn. With no run, nothing."""
-    cli.session.status()  # a reminder hides a store's failure, which a person wants to hear of
-    text = cli.session.reminder()
-    cli.show({"reminder": text}, *filter(None, [text]))
-
-
-@command(in_session=True)
-@click.argument("tool")
-@click.argument("arguments", metavar="JSON")
-@click.option("--request-id", help="Repeating a call with the same id records nothing more.")
-def call(cli: Invocation, tool: str, arguments: str, request_id: str | None) -> Exit:
-    """Call an agent's TOOL, as in: call protocol '{"op": "status"}'. With -, JSON is stdin."""
-    given = sys.stdin.buffer.read() if arguments == "-" else arguments
-    result = cli.session.call(tool, given, request_id=request_id)
-    cli.show(result, result.text)
-    return exit_for(result.code)
 
 
 def _session_of(cli: Invocation, run_id: str | None) -> Session | None:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import click
 
 from bythebook.adapters import formats
-from bythebook.adapters.cli import completion
-from bythebook.adapters.cli.audit_output import table
-from bythebook.adapters.cli.catalog_uses import Library
+from bythebook.adapters.cli import completion, options
 from bythebook.adapters.cli.command import Invocation, command
-from bythebook.adapters.cli.options import params_option
+from bythebook.adapters.cli.documents import Library
+from bythebook.adapters.cli.terminal import table
 from bythebook.domain.documents import Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
@@ -22,9 +21,9 @@ from bythebook.simulation.what_if import Case, Named, Simulation
 _IDS_SHOWN = 6
 
 
-@command()
+@command("simulate migrate.md", "simulate migrate.md -p env=production")
 @click.argument("path", metavar="FILE", shell_complete=completion.files)
-@params_option
+@options.params
 def simulate(cli: Invocation, path: str, params: dict[str, str]) -> None:
     """Show where each branch of the protocol in FILE leads, and each failure, crash or rejection.
 

@@ -1,16 +1,23 @@
-"""Whatever a command prints passes here."""
+"""Whatever a command prints passes here: text, tables, CSV, JSON and progress."""
 
+import csv
 import json
 import os
 import select
 import sys
-from contextlib import suppress
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import click
 from pydantic_core import to_jsonable_python
+from wcwidth import wcswidth
 
-from bythebook.domain.text import printable, printable_json
+from bythebook.audit.archive import Progress
+from bythebook.domain.text import one_line, printable, printable_json
 
 
 def say(text: str, *, err: bool = False, nl: bool = True, **style: Any) -> None:
@@ -45,3 +52,78 @@ def drop_unread() -> None:
 def as_json(data: object, indent: int | None = 2) -> str:
     """Non-ASCII text stays as it is, except for what a terminal would act on."""
     return printable_json(json.dumps(to_jsonable_python(data), ensure_ascii=False, indent=indent))
+
+
+_SECONDS_BETWEEN_LINES = 5
+
+
+def table(rows: Iterable[Sequence[object]]) -> list[str]:
+    cells = [[one_line(str(value), 60) for value in row] for row in rows]
+    widths = [max(map(wcswidth, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(c + " " * (w - wcswidth(c)) for c, w in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    ]
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f}{unit}"
+    return f"{seconds:.1f}s"
+
+
+def print_csv(columns: Sequence[str], records: Iterable[dict[str, object]]) -> None:
+    writer = csv.writer(SimpleNamespace(write=partial(write, nl=False)))
+    writer.writerow(columns)
+    writer.writerows([_cell(record[name]) for name in columns] for record in records)
+
+
+def _cell(value: object) -> str:
+    """A spreadsheet would run what begins like a formula, so that gets a quote first."""
+    text = "" if value is None else printable(str(value))
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """One JSON array, written as its items come."""
+    separator = "[\n"
+    for item in items:
+        write(separator + as_json(item, indent=None), nl=False)
+        separator = ",\n"
+    write("[]" if separator == "[\n" else "\n]")
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """On standard error: a running count at a terminal, and elsewhere a line every few seconds."""
+    if not sys.stderr.isatty():
+        yield _occasional_lines()
+        return
+    try:
+        yield lambda doing, done, total: _redraw(_count(doing, done, total))
+    finally:
+        _redraw("")
+
+
+def _redraw(line: str) -> None:
+    sys.stderr.write(f"\r\x1b[K{line}")
+    sys.stderr.flush()
+
+
+def _count(doing: str, done: int, total: int) -> str:
+    return f"{doing}: {done:,}" + (f" of {total:,}" if total else "")
+
+
+def _occasional_lines() -> Progress:
+    due = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def show(doing: str, done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            say(_count(doing, done, total), err=True)
+
+    return show

@@ -110,8 +110,9 @@ def test_the_nearest_project_folder_holds_the_store(tmp_path, monkeypatch):
     assert (tmp_path / ".bythebook" / "store.db").exists()
 
 
-def test_help_lists_every_command():
+def test_help_explains_a_dozen_commands_first_and_then_names_them_all():
     listed = subprocess.run([BYTHEBOOK, "--help"], capture_output=True, text=True).stdout
-    assert [
-        name for section in COMMANDS.values() for name in section if f"  {name} " not in listed
-    ] == []
+    first, _, rest = listed.partition("Commands to begin with:\n")[2].partition("\n\nAll commands:")
+    assert len(first.splitlines()) == 12
+    names = {name for section in COMMANDS.values() for name in section}
+    assert {line.split()[0] for line in first.splitlines()} < names <= set(rest.split())

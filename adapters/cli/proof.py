@@ -1,74 +1,57 @@
-"""The commands that prove the record: verify, checkpoint and export."""
+"""The commands that prove the record, export it and look after it."""
 
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from bythebook.adapters.cli import completion, render
-from bythebook.adapters.cli.audit_options import filter_of, filter_options
-from bythebook.adapters.cli.audit_output import showing_progress
+from bythebook.adapters.cli import completion, options, render
+from bythebook.adapters.cli.audit import filter_of
 from bythebook.adapters.cli.command import Exit, Invocation, command, require_store
-from bythebook.adapters.cli.options import (
-    file_option,
-    optional_run_argument,
-    out_option,
-    run_argument,
-)
-from bythebook.adapters.cli.terminal import write
+from bythebook.adapters.cli.terminal import showing_progress, write
 from bythebook.adapters.files import explaining_errors, reading
 from bythebook.audit.bundles import MANY, verify_bundle
 from bythebook.audit.exporting import FORMATS
 from bythebook.audit.verdict import Integrity, Verdict
 from bythebook.domain.errors import Refused
+from bythebook.domain.text import one_line
 
 _OPENING_BYTES = 16_384  # every format names its run within these
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 
-@command()
+@command("verify", "verify run.json --checkpoint monday.checkpoint --public-key key.pub")
 @click.argument("subject", metavar="[RUN|BUNDLE]", required=False, shell_complete=completion.files)
-@file_option("--checkpoint", "Also check that the record extends it.")
-@file_option("--public-key", "Who must have signed it: a .pub file, or hex.", metavar="KEY")
+@options.file("--checkpoint", "Also check that the record extends it.")
+@options.file("--public-key", "Who must have signed it: a .pub file, or hex.", metavar="KEY")
 @click.option("--chain-only", is_flag=True, help="Leave out the projections, which take longest.")
-def verify(
-    cli: Invocation,
-    subject: str | None,
-    checkpoint: str | None,
-    public_key: str | None,
-    chain_only: bool,
-) -> Exit:
+def verify(cli: Invocation, subject: str | None, chain_only: bool, **against: Any) -> Exit:
     """Check the store, one RUN or an exported BUNDLE. Exits 1 if it has been touched."""
     if subject and (Path(subject).is_file() or not re.fullmatch(r"[0-9a-fA-F-]+", subject)):
-        verdict = verify_bundle(subject, checkpoint=checkpoint, public_key=public_key)
+        verdict = verify_bundle(subject, **against)
     else:
-        require_store(cli.db)
+        require_store(cli.store)
         with showing_progress() as progress:
             verdict = cli.engine.audit.verify(
-                subject,
-                checkpoint=checkpoint,
-                public_key=public_key,
-                chain_only=chain_only,
-                progress=progress,
+                subject, chain_only=chain_only, progress=progress, **against
             )
-    cli.show(verdict, *verdict_lines(verdict), *(f"Not proven: {s}" for s in verdict.not_proven))
+    cli.show(verdict, *_verdict_lines(verdict), *(f"Not proven: {s}" for s in verdict.not_proven))
     return Exit.DONE if verdict.ok else Exit.REFUSED
 
 
-@command()
-@out_option("Keep it away from the store.", required=True)
-@file_option("--key", "The private key, made at first use [$BYTHEBOOK_KEY].")
-@file_option("--after", "The checkpoint to extend, if not the last one here.")
+@command("checkpoint --out monday.checkpoint")
+@options.out("Keep it away from the store.", required=True)
+@options.file("--key", "The private key, made at first use [$BYTHEBOOK_KEY].")
+@options.file("--after", "The checkpoint to extend, if not the last one here.")
 @click.option("--fresh", is_flag=True, help="Extend none, as after restoring a backup.")
-def checkpoint(cli: Invocation, out: Path, key: str | None, after: str | None, fresh: bool) -> None:
+def checkpoint(cli: Invocation, out: Path, **how: Any) -> None:
     """Sign the head of every stream, if the store extends its last checkpoint."""
-    require_store(cli.db)
+    require_store(cli.store)
     with showing_progress() as progress:
-        made = cli.engine.audit.checkpoint(
-            out, key=key, after=after, fresh=fresh, progress=progress
-        )
+        made = cli.engine.audit.checkpoint(out, progress=progress, **how)
     cli.show(
         made,
         f"Signed {made.events:,} events in {made.streams:,} streams, into {out}.",
@@ -79,11 +62,15 @@ def checkpoint(cli: Invocation, out: Path, key: str | None, after: str | None, f
     )
 
 
-@command()
-@optional_run_argument
-@out_option("A new file, or an earlier export of RUN. By default, it is printed.")
+@command(
+    "export b51ab7bc --out run.json",
+    "export b51ab7bc --out run.html",
+    "export --protocol Release --since 4w --out runs.jsonl",
+)
+@options.optional_run
+@options.out("A new file, or an earlier export of RUN. By default, it is printed.")
 @click.option("--format", "form", type=click.Choice(FORMATS), help="By default, as FILE's suffix.")
-@filter_options
+@options.filters
 @click.option("--all", "every", is_flag=True, help="Every run.")
 def export(
     cli: Invocation,
@@ -91,7 +78,7 @@ def export(
     out: Path | None,
     form: str | None,
     every: bool,
-    **options: Any,
+    **given: Any,
 ) -> None:
     """Write RUN as a bundle that `verify` checks with no database, or as a report to read.
 
@@ -99,9 +86,9 @@ def export(
     """
     form = form or _BY_SUFFIX.get(out.suffix.lower() if out else "", "bundle")
     if run_id is None:
-        _export_many(cli, out, form, filter_of(cli, options), every)
+        _export_many(cli, out, form, filter_of(cli, given), every)
         return
-    if every or any(options.values()):
+    if every or any(given.values()):
         raise click.UsageError("Name a RUN or give filters, not both.")
     text = cli.engine.audit.export(run_id, form)
     if out is None and cli.as_json and form != "bundle":
@@ -115,10 +102,10 @@ def export(
         cli.show({"format": form, "path": out}, f"Wrote {out}.")
 
 
-@command()
-@run_argument
+@command("attachment b51ab7bc dashboard.png --out dashboard.png")
+@options.run
 @click.argument("which", metavar="NAME|SHA256")
-@out_option("A new file.", required=True)
+@options.out("A new file.", required=True)
 def attachment(cli: Invocation, run_id: str, which: str, out: Path) -> None:
     """Save a file that is attached to RUN. `log` lists them."""
     file = cli.engine.audit.attachment(run_id, which)
@@ -152,7 +139,7 @@ def _spare_other_files(out: Path, mark: str, what: str) -> None:
             )
 
 
-def verdict_lines(verdict: Verdict) -> Iterator[str]:
+def _verdict_lines(verdict: Verdict) -> Iterator[str]:
     if not verdict.ok:
         yield from (f"Broken at {finding}." for finding in verdict.findings)
         if verdict.unlisted_findings:
@@ -166,3 +153,62 @@ def verdict_lines(verdict: Verdict) -> Iterator[str]:
     if verdict.exported_runs > 1:
         yield f"The bundle holds {verdict.exported_runs:,} runs."
     yield f"Intact{tail}: {verdict.events:,} events in {verdict.streams:,} streams{erased}."
+
+
+@command('erase b51ab7bc --reason "Request 17"', 'erase --session chat-1 --of ben -m "Left"')
+@options.optional_run
+@click.option("--session", help="A whole conversation, with its runs, in place of RUN.")
+@options.of("yours")
+@options.reason("Why. It stays in the log.")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+def erase(
+    cli: Invocation,
+    run_id: str | None,
+    session: str | None,
+    owner: str | None,
+    reason: str,
+    yes: bool,
+) -> None:
+    """Remove the notes, output, parameters and other free text of RUN, for good."""
+    if (run_id is None) == (session is None) or (run_id is not None and owner is not None):
+        raise click.UsageError("Name a RUN, or a --session and whose it is.")
+    what = one_line(f"run {run_id}" if session is None else f"session {session}")
+    question = f"Erase the text of {what}? It cannot be undone."
+    if not (yes or (sys.stdin.isatty() and click.confirm(question, err=True))):
+        raise Refused("not_confirmed", "Nothing was erased. It cannot be undone, so add --yes.")
+    audit = cli.engine.audit
+    if session is None:
+        erased = audit.erase(run_id or "", reason)
+    else:
+        erased = audit.erase_session(session, reason, user=owner)
+    cli.show(erased, f"Erased the text of {what}.", *erased.advice())
+
+
+@command("copy --to backup.db", "copy --to postgresql://db.example.com/runs")
+@options.file("--to", "A file or a postgresql:// URL.", "DB", required=True)
+def copy(cli: Invocation, to: str) -> Exit:
+    """Copy the store to another, and verify it there. Run it again to carry on, or to catch up."""
+    require_store(cli.store)
+    with showing_progress() as progress:
+        copied = cli.engine.audit.copy(to, progress=progress)
+    lines = [
+        f"Copied {copied.events:,} events; {copied.already_there:,} were already there.",
+        *_verdict_lines(copied.verdict),
+    ]
+    if copied.behind:
+        lines.append("The source is still being written to. Stop its writers, and copy again.")
+    cli.show(copied, *lines)
+    return Exit.DONE if copied.verdict.ok else Exit.REFUSED
+
+
+@command("rebuild")
+def rebuild(cli: Invocation) -> Exit:
+    """Make the run log and the other projections what the events say. Writers may carry on."""
+    with showing_progress() as progress:
+        done = cli.engine.audit.rebuild(progress=progress)
+    cli.show(
+        done,
+        f"Rows added: {done.added:,}, corrected: {done.corrected:,}, removed: {done.removed:,}.",
+        *(f"Skipped what is broken at {finding}." for finding in done.skipped),
+    )
+    return Exit.REFUSED if done.skipped else Exit.DONE

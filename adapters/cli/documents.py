@@ -3,28 +3,27 @@
 import re
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
-from functools import wraps
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from bythebook.adapters import formats, git, locations
-from bythebook.adapters.cli import catalog_render as render
-from bythebook.adapters.cli import completion
-from bythebook.adapters.cli.catalog_uses import Library
+from bythebook.adapters.cli import catalog, completion, options
 from bythebook.adapters.cli.command import Exit, Invocation, command
-from bythebook.adapters.cli.options import out_option
 from bythebook.adapters.cli.terminal import say, write
-from bythebook.adapters.formats.problems import listed
+from bythebook.adapters.formats.problems import Report, listed
 from bythebook.adapters.formats.reader import Kind
-from bythebook.domain import limits
+from bythebook.domain import limits, validation
 from bythebook.domain.catalog.entries import SourceFile, name_key
 from bythebook.domain.documents import Protocol, Skill, Step, content_hash, step_id
-from bythebook.domain.errors import Refused
+from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.text import one_line
+from bythebook.domain.validation.finding import Finding, located_steps
 
 _FIRST_NAME = "Say hello"
 
@@ -32,62 +31,30 @@ _paths = click.argument(
     "paths", nargs=-1, required=True, metavar="PATH...", shell_complete=completion.files
 )
 _path = click.argument("path", shell_complete=completion.files)
-_out = out_option("A new file to write.")
+_out = options.out("A new file to write.")
 
 
-@dataclass(frozen=True)
-class _Reader:
-    """Reads files as the options of a command ask."""
-
-    kind: Kind | None
-    section: tuple[str, ...]
-    structure: bool
-
-    def read(self, path: str) -> formats.Reading:
-        if path != "-":
-            return formats.read_file(path, **asdict(self))
-        return formats.read(sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1), **asdict(self))
-
-
-def _reading_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives the command a `reader`."""
-
-    @click.option(
-        "--as",
-        "kind",
-        type=click.Choice(["protocol", "skill"]),
-        help="Read it as this, whatever it seems.",
-    )
-    @click.option(
-        "--section",
-        multiple=True,
-        help="Take the steps under this heading, or at this line. May be repeated.",
-    )
-    @click.option(
-        "--structure",
-        is_flag=True,
-        help="Read sub-steps, conditions, alternatives and a rollback too.",
-    )
-    @wraps(function)
-    def with_a_reader(
-        *args: Any, kind: Kind | None, section: tuple[str, ...], structure: bool, **others: Any
-    ) -> Any:
-        return function(*args, reader=_Reader(kind, section, structure), **others)
-
-    return with_a_reader
+_reading_options = options.together(
+    click.option("--as", "kind", type=click.Choice(get_args(Kind)), help="Read it as this kind."),
+    click.option(
+        "--section", multiple=True, help="Take the steps under this heading or line. Repeatable."
+    ),
+    click.option(
+        "--structure", is_flag=True, help="Read sub-steps, conditions, options and a rollback too."
+    ),
+)
 
 
 @dataclass
 class _File:
     path: str  # as it can be printed
     given: str
-    document: Protocol | Skill | None = None
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     reading: formats.Reading | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        document = self.document
+        document = self.reading.document if self.reading else None
         protocol = document if isinstance(document, Protocol) else None
         return {
             "path": self.path,
@@ -114,43 +81,40 @@ def _outline(step: Step) -> dict[str, Any]:
     return {"title": step.title} | {key: value for key, value in keys.items() if value}
 
 
-@command()
+@command("lint release.md", "lint --strict protocols/")
 @_paths
 @_reading_options
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-def lint(cli: Invocation, paths: tuple[str, ...], reader: _Reader, strict: bool) -> Exit:
+def lint(cli: Invocation, paths: tuple[str, ...], strict: bool, **how: Any) -> Exit:
     """Report each problem in the files and folders at PATH, with its line and its fix."""
-    files = _with_uses(cli, list(_read_all(paths, reader)), neighbours=True)
+    files = _checked(cli, paths, how, neighbours=True)
     errors, warnings = sum(len(f.errors) for f in files), sum(len(f.warnings) for f in files)
     for file in files:
         _report(cli, file)
-    counts = map(render.counted, (len(files), errors, warnings), ("file", "error", "warning"))
+    counts = map(catalog.counted, (len(files), errors, warnings), ("file", "error", "warning"))
     cli.show([file.to_dict() for file in files], ", ".join(counts))
     return Exit.REFUSED if errors or (strict and warnings) else Exit.DONE
 
 
-@command()
+@command("add release.md", "add docs/", 'add runbook.md --section "Fail over"')
 @_paths
 @_reading_options
 @click.option("--personal", is_flag=True, help="Only you will see it.")
-def add(cli: Invocation, paths: tuple[str, ...], reader: _Reader, personal: bool) -> Exit:
+def add(cli: Invocation, paths: tuple[str, ...], personal: bool, **how: Any) -> Exit:
     """Add the files and folders at PATH. Unchanged content makes no new version."""
     results = []
-    for file in _with_uses(cli, list(_read_all(paths, reader))):
+    for file in _checked(cli, paths, how):
         facts = {}
-        try:
-            if file.document and not file.errors:
+        with _reporting(cli, file):
+            if file.reading and not file.errors:
                 entry = cli.engine.catalog.add(
-                    file.document, personal=personal, source=_source(file.given)
+                    file.reading.document, personal=personal, source=_source(file.given)
                 )
                 facts = {"id": entry.id, "version": entry.version, "changed": entry.changed}
-                for line in () if cli.as_json else render.added_lines(entry, file.path):
+                for line in () if cli.as_json else catalog.added_lines(entry, file.path):
                     say(line)
-                if file.reading and (more := ", ".join(file.reading.structure)):
+                if more := ", ".join(file.reading.structure):
                     say(f"note: --structure would find more in {file.path}: {more}.", err=True)
-        except Refused as refusal:
-            file.errors.append(f"{one_line(file.path, 4096)}: {refusal}")
-        _report(cli, file)
         results.append(file.to_dict() | facts)
     left = sum(bool(result["errors"]) for result in results)
     total = f"{len(results) - left} of {len(results)} files are in the catalog."
@@ -158,42 +122,34 @@ def add(cli: Invocation, paths: tuple[str, ...], reader: _Reader, personal: bool
     return Exit.REFUSED if left else Exit.DONE
 
 
-@command()
+@command("propose release.md")
 @_path
 @_reading_options
-@click.option(
-    "--original",
-    metavar="FILE",
-    shell_complete=completion.files,
-    help="What it is a rewrite of, to list the passages that it seems to lose.",
-)
-def propose(cli: Invocation, path: str, reader: _Reader, original: str | None) -> Exit:
+@options.file("--original", "What it is a rewrite of, to list the passages that it seems to lose.")
+def propose(cli: Invocation, path: str, original: str | None, **how: Any) -> Exit:
     """Propose the file at PATH, or each changed one in that folder, for somebody to accept."""
     if Path(path).is_dir():
         if original:
             raise click.UsageError("--original is for one file, and PATH is a folder.")
-        return _propose_all(cli, path, reader)
+        return _propose_all(cli, path, how)
     text = formats.text_of(original) if original else ""
-    document = _read_one(path, reader)
+    document = _read_one(path, how)
     proposal = cli.engine.catalog.propose(document, original=text, source=_source(path))
-    render.show(cli, proposal, render.proposal_lines(proposal))
+    catalog.show_diff(cli, proposal, catalog.proposal_lines(proposal))
     return Exit.DONE
 
 
-def _propose_all(cli: Invocation, folder: str, reader: _Reader) -> Exit:
+def _propose_all(cli: Invocation, folder: str, how: dict[str, Any]) -> Exit:
     """CI runs this at every push, so a file that the catalog already has is no error."""
     results = []
-    for file in _with_uses(cli, list(_read_all((folder,), reader))):
+    for file in _checked(cli, (folder,), how):
         proposal = None
-        try:
-            if file.document and not file.errors:
-                proposal = cli.engine.catalog.propose(file.document, source=_source(file.given))
-                for line in () if cli.as_json else render.proposal_lines(proposal):
+        with _reporting(cli, file):
+            if file.reading and not file.errors:
+                source = _source(file.given)
+                proposal = cli.engine.catalog.propose(file.reading.document, source=source)
+                for line in () if cli.as_json else catalog.proposal_lines(proposal):
                     say(line)
-        except Refused as refusal:
-            if refusal.code != "unchanged":
-                file.errors.append(f"{one_line(file.path, 4096)}: {refusal}")
-        _report(cli, file)
         results.append(file.to_dict() | {"proposal_id": proposal and proposal.id})
     made, left = (sum(bool(each[key]) for each in results) for key in ("proposal_id", "errors"))
     cli.show(results, f"{made} proposed, {len(results) - made - left} unchanged, {left} refused.")
@@ -204,13 +160,13 @@ def _source(path: str) -> SourceFile | None:
     return None if path == "-" else git.source_of(path)
 
 
-@command()
+@command("convert RELEASING.md --out protocols/release.md")
 @_path
 @_reading_options
 @_out
-def convert(cli: Invocation, path: str, reader: _Reader, out: Path | None) -> None:
+def convert(cli: Invocation, path: str, out: Path | None, **how: Any) -> None:
     """Print the document at PATH in our own format, to add checks and approvals to."""
-    text = formats.write(_read_one(path, reader))
+    text = formats.write(_read_one(path, how))
     if out:
         _write_new(out, text)
         cli.show({"path": str(out), "text": text}, f"Wrote {out}", _next(out))
@@ -220,7 +176,7 @@ def convert(cli: Invocation, path: str, reader: _Reader, out: Path | None) -> No
         write(text.encode(), nl=False)  # bound for a file, so nothing may be escaped
 
 
-@command()
+@command('new "Rotate logs"')
 @click.argument("name")
 @_out
 def new(cli: Invocation, name: str, out: Path | None) -> None:
@@ -230,7 +186,7 @@ def new(cli: Invocation, name: str, out: Path | None) -> None:
     cli.show({"path": str(path)}, f"Wrote {path}. Edit it.", _next(path))
 
 
-@command()
+@command("init")
 def init(cli: Invocation) -> None:
     """Give this folder a store of its own, and a first protocol. Existing files are kept."""
     first = "protocols" / _file_name(_FIRST_NAME)
@@ -246,41 +202,55 @@ def init(cli: Invocation) -> None:
     cli.show({"written": list(map(str, missing))}, *lines, _next(first), then)
 
 
-def _read_one(path: str, reader: _Reader) -> Protocol | Skill:
-    reading = reader.read(path)
+def _read_one(path: str, how: dict[str, Any]) -> Protocol | Skill:
+    reading = _read(path, how)
     for warning in reading.warnings:
         say(f"warning: {warning}", err=True, fg="yellow")
     return reading.document
 
 
-def _read_all(paths: tuple[str, ...], reader: _Reader) -> Iterator[_File]:
+def _read(path: str, how: dict[str, Any]) -> formats.Reading:
+    if path != "-":
+        return formats.read_file(path, **how)
+    return formats.read(sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1), **how)
+
+
+def _checked(
+    cli: Invocation, paths: tuple[str, ...], how: dict[str, Any], neighbours: bool = False
+) -> list[_File]:
     """Two documents of one name would replace each other at every `add`, so the second fails."""
-    named: dict[str, _File] = {}
+    files, named = [], dict[str, tuple[str, formats.Reading]]()
     for path in dict.fromkeys(found for given in paths for found in _expanded(given)):
-        file = _File(_printable(path), path)
+        files.append(file := _File(_printable(path), path))
         try:
-            reading = reader.read(path)
+            file.reading = reading = _read(path, how)
         except formats.InvalidDocument as invalid:
             file.errors += map(str, invalid.problems)
-        else:
-            file.document, file.warnings = reading.document, list(map(str, reading.warnings))
-            file.reading = reading
-            first = named.setdefault(name_key(file.document.name), file)
-            if first.document != file.document:
-                cause = f'{first.path} is also called "{file.document.name}"'
-                fix = "Give one of them another `name` in its front matter."
-                file.errors.append(str(formats.Problem(path, 1, cause, fix)))
-        yield file
-
-
-def _with_uses(cli: Invocation, files: list[_File], neighbours: bool = False) -> list[_File]:
-    library = Library(cli, (file.reading for file in files if file.reading), neighbours)
+            continue
+        file.warnings += map(str, reading.warnings)
+        other, first = named.setdefault(name_key(reading.document.name), (file.path, reading))
+        if first.document != reading.document:
+            cause = f'{other} is also called "{reading.document.name}"'
+            fix = "Give one of them another `name` in its front matter."
+            file.errors.append(str(formats.Problem(path, 1, cause, fix)))
+    library = Library(cli, (reading for _, reading in named.values()), neighbours)
     for file in files:
         if file.reading:
             report = library.check(file.path, file.reading)
             file.errors += map(str, report.errors)
             file.warnings += map(str, report.warnings)
     return files
+
+
+@contextmanager
+def _reporting(cli: Invocation, file: _File) -> Iterator[None]:
+    """One file's refusal does not stop the others."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.code != "unchanged":
+            file.errors.append(f"{one_line(file.path, 4096)}: {refusal}")
+    _report(cli, file)
 
 
 def _expanded(path: str) -> list[str]:
@@ -325,3 +295,75 @@ def _write_new(path: Path, text: str) -> None:
 
 def _next(path: Path) -> str:
     return f"Next: bythebook add {shlex.quote(str(path))}"
+
+
+Documents = dict[str, Protocol | Skill]  # by the key of each one's name
+
+
+class Library:
+    """A name means one of the files that were given, or else the catalog's entry.
+
+    With `neighbours`, a file beside the protocol comes before the catalog, as a commit hook
+    names only the files that changed.
+    """
+
+    def __init__(
+        self, cli: Invocation, given: Iterable[formats.Reading], neighbours: bool = False
+    ) -> None:
+        self._cli = cli
+        self._given = _by_name(given)
+        self._neighbours = neighbours
+        self._in_folder = cache(_read_folder)
+        self._in_catalog = cache(self._look_up)
+
+    def check(self, path: str, reading: formats.Reading) -> Report:
+        """The problems that reading the file alone could not show."""
+        protocol, report = reading.document, Report(path, lines=dict(reading.lines))
+        if not isinstance(protocol, Protocol):
+            return report
+        used = validation.used_by(protocol, lambda name: self._find(name, Path(path).parent))
+        found = list(validation.findings(protocol, used)) if used else []
+        for at, step in located_steps(protocol):
+            if step.uses and step.uses not in used:
+                cause = f'"{step.uses}" was not found, so its use is not checked'
+                fix = "Check the name, and add that protocol before a run starts."
+                found.append(Finding((*at, "uses"), cause, fix, "warning"))
+        try:
+            for finding in found:
+                report.add(finding)
+        except formats.InvalidDocument as invalid:
+            report.errors = list(invalid.problems)
+        report.warnings = [each for each in report.warnings if each not in reading.warnings]
+        return report
+
+    def with_used(self, path: str, protocol: Protocol) -> list[Protocol]:
+        """The protocol and those that it uses, each under the name by which it is used."""
+        used = validation.used_by(protocol, lambda name: self._find(name, Path(path).parent))
+        found = ((text, each) for text, each in used.items() if isinstance(each, Protocol))
+        return [protocol, *(each.model_copy(update={"name": text}) for text, each in found)]
+
+    def _find(self, name: str, folder: Path) -> Protocol | Skill | None:
+        found = self._given.get(name_key(name))
+        if found is None and self._neighbours:
+            found = self._in_folder(folder).get(name_key(name))
+        return found or self._in_catalog(name)
+
+    def _look_up(self, name: str) -> Protocol | Skill | None:
+        """Linting needs no store, and must not make one."""
+        if not locations.is_missing(self._cli.store):
+            with suppress(Refused, StoreUnavailable):
+                entry = self._cli.engine.catalog.get(name)
+                return None if entry.retired else entry.document
+        return None
+
+
+def _read_folder(folder: Path) -> Documents:
+    readings = []
+    for path in sorted(filter(Path.is_file, folder.glob("*.md"))):
+        with suppress(formats.InvalidDocument):
+            readings.append(formats.read_file(path))
+    return _by_name(readings)
+
+
+def _by_name(readings: Iterable[formats.Reading]) -> Documents:
+    return {name_key(each.document.name): each.document for each in reversed(list(readings))}
