@@ -140,7 +140,8 @@ def command(*examples: str, in_session: bool = False) -> Callable[[Body], click.
 
         made = click.command(function.__name__.replace("_", "-"), _Command)(invoke)
         made.examples = examples
-        return _with_shared_options(_session_option(made) if in_session else made)
+        _with_shared_options(_session_option(made) if in_session else made)
+        return made
 
     return decorate
 
