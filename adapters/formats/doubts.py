@@ -4,17 +4,16 @@ from collections import Counter
 from collections.abc import Collection
 from itertools import groupby, pairwise
 
-from bythebook.adapters.formats import fences
 from bythebook.adapters.formats import vocabulary as words
 from bythebook.adapters.formats.drafts import Draft
 from bythebook.adapters.formats.outline import Block, Item, Outline, Section
-from bythebook.adapters.formats.places import Places
 from bythebook.adapters.formats.problems import Report, excerpt, listed
 from bythebook.adapters.formats.procedures import Procedure
-from bythebook.adapters.formats.series import Series, reads_as_actions, sections_by_role
+from bythebook.adapters.formats.series import Series, places, reads_as_actions, sections_by_role
 from bythebook.adapters.formats.vocabulary import is_action, numbering, topic
 
 _NUMBER_THEM = "Check the steps. Number them, or pick a part with --section."
+_SHELLS = ("", "sh", "bash", "zsh", "shell", "console", "shell-session", "powershell", "sql")
 _GUESSED = {"bullets": "Plain bullets", "prose": "Instructions in prose"}
 
 
@@ -24,22 +23,21 @@ class Doubts:
         self._procedure = procedure
         self._chosen = procedure.steps
         self._report = report
-        self._places = Places(outline)
 
     def of_the_reading(self, options: Collection[int]) -> None:
         """`options` are the lines of the steps that are known to be alternatives."""
         first = self._chosen[0]
         required = [series for series in self._chosen if series.start not in options]
         if len(self._procedure.parts) == 1 and first.form != "prose" and self._differ(required):
-            places = self._places.series(self._chosen)
+            found = places(self._outline, self._chosen)
             self._warn(
                 first.start,
-                f"These may be several procedures, but were read as one: {places}",
+                f"These may be several procedures, but were read as one: {found}",
                 "If they are not all to be done, pick with --section, which may be repeated.",
             )
         if first.form in _GUESSED:
             cause = f"{_GUESSED[first.form]} are ambiguous, but these were read as steps: "
-            self._warn(first.start, cause + self._places.series(self._chosen), _NUMBER_THEM)
+            self._warn(first.start, cause + places(self._outline, self._chosen), _NUMBER_THEM)
         for series in (series for series in self._chosen if series.form == "headings"):
             self._of_headings(series)
         self._of_an_unclosed_fence()
@@ -77,7 +75,8 @@ class Doubts:
         if lists:
             self._warn(
                 lists[0].start,
-                f"There may be several procedures; not read as steps: {self._places.series(lists)}",
+                "There may be several procedures; not read as steps: "
+                + places(self._outline, lists),
                 "To read one alone or with others, give --section each heading or line number.",
             )
         named = {series.section for series in lists}
@@ -100,13 +99,13 @@ class Doubts:
 
     def _left_out(self, passages: list[tuple[Section, int, int]], what: str, fix: str) -> None:
         if passages:
-            places = listed([self._places.passage(*passage) for passage in passages])
-            self._warn(passages[0][1], f"{what}, but are in no step: {places}", f"{fix}.")
+            found = listed([self._outline.place(*passage) for passage in passages])
+            self._warn(passages[0][1], f"{what}, but are in no step: {found}", f"{fix}.")
 
     def _instructions(self, blocks: list[Block]) -> list[Block]:
         """Several orders and commands, or a checklist in a fence."""
-        found = [b for b in blocks if self._is_an_order(b) or fences.is_command(self._outline, b)]
-        checklists = [block for block in blocks if fences.is_checklist(self._outline, block)]
+        found = [b for b in blocks if self._is_an_order(b) or b.language in _SHELLS]
+        checklists = [block for block in blocks if self._outline.is_checklist(block)]
         return found if len(found) > 1 else checklists
 
     def _is_an_order(self, block: Block) -> bool:
@@ -117,7 +116,9 @@ class Doubts:
         sections = [entry for entry in series.entries if isinstance(entry, Section)]
         if not series.numbers:
             cause = "Unnumbered headings are ambiguous, but these were read as steps: "
-            self._warn(series.start, cause + self._places.sections(sections), _NUMBER_THEM)
+            self._warn(
+                series.start, cause + listed([*map(self._outline.place, sections)]), _NUMBER_THEM
+            )
         for (before, _), (number, entry) in pairwise(zip(series.numbers, sections, strict=False)):
             if number > before + 1:
                 cause = f"The step headings jump from {before} to {number}"
@@ -127,18 +128,18 @@ class Doubts:
             self._warn(
                 only.start,
                 "The numbered headings were read as steps, but may be chapters, with the steps in "
-                + self._places.sections([only]),
+                + self._outline.place(only),
                 "If so, pick it with --section.",
             )
         if len(sections) > 1 and words.ROLLBACK.match(topic(sections[-1].heading)):
-            cause = f"{self._places.sections(sections[-1:])} was read as a step that every run does"
+            cause = f"{self._outline.place(sections[-1])} was read as a step that every run does"
             fix = "If it is only for a run that fails, take away its number."
             self._warn(sections[-1].start, cause, fix)
 
     def _of_an_unclosed_fence(self) -> None:
         *_, last = self._outline.root.walk()
         for block in last.blocks[-1:]:
-            if fences.is_unclosed(self._outline, block):
+            if block.is_unclosed:
                 lines = self._outline.span(block.start, block.end)
                 cause = f"This code fence is never closed, so no steps were read from {lines}"
                 self._warn(block.start, cause, "Close it.")

@@ -1,24 +1,31 @@
-"""Cuts steps out of a document, with all their text, and keeps track of what is left.
+"""Cuts steps out of a document, with all their text, and lays them out flat or nested.
 
 The steps are text alone. Nothing in an imported document becomes a command.
 """
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 
-from bythebook.adapters.formats.branches import Branch
+from bythebook.adapters.formats import conditions
+from bythebook.adapters.formats.branches import Branch, Brancher
 from bythebook.adapters.formats.outline import Block, Item, Outline, Section
 from bythebook.adapters.formats.problems import Report, excerpt
 from bythebook.adapters.formats.series import Series
+from bythebook.adapters.formats.source import Passage
 from bythebook.adapters.formats.vocabulary import PROCEDURE, names_rules, numbering
 from bythebook.domain import limits
+from bythebook.domain.documents import Step
 
 _TITLE_LENGTH = 200
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?:](?= [^a-z])|[\u3002\uff01\uff1f]")
 _BOLD_LINE = re.compile(r"\*\*[^*\n]+\*\*:?\n")
 _FENCE = re.compile(r"\s*(?:[-+*>] )*(?:```|~~~|$)")
+_AN_OPTION = "This belongs to one of several alternatives. Skip it if you take another."
+_MAY_HOLD_A_BOX = re.compile(r"\[[ xX]?\]|[☐☑☒]")
+_DEEPEST_BOXES = 4  # which leaves room for their conditions, within the limit on levels of steps
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,10 @@ class Draft:
     context: str  # its section, its conditions and what leads up to it
     text: str
     branches: tuple[Branch, ...]  # those that it is in, from the outside in
+
+    @property
+    def is_option(self) -> bool:
+        return any(branch.choice is not None for branch in self.branches)
 
 
 class Cutter:
@@ -107,13 +118,13 @@ class Cutter:
         if bold := _BOLD_LINE.match(lead):
             lead, rest = bold[0].strip(), f"{lead[bold.end() :]}\n\n{rest}".strip("\n")
         code = (line for line in rest.split("\n") if not _FENCE.match(line))
-        title = shorten(self._outline.plain(lead) or " ".join(next(code, lead or rest).split()))
+        title = _shorten(self._outline.plain(lead) or " ".join(next(code, lead or rest).split()))
         says_it_all = title.replace("**", "") == " ".join(lead.replace("**", "").split())
-        text = paragraphs("" if says_it_all else lead, rest)
+        text = _paragraphs("" if says_it_all else lead, rest)
         # A step that is a section has that section's heading and conditions already.
         notes = [note for b in around if b.start != start or b.lead_in for note in b.notes]
-        context = paragraphs(*dict.fromkeys([*opening[:1], *notes, *opening[1:]]))
-        text = paragraphs(text, self._outline.link_definitions(paragraphs(context, text)))
+        context = _paragraphs(*dict.fromkeys([*opening[:1], *notes, *opening[1:]]))
+        text = _paragraphs(text, self._outline.link_definitions(_paragraphs(context, text)))
         self._size += len(context) + len(text)
         if self._size > 2 * limits.DOCUMENT_BYTES:
             cause = "With the links and conditions that they share, the steps are over 1 MiB"
@@ -121,11 +132,11 @@ class Cutter:
         return Draft(start, title, context, text, around)
 
 
-def paragraphs(*texts: str) -> str:
+def _paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def shorten(text: str) -> str:
+def _shorten(text: str) -> str:
     """A title: the text, or its first sentence if it is long."""
     if len(text) <= _TITLE_LENGTH:
         return text
@@ -136,3 +147,94 @@ def shorten(text: str) -> str:
 def _blocks(section: Section, start: int, end: int) -> list[Block]:
     first, last = (bisect_left(section.blocks, n, key=lambda b: b.start) for n in (start, end))
     return section.blocks[first:last]
+
+
+def flat(drafts: list[Draft]) -> tuple[Step, ...]:
+    """Each step says in its text what a nested one would have as keys."""
+    return tuple(
+        Step(title=d.title, description=_paragraphs(d.context, _AN_OPTION * d.is_option, d.text))
+        for d in drafts
+    )
+
+
+def nested(drafts: list[Draft], report: Report, depth: int = 0) -> tuple[Step, ...]:
+    """A condition over every step says when to use the protocol, so it stays as text."""
+    inside = []
+    for draft in drafts:
+        forks = [b for b in draft.branches if b.condition or b.choice is not None]
+        if not depth:
+            forks = [
+                b for b in forks if not (b.holds(drafts[0].start) and b.holds(drafts[-1].start))
+            ]
+        inside.append(replace(draft, branches=tuple(forks)))
+    return tuple(_nest(inside, report, depth))
+
+
+def _nest(drafts: list[Draft], report: Report, depth: int) -> Iterator[Step]:
+    for fork, group in groupby(drafts, _outermost_fork):
+        if fork is None:
+            yield from (_with_its_boxes(draft, report, depth) for draft in group)
+            continue
+        options = []
+        for branch, members in groupby(group, lambda draft: draft.branches[0]):
+            inside = [replace(draft, branches=draft.branches[1:]) for draft in members]
+            options.append((branch, _under(branch, tuple(_nest(inside, report, depth)))))
+        yield _one_of(options) if len(options) > 1 else options[0][1]
+
+
+def _outermost_fork(draft: Draft) -> Branch | int | None:
+    """The options of one choice have the same."""
+    if not draft.branches:
+        return None
+    branch = draft.branches[0]
+    return branch if branch.choice is None else branch.choice
+
+
+def _under(branch: Branch, steps: tuple[Step, ...]) -> Step:
+    question = conditions.question(branch.condition) if branch.condition else None
+    if len(steps) == 1 and steps[0].if_ is None:
+        # A condition that opens a step's text was also found over the boxes in that text.
+        inner = tuple(_asking(None, s) if s.if_ == question else s for s in steps[0].steps)
+        return _asking(question, steps[0].model_copy(update={"steps": inner}))
+    title = branch.title.strip() or "; ".join(step.title for step in steps)
+    return _asking(question, Step(title=_shorten(title), steps=steps))
+
+
+def _asking(question: str | None, step: Step) -> Step:
+    return step.model_copy(update={"if_": question})
+
+
+def _one_of(options: list[tuple[Branch, Step]]) -> Step:
+    """Every option but the last needs a question, so one that has none is asked for by name."""
+    # What leads into a list may be about all the options, so a lone step goes by its own title.
+    names = [step.title if b.lead_in or not b.title else b.title for b, step in options]
+    steps: list[Step] = []
+    for number, (name, (_, step)) in enumerate(zip(names, options, strict=True), 1):
+        is_repeated = step.if_ is not None and step.if_ in (earlier.if_ for earlier in steps)
+        if is_repeated or (step.if_ is None and number < len(options)):
+            step = _asking(f"Take option {number}: {_shorten(name)}", step)
+        steps.append(step)
+    title = "One of: " + " / ".join(excerpt(name, 50) for name in names)
+    return Step(title=_shorten(title), one_of=tuple(steps))
+
+
+def _with_its_boxes(draft: Draft, report: Report, depth: int) -> Step:
+    """A step's text is a small document. Its boxes, or the options that it offers, are steps."""
+    text, steps = draft.text, tuple[Step, ...]()
+    is_a_choice = conditions.offers_a_choice(draft.title)
+    if depth < _DEEPEST_BOXES and (is_a_choice or _MAY_HOLD_A_BOX.search(text)):
+        outline = Outline(Passage(text, 1), report)
+        options = next((b.items for b in outline.root.blocks if is_a_choice and b.items), [])
+        boxes = [
+            Series("boxes", "main", section, [*items], [])
+            for section in outline.root.walk()
+            if (items := [i for b in section.blocks for i in b.items if i.has_box or i in options])
+        ]
+        branches = Brancher(outline, boxes, None).branches([outline.root], draft.title)
+        cutter = Cutter(outline, report)
+        if steps := nested(cutter.cut(boxes, branches, with_remarks=False), report, depth + 1):
+            text = "\n".join(outline.lines[n] for n in cutter.remainder([outline.root])).strip("\n")
+    description = _paragraphs(draft.context, text)
+    if len(steps) == 1 and steps[0].one_of and steps[0].if_ is None:
+        return Step(title=draft.title, description=description, one_of=steps[0].one_of)
+    return Step(title=draft.title, description=description, steps=steps)

@@ -7,10 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from bythebook.adapters.files import read_bytes
-from bythebook.adapters.formats import markups, skill
+from bythebook.adapters.formats import skill, source
 from bythebook.adapters.formats.problems import Problem, Report, listed
 from bythebook.adapters.formats.reader import Kind, Reading, read
-from bythebook.adapters.formats.source import decode
 from bythebook.domain import limits
 
 _OTHER_PEOPLES_FILES = {"node_modules", "site-packages", "vendor", "venv"}
@@ -38,7 +37,7 @@ def read_file(
 
 def text_of(path: str) -> str:
     """In any encoding that a document may have."""
-    return decode(_bytes_of(path), Report(path))
+    return source.decode(_bytes_of(path), Report(path))
 
 
 def _bytes_of(path: str) -> bytes:
@@ -57,13 +56,13 @@ def find_documents(folder: str | os.PathLike[str]) -> list[Path]:
     """
     unreadable: list[Path] = []
     files = list(_files(folder, lambda error: unreadable.append(Path(error.filename))))
-    readable = (*markups.MARKDOWN, *markups.RESTRUCTURED_TEXT)
+    readable = (*source.MARKDOWN, *source.RESTRUCTURED_TEXT)
     return sorted([*unreadable, *(file for file in files if file.suffix.lower() in readable)])
 
 
 def passed_over(folder: str | os.PathLike[str]) -> list[Path]:
     """The documents in other formats, which `find_documents` does not give."""
-    suffixes = (*markups.OTHERS, ".txt")
+    suffixes = (*source.OTHERS, ".txt")
     return sorted(file for file in _files(folder) if file.suffix.lower() in suffixes)
 
 

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -12,7 +12,7 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
 from bythebook.adapters.formats.elements import step_elements
-from bythebook.adapters.formats.problems import InvalidDocument, Report
+from bythebook.adapters.formats.problems import InvalidDocument, Report, excerpt
 from bythebook.adapters.formats.source import Passage
 from bythebook.adapters.formats.vocabulary import STEP_LABEL, labels_a_rollback, topic
 from bythebook.domain import limits
@@ -33,6 +33,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _INDENT_AND_MARKER = re.compile(r"^[ \xa0]*+(?:(?:[-+*]|[0-9]+[.)]|#+)[ \xa0]+)?", re.MULTILINE)
 _LINK_LABEL = re.compile(r"\[([^\[\]]{1,200})\]")
 _HTML_MARKUP = re.compile(r"<!--|</?(?:a|b|br|em|i|img|kbd|span|strong|sup|u)[\s/>]")
+_BOXED_ITEM = re.compile(r" *(?:[-+*]|[0-9]+[.)]) +\[[ xX]\] ")
+_MARKDOWN = ("", "md", "markdown", "gfm", "text", "txt", "plain", "plaintext")
 _INLINE = MarkdownIt("commonmark", {"maxNesting": 4})  # enough for a badge; more can be slow
 
 
@@ -53,6 +55,8 @@ class Block:
     start: int
     end: int
     items: list[Item] = field(default_factory=list)
+    language: str | None = None  # a fence's
+    is_unclosed: bool = False
 
 
 @dataclass(eq=False)
@@ -110,6 +114,22 @@ class Outline:
         end = next((n for n in range(end - 1, start, -1) if self.lines[n]), start)
         first, last = self.line(start), self.line(end)
         return f"line {first}" if last <= first else f"lines {first}-{last}"
+
+    def place(self, section: Section, start: int | None = None, end: int = 0) -> str:
+        """Names a section, or some of its lines, so that a message's reader can find them."""
+        lines = self.span(section.start if start is None else start, end)
+        return f'"{excerpt(self.plain(section.heading), 50)}" ({lines})' if section.level else lines
+
+    def is_checklist(self, block: Block) -> bool:
+        """One that is fenced so that it can be pasted into a ticket."""
+        lines = self.lines[block.start : block.end] if block.language in _MARKDOWN else ()
+        return sum(bool(_BOXED_ITEM.match(line)) for line in lines) > 1
+
+    def without(self, fences: list[Block]) -> "Outline":
+        """What these fences held is then read as Markdown."""
+        marks = {b.start for b in fences} | {b.end - 1 for b in fences if not b.is_unclosed}
+        text = "\n".join("" if n in marks else line for n, line in enumerate(self.lines))
+        return Outline(replace(self._source, text=text), self._report)
 
     def text(self, start: int, end: int) -> str:
         return "\n".join(self.lines[start:end]).strip("\n")
@@ -203,7 +223,7 @@ class Outline:
             elif token.type == "paragraph_open":
                 self._add_paragraph(start, end)
             elif token.type != "hr" and not _COMMENT.fullmatch(token.content):
-                self._open[-1].blocks.append(Block(token.type.removesuffix("_open"), start, end))
+                self._open[-1].blocks.append(_block(token, start, end))
         self._add_elements(len(self.lines))
         for section in self._open:
             section.end = len(self.lines)
@@ -258,6 +278,14 @@ class Outline:
         section = Section(level, heading, start, end)
         self._open[-1].children.append(section)
         self._open.append(section)
+
+
+def _block(token: Token, start: int, end: int) -> Block:
+    block = Block(token.type.removesuffix("_open"), start, end)
+    if token.type == "fence":
+        block.language = token.info.strip().partition(" ")[0].lower()
+        block.is_unclosed = token.content.count("\n") == end - start - 1
+    return block
 
 
 def _unindent(line: str, columns: int) -> str:

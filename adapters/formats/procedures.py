@@ -4,15 +4,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from bythebook.adapters.formats import fences
 from bythebook.adapters.formats import vocabulary as words
 from bythebook.adapters.formats.outline import Block, Item, Outline, Section
-from bythebook.adapters.formats.places import Places
-from bythebook.adapters.formats.problems import Report
+from bythebook.adapters.formats.problems import Report, listed
 from bythebook.adapters.formats.series import (
     Form,
     Series,
     all_series,
+    places,
     reads_as_actions,
     role_of,
     sections_by_role,
@@ -39,7 +38,6 @@ class Finder:
         self._outline = outline
         self._title = title
         self._report = report
-        self._places = Places(outline)
         self._everywhere = all_series(outline, outline.root, title)
 
     def find(self, sections: Sequence[str]) -> Procedure:
@@ -66,7 +64,7 @@ class Finder:
             and not _headings_of_a_procedure(scope)
             for section, role in sections_by_role(scope, self._title)
             for block in section.blocks
-            if role in ("main", "procedure") and fences.is_checklist(self._outline, block)
+            if role in ("main", "procedure") and self._outline.is_checklist(block)
         ]
 
     def _series_in(self, scope: Section) -> list[Series]:
@@ -103,9 +101,9 @@ class Finder:
         if len(matches) == 1:
             return matches[0]
         cause = f"{'Several headings match' if matches else 'No heading matches'} {wanted[:60]!r}"
-        places = self._places.sections(matches or sections) or "none"
+        headings = listed([*map(self._outline.place, matches or sections)]) or "none"
         fix = "Pick one with --section and its heading or line number."
-        raise self._report.invalid(1, f"{cause}. The headings: {places}", fix)
+        raise self._report.invalid(1, f"{cause}. The headings: {headings}", fix)
 
     def _choose(self, scope: Section, found: list[Series]) -> list[Series]:
         """The steps, if the author numbered them, gave them boxes or put them in a table."""
@@ -172,7 +170,7 @@ class Finder:
             return chosen or prose
         fix = "Write them as a numbered list, `- [ ]` items or numbered headings."
         if found:
-            fix += f" Or pick a list with --section: {self._places.series(found)}."
+            fix += f" Or pick a list with --section: {places(self._outline, found)}."
         if html := _HTML_LIST.search(self._outline.text(scope.start, scope.end)):
             fix = f"Its {html[0]}> is HTML, which is not read as steps. {fix}"
         fix += " To add it as advice, use --as skill."

@@ -4,11 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from bythebook.adapters.formats import markups, own, skill
+from bythebook.adapters.formats import own, skill
 from bythebook.adapters.formats.header import Header
 from bythebook.adapters.formats.nodes import Tree
 from bythebook.adapters.formats.problems import InvalidDocument, Problem, Report, in_file_order
-from bythebook.adapters.formats.source import Passage, decode, no_break_spaces, split
+from bythebook.adapters.formats.source import (
+    RESTRUCTURED_TEXT,
+    Passage,
+    decode,
+    guessed_suffix,
+    no_break_spaces,
+    refuse_others,
+    split,
+    suffix_of,
+)
 from bythebook.domain import validation
 from bythebook.domain.documents import Protocol, Skill
 
@@ -46,7 +55,7 @@ def read(
         raise report.invalid(1, cause, "Pass the content of the file.")
     sections = [section] if isinstance(section, str) else list(section or ())
     if kind != "skill" or sections:  # any text will do as advice
-        markups.refuse_others(markups.suffix_of(path), report)
+        refuse_others(suffix_of(path), report)
     text = decode(source, report)
     unseen = no_break_spaces(text, report)
     try:
@@ -66,9 +75,9 @@ class _Reader:
 
     def read(self, text: str) -> Reading:
         report = self.report
-        suffix = markups.guessed_suffix(report.path, text)
+        suffix = guessed_suffix(report.path, text)
         if self.kind != "skill":
-            markups.refuse_others(suffix, report)
+            refuse_others(suffix, report)
         front_matter, body = split(text, report)
         report.lines["body",] = body.line
         header = Header(front_matter, report)
@@ -109,7 +118,7 @@ class _Reader:
         # Only now, because their parsers are slow to import.
         from bythebook.adapters.formats import runbook
 
-        if suffix in markups.RESTRUCTURED_TEXT:
+        if suffix in RESTRUCTURED_TEXT:
             from bythebook.adapters.formats import rst
 
             body = rst.to_markdown(body, report)

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bythebook.adapters.formats import fences, layout, sop
+from bythebook.adapters.formats import sop
 from bythebook.adapters.formats import vocabulary as words
 from bythebook.adapters.formats.branches import Brancher
 from bythebook.adapters.formats.doubts import Doubts, is_mandatory
-from bythebook.adapters.formats.drafts import Cutter, Draft
+from bythebook.adapters.formats.drafts import Cutter, Draft, flat, nested
 from bythebook.adapters.formats.header import Header
 from bythebook.adapters.formats.outline import Block, Item, Outline, Section
 from bythebook.adapters.formats.problems import InvalidDocument, Report, excerpt
@@ -16,7 +16,7 @@ from bythebook.adapters.formats.procedures import Finder, Procedure
 from bythebook.adapters.formats.series import Role, Series, all_series, sections_by_role
 from bythebook.adapters.formats.source import Passage
 from bythebook.adapters.formats.vocabulary import numbering
-from bythebook.domain import limits, validation
+from bythebook.domain import limits
 from bythebook.domain.documents import Protocol, Step
 
 _SHOWN_AT_THE_START = 4_000  # characters of a protocol's body
@@ -31,33 +31,32 @@ class Runbook:
         title = _title(outline)
         finder = Finder(outline, title, report)
         if checklists := finder.fenced_checklists(sections):
-            outline = Outline(fences.opened(outline, body, checklists), report)
+            outline = outline.without(checklists)
             title = _title(outline)
             finder = Finder(outline, title, report)
         self._header, self._outline, self._title = header, outline, title
         self._procedure = finder.find(sections)
         count = sum(len(series.entries) for series in self._procedure.steps)
         if count > limits.PROTOCOL_STEPS:
-            report.add(validation.too_many_steps(count))
+            cause = f"There are {count:,} steps; the limit is {limits.PROTOCOL_STEPS:,}"
+            raise report.too_large(1, cause, "Split the document.")
 
     def protocol(self, structure: bool, report: Report) -> Protocol:
         outline = self._outline
         procedure = self._with_required_sections() if structure else self._procedure
         cutter = Cutter(outline, report)
         drafts = self._cut(cutter, procedure.steps, procedure.parts)
-        post_checks = layout.flat(cutter.cut(procedure.post_checks))
+        post_checks = flat(cutter.cut(procedure.post_checks))
         rollbacks = [s for s in self._sections("rollback") if s.start not in cutter.taken]
         rollbacks = [s for s in rollbacks if not any(s.holds(draft.start) for draft in drafts)]
         doubts = Doubts(outline, replace(procedure, steps=self._procedure.steps), report)
-        doubts.of_the_reading(
-            {d.start for d in drafts if any(b.choice is not None for b in d.branches)}
-        )
+        doubts.of_the_reading({draft.start for draft in drafts if draft.is_option})
         failure: dict[str, object]
         if structure:
-            steps = layout.nested(drafts, report)
+            steps = nested(drafts, report)
             failure = {"on_failure": self._on_failure(cutter, rollbacks, report)}
         else:
-            steps = layout.flat(drafts)
+            steps = flat(drafts)
             failure = self._on_blocked(rollbacks)
             doubts.of_a_flat_reading(drafts)
             report.lines |= {("steps", n): outline.line(d.start) for n, d in enumerate(drafts)}
@@ -79,21 +78,21 @@ class Runbook:
         ).model_copy(update=failure)
         return sop.with_placeholders(protocol) if structure else protocol
 
-    def what_structure_finds(self, flat: Protocol) -> tuple[str, ...]:
+    def what_structure_finds(self, plain: Protocol) -> tuple[str, ...]:
         try:
-            nested = self.protocol(True, Report(None))
+            structured = self.protocol(True, Report(None))
         except InvalidDocument:
             return ()
-        steps = list(nested.walk())
+        steps = list(structured.walk())
         found = {
             "sub-steps": any(step.steps and not step.if_ for step in steps),
             "conditions": any(step.if_ for step in steps),
             "alternatives": any(step.one_of for step in steps),
             "mandatory sections": len(self._with_required_sections().steps)
             > len(self._procedure.steps),
-            "post-checks": len(nested.post_checks) > len(flat.post_checks),
-            "a rollback": nested.on_failure,
-            "uses of parameters": sop.with_placeholders(flat) != flat,
+            "post-checks": len(structured.post_checks) > len(plain.post_checks),
+            "a rollback": structured.on_failure,
+            "uses of parameters": sop.with_placeholders(plain) != plain,
         }
         return tuple(name for name, is_found in found.items() if is_found)
 
@@ -159,7 +158,7 @@ class Runbook:
             chosen = [series for series in found if series.is_marked] or found
             whole = Series("headings", "rollback", section, [section], [])
             drafts = self._cut(cutter, chosen or [whole], [section])
-            inner = layout.nested(drafts, report)
+            inner = nested(drafts, report)
             lines = cutter.remainder([section])
             rest = self._lines([n for n in lines if n >= section.content_start])
             cutter.taken.update(lines)

@@ -8,6 +8,7 @@ from typing import Literal
 from bythebook.adapters.formats import tables
 from bythebook.adapters.formats import vocabulary as words
 from bythebook.adapters.formats.outline import Block, Item, Outline, Section
+from bythebook.adapters.formats.problems import listed
 from bythebook.adapters.formats.vocabulary import Numbering, numbering, topic
 
 Form = Literal["headings", "boxes", "numbers", "table", "bullets", "prose"]
@@ -57,6 +58,11 @@ def _is_explicit(entry: Section | Item) -> bool:
         return entry.is_box
     number = numbering(entry.heading)
     return number is not None and number.has_word
+
+
+def places(outline: Outline, found: list[Series]) -> str:
+    """Gives the line that --section needs: the heading's, unless it has other lists too."""
+    return listed([outline.place(s.section, s.start if s.shares_section else None) for s in found])
 
 
 def reads_as_actions(outline: Outline, series: Series) -> bool:

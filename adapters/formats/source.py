@@ -1,10 +1,12 @@
-"""From a file as it was saved to the text that it means."""
+"""From a file as it was saved to the text that it means, or to a way to convert the file."""
 
 import codecs
 import re
+import shlex
 from dataclasses import dataclass
+from pathlib import PurePath
 
-from bythebook.adapters.formats.problems import InvalidDocument, Problem, Report, listed
+from bythebook.adapters.formats.problems import Problem, Report, listed
 from bythebook.domain import limits
 
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
@@ -18,6 +20,37 @@ _MISPLACED = re.compile(
     rf"""(?: *|[^'"#]*[:-]|[^'"#\[{{]*+[\[{{][^'"]*,)(?P<space>[{_NO_BREAK}])"""
 )
 
+MARKDOWN = (".md", ".markdown", ".mdx")
+RESTRUCTURED_TEXT = (".rst", ".rest")
+
+_TO_MARKDOWN = "-t gfm --wrap=none -o {new}"
+_ASCIIDOC = "asciidoctor -b docbook -o - {old} | pandoc -s -f docbook " + _TO_MARKDOWN
+_BY_PANDOC = (
+    ".docx",
+    ".odt",
+    ".rtf",
+    ".html",
+    ".htm",
+    ".org",
+    ".textile",
+    ".wiki",
+    ".tex",
+    ".ipynb",
+)
+# By suffix: the command that converts it.
+OTHERS = {
+    **dict.fromkeys((".adoc", ".asciidoc", ".asc"), _ASCIIDOC),
+    **dict.fromkeys(_BY_PANDOC, "pandoc {old} " + _TO_MARKDOWN),
+    ".mediawiki": "pandoc -f mediawiki {old} " + _TO_MARKDOWN,
+    ".pdf": "pdftotext -layout {old} {new}",
+}
+_OPENS_AS = {
+    ".adoc": re.compile(r"(?:(?://|:\w).*\n|\n)*+= \S"),
+    ".html": re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE),
+}
+_ONLY_IN_RST = re.compile(r"^(?:#\. |\.\. [\w-]+::)", re.MULTILINE)
+_ONLY_IN_MARKDOWN = re.compile(r"^(?:```|#{1,6} )", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Passage:
@@ -26,13 +59,34 @@ class Passage:
     origins: tuple[int, ...] = ()  # the file's line for each of its own, if it was translated
 
 
+def suffix_of(path: str | None) -> str:
+    return PurePath(path or "").suffix.lower()
+
+
+def guessed_suffix(path: str | None, text: str) -> str:
+    """The file's own, if that names a markup, and else the one that the text calls for."""
+    if (suffix := suffix_of(path)) in (*MARKDOWN, *RESTRUCTURED_TEXT, *OTHERS):
+        return suffix
+    if _ONLY_IN_RST.search(text) and not _ONLY_IN_MARKDOWN.search(text):
+        return ".rst"
+    return next((suffix for suffix, opening in _OPENS_AS.items() if opening.match(text)), ".md")
+
+
+def refuse_others(suffix: str, report: Report) -> None:
+    if suffix in OTHERS:
+        old = PurePath(report.path or f"FILE{suffix}")
+        paths = {"old": shlex.quote(str(old)), "new": shlex.quote(str(old.with_suffix(".md")))}
+        cause = f"Only Markdown and reStructuredText are read, not {suffix} files"
+        raise report.invalid(1, cause, f"Convert it: {OTHERS[suffix].format(**paths)}")
+
+
 def decode(source: str | bytes, report: Report) -> str:
     """The text with LF line ends, no byte order mark and no trailing spaces."""
-    if len(source) > limits.DOCUMENT_BYTES:
-        raise _too_large(report)
+    data = source.encode(errors="replace") if isinstance(source, str) else source
+    if len(data) > limits.DOCUMENT_BYTES:
+        cause = f"The document is too large; the limit is 1 MiB ({limits.DOCUMENT_BYTES:,} bytes)"
+        raise report.too_large(1, cause, "Split it, or link to the long parts.")
     text = source if isinstance(source, str) else _decode_bytes(source, report)
-    if isinstance(source, str) and len(text.encode(errors="replace")) > limits.DOCUMENT_BYTES:
-        raise _too_large(report)
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if found := _NOT_TEXT.search(text):
         raise report.invalid(
@@ -85,8 +139,3 @@ def _decode_bytes(data: bytes, report: Report) -> str:
         line = data[: error.start].decode(encoding, errors="replace").count("\n") + 1
         cause = f"The file is not valid {encoding.upper()}"
         raise report.invalid(line, cause, "Save it as UTF-8.") from None
-
-
-def _too_large(report: Report) -> InvalidDocument:
-    cause = f"The document is too large; the limit is 1 MiB ({limits.DOCUMENT_BYTES:,} bytes)"
-    return report.too_large(1, cause, "Split it, or link to the long parts.")

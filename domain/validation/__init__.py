@@ -4,20 +4,12 @@ import re
 from collections.abc import Iterator
 from types import MappingProxyType
 
-from bythebook.domain.documents import Protocol, Skill
+from bythebook.domain.documents import Document, Protocol
 from bythebook.domain.validation import commands, references, size, steps, values
 from bythebook.domain.validation.finding import Finding, KeyPath, identifier, located_steps
 from bythebook.domain.validation.flow import Flow
 from bythebook.domain.validation.references import FALLBACK_KEYS
-from bythebook.domain.validation.size import (
-    LOOP_PASSES,
-    RUN_STEPS,
-    Used,
-    too_many_in_a_run,
-    too_many_items,
-    too_many_steps,
-    used_by,
-)
+from bythebook.domain.validation.size import LOOP_PASSES, RUN_STEPS, Used, used_by
 from bythebook.domain.validation.steps import POST_CHECK_KEYS
 from bythebook.domain.validation.values import PARAMETER_NAME
 
@@ -31,9 +23,6 @@ __all__ = [
     "KeyPath",
     "Used",
     "findings",
-    "too_many_in_a_run",
-    "too_many_items",
-    "too_many_steps",
     "unused_parameters",
     "used_by",
 ]
@@ -41,7 +30,7 @@ __all__ = [
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
-def findings(document: Skill | Protocol, used: Used = MappingProxyType({})) -> Iterator[Finding]:
+def findings(document: Document, used: Used = MappingProxyType({})) -> Iterator[Finding]:
     """Everything that is wrong with the document, apart from its `unused_parameters`.
 
     `used` has the protocols that it uses, directly or not. One that is missing is taken to fit,

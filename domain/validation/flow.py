@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from bythebook.domain.documents import Condition, Parameter, Protocol, Step, ValueCondition
-from bythebook.domain.validation import references, using
+from bythebook.domain.validation import references
 from bythebook.domain.validation.facts import (
     Facts,
     Given,
@@ -18,9 +18,10 @@ from bythebook.domain.validation.facts import (
     uncertain,
 )
 from bythebook.domain.validation.finding import Finding, KeyPath, is_rollback, located_steps
-from bythebook.domain.validation.names import Name, Names, declared
 from bythebook.domain.validation.references import GO_TEMPLATE_WORDS, Reference
 from bythebook.domain.validation.size import Used
+from bythebook.domain.validation.steps import misfits
+from bythebook.domain.validation.values import Name, Names, declared
 
 _ANY = "*"  # stands for the outputs of a used protocol that is not at hand
 _YES = Values(frozenset(["yes"]))
@@ -73,7 +74,7 @@ class Flow:
             yield (*at, "outputs", text), declared(text, "an output", spec)
         if not step.uses or (document := self._used.get(step.uses)) is None:
             return
-        self.findings += using.findings(step, document, at)
+        self.findings += misfits(step, document, at)
         if not isinstance(document, Protocol):
             return
         if step.uses not in self._flows:

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
-from bythebook.domain.documents import Protocol, Skill, Step
+from bythebook.domain.documents import Document, Protocol, Step
 from bythebook.domain.validation.finding import STEP_LISTS, Finding, KeyPath
 
 LOOP_PASSES = 1_000
 LEVELS = 8
 RUN_STEPS = 10_000
 
-Used = Mapping[str, Protocol | Skill]  # by the text of `uses`
+Used = Mapping[str, Document]  # by the text of `uses`
 
 
-def used_by(protocol: Protocol, find: Callable[[str], Protocol | Skill | None]) -> Used:
+def used_by(protocol: Protocol, find: Callable[[str], Document | None]) -> Used:
     """All that the protocol uses, directly or not. What `find` does not have is left out."""
-    found: dict[str, Protocol | Skill | None] = {}
+    found: dict[str, Document | None] = {}
     users = [protocol]
     for _ in range(LEVELS):  # anything further away is too deep, whatever it holds
         wanted = (step.uses for user in users for step in user.walk() if step.uses)
@@ -36,16 +36,6 @@ def findings(protocol: Protocol, used: Used, lengths: Mapping[str, int] = {}) ->
         _Measure(protocol, used, lengths).protocol(protocol, 0)
     except _Unbounded as stop:
         yield stop.finding
-
-
-def too_many_steps(count: int, at: KeyPath = ("steps",)) -> Finding:
-    cause = f"There are {count:,} steps; the limit is {limits.PROTOCOL_STEPS:,}"
-    return Finding(at, cause, "Split the protocol into several.", "too_large")
-
-
-def too_many_items(count: int, at: KeyPath) -> Finding:
-    cause = f"There are {count:,} items; the limit is {LOOP_PASSES:,}"
-    return Finding(at, cause, "Do them in several runs.", "too_large")
 
 
 class _Unbounded(Exception):
@@ -72,17 +62,23 @@ class _Measure:
 
     def _add(self, count: int, steps: Sequence[Step], at: KeyPath, level: int) -> int:
         if len(steps) > limits.PROTOCOL_STEPS:
-            raise _Unbounded(too_many_steps(len(steps), at))
+            cause = f"There are {len(steps):,} steps; the limit is {limits.PROTOCOL_STEPS:,}"
+            raise _too_large(at, cause, "Split the protocol into several.")
         for number, step in enumerate(steps):
             count += self._step(step, (*at, number), level)
             if count > RUN_STEPS:
-                raise _Unbounded(too_many_in_a_run((*at, number)))
+                raise _too_large(
+                    (*at, number),
+                    "With every pass of its loops, its undos and the protocols that it uses, a run "
+                    f"has more steps than the limit of {RUN_STEPS:,}",
+                    "Lower a `max`, shorten a list, or do it in several runs.",
+                )
         return count
 
     def _step(self, step: Step, at: KeyPath, level: int) -> int:
         if step.is_heading and level == LEVELS:
             cause = f"This is nested too deeply; the limit is {LEVELS} levels of steps"
-            raise _Unbounded(Finding(at, cause, "Flatten it.", "too_large"))
+            raise _too_large(at, cause, "Flatten it.")
         count = 0 if step.is_heading else 1
         if step.uses:
             count += self._use(step.uses, (*at, "uses"), level + 1)
@@ -118,19 +114,14 @@ def _passes(step: Step, at: KeyPath, lengths: Mapping[str, int]) -> int:
     for name, items in step.for_each.items():
         passes = max(len(items) if isinstance(items, tuple) else lengths.get(items, 1), 1)
         if passes > LOOP_PASSES:
-            raise _Unbounded(too_many_items(passes, (*at, "for_each", name)))
+            cause = f"There are {passes:,} items; the limit is {LOOP_PASSES:,}"
+            raise _too_large((*at, "for_each", name), cause, "Do them in several runs.")
     if step.repeat and step.repeat.max > LOOP_PASSES:
         cause = f"`max` is {step.repeat.max:,}; the limit is {LOOP_PASSES:,}"
         fix = "Lower it. To poll for longer, `wait` between passes."
-        raise _Unbounded(Finding((*at, "repeat", "max"), cause, fix, "too_large"))
+        raise _too_large((*at, "repeat", "max"), cause, fix)
     return max(step.repeat.max, 1) if step.repeat else passes
 
 
-def too_many_in_a_run(at: KeyPath) -> Finding:
-    cause = (
-        "With every pass of its loops, its undos and the protocols that it uses, a run has more "
-        f"steps than the limit of {RUN_STEPS:,}"
-    )
-    return Finding(
-        at, cause, "Lower a `max`, shorten a list, or do it in several runs.", "too_large"
-    )
+def _too_large(at: KeyPath, cause: str, fix: str) -> _Unbounded:
+    return _Unbounded(Finding(at, cause, fix, "too_large"))

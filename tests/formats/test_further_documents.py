@@ -81,5 +81,5 @@ def test_destroying_a_cluster_is_never_shown_without_its_condition():
 
 
 def test_published_asciidoc_is_refused_by_name():
-    with pytest.raises(InvalidDocument, match="This is AsciiDoc"):
+    with pytest.raises(InvalidDocument, match="asciidoctor"):
         read_file(IMPORTS / "real/spring-release.adoc")

@@ -124,10 +124,10 @@ def test_a_directive_reads_no_file_and_no_url(directive, tmp_path):
 @pytest.mark.parametrize(
     ("path", "source", "said"),
     [
-        ("my notes.adoc", ". a", "AsciiDoc.*asciidoctor -b docbook -o - 'my notes.adoc'"),
-        (None, "= Title\n\n. a\n", "AsciiDoc"),
-        ("a.docx", b"PK\x03\x04\0", "Word document.*pandoc -f docx a.docx .* -o a.md"),
-        ("a.PDF", b"%PDF\xff", "PDF.*pdftotext"),
+        ("my notes.adoc", ". a", "adoc file.*asciidoctor -b docbook -o - 'my notes.adoc'"),
+        (None, "= Title\n\n. a\n", "asciidoctor"),
+        ("a.docx", b"PK\x03\x04\0", "docx file.*pandoc a.docx .* -o a.md"),
+        ("a.PDF", b"%PDF\xff", "pdf file.*pdftotext"),
         ("a.md", "<ol><li>Drain</li></ol>", "<ol> is HTML"),
     ],
 )
