@@ -125,6 +125,6 @@ def processes() -> "Processes":
 
 
 def read_tasks(host: str, transcript: str) -> "list[TaskReport]":
-    from bythebook.adapters.hosts.claude_code.tasks import messages, transcripts
+    from bythebook.adapters.hosts.claude_code import messages, transcripts
 
     return transcripts.read_transcript(transcript) if host == messages.HOST else []

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from bythebook.adapters import locations
 from bythebook.adapters.cli.command import Exit, Invocation, command
-from bythebook.adapters.hosts.findings import Finding
 from bythebook.adapters.hosts.setup import checkup
+from bythebook.adapters.hosts.setup.checkup import Finding
 from bythebook.domain.errors import Refused, StoreUnavailable
 
 

@@ -12,7 +12,6 @@ from bythebook.adapters.hosts.hooks import hook as hooks
 from bythebook.adapters.hosts.hooks import identity
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, HOSTS
 from bythebook.adapters.hosts.setup import settings
-from bythebook.adapters.hosts.setup.layouts import LAYOUTS
 from bythebook.domain.errors import Refused
 
 _HAS_A_SECRET = re.compile(r"://[^/@]*:[^/]*@|https?://[^/]*@|password\s*=")
@@ -69,7 +68,7 @@ def install(cli: Invocation, host: str, scope: str, stop_cap: int | None) -> Non
     lines = [f"Changed {path}" for path in changed] or ["It was already installed."]
     if scope == "project" and program != "bythebook":
         lines.append(f"The settings name {program}, so they suit only this machine.")
-    lines.append(LAYOUTS[HOSTS[host]].then)
+    lines.append(HOSTS[host].after_install)
     cli.show({"changed": changed}, *lines)
 
 

@@ -7,7 +7,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from bythebook.adapters.hosts.mcp import Caller, named_session, server
+from bythebook.adapters.hosts.mcp.server import Caller, named_session, server
 from bythebook.adapters.server.access import WORKERS, Access, Principal
 
 

@@ -14,7 +14,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from bythebook.adapters.hosts.frameworks import ordering
+from bythebook.adapters.hosts.frameworks import turnstile
 from bythebook.langchain import ByTheBook
 from support.drivers.langchain import Model, run
 from support.helpers import protocol, refused, statuses
@@ -148,15 +148,16 @@ def test_a_missing_thread_id_and_a_taken_name_are_explained(engine):
 
 
 def test_calls_that_arrive_backwards_are_made_in_order(monkeypatch):
-    turnstile, made = ordering.Turnstile(), []
+    gate, made = turnstile.Turnstile(), []
 
     def make(number):
-        with turnstile.in_order(ordering.Place("response", range(5), number)):
+        with gate.arrived("response", range(5), number) as wait:
+            wait()
             made.append(number)
 
     with ThreadPoolExecutor(5) as pool:
         list(pool.map(make, reversed(range(5))))
-    monkeypatch.setattr(ordering, "_PATIENCE", 0)
+    monkeypatch.setattr(turnstile, "_PATIENCE", 0)
     make(3)  # the calls before it never come
     assert made == [0, 1, 2, 3, 4, 3]
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from mcp import Client, MCPError
 
-from bythebook.adapters.hosts.mcp import Caller, named_session, server
+from bythebook.adapters.hosts.mcp.server import Caller, named_session, server
 from support.helpers import events, protocol, spawn
 from support.stdio import connect
 
@@ -111,7 +111,7 @@ def test_the_catalog_is_readable_but_not_another_users_entries(ask, engine):
 
 
 def test_long_lists_come_in_pages(ask, engine, monkeypatch):
-    monkeypatch.setattr("bythebook.adapters.hosts.mcp.pages.PAGE", 2)
+    monkeypatch.setattr("bythebook.adapters.hosts.mcp.catalog.PAGE", 2)
     engine.catalog.add(protocol(name="Ship"))
     first = ask("list_prompts")
     second = ask("list_prompts", cursor=first.next_cursor)

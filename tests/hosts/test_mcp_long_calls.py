@@ -9,7 +9,7 @@ import psutil
 import pytest
 from mcp import Client, MCPError
 
-from bythebook.adapters.hosts.mcp.stdio import local_server
+from bythebook.adapters.hosts.mcp.stdio import Callers
 from support.helpers import protocol, statuses
 from support.stdio import connect, text_of
 
@@ -54,7 +54,7 @@ def converse(key, engine, session):
 
     async def connected(conversation, client):
         try:
-            async with client or Client(local_server(engine, "chat"), mode="legacy") as client:
+            async with client or Client(Callers(engine, "chat").server, mode="legacy") as client:
                 await asyncio.wait_for(conversation(client), 40)
         finally:
             Path("gate").touch()

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, HOSTS
-from bythebook.adapters.hosts.setup.layouts import LAYOUTS
 from bythebook.adapters.hosts.setup.settings import Settings
 from support.drivers import PROGRAMS, Host, program
 from support.helpers import protocol, topics, wait_until
@@ -34,9 +33,9 @@ def turn(engine, db):
 def add_shop_and_listen(route):
     """Beside ours: another MCP server, and a hook that writes down what it hears."""
     host = HOSTS[route.removesuffix("-plugin")]
-    settings, layout, heard = Settings(host, "project", Path.cwd()), LAYOUTS[host], Path("heard")
-    server = {"command": sys.executable, "args": [shop.__file__], **layout.server}
-    settings.servers_file.content[layout.servers_key] = {"shop": server}
+    settings, heard = Settings(host, "project", Path.cwd()), Path("heard")
+    server = {"command": sys.executable, "args": [shop.__file__], **host.server}
+    settings.servers_file.content[host.servers_key] = {"shop": server}
     settings._add_hooks(f'printf "%s\\n" "$(cat)" >> {heard.absolute()}')
     settings._save()
     return heard

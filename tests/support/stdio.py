@@ -5,7 +5,7 @@ import os
 from mcp import Client, StdioServerParameters
 from mcp_types import Implementation
 
-from bythebook.adapters.hosts.mcp.stdio import local_server
+from bythebook.adapters.hosts.mcp.stdio import Callers
 from support.helpers import BYTHEBOOK
 
 
@@ -18,7 +18,7 @@ def connect(*options, name="a-client", **variables):
 
 def connect_in_process(engine, session, name="a-client"):
     """The same server, without the second or two that a process takes to start."""
-    return Client(local_server(engine, session), client_info=Implementation(name=name, version="1"))
+    return Client(Callers(engine, session).server, client_info=Implementation(name=name, version="1"))
 
 
 def text_of(result):

@@ -2,8 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
+from anyio import CapacityLimiter, to_thread
 from langchain.agents.middleware import (
     AgentMiddleware,
     AgentState,
@@ -12,14 +14,21 @@ from langchain.agents.middleware import (
     ToolCallRequest,
     hook_config,
 )
-from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage, merge_content
 from langchain_core.tools import StructuredTool
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
-from bythebook.adapters.hosts.frameworks.calls import Call
-from bythebook.adapters.hosts.frameworks.ordering import ALONE, Place, Turnstile, order_matters
-from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, tools_beside
+from bythebook.adapters.hosts.frameworks.sessions import (
+    Ending,
+    Sessions,
+    Source,
+    observed,
+    order_matters,
+    settled,
+    tools_beside,
+)
+from bythebook.adapters.hosts.frameworks.turnstile import Turnstile
 from bythebook.aio import in_thread
 from bythebook.projections.repeats import is_news
 from bythebook.sessions.session import Session
@@ -27,6 +36,7 @@ from bythebook.tools.tool import Tool
 
 State = AgentState[Any]
 ToolOutput = ToolMessage | Command[Any]
+Handler = Callable[[ToolCallRequest], Any]
 
 _OURS = "bythebook"  # the name on our messages, which tells them from a person's
 
@@ -64,37 +74,16 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
         request, added = await in_thread(self._briefed, request)
         return _keeping(added, await handler(request))
 
-    def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolOutput]
-    ) -> ToolOutput:
-        request, call, place = self._prepared(request)
-        with self._turnstile.in_order(place):
-            if call is None:
-                return handler(request)
-            if refusal := call.begin():
-                return _answer(request.tool_call, refusal, ok=False)
-            try:
-                output = handler(request)
-            except Exception:
-                call.end(ok=False)
-                raise
-            return _ended(call, output)
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> ToolOutput:
+        """With nothing to wait for, the coroutine ends at its first step, and needs no loop."""
+        try:
+            self._make(request, handler, _on_this_thread).send(None)
+        except StopIteration as end:
+            return cast(ToolOutput, end.value)
+        raise AssertionError
 
-    async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolOutput]]
-    ) -> ToolOutput:
-        request, call, place = await in_thread(self._prepared, request)
-        async with self._turnstile.in_order_async(place):
-            if call is None:
-                return await handler(request)
-            if refusal := await in_thread(call.begin):
-                return _answer(request.tool_call, refusal, ok=False)
-            try:
-                output = await handler(request)
-            except Exception:
-                await in_thread(call.end, ok=False)
-                raise
-            return await in_thread(_ended, call, output)
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> ToolOutput:
+        return await self._make(request, handler, _on_its_own_thread)
 
     @hook_config(can_jump_to=["model"])
     def after_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
@@ -126,26 +115,44 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
         tools, messages = [*request.tools, *ours], [*request.messages, *added]
         return request.override(tools=tools, messages=messages), added
 
-    def _prepared(self, request: ToolCallRequest) -> tuple[ToolCallRequest, Call | None, Place]:
-        """Gives a call of ours its tool. Any other is the agent's own, and is watched."""
-        runtime, asked = get_runtime(), request.tool_call
-        session = self._session(runtime)
-        ours = {tool.name: tool for tool in session.tools()}
-        place = _place(request, session, set(ours))
-        if request.tool is not None or asked["name"] not in ours:
-            return request, Call(session, asked["name"], asked["args"], asked["id"]), place
-        # A task that is run again from a checkpoint keeps its id. A model may reuse call ids.
-        request_id = runtime.execution_info.task_id if runtime.execution_info else None
+    async def _make(self, request: ToolCallRequest, handler: Handler, wait: Any) -> ToolOutput:
+        asked, session = request.tool_call, await wait(self._session, get_runtime())
+        name, arguments, call_id = call = asked["name"], asked["args"], asked["id"]
+        with self._turnstile.arrived(*await wait(_queue, request, session), call_id) as turn:
+            await wait(turn)
+            ours = {tool.name: tool for tool in await wait(session.tools)}
+            if request.tool is None and name in ours:
+                tool = _bound(ours[name], session, asked)
+                return cast(ToolOutput, await settled(handler(request.override(tool=tool))))
+            if refusal := await wait(session.before_tool, name, arguments, call_id=call_id):
+                return _answer(asked, refusal, ok=False)
+            ending = partial(_ending, call_id)
+            output, news = await observed(session, call, lambda: handler(request), ending, wait)
+        # Without a result for the news to follow, the reminder brings it.
+        if news and (message := _result_in(output, call_id)):
+            message.content = merge_content(message.content, f"\n\n{news}")
+        return cast(ToolOutput, output)
 
-        def make(*_: object, **__: object) -> ToolMessage:
-            result = session.call(asked["name"], asked["args"], request_id=request_id)
-            return _answer(asked, result.text, result.ok)
 
-        async def amake(*_: object, **__: object) -> ToolMessage:
-            return await in_thread(make)
+async def _on_this_thread(work: Callable[..., Any], *given: object, **named: object) -> Any:
+    return work(*given, **named)
 
-        tool = _declared(ours[asked["name"]], func=make, coroutine=amake)
-        return request.override(tool=tool), None, place
+
+async def _on_its_own_thread(work: Callable[..., Any], *given: object, **named: object) -> Any:
+    """Calls that wait their turn must not use up the threads that an earlier one needs."""
+    work = partial(work, *given, **named)
+    return await to_thread.run_sync(work, abandon_on_cancel=True, limiter=CapacityLimiter(1))
+
+
+def _bound(tool: Tool, session: Session, asked: ToolCall) -> StructuredTool:
+    # A task that is run again from a checkpoint keeps its id. A model may reuse call ids.
+    request_id = info.task_id if (info := get_runtime().execution_info) else None
+
+    def make(*_: object, **__: object) -> ToolMessage:
+        result = session.call(tool.name, asked["args"], request_id=request_id)
+        return _answer(asked, result.text, result.ok)
+
+    return _declared(tool, func=make)
 
 
 def _declared(tool: Tool, **how: Any) -> StructuredTool:
@@ -164,17 +171,9 @@ def _answer(asked: ToolCall, text: str, ok: bool) -> ToolMessage:
     return ToolMessage(text, tool_call_id=asked["id"], name=asked["name"], status=status)
 
 
-def _ended(call: Call, output: ToolOutput) -> ToolOutput:
-    """The news follows the tool's own result. Without one, the reminder brings it."""
-    message = _result_in(output, call.id)
-    if message is None:
-        call.end(ok=True)
-    elif news := call.end(message.status == "success", str(message.text)):
-        if isinstance(message.content, str):
-            message.content += f"\n\n{news}"
-        else:
-            message.content = [*message.content, {"type": "text", "text": f"\n\n{news}"}]
-    return output
+def _ending(call_id: str | None, output: ToolOutput) -> Ending:
+    message = _result_in(output, call_id)
+    return (message.status == "success", str(message.text)) if message else (True, None)
 
 
 def _result_in(output: ToolOutput, call_id: str | None) -> ToolMessage | None:
@@ -186,15 +185,15 @@ def _result_in(output: ToolOutput, call_id: str | None) -> ToolMessage | None:
     return next(results, None)
 
 
-def _place(request: ToolCallRequest, session: Session, ours: set[str]) -> Place:
-    """Among the calls of its response that have no result yet, if their order matters."""
+def _queue(request: ToolCallRequest, session: Session) -> tuple[str | None, list[str | None]]:
+    """The response, and its calls that have no result yet, if their order matters."""
     answered = set()
     for message in reversed(request.state["messages"]):
         if isinstance(message, ToolMessage):
             answered.add(message.tool_call_id)
         elif isinstance(message, AIMessage):
             calls = [call for call in message.tool_calls if call["id"] not in answered]
-            if order_matters([call["name"] for call in calls], ours, session):
-                return Place(message.id, [call["id"] for call in calls], request.tool_call["id"])
+            if order_matters([call["name"] for call in calls], session):
+                return message.id, [call["id"] for call in calls]
             break
-    return ALONE
+    return None, []

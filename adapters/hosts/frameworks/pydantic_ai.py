@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic_ai import (
@@ -26,12 +27,18 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import PendingModelResponse
+from pydantic_core import to_jsonable_python
 from pydantic_graph import End
 
 import bythebook
-from bythebook.adapters.hosts.frameworks.calls import Call
-from bythebook.adapters.hosts.frameworks.ordering import order_matters
-from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
+from bythebook.adapters.hosts.frameworks.sessions import (
+    Ending,
+    Sessions,
+    Source,
+    observed,
+    order_matters,
+    warn_of_escape,
+)
 from bythebook.aio import AsyncSession, in_thread
 from bythebook.domain.progress import OPEN
 from bythebook.projections.repeats import is_news
@@ -101,7 +108,7 @@ class _Turn(AbstractCapability[Any]):
     ) -> ModelResponse:
         """The manager is made anew for each request, so only this response's calls are affected."""
         names, manager = [call.tool_name for call in response.tool_calls], ctx.tool_manager
-        ordered = await in_thread(order_matters, names, self._toolset.tools, self._session.sync)
+        ordered = await in_thread(order_matters, names, self._session.sync)
         if ordered and manager and manager.tools:
             manager.tools = {
                 name: replace(tool, tool_def=replace(tool.tool_def, sequential=True))
@@ -163,22 +170,21 @@ class _Watched(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
+        act = partial(super().call_tool, name, tool_args, ctx, tool)
         if name in self.ours:
-            return await super().call_tool(name, tool_args, ctx, tool)
-        call = Call(self.session, name, _as_declared(tool_args, tool), ctx.tool_call_id)
-        if refusal := await in_thread(call.begin):
+            return await act()
+        given = to_jsonable_python(_as_declared(tool_args, tool), fallback=str, bytes_mode="base64")
+        call = name, given, ctx.tool_call_id
+        if refusal := await in_thread(self.session.before_tool, name, given, call_id=call[2]):
             raise ToolFailed(refusal)  # unlike ModelRetry, it spends none of the tool's retries
-        try:
-            result = await super().call_tool(name, tool_args, ctx, tool)
-        except CallDeferred:  # it goes on elsewhere, and its end is not seen
-            raise
-        except Exception:
-            await in_thread(call.end, ok=False)
-            raise
-        value = result.return_value if isinstance(result, ToolReturn) else result
-        if news := await in_thread(call.end, True, value):
+        result, news = await observed(self.session, call, act, _ending, pauses=(CallDeferred,))
+        if news:
             ctx.enqueue(news)
         return result
+
+
+def _ending(result: object) -> Ending:
+    return True, result.return_value if isinstance(result, ToolReturn) else result
 
 
 def _as_declared(arguments: dict[str, Any], tool: ToolsetTool[Any]) -> object:

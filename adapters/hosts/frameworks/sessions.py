@@ -1,11 +1,12 @@
-"""What the frameworks share: finding a conversation's session, and warning of a missed gate."""
+"""What the frameworks share: finding a conversation's session, and telling it of tool calls."""
 
 import logging
 import warnings
-from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar, cast
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from inspect import isawaitable
+from typing import Any, TypeVar, cast
 
-from bythebook.aio import AsyncEngine, AsyncSession
+from bythebook.aio import AsyncEngine, AsyncSession, in_thread
 from bythebook.domain.errors import Refused
 from bythebook.engine import Engine
 from bythebook.logs import log
@@ -14,20 +15,21 @@ from bythebook.tools.tool import Tool
 
 Context = TypeVar("Context")
 Source = Engine | AsyncEngine | Session | AsyncSession | Callable[[Context], Session | AsyncSession]
+Ending = tuple[bool | None, object]  # whether a call worked, if that is known, and its result
 
 
 class GateWarning(RuntimeWarning):
     """A turn took a route on which the stop gate cannot hold the agent."""
 
 
-class Sessions(Generic[Context]):
+class Sessions:
     """From an engine, one session, or a function of the host's context.
 
     They are told apart by what they can do, so that remote ones serve too.
     """
 
-    def __init__(self, source: "Source[Context] | None", how_to_name: str) -> None:
-        self._source: Any = Engine() if source is None else _plain(source)
+    def __init__(self, source: "Source[Any] | None", how_to_name: str) -> None:
+        self._source = Engine() if source is None else _plain(source)
         self._how_to_name = how_to_name
         self.named_by_host = hasattr(self._source, "session")
         if not (self.named_by_host or callable(self._source) or hasattr(self._source, "call")):
@@ -36,21 +38,56 @@ class Sessions(Generic[Context]):
                 f"{type(source).__name__}. For a store's path or URL, pass Engine(db)."
             )
 
-    def find(self, context: Context, conversation: object, user: str | None = None) -> Session:
+    def find(self, context: object, conversation: object, user: str | None = None) -> Session:
         """It is marked as watched, since every framework tells it of the agent's own calls."""
-        return self._find(context, conversation, user).watched()
-
-    def _find(self, context: Context, conversation: object, user: str | None) -> Session:
         if not self.named_by_host:
-            found = self._source(context) if callable(self._source) else self._source
-            return cast(Session, _plain(found))
-        if conversation is None:
+            found = _plain(self._source(context) if callable(self._source) else self._source)
+        elif conversation is not None:
+            found = self._source.session(str(conversation), user)
+        else:
             raise Refused(
                 "no_session",
                 f"bythebook cannot tell which conversation this is. {self._how_to_name}, or give "
                 'ByTheBook a session: ByTheBook(engine.session("chat-1")).',
             )
-        return cast(Session, self._source.session(str(conversation), user))
+        return cast(Session, found.watched())
+
+
+async def observed(
+    session: Session,
+    call: tuple[str, object, str | None],
+    act: Callable[[], Any],
+    ending: Callable[[Any], Ending],
+    wait: Callable[..., Awaitable[Any]] = in_thread,
+    pauses: tuple[type[Exception], ...] = (),
+) -> tuple[Any, str | None]:
+    """Makes a call that was let through, given as tool, arguments and id. Gives result and news.
+
+    One that is cancelled or timed out is never ended, since it may have had its effect.
+    """
+    tool, arguments, call_id = call
+    try:
+        result = await settled(act())
+    except pauses:  # it goes on elsewhere, and its end is not seen
+        raise
+    except Exception:
+        await wait(session.after_tool, tool, arguments, False, call_id=call_id)
+        raise
+    return result, await wait(session.after_tool, tool, arguments, *ending(result), call_id=call_id)
+
+
+async def settled(value: Any) -> Any:
+    """A framework's callbacks may be plain or async."""
+    return await value if isawaitable(value) else value
+
+
+def order_matters(tools: Sequence[str], session: Session) -> bool:
+    """Whether one of a response's calls could close a step, and so unlock a later one.
+
+    Otherwise they run side by side, as they would without us.
+    """
+    ours = (tool.name in tools for tool in session.tools())
+    return len(tools) > 1 and (any(ours) or bool(session.reminder()))
 
 
 def tools_beside(session: Session, taken: Iterable[object]) -> list[Tool]:
@@ -71,5 +108,5 @@ def warn_of_escape(session: Session, how: str) -> None:
     warnings.warn(message, GateWarning, stacklevel=2)
 
 
-def _plain(source: object) -> object:
+def _plain(source: object) -> Any:
     return source.sync if isinstance(source, AsyncEngine | AsyncSession) else source

@@ -1,10 +1,11 @@
 """The answers that take an engine: in the MCP server's process, or else in the hook's own."""
 
 from contextlib import suppress
+from zlib import crc32
 
 from bythebook.adapters import locations
-from bythebook.adapters.hosts.claude_code import tasks
-from bythebook.adapters.hosts.hooks import forks, outcomes, told_lines, watching
+from bythebook.adapters.hosts.claude_code.feed import feed
+from bythebook.adapters.hosts.hooks import forks, judging, operators, outcomes
 from bythebook.adapters.hosts.hooks.event import Reply
 from bythebook.adapters.hosts.hooks.glance import (
     ANY_SESSION,
@@ -12,24 +13,24 @@ from bythebook.adapters.hosts.hooks.glance import (
     may_have_inherited,
     needs_engine,
     needs_guard,
-    seen_note,
+    seen_memo,
 )
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE
 from bythebook.adapters.hosts.hooks.known_locks import KnownLocks
 from bythebook.adapters.hosts.hooks.relay import Question
-from bythebook.adapters.hosts.notes import Note
+from bythebook.adapters.hosts.memos import Memo
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.ids import derived_id
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.progress import OPEN
 from bythebook.domain.text import encodable, one_line
 from bythebook.engine import Engine
+from bythebook.projections.repeats import is_news
 from bythebook.sessions.session import Session, learn_locks
 
 _STORE_SECONDS = 3.0  # the agent waits for as long as we do
 _SUGGESTION = "The team has agreed protocols whose triggers match this message:"
 _HOW_TO_START = 'If one fits, the call that starts it is protocol {"op": "start", "name": "..."}.'
-_UNWATCHED = "bythebook's hooks miss some tools, so no lock is enforced. Run `bythebook doctor`."
 
 
 def open_engine(db: str | None, user: str | None) -> Engine:
@@ -45,54 +46,48 @@ def keeping_locks(engine: Engine, db: str | None) -> Engine:
 def answer(engine: Engine, question: Question) -> Reply:
     event = question.event
     if needs_guard(event):
-        from bythebook.adapters.hosts.guard import objection
-
-        if reason := objection(event.script, sub_agent=bool(event.agent)):
+        if reason := operators.objection(event.script, sub_agent=bool(event.agent)):
             return event.deny(reason)
         if not needs_engine(event, question.now, question.previous):
             return {}
     if event.kind == "before_tool" and locations.is_missing(question.store):
-        return event.deny(watching.before_with_no_store(event, question.project, question.store))
-    main = engine.session(event.session)
-    agent = main.child(event.agent) if event.agent else main
-    watcher = watching.watched(agent, event.host, question.project, question.plugin)
-    if watcher:
-        watching.end_unreported(watcher, event)
-    return _answer(engine, question, watcher)
+        return event.deny(judging.before_with_no_store(event, question.project, question.store))
+    return _answer(engine, question)
 
 
-def _answer(engine: Engine, question: Question, watcher: Session | None) -> Reply:
+def _answer(engine: Engine, question: Question) -> Reply:
     event = question.event
+    main = engine.session(event.session).watched(judging.witness(event.host))
+    session = main.child(event.agent) if event.agent else main
+    judging.end_unreported(session, event)
     match event.kind:
         case "start":
             learn_locks(engine.session(ANY_SESSION))
-            return _Conversation(engine, question).started(is_watched=watcher is not None)
+            return _Conversation(engine, question).started()
         case "prompt":
             return _Conversation(engine, question).prompted()
-        case "before_tool" if watcher and not event.is_our_tool:
-            return event.deny(watching.before(watcher, event, question.project))
+        case "before_tool" if not event.is_our_tool:
+            return event.deny(judging.before(session, event, question.project))
         case "after_tool":
-            return _after_tool(engine, question, None if event.is_our_tool else watcher)
+            return _after_tool(engine, question, session)
         case "after_batch" if event.reminds:
             return event.context(_Conversation(engine, question).news())
         case "delegate":
-            return event.context(engine.session(event.session).child(event.agent).context())
+            return event.context(session.context())
         case "stop":
             return _Conversation(engine, question).stopping()
     return {}
 
 
-def _after_tool(engine: Engine, question: Question, watcher: Session | None) -> Reply:
+def _after_tool(engine: Engine, question: Question, session: Session) -> Reply:
     event, reminder = question.event, None
-    news = watching.after(watcher, event, question.project) if watcher else None
+    news = None if event.is_our_tool else judging.after(session, event, question.project)
     # Given an error, the hook would try for itself, and record the call again.
     with suppress(Refused, StoreUnavailable, ValueError):
         reminder = _Conversation(engine, question).news(news or "") if event.reminds else None
     if news and not (event.reminds or event.agent):  # the reminder is judged after the batch
-        seen = seen_note(event.session).read()
-        seen_note(event.session).write(
-            **seen | {"told": f"{seen.get('told', '')} {told_lines.digests(news)}"}
-        )
+        seen = seen_memo(event.session)
+        seen.update(told=f"{seen.read().get('told', '')} {_digests(news)}")
     return event.context(news, reminder)
 
 
@@ -102,9 +97,9 @@ class _Conversation:
         if not cap.isdecimal():
             raise ValueError(f"the stop cap must be a whole number, not {cap!r}")
         self._engine, self._question, self._event = engine, question, event
-        self._seen = seen_note(event.session, event.agent)
-        self._scheduled = Note("scheduled", event.session)
-        self._suggested = Note("suggested", event.session)
+        self._seen = seen_memo(event.session, event.agent)
+        self._scheduled = Memo("scheduled", event.session)
+        self._suggested = Memo("suggested", event.session)
         main = engine.session(event.session, stop_cap=int(cap))
         self._session = main.child(event.agent) if event.agent else main
         # Unlike a reminder, these do not hide a store's failure, which must not pass for idleness.
@@ -115,10 +110,10 @@ class _Conversation:
         # A run may have been started, handed over or ended with no tool call of the agent's.
         if self._seen.read().get("run", "") != (run_id := run.id if run else ""):
             learn_locks(main)
-            self._seen.write(**self._seen.read() | {"run": run_id})
+            self._seen.update(run=run_id)
         self._run_id = run_id
 
-    def started(self, is_watched: bool) -> Reply:
+    def started(self) -> Reply:
         """After compaction the model may have lost what it was told, so it is told again."""
         event = self._event
         self._seen.forget()
@@ -129,8 +124,7 @@ class _Conversation:
             return notice
         news = news or (self._session.context() if self._has_work else None)
         resumed = event.text("source") in ("startup", "resume", "new")
-        reply = event.context(news, self._session.restart_notice() if resumed else None)
-        return reply if is_watched or not self._has_run else reply | {"systemMessage": _UNWATCHED}
+        return event.context(news, self._session.restart_notice() if resumed else None)
 
     def prompted(self) -> Reply:
         event, prompt = self._event, self._event.text("prompt")
@@ -153,23 +147,26 @@ class _Conversation:
     def news(self, *also_told: str) -> str | None:
         """The reminder, unless the transcript has all that it says."""
         reminder, told = self._session.reminder(), self._seen.read().get("told", "")
-        digests = told_lines.digests(self._run_id, reminder) if reminder else ""
+        digests = _digests(self._run_id, reminder) if reminder else ""
         idle = "" if self._has_work else "yes"
         now = self._question.now or Glance()
         # A task can end with no change to the store, so then there is always reason to look.
         store = "" if self._has_live_tasks else now.store
         self._seen.write(told=digests, idle=idle, plan=now.plan, store=store, run=self._run_id)
-        said = [*outcomes.our_replies(self._event), *also_told]
-        return (
-            reminder if reminder and told_lines.lack(told, self._run_id, reminder, said) else None
-        )
+        if not reminder:
+            return None
+        heading, *lines = reminder.splitlines()
+        known = [heading] if _digests(self._run_id) in told else []
+        known += [line for line in lines if _digests(line) in told]
+        said = [*known, *outcomes.our_replies(self._event), *also_told]
+        return reminder if is_news(reminder, said) else None
 
     def _follow_tasks(self) -> bool:
         """Returns whether any may be live. A conversation that uses no plan leaves no record."""
         if self._event.host is not CLAUDE_CODE or self._event.agent or not self._has_work:
             return False
         with suppress(Refused, StoreUnavailable):  # the reminder and the gate matter more
-            tasks.feed(self._session, self._event.fields)
+            feed(self._session, self._event.fields)
             if self._event.kind != "after_batch":
                 self._session.tasks.settle()
             return any(task.live for task in self._session.tasks.tree())
@@ -181,7 +178,7 @@ class _Conversation:
         found = [entry for entry in self._engine.catalog.match(prompt) if entry.id not in before]
         if not found:
             return None
-        self._suggested.write(**before, **dict.fromkeys([entry.id for entry in found], "yes"))
+        self._suggested.update(**dict.fromkeys([entry.id for entry in found], "yes"))
         lines = [
             f'- "{one_line(each.name)}" {one_line(each.description)}'.strip() for each in found
         ]
@@ -190,3 +187,9 @@ class _Conversation:
 
 def _digest(text: str) -> str:
     return derived_id(encodable(text.strip()))
+
+
+def _digests(*texts: str) -> str:
+    """A hook cannot see the history, so it keeps a digest of each line that the model was told."""
+    lines = (line for text in texts for line in text.splitlines())
+    return " ".join(f"{crc32(line.encode(errors='replace')):08x}" for line in lines)

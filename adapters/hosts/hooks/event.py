@@ -1,6 +1,7 @@
 """What a host writes to a hook, and what the hook writes back."""
 
 from bythebook.adapters.hosts.hooks.hosts import Host
+from bythebook.adapters.hosts.payloads import fields, items, words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,9 +35,9 @@ _CUT = (
 
 
 class Event:
-    def __init__(self, host: Host, fields: object) -> None:
+    def __init__(self, host: Host, sent: object) -> None:
         self.host = host
-        self.fields: dict[str, Any] = fields if isinstance(fields, dict) else {}
+        self.fields = fields(sent)
         self.name = self.text("hook_event_name")
         self.kind = host.events.get(self.name, "")
         self.session = self.text("session_id")
@@ -49,11 +50,10 @@ class Event:
 
     def text(self, field: str) -> str:
         """Half of a surrogate pair, as is left when JavaScript cuts a string, becomes a `?`."""
-        value = self.fields.get(field)
-        return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+        return words(self.fields.get(field)).encode(errors="replace").decode()
 
     def each(self, field: str) -> "list[dict[str, Any]]":
-        return objects(self.fields.get(field))
+        return items(self.fields.get(field))
 
     @property
     def is_our_tool(self) -> bool:
@@ -62,8 +62,8 @@ class Event:
     @property
     def script(self) -> str:
         """The command line, if this is a call of the host's shell."""
-        is_shell = self.tool in self.host.shell_tools and isinstance(self.arguments, dict)
-        return str(self.fields["tool_input"].get("command", "")) if is_shell else ""
+        is_shell = self.tool in self.host.shell_tools
+        return str(fields(self.arguments).get("command", "")) if is_shell else ""
 
     @property
     def is_host_text(self) -> bool:
@@ -112,10 +112,6 @@ class Event:
 
 def is_ours(tool: str) -> bool:
     return "bythebook" in tool and tool.endswith(_OUR_TOOLS)
-
-
-def objects(items: object) -> "list[dict[str, Any]]":
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _fitted(text: str) -> str:

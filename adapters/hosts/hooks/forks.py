@@ -20,7 +20,7 @@ def notice(engine: Engine, question: Question) -> Reply:
     run = engine.session(question.previous).status() if question.previous else None
     if not (run := run or (None if is_cleared else _in_its_history(engine, event))):
         return {}
-    store = ["--db", question.db] if question.db else []
+    store = ["--db", question.store] if question.names_store else []
     command = shlex.join(["bythebook", "hand-over", run.id[:8], event.session, *store])
     left = f'The earlier conversation left "{one_line(run.name)}" open.'
     for_the_user: Reply = {"systemMessage": f"{left} To go on with it here: {command}"}

@@ -8,7 +8,7 @@ import sqlite3
 
 from bythebook.adapters import locations
 from bythebook.adapters.hosts.hooks.event import Event
-from bythebook.adapters.hosts.notes import Note
+from bythebook.adapters.hosts.memos import Memo
 from bythebook.domain.ids import STANDING_LOCKS_ID, plan_id
 
 _LAST_LINK = "SELECT hex(link) FROM bythebook_events {} DESC LIMIT 1"
@@ -38,7 +38,7 @@ def glance(db: str, user: str, event: Event) -> Glance | None:
     if not locations.is_file(db):
         return None
     if not os.path.exists(path):
-        had_locks = any(locks_note(db, each).read() for each in (event.session, ANY_SESSION))
+        had_locks = any(locks_memo(db, each).read() for each in (event.session, ANY_SESSION))
         return Glance(has_locks=had_locks) if os.path.isdir(os.path.dirname(path) or ".") else None
     try:
         store = sqlite3.connect(path, timeout=1)
@@ -54,13 +54,13 @@ def glance(db: str, user: str, event: Event) -> Glance | None:
         return None
 
 
-def seen_note(session: str, agent: str = "") -> Note:
+def seen_memo(session: str, agent: str = "") -> Memo:
     """What the engine found when it was last asked about a session."""
-    return Note("seen", session, agent)
+    return Memo("seen", session, agent)
 
 
-def locks_note(db: str, session: str) -> Note:
-    return Note("locks", ascii(whole(db)), session)
+def locks_memo(db: str, session: str) -> Memo:
+    return Memo("locks", ascii(whole(db)), session)
 
 
 def whole(db: str) -> str:
@@ -75,7 +75,7 @@ def needs_guard(event: Event) -> bool:
 def needs_engine(event: Event, now: Glance | None, previous: str) -> bool:
     if event.kind == "after_tool" and event.is_our_tool and not event.reminds:
         return False
-    seen = seen_note(event.session, _planner(event)).read()
+    seen = seen_memo(event.session, _planner(event)).read()
     if now is None:
         # An idle session skips the network after its tools, until it calls on us.
         calls = [(c.get("tool_name"), c.get("tool_input")) for c in event.each("tool_calls")]

@@ -1,7 +1,7 @@
 """`bythebook hook HOST`. It loads an engine only if it needs one and no MCP server lends it one."""
 
 # pathlib is slow to load.
-# ruff: noqa: PTH109, PTH111, PTH118, PTH123
+# ruff: noqa: PTH109, PTH110, PTH123
 
 import gc
 import json
@@ -9,10 +9,10 @@ import os
 import sys
 
 from bythebook.adapters import locations
-from bythebook.adapters.hosts import notes
-from bythebook.adapters.hosts.hooks import hosts, identity, relay
+from bythebook.adapters.hosts import memos
+from bythebook.adapters.hosts.hooks import identity, relay
 from bythebook.adapters.hosts.hooks.event import Event, Reply
-from bythebook.adapters.hosts.hooks.glance import glance, needs_engine, needs_guard, seen_note
+from bythebook.adapters.hosts.hooks.glance import glance, needs_engine, needs_guard, seen_memo
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, COPILOT, HOSTS, Host
 
 
@@ -53,14 +53,14 @@ def _failure(event: Event | None, error: Exception) -> Reply:
 
 def _answer(event: Event, options: dict[str, str]) -> Reply:
     if event.kind == "compact":
-        seen_note(event.session).forget()  # so the reminder is given again
+        seen_memo(event.session).forget()  # so the reminder is given again
         return {}
     if event.kind == "before_tool" and event.is_our_tool:
         identity.announce_call(event)
         if event.host.tells_of_failures:
             return {}
     if event.kind == "after_tool" and event.call_id:
-        identity.call_note(event.call_id).forget()
+        identity.call_memo(event.call_id).forget()
     previous = _begin(event) if event.kind == "start" else ""
 
     db = options.get("--db") or locations.default_store()
@@ -69,8 +69,8 @@ def _answer(event: Event, options: dict[str, str]) -> Reply:
     now = glance(db, user, event)
     if not (needs_guard(event) or needs_engine(event, now, previous)):
         return {}
-    given, project = options.get("--db", ""), os.getcwd()
-    question = relay.Question(event, now, cap, previous, given, db, project, identity.plugin())
+    question = relay.Question(event=event, now=now, stop_cap=cap, previous=previous)
+    question.store, question.names_store, question.project = db, "--db" in options, os.getcwd()
     for process in identity.likely_hosts(event.host):
         if (reply := relay.ask(relay.address(process, db, user), question)) is not None:
             return reply
@@ -83,7 +83,7 @@ def _answer(event: Event, options: dict[str, str]) -> Reply:
 
 def _begin(event: Event) -> str:
     """Returns the conversation that the host's process had until now, if any."""
-    notes.forget_old()
+    memos.forget_old()
     if event.host is CLAUDE_CODE and (exports := os.environ.get("CLAUDE_ENV_FILE")):
         from shlex import quote
 
@@ -93,9 +93,7 @@ def _begin(event: Event) -> str:
 
 
 def _copilot_has_its_own() -> bool:
-    home = os.environ.get("COPILOT_HOME") or os.path.expanduser("~/.copilot")
-    files = hosts.COPILOT_PROJECT_HOOKS, os.path.join(home, hosts.COPILOT_USER_HOOKS)
-    return any(map(os.path.exists, files))
+    return any(os.path.exists(COPILOT.files(scope, ".")[0]) for scope in ("project", "user"))
 
 
 def _parse(arguments: list[str]) -> tuple[Host, dict[str, str]]:

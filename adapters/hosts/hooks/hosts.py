@@ -1,7 +1,14 @@
 """How the hosts differ. `events` gives our name for each event that we ask a host for."""
 
-# The tables are never changed, and `ClassVar` would load typing.
-# ruff: noqa: RUF012
+# The tables are never changed. `ClassVar` would load typing, which is slow, as pathlib is.
+# ruff: noqa: RUF012, PTH111, PTH118
+
+import os
+
+_CALL_SECONDS = 3600  # a tool call may run a step's command
+# The hooks get the user's whole environment, and the server must find the same store and memos.
+_OUR_VARIABLES = ["BYTHEBOOK_DB", "BYTHEBOOK_TOKEN", "BYTHEBOOK_USER"]
+_OTHER_VARIABLES = ["PGPASSWORD", "XDG_DATA_HOME", "XDG_STATE_HOME"]
 
 
 class Host:
@@ -16,6 +23,23 @@ class Host:
     nests_denial = True
     tells_of_compaction = True
     tells_of_failures = True  # with a hook after the call
+    project_files: tuple[str, str]  # the settings of its hooks, and of its MCP servers
+    user_files: tuple[str, str]  # the same, in the user's home
+    local_file = ""  # more settings of the project, which we only read
+    home_variable: str  # names a folder that stands in for `home_folder`
+    home_folder = ""
+    server: dict[str, object]  # our entry, beside its command and its arguments
+    servers_key = "mcpServers"
+    groups_hooks = True
+    ticks_per_second = 1  # of a hook's timeout
+    after_install: str  # what the user does then
+
+    def files(self, scope: str, project: str) -> list[str]:
+        if scope == "project":
+            return [os.path.join(project, name) for name in self.project_files]
+        if home := os.environ.get(self.home_variable):
+            return [os.path.join(home, f.removeprefix(self.home_folder)) for f in self.user_files]
+        return [os.path.expanduser(f"~/{name}") for name in self.user_files]
 
 
 class ClaudeCode(Host):
@@ -35,6 +59,13 @@ class ClaudeCode(Host):
     file_tools = {name: name for name in ("Edit", "MultiEdit", "NotebookEdit", "Read", "Write")}
     project_variable = "CLAUDE_PROJECT_DIR"
     process_variable = "CLAUDE_PID"
+    project_files = (".claude/settings.json", ".mcp.json")
+    user_files = (".claude/settings.json", ".claude.json")
+    local_file = ".claude/settings.local.json"
+    home_variable, home_folder = "CLAUDE_CONFIG_DIR", ".claude/"
+    # Without `alwaysLoad`, the first prompt does not wait for the tools.
+    server = {"type": "stdio", "alwaysLoad": True}
+    after_install = "Restart Claude Code, and allow the server when it asks."
 
 
 class Codex(Host):
@@ -50,6 +81,11 @@ class Codex(Host):
     }
     file_tools = {"apply_patch": "Edit", "view_image": "Read"}
     tells_of_failures = False
+    project_files = user_files = (".codex/hooks.json", ".codex/config.toml")
+    home_variable, home_folder = "CODEX_HOME", ".codex/"
+    server = {"env_vars": _OUR_VARIABLES + _OTHER_VARIABLES, "tool_timeout_sec": _CALL_SECONDS}
+    servers_key = "mcp_servers"
+    after_install = "Restart Codex, trust the folder, and trust each hook in /hooks."
 
 
 class Gemini(Host):
@@ -71,6 +107,14 @@ class Gemini(Host):
     project_variable = "GEMINI_PROJECT_DIR"
     nests_denial = False
     tells_of_compaction = False  # its PreCompress comes before every request
+    project_files = user_files = (".gemini/settings.json", ".gemini/settings.json")
+    home_variable = "GEMINI_CLI_HOME"
+    ticks_per_second = 1000
+    server = {
+        "env": {name: f"${{{name}:-}}" for name in _OUR_VARIABLES},
+        "timeout": _CALL_SECONDS * 1000,
+    }
+    after_install = "Restart Gemini CLI, and trust the folder."
 
 
 class Copilot(Host):
@@ -87,10 +131,14 @@ class Copilot(Host):
     file_tools = {"Write": "Write", "Edit": "Edit", "apply_patch": "Edit", "Read": "Read"}
     project_variable = "COPILOT_PROJECT_DIR"
     nests_context = False
+    # It reads every file in a folder, so our hooks have one to themselves.
+    project_files = (".github/hooks/bythebook.json", ".github/mcp.json")
+    user_files = (".copilot/hooks/bythebook.json", ".copilot/mcp-config.json")
+    home_variable, home_folder = "COPILOT_HOME", ".copilot/"
+    server = {"type": "stdio", "tools": ["*"], "timeout": _CALL_SECONDS * 1000}
+    groups_hooks = False
+    after_install = "Restart Copilot CLI, and trust the folder."
 
 
 CLAUDE_CODE, CODEX, GEMINI, COPILOT = ClaudeCode(), Codex(), Gemini(), Copilot()
 HOSTS = {host.name: host for host in (CLAUDE_CODE, CODEX, GEMINI, COPILOT)}
-
-# Copilot CLI reads every file in a folder, so our hooks have one to themselves.
-COPILOT_PROJECT_HOOKS, COPILOT_USER_HOOKS = ".github/hooks/bythebook.json", "hooks/bythebook.json"

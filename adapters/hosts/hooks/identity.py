@@ -1,7 +1,7 @@
 """Tying an MCP call to the conversation, and the sub-agent, that made it.
 
 A server is told a session id once at most, when it starts, so that id is stale after /clear and
-blind to sub-agents. But the hook hears of each call first, and leaves a note. Rewriting the call to
+blind to sub-agents. But the hook hears of each call first, and leaves a memo. Rewriting the call to
 carry the session would also do, except that Claude Code's auto mode may deny a rewritten call.
 """
 
@@ -15,7 +15,7 @@ from collections.abc import Iterator
 
 from bythebook.adapters.hosts.hooks.event import Event
 from bythebook.adapters.hosts.hooks.hosts import Host
-from bythebook.adapters.hosts.notes import Note
+from bythebook.adapters.hosts.memos import Memo
 
 _CALL_IDS = ("claudecode/toolUseId", "callId")  # in a request's `_meta`; the second is Codex's
 _LAUNCHERS = {"bash", "dash", "fish", "sh", "uv", "uvx", "zsh"}
@@ -25,35 +25,33 @@ def in_its_conversation(event: Event) -> Event:
     """Copilot CLI gives a sub-agent a session id of its own, and names only the agent above it."""
     if event.session != event.agent or not (parent := event.text("parent_agent_id")):
         return event
-    session = Note("conversation", parent).read().get("session", parent)
-    Note("conversation", event.agent).write(session=session)
+    session = Memo("conversation", parent).read().get("session", parent)
+    Memo("conversation", event.agent).write(session=session)
     return Event(event.host, event.fields | {"session_id": session})
 
 
-def call_note(call_id: object) -> Note:
-    return Note("call", str(call_id))
+def call_memo(call_id: object) -> Memo:
+    return Memo("call", str(call_id))
 
 
 def announce_call(event: Event) -> None:
     if event.call_id:
-        note = call_note(event.call_id)
+        memo = call_memo(event.call_id)
     else:
-        note = _unnumbered_call_note(host_process(), event.arguments)
+        memo = _unnumbered_call_memo(host_process(), event.arguments)
         announce_session(event)
-    note.write(
+    memo.write(
         host=event.host.name,
         session=event.session,
         agent=event.agent,
         folder=worktree(event.text("cwd"), os.getcwd()),
-        project=os.getcwd(),
-        plugin=plugin(),
     )
 
 
 def announced_call(meta: dict[str, object], arguments: object, process: int) -> dict[str, str]:
     """What a hook noted of the call that a server has been sent. Empty if no hook heard of it."""
     call_id = next(filter(None, map(meta.get, _CALL_IDS)), None)
-    return (call_note(call_id) if call_id else _unnumbered_call_note(process, arguments)).read()
+    return (call_memo(call_id) if call_id else _unnumbered_call_memo(process, arguments)).read()
 
 
 def announce_session(event: Event) -> str:
@@ -61,15 +59,15 @@ def announce_session(event: Event) -> str:
     process = named_process(event.host) if event.host.process_variable else host_process()
     if not process:
         return ""
-    note = Note("process", str(process))
-    before = note.read().get("session", "")
-    note.write(session=event.session, at=str(time.time()))
+    memo = Memo("process", str(process))
+    before = memo.read().get("session", "")
+    memo.write(session=event.session, at=str(time.time()))
     return before if before != event.session else ""
 
 
 def current_session(process: int, since: float) -> str | None:
-    """For requests that no hook hears of. A note from before `since` is of an earlier process."""
-    noted = Note("process", str(process)).read()
+    """For requests that no hook hears of. A memo from before `since` is of an earlier process."""
+    noted = Memo("process", str(process)).read()
     if noted and float(noted.get("at", since)) >= since:
         return noted["session"]
     return os.environ.get("CLAUDE_CODE_SESSION_ID")
@@ -102,11 +100,6 @@ def enter_project(host: Host) -> None:
         os.chdir(project)
 
 
-def plugin() -> str:
-    """The folder of the plugin that this hook belongs to, if any."""
-    return os.environ.get("CLAUDE_PLUGIN_ROOT", "")
-
-
 def worktree(folder: str, project: str) -> str:
     """The git worktree that the agent has moved to, if any. Checks must run where the work is."""
     while folder != os.path.dirname(folder) and not os.path.exists(os.path.join(folder, ".git")):
@@ -120,5 +113,5 @@ def worktree(folder: str, project: str) -> str:
         return ""
 
 
-def _unnumbered_call_note(process: int, arguments: object) -> Note:
-    return Note("call", str(process), json.dumps(arguments or {}, sort_keys=True))
+def _unnumbered_call_memo(process: int, arguments: object) -> Memo:
+    return Memo("call", str(process), json.dumps(arguments or {}, sort_keys=True))

@@ -2,8 +2,8 @@
 
 from pydantic import TypeAdapter, ValidationError
 
-from bythebook.adapters.hosts.hooks.glance import ANY_SESSION, locks_note
-from bythebook.adapters.hosts.notes import Note
+from bythebook.adapters.hosts.hooks.glance import ANY_SESSION, locks_memo
+from bythebook.adapters.hosts.memos import Memo
 from bythebook.domain.calls.locks import Rule
 
 _RULES = TypeAdapter(list[Rule])
@@ -16,18 +16,18 @@ class KnownLocks:
         self._db = db
 
     def get(self, key: str, default: list[Rule], /) -> list[Rule]:
-        noted = self._note(key).read() or locks_note(self._db, ANY_SESSION).read()
+        noted = self._memo(key).read() or locks_memo(self._db, ANY_SESSION).read()
         try:
             return _RULES.validate_json(noted.get("rules", ""))
         except ValidationError:
             return default
 
     def __setitem__(self, key: str, rules: list[Rule], /) -> None:
-        if self._note(key).read().get("rules") != (text := _RULES.dump_json(rules).decode()):
-            self._note(key).write(rules=text)
+        if self._memo(key).read().get("rules") != (text := _RULES.dump_json(rules).decode()):
+            self._memo(key).write(rules=text)
 
     def pop(self, key: str, default: None, /) -> None:
-        self._note(key).forget()
+        self._memo(key).forget()
 
-    def _note(self, key: str) -> Note:
-        return locks_note(self._db, key.partition("/")[2])
+    def _memo(self, key: str) -> Memo:
+        return locks_memo(self._db, key.partition("/")[2])

@@ -7,7 +7,7 @@ from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
 
-from bythebook.adapters.hosts import notes
+from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks.answers import answer
 from bythebook.adapters.hosts.hooks.relay import READY, Question
 from bythebook.engine import Engine
@@ -31,7 +31,7 @@ def listening(name: str, engine: Engine) -> Iterator[None]:
                 reply = answer(engine, Question.from_bytes(self.rfile.read()))
                 self.wfile.write(json.dumps(reply).encode())
 
-    path = Path(notes.folder(), name)
+    path = Path(memos.folder(), name)
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.unlink(missing_ok=True)

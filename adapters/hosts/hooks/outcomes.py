@@ -13,9 +13,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from bythebook.adapters import files
-from bythebook.adapters.hosts.claude_code.tasks.messages import fields, items, text_of, words
 from bythebook.adapters.hosts.hooks.event import Event, is_ours
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, CODEX, COPILOT, GEMINI, Host
+from bythebook.adapters.hosts.payloads import fields, items, text_of, words
 
 _TAIL_BYTES = 4_000_000  # of Codex's transcript, where a call's record also holds its output
 _LATE_CALLS = 16

@@ -10,8 +10,9 @@ all the rest of its work. `listener` is the other end.
 import _socket  # `socket` takes half as long to load as Python does
 import json
 import os
+from types import SimpleNamespace  # dataclasses is slow to load too
 
-from bythebook.adapters.hosts import notes
+from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks.event import Event, Reply
 from bythebook.adapters.hosts.hooks.glance import Glance, whole
 from bythebook.adapters.hosts.hooks.hosts import HOSTS
@@ -21,44 +22,30 @@ READY = b"\n"
 _READY_SECONDS = 2.0
 
 
-class Question:
+class Question(SimpleNamespace):
     """An event, and what only the hook's own process knows about it."""
 
-    def __init__(
-        self,
-        event: Event,
-        now: Glance | None,
-        stop_cap: str,
-        previous: str,
-        db: str,
-        store: str,
-        project: str,
-        plugin: str,
-    ) -> None:
-        self.event = event
-        self.now = now
-        self.stop_cap = stop_cap
-        self.previous = previous  # the conversation that the host's process had before this one
-        self.db = db  # as it was given with --db
-        self.store = store  # as it was found
-        self.project = project
-        self.plugin = plugin
+    event: Event
+    now: Glance | None
+    stop_cap: str
+    previous: str  # the conversation that the host's process had before this one
+    store: str
+    names_store: bool  # with --db
+    project: str
 
     def to_bytes(self) -> bytes:
-        event = {"host": self.event.host.name, "fields": self.event.fields}
-        return json.dumps(
-            vars(self) | {"event": event, "now": self.now and vars(self.now)}
-        ).encode()
+        event, now = [self.event.host.name, self.event.fields], self.now and vars(self.now)
+        return json.dumps(vars(self) | {"event": event, "now": now}).encode()
 
     @classmethod
     def from_bytes(cls, sent: bytes) -> "Question":
         parts = json.loads(sent)
-        event, now = parts.pop("event"), parts.pop("now")
-        return cls(Event(HOSTS[event["host"]], event["fields"]), now and Glance(**now), **parts)
+        (host, fields), now = parts.pop("event"), parts.pop("now")
+        return cls(event=Event(HOSTS[host], fields), now=now and Glance(**now), **parts)
 
 
 def address(process: int, db: str, user: str) -> str:
-    """A name in the notes' folder, at which a server would answer just as the hook itself would."""
+    """A name in the memos' folder, at which a server would answer just as the hook itself would."""
     token = os.environ.get("BYTHEBOOK_TOKEN", "")
     return (
         derived_id(ascii([process, whole(db), user, token, os.path.realpath(__file__)])) + ".sock"
@@ -70,7 +57,7 @@ def ask(name: str, question: Question) -> Reply | None:
     server, here = _socket.socket(_socket.AF_UNIX), os.getcwd()
     try:
         server.settimeout(_READY_SECONDS)
-        os.chdir(notes.folder())  # a socket's path may have only about 100 bytes
+        os.chdir(memos.folder())  # a socket's path may have only about 100 bytes
         server.connect(name)
         if server.recv(1) != READY:
             return None

@@ -2,8 +2,10 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import lru_cache
 from importlib.metadata import version
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
@@ -13,13 +15,12 @@ from anyio import Lock, create_task_group, move_on_after, sleep, to_thread
 from mcp import MCPError
 from mcp.server import Server, ServerRequestContext
 
-from bythebook.adapters.hosts.mcp import prompts, resources, tools
+from bythebook.adapters.hosts.mcp import catalog, tools
 from bythebook.adapters.hosts.mcp.long_calls import LongCalls
-from bythebook.adapters.hosts.mcp.reminders import Reminders
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.engine import Engine
 from bythebook.logs import log
-from bythebook.sessions.session import Session
+from bythebook.sessions.session import Session, address
 
 INSTRUCTIONS = """\
 bythebook holds this team's agreed procedures (protocols) and records how each was carried out. \
@@ -31,6 +32,7 @@ cancelled or held for a person. After losing context, protocol {"op": "status"} 
 _SESSION_KEYS = ("bythebook/session", "vscode.conversationId", "openai/session", "threadId")
 _PATIENCE_SECONDS = 10  # a long command must not hold up another conversation for ever
 _PROGRESS_SECONDS = 1.0
+_SESSIONS_KEPT, _RESULTS_KEPT = 200, 20
 # These give the model a result's JSON, later steps and all, in place of its text or beside it.
 _SHOW_THE_JSON = ("claude-code", "codex", "copilot")
 
@@ -45,15 +47,14 @@ class Caller(NamedTuple):
     is_reminded: bool = False  # by its host, so that results need not carry the reminder
 
 
-Identify = Callable[[Request], Caller]
-
-
-def server(identify: Identify, *, in_order: bool = False) -> Server[Any]:
+def server(identify: Callable[[Request], Caller], *, in_order: bool = False) -> Server[Any]:
     """`identify` runs on a worker thread for each request, and may raise `Refused`.
 
     `in_order` is for a single client: the tool calls that it sends at once keep their order.
     """
-    long_calls, reminders, turn = LongCalls(), Reminders(), Lock() if in_order else None
+    long_calls, turn = LongCalls(), Lock() if in_order else None
+    # A server cannot see what its clients have forgotten, so it assumes that little is kept.
+    told_to = lru_cache(_SESSIONS_KEPT)(lambda _: deque[str](maxlen=_RESULTS_KEPT))
 
     async def call_tool(
         request: Request, call: types.CallToolRequestParams
@@ -62,8 +63,8 @@ def server(identify: Identify, *, in_order: bool = False) -> Server[Any]:
         async with _reporting_progress(request), _in_turn(turn):
             _, session, is_reminded = await _in_thread(identify, request)
             result = await long_calls.result(session, call, request.request_id, arrived_at)
-            owed, structured = None if is_reminded else reminders, _wants_structure(request)
-            return await _in_thread(tools.answer, session, result, owed, structured)
+            told = None if is_reminded else told_to(address(session))
+            return await _in_thread(tools.answer, session, result, told, _wants_structure(request))
 
     async def cancel(request: Request, notice: types.CancelledNotificationParams) -> None:
         if request.request is None:  # over HTTP, the id may be that of another client's request
@@ -94,16 +95,16 @@ def server(identify: Identify, *, in_order: bool = False) -> Server[Any]:
         ),
         on_call_tool=call_tool,
         on_list_resources=listing(
-            lambda caller, page: resources.listed(*caller[:2], page),
+            lambda caller, page: catalog.resources(*caller[:2], page),
             types.ListResourcesResult(resources=[]),
         ),
         on_list_prompts=listing(
-            lambda caller, page: prompts.listed(caller.engine, page),
+            lambda caller, page: catalog.prompts(caller.engine, page),
             types.ListPromptsResult(prompts=[]),
         ),
-        on_get_prompt=handler(lambda caller, get, _: prompts.get(caller.engine, get)),
-        on_list_resource_templates=handler(lambda *_: resources.templates()),
-        on_read_resource=handler(lambda caller, read, _: resources.read(*caller[:2], read.uri)),
+        on_get_prompt=handler(lambda caller, get, _: catalog.prompt(caller.engine, get)),
+        on_list_resource_templates=handler(lambda *_: catalog.templates()),
+        on_read_resource=handler(lambda caller, read, _: catalog.resource(*caller[:2], read.uri)),
     )
     served.add_notification_handler(
         "notifications/cancelled", types.CancelledNotificationParams, cancel

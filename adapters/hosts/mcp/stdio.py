@@ -5,15 +5,13 @@ import os
 import socket
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import anyio
 import psutil
-from mcp.server import Server
 
 from bythebook.adapters import locations
-from bythebook.adapters.hosts import notes
-from bythebook.adapters.hosts.hooks import answers, identity, relay, watching
+from bythebook.adapters.hosts import memos
+from bythebook.adapters.hosts.hooks import answers, identity, judging, relay
 from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from bythebook.adapters.hosts.hooks.listener import listening
 from bythebook.adapters.hosts.mcp.probes import serve_stdio
@@ -23,13 +21,9 @@ from bythebook.domain.ids import derived_id
 from bythebook.engine import Engine
 
 
-def local_server(engine: Engine, session_id: str | None) -> Server[Any]:
-    return _Callers(engine, session_id).server
-
-
 def serve(engine: Engine, session_id: str | None, db: str | None, user: str | None) -> None:
     """`db` and `user` are those that `engine` was opened with."""
-    callers = _Callers(answers.keeping_locks(engine, db), session_id)
+    callers = Callers(answers.keeping_locks(engine, db), session_id)
     address = relay.address(
         callers.process, db or locations.default_store(), user or locations.default_user()
     )
@@ -38,7 +32,7 @@ def serve(engine: Engine, session_id: str | None, db: str | None, user: str | No
         anyio.run(serve_stdio, callers.server)
 
 
-class _Callers:
+class Callers:
     """The conversation that each request belongs to."""
 
     def __init__(self, engine: Engine, session_id: str | None) -> None:
@@ -55,8 +49,7 @@ class _Callers:
         if heard := self._announced(request):
             agent = heard["agent"]
             session = self._engine.session(heard["session"], folder=heard["folder"] or None)
-            hooks = HOSTS[heard["host"]], heard["project"], heard["plugin"]
-            session = watching.watched(session, *hooks) or session
+            session = session.watched(judging.witness(HOSTS[heard["host"]]))
             return Caller(self._engine, session.child(agent) if agent else session, True)
         named = named_session(request)
         if named is None:
@@ -82,7 +75,7 @@ def _take_seat() -> str:
     for number in count(1):
         seat = f"mcp-{place}-{number}"
         try:
-            lock = os.open(f"{notes.path('seat', seat)}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+            lock = os.open(f"{memos.path('seat', seat)}.lock", os.O_CREAT | os.O_RDWR, 0o600)
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # held until this process ends
         except BlockingIOError:
             os.close(lock)

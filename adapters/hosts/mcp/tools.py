@@ -1,8 +1,10 @@
 """The agent's tools as MCP describes them and their results."""
 
+from collections import deque
+
 import mcp_types as types
 
-from bythebook.adapters.hosts.mcp.reminders import Reminders
+from bythebook.projections.repeats import is_news
 from bythebook.sessions.session import Session
 from bythebook.tools.tool import ToolResult
 
@@ -43,11 +45,19 @@ def listed(session: Session, structured: bool) -> types.ListToolsResult:
 
 
 def answer(
-    session: Session, result: ToolResult, reminders: Reminders | None, structured: bool
+    session: Session, result: ToolResult, told: deque[str] | None, structured: bool
 ) -> types.CallToolResult:
-    """Clients show either form of a result, so both carry the reminder, unless their host does."""
-    reminder = session.reminder() if reminders and result.code != "store_unavailable" else None
-    shown = reminders.after(result, reminder, session) if reminders and reminder else None
+    """MCP cannot push a reminder, so results carry it: whole if it is news, or else its heading.
+
+    `told` has the latest results, and is None if the host gives the reminder. Clients show either
+    form of a result, so both have it.
+    """
+    shown = reminder = None
+    if told is not None and result.code != "store_unavailable" and (reminder := session.reminder()):
+        # A model that is refused may have lost its way.
+        is_whole = not result.ok or is_news(reminder, [*told, result.text])
+        told.append(f"{result.text}\n{reminder}" if is_whole else result.text)
+        shown = reminder if is_whole else reminder.partition("\n")[0]
     fields = result.to_dict() | ({"reminder": reminder} if reminder else {})
     return types.CallToolResult(
         content=[types.TextContent(text=text) for text in (result.text, shown) if text],

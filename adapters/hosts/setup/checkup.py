@@ -4,17 +4,17 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from bythebook.adapters.hosts import notes
-from bythebook.adapters.hosts.findings import Finding
+from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, GEMINI, HOSTS, Host
-from bythebook.adapters.hosts.setup import files, settings
-from bythebook.adapters.hosts.setup.coverage import SCOPES, hook_files, misses_calls
-from bythebook.adapters.hosts.setup.settings import SERVER, Settings, our_hooks
+from bythebook.adapters.hosts.setup import settings
+from bythebook.adapters.hosts.setup.files import SettingsFile
+from bythebook.adapters.hosts.setup.settings import SCOPES, SERVER, Settings, our_hooks
 from bythebook.domain.errors import Refused
 
 _DECLINED = f'The server was declined. Take "{SERVER}" out of {{}}.'
@@ -24,13 +24,21 @@ _SWITCHES = {"disableAllHooks": True, "hooksConfig.enabled": False, "features.ho
 _SERVER_LISTS = ("disabledMcpjsonServers", "mcp.excluded")
 
 
+@dataclass
+class Finding:
+    check: str
+    status: Literal["ok", "warning", "problem"]
+    text: str  # for anything but "ok", the cause and the fix
+
+
 class Setup:
     """The settings of every scope, where the nearer one wins."""
 
     def __init__(self, host: Host, project: Path) -> None:
         self.host = host
         user, shared = (Settings(host, scope, project) for scope in SCOPES)
-        hooks = [files.read(path).content for path in hook_files(host, project)]
+        local = [SettingsFile(project / host.local_file)] if host.local_file else []
+        hooks = [file.content for file in (user.hooks_file, shared.hooks_file, *local)]
         self._contents = [user.servers_file.content, shared.servers_file.content, *hooks]
         self.hooks = [hook for each in hooks for hook in our_hooks(host, each)]
         self.server = shared.server or user.server
@@ -89,14 +97,9 @@ def _check(host: Host, project: Path) -> Iterator[Finding]:
 def _gaps(setup: Setup, install: str) -> Iterator[str]:
     if setup.has_plugin:
         return
-    present = {hook.event for hook in setup.hooks}
+    present = {hook.event for hook in setup.hooks if not hook.misses_tools}
     if missing := [event for event in setup.host.events if event not in present]:
-        yield f"There is no hook for {', '.join(missing)}. {install}"
-    if setup.hooks and misses_calls(setup.host, setup.hooks):
-        yield (
-            "The hooks miss some tools, as those of an older release do, so no lock is "
-            f"enforced and no call is recorded. {install}"
-        )
+        yield f"There is no hook for {', '.join(missing)}, or its matcher skips tools. {install}"
     if not setup.server:
         yield f"There is no MCP server, so the agent has no tools. {install}"
 
@@ -119,9 +122,9 @@ def _conflicts(setup: Setup, install: str) -> Iterator[str]:
     for option in ("--db", "--user"):
         if len({_option(command, option) for command in setup.commands}) > 1:
             yield f"The hooks and the server differ in {option}. {install}"
-    if not (probe := notes.Note("doctor")).write():
+    if not (probe := memos.Memo("doctor")).write():
         yield (
-            f"{notes.folder()} cannot be written, so the server cannot tell conversations apart "
+            f"{memos.folder()} cannot be written, so the server cannot tell conversations apart "
             "and reminders repeat. Fix its permissions, or set XDG_STATE_HOME."
         )
     probe.forget()
@@ -146,9 +149,5 @@ def _has_our_version(program: str) -> bool:
 
 
 def _option(command: list[str], name: str) -> str | None:
-    words = [part for word in command for part in _split_option(word)]
+    words = [part for w in command for part in (w.split("=", 1) if w.startswith("--") else [w])]
     return next((value for before, value in pairwise(words) if before == name), None)
-
-
-def _split_option(word: str) -> list[str]:
-    return word.split("=", 1) if word.startswith("--") else [word]

@@ -3,25 +3,24 @@
 import json
 import re
 import shutil
-from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
+
+import tomlkit
 
 from bythebook.adapters.files import replacing
 from bythebook.domain.errors import Refused
 
 
-class SettingsFile(ABC):
-    format: str
-
+class SettingsFile:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._is_toml = path, path.suffix == ".toml"
         try:
             self._text = path.read_bytes().decode() if path.exists() else ""
             self.content = self._parsed(self._text.removeprefix("\ufeff"))
             self._before = self._laid_out()
         except (OSError, ValueError, RecursionError) as error:
-            raise self.problem(f"cannot be read as {self.format} ({error})") from None
+            raise self.problem(f"cannot be read as {path.suffix[1:].upper()} ({error})") from None
 
     def problem(self, what: str) -> Refused:
         return Refused("invalid_settings", f"{self.path} {what}. Fix it, and try again.")
@@ -56,44 +55,20 @@ class SettingsFile(ABC):
         mark = "\ufeff" if self._text.startswith("\ufeff") else ""
         return (mark + text).encode(errors="backslashreplace")  # half a pair stays an escape
 
-    @abstractmethod
-    def _parsed(self, text: str) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def _written(self) -> str: ...
-
-
-class JsonFile(SettingsFile):
-    format = "JSON"
-
     def _parsed(self, text: str) -> dict[str, Any]:
+        if self._is_toml:
+            return tomlkit.parse(text)
         content = json.loads(text if text.strip() else "{}", object_pairs_hook=_without_repeats)
         if not isinstance(content, dict):
             raise ValueError("it must be one object")
         return content
 
     def _written(self) -> str:
+        if self._is_toml:
+            return tomlkit.dumps(self.content).rstrip() + "\n"
         found = re.search(r"\n([ \t]+)", self._text)
         indent = found[1] if found else 2
         return json.dumps(self.content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
-
-
-class TomlFile(SettingsFile):
-    format = "TOML"
-
-    def _parsed(self, text: str) -> dict[str, Any]:
-        import tomlkit
-
-        return tomlkit.parse(text)
-
-    def _written(self) -> str:
-        import tomlkit
-
-        return tomlkit.dumps(self.content).rstrip() + "\n"
-
-
-def read(path: Path) -> SettingsFile:
-    return TomlFile(path) if path.suffix == ".toml" else JsonFile(path)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

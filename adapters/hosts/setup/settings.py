@@ -5,15 +5,17 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bythebook.adapters.hosts.hooks.event import objects
 from bythebook.adapters.hosts.hooks.hosts import Host
-from bythebook.adapters.hosts.setup import files
-from bythebook.adapters.hosts.setup.layouts import LAYOUTS
+from bythebook.adapters.hosts.payloads import fields, items
+from bythebook.adapters.hosts.setup.files import SettingsFile
+from bythebook.domain.errors import Refused
 
 SERVER = "bythebook"
+SCOPES = ("user", "project")
 
 _HOOK_SECONDS = 20
 _CHECK_SECONDS = 600  # a call that closes a step also runs its check
@@ -40,16 +42,18 @@ class Settings:
     """Those of one scope: "project" or "user". Every file is read before any is written."""
 
     def __init__(self, host: Host, scope: str, project: Path) -> None:
-        self._host, self._layout = host, LAYOUTS[host]
-        hooks, servers = self._layout.paths(scope, project)
-        self.hooks_file = files.read(hooks)
-        self.servers_file = self.hooks_file if servers == hooks else files.read(servers)
+        self._host = host
+        hooks, servers = map(Path, host.files(scope, str(project)))
+        self.hooks_file = SettingsFile(hooks)
+        self.servers_file = self.hooks_file if servers == hooks else SettingsFile(servers)
 
     @property
-    def server(self) -> Json | None:
-        servers = self.servers_file.content.get(self._layout.servers_key)
-        found = servers.get(SERVER) if isinstance(servers, dict) else None
-        return found if isinstance(found, dict) else None
+    def servers(self) -> Json:
+        return fields(self.servers_file.content.get(self._host.servers_key))
+
+    @property
+    def server(self) -> Json:
+        return fields(self.servers.get(SERVER))
 
     def install(self, program: str, options: Sequence[str], stop_cap: int | None) -> list[Path]:
         """Returns the files that changed. `options` go to both the hook and the server."""
@@ -61,16 +65,16 @@ class Settings:
         file = self.servers_file
         if self.server and not _is_our_server(self.server):
             raise file.problem(f"has another server that is named {SERVER!r}")
-        server = file.part(file.part(file.content, self._layout.servers_key, dict), SERVER, dict)
+        server = file.part(file.part(file.content, self._host.servers_key, dict), SERVER, dict)
         server.update(command=program, args=["mcp", *options])
-        server.update({k: v for k, v in self._layout.server.items() if k not in server})
+        server.update({k: v for k, v in self._host.server.items() if k not in server})
         return self._save()
 
     def uninstall(self) -> list[Path]:
-        content, key = self.hooks_file.content, self._layout.servers_key
+        content, key = self.hooks_file.content, self._host.servers_key
         for hook in list(our_hooks(self._host, content)):
             self._remove(hook)
-        if not self._layout.groups_hooks and content.keys() == {"version"}:
+        if not self._host.groups_hooks and content.keys() == {"version"}:
             content.clear()
         if self.server and _is_our_server(self.server):
             del self.servers_file.content[key][SERVER]
@@ -78,8 +82,8 @@ class Settings:
         return self._save()
 
     def _add_hooks(self, command: str) -> None:
-        file, layout, present = self.hooks_file, self._layout, set()
-        if not layout.groups_hooks:
+        file, host, present = self.hooks_file, self._host, set()
+        if not host.groups_hooks:
             file.content.setdefault("version", 1)
         for hook in list(our_hooks(self._host, file.content)):
             if hook.misses_tools:
@@ -90,10 +94,10 @@ class Settings:
         for event, kind in self._host.events.items():
             if event not in present:
                 seconds = _CHECK_SECONDS if kind == "after_tool" else _HOOK_SECONDS
-                timeout = seconds * layout.ticks_per_second
-                fields = {"type": "command", "command": command, "timeout": timeout}
+                timeout = seconds * host.ticks_per_second
+                entry = {"type": "command", "command": command, "timeout": timeout}
                 entries = file.part(file.part(file.content, "hooks", dict), event, list)
-                entries.append({"hooks": [fields]} if layout.groups_hooks else fields)
+                entries.append({"hooks": [entry]} if host.groups_hooks else entry)
 
     def _remove(self, hook: Hook) -> None:
         content = self.hooks_file.content
@@ -110,12 +114,17 @@ class Settings:
 
 
 def our_hooks(host: Host, settings: Json) -> Iterator[Hook]:
-    events = settings.get("hooks")
-    for event, groups in events.items() if isinstance(events, dict) else ():
-        for group in objects(groups):
-            for hook in objects(group.get("hooks")) or [group]:
+    for event, groups in fields(settings.get("hooks")).items():
+        for group in items(groups):
+            for hook in items(group.get("hooks")) or [group]:
                 if re.search(rf"bythebook\b.*\bhook {host.name}\b", str(hook.get("command"))):
                     yield Hook(event, group, hook)
+
+
+def server_names(host: Host, project: str) -> Iterator[str]:
+    for path in [*(host.files(scope, project)[1] for scope in SCOPES), f"{project}/.mcp.json"]:
+        with suppress(Refused):  # `doctor` tells of a broken file
+            yield from fields(SettingsFile(Path(path)).content.get(host.servers_key))
 
 
 def program() -> str:

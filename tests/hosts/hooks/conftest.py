@@ -4,13 +4,13 @@ import pytest
 from click.testing import CliRunner
 
 from bythebook.adapters.cli.root import bythebook
-from bythebook.adapters.hosts.setup.layouts import LAYOUTS
+from bythebook.adapters.hosts.hooks.hosts import HOSTS
 
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    for layout in LAYOUTS.values():
-        monkeypatch.delenv(layout.home_variable, raising=False)
+    for host in HOSTS.values():
+        monkeypatch.delenv(host.home_variable, raising=False)
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     return tmp_path / "home"

@@ -11,7 +11,7 @@ import pytest
 
 from bythebook import Engine
 from bythebook.adapters import locations
-from bythebook.adapters.hosts import notes
+from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE
 from support.helpers import BYTHEBOOK, protocol
 
@@ -138,8 +138,8 @@ def test_the_reminder_and_the_gate_need_no_notes(hook, engine, session, db, monk
 
 
 def test_old_notes_are_cleared_away(hook):
-    old, new = notes.Note("old"), notes.Note("new")
+    old, new = memos.Memo("old"), memos.Memo("new")
     old.write(a="1"), new.write(a="2")
-    os.utime(notes.path("old"), (0, 0))
+    os.utime(memos.path("old"), (0, 0))
     hook("SessionStart")
     assert (old.read(), new.read()) == ({}, {"a": "2"})

@@ -241,13 +241,13 @@ def test_a_teammate_without_bythebook_is_not_hindered():
     assert subprocess.check_output(command, shell=True, stderr=subprocess.STDOUT) == b""
 
 
-def test_doctor_notices_the_first_releases_hooks_and_install_mends_them(cli):
+def test_doctor_notices_a_matcher_that_skips_tools_and_install_mends_it(cli):
     cli("install", "claude-code")
     ours = {"type": "command", "command": f"{BYTHEBOOK} hook claude-code", "timeout": 20}
     events = {name: [{"hooks": [ours]}] for name in CLAUDE_CODE.events if "ToolUse" not in name}
     shared = {"matcher": "^(Bash|Monitor|PowerShell)$|^mcp__.*bythebook", "hooks": [THEIR_HOOK]}
     write(SETTINGS, {"hooks": events | {"PreToolUse": [shared | {"hooks": [ours, THEIR_HOOK]}]}})
-    assert "miss some tools" in cli("doctor", exits=1)
+    assert "skips tools" in cli("doctor", exits=1)
     cli("install", "claude-code")
     assert verdicts(cli)["claude-code"] == "ok"
     assert read(SETTINGS)["hooks"]["PreToolUse"][0] == shared

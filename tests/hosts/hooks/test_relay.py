@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from bythebook.adapters.hosts import notes
+from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks import answers, relay
 from bythebook.adapters.hosts.hooks.listener import listening
 from support.helpers import BYTHEBOOK, spawn, sql, wait_until
@@ -28,7 +28,7 @@ def stop(command=f"exec {BYTHEBOOK} hook codex"):
 @contextmanager
 def mcp_server():
     with spawn("mcp", stdin=subprocess.PIPE) as server:
-        yield server, wait_until(lambda: next(Path(notes.folder()).glob("*.sock"), None))
+        yield server, wait_until(lambda: next(Path(memos.folder()).glob("*.sock"), None))
 
 
 @pytest.mark.parametrize("db", ["sqlite"], indirect=True)

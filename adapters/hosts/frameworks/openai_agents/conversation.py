@@ -4,11 +4,10 @@ No hook of the SDK adds to the history, so a reminder goes into what it does kee
 or a tool's result.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from inspect import isawaitable
 from typing import Any
 
 from agents import (
@@ -22,29 +21,36 @@ from agents import (
 )
 from agents.run import CallModelData, ModelInputData
 
-from bythebook.adapters.hosts.frameworks.ordering import order_matters
+from bythebook.adapters.hosts.frameworks.sessions import order_matters, settled, warn_of_escape
 from bythebook.aio import in_thread
 from bythebook.projections.repeats import is_news, is_reminded_of_the_run
 from bythebook.sessions.session import Session
 
 Items = list[TResponseInputItem]
 
+_HOOKS = [name for name in dir(RunHooks()) if name.startswith("on_")]
 # It is unset in a run that was not begun by `ByTheBook`.
 CURRENT: "ContextVar[Conversation | None]" = ContextVar("bythebook_conversation", default=None)
 
 
-class Equipped:
-    """The instructions of an agent that has a part in the conversation, as no sub-agent has."""
+class Instructions:
+    """An agent's own, unchanged. They mark our copy of it, and notice a run that goes round us."""
 
+    def __init__(self, original: Agent[Any], session: Session) -> None:
+        self.original, self.session = original, session
 
-def is_equipped(agent: Agent[Any]) -> bool:
-    return isinstance(agent.instructions, Equipped)
+    async def __call__(self, context: RunContextWrapper[Any], agent: Agent[Any]) -> Any:
+        if not CURRENT.get() and await in_thread(self.session.reminder):
+            how = "its agent was given to Runner, where no call is locked either."
+            warn_of_escape(self.session, f"{how} Run it through ByTheBook instead.")
+        return await self.original.get_system_prompt(context)
 
 
 class Conversation:
     def __init__(self, session: Session, kept_by_server: bool) -> None:
         self.session = session
         self._kept_by_server = kept_by_server  # then a request holds only what is new
+        self.news: list[str | None] = []  # of calls that have ended, for the next result to bring
         self._told: list[str] = []
         self._inserted: list[tuple[Items, TResponseInputItem]] = []
 
@@ -61,32 +67,31 @@ class Conversation:
         reminder = self._reminder_after(texts_of(items))
         return [*items, message(reminder)] if reminder else input
 
-    def addition(self, result: str, news: str | None) -> str:
-        """What follows a tool's result: its news, and the reminder if that says more."""
-        return "\n\n".join(filter(None, [news, self._reminder_after([result, news or ""])]))
+    def addition(self, result: str = "") -> str:
+        """What follows a tool's result: the news, and the reminder if that says more."""
+        news, self.news = list(filter(None, self.news)), []
+        return "\n\n".join(filter(None, [*news, self._reminder_after([result, *news])]))
 
-    def options(self, config: RunConfig, hooks: RunHooks[Any] | None) -> dict[str, Any]:
+    def options(self, config: RunConfig, hooks: RunHooks[Any]) -> dict[str, Any]:
         """The caller's own, with ours around them."""
         theirs = config.tool_execution or ToolExecutionConfig()
         execution = replace(theirs, max_function_tool_concurrency=1)  # for calls that are resumed
 
         async def filter_input(data: CallModelData[Any]) -> ModelInputData:
-            if is_equipped(data.agent):
-                return await self._request(data, config)
-            return await _filtered(data, config)
+            is_ours = isinstance(data.agent.instructions, Instructions)
+            return await (self._request if is_ours else _filtered)(data, config)
 
-        async def pace(response: ModelResponse) -> None:
+        async def pace(context: Any, agent: Agent[Any], response: ModelResponse) -> None:
             names = [item.name for item in response.output if item.type == "function_call"]
-            ordered = await in_thread(self._order_matters, names)
+            ordered = await in_thread(order_matters, names, self.session)
             most = 1 if ordered else theirs.max_function_tool_concurrency
             execution.max_function_tool_concurrency = most
+            await hooks.on_llm_end(context, agent, response)
 
-        return {
-            "run_config": replace(
-                config, call_model_input_filter=filter_input, tool_execution=execution
-            ),
-            "hooks": _Hooks(hooks or RunHooks(), pace),
-        }
+        ours = RunHooks[Any]()
+        vars(ours).update({name: getattr(hooks, name) for name in _HOOKS}, on_llm_end=pace)
+        paced = replace(config, call_model_input_filter=filter_input, tool_execution=execution)
+        return {"run_config": paced, "hooks": ours}
 
     def _reminder_after(self, texts: Iterable[str]) -> str | None:
         self._told += texts
@@ -95,9 +100,6 @@ class Conversation:
             return None
         self._told.append(reminder)
         return reminder
-
-    def _order_matters(self, names: list[str]) -> bool:
-        return order_matters(names, {tool.name for tool in self.session.tools()}, self.session)
 
     async def _request(self, data: CallModelData[Any], config: RunConfig) -> ModelInputData:
         """Where a filter has cut the run out of the history, the reminder is put in and held."""
@@ -116,22 +118,6 @@ class Conversation:
         return replace(request, input=[*request.input, message(reminder)])
 
 
-class _Hooks(RunHooks[Any]):
-    def __init__(
-        self, theirs: RunHooks[Any], on_response: Callable[[ModelResponse], Awaitable[None]]
-    ) -> None:
-        self._theirs, self._on_response = theirs, on_response
-        for name in dir(RunHooks()):
-            if name.startswith("on_") and name != "on_llm_end":
-                setattr(self, name, getattr(theirs, name))
-
-    async def on_llm_end(
-        self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
-    ) -> None:
-        await self._on_response(response)
-        await self._theirs.on_llm_end(context, agent, response)
-
-
 def message(text: str) -> TResponseInputItem:
     return {"role": "user", "content": text}
 
@@ -141,11 +127,6 @@ def texts_of(items: Iterable[Any]) -> Iterator[str]:
         said = item.get("output") or item.get("content") or ""
         parts = said if isinstance(said, list) else [said]
         yield from (str(p.get("text", "") if isinstance(p, dict) else p) for p in parts)
-
-
-async def settled(value: Any) -> Any:
-    """The SDK's callbacks may be plain or async."""
-    return await value if isawaitable(value) else value
 
 
 async def _filtered(data: CallModelData[Any], config: RunConfig) -> ModelInputData:

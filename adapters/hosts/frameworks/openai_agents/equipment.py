@@ -5,38 +5,16 @@ from typing import Any
 
 from agents import Agent, FunctionTool, Handoff, RunContextWrapper
 
-from bythebook.adapters.hosts.frameworks.openai_agents.conversation import CURRENT, Equipped
-from bythebook.adapters.hosts.frameworks.openai_agents.guardrails import bring_news
-from bythebook.adapters.hosts.frameworks.openai_agents.watching import watched
-from bythebook.adapters.hosts.frameworks.sessions import tools_beside, warn_of_escape
+from bythebook.adapters.hosts.frameworks.openai_agents.conversation import Instructions
+from bythebook.adapters.hosts.frameworks.openai_agents.twins import bring_news, watched
+from bythebook.adapters.hosts.frameworks.sessions import tools_beside
 from bythebook.aio import in_thread
 from bythebook.sessions.session import Session
 from bythebook.tools.tool import Tool
 
 
-class _Instructions(Equipped):
-    """The agent's own, unchanged. They mark a copy, and notice a run that goes round us."""
-
-    def __init__(self, original: Agent[Any], session: Session) -> None:
-        self.original, self.session = original, session
-
-    async def __call__(self, context: RunContextWrapper[Any], agent: Agent[Any]) -> Any:
-        reminder = await in_thread(self.session.reminder) if not CURRENT.get() else None
-        if reminder:
-            warn_of_escape(
-                self.session,
-                "its agent was given to Runner, where no call is locked either. Run it through "
-                "ByTheBook instead.",
-            )
-        return await self.original.get_system_prompt(context)
-
-
 class _OurTool(FunctionTool):
     pass
-
-
-def _watched(tool: Any, tells: bool) -> Any:
-    return tool if isinstance(tool, _OurTool) else watched(tool, tells)
 
 
 class Equipment:
@@ -46,7 +24,7 @@ class Equipment:
         self._sub_agents: set[int] = set()
 
     def fit(self, agent: Agent[Any]) -> Agent[Any]:
-        if isinstance(fitted_as := agent.instructions, _Instructions):  # a result's `last_agent`
+        if isinstance(fitted_as := agent.instructions, Instructions):  # a result's `last_agent`
             if fitted_as.session is self._session and id(fitted_as.original) in self._copies:
                 return agent
             agent = agent.clone(
@@ -57,7 +35,7 @@ class Equipment:
         if id(agent) not in self._copies:
             ours = tools_beside(self._session, (tool.name for tool in agent.tools))
             self._copies[id(agent)] = fitted = agent.clone(
-                instructions=_Instructions(agent, self._session)
+                instructions=Instructions(agent, self._session)
             )
             self._watch(fitted, tells=True)
             fitted.tools += map(self._offer, ours)
@@ -68,7 +46,7 @@ class Equipment:
         return self._copies[id(agent)]
 
     def _watch(self, agent: Agent[Any], tells: bool) -> None:
-        agent.tools = [_watched(tool, tells) for tool in agent.tools]
+        agent.tools = [t if isinstance(t, _OurTool) else watched(t, tells) for t in agent.tools]
         agent.mcp_servers = [watched(server, tells) for server in agent.mcp_servers]
         for tool in agent.tools:
             self._bind(getattr(tool, "_agent_instance", None))

@@ -3,13 +3,32 @@
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Literal
 
-from agents import Agent, Runner, RunResult, RunResultStreaming, StreamEvent
+from agents import (
+    Agent,
+    RunConfig,
+    RunHooks,
+    Runner,
+    RunResult,
+    RunResultStreaming,
+    RunState,
+    StreamEvent,
+    Usage,
+)
 
+from bythebook.adapters.hosts.frameworks.openai_agents.conversation import (
+    Conversation,
+    Instructions,
+    Items,
+    message,
+)
 from bythebook.adapters.hosts.frameworks.openai_agents.equipment import Equipment
-from bythebook.adapters.hosts.frameworks.openai_agents.turn import Input, Turn
 from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
 from bythebook.aio import in_thread
 from bythebook.sessions.session import Session
+
+Input = str | Items | RunState[Any]
+
+_ON_THE_SERVER = ("conversation_id", "previous_response_id", "auto_previous_response_id")
 
 
 class ByTheBook:
@@ -46,7 +65,7 @@ class ByTheBook:
         """The copy that a run with these options uses. `RunState.from_json` needs it."""
         return Equipment(self._session(options)).fit(agent)
 
-    def _turn(self, agent: Agent[Any], input: Input, options: dict[str, Any]) -> Turn:
+    def _turn(self, agent: Agent[Any], input: Input, options: dict[str, Any]) -> "Turn":
         return Turn(self._session(options), agent, input, options)
 
     def _session(self, options: dict[str, Any]) -> Session:
@@ -62,7 +81,7 @@ class ByTheBook:
 class Stream:
     """The events of all a turn's runs. Other attributes are the latest `RunResultStreaming`'s."""
 
-    def __init__(self, begin: Callable[[], Turn]) -> None:
+    def __init__(self, begin: Callable[[], "Turn"]) -> None:
         self._begin = begin
         self._latest: RunResultStreaming | None = None
         self._cancelled = False
@@ -101,3 +120,48 @@ class Stream:
             raise
         finally:
             self.is_complete = True
+
+
+class Turn:
+    """One run of the SDK, and one more for each stop that is blocked.
+
+    `arguments` are those of the next run. Making a turn, and `goes_on`, wait for the store.
+    """
+
+    def __init__(
+        self, session: Session, agent: Agent[Any], input: Input, options: dict[str, Any]
+    ) -> None:
+        self.session = session
+        self._equipment = Equipment(session)
+        self._spent = Usage()
+        self.conversation = Conversation(session, any(map(options.get, _ON_THE_SERVER)))
+        agent, config = self._equipment.fit(agent), options.get("run_config") or {}
+        config = RunConfig(**config) if isinstance(config, dict) else config
+        latest = [message(input)] if isinstance(input, str) else input
+        if isinstance(latest, list) and any(item.get("role") == "user" for item in latest[-1:]):
+            session.new_turn()
+        if not isinstance(input, RunState):
+            input = self.conversation.with_reminder(input)
+        ours = self.conversation.options(config, options.get("hooks") or RunHooks())
+        self.arguments = {"starting_agent": agent, "input": input, **options, **ours}
+
+    def goes_on(self, result: RunResult | RunResultStreaming) -> bool:
+        result.context_wrapper.usage.add(self._spent)
+        if not isinstance(result.last_agent.instructions, Instructions):
+            warn_of_escape(
+                self.session,
+                "a saved run went on without tools, reminder or locks. Restore it with "
+                "RunState.from_json(book.equip(agent, session=...), saved).",
+            )
+        if result.interruptions or not (nudge := self.session.stop_nudge()):
+            return False
+        self._spent = result.context_wrapper.usage
+        given = self.arguments
+        if given.get("previous_response_id") or given.get("auto_previous_response_id"):
+            given["previous_response_id"] = result.last_response_id
+        keepers = ("session", "conversation_id", "previous_response_id")
+        history = [] if any(given.get(k) is not None for k in keepers) else result.to_input_list()
+        given["input"] = [*history, *self.conversation.with_reminder([message(nudge)])]
+        given["starting_agent"] = self._equipment.fit(result.last_agent)
+        given["context"] = result.context_wrapper.context
+        return True

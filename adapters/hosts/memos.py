@@ -1,6 +1,6 @@
-"""What one short process leaves for the next: ids, paths, digests and locks, a file to each note.
+"""What one short process leaves for the next: ids, paths, digests and locks, a file to each memo.
 
-No record depends on them. A lost note costs a slower hook or a repeated reminder and, while the
+No record depends on them. A lost memo costs a slower hook or a repeated reminder and, while the
 store is away, a lock.
 """
 
@@ -28,7 +28,7 @@ def path(*key: str) -> str:
     return os.path.join(folder(), derived_id(*key))
 
 
-class Note:
+class Memo:
     def __init__(self, *key: str) -> None:
         self._key = key
 
@@ -48,6 +48,9 @@ class Note:
         except OSError:
             return False
         return True
+
+    def update(self, **facts: str) -> None:
+        self.write(**self.read() | facts)
 
     def forget(self) -> bool:
         """Returns whether it was there. Of several that try at once, only one finds it so."""

@@ -7,7 +7,6 @@ or a variable gets past it. It stops the agent that is only trying to be helpful
 from collections.abc import Iterator
 from itertools import pairwise
 
-from bythebook.adapters.cli.root import COMMANDS
 from bythebook.domain.shell.commands import commands_in
 from bythebook.domain.shell.syntax import Words
 from bythebook.domain.shell.wrappers import program
@@ -16,6 +15,7 @@ from bythebook.domain.shell.wrappers import program
 _READING = {
     *("context", "diff", "doctor", "history", "holds", "log", "match", "proposals", "reminder"),
     *("replay", "runs", "search", "show", "stats", "status", "tasks", "todo", "verify"),
+    *("calls", "explain", "help", "version"),
 }
 _AUTHORING = {"convert", "lint", "new", "propose", "simulate"}
 _LOSING_A_TASK = "tasks --lost"  # which lets its step close
@@ -27,11 +27,10 @@ _TAKE_A_VALUE = {"--db", "--token"}
 
 
 def objection(script: str, sub_agent: bool) -> str | None:
-    known = {name for section in COMMANDS.values() for name in section} | {_LOSING_A_TASK}
     for name in _subcommands(script):
         if name in _OWN_RUN and sub_agent:
             return f"`bythebook {name}` acts on a run, which a sub-agent leaves to its parent."
-        if name in known - _READING - _AUTHORING - _OWN_RUN:
+        if name not in _READING | _AUTHORING | _OWN_RUN:
             return (
                 f"`bythebook {name}` is an operator's command: a person runs it, in their own "
                 "terminal. Tell the user what is needed, and wait."

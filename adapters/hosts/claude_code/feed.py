@@ -1,18 +1,17 @@
 """Keeping a session's tasks up to date from the input of Claude Code's hooks."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bythebook.adapters.hosts.claude_code.tasks import messages
-from bythebook.adapters.hosts.claude_code.tasks.messages import HOST, if_valid, items, short, words
-from bythebook.adapters.hosts.claude_code.tasks.transcripts import read_transcript
+from bythebook.adapters.hosts.claude_code import messages
+from bythebook.adapters.hosts.claude_code.messages import HOST, if_valid, short
+from bythebook.adapters.hosts.claude_code.transcripts import read_transcript
+from bythebook.adapters.hosts.payloads import items, words
 from bythebook.domain.tasks.reports import TaskReport
-
-if TYPE_CHECKING:
-    from bythebook.sessions.session import Session
+from bythebook.sessions.session import Session
 
 
-def feed(session: "Session", hook: Mapping[str, Any]) -> None:
+def feed(session: Session, hook: Mapping[str, Any]) -> None:
     """Call with the main agent's session and any hook's input, before the reminder or the gate.
 
     The transcript is read only while a task is live, because a notice that comes in the middle of

@@ -7,24 +7,18 @@ import shlex
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from agents import (
-    ApplyPatchTool,
-    CustomTool,
-    FunctionTool,
-    LocalShellTool,
-    ShellCommandOutput,
-    ShellResult,
-    ShellTool,
-)
+import agents
+from agents import ShellResult, ToolGuardrailFunctionOutput
 from agents.editor import ApplyPatchOperation, ApplyPatchResult
 from agents.mcp import MCPServer
+from agents.tool import _FailureHandlingFunctionToolInvoker
 from mcp_types import CallToolResult, TextContent
 
-from bythebook.adapters.hosts.frameworks.calls import Call
-from bythebook.adapters.hosts.frameworks.openai_agents.conversation import CURRENT, settled
-from bythebook.adapters.hosts.frameworks.openai_agents.guardrails import add_guardrails
+from bythebook.adapters.hosts.frameworks.openai_agents.conversation import CURRENT, texts_of
+from bythebook.adapters.hosts.frameworks.sessions import Ending, observed, settled
 from bythebook.aio import in_thread
 
 
@@ -40,15 +34,15 @@ def watched(given: Any, tells: bool) -> Any:
     match tool:
         case MCPServer():
             pass
-        case FunctionTool():
-            add_guardrails(twin, tool, tells)
-        case ShellTool(executor=execute) if execute:
+        case agents.FunctionTool():
+            _watch_function(twin, tells)
+        case agents.ShellTool(executor=execute) if execute:
             twin.executor = _shell(execute, lambda action: "\n".join(action.commands), tells)
-        case LocalShellTool():
+        case agents.LocalShellTool():
             twin.executor = _shell(tool.executor, lambda action: shlex.join(action.command), tells)
-        case ApplyPatchTool():
+        case agents.ApplyPatchTool():
             twin.editor = _Editor(tool.editor, tells)
-        case CustomTool():
+        case agents.CustomTool():
             twin.on_invoke_tool = lambda context, text: _TEXT.make(
                 tool.name, {"input": text}, lambda: tool.on_invoke_tool(context, text), tells
             )
@@ -58,33 +52,78 @@ def watched(given: Any, tells: bool) -> Any:
     return twin
 
 
+def _watch_function(twin: agents.FunctionTool, tells: bool) -> None:
+    """Ours stand nearest to the tool, so that no call is begun which the caller's own stop."""
+    twin.tool_input_guardrails = [*(twin.tool_input_guardrails or []), _judge]
+    if tells and twin.output_json_schema is None:
+        twin.tool_output_guardrails = [*(twin.tool_output_guardrails or []), bring_news]
+    # Further out, the SDK has turned errors and timeouts into results, which pass for successes.
+    if isinstance(invoker := twin.on_invoke_tool, _FailureHandlingFunctionToolInvoker):
+        invoker._invoke_tool_impl = _observing(invoker._invoke_tool_impl)
+    else:
+        twin.on_invoke_tool = _observing(invoker)
+
+
+@agents.tool_input_guardrail(name="bythebook")
+async def _judge(data: agents.ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+    if conversation := CURRENT.get():
+        asked, judge = data.context, conversation.session.before_tool
+        given = asked.tool_name, asked.tool_arguments
+        if refusal := await in_thread(judge, *given, call_id=asked.tool_call_id):
+            return ToolGuardrailFunctionOutput.reject_content(refusal)
+    return ToolGuardrailFunctionOutput.allow()
+
+
+def _observing(invoke: Any) -> Any:
+    async def observe(asked: Any, arguments: str) -> Any:
+        if not (conversation := CURRENT.get()):
+            return await invoke(asked, arguments)
+        call, act = (
+            (asked.tool_name, arguments, asked.tool_call_id),
+            partial(invoke, asked, arguments),
+        )
+        result, news = await observed(conversation.session, call, act, _TEXT.outcome)
+        conversation.news.append(news)
+        return result
+
+    vars(observe).update(getattr(invoke, "__dict__", {}))  # the SDK marks its functions
+    return observe
+
+
+@agents.tool_output_guardrail(name="bythebook")
+async def bring_news(data: agents.ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
+    """A guardrail adds text by putting a message in a result's place, which would lose an image."""
+    assert data.context.tool_call
+    sent: Any = agents.ItemHelpers.tool_call_output_item(data.context.tool_call, data.output)
+    parts = [] if isinstance(sent["output"], str) else sent["output"]
+    if (conversation := CURRENT.get()) and all("text" in part for part in parts):
+        text = "\n".join(texts_of([sent]))
+        if added := await in_thread(conversation.addition, text):
+            return ToolGuardrailFunctionOutput.reject_content(f"{text}\n\n{added}")
+    return ToolGuardrailFunctionOutput.allow()
+
+
 @dataclass(frozen=True)
 class _Kind:
     """How the results of one kind of tool are written and read."""
 
     refusal: Callable[[str], Any]
-    outcome: Callable[[Any], tuple[bool | None, object]]  # whether it worked, if known, and data
+    outcome: Callable[[Any], Ending]
     extended: Callable[[Any, str], Any]
 
     async def make(self, tool: str, arguments: object, act: Callable[[], Any], tells: bool) -> Any:
         if not (conversation := CURRENT.get()):
             return await settled(act())
-        call = Call(conversation.session, tool, arguments)
-        if refusal := await in_thread(call.begin):
+        if refusal := await in_thread(conversation.session.before_tool, tool, arguments):
             return self.refusal(refusal)
-        try:
-            result = await settled(act())
-        except Exception:
-            await in_thread(call.end, ok=False)
-            raise
-        news = await in_thread(call.end, *self.outcome(result))
-        if not tells:
-            return result
-        added = await in_thread(conversation.addition, "", news)
+        call = tool, arguments, None
+        result, news = await observed(conversation.session, call, act, self.outcome)
+        conversation.news.append(news)
+        added = tells and await in_thread(conversation.addition)
         return self.extended(result, added) if added else result
 
 
-def _shell_outcome(result: object) -> tuple[bool | None, object]:
+def _shell_outcome(result: object) -> Ending:
     """Plain text has no exit code, so it proves nothing."""
     codes = [each.exit_code for each in result.output] if isinstance(result, ShellResult) else []
     return not any(codes) if codes and None not in codes else None, None
@@ -93,7 +132,7 @@ def _shell_outcome(result: object) -> tuple[bool | None, object]:
 def _shell_extended(result: ShellResult | str, text: str) -> ShellResult | str:
     if not isinstance(result, ShellResult):
         return f"{result}\n\n{text}"
-    *earlier, last = result.output or [ShellCommandOutput()]
+    *earlier, last = result.output or [agents.ShellCommandOutput()]
     return replace(result, output=[*earlier, replace(last, stdout=f"{last.stdout}\n\n{text}")])
 
 
@@ -102,7 +141,7 @@ def _edit_extended(result: ApplyPatchResult | str | None, text: str) -> ApplyPat
     return replace(whole, output=f"{whole.output or ''}\n\n{text}")
 
 
-def _mcp_outcome(result: CallToolResult) -> tuple[bool, object]:
+def _mcp_outcome(result: CallToolResult) -> Ending:
     texts = [part.text for part in result.content if isinstance(part, TextContent)]
     return not result.is_error, result.structured_content or "\n".join(texts)
 

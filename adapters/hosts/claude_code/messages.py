@@ -1,10 +1,11 @@
 """What Claude Code says about tasks: in system messages, in notices and in tool results."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from bythebook.adapters.hosts.payloads import fields, text_of, words
 from bythebook.domain.errors import Refused
 from bythebook.domain.tasks.reports import Kind, TaskReport
 from bythebook.domain.text import encodable
@@ -90,27 +91,9 @@ def is_notice(text: str) -> bool:
     return text.lstrip().startswith(NOTICE)
 
 
-def fields(value: object) -> Mapping[str, Any]:
-    return value if isinstance(value, Mapping) else {}
-
-
-def items(value: object) -> list[Mapping[str, Any]]:
-    return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list) else []
-
-
-def words(value: object) -> str:
-    return value if isinstance(value, str) else ""
-
-
 def short(value: object) -> str:
     """The host cuts text in UTF-16, which can leave half of a character."""
     return encodable(words(value).strip()[:_LONGEST])
-
-
-def text_of(content: object) -> str:
-    """Content is a text, or a list of blocks."""
-    blocks = [words(block.get("text")) for block in items(content) if block.get("type") == "text"]
-    return words(content) or "\n".join(blocks)
 
 
 def _without_results(text: str) -> str:
