@@ -118,7 +118,8 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
     async def _make(self, request: ToolCallRequest, handler: Handler, wait: Any) -> ToolOutput:
         asked, session = request.tool_call, await wait(self._session, get_runtime())
         name, arguments, call_id = call = asked["name"], asked["args"], asked["id"]
-        with self._turnstile.arrived(*await wait(_queue, request, session), call_id) as turn:
+        response, queue = await wait(_queue, request, session)
+        with self._turnstile.arrived(response, queue, call_id) as turn:
             await wait(turn)
             ours = {tool.name: tool for tool in await wait(session.tools)}
             if request.tool is None and name in ours:

@@ -40,7 +40,8 @@ class Instructions:
         self.original, self.session = original, session
 
     async def __call__(self, context: RunContextWrapper[Any], agent: Agent[Any]) -> Any:
-        if not CURRENT.get() and await in_thread(self.session.reminder):
+        reminder = None if CURRENT.get() else await in_thread(self.session.reminder)
+        if reminder:
             how = "its agent was given to Runner, where no call is locked either."
             warn_of_escape(self.session, f"{how} Run it through ByTheBook instead.")
         return await self.original.get_system_prompt(context)

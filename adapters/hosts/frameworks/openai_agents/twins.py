@@ -119,7 +119,7 @@ class _Kind:
         call = tool, arguments, None
         result, news = await observed(conversation.session, call, act, self.outcome)
         conversation.news.append(news)
-        added = tells and await in_thread(conversation.addition)
+        added = await in_thread(conversation.addition) if tells else ""
         return self.extended(result, added) if added else result
 
 
