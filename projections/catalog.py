@@ -14,7 +14,9 @@ from bythebook.projections.views import View
 
 
 @dataclass
-class Ruling(View):
+class Stamp(View):
+    """Who decided something, when and why."""
+
     by: str
     at: datetime
     via: str
@@ -47,7 +49,7 @@ class Entry(Listing):
     proposal_id: str | None
     proposed_by: str | None
     synced: bool  # it came from another store
-    retirement: Ruling | None
+    retirement: Stamp | None
     changed: bool = field(default=False, compare=False)  # by the call that returned it
     source: entries.SourceFile | None = None
 
@@ -71,7 +73,7 @@ class Proposal(View):
     stale: bool  # those two differ
     restores: bool  # accepting would bring back a retired entry
     diff: list[Difference]  # from version `against`
-    decision: Ruling | None
+    decision: Stamp | None
     original: str = ""  # the text that the proposer says it is a rewrite of
     not_carried: list[str] = field(default_factory=list)  # its passages that seem to be lost
     source: entries.SourceFile | None = None
@@ -88,65 +90,25 @@ class Synced(View):
 
 
 def listing(row: EntryRow) -> Listing:
-    return Listing(
-        row.id,
-        row.kind,
-        row.name,
-        row.version,
-        row.content_hash,
-        row.description,
-        row.area,
-        row.owner or None,
-        row.retired,
-    )
+    return Listing.of(row, owner=row.owner or None)
 
 
 def entry_view(entry: entries.Entry, changed: bool = False) -> Entry:
-    return Entry(
-        entry.id,
-        entry.kind,
-        entry.name,
-        entry.version,
-        entry.content_hash,
-        entry.document.description,
-        entry.document.area,
-        entry.owner,
-        entry.retired is not None,
-        entry.document,
-        entry.added_by,
-        entry.added_at,
-        entry.added_via,
-        entry.origin.proposal_id,
-        entry.origin.proposed_by,
-        entry.origin.synced,
-        retirement=Ruling(*entry.retired) if entry.retired else None,
-        changed=changed,
-        source=entry.origin.source,
-    )
+    retirement = Stamp(*entry.retired) if entry.retired else None
+    facts = {"retired": bool(retirement), "retirement": retirement, "changed": changed}
+    return Entry.of(entry, entry.origin, entry.document, **facts)
 
 
 def proposal_view(proposal: proposals.Proposal, against: entries.Entry | None) -> Proposal:
     document, version = proposal.document, proposals.version_of(against)
-    return Proposal(
-        proposal.id,
-        proposal.status,
-        proposal.entry_id,
-        document.kind,
-        document.name,
-        proposal.owner,
-        content_hash(document),
+    return Proposal.of(
+        proposal,
         document,
-        proposal.proposed_by,
-        proposal.proposed_at,
-        proposal.proposed_via,
-        proposal.synced,
-        proposal.base_version,
+        content_hash=content_hash(document),
         against=version,
         stale=version != proposal.base_version,
         restores=bool(against and against.retired and not proposal.verdict),
         diff=compare(against.document if against else None, document),
-        decision=Ruling(*proposal.verdict) if proposal.verdict else None,
-        original=proposal.original,
+        decision=Stamp(*proposal.verdict) if proposal.verdict else None,
         not_carried=not_carried(proposal.original, document) if proposal.original else [],
-        source=proposal.source,
     )

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from itertools import count, groupby
 from typing import NamedTuple
 
-from bythebook.domain.documents import CheckCondition, Condition, Protocol, Step
+from bythebook.domain.documents import Condition, Protocol, Step
 from bythebook.domain.text import one_line
 from bythebook.domain.validation.references import tests_each_item
 from bythebook.projections import keys
+from bythebook.projections.views import worded
 
 _BOX, _END, _TEST, _LOOP, _USES = "[%s]", "([%s])", "{%s}", "{{%s}}", "[[%s]]"
 _NOTED = ("uses", "wait", "wait_for", "role", "outputs", "unlocks", "done_by", "forbids")
@@ -111,21 +112,11 @@ class _Chart:
         return taken
 
     def _test(self, condition: Condition, exits: list[_Exit]) -> list[_Exit]:
-        node = self.node(_TEST, exits, _question(condition))
+        node = self.node(_TEST, exits, worded(condition).replace("`", ""))
         return [_Exit(node, "-->|yes|"), _Exit(node, "-->|no|")]
 
     def _join(self, exits: list[_Exit], node: str) -> None:
         self.arrows += [f"  {start} {arrow} {node}" for start, arrow in exits]
-
-
-def _question(condition: Condition) -> str:
-    if isinstance(condition, str):
-        return condition
-    if isinstance(condition, CheckCondition):
-        return f"{condition.check} succeeds"
-    if condition.is_:
-        return f"{condition.value} is {' or '.join(condition.is_)}"
-    return f"{condition.value} is not {' or '.join(condition.is_not)}"
 
 
 def _notes(model: Protocol | Step) -> Iterator[str]:

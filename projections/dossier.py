@@ -103,10 +103,7 @@ def _flow(run: Run) -> Iterator[str]:
         )
         yield from ("## Decisions", _table(("Id", "Condition", "Answer", "Evidence", "Why"), rows))
     if run.deviations:
-        departures = (
-            (d.step_id, d.text, d.kind + after(d.skipped_after), d.by, d.reason)
-            for d in run.deviations
-        )
+        departures = ((d.step_id, d.text, d.how, d.by, d.reason) for d in run.deviations)
         yield from ("## Deviations", _table(("Id", "Step", "Kind", "By", "Why"), departures))
     if run.notes:
         notes = ((utc(note.at), note.by, note.text) for note in run.notes)

@@ -11,11 +11,10 @@ from bythebook.domain.documents import Parameter
 from bythebook.domain.plan import focus
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import Progress, Wait
-from bythebook.domain.run import execution, outputs
-from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line, quoted
 from bythebook.projections import pages, todo, views
+from bythebook.projections.views import Move
 
 _STEPS_BEHIND = 1
 _WINDOW = 3
@@ -23,18 +22,19 @@ _WHOLE = 100  # steps; a longer list is windowed even where it is asked for whol
 _DETAILS = 2_400  # characters of a step's text
 _NAMED = 8  # of a list that may be long, such as the post-checks
 _CALLS = {
-    ActionKind.FAIL: 'Next: a step has failed, so call protocol {"op": "fail", "reason": "..."}.',
+    Move.FAIL: 'Next: a step has failed, so call protocol {"op": "fail", "reason": "..."}.',
     # If it spelled the later call out, a model would make it now.
-    ActionKind.WAIT: (
+    Move.WAIT: (
         "Next: tell the user what the run is held on, and wait: end your turn. Ask for the "
         "protocol's status only once a person has answered."
     ),
     # A model that is held to the schema can give the arguments only in its order.
-    ActionKind.ANSWER: (
+    Move.ANSWER: (
         'Next: find out, then call protocol {"op": "decide", "reason": "<what you found>", '
         '"answer": true or false}.'
     ),
-    ActionKind.DECIDE: 'Next: call protocol {"op": "status"}, and the engine sees what comes next.',
+    Move.DECIDE: 'Next: call protocol {"op": "status"}, and the engine sees what comes next.',
+    Move.RUNNING: 'Next: a command is running. Wait for it, then call protocol {"op": "status"}.',
 }
 
 
@@ -106,16 +106,12 @@ def current_step_lines(now: SessionState, run: ProtocolRun) -> list[str]:
 
 def _heading_lines(run: ProtocolRun, step: str) -> list[str]:
     around = views.headings(run, step)
-    places = [one_line(each.text, 100) + _count(each) for each in around]
+    places = [one_line(each.text, 100) + each.which_pass for each in around]
     lines = [f"In: {' > '.join(places)}"] if places else []
     for each in around:
         if each.id != step:
             lines += _details(run, each.id, f'About "{one_line(each.text, 100)}":')
     return lines
-
-
-def _count(heading: views.Heading) -> str:
-    return f", {heading.pass_number} of {heading.passes}" if heading.passes else ""
 
 
 def _step_lines(now: SessionState, run: ProtocolRun, step: str) -> list[str]:
@@ -171,24 +167,40 @@ def next_call(now: SessionState, executes: bool = True) -> str:
     plan, run = now
     if run is None:
         return _next_own(plan)
-    action = next_action(run)
-    if run.paused is not None and action.kind is not ActionKind.WAIT:
+    due = views.next_move(run)
+    if run.paused is not None and due.move is not Move.WAIT:
         return 'Next: wait. When the user says to go on, call protocol {"op": "resume"}.'
-    if run.lease:
-        return 'Next: a command is running. Wait for it, then call protocol {"op": "status"}.'
-    if action.kind is ActionKind.SLEEP and (until := run.due_at):
-        return (
-            f"Next: step {now.position(action.steps[0])} waits until "
-            f"{until.isoformat(timespec='seconds')}, and the turn may end meanwhile. After that, "
-            'call protocol {"op": "status"}.'
-        )
-    if action.kind in (*_CALLS, ActionKind.FINISH) or not run.current:
-        return _CALLS.get(action.kind) or _finish(run)
-    ready = [step for step in run.current if not run.waits_until(step)]
-    step = next((step for step in ready if not run.progress_of(step).waits), None)
-    if step is None:
-        return _wait(now.position(ready[0]), run.progress_of(ready[0]))
-    return _work_on(run, step, now.position(step), executes)
+    if due.move is Move.FINISH:
+        about = "covers each post-check." if run.post_check_ids else "says what was done."
+        return 'Next: call protocol {"op": "finish", "report": "..."}, with a report that ' + about
+    return _CALLS.get(due.move) or _on_a_step(run, due, now.position(due.steps[0]), executes)
+
+
+def _on_a_step(run: ProtocolRun, due: views.Next, position: int, executes: bool) -> str:
+    step = due.steps[0]
+    match due.move:
+        case Move.SLEEP if until := run.due_at:
+            return (
+                f"Next: step {position} waits until {until.isoformat(timespec='seconds')}, and the "
+                'turn may end meanwhile. After that, call protocol {"op": "status"}.'
+            )
+        case Move.TASKS:
+            return _wait(position, run.progress_of(step))
+        case Move.EXECUTE if executes:
+            return f'Next: call protocol {{"op": "execute"}} to run step {position}.'
+        case Move.EXECUTE if run.spec(step).check:
+            return _close(position, first="commands are off here, so you must run the command of")
+        case Move.EXECUTE:
+            return (
+                'Next: commands are off here, so call protocol {"op": "ask", "question": "..."} '
+                f"to have an operator run or waive step {position}."
+            )
+        case Move.CALLING:
+            return f"Next: wait for the call of step {position} to end."
+        case Move.CALL:
+            calls = one_line(" or ".join(views.done_by(run, step)), 400)
+            return f"Next: call {calls}. That closes step {position}."
+    return _close(position, due.owes)
 
 
 def after_the_end(now: SessionState) -> str:
@@ -196,32 +208,6 @@ def after_the_end(now: SessionState) -> str:
     if focus.next_own(now.plan) is not None:
         return next_call(now)
     return "Next: nothing is open. Tell the user how it went, and end your turn."
-
-
-def _finish(run: ProtocolRun) -> str:
-    about = "covers each post-check" if run.post_check_ids else "says what was done"
-    return f'Next: call protocol {{"op": "finish", "report": "..."}}, with a report that {about}.'
-
-
-def _work_on(run: ProtocolRun, step: str, position: int, executes: bool) -> str:
-    spec, has_succeeded = run.spec(step), execution.has_succeeded(run, step)
-    if spec.run and not has_succeeded:
-        if executes:
-            return f'Next: call protocol {{"op": "execute"}} to run step {position}.'
-        if spec.check:
-            return _close(position, first="commands are off here, so you must run the command of")
-        return (
-            'Next: commands are off here, so call protocol {"op": "ask", "question": "..."} '
-            f"to have an operator run or waive step {position}."
-        )
-    if spec.done_by and run.watched and not has_succeeded:
-        if run.in_doubt(step):
-            return f"Next: wait for the call of step {position} to end."
-        calls = one_line(" or ".join(views.done_by(run, step)), 400)
-        return f"Next: call {calls}. That closes step {position}."
-    return _close(
-        position, [name for name in spec.outputs if name not in outputs.written(run, step)]
-    )
 
 
 def _next_own(plan: Plan) -> str:

@@ -50,29 +50,9 @@ def tree(background: BackgroundTasks) -> list[Task]:
 
 
 def task_view(task: TaskState) -> Task:
-    return Task(
-        id=task.id,
-        host=task.host,
-        ref=task.ref,
-        description=task.description,
-        parent_id=task.parent_id,
-        live=task.live,
-        status=task.status,
-        operations=("stop",) if task.live else (),
-        summary=task.summary,
-        ending=task.ending,
-        source=task.source,
-        opened_at=task.opened_at,
-        closed_at=task.closed_at,
-    )
+    return Task.of(task, operations=("stop",) if task.live else ())
 
 
 def manifest_view(background: BackgroundTasks, manifest: ManifestState) -> Manifest:
-    return Manifest(
-        id=manifest.id,
-        user=manifest.user,
-        session=manifest.session,
-        recorded_at=manifest.recorded_at,
-        settled_at=manifest.settled_at,
-        tasks=[task_view(background.tasks[id_]) for id_ in manifest.task_ids],
-    )
+    tasks = [task_view(background.tasks[id_]) for id_ in manifest.task_ids]
+    return Manifest.of(manifest, tasks=tasks)

@@ -12,7 +12,14 @@ from bythebook.domain.run import events as e
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
-from bythebook.projections.views import View, after, condition_text, left_undone, skipped_after
+from bythebook.projections.views import (
+    ROLLBACKS,
+    View,
+    after,
+    condition_text,
+    left_undone,
+    skipped_after,
+)
 
 ENDINGS = ("Finished", "Cancelled", "Failed")  # the kinds of entry that end a run
 
@@ -37,8 +44,8 @@ def entries(events: Iterable[Event], run: Any = None, told: int = 0) -> Iterator
     for number, event in enumerate(events, told + 1):
         run = event.mutate(run)
         kind = event.TOPIC.partition(".")[2]
-        tell = _TELLERS.get(type(event))
-        summary, detail = tell(event, run) if tell else (kind, "")
+        tell = _TELLERS.get(type(event), (kind, ""))
+        summary, detail = tell(event, run) if callable(tell) else _filled(tell, event, run)
         yield LogEntry(
             number,
             event.at,
@@ -62,6 +69,7 @@ _WATCHED = {
     True: "The host reports the agent's tool calls",
     False: "No host reports the agent's tool calls, so locks are not enforced",
 }
+_LEASE_ENDED = {True: "The worker died or went silent", False: "The worker let go"}
 _CAUSES = {
     "fields": "a field changed",
     "folder": "the folder changed",
@@ -105,6 +113,12 @@ def _hold(event: Any, run: ProtocolRun) -> str:
     return f"hold {event.hold_id[:8]}{where}"
 
 
+def _filled(told: Told, event: Event, run: ProtocolRun) -> Told:
+    """The event is `it`, and `where` is its hold or its step."""
+    where = _hold(event, run) if hasattr(event, "hold_id") else _named(run, step_of(event, run))
+    return told[0].format(it=event, where=where), told[1].format(it=event)
+
+
 def _ending(event: e.CheckRan | e.CommandEnded) -> str:
     result = Result(event.outcome, event.exit_code, event.seconds, event.output)
     return f"{result.summary} after {event.seconds:.1f} s"
@@ -127,6 +141,10 @@ def _started(event: e.Started, run: ProtocolRun) -> Told:
         f"{event.session}{origin}",
         "\n".join([*params, f"in {event.folder}", *facts]),
     )
+
+
+def _time(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds")
 
 
 def _version(name: str, version: int, content_hash: str) -> str:
@@ -172,8 +190,7 @@ def _entered(event: e.ProtocolEntered, run: ProtocolRun) -> Told:
 
 
 def _stopped(event: e.Cancelled | e.Failed, run: ProtocolRun) -> Told:
-    rollback = {"done": ", and rolled back", "failed": ", and not wholly rolled back"}
-    summary = run.status.capitalize() + rollback.get(run.rollback or "", "")
+    summary = run.status.capitalize() + (f", and {ROLLBACKS[run.rollback]}" if run.rollback else "")
     return summary, "\n".join([event.reason, *(f"Left undone: {t}" for t in left_undone(run))])
 
 
@@ -193,19 +210,6 @@ def _artifact(artifact: Artifact) -> str:
     return f"artifact: {artifact.name} ({one_line(artifact.path, 4096)}){known}"
 
 
-def _attached(event: e.FileAttached, run: ProtocolRun) -> Told:
-    summary = f"Attached a file of {event.size:,} bytes: {_named(run, event.step)}"
-    return summary, f"{event.name}, SHA-256 {event.sha256}"
-
-
-def _launched(event: e.TaskLaunched, run: ProtocolRun) -> Told:
-    return f"Launched task {event.ref}: {_named(run, event.step)}", event.description
-
-
-def _task_ended(event: e.TaskEnded, run: ProtocolRun) -> Told:
-    return f"Task {event.ref} ended ({event.status or 'no status'}): {_named(run, event.step)}", ""
-
-
 def _refused(event: e.AttemptRefused, run: ProtocolRun) -> Told:
     why = _REFUSALS.get(event.code, event.code.replace("_", " "))
     return f"Refused ({why}): {event.attempted} on {_named(run, event.step)}", ""
@@ -217,33 +221,20 @@ def _checked(event: e.CheckRan, run: ProtocolRun) -> Told:
 
 def _held(event: e.HoldOpened, run: ProtocolRun) -> Told:
     asked = ", asked by the agent" if event.asked_by_agent else ""
-    expires = (
-        f"It expires at {event.expires_at.isoformat(timespec='seconds')}."
-        if event.expires_at
-        else ""
-    )
+    expires = event.expires_at and f"It expires at {_time(event.expires_at)}."
     detail = "\n".join(filter(None, [event.reason, expires, event.pins]))
     return f"Held ({event.kind}{asked}): {_hold(event, run)}", detail
 
 
-def _began(event: e.CommandStarted, run: ProtocolRun) -> Told:
-    summary = f"Command began (attempt {event.attempt}): {_named(run, event.step)}"
-    return summary, run.spec(event.step).run or ""
-
-
-def _lease_ended(event: e.LeaseEnded, _: ProtocolRun) -> Told:
-    return "The worker died or went silent" if event.lapsed else "The worker let go", ""
-
-
-_TELLERS: dict[type[Event], Callable[[Any, ProtocolRun], Told]] = {
+_TELLERS: dict[type[Event], Told | Callable[[Any, ProtocolRun], Told]] = {
     e.Started: _started,
-    e.Finished: lambda it, _: ("Finished", it.report),
+    e.Finished: ("Finished", "{it.report}"),
     e.Cancelled: _stopped,
     e.Failed: _stopped,
-    e.RollbackBegan: lambda it, _: ("Failed, and began to roll back", it.reason),
-    e.Paused: lambda it, _: ("Paused, as the agent says the user asked", it.reason),
-    e.Resumed: lambda *_: ("Resumed", ""),
-    e.Noted: lambda it, _: ("Added a note", it.text),
+    e.RollbackBegan: ("Failed, and began to roll back", "{it.reason}"),
+    e.Paused: ("Paused, as the agent says the user asked", "{it.reason}"),
+    e.Resumed: ("Resumed", ""),
+    e.Noted: ("Added a note", "{it.text}"),
     e.ConditionDecided: _decided,
     e.ItemsListed: lambda it, run: (
         f"Listed {it.count} item{'s' * (it.count != 1)}: {_named(run, it.step)}",
@@ -251,50 +242,53 @@ _TELLERS: dict[type[Event], Callable[[Any, ProtocolRun], Told]] = {
     ),
     e.ProtocolEntered: _entered,
     e.Unblocked: _unblocked,
-    e.WaitBegan: lambda it, run: (
-        f"Waits until {it.until.isoformat(timespec='seconds')}: {_named(run, it.step)}",
-        "",
-    ),
-    e.WaitEnded: lambda it, run: (f"The wait ended: {_named(run, it.step)}", ""),
-    e.Redone: lambda it, run: (f"Went back to {_named(run, it.step)}", it.reason),
-    e.OutputSupplied: lambda it, run: (f"Gave {it.name} by hand: {_named(run, it.step)}", it.value),
-    e.ApprovalGiven: lambda it, run: (f"Approved, and more must: {_hold(it, run)}", it.note),
+    e.WaitBegan: lambda it, run: (f"Waits until {_time(it.until)}: {_named(run, it.step)}", ""),
+    e.WaitEnded: ("The wait ended: {where}", ""),
+    e.Redone: ("Went back to {where}", "{it.reason}"),
+    e.OutputSupplied: ("Gave {it.name} by hand: {where}", "{it.value}"),
+    e.ApprovalGiven: ("Approved, and more must: {where}", "{it.note}"),
     e.HoldWithdrawn: lambda it, run: (f"Withdrawn, as {_CAUSES[it.cause]}: {_hold(it, run)}", ""),
     e.ApprovalVoided: lambda it, run: (
         f"Approval void, as {_CAUSES[it.cause]}: {_hold(it, run)}",
         "",
     ),
-    e.FolderSet: lambda it, _: ("Named another folder", it.folder),
-    e.ReconciledElsewhere: lambda it, run: (
-        f"Answered {it.choice} in run {it.run_id[:8]}: {_named(run, it.step)}",
-        "",
-    ),
-    e.WatchBegan: lambda *_: (_WATCHED[True], ""),
+    e.FolderSet: ("Named another folder", "{it.folder}"),
+    e.ReconciledElsewhere: ("Answered {it.choice} in run {it.run_id:.8}: {where}", ""),
+    e.WatchBegan: (_WATCHED[True], ""),
     e.CallBegan: lambda it, run: _call("began", it, run),
     e.CallEnded: lambda it, run: _call(f"ended ({it.outcome})", it, run),
     e.CallRefused: lambda it, run: _call(f"was refused ({it.cause.replace('_', ' ')})", it, run),
     e.CallCounted: lambda _, run: (f"Call {run.calls:,} was counted, and not recorded", ""),
-    e.HandedOver: lambda it, _: (f"Handed over to session {it.session} of {it.user}", ""),
+    e.HandedOver: ("Handed over to session {it.session} of {it.user}", ""),
     e.LeftOpen: lambda it, _: ("The agent's turn ended with the run open", _LEFT_OPEN[it.cause]),
-    e.UserSpoke: lambda *_: ("The user began another turn", ""),
-    e.StepMarked: lambda it, run: (f"Marked {it.status}: {_named(run, it.step)}", ""),
+    e.UserSpoke: ("The user began another turn", ""),
+    e.StepMarked: ("Marked {it.status}: {where}", ""),
     e.StepNoted: lambda it, run: (f"Noted progress: {_named(run, it.step)}", _produced(it)),
-    e.FeedbackGiven: lambda it, run: (f"Gave feedback: {_named(run, it.step)}", it.feedback),
-    e.FileAttached: _attached,
-    e.TaskLaunched: _launched,
-    e.TaskEnded: _task_ended,
+    e.FeedbackGiven: ("Gave feedback: {where}", "{it.feedback}"),
+    e.FileAttached: (
+        "Attached a file of {it.size:,} bytes: {where}",
+        "{it.name}, SHA-256 {it.sha256}",
+    ),
+    e.TaskLaunched: ("Launched task {it.ref}: {where}", "{it.description}"),
+    e.TaskEnded: lambda it, run: (
+        f"Task {it.ref} ended ({it.status or 'no status'}): {_named(run, it.step)}",
+        "",
+    ),
     e.StepClosed: _closed,
     e.CheckRan: _checked,
     e.AttemptRefused: _refused,
     e.HoldOpened: _held,
-    e.HoldAnswered: lambda it, run: (f"Answered {it.choice}: {_hold(it, run)}", it.note),
-    e.GuidanceGiven: lambda it, run: (f"Gave guidance: {_hold(it, run)}", it.note),
-    e.FieldSet: lambda it, _: (f"Set the field {it.field}", it.value),
-    e.WakeWithheld: lambda it, run: (f"Not woken, as a person must answer: {_hold(it, run)}", ""),
-    e.LeaseTaken: lambda it, _: (f"A worker took the run (lease {it.epoch})", ""),
-    e.LeaseEnded: _lease_ended,
-    e.CommandStarted: _began,
+    e.HoldAnswered: ("Answered {it.choice}: {where}", "{it.note}"),
+    e.GuidanceGiven: ("Gave guidance: {where}", "{it.note}"),
+    e.FieldSet: ("Set the field {it.field}", "{it.value}"),
+    e.WakeWithheld: ("Not woken, as a person must answer: {where}", ""),
+    e.LeaseTaken: ("A worker took the run (lease {it.epoch})", ""),
+    e.LeaseEnded: lambda it, _: (_LEASE_ENDED[it.lapsed], ""),
+    e.CommandStarted: lambda it, run: (
+        f"Command began (attempt {it.attempt}): {_named(run, it.step)}",
+        run.spec(it.step).run or "",
+    ),
     e.CommandEnded: lambda it, run: (f"Command {_ending(it)}: {_named(run, it.step)}", it.output),
-    e.RerunAllowed: lambda it, run: (f"May run again: {_named(run, it.step)}", ""),
-    Erased: lambda it, _: ("Erased the run's free text", it.reason),
+    e.RerunAllowed: ("May run again: {where}", ""),
+    Erased: ("Erased the run's free text", "{it.reason}"),
 }

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
-from bythebook.projections.views import Step, run_step_view, step_view
+from bythebook.projections.views import Step, own_step_view, run_step_view
 
 Runs = Callable[[str], ProtocolRun]
 
@@ -44,5 +44,4 @@ def lines(listed: Iterable[Step]) -> list[str]:
 
 
 def _own(plan: Plan, number: int, position: int) -> Step:
-    title, description, progress = plan.own[number]
-    return step_view(position, title, description, progress)
+    return own_step_view(position, *plan.own[number])

@@ -3,13 +3,21 @@
 import dataclasses
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from enum import StrEnum
+from operator import attrgetter
+from typing import Any, Literal, Self
 
 from pydantic_core import to_jsonable_python
 
 from bythebook.domain.attachments import Attachment
 from bythebook.domain.calls.patterns import describe
-from bythebook.domain.documents import CheckCondition, Parameter, ValueCondition
+from bythebook.domain.documents import (
+    CheckCondition,
+    Condition,
+    ExpressionCondition,
+    Parameter,
+    ValueCondition,
+)
 from bythebook.domain.progress import (
     Artifact,
     Evidence,
@@ -19,7 +27,7 @@ from bythebook.domain.progress import (
     StepStatus,
     Wait,
 )
-from bythebook.domain.run import approvals, state
+from bythebook.domain.run import approvals, execution, outputs, state
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.instances import Instance, Point
 from bythebook.domain.run.state import (
@@ -32,8 +40,24 @@ from bythebook.domain.run.state import (
 )
 from bythebook.domain.run.steps import may_not_apply
 
+# Each reply builds a step's view, which is too often for `View.of`.
+_progress = attrgetter(
+    *("status", "validation", "evidence", "skip_cause", "summary", "feedback", "artifacts"),
+    *("waits", "needs_approval"),
+)
+
+ROLLBACKS = {"running": "rolling back", "done": "rolled back", "failed": "not wholly rolled back"}
+
 
 class View:
+    @classmethod
+    def of(cls, *sources: object, **given: Any) -> Self:
+        """A field that is not given is the attribute of that name, of the first source with one."""
+        for source in sources:
+            wanted = vars(cls)["__dataclass_fields__"].keys() - given.keys()
+            given |= {name: getattr(source, name) for name in wanted if hasattr(source, name)}
+        return cls(**given)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON, with times in ISO 8601."""
         plain: dict[str, Any] = to_jsonable_python(self)
@@ -50,6 +74,10 @@ class Heading(View):
     pass_number: int  # 0 unless it is a pass
     passes: int | None  # how many there are, or at most for a `repeat`; none until that is known
     uses: str | None  # as Name@version
+
+    @property
+    def which_pass(self) -> str:
+        return f", {self.pass_number} of {self.passes}" if self.passes else ""
 
 
 @dataclass
@@ -164,6 +192,10 @@ class Deviation(View):
     at: datetime
     skipped_after: str = ""  # as for a step
 
+    @property
+    def how(self) -> str:
+        return self.kind.replace("_", " ") + after(self.skipped_after)
+
 
 @dataclass
 class Note(View):
@@ -177,6 +209,30 @@ class Used(View):
     name: str
     version: int
     content_hash: str
+
+
+class Move(StrEnum):
+    WAIT = "wait"  # the run is held, or has ended
+    FAIL = "fail"  # a step has failed
+    RUNNING = "running"  # a worker has it
+    SLEEP = "sleep"  # until the run's `due_at`
+    ANSWER = "answer"  # the run's question
+    DECIDE = "decide"  # the engine must run a condition or read pinned files
+    FINISH = "finish"
+    TASKS = "tasks"  # the step stays open until its background tasks end
+    EXECUTE = "execute"  # the step's command
+    CALL = "call"  # one of the step's `done_by`
+    CALLING = "calling"  # that call has not ended
+    CLOSE = "close"  # do the step, and say so
+
+
+@dataclass
+class Next(View):
+    """What whoever has the run does now. Replies, the terminal and the pages each word this."""
+
+    move: Move
+    steps: tuple[str, ...] = ()  # those that are due. The move is about the first
+    owes: tuple[str, ...] = ()  # the outputs that closing it must give
 
 
 @dataclass
@@ -217,48 +273,40 @@ class Run(View):
     paused: str | None = None  # the reason
     due_at: datetime | None = None  # when a wait ends or an approval expires
     next_action: ActionKind = ActionKind.WAIT
+    next: Next = field(default_factory=lambda: Next(Move.WAIT))
 
 
-def step_view(
-    index: int,
-    text: str,
-    description: str,
-    progress: Progress,
-    run_id: str | None = None,
-    step_id: str | None = None,
-    command: str | None = None,
-    check: str | None = None,
-    approval: bool = False,
-) -> Step:
-    return Step(
-        index,
-        text,
-        description,
-        "protocol" if run_id else "agent",
-        run_id,
-        step_id,
-        command,
-        check,
-        approval,
-        progress.status,
-        progress.validation,
-        progress.evidence,
-        progress.skip_cause,
-        progress.summary,
-        progress.feedback,
-        progress.artifacts,
-        progress.waits,
-        progress.needs_approval,
-        note=progress.note,
-    )
+def next_move(run: ProtocolRun) -> Next:
+    kind, steps = next_action(run)
+    if run.running and run.lease:
+        return Next(Move.RUNNING)
+    if kind not in (ActionKind.EXECUTE, ActionKind.VERIFY, ActionKind.ASK_PERSON):
+        return Next(Move(kind), steps)
+    if not run.current:  # the report answers for the post-checks
+        return Next(Move.FINISH)
+    ready = (step for step in run.current if not run.waits_until(step))
+    steps = tuple(sorted(ready, key=lambda step: bool(run.progress_of(step).waits)))
+    spec, has_succeeded = run.spec(step := steps[0]), execution.has_succeeded(run, step)
+    if run.progress_of(step).waits:
+        return Next(Move.TASKS, steps)
+    if spec.run and not has_succeeded:
+        return Next(Move.EXECUTE, steps)
+    if spec.done_by and run.watched and not has_succeeded:
+        return Next(Move.CALLING if run.in_doubt(step) else Move.CALL, steps)
+    owed = (name for name in spec.outputs if name not in outputs.written(run, step))
+    return Next(Move.CLOSE, steps, tuple(owed))
+
+
+def own_step_view(index: int, text: str, description: str, progress: Progress) -> Step:
+    no_protocol = ("agent", None, None, None, None, False)
+    return Step(index, text, description, *no_protocol, *_progress(progress), note=progress.note)
 
 
 def run_step_view(run: ProtocolRun, step: str, index: int) -> Step:
     spec, progress, instance = run.spec(step), run.progress_of(step), run.instances[step]
     text, description = run.fill(spec.title, step), run.fill(spec.description, step)
-    view = step_view(
-        index, text, description, progress, run.id, step, spec.run, spec.check, bool(spec.approval)
-    )
+    written = ("protocol", run.id, step, spec.run, spec.check, bool(spec.approval))
+    view = Step(index, text, description, *written, *_progress(progress), note=progress.note)
     view.may_not_apply = may_not_apply(spec)
     view.outputs, view.asks_for = dict(progress.outputs), spec.outputs
     view.wait_until, view.skipped_after = run.waits_until(step), skipped_after(run, step)
@@ -311,13 +359,20 @@ def done_by(run: ProtocolRun, step: str) -> tuple[str, ...]:
 
 
 def condition_text(run: ProtocolRun, point: Point) -> str:
-    match condition := run.condition_at(point):
+    condition = run.condition_at(point) or "no earlier option holds"
+    return run.fill(condition, point.id) if isinstance(condition, str) else worded(condition)
+
+
+def worded(condition: Condition) -> str:
+    match condition:
         case ValueCondition():
             values = " or ".join(condition.is_ or condition.is_not)
             return f"{condition.value} is {'' if condition.is_ else 'not '}{values}"
         case CheckCondition():
             return f"`{condition.check}` succeeds"
-    return run.fill(condition, point.id) if condition else "no earlier option holds"
+        case ExpressionCondition():
+            return condition.expr
+    return condition
 
 
 def left_undone(run: ProtocolRun) -> list[str]:
@@ -354,28 +409,15 @@ def _decision(run: ProtocolRun, ruling: Ruling) -> Decision:
 def run_view(run: ProtocolRun, positions: list[int]) -> Run:
     """With no positions, as once a run's steps have left the plan, they count from 1."""
     indexes = positions or range(1, len(run.step_ids) + 1)
-    return Run(
-        id=run.id,
-        protocol_id=run.protocol_id,
+    return Run.of(
+        run,
         name=run.protocol.name,
-        version=run.version,
-        content_hash=run.content_hash,
-        status=run.status,
-        user=run.user,
-        session=run.session,
-        started_at=run.started_at,
-        ended_at=run.ended_at,
         params=dict(run.params),
         fields=dict(run.fields),
-        folder=run.folder,
-        carried_from=run.carried_from,
         preconditions=[run.fill(text) for text in run.protocol.preconditions],
         steps=[run_step_view(run, *step) for step in zip(run.step_ids, indexes, strict=True)],
         post_checks=[run_step_view(run, p, n) for n, p in enumerate(run.post_check_ids, 1)],
         holds=[hold_view(run, hold) for hold in run.holds],
-        report=run.report,
-        reason=run.reason,
-        question=run.question,
         question_id=run.undecided.id if run.undecided and run.question is not None else None,
         outputs={name: each.value for name, each in run.outputs.get("", {}).items()},
         decisions=[_decision(run, ruling) for ruling in run.rulings],
@@ -387,15 +429,11 @@ def run_view(run: ProtocolRun, positions: list[int]) -> Run:
         ],
         notes=[Note(*note) for note in run.notes],
         uses=[Used(u.protocol.name, u.version, u.content_hash) for u in run.used.values()],
-        rollback=run.rollback,
         left=left_undone(run),
         on_blocked=run.fill(run.protocol.on_blocked),
-        watched=run.watched,
         has_locks=run.declared.needs_watching,
-        requested_by=run.requested_by,
-        paused=run.paused,
-        due_at=run.due_at,
         next_action=next_action(run).kind,
+        next=next_move(run),
     )
 
 
@@ -405,20 +443,13 @@ def hold_view(run: ProtocolRun, hold: state.Hold) -> Hold:
     spec = run.spec(step) if step else None
     terms = approvals.terms(run, step if hold.kind is HoldKind.CONFIRMATION else None)
     barred = filter(None, [run.users[0], run.requested_by]) if terms.by or terms.count else ()
-    return Hold(
-        id=hold.id,
-        kind=hold.kind,
-        status=hold.status,
+    return Hold.of(
+        hold,
         choices=run.choices(hold),
-        reason=hold.reason,
-        opened_at=hold.opened_at,
-        asked_by_agent=hold.asked_by_agent,
-        field=hold.field,
         run_id=run.id,
         name=run.protocol.name,
         version=run.version,
         user=run.user,
-        step_id=hold.step_id,
         text=run.fill(spec.title, step) if spec else None,
         description=run.fill(spec.description, step) if spec else None,
         command=spec.run if spec else None,
@@ -431,11 +462,9 @@ def hold_view(run: ProtocolRun, hold: state.Hold) -> Hold:
         values=run.values(step),
         asks_for=spec.outputs if spec else {},
         unlocks=unlocked_by(run, step) if step else (),
-        pins=hold.pins,
         by=terms.by,
         not_by=tuple(barred),
         count=approvals.needed(run, hold),
         approvals=[Answer(*given) for given in hold.approvals],
-        expires_at=hold.expires_at,
         requested_by=run.requested_by,
     )

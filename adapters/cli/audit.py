@@ -142,7 +142,7 @@ def _csv_rows(cli: Invocation, found: Iterator[RunSummary]) -> Iterator[dict[str
 
 def _csv_row(summary: RunSummary, run: Run) -> dict[str, object]:
     departures = (
-        f"{each.step_id} {each.text}: {render.departure(each)}, by {each.by}: {each.reason}"
+        f"{each.step_id} {each.text}: {each.how}, by {each.by}: {each.reason}"
         for each in run.deviations
     )
     return summary.to_dict() | {

@@ -19,7 +19,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 from bythebook.engine import Engine
 from bythebook.projections import contents, keys, outline
-from bythebook.projections.catalog import Entry, Listing, Proposal, Ruling
+from bythebook.projections.catalog import Entry, Listing, Proposal, Stamp
 from bythebook.projections.diagram import mermaid
 from bythebook.projections.diff import Difference, Edit
 from bythebook.projections.pages import Page
@@ -215,7 +215,7 @@ def page_lines(page: Page) -> Iterator[str]:
 def version_lines(entry: Entry) -> Iterator[str]:
     yield f"{headline(entry)}, content {entry.content_hash[:12]}"
     how = "accepted" if entry.proposal_id else "synced" if entry.synced else "added"
-    added = _verdict(how, Ruling(entry.added_by, entry.added_at, entry.added_via, ""))
+    added = _verdict(how, Stamp(entry.added_by, entry.added_at, entry.added_via, ""))
     yield added + (f"; proposed by {entry.proposed_by}" if entry.proposed_by else "")
     yield from _source_lines(entry.source)
     yield from [_verdict("retired", entry.retirement)] if entry.retirement else []
@@ -228,7 +228,7 @@ def proposal_lines(proposal: Proposal) -> Iterator[str]:
     yield f'Proposal {short}: {what} the {kind} "{one_line(proposal.name)}"'
     how = "proposed in a sync" if proposal.synced else "proposed"
     yield _verdict(
-        how, Ruling(proposal.proposed_by, proposal.proposed_at, proposal.proposed_via, "")
+        how, Stamp(proposal.proposed_by, proposal.proposed_at, proposal.proposed_via, "")
     )
     yield from _source_lines(proposal.source)
     if proposal.stale:
@@ -286,6 +286,6 @@ def _step(step: Step) -> str:
     return one_line(step.title) + (f"  [{', '.join(marks)}]" if marks else "")
 
 
-def _verdict(verb: str, verdict: Ruling) -> str:
+def _verdict(verb: str, verdict: Stamp) -> str:
     reason = f": {one_line(verdict.reason, 2000)}" if verdict.reason else ""
     return f"  {verb} by {verdict.by} through {verdict.via}, {when(verdict.at)}{reason}"

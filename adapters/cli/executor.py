@@ -19,9 +19,8 @@ from bythebook.adapters.cli.terminal import nobody_reads, say
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import OPEN
-from bythebook.domain.run.actions import ActionKind
 from bythebook.domain.text import one_line
-from bythebook.projections.views import Hold, Run, Step
+from bythebook.projections.views import Hold, Move, Run, Step
 from bythebook.runs.executor import own_session
 from bythebook.runs.worker import Watcher
 
@@ -324,7 +323,7 @@ class Workers:
                     self._say_once(render.step_line(step))
             if run.status != "running" or (run.holds and not self._through_holds):
                 break
-            if run.holds or run.next_action is ActionKind.SLEEP:
+            if run.holds or run.next.move is Move.SLEEP:
                 progress.waiting(run)
             if stall:
                 self._explain(run, stall)

@@ -9,10 +9,9 @@ from datetime import datetime
 from bythebook.adapters.cli.command import DEFAULT_SESSION
 from bythebook.domain.documents import Protocol
 from bythebook.domain.ids import is_own_session
-from bythebook.domain.progress import OPEN, StepStatus
-from bythebook.domain.run.actions import ActionKind
+from bythebook.domain.progress import StepStatus
 from bythebook.domain.text import one_line
-from bythebook.projections.views import Deviation, Heading, Hold, Run, Step, after
+from bythebook.projections.views import ROLLBACKS, Heading, Hold, Move, Run, Step, after
 
 _MARKS = {
     StepStatus.PENDING: " ",
@@ -22,11 +21,6 @@ _MARKS = {
     StepStatus.SKIPPED: "-",
 }
 _USUAL_ON_BLOCKED = Protocol.model_fields["on_blocked"].default
-_ROLLBACK = {
-    "running": " (rolling back)",
-    "done": " (rolled back)",
-    "failed": " (not wholly rolled back)",
-}
 
 
 def when(moment: datetime) -> str:
@@ -48,7 +42,7 @@ def step_line(step: Step) -> str:
 
 
 def headline(run: Run) -> str:
-    rollback = _ROLLBACK.get(run.rollback or "", "")
+    rollback = f" ({ROLLBACKS[run.rollback]})" if run.rollback else ""
     return f"{one_line(run.name)} version {run.version}, run {run.id[:8]}: {run.status}{rollback}"
 
 
@@ -72,15 +66,10 @@ def run_lines(run: Run, on_a_server: bool) -> list[str]:
     return lines + next_lines(run, on_a_server)
 
 
-def departure(deviation: Deviation) -> str:
-    return deviation.kind.replace("_", " ") + after(deviation.skipped_after)
-
-
 def outcome_lines(run: Run) -> list[str]:
     """What departed from the protocol, and what an ended run leaves behind."""
     lines = [
-        f"Deviation ({departure(each)}, by {each.by}): {one_line(each.text)}"
-        for each in run.deviations
+        f"Deviation ({each.how}, by {each.by}): {one_line(each.text)}" for each in run.deviations
     ]
     lines += [f"Left undone: {one_line(text, 500)}" for text in run.left]
     lines += [f"Note by {each.by}: {one_line(each.text, 1000)}" for each in run.notes]
@@ -95,46 +84,45 @@ def next_lines(run: Run, on_a_server: bool) -> list[str]:
         return outcome_lines(run)
     if run.holds:
         return [line for hold in run.holds for line in ("", *hold_lines(hold))]
-    if run.next_action is ActionKind.FAIL:
-        return ["", _next(run, "fail --reason '...'")]
-    if run.question is not None:
-        asked = f"Does this hold: {one_line(run.question, 2000)}"
-        return ["", asked, _next(run, "decide yes|no --reason '...'")]
-    if run.next_action is ActionKind.SLEEP and run.due_at:
-        return ["", f"It waits until {when(run.due_at)}.", _next(run, "status")]
-    resume = f"Next: bythebook resume {run.id[:8]}" if is_own_session(run.session) else ""
-    if run.next_action is ActionKind.DECIDE:
-        return ["", resume or _next(run, "status")]
-    step = next((step for step in run.steps if step.status in OPEN and not step.wait_until), None)
-    if step is None:
-        return ["", resume or _next(run, "finish --report '...'")]
-    return ["", f"Now: {step.index}. {one_line(step.text, 2000)}", *_how(run, step, on_a_server)]
-
-
-def _how(run: Run, step: Step, on_a_server: bool) -> list[str]:
-    outputs = "".join(f" --output {name}=..." for name in step.asks_for)
+    resume = f"Next: bythebook resume {run.id[:8]}"
+    is_the_executors = is_own_session(run.session)
+    match move := run.next.move:
+        case Move.FAIL:
+            return ["", _next(run, "fail --reason '...'")]
+        case Move.ANSWER:
+            asked = f"Does this hold: {one_line(run.question or '', 2000)}"
+            return ["", asked, _next(run, "decide yes|no --reason '...'")]
+        case Move.SLEEP if run.due_at:
+            return ["", f"It waits until {when(run.due_at)}.", _next(run, "status")]
+        case Move.RUNNING:
+            return ["", "A worker is running it.", _next(run, "status")]
+        case Move.DECIDE | Move.FINISH:
+            command = "status" if move is Move.DECIDE else "finish --report '...'"
+            return ["", resume if is_the_executors else _next(run, command)]
+    step = next(step for step in run.steps if step.step_id == run.next.steps[0])
+    outputs = "".join(f" --output {name}=..." for name in run.next.owes or step.asks_for)
     how = _next(run, f"done {step.index} --validation '...'{outputs}")
-    if step.command and (not on_a_server or is_own_session(run.session)):
-        how = f"Next: bythebook resume {run.id[:8]}"
-    elif step.command and not step.check:  # only a worker's record can close it
+    if move is Move.EXECUTE and (is_the_executors or not on_a_server):
+        how = resume
+    elif move is Move.EXECUTE and not step.check:  # only a worker's record can close it
         how = _next(run, """call protocol '{"op": "execute"}'""")
-    runs = "Run" if on_a_server and step.check else "Command"
     details = [
         f"In: {' > '.join(map(_heading_line, step.within))}" if step.within else "",
         *(each.description for each in step.within if each.id != step.step_id),
         step.description,
-        step.command and f"{runs}: {step.command}",
+        step.command and f"{'Run' if on_a_server and step.check else 'Command'}: {step.command}",
         step.check and f"Check: {step.check}",
         step.feedback and f"Feedback: {step.feedback}",
         step.note and f"Last note: {step.note}",
         *(f"It stays open until {wait.label} ends." for wait in step.waits),
     ]
-    return [*(indented(text) for text in details if text), how]
+    now = f"Now: {step.index}. {one_line(step.text, 2000)}"
+    return ["", now, *(indented(text) for text in details if text), how]
 
 
 def _heading_line(heading: Heading) -> str:
-    count = f", {heading.pass_number} of {heading.passes}" if heading.passes else ""
-    return one_line(heading.text, 500) + count + (f" ({heading.uses})" if heading.uses else "")
+    uses = f" ({heading.uses})" if heading.uses else ""
+    return one_line(heading.text, 500) + heading.which_pass + uses
 
 
 def _next(run: Run, command: str) -> str:

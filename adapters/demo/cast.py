@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 from bythebook.clock import Clock
 from bythebook.domain.errors import Refused
-from bythebook.domain.progress import OPEN
 from bythebook.projections.views import Run
 from bythebook.runs.runner import Command, CommandResult
 from bythebook.sessions.session import Session
@@ -76,7 +75,7 @@ class Cast:
     def take_step(self, session: Session, run: Run) -> Refused | None:
         """Does what is next in the run. Gives the engine's refusal, if there is one."""
         self.clock.pass_seconds(self.chance.uniform(5, 60))
-        step = next((step for step in run.steps if step.status in OPEN), None)
+        step = next((step for step in run.steps if step.step_id in run.next.steps), None)
         try:
             if run.question:
                 session.decide(False, "An index that is built concurrently takes no such lock.")

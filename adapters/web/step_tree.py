@@ -40,7 +40,7 @@ class StepTree:
     other_calls: list[Call]  # made while no step was current
 
 
-def step_tree(run: Run, calls: list[Call], current: list[str]) -> StepTree:
+def step_tree(run: Run, calls: list[Call]) -> StepTree:
     decisions = _grouped(run.decisions, lambda each: each.step_id)
     made = _grouped(calls, lambda each: each.step_id)
     holds = _grouped(run.holds, lambda each: each.step_id)
@@ -59,7 +59,7 @@ def step_tree(run: Run, calls: list[Call], current: list[str]) -> StepTree:
             step,
             number,
             _end_of(run) if step is stopped_at else _state(step, holds[id_]),
-            is_current=id_ in current,
+            is_current=id_ in run.next.steps or bool(holds[id_]),
             stopped_here=step is stopped_at,
             heading=next((each for each in step.within if each.id == id_), None),
             decisions=decisions.pop(id_, []),

@@ -33,8 +33,6 @@ class Inbox(NamedTuple):
 class Options(NamedTuple):
     holds: list[Asked]
     waivable: set[str]
-    current: list[str]
-    is_driven: bool  # a worker has it, so nobody else moves its steps
     runs_commands: bool
 
 
@@ -50,18 +48,12 @@ def in_run(dispatcher: Dispatcher, run_id: str) -> Options:
     run, caller = dispatcher.read_run(run_id), _caller(dispatcher)
     steps = filter(run.is_open, (*run.step_ids, *run.post_check_ids))
     waivable = {s for s in steps if not _objection(approvals.require_approver, run, s, caller)}
-    return Options(
-        _asked(run, caller),
-        waivable,
-        list(run.current),
-        run.lease is not None,
-        dispatcher.runs_commands_of(run),
-    )
+    return Options(_asked(run, caller), waivable, dispatcher.runs_commands_of(run))
 
 
 def as_it_was(run: Run) -> Options:
     """Nothing can be done about the past."""
-    return Options([Asked(hold, {}) for hold in run.holds], set(), [], False, False)
+    return Options([Asked(hold, {}) for hold in run.holds], set(), False)
 
 
 def _caller(dispatcher: Dispatcher) -> Caller:

@@ -8,14 +8,13 @@ from fastapi import Form, Request, Response
 from bythebook.adapters.web.forms import MIB, Field, Fields, Text, files_in, prefixed
 from bythebook.adapters.web.pages.run import act_on_run, name_of_question
 from bythebook.adapters.web.routing import page_router
-from bythebook.adapters.web.visitors import AsOperator, dispatcher_of, person_of
+from bythebook.adapters.web.visitors import AsOperator, person_of
 from bythebook.adapters.web.wording import quoted
 from bythebook.domain.attachments import MOST_BYTES
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.state import HoldKind
 from bythebook.engine import Engine
 from bythebook.projections.views import Run, Step
-from bythebook.runs import options
 from bythebook.sessions.session import Session
 
 router = page_router(body_bytes=MOST_BYTES + MIB // 4)  # the attachments, and the rest of the form
@@ -41,7 +40,7 @@ def update_step(
     def execute(session: Session, run: Run) -> str:
         """The engine runs whichever command is next, which an old page may not have shown."""
         step = _step(run, step_id)
-        if step_id not in options.in_run(dispatcher_of(request), run.id).current:
+        if step_id not in run.next.steps:
             raise Refused("out_of_order", f"{quoted(step.text)} is not next, so nothing was run.")
         after = _step(session.execute(), step_id)
         if after.status != "done":

@@ -83,7 +83,7 @@ def show_run(
         request,
         "run",
         run=run,
-        tree=step_tree(run, calls, offered.current),
+        tree=step_tree(run, calls),
         offered=offered,
         redoable=redoable(run),
         question=name_of_question(run),
