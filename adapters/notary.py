@@ -1,24 +1,30 @@
-"""Checkpoint files: a header line, a line for each stream's head, and a signature.
+"""Checkpoint files, and the Ed25519 key that signs them, as PEM files that OpenSSL reads too.
 
-They are written and read a line at a time, as a store may have millions of streams.
+A checkpoint has a header line, a line for each stream's head, and a signature. It is written and
+read a line at a time, as a store may have millions of streams.
 """
 
 import hashlib
 import json
 import os
+import re
 import shutil
+import stat
+import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from itertools import chain, islice, pairwise
 from pathlib import Path
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from platformdirs import user_state_path
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
+from platformdirs import user_config_path, user_state_path
 
-from bythebook.adapters import keys
-from bythebook.adapters.files import explaining_errors, reading, replacing
-from bythebook.audit.checkpoints import FilePath, Heads, Signed
+from bythebook.adapters.files import FilePath, explaining_errors, read_bytes, reading, replacing
+from bythebook.audit.checkpoints import Heads, Signed
 from bythebook.domain.errors import Refused
 from bythebook.persistence.store import Head
 
@@ -28,7 +34,7 @@ _OPENING = json.dumps({"format": FORMAT}).encode()[:-1]
 
 class FileNotary:
     def __init__(self, key: FilePath | None) -> None:
-        self._key = keys.default_path() if key is None else Path(key)
+        self._key = default_key_path() if key is None else Path(key)
 
     def read(self, path: FilePath, public_key: FilePath | None) -> Signed:
         with explaining_errors():
@@ -51,8 +57,8 @@ class FileNotary:
         with explaining_errors():
             if _is_filled(Path(out)):
                 _require_checkpoint(Path(out))  # so that no other file is lost
-            key, digest = keys.private_key(self._key), hashlib.sha256()
-            signer = keys.in_hex(key.public_key())
+            key, digest = private_key(self._key), hashlib.sha256()
+            signer = in_hex(key.public_key())
             header = {"format": FORMAT, "at": at.isoformat(), "by": by, "public_key": signer}
             entries = ([id_, head.version, head.link.hex()] for id_, head in heads)
             with replacing(Path(out)) as file:
@@ -65,10 +71,10 @@ class FileNotary:
                 shutil.copyfileobj(written, kept)
         return signer
 
-    def _trusted(self, public_key: FilePath | None) -> str | None:
-        if public_key is not None:
-            return keys.in_hex(keys.public_key(public_key))
-        return keys.in_hex(keys.private_key(self._key).public_key()) if self._key.exists() else None
+    def _trusted(self, given: FilePath | None) -> str | None:
+        if given is not None:
+            return in_hex(public_key(given))
+        return in_hex(private_key(self._key).public_key()) if self._key.exists() else None
 
 
 def _check_signature(path: Path) -> tuple[datetime, str]:
@@ -84,7 +90,7 @@ def _check_signature(path: Path) -> tuple[datetime, str]:
         header, signature = json.loads(first), bytes.fromhex(json.loads(last)["signature"])
         signer = Ed25519PublicKey.from_public_bytes(bytes.fromhex(header["public_key"]))
         signer.verify(signature, _message(digest.digest()))
-        return datetime.fromisoformat(header["at"]), keys.in_hex(signer)
+        return datetime.fromisoformat(header["at"]), in_hex(signer)
     except (InvalidSignature, ValueError, KeyError, TypeError):
         raise _not_as_signed(path) from None
 
@@ -134,3 +140,50 @@ def _line(value: object) -> bytes:
 
 def _message(digest: bytes) -> bytes:
     return FORMAT.encode() + digest
+
+
+def default_key_path() -> Path:
+    named = os.environ.get("BYTHEBOOK_KEY")
+    return Path(named) if named else user_config_path("bythebook") / "checkpoint.key"
+
+
+def private_key(path: Path) -> Ed25519PrivateKey:
+    """Made at first use, with its public half beside it."""
+    if not path.exists():
+        _create(path)
+    if stat.S_IMODE(path.stat().st_mode) & 0o077:
+        raise Refused("invalid_key", f"Others can read the key {path}. Run chmod 600 on it.")
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+        key = serialization.load_pem_private_key(read_bytes(path), password=None)
+        if isinstance(key, Ed25519PrivateKey):
+            return key
+    raise Refused("invalid_key", f"{path} is not an Ed25519 private key in PEM, with no password.")
+
+
+def public_key(given: str | os.PathLike[str]) -> Ed25519PublicKey:
+    """From its 64 hex digits, or from a PEM file."""
+    if isinstance(given, str) and re.fullmatch(r"[0-9a-fA-F]{64}", given):
+        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(given))
+    with suppress(ValueError, UnsupportedAlgorithm):
+        key = serialization.load_pem_public_key(read_bytes(given))
+        if isinstance(key, Ed25519PublicKey):
+            return key
+    raise Refused("invalid_key", f"{given} is not an Ed25519 public key. Give the .pub file.")
+
+
+def in_hex(key: Ed25519PublicKey) -> str:
+    return key.public_bytes_raw().hex()
+
+
+def _create(path: Path) -> None:
+    key = Ed25519PrivateKey.generate()
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A temporary file is its owner's alone, and a link cannot replace a key that won a race.
+    with tempfile.NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
+        draft.write(secret)
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, path)
+        public = key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+        path.with_name(f"{path.name}.pub").write_bytes(public)

@@ -87,9 +87,9 @@ def sha256_of(path: str | os.PathLike[str]) -> str | None:
 
 
 def digest_files(folder: str, patterns: tuple[str, ...]) -> str | None:
-    from bythebook.adapters import pins
+    from bythebook.adapters import files
 
-    return pins.digest_files(folder, patterns)
+    return files.digest_files(folder, patterns)
 
 
 def read_document(text: str | bytes) -> "Protocol | Skill":

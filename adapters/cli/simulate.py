@@ -14,7 +14,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 from bythebook.projections.views import Run
 from bythebook.simulation import what_if
-from bythebook.simulation.loading import without_versions
+from bythebook.simulation.samples import without_versions
 from bythebook.simulation.sandbox import Sandbox
 from bythebook.simulation.what_if import Case, Named, Simulation
 

@@ -1,15 +1,18 @@
 """What a browser keeps for us, and the proof that a form came from one of our pages."""
 
-import hmac
 import secrets
+from contextlib import suppress
+from hmac import compare_digest
 from typing import Literal, NamedTuple
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from fastapi import Request, Response
+from itsdangerous import BadData, URLSafeSerializer
 
 from bythebook.adapters.server.access import access_of
 from bythebook.adapters.web.link import VISIT_SECONDS
 from bythebook.domain.errors import Refused
+from bythebook.domain.text import encodable
 
 
 class Cookie(NamedTuple):
@@ -54,12 +57,12 @@ def why_a_guest(request: Request) -> str | None:
 
 def form_key(visit: str) -> str:
     """Derived from the cookie, so that any server can check it, and no other site can know it."""
-    return _signature(visit, "form")
+    return _signer(visit, "form").dumps(None)
 
 
 def require_own_form(request: Request, given: str) -> None:
     visit = VISIT.get(request)
-    if not visit or not _is_same(given, form_key(visit)):
+    if not visit or not compare_digest(encodable(given).encode(), form_key(visit).encode()):
         raise Refused(
             "forbidden",
             "This form is from an earlier sign-in, or from another site, so nothing was done. "
@@ -69,23 +72,17 @@ def require_own_form(request: Request, given: str) -> None:
 
 def leave_notice(request: Request, response: Response, text: str) -> None:
     """It is signed, so that nothing else that can set a cookie can speak in our name."""
-    packed = quote(text, safe="", errors="replace")
-    NOTICE.set(request, response, f"{_signature(VISIT.get(request), f'notice {packed}')}.{packed}")
+    NOTICE.set(request, response, _signer(VISIT.get(request), "notice").dumps(encodable(text)))
 
 
 def notice_of(request: Request) -> str:
-    signature, _, packed = NOTICE.get(request).partition(".")
-    is_ours = _is_same(signature, _signature(VISIT.get(request), f"notice {packed}"))
-    return unquote(packed) if is_ours else ""
+    with suppress(BadData):
+        return str(_signer(VISIT.get(request), "notice").loads(NOTICE.get(request)))
+    return ""
 
 
-def _signature(visit: str, text: str) -> str:
-    key, message = (each.encode(errors="replace") for each in (visit, text))
-    return hmac.new(key, message, "sha256").hexdigest()
-
-
-def _is_same(given: str, signature: str) -> bool:
-    return given.isascii() and hmac.compare_digest(given, signature)
+def _signer(visit: str, purpose: str) -> URLSafeSerializer:
+    return URLSafeSerializer(encodable(visit), salt=purpose)
 
 
 def _is_https(request: Request) -> bool:

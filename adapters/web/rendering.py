@@ -14,7 +14,7 @@ from bythebook.adapters.server.access import Principal, access_of
 from bythebook.adapters.server.problems import status_of
 from bythebook.adapters.web import cookies, formatting
 from bythebook.domain.errors import Refused
-from bythebook.domain.text import one_line
+from bythebook.domain.text import encodable, one_line
 from bythebook.domain.tokens import Role
 from bythebook.projections import keys
 
@@ -75,7 +75,7 @@ def render(request: Request, template: str, status: int = 200, **given: object) 
     if isinstance(refusal := given.get("refusal"), Refused):
         status = status_of(refusal)
     html = _templates.get_template(f"{template}.html").render(shared | given)
-    response = HTMLResponse(html.encode(errors="replace"), status)
+    response = HTMLResponse(encodable(html), status)
     if shared["notice"]:
         cookies.NOTICE.set(request, response, "")
     return response
@@ -91,7 +91,7 @@ def redirect(request: Request, to: str, notice: str = "") -> Response:
 
 def download(content: str | bytes, name: str) -> Response:
     """Whatever it holds, a browser saves it and never shows it as one of our pages."""
-    packed = quote(name, safe="", errors="replace")
+    packed = quote(encodable(name), safe="")
     named = f'filename="{name}"' if packed == name else f"filename*=UTF-8''{packed}"
     headers = {"Content-Disposition": f"attachment; {named}"}
     return Response(content, headers=headers, media_type="application/octet-stream")

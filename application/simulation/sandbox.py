@@ -19,8 +19,7 @@ from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.runs.orders import CheckOrder
 from bythebook.runs.runner import Command, CommandResult
 from bythebook.runs.step_runner import Job, StepRunner
-from bythebook.simulation.clock import ManualClock
-from bythebook.simulation.runner import Crash, ScriptedRunner
+from bythebook.simulation.stand_ins import Crash, ManualClock, ScriptedRunner
 
 USER = "agent"
 _TIMEOUT = 60.0

@@ -14,10 +14,9 @@ from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.runs.orders import MARK, CheckOrder
 from bythebook.runs.runner import Command, CommandResult
 from bythebook.sessions.session import Session
-from bythebook.simulation.loading import for_made_up_values, without_versions
-from bythebook.simulation.runner import Crash
-from bythebook.simulation.samples import SampleCall, Samples
+from bythebook.simulation.samples import SampleCall, Samples, for_made_up_values, without_versions
 from bythebook.simulation.sandbox import Sandbox
+from bythebook.simulation.stand_ins import Crash
 
 OPERATOR = "operator"
 FOLDER = "/sandbox"

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from bythebook.adapters import keys
+from bythebook.adapters import notary
 from support.helpers import refused, sql
 from support.stories import release
 from support.tampering import delete, edit, forge, found
@@ -67,8 +67,8 @@ def test_what_comes_after_a_checkpoint_is_an_unsigned_tail(engine, run, tmp_path
 def test_the_key_is_made_once_and_is_its_owners_alone(engine, run):
     first, second = (engine.audit.checkpoint(name) for name in "ab")
     assert first.public_key == second.public_key
-    assert stat.S_IMODE(keys.default_path().stat().st_mode) == 0o600
-    keys.default_path().chmod(0o644)
+    assert stat.S_IMODE(notary.default_key_path().stat().st_mode) == 0o600
+    notary.default_key_path().chmod(0o644)
     with refused("invalid_key", "chmod 600"):
         engine.audit.checkpoint("c")
 
