@@ -1,19 +1,21 @@
 """Documents on disk."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from bythebook.adapters.files import read_bytes
-from bythebook.adapters.formats import skill, source
-from bythebook.adapters.formats.problems import Problem, Report, listed
+from bythebook.adapters.formats import own, skill, source
+from bythebook.adapters.formats.problems import InvalidDocument, Problem, Report, listed, resembles
 from bythebook.adapters.formats.reader import Kind, Reading, read
 from bythebook.domain import limits
 
 _OTHER_PEOPLES_FILES = {"node_modules", "site-packages", "vendor", "venv"}
 _HIDDEN_BUT_OURS = {".agents", ".claude", ".codex", ".cursor", ".github", ".gitlab", ".kiro"}
+_KIND = re.compile(r"""^["']?kind["']?:\s+["']?(\w+)""", re.MULTILINE)
 _BUNDLED_FILES_COUNTED = 1_000
 
 
@@ -49,15 +51,27 @@ def _bytes_of(path: str) -> bytes:
 
 
 def find_documents(folder: str | os.PathLike[str]) -> list[Path]:
-    """The Markdown and reStructuredText in and below a folder, sorted. Given a file, just that.
+    """The documents in and below a folder, sorted. Given a file, just that.
 
     A skill's folder gives its SKILL.md alone. A folder that cannot be listed is given itself,
     so that reading it reports why.
     """
     unreadable: list[Path] = []
     files = list(_files(folder, lambda error: unreadable.append(Path(error.filename))))
-    readable = (*source.MARKDOWN, *source.RESTRUCTURED_TEXT)
-    return sorted([*unreadable, *(file for file in files if file.suffix.lower() in readable)])
+    return sorted([*unreadable, *filter(_is_a_document, files)])
+
+
+def _is_a_document(file: Path) -> bool:
+    """Most YAML is for other tools, so ours is known by its `kind`, even if that is mistyped."""
+    if file.suffix.lower() not in source.YAML:
+        return file.suffix.lower() in (*source.MARKDOWN, *source.RESTRUCTURED_TEXT)
+    try:
+        # Only the key's letters matter here, and they are the same in any encoding, NULs apart.
+        text = _bytes_of(str(file)).replace(b"\0", b"").decode("ascii", "ignore")
+    except InvalidDocument:
+        return True  # so that reading it reports why
+    kinds = [] if re.search("(?m)^apiVersion:", text) else _KIND.findall(text)
+    return any(resembles(kind, own.KINDS) for kind in kinds)
 
 
 def passed_over(folder: str | os.PathLike[str]) -> list[Path]:

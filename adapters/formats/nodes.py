@@ -111,6 +111,7 @@ class Tree:
             cause = f"This is not valid YAML: {error}"
             raise self._report.invalid(self._first_line, cause, QUOTE_IT) from None
         self.swallowed += [(line, f"&{anchor}") for anchor, line in self._unused_anchors.items()]
+        roots = [root for root in roots if not root.is_empty]  # as after a closing `---`
         if len(roots) > 1:
             cause = "A second YAML document starts here"
             raise self._report.invalid(roots[1].line, cause, "Keep one in a file.")

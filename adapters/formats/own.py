@@ -15,16 +15,26 @@ from pydantic import ValidationError
 from bythebook.adapters.formats.header import Header
 from bythebook.adapters.formats.nodes import BOOLEANS, QUOTE_IT, Node, Tree
 from bythebook.adapters.formats.problems import Report, excerpt, nearest, resembles
-from bythebook.domain.documents import Approval, Parameter, Protocol, Skill, Step, Value
+from bythebook.domain.documents import (
+    Approval,
+    Document,
+    Parameter,
+    Policy,
+    Protocol,
+    Skill,
+    Step,
+    Value,
+)
 from bythebook.domain.validation import FALLBACK_KEYS, KeyPath
 
-_KINDS: dict[str, type[Protocol | Skill]] = {"protocol": Protocol, "skill": Skill}
+KINDS: dict[str, type[Document]] = {"protocol": Protocol, "skill": Skill, "policy": Policy}
 _PROTOCOL_ONLY = ("steps", "post_checks", *FALLBACK_KEYS)
 
 _COMMANDS = ("run", "check")
 _INDENTED = ("description", *_COMMANDS)  # any other text loses the spaces at its ends,
 _NULLABLE = ("default", "pattern", "with")
 _EXACT = (*_NULLABLE, "choices", "is", "is_not", "for_each")  # apart from a value's
+_TRUTHS = ("require", "value", "if")  # expressions, in which `False` and `no` are CEL's false
 _ALWAYS_LISTS = ("steps", "one_of", "post_checks", "choices")  # elsewhere, one item may stand alone
 _NEVER_EMPTY = ("steps", "one_of", "for_each", "by", "pins")
 # `- Check: the disk` is a step that lacks its title, and `- Wait: until it drains` is text. No key
@@ -61,17 +71,17 @@ def claims(header: Header) -> bool:
         return True
     kind = header.text("kind") or "?"
     # A skill binds nobody, so one with broken YAML is left to the lenient reader.
-    return resembles(kind, _KINDS) and not (kind == "skill" and header.tree is None)
+    return resembles(kind, KINDS) and not (kind == "skill" and header.tree is None)
 
 
-def read(tree: Tree, body: str, report: Report) -> Skill | Protocol:
+def read(tree: Tree, body: str, report: Report) -> Document:
     for line, text in tree.swallowed:
         report.error(line, f"YAML drops the `{excerpt(text)}` that starts this", QUOTE_IT)
     kind = _kind(tree.root, report)
     fields = {"kind": kind, "body": body.strip("\n")}
-    document = _Reader(tree, report).model(_KINDS[kind], tree.root, (), **fields)
+    document = _Reader(tree, report).model(KINDS[kind], tree.root, (), **fields)
     report.raise_errors()
-    assert isinstance(document, _KINDS[kind])
+    assert isinstance(document, KINDS[kind])
     return document
 
 
@@ -87,13 +97,16 @@ def is_duration(annotation: Any) -> bool:
 def _kind(root: Node, report: Report) -> str:
     given = {key.text: value for key, value in root.pairs}
     kind = given["kind"].text.strip() if "kind" in given else "protocol"
-    if kind not in _KINDS:
-        cause = f"`kind` is {' or '.join(_KINDS)}, not `{excerpt(kind)}`"
-        meant = "protocol" if "steps" in given else nearest(kind, _KINDS)
+    if kind not in KINDS:
+        cause = f"`kind` is one of {', '.join(KINDS)}, and not `{excerpt(kind)}`"
+        meant = "protocol" if "steps" in given else nearest(kind, KINDS)
         raise report.invalid(given["kind"].line, cause, f"Did you mean `{meant}`?")
     if kind != "protocol" and "steps" in given:
         cause = f"A {kind} has no `steps`"
         raise report.invalid(given["kind"].line, cause, "Write `kind: protocol`.")
+    if "rules" in given and not {"kind", "steps"} & given.keys():
+        cause = "This has `rules`, but no `kind` and no `steps`"
+        raise report.invalid(root.line, cause, "Add `kind: policy`.")
     return kind
 
 
@@ -157,6 +170,8 @@ class _Reader:
             return _seconds(node.text) or self._expected(float, node, at)
         if kind is bool and NoneType in alternatives(annotation) and node.is_null:
             return None
+        if key in _TRUTHS and at[0] in ("facts", "rules") and node.text.lower() in BOOLEANS:
+            return json.dumps(BOOLEANS[node.text.lower()])
         return self._text(node, key) if kind is str else node.text
 
     def _pairs(self, node: Node, at: KeyPath) -> dict[str, Node]:

@@ -10,6 +10,7 @@ from bythebook.adapters.formats.nodes import Tree
 from bythebook.adapters.formats.problems import InvalidDocument, Problem, Report, in_file_order
 from bythebook.adapters.formats.source import (
     RESTRUCTURED_TEXT,
+    YAML,
     Passage,
     decode,
     guessed_suffix,
@@ -19,17 +20,17 @@ from bythebook.adapters.formats.source import (
     suffix_of,
 )
 from bythebook.domain import validation
-from bythebook.domain.documents import Protocol, Skill
+from bythebook.domain.documents import Document, Protocol
 
 Kind = Literal["protocol", "skill"]
 
 _CONVERT_FIRST = "Use `bythebook convert`, and list them under `post_checks` in the result."
-_BINDING_KEYS = ("params", "preconditions", "exclusive", "approval", "check", "run")
+_BINDING_KEYS = ("params", "preconditions", "exclusive", "approval", "check", "run", "rules")
 
 
 @dataclass(frozen=True)
 class Reading:
-    document: Skill | Protocol
+    document: Document
     warnings: tuple[Problem, ...]
     lines: dict[validation.KeyPath, int] = field(default_factory=dict, compare=False, repr=False)
     structure: tuple[str, ...] = ()  # what more `structure=True` would find, such as "conditions"
@@ -57,9 +58,11 @@ def read(
     if kind != "skill" or sections:  # any text will do as advice
         refuse_others(suffix_of(path), report)
     text = decode(source, report)
-    unseen = no_break_spaces(text, report)
+    front_matter, body = split(text, report)
+    unseen = no_break_spaces(front_matter, report) if front_matter else []
     try:
-        reading = _Reader("protocol" if sections else kind, sections, structure, report).read(text)
+        reader = _Reader("protocol" if sections else kind, sections, structure, report)
+        reading = reader.read(front_matter, body, guessed_suffix(path, text))
     except InvalidDocument as refusal:
         # Whatever else is wrong with the front matter may well follow from these.
         raise InvalidDocument(refusal.code, [*unseen, *refusal.problems]) from None
@@ -73,16 +76,17 @@ class _Reader:
     structure: bool
     report: Report
 
-    def read(self, text: str) -> Reading:
+    def read(self, front_matter: Passage | None, body: Passage, suffix: str) -> Reading:
         report = self.report
-        suffix = guessed_suffix(report.path, text)
         if self.kind != "skill":
             refuse_others(suffix, report)
-        front_matter, body = split(text, report)
         report.lines["body",] = body.line
         header = Header(front_matter, report)
         ours = self._own(header, front_matter, body) if front_matter else None
         document, more = (ours, ()) if ours else self._foreign(header, body, suffix)
+        if self.kind not in (None, document.kind) or (ours and self.sections):
+            cause = f"This {document.kind} is in our own format, so it has no other kind or section"
+            raise report.invalid(1, cause, "Add it without --as and --section.")
         for finding in validation.findings(document):
             if not ours and finding.at == ("post_checks",):  # its format has no place for them
                 finding = replace(finding, fix=_CONVERT_FIRST)
@@ -90,28 +94,28 @@ class _Reader:
         report.raise_errors()
         return Reading(document, tuple(report.warnings), report.lines, more)
 
-    def _own(self, header: Header, front_matter: Passage, body: Passage) -> Skill | Protocol | None:
-        if not own.claims(header):
+    def _own(self, header: Header, front_matter: Passage, body: Passage) -> Document | None:
+        if not own.claims(header) and suffix_of(self.report.path) not in YAML:
             return None
         document = own.read(header.tree or Tree(front_matter, self.report), body.text, self.report)
-        if isinstance(document, Skill):
-            return None if self.kind == "protocol" else document
-        if self.kind == "skill" or self.sections:
-            cause = "This protocol lists its own steps, so it is not a skill and has no sections"
-            raise self.report.invalid(
-                front_matter.line, cause, "Add it without --as and --section."
-            )
-        for finding in validation.unused_parameters(document):
-            self.report.add(finding)
+        if document.kind == "skill" and self.kind == "protocol":
+            return None
+        if isinstance(document, Protocol):
+            for finding in validation.unused_parameters(document):
+                self.report.add(finding)
         return document
 
     def _foreign(
         self, header: Header, body: Passage, suffix: str
-    ) -> tuple[Skill | Protocol, tuple[str, ...]]:
+    ) -> tuple[Document, tuple[str, ...]]:
         report = self.report
         for key in (key for key in _BINDING_KEYS if key in header.keys):
             cause = f"`{key}` is ignored, as the front matter has no `steps`"
-            fix = "Use `bythebook convert`, and add it to the result."
+            fix = (
+                "Add `kind: policy`."
+                if key == "rules"
+                else "Use `bythebook convert`, and add it to the result."
+            )
             report.warn(header.line(key), cause, fix)
         if self.kind != "protocol" and skill.claims(header, report.path):
             return skill.read(header, body, report), ()

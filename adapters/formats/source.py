@@ -10,17 +10,18 @@ from bythebook.adapters.formats.problems import Problem, Report, listed
 from bythebook.domain import limits
 
 _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
-_OPENING = re.compile(r"\n*---\n")
-_CLOSING = re.compile(r"^(?:---|\.\.\.)$", re.MULTILINE)
+_OPENING = re.compile(r"\n*---\xa0*\n")
+_CLOSING = re.compile(r"^(?:---|\.\.\.)\xa0*$", re.MULTILINE)
 _FIRST_KEY = re.compile(r"""(?:\n|[ ]*\#.*\n)*+[ ]*(?:\{|["']?[\w.-][\w .-]*["']?:)""")
+_POLICY = re.compile(r"""^["']?kind["']?:\s+["']?policy\b""", re.MULTILINE)
 _NO_BREAK = "\xa0\u2007\u202f"
-_FRONT_MATTER = re.compile(rf"\n*---[{_NO_BREAK} ]*\n(?:(?!---|\.\.\.).*\n)*+(?:---|\.\.\.).*")
 # Where YAML needs a real space: in an indent, or after a dash, a key or a comma between brackets.
 _MISPLACED = re.compile(
     rf"""(?: *|[^'"#]*[:-]|[^'"#\[{{]*+[\[{{][^'"]*,)(?P<space>[{_NO_BREAK}])"""
 )
 
 MARKDOWN = (".md", ".markdown", ".mdx")
+YAML = (".yaml", ".yml")
 RESTRUCTURED_TEXT = (".rst", ".rest")
 
 _TO_MARKDOWN = "-t gfm --wrap=none -o {new}"
@@ -100,8 +101,11 @@ def decode(source: str | bytes, report: Report) -> str:
 
 
 def split(text: str, report: Report) -> tuple[Passage | None, Passage]:
-    """The front matter, if there is any, and the Markdown."""
+    """The front matter, if there is any, and the Markdown. Plain YAML is all front matter."""
     opening = _OPENING.match(text)
+    keys = text[opening.end() :] if opening else text
+    if suffix_of(report.path) in YAML or (_is_a_policy(keys) and _is_all_yaml(keys)):
+        return Passage(text, 1), Passage("", 1)
     if not opening:
         return None, Passage(text, 1)
     start = opening.end()
@@ -118,11 +122,20 @@ def split(text: str, report: Report) -> tuple[Passage | None, Passage]:
     return Passage(front, line), Passage(text[closing.end() + 1 :], line + front.count("\n") + 1)
 
 
-def no_break_spaces(text: str, report: Report) -> list[Problem]:
+def _is_a_policy(text: str) -> bool:
+    return bool(_FIRST_KEY.match(text) and _POLICY.search(_CLOSING.split(text, maxsplit=1)[0]))
+
+
+def _is_all_yaml(keys: str) -> bool:
+    """A second policy in a file must not be taken for the Markdown of the first."""
+    _, *rest = _CLOSING.split(keys, maxsplit=1)
+    return not rest or _is_a_policy(rest[0])
+
+
+def no_break_spaces(front_matter: Passage, report: Report) -> list[Problem]:
     """Pasted from a web page they look like spaces, and YAML misreads the lines that have them."""
-    front_matter = _FRONT_MATTER.match(text)
-    lines = front_matter[0].split("\n") if front_matter else []
-    found = {n: space for n, line in enumerate(lines, 1) if (space := _MISPLACED.match(line))}
+    lines = enumerate(front_matter.text.split("\n"), front_matter.line)
+    found = {n: space for n, line in lines if (space := _MISPLACED.match(line))}
     if not found:
         return []
     first = min(found)

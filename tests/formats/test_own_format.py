@@ -323,7 +323,7 @@ def test_a_skill_may_be_in_our_format():
 
 @pytest.mark.parametrize("options", [{"kind": "skill"}, {"section": "x"}])
 def test_a_protocol_cannot_be_read_without_its_checks(options):
-    assert "lists its own steps" in str(refusal(EVERY_KEY, **options))
+    assert "in our own format" in str(refusal(EVERY_KEY, **options))
 
 
 @pytest.mark.parametrize("name", ["Rotate logs", "no", "a: b #c", "it's {x}"])
@@ -339,7 +339,7 @@ def test_a_new_key_in_a_model_needs_nothing_in_the_reader_or_the_writer(monkeypa
         copies: int = 1
         asks: dict[str, Parameter] = {}  # noqa: RUF012
 
-    monkeypatch.setitem(own._KINDS, "skill", Later)
+    monkeypatch.setitem(own.KINDS, "skill", Later)
     keys = "owners: ann\nreview_after: 1h30m\nasks: {why: {secret: yes}}\ncopies: 2"
     text = f"---\nkind: skill\nname: S\n{keys}\n---\n"
     document = read(text).document
