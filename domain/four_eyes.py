@@ -1,6 +1,6 @@
 """Four eyes: whoever asked for something is not the one who approves it."""
 
-from bythebook.domain.documents import Protocol, Skill
+from bythebook.domain.documents import Binding, Document
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.guards import Caller
 
@@ -15,11 +15,11 @@ def require_other(caller: Caller, did: str, *people: str) -> None:
         )
 
 
-def require_proposal(caller: Caller, document: Protocol | Skill) -> None:
-    """Adding a protocol directly would be proposing and accepting it in one."""
-    if caller.four_eyes and isinstance(document, Protocol):
+def require_proposal(caller: Caller, document: Document) -> None:
+    """Adding what binds directly would be proposing and accepting it in one."""
+    if caller.four_eyes and isinstance(document, Binding):
         raise Refused(
             "four_eyes",
-            "The rule of four eyes applies, so a protocol is not added directly. Propose it, and "
-            "have another operator accept it.",
+            f"The rule of four eyes applies, so a {document.kind} is not added directly. Propose "
+            "it, and have another operator accept it.",
         )

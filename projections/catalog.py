@@ -6,7 +6,7 @@ from typing import Literal
 
 from bythebook.domain.catalog import entries, proposals
 from bythebook.domain.catalog.proposals import ProposalStatus
-from bythebook.domain.documents import Protocol, Skill, content_hash
+from bythebook.domain.documents import Document, content_hash
 from bythebook.projections.diff import Difference, compare
 from bythebook.projections.passages import not_carried
 from bythebook.projections.tables import EntryRow
@@ -42,7 +42,7 @@ class Listing(View):
 class Entry(Listing):
     """One version of an entry, in full."""
 
-    document: Protocol | Skill
+    document: Document
     added_by: str  # or accepted by
     added_at: datetime
     added_via: str
@@ -63,7 +63,7 @@ class Proposal(View):
     name: str
     owner: str | None
     content_hash: str
-    document: Protocol | Skill
+    document: Document
     proposed_by: str
     proposed_at: datetime
     proposed_via: str

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.catalog.proposals import Proposal
-from bythebook.domain.documents import Protocol, Skill
+from bythebook.domain.documents import Document, Protocol
 from bythebook.domain.text import one_line
 from bythebook.projections import contents, guidance
 from bythebook.projections.catalog import Listing
@@ -41,7 +41,7 @@ def saved(entry: Entry) -> list[str]:
     return [f"Saved {_headline(entry)}. Only this user sees it; to share it, propose it."]
 
 
-def linted(document: Protocol | Skill, warnings: list[str], lost: list[str]) -> list[str]:
+def linted(document: Document, warnings: list[str], lost: list[str]) -> list[str]:
     return [
         f"This reads as the {_described(document)}. Nothing was saved.",
         *guidance.bullets("Warnings:", warnings, _LISTED),
@@ -57,7 +57,7 @@ def proposed(proposal: Proposal) -> list[str]:
     ]
 
 
-def _described(document: Protocol | Skill) -> str:
+def _described(document: Document) -> str:
     steps = f" with {len(document.steps)} steps" if isinstance(document, Protocol) else ""
     return f'{document.kind} "{one_line(document.name)}"{steps}'
 

@@ -1,15 +1,20 @@
-"""What differs between two documents, step by step."""
+"""What differs between two documents, step by step and rule by rule."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from typing import Literal
 
-from bythebook.domain.documents import Protocol, Skill, Value
+from bythebook.domain.catalog.weakening import weakens
+from bythebook.domain.documents import Document, Protocol, Value
 from bythebook.projections import keys, outline
 from bythebook.projections.views import View
 
 Change = Literal["added", "removed", "changed", "moved"]
+Part = Literal["document", "parameter", "fact", "rule", "example"] | outline.Part
+
+_NAMED: dict[Part, str] = {"parameter": "params", "fact": "facts"}
+_NUMBERED: dict[Part, str] = {"rule": "rules", "example": "examples"}
 
 
 @dataclass
@@ -24,7 +29,7 @@ class Edit(View):
 
 @dataclass
 class Difference(View):
-    part: Literal["document", "parameter", "step", "option", "undo", "post-check", "failure step"]
+    part: Part
     change: Change
     title: str
     edits: list[Edit]
@@ -32,22 +37,44 @@ class Difference(View):
     after: int | None = None
     number: str = ""  # in the outline, as in 4.2; that of a removed step is from the older document
     within: list[str] = field(default_factory=list)  # the titles of the steps around it
+    weakened: bool = False  # a call that was refused or held may now pass
 
 
-def compare(before: Protocol | Skill | None, after: Protocol | Skill) -> list[Difference]:
+def compare(before: Document | None, after: Document) -> list[Difference]:
     """With nothing before, all of the document is added."""
-    found = []
-    if edits := _edits(before, after):
-        found.append(Difference("document", "changed" if before else "added", after.name, edits))
-    old, new = (each if isinstance(each, Protocol) else None for each in (before, after))
-    old_params, new_params = old.params if old else {}, new.params if new else {}
-    for name in old_params | new_params:
-        was, now = old_params.get(name), new_params.get(name)
-        if was != now:
-            found.append(Difference("parameter", _change(was, now), name, _edits(was, now)))
-    for trunks in zip(outline.trunks(old), outline.trunks(new), strict=True):
-        found += _steps(*trunks, within=[])
-    return found
+    found = list(_differences(before, after))
+    # With nothing before there was no guard, so nothing is weaker.
+    return found if before else [replace(each, weakened=False) for each in found]
+
+
+def _differences(before: Document | None, after: Document) -> Iterator[Difference]:
+    if _edits(before, after):
+        yield _difference("document", after.name, before, after)
+    for part, key in _NAMED.items():
+        old, new = getattr(before, key, {}), getattr(after, key, {})
+        for name in (name for name in old | new if old.get(name) != new.get(name)):
+            yield _difference(part, name, old.get(name), new.get(name))
+    for part, key in _NUMBERED.items():
+        yield from _numbered(part, getattr(before, key, ()), getattr(after, key, ()))
+    protocols = (each if isinstance(each, Protocol) else None for each in (before, after))
+    for was, now in zip(*map(outline.trunks, protocols), strict=True):
+        yield from _steps(was, now, within=[])
+
+
+def _difference(part: Part, title: str, was: Value | None, now: Value | None) -> Difference:
+    change: Change = "added" if was is None else "removed" if now is None else "changed"
+    return Difference(part, change, title, _edits(was, now), weakened=weakens(was, now))
+
+
+def _numbered(part: Part, old: Sequence[Value], new: Sequence[Value]) -> Iterator[Difference]:
+    """These have no titles, so each is known by all that it says, and named by its first key."""
+    for i, j, moved in _pairs([*map(repr, old)], [*map(repr, new)]):
+        was, now = None if i is None else old[i], None if j is None else new[j]
+        if (either := now or was) and (moved or repr(was) != repr(now)):
+            found = _difference(part, next(iter(keys.of(either).values())).inline, was, now)
+            before, after = (None if n is None else n + 1 for n in (i, j))
+            change, number = "moved" if moved else found.change, str(after or before)
+            yield replace(found, change=change, before=before, after=after, number=number)
 
 
 def _steps(old: outline.Branch, new: outline.Branch, within: list[str]) -> Iterator[Difference]:
@@ -57,11 +84,13 @@ def _steps(old: outline.Branch, new: outline.Branch, within: list[str]) -> Itera
         assert step
         before, after = (None if n is None else n + 1 for n in (i, j))
         old_number, new_number = old.number(before or 0), new.number(after or 0)
-        edits = [e for e in _edits(was, now) if e.key != "title" or (was and now)]
+        found = _difference(new.part, step.title, was, now)
+        edits = [e for e in found.edits if e.key != "title" or (was and now)]
         if edits or moved or not (was and now):
-            number = new_number if now else old_number
-            change: Change = "moved" if moved else _change(was, now)
-            yield Difference(new.part, change, step.title, edits, before, after, number, within)
+            number, change = new_number if now else old_number, "moved" if moved else found.change
+            yield Difference(
+                new.part, change, step.title, edits, before, after, number, within, found.weakened
+            )
         for branches in zip(
             outline.branches(was, old_number, old.part),
             outline.branches(now, new_number, new.part),
@@ -96,10 +125,6 @@ def _pairs(old: list[str], new: list[str]) -> Iterator[tuple[int | None, int | N
                 yield moved_from[j], j, True
             else:
                 yield gone.pop(0) if gone else None, j, False
-
-
-def _change(was: Value | None, now: Value | None) -> Change:
-    return "added" if was is None else "removed" if now is None else "changed"
 
 
 def _edits(was: Value | None, now: Value | None) -> list[Edit]:

@@ -4,10 +4,20 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from bythebook.domain.documents import Approval, Protocol, ToolPattern, Value
+from bythebook.domain.documents import (
+    Approval,
+    Binding,
+    Document,
+    ExampleCall,
+    Protocol,
+    ToolPattern,
+    Value,
+)
 
 _COMMANDS = ("run", "check")
-_SHOWN_APART = ("params", "steps", "post_checks", "on_failure", "one_of", "undo")
+_SHOWN_APART = {"params", "steps", "post_checks", "on_failure", "one_of", "undo"}
+_SHOWN_APART |= {"facts", "rules", "examples"}
+_DATA = ("max", "initial")  # JSON, in which a number is no length of time
 _SEARCHED = {"if", "for_each", "repeat", "uses", "with", "outputs", "approval"}
 _SEARCHED |= {"unlocks", "done_by", "forbids"}
 _UNITS = {"h": 3_600, "m": 60, "s": 1}
@@ -27,9 +37,15 @@ def of(model: Value) -> dict[str, Key]:
     return dict(_keys(model, ""))
 
 
-def searched(protocol: Protocol) -> Iterator[str]:
-    """What a search finds in the steps' keys for flow, tool calls and approvals."""
-    for model in (protocol, *protocol.walk()):
+def inline(model: Value) -> str:
+    return "; ".join(f"{name}: {key.inline}" for name, key in of(model).items())
+
+
+def searched(document: Document) -> Iterator[str]:
+    """What a search finds in rules, and in the steps' keys for flow, tool calls and approvals."""
+    for rule in document.rules if isinstance(document, Binding) else ():
+        yield from (key.inline for key in of(rule).values())
+    for model in (document, *document.walk()) if isinstance(document, Protocol) else ():
         for name, key in of(model).items():
             if name.partition(".")[0] in _SEARCHED and key.value != "true":
                 yield key.inline
@@ -48,6 +64,8 @@ def _keys(model: Value, prefix: str) -> Iterator[tuple[str, Key]]:
         path = prefix + (field.alias or name)
         if name in _COMMANDS:
             yield path, Key(value, is_command=True)
+        elif name in _DATA:
+            yield path, Key(_json(value))
         elif name == "timeout":  # programs that read diffs expect it in seconds
             yield path, Key(f"{value:.15g}s")
         else:
@@ -75,10 +93,11 @@ def _text(value: object) -> str:
             return value
         case float():
             return duration(value)
-        case ToolPattern():
+        case ToolPattern() | ExampleCall():
             given = value.model_dump(exclude_defaults=True, exclude={"tool"})
-            data = (
-                f"{k} {json.dumps(v, ensure_ascii=False, sort_keys=True)}" for k, v in given.items()
-            )
-            return ", ".join([f"tool {value.tool}", *data])
+            return ", ".join([f"tool {value.tool}", *(f"{k} {_json(v)}" for k, v in given.items())])
     return str(value).lower()
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)

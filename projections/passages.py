@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from bythebook.domain.documents import Protocol, Skill, Step
+from bythebook.domain.documents import Binding, Document, Protocol, Step
 from bythebook.projections import keys, search_terms
 
 _SHARE_OF_WORDS = 0.6  # of a passage, that one place in the new document must have
@@ -27,7 +27,7 @@ _QUALIFIERS = (
 )
 
 
-def not_carried(original: str, document: Protocol | Skill) -> list[str]:
+def not_carried(original: str, document: Document) -> list[str]:
     """A passage is carried if one place has most of its words, its numbers and its qualifiers."""
     places = list(_places(document))
     index = defaultdict(list)
@@ -64,10 +64,11 @@ def _qualifiers(text: str) -> list[str]:
     return [pattern.pattern for pattern in _QUALIFIERS if pattern.search(text)]
 
 
-def _places(document: Protocol | Skill) -> Iterator[str]:
+def _places(document: Document) -> Iterator[str]:
     for name, key in keys.of(document).items():
         texts = key.value.split("\n\n") if isinstance(key.value, str) else key.value
         yield from (f"{name} {text}" for text in texts)
+    yield from map(keys.inline, document.rules) if isinstance(document, Binding) else ()
     if isinstance(document, Protocol):
         for name, parameter in document.params.items():
             yield " ".join([name, *(key.inline for key in keys.of(parameter).values())])

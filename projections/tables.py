@@ -202,7 +202,7 @@ def _entry_rows(entry: Entry) -> Sequence[Row]:
     steps = list(document.walk()) if isinstance(document, Protocol) else []
     triggers = [search_terms.sought(trigger) for trigger in document.triggers]
     details = [f"{step.description} {step.run or ''} {step.check or ''}" for step in steps]
-    details += keys.searched(document) if isinstance(document, Protocol) else []
+    details += keys.searched(document)
     return [
         EntryRow(
             entry.id,
@@ -216,7 +216,7 @@ def _entry_rows(entry: Entry) -> Sequence[Row]:
             document.area,
             name_key(document.area),
             NOT_OFFERED
-            if document.disable_model_invocation
+            if document.disable_model_invocation or document.kind == "policy"
             else "\n".join(map(" ".join, triggers)),
             entry.retired is not None,
         ),

@@ -17,15 +17,15 @@ from bythebook.adapters.cli import catalog, completion, options
 from bythebook.adapters.cli.command import Exit, Invocation, command
 from bythebook.adapters.cli.terminal import say, write
 from bythebook.adapters.formats.problems import Report, listed
-from bythebook.adapters.formats.reader import Kind
 from bythebook.domain import limits, validation
 from bythebook.domain.catalog.entries import SourceFile, name_key
-from bythebook.domain.documents import Protocol, Skill, Step, content_hash, step_id
+from bythebook.domain.documents import Document, Protocol, Step, content_hash, step_id
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.text import one_line
 from bythebook.domain.validation.finding import Finding, located_steps
 
 _FIRST_NAME = "Say hello"
+_SUFFIXES = {"protocol": ".md", "policy": ".yaml"}
 
 _paths = click.argument(
     "paths", nargs=-1, required=True, metavar="PATH...", shell_complete=completion.files
@@ -35,7 +35,9 @@ _out = options.out("A new file to write.")
 
 
 _reading_options = options.together(
-    click.option("--as", "kind", type=click.Choice(get_args(Kind)), help="Read it as this kind."),
+    click.option(
+        "--as", "kind", type=click.Choice(get_args(formats.Kind)), help="Read it as this kind."
+    ),
     click.option(
         "--section", multiple=True, help="Take the steps under this heading or line. Repeatable."
     ),
@@ -176,12 +178,15 @@ def convert(cli: Invocation, path: str, out: Path | None, **how: Any) -> None:
         write(text.encode(), nl=False)  # bound for a file, so nothing may be escaped
 
 
-@command('new "Rotate logs"')
+@command('new "Rotate logs"', 'new "Test before pushing" --as policy')
 @click.argument("name")
+@click.option(
+    "--as", "kind", type=click.Choice(list(_SUFFIXES)), default="protocol", help="Its kind."
+)
 @_out
-def new(cli: Invocation, name: str, out: Path | None) -> None:
-    """Write a small protocol called NAME, for you to edit."""
-    text, path = formats.scaffold(name), out or _file_name(name)
+def new(cli: Invocation, name: str, kind: str, out: Path | None) -> None:
+    """Write a small protocol or policy called NAME, for you to edit."""
+    text, path = formats.scaffold(name, kind), out or _file_name(name, kind)
     _write_new(path, text)
     cli.show({"path": str(path)}, f"Wrote {path}. Edit it.", _next(path))
 
@@ -202,7 +207,7 @@ def init(cli: Invocation) -> None:
     cli.show({"written": list(map(str, missing))}, *lines, _next(first), then)
 
 
-def _read_one(path: str, how: dict[str, Any]) -> Protocol | Skill:
+def _read_one(path: str, how: dict[str, Any]) -> Document:
     reading = _read(path, how)
     for warning in reading.warnings:
         say(f"warning: {warning}", err=True, fg="yellow")
@@ -259,7 +264,7 @@ def _expanded(path: str) -> list[str]:
         names = listed([_printable(str(other)) for other in others], most=50)
         say(f"note: Passed over: {names}. Lint one to see how to convert it.", err=True)
     if not found:
-        cause = f"There is no Markdown file in {path!r}, and no reStructuredText"
+        cause = f"There is no Markdown file in {path!r}, no reStructuredText and no policy"
         raise Refused("not_found", f"{cause}. Check the path.")
     return found
 
@@ -276,9 +281,9 @@ def _report(cli: Invocation, file: _File) -> None:
         say(f"warning: {warning}", err=True, fg="yellow")
 
 
-def _file_name(name: str) -> Path:
+def _file_name(name: str, kind: str = "protocol") -> Path:
     stem = re.sub(r"[\x00-/:-@\[-`{-\x7f]+", "-", name.lower())[:60].strip("-")
-    return Path(f"{stem or 'protocol'}.md")
+    return Path((stem or kind) + _SUFFIXES[kind])
 
 
 def _write_new(path: Path, text: str) -> None:
@@ -297,7 +302,7 @@ def _next(path: Path) -> str:
     return f"Next: bythebook add {shlex.quote(str(path))}"
 
 
-Documents = dict[str, Protocol | Skill]  # by the key of each one's name
+Documents = dict[str, Document]  # by the key of each one's name
 
 
 class Library:
@@ -342,13 +347,13 @@ class Library:
         found = ((text, each) for text, each in used.items() if isinstance(each, Protocol))
         return [protocol, *(each.model_copy(update={"name": text}) for text, each in found)]
 
-    def _find(self, name: str, folder: Path) -> Protocol | Skill | None:
+    def _find(self, name: str, folder: Path) -> Document | None:
         found = self._given.get(name_key(name))
         if found is None and self._neighbours:
             found = self._in_folder(folder).get(name_key(name))
         return found or self._in_catalog(name)
 
-    def _look_up(self, name: str) -> Protocol | Skill | None:
+    def _look_up(self, name: str) -> Document | None:
         """Linting needs no store, and must not make one."""
         if not locations.is_missing(self._cli.store):
             with suppress(Refused, StoreUnavailable):

@@ -164,6 +164,11 @@ class _Reader:
             return True if model == Approval() else model
         if kind is Any:
             return self._json(node, at)
+        return self._scalar(annotation, node, at, key)
+
+    def _scalar(self, annotation: Any, node: Node, at: KeyPath, key: str) -> Any:
+        """Pydantic makes a boolean, a number or a choice of the text."""
+        kind = alternatives(annotation)[0]
         if node.shape != "text" or (kind is int and not _AMOUNT.fullmatch(node.text)):
             return self._expected(annotation, node, at)
         if is_duration(annotation):

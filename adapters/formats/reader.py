@@ -22,7 +22,7 @@ from bythebook.adapters.formats.source import (
 from bythebook.domain import validation
 from bythebook.domain.documents import Document, Protocol
 
-Kind = Literal["protocol", "skill"]
+Kind = Literal["protocol", "skill", "policy"]
 
 _CONVERT_FIRST = "Use `bythebook convert`, and list them under `post_checks` in the result."
 _BINDING_KEYS = ("params", "preconditions", "exclusive", "approval", "check", "run", "rules")

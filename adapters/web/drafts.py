@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bythebook.adapters import formats
 from bythebook.catalog.catalog import Catalog
 from bythebook.domain.catalog.entries import entry_id
-from bythebook.domain.documents import Protocol, Skill
+from bythebook.domain.documents import Document
 from bythebook.domain.errors import Refused
 from bythebook.projections.catalog import Entry
 from bythebook.projections.diff import Difference, compare
@@ -26,7 +26,7 @@ class Draft(NamedTuple):
     text: str
     edited: Entry | None  # the version that its author began from
     problems: tuple[formats.Problem, ...]  # warnings if there is a document, and else errors
-    document: Protocol | Skill | None = None
+    document: Document | None = None
     current: Entry | None = None  # what saving would replace
     differences: tuple[Difference, ...] = ()
 

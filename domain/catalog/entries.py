@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from bythebook.domain.documents import Document, Protocol, Skill, Value, content_hash
+from bythebook.domain.documents import Document, Value, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, FreeText, derived_id
 
@@ -130,7 +130,7 @@ class Restored(Event, topic="Entry.Restored"):
 
 def publish(
     entry: Entry | None,
-    document: Protocol | Skill,
+    document: Document,
     owner: str | None,
     metadata: EventMetadata,
     origin: Origin = FIRST_HAND,
@@ -157,7 +157,7 @@ def retire(entry: Entry, reason: str, metadata: EventMetadata) -> Decision:
         yield Retired(**metadata, reason=reason)
 
 
-def require_seen(entry: Entry | None, document: Protocol | Skill, against: int) -> None:
+def require_seen(entry: Entry | None, document: Document, against: int) -> None:
     """`against` is the version that its author began from, or 0 for a new entry."""
     if entry and entry.version != against and entry.content_hash != content_hash(document):
         raise Refused(
@@ -168,7 +168,7 @@ def require_seen(entry: Entry | None, document: Protocol | Skill, against: int) 
         )
 
 
-def require_same_kind(entry: Entry | None, document: Protocol | Skill) -> None:
+def require_same_kind(entry: Entry | None, document: Document) -> None:
     if entry and entry.kind != document.kind:
         raise Refused(
             "kind_changed",
@@ -177,7 +177,7 @@ def require_same_kind(entry: Entry | None, document: Protocol | Skill) -> None:
         )
 
 
-def require_same_name(entry: Entry, document: Protocol | Skill) -> None:
+def require_same_name(entry: Entry, document: Document) -> None:
     if name_key(entry.name) != name_key(document.name):
         raise Refused(
             "name_changed",
@@ -186,13 +186,13 @@ def require_same_name(entry: Entry, document: Protocol | Skill) -> None:
         )
 
 
-def require_no_shadow(shared: Entry | None, personal: Protocol | Skill) -> None:
-    """A protocol wins its name, so the skill could never be loaded by it."""
-    if shared and not shared.retired and (shared.kind, personal.kind) == ("protocol", "skill"):
+def require_no_shadow(shared: Entry | None, personal: Document) -> None:
+    """A protocol wins its name, so another kind could never be loaded by it."""
+    if shared and not shared.retired and shared.kind == "protocol":
         require_same_kind(shared, personal)
 
 
-def require_new_skill(document: Protocol | Skill, namesakes: list[Entry]) -> None:
+def require_new_skill(document: Document, namesakes: list[Entry]) -> None:
     """Creating must not replace what its author has never read."""
     require_skill(document)
     for entry in (entry for entry in namesakes if not entry.retired):
@@ -205,11 +205,11 @@ def require_new_skill(document: Protocol | Skill, namesakes: list[Entry]) -> Non
             )
 
 
-def require_skill(subject: Entry | Protocol | Skill) -> None:
-    if subject.kind == "protocol":
+def require_skill(subject: Entry | Document) -> None:
+    if subject.kind != "skill":
         raise Refused(
             "needs_proposal",
-            f'"{subject.name}" is a protocol, which only a person can add or change. Propose it '
-            'with skills {"op": "propose", "content": "..."}. Advice needs a name of its own, '
-            "and `kind: skill` in its front matter.",
+            f'"{subject.name}" is a {subject.kind}, which only a person can add or change. '
+            'Propose it with skills {"op": "propose", "content": "..."}. Advice needs a name of '
+            "its own, and `kind: skill` in its front matter.",
         )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bythebook.domain import four_eyes
 from bythebook.domain.catalog import entries
 from bythebook.domain.catalog.entries import Entry, Origin, Ruling, SourceFile
-from bythebook.domain.documents import Document, Protocol, Skill, content_hash
+from bythebook.domain.documents import Document, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, FreeText
 from bythebook.domain.run.guards import Caller
@@ -107,7 +107,7 @@ def version_of(entry: Entry | None) -> int:
 def propose(
     proposal_id: str,
     entry: Entry | None,
-    document: Protocol | Skill,
+    document: Document,
     metadata: EventMetadata,
     synced: bool = False,
     original: str = "",

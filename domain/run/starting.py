@@ -20,7 +20,7 @@ def runnable(entry: Entry) -> Protocol:
     if not isinstance(entry.document, Protocol):
         raise Refused(
             "not_a_protocol",
-            f'"{entry.name}" is a skill: advice to load and read. Only a protocol can be started.',
+            f'"{entry.name}" is a {entry.kind}, to load and read. Only a protocol can be started.',
         )
     if not entry.document.steps:
         raise Refused(

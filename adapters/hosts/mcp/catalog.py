@@ -70,7 +70,7 @@ def _names(engine: Engine) -> dict[str, str]:
 def _protocol(engine: Engine, name: str) -> Protocol:
     document = engine.catalog.get(name).document
     if not isinstance(document, Protocol):
-        raise Refused("not_found", f"{name!r:.200} is a skill. Only protocols are prompts.")
+        raise Refused("not_found", f"{name!r:.200} is a {document.kind}, so it is no prompt.")
     return document
 
 
@@ -127,6 +127,7 @@ def resources(engine: Engine, session: Session, params: Page) -> types.ListResou
             mime_type=_MARKDOWN,
         )
         for entry in engine.catalog.list()
+        if entry.kind != "policy"
     ]
     shown, cursor = _page(runs + entries, params)
     return types.ListResourcesResult(resources=shown, next_cursor=cursor)
