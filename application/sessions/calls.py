@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from bythebook.dispatch.dispatcher import Command, Dispatcher, GoOn, Transaction, WorkerCommand
 from bythebook.dispatch.operation import Mask, Operation, RequestId
 from bythebook.dispatch.transport import SessionContext
-from bythebook.domain.calls import locks, patterns, recording
+from bythebook.domain.calls import locks, recording
 from bythebook.domain.calls.locks import Cause, Denial, Permit, Rule
 from bythebook.domain.calls.patterns import ToolCall
 from bythebook.domain.calls.recording import Report
@@ -67,7 +67,7 @@ class CallCommand(Command):
 
     def report(self, run: ProtocolRun) -> Report:
         call, mask = self.call(run), mask_for(*run.protocols)
-        summary = mask(patterns.summary(call))[:_SUMMARY_CHARACTERS]
+        summary = mask(call.summary)[:_SUMMARY_CHARACTERS]
         key = self.call_id or _digest([self.tool, summary or self.args])
         return Report(call, one_line(mask(self.tool), 200), summary, key, self.witness)
 

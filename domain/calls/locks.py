@@ -6,13 +6,12 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from bythebook.domain.calls.patterns import ToolCall, catches, summary
+from bythebook.domain.calls.patterns import ToolCall, catches, compiled
 from bythebook.domain.calls.standing import StandingLocks
 from bythebook.domain.documents import CallPattern
 from bythebook.domain.progress import Outcome
 from bythebook.domain.run.instances import PointKind
 from bythebook.domain.run.state import HoldKind, ProtocolRun
-from bythebook.domain.shell.commands import commands_in
 
 _AFTER_A_PASS = (PointKind.UNTIL, PointKind.NO_PASS)  # the run has not left the loop yet
 
@@ -105,7 +104,7 @@ def _by_catalog(run: ProtocolRun | None, standing: StandingLocks, call: ToolCall
 
 
 def _parts_of(call: ToolCall) -> Iterator[ToolCall]:
-    for words in commands_in(summary(call)) if call.tool == "Bash" else ():
+    for words in (command.stage.words for command in call.commands.values()):
         yield replace(call, args={**call.args, "command": shlex.join(words)})
 
 
@@ -130,7 +129,7 @@ def _forbids(run: ProtocolRun) -> Iterator[tuple[str | None, Rule]]:
 
 def _unlocks(run: ProtocolRun, step: str, call: ToolCall) -> bool:
     return any(
-        catches(pattern, call, run.values(each.id))
+        compiled(pattern).permits(call, run.values(each.id))
         for each in run.covering(step)
         for pattern in run.definition_of(each).unlocks
     )

@@ -1,66 +1,126 @@
-"""Which tool calls a pattern means. In doubt, a lock catches a call and a proof does not count."""
+"""Which tool calls a pattern means. It catches widely, and it permits and proves narrowly."""
 
 import json
-import posixpath
 import re
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from types import MappingProxyType
 
-from bythebook.domain.calls import globs, subsets
+from bythebook.domain.calls import globs, paths, results, subsets
+from bythebook.domain.calls.call import KINDS, WHOLE, Call, Part
+from bythebook.domain.calls.invocations import Invocation, Params, Values
 from bythebook.domain.documents import PLACEHOLDER, CallPattern, ToolPattern
-from bythebook.domain.shell.commands import commands_in, may_say
-from bythebook.domain.shell.status import proven_by_success
-from bythebook.domain.shell.syntax import Words
+from bythebook.domain.shell import programs
+from bythebook.domain.shell.commands import Command
+from bythebook.domain.text import maybe_json
 
 _SUBJECTS = {"Bash": "command", "Edit": "file_path", "Read": "file_path"}
-_KINDS = dict.fromkeys(("Write", "MultiEdit", "NotebookEdit"), "Edit")
 _WITH_SUBJECT = re.compile(r"(?s)(\w+)\((.*)\)")
-_IN_BACKGROUND = ("run_in_background", "is_background")
 
 
-@dataclass(frozen=True)
-class ToolCall:
-    tool: str
-    args: Mapping[str, Any]
-    cwd: str | None = None
+class Pattern:
+    def __init__(self, wanted: ToolPattern) -> None:
+        self._tool, self._args, self._result = wanted.tool, dict(wanted.args), wanted.result
+        subject = self._args.pop(_SUBJECTS.get(wanted.tool, ""), None)
+        self._subject = None if subject is None else str(subject)
+        is_command = wanted.tool == "Bash" and self._subject not in (None, "*")
+        self._command = Invocation(str(subject)) if is_command else None
+        self._names = set(PLACEHOLDER.findall(wanted.model_dump_json()))
+        self.key = wanted.tool if globs.is_literal(globs.filled(wanted.tool, {})) else None
+
+    def catches(self, call: Call, params: Params = MappingProxyType({})) -> frozenset[Part]:
+        """The parts that may do what it names, for any values that its parameters allow."""
+        return frozenset(self._caught(call, {}, params))
+
+    def catches_with(self, call: Call, values: Values) -> frozenset[Part]:
+        return frozenset(self._caught(call, values, {}))
+
+    def permits(self, call: Call, values: Values) -> frozenset[Part]:
+        """The parts that surely do what it names, and within the root."""
+        if not self._names <= values.keys() or not self._is_about(call, values):
+            return frozenset()
+        if self._args and not subsets.includes(call.data, self._args, values, exact=True):
+            return frozenset()
+        if self._command:
+            return frozenset(part for part, _ in self._command.meant(call, values))
+        if (glob := self._glob(call, values)) is not None:
+            return frozenset(paths.meant(call, self._tool, glob))
+        return frozenset(self._all(call))
+
+    def proves(self, call: Call, values: Values, result: object) -> bool:
+        """Whether the call, if it succeeded, shows that what the pattern names was done."""
+        if call.in_background or results.is_error(result) or not self.permits(call, values):
+            return False
+        if self._result and not any(
+            subsets.includes(each, self._result, values, exact=False)
+            for each in (results.data(result), results.plain(maybe_json(result)))
+        ):
+            return False
+        if not self._command:  # a search, or a path in a shell line, is no sure read or edit
+            return self._tool not in ("Edit", "Read") or call.tool not in ("Bash", "Grep", "Glob")
+        return any(
+            command.place.proven and not _idling(command) - {*self._command.words}
+            for _, command in self._command.meant(call, values)
+        )
+
+    def _caught(self, call: Call, values: Values, params: Params) -> Iterable[Part]:
+        if not self._is_about(call, values):
+            return ()
+        if self._args and not subsets.may_include(call.data, self._args, values):
+            return ()
+        if self._command:
+            return self._command.caught(call, values, params)
+        if (glob := self._glob(call, values)) is None:
+            return self._all(call)
+        # Under `Edit(**)`, a shell line may still write a log outside the root.
+        is_bare = not re.search(r"/|\{\{", self._subject or "/")
+        is_bare = is_bare and not (glob == globs.DEEP and call.tool == "Bash")
+        return paths.caught(call, self._tool, glob, is_bare=is_bare)
+
+    def _is_about(self, call: Call, values: Values) -> bool:
+        if self.key is None:
+            return any(globs.matches(globs.filled(self._tool, values), n) for n in call.names)
+        return self.key in (call.names if self._args else call.keys)
+
+    def _glob(self, call: Call, values: Values) -> str | None:
+        if self._tool not in ("Edit", "Read") or (self._subject is None and call.tool != "Bash"):
+            return None
+        return globs.DEEP if self._subject is None else globs.filled(self._subject, values)
+
+    def _all(self, call: Call) -> Iterable[Part]:
+        return (call.commands if call.tool == "Bash" else [f.part for f in call.files]) or [WHOLE]
 
 
-def catches(pattern: CallPattern, call: ToolCall, values: Mapping[str, str]) -> bool:
-    """Whether the call may do what the pattern names."""
-    return _matches(spelled_out(pattern), call, values, surely=False)
+def _idling(command: Command) -> set[str]:
+    spelled = ([*forms[-1].words, *command.stage.assigned] for forms in command.spellings)
+    return {word for words in spelled for word in programs.idling(words, surely=False)}
 
 
-def proves(pattern: CallPattern, call: ToolCall, result: object, values: Mapping[str, str]) -> bool:
-    """Whether the call, which succeeded, shows that what the pattern names was done."""
-    wanted = spelled_out(pattern)
-    results = subsets.unpacked(result, wanted.result)
-    return _surely_does(wanted, call, values) and (
-        not wanted.result or any(subsets.includes(each, wanted.result, values) for each in results)
+def compiled(pattern: CallPattern) -> Pattern:
+    return _compiled(pattern if isinstance(pattern, str) else (pattern.model_dump_json(),))
+
+
+@lru_cache(maxsize=4096)
+def _compiled(key: str | tuple[str]) -> Pattern:
+    is_text = isinstance(key, str)
+    return Pattern(spelled_out(str(key) if is_text else ToolPattern.model_validate_json(key[0])))
+
+
+def is_wider(wide: CallPattern, narrow: CallPattern) -> bool:
+    """Whether the first permits all that the second does, and more."""
+    return _covers(wide, narrow) and not _covers(narrow, wide)
+
+
+def _covers(pattern: CallPattern, other: CallPattern) -> bool:
+    """The other is taken for a call, with its stars as plain text."""
+    written = spelled_out(other).model_dump_json()
+    sample = json.loads(
+        PLACEHOLDER.sub(r"_\1_", re.sub(r':\*"', ' *"', written).replace("**", "*/*"))
     )
-
-
-def hides(pattern: CallPattern, call: ToolCall, values: Mapping[str, str]) -> bool:
-    """Whether the call may do it, and succeeds whatever comes of that, as `pay || true` does."""
-    return catches(pattern, call, values) and not _surely_does(spelled_out(pattern), call, values)
-
-
-def _surely_does(wanted: ToolPattern, call: ToolCall, values: Mapping[str, str]) -> bool:
-    if any(subsets.includes(call.args.get(key), True, {}) for key in _IN_BACKGROUND):
-        return False
-    is_filled = values.keys() >= set(PLACEHOLDER.findall(wanted.model_dump_json()))
-    return is_filled and _matches(wanted, call, values, surely=True)
-
-
-def summary(call: ToolCall) -> str:
-    """The command or the path. Other tools have none."""
-    key = _SUBJECTS.get(_KINDS.get(call.tool, call.tool))
-    subject = call.args.get(key, call.args.get("notebook_path")) if key else None
-    if isinstance(subject, list | tuple):
-        return shlex.join(map(str, subject))
-    return "" if subject is None else str(subject)
+    values = {name: f"_{name}_" for name in PLACEHOLDER.findall(written)}
+    wanted = spelled_out(pattern).model_copy(update={"result": {}})
+    return bool(compiled(wanted).permits(Call(sample["tool"], sample["args"]), values))
 
 
 def describe(pattern: CallPattern, values: Mapping[str, str]) -> str:
@@ -115,79 +175,26 @@ def _command_problem(command: str) -> str | None:
 
 def spelled_out(pattern: CallPattern) -> ToolPattern:
     if not isinstance(pattern, str):
-        return pattern.model_copy(update={"tool": _KINDS.get(pattern.tool, pattern.tool)})
-    return _parsed(pattern)
-
-
-@lru_cache(maxsize=1024)  # every tool call is held against every pattern
-def _parsed(pattern: str) -> ToolPattern:
+        return pattern.model_copy(update={"tool": _kind(pattern.tool)})
     found = _WITH_SUBJECT.fullmatch(name := pattern.strip())
-    if found and (kind := _KINDS.get(found[1], found[1])) in _SUBJECTS:
+    if found and (kind := KINDS.get(found[1], found[1])) in _SUBJECTS:
         return ToolPattern(tool=kind, args={_SUBJECTS[kind]: found[2].strip()})
-    return ToolPattern(tool=_KINDS.get(name, name))
+    return ToolPattern(tool=_kind(name))
 
 
-def _matches(wanted: ToolPattern, call: ToolCall, values: Mapping[str, str], surely: bool) -> bool:
-    kind = _KINDS.get(call.tool, call.tool)
-    bare = call.tool.split("__", 2)[-1] if call.tool.startswith("mcp__") else call.tool
-    tool = globs.filled(wanted.tool, values)
-    if not any(globs.matches(tool, name) for name in (call.tool, kind, bare)):
-        return False
-    args = dict(wanted.args)
-    subject = str(args.pop(_SUBJECTS[kind])) if _SUBJECTS.get(kind) in args else None
-    if args and not subsets.includes(call.args, args, values):
-        return False
-    if subject is None:
-        return True
-    if kind != "Bash":
-        return _is_path(subject, call, values, surely)
-    return _is_run(subject, summary(call), call.cwd, values, surely)
+def _kind(name: str) -> str:
+    """`Write` means every tool that edits, while `Grep` means only itself."""
+    return "Edit" if KINDS.get(name) == "Edit" else name
 
 
-@lru_cache(maxsize=1024)
-def _words(pattern: str) -> Words:
-    pattern = PLACEHOLDER.sub(r"{{\1}}", pattern)
-    try:
-        return tuple(shlex.split(pattern)) or ("",)
-    except ValueError:
-        return tuple(pattern.split())
+ToolCall = Call
 
 
-def _is_run(
-    pattern: str, line: str, cwd: str | None, values: Mapping[str, str], surely: bool
-) -> bool:
-    program, *arguments = [globs.filled(word, values) for word in _words(pattern)]
-    # A lock on scripts/deploy holds from any folder. Only that very file proves that it was run.
-    by_name = "/" not in program or (not surely and globs.is_literal(program))
-    program = posixpath.basename(program) if by_name else program.removeprefix("./")
-    glob = " ".join((program, *arguments))
-    if by_name and not may_say(line, globs.pieces(glob)):
-        return False
-    commands = proven_by_success(line) if surely else commands_in(line)
-    return any(
-        globs.matches_command(glob, " ".join((spelling, *rest)))
-        for path, *rest in commands
-        for spelling in ({path, posixpath.basename(path)} if by_name else _spellings(path, cwd))
-    )
+def catches(pattern: CallPattern, call: Call, values: Values) -> bool:
+    return bool(compiled(pattern).catches_with(call, values))
 
 
-def _is_path(pattern: str, call: ToolCall, values: Mapping[str, str], surely: bool) -> bool:
-    if not (path := summary(call)):
-        return False
-    glob = globs.filled(pattern, values)
-    # A lock on a bare name holds in any folder, as does one whose folder or home is not known.
-    is_bare = "/" not in pattern and not PLACEHOLDER.search(pattern)
-    is_adrift = call.cwd is None and path.startswith(("/", "../")) and not glob.startswith("/")
-    anywhere = glob.startswith("~/") or (not surely and (is_bare or is_adrift))
-    return any(
-        globs.matches_path(glob.removeprefix("~/"), spelling, anywhere=anywhere)
-        for spelling in _spellings(path, call.cwd)
-    )
-
-
-def _spellings(path: str, cwd: str | None) -> set[str]:
-    """From the root, and from the folder."""
-    whole = posixpath.normpath(re.sub("^/+", "/", posixpath.join(cwd or "", path)))
-    if cwd and posixpath.isabs(cwd):
-        return {whole, posixpath.relpath(whole, cwd)}
-    return {whole, posixpath.normpath(path)}
+def hides(pattern: CallPattern, call: Call, values: Values) -> bool:
+    """Whether the call may do it, and succeeds whatever comes of that, as `pay || true` does."""
+    wanted = spelled_out(pattern).model_copy(update={"result": {}})
+    return catches(pattern, call, values) and not compiled(wanted).proves(call, values, None)

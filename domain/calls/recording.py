@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bythebook.domain.calls import locks
 from bythebook.domain.calls.locks import Cause, Denial, Permit
-from bythebook.domain.calls.patterns import ToolCall, hides, proves
+from bythebook.domain.calls.patterns import ToolCall, compiled, hides
 from bythebook.domain.calls.standing import StandingLocks
 from bythebook.domain.events import Decision, Event
 from bythebook.domain.run import execution, holds
@@ -89,7 +89,9 @@ def after(
     proven = tuple(
         step
         for step in (steps if outcome == "ok" and not isinstance(verdict, Denial) else ())
-        if any(proves(each, call, result, run.values(step)) for each in run.spec(step).done_by)
+        if any(
+            compiled(each).proves(call, run.values(step), result) for each in run.spec(step).done_by
+        )
     )
     if run.calls >= CALLS_RECORDED and not (begun or verdict or proven):
         yield CallCounted(**caller.metadata)

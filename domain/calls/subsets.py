@@ -1,63 +1,63 @@
-"""Whether a call's arguments or result include what a pattern gives, however a host packs them."""
+"""Whether a call's arguments or result include what a pattern gives."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
 from decimal import Decimal
-from enum import Enum
-
-from pydantic import BaseModel
 
 from bythebook.domain.calls import globs
 from bythebook.domain.text import maybe_json
 
-_ENVELOPES = ("structuredContent", "structured_content", "content", "text")
+_OPPOSITES = {True: ("false", "no", "off", "0"), False: ("true", "yes", "on", "1")}
 
 
-def includes(given: object, wanted: object, values: Mapping[str, str]) -> bool:
+def includes(given: object, wanted: object, values: Mapping[str, str], *, exact: bool) -> bool:
+    """Surely. A list must be equal if `exact`, and otherwise may hold more."""
+    found = maybe_json(given)
     if isinstance(wanted, Mapping):
-        found = _data(given)
-        return isinstance(found, Mapping) and all(
-            key in found and includes(found[key], each, values) for key, each in wanted.items()
+        return isinstance(found, dict) and all(
+            key in found and includes(found[key], each, values, exact=exact)
+            for key, each in wanted.items()
         )
     if isinstance(wanted, list | tuple):
-        items = _data(given)
-        return (
-            isinstance(items, list | tuple)
-            and bool(items) == bool(wanted)
-            and all(any(includes(item, each, values) for item in items) for each in wanted)
+        if not isinstance(found, list) or ((exact or not wanted) and len(found) != len(wanted)):
+            return False
+        return all(
+            any(
+                includes(item, each, values, exact=exact)
+                for item in ([found[at]] if exact else found)
+            )
+            for at, each in enumerate(wanted)
         )
+    glob = globs.filled(_text(wanted), values)
     if isinstance(given, float | Decimal) or isinstance(wanted, float):
         with suppress(ArithmeticError):
-            return Decimal(_text(given)) == Decimal(globs.filled(_text(wanted), values))
-    return globs.matches(globs.filled(_text(wanted), values), _text(given))
+            return Decimal(_text(given)) == Decimal(glob)
+    return globs.matches(glob, _text(given))
 
 
-def unpacked(result: object, keys: Iterable[str]) -> Iterator[object]:
-    """The result if it has any of the keys, or else what MCP's envelope or blocks of text hold."""
-    data = _data(result)
-    if isinstance(data, Mapping) and any(key in data for key in keys):
-        yield data
-    elif isinstance(data, Mapping):
-        for envelope in _ENVELOPES:
-            yield from unpacked(data.get(envelope), keys)
-    elif isinstance(data, list | tuple):
-        for block in map(_data, data):
-            if isinstance(block, Mapping) and block.get("type") == "text":
-                yield _data(block.get("text"))
-
-
-def _data(value: object) -> object:
-    if isinstance(value, BaseModel):
-        return value.model_dump(by_alias=True) | dict(value)
-    if is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
-    return maybe_json(value)
+def may_include(given: object, wanted: object, values: Mapping[str, str]) -> bool:
+    """False only if it plainly has another value. A tool may have a default, or convert a type."""
+    found = maybe_json(given)
+    if isinstance(wanted, Mapping) and isinstance(found, dict):
+        return all(may_include(found.get(key), each, values) for key, each in wanted.items())
+    if isinstance(wanted, list | tuple):
+        return any(may_include(given, each, values) for each in wanted) if wanted else not found
+    if isinstance(found, list):
+        return not found or any(may_include(each, wanted, values) for each in found)
+    text, glob = _text(given).strip().casefold(), globs.filled(_text(wanted), values).casefold()
+    if isinstance(wanted, bool):
+        return text not in _OPPOSITES[wanted]
+    with suppress(ArithmeticError):
+        return Decimal(text.lstrip("#")) == Decimal(glob)
+    is_comparable = isinstance(wanted, str) and (
+        isinstance(given, str) or (type(given) in (int, float) and not globs.is_literal(glob))
+    )
+    if given is None or not text or not (is_comparable or wanted is None):
+        return True
+    return any(globs.matches(glob, each.strip()) for each in [text, *text.split(",")])
 
 
 def _text(value: object) -> str:
     """Models send 77 and true as readily as "77" and "true"."""
-    if isinstance(value, Enum):
-        return _text(value.value)
     return json.dumps(value) if value is None or isinstance(value, bool) else str(value)

@@ -62,7 +62,7 @@ def _mends(root: Node, source: bytes) -> Iterator[tuple[int, int, bytes]]:
             if text(node) != "``":
                 yield node.start_byte + 1, node.end_byte - 1, b' "" '
         elif node.type == "<" and source.startswith(b"<>", node.start_byte):
-            yield node.start_byte, node.start_byte + 2, b"<"
+            yield node.start_byte, node.start_byte + 2, b">"
         elif node.type == "heredoc_start" and text(node).endswith(";"):
             # This makes it an error, where the next command would be taken for arguments.
             yield node.end_byte - 1, node.end_byte, b" ;"

@@ -1,9 +1,8 @@
 """Faults that can be seen in a protocol's command before it is run."""
 
 from bythebook.domain.shell.grammar import Unreadable, descendants, parse, text
-from bythebook.domain.shell.status import Mode
 from bythebook.domain.shell.syntax import Script, Stage, Words, pipelines, read
-from bythebook.domain.shell.wrappers import program, shell_options, wrapped
+from bythebook.domain.shell.wrappers import program, unwrapped
 
 _ONLY_INSIDE = {"then", "else", "elif", "fi", "do", "done", "esac"}
 _ONLY_BASH = {"<(", ">(", "<<<", "[[", "|&", "function"}
@@ -38,31 +37,23 @@ def bash_only(command: str) -> str | None:
 def hidden_failure(command: str, shell: str) -> tuple[str, str] | None:
     """A program whose failure a pipe hides, and the program whose status is taken instead."""
     try:
-        return _hidden(read(command), Mode(pipefail=shell == "bash"))
+        return _hidden(read(command), pipefail=shell == "bash")
     except (Unreadable, RecursionError):
         return None
 
 
-def _hidden(script: Script, mode: Mode) -> tuple[str, str] | None:
-    for pipeline in pipelines(script, substituted=False):
+def _hidden(script: Script, pipefail: bool) -> tuple[str, str] | None:
+    for pipeline in pipelines(script):
         for stage in pipeline.stages:
-            mode = mode.with_options(shell_options(stage.words))
-            if found := _hidden_inside(stage.words, stage.input):
+            pipefail = pipefail or (program(stage.words) == "set" and "pipefail" in stage.words)
+            inner = unwrapped(stage.words, stage.input)[-1]  # a new shell does not inherit it
+            if inner.script and (found := _hidden(read(inner.script), "pipefail" in inner.words)):
                 return found
         *earlier, last = pipeline.stages
         fallible = [stage for stage in earlier if program(stage.words) not in _CANNOT_FAIL]
-        fallible = [stage for stage in fallible if stage.words != ("cat",)]
-        if fallible and not mode.pipefail and (pipeline.negated or not _judges(last.words)):
+        fallible = [stage for stage in fallible if stage.words != ["cat"]]
+        if fallible and not pipefail and (pipeline.negated or not _judges(last.words)):
             return _name(fallible[0]), _name(last)
-    return None
-
-
-def _hidden_inside(words: Words, given: str | None) -> tuple[str, str] | None:
-    """A shell that the command starts does not inherit `pipefail`."""
-    for inner in wrapped(words, given):
-        if isinstance(inner.command, str):
-            return _hidden(read(inner.command), Mode().with_options(inner.options))
-        return _hidden_inside(inner.command, given)
     return None
 
 

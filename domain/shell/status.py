@@ -1,113 +1,90 @@
-"""What a line's exit status of 0 says: which commands must have run, and succeeded."""
+"""What a line's exit status says of each command in it.
+
+`set -e` counts for nothing, since a host may run the line where the shell ignores it.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
-from bythebook.domain.shell.grammar import Unreadable
-from bythebook.domain.shell.syntax import Pipeline, Script, Stage, Statement, Words, pipelines, read
-from bythebook.domain.shell.wrappers import shell_options, wrapped
+from bythebook.domain.shell.syntax import Pipeline, Script, Stage, Statement, pipelines
 
-# After one of these, the line may succeed without running what is written in it.
+# After one of these, the line's status need not be that of what is written in it.
 _ESCAPES = {"exit", "return", "exec", "trap", "alias", "eval"}
 _PREFIXES = {"builtin", "command", "time"}  # which leave a command in the same shell
-_BRACES = "compound_statement"  # whose failure `set -e` may pass over
 
 
-@dataclass(frozen=True)
-class Mode:
-    errexit: bool = False
-    pipefail: bool = False
-    in_group: bool = False  # where what surrounds it may make a new `set -e` count for nothing
-
-    def with_options(self, options: Words) -> "Mode":
-        errexit = not self.in_group and ("-e" in options or "errexit" in options)
-        return Mode(self.errexit or errexit, self.pipefail or "pipefail" in options, self.in_group)
-
-
-def proven_by_success(line: str) -> list[Words]:
-    try:
-        return list(_script(read(line), Mode()))
-    except (Unreadable, RecursionError):
-        return []
-
-
-def _script(script: Script, mode: Mode) -> Iterator[Words]:
+def proven_by_success(script: Script, pipefail: bool) -> Iterator[Stage]:
+    """The commands that ran and succeeded, if the script did."""
     for statement in script:
+        proven: list[Stage] = []  # if the chain so far has succeeded
+        certain = 0  # how many of those are proven if the shell is still there
+        escaped = False
+        is_skippable = statement.in_background or any(p.after == "||" for p in statement.pipelines)
+        for pipeline in statement.pipelines:
+            if pipeline.after != "||":
+                proven += [] if escaped else _proven_in(pipeline, pipefail)
+            elif _exits_failing(pipeline):
+                certain = len(proven)
+            else:
+                del proven[certain:]
+            inside = list(pipelines([Statement([pipeline])]))
+            escaped = escaped or any(map(_escapes, inside))
+            is_sure = not is_skippable and len(pipeline.stages) == 1
+            pipefail = pipefail or (is_sure and _sets(pipeline.stages[0], "-"))
+            pipefail = pipefail and not any(_sets(s, "+") for p in inside for s in p.stages)
         if not statement.in_background:
-            yield from _statement(statement, mode, statement is script[-1])
-        if any(map(_escapes, pipelines([statement], substituted=False))):
+            yield from proven if statement is script[-1] else proven[:certain]
+        if escaped:
             return
-        mode = _mode_after(statement, mode)
+        if any(_sets(stage, "-") for p in statement.pipelines[1:] for stage in p.stages):
+            pipefail = False  # the chain may have stopped short of it
 
 
-def _statement(statement: Statement, mode: Mode, is_last: bool) -> list[Words]:
-    proven: list[Words] = []  # if the chain so far has succeeded
-    certain: list[Words] = []  # if the shell is still there
-    escaped = False
-    skippable = any(each.after == "||" for each in statement.pipelines)
-    for pipeline in statement.pipelines:
-        if pipeline.after != "||":
-            # `set -e` is ignored in all but the last pipeline of a chain.
-            errexit = mode.errexit and pipeline is statement.pipelines[-1]
-            proven += [] if escaped else _pipeline(pipeline, replace(mode, errexit=errexit))
-        elif _exits_failing(pipeline):
-            certain = list(proven)
-        else:
-            proven = list(certain)
-        escaped = escaped or any(map(_escapes, pipelines([Statement([pipeline])])))
-        after = _mode_after(Statement([pipeline]), mode)
-        # A `set` in a chain with `||` may have been skipped.
-        mode = Mode(in_group=mode.in_group) if skippable and after != mode else after
-    first, *others = statement.pipelines
-    stops = mode.errexit and not others and not any(s.kind == _BRACES for s in first.stages)
-    return proven if is_last or stops else certain
+def blamed_for_failure(script: Script) -> Iterator[Stage]:
+    """The commands that failed or never ran, if the script failed."""
+    if any(map(_escapes, pipelines(script))):
+        return
+    for statement in reversed(script):
+        for pipeline in reversed(statement.pipelines):
+            *earlier, last = pipeline.stages
+            is_plain = not pipeline.negated and all(map(_cannot_fail, earlier))
+            if is_plain and not statement.in_background:
+                yield from blamed_for_failure(last.body) if last.is_group else [last]
+            if not (is_plain and _cannot_fail(last)) and not _exits_failing(pipeline):
+                return
+            if _exits_failing(pipeline) and pipeline.after != "||":
+                return
 
 
-def _pipeline(pipeline: Pipeline, mode: Mode) -> Iterator[Words]:
+def _proven_in(pipeline: Pipeline, pipefail: bool) -> Iterator[Stage]:
     if not pipeline.negated:
-        for stage in pipeline.stages if mode.pipefail else pipeline.stages[-1:]:
-            if stage.is_group and not mode.in_group:  # one level, as each reads all below it
-                yield from _script(stage.body, replace(mode, in_group=True))
-            elif stage.words:
-                yield from _command(stage.words, stage.input)
+        for stage in pipeline.stages if pipefail else pipeline.stages[-1:]:
+            yield from proven_by_success(stage.body, pipefail) if stage.is_group else [stage]
 
 
-def _command(words: Words, given: str | None) -> Iterator[Words]:
-    yield words
-    for inner in wrapped(words, given):
-        if inner.faithful and isinstance(inner.command, str):
-            yield from _script(read(inner.command), Mode().with_options(inner.options))
-        elif inner.faithful and not isinstance(inner.command, str):
-            yield from _command(inner.command, given)
+def _sets(stage: Stage, sign: str) -> bool:
+    """Whether it turns `pipefail` on, with a minus, or off, with a plus."""
+    words = stage.words
+    return (
+        words[:1] == ["set"] and "pipefail" in words and sign in words[words.index("pipefail") - 1]
+    )
 
 
-def _mode_after(statement: Statement, mode: Mode) -> Mode:
-    """An option counts as on only where it surely is, and as off wherever it may be."""
-    first = statement.pipelines[0].stages
-    if len(first) == 1 and not statement.in_background:
-        mode = mode.with_options(shell_options(first[0].words))
-    stages = (stage for pipeline in pipelines([statement]) for stage in pipeline.stages)
-    return Mode(in_group=mode.in_group) if any(map(_turns_off, stages)) else mode
-
-
-def _turns_off(stage: Stage) -> bool:
-    return stage.words[:1] == ("set",) and any(word.startswith("+") for word in stage.words)
+def _cannot_fail(stage: Stage) -> bool:
+    return stage.words[:1] in (["echo"], ["true"], [":"]) and not stage.redirects
 
 
 def _escapes(pipeline: Pipeline) -> bool:
     return not _exits_failing(pipeline) and any(
-        stage.kind == "function_definition" or _is_escape(stage.words) for stage in pipeline.stages
+        stage.kind == "function_definition"
+        or next((word for word in stage.words if word not in _PREFIXES), None) in _ESCAPES
+        for stage in pipeline.stages
     )
-
-
-def _is_escape(words: Words) -> bool:
-    return next((word for word in words if word not in _PREFIXES), None) in _ESCAPES
 
 
 def _exits_failing(pipeline: Pipeline) -> bool:
     """As `exit 1` does, and `{ echo failed; exit 1; }`."""
     match pipeline.stages:
-        case [Stage(words=("exit", code))]:
+        case [Stage(words=["exit", code])]:
             return code.isdecimal() and len(code) <= 3 and int(code) % 256 != 0
         case [Stage(kind="compound_statement", body=[*before, Statement([last], False)])]:
             return _exits_failing(last) and not any(map(_escapes, pipelines(before)))

@@ -7,7 +7,7 @@ the here-document. So its tree is laid flat, and grouped again by the shell's ow
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -16,10 +16,10 @@ from bythebook.domain.shell.grammar import parse, text
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-Words = tuple[str, ...]
+Words = Sequence[str]
 
 _CHAINS = {"list", "pipeline", "negated_command", "redirected_statement"}
-_SIMPLE = {"command", "declaration_command", "unset_command"}
+_SIMPLE = {"command", "declaration_command", "unset_command", "variable_assignments"}
 _GROUPS = {"subshell", "compound_statement"}
 _COMPOUND = {
     *("if_statement", "case_statement", "while_statement", "for_statement"),
@@ -29,13 +29,15 @@ _STATEMENTS = _CHAINS | _SIMPLE | _GROUPS | _COMPOUND
 _SUBSTITUTION = re.compile(r"(?s)\\.|`((?:\\.|[^`\\])*)`|\$\((?!\()((?:[^()]|\([^()]*\))*)\)")
 
 
-@dataclass
+@dataclass(eq=False)
 class Stage:
     """One command of a pipeline."""
 
     kind: str  # the grammar's name for it
-    words: Words = ()  # without their quotes, and with `$NAME` left as it is
+    words: list[str] = field(default_factory=list)  # without quotes, and with `$NAME` left as it is
+    assigned: list[str] = field(default_factory=list)  # as NAME=value
     input: str | None = None  # from a here-document or a here-string
+    redirects: list[tuple[str, bool]] = field(default_factory=list)  # a file, and if it is written
     body: Script = field(default_factory=list)  # of a group, a branch, a loop or a function
     substitutions: Script = field(default_factory=list)
 
@@ -65,14 +67,18 @@ def read(line: str) -> Script:
     return _script(parse(line).children)
 
 
-def pipelines(script: Script, *, substituted: bool = True) -> Iterator[Pipeline]:
-    """At any depth."""
+def as_variable(substitution: str) -> str:
+    """What `$(...)` prints is as unknown as a variable, and its commands are read only once."""
+    return "${_" + re.sub(r"\W", "_", substitution[:60]) + "}"
+
+
+def pipelines(script: Script) -> Iterator[Pipeline]:
+    """At any depth, but for those of substitutions."""
     for statement in script:
         for pipeline in statement.pipelines:
             yield pipeline
             for stage in pipeline.stages:
-                inner = stage.body + stage.substitutions if substituted else stage.body
-                yield from pipelines(inner, substituted=substituted)
+                yield from pipelines(stage.body)
 
 
 def _script(nodes: Iterable[Node]) -> Script:
@@ -80,7 +86,7 @@ def _script(nodes: Iterable[Node]) -> Script:
     for node in nodes:
         if node.type == "&" and script:
             script[-1].in_background = True
-        elif node.type in _STATEMENTS or node.type.startswith("variable_assignment"):
+        elif node.type in _STATEMENTS or node.type == "variable_assignment":
             script.append(Statement([Pipeline()]))
             _extend(script[-1].pipelines, node)
         else:
@@ -107,7 +113,9 @@ def _extend(chain: list[Pipeline], node: Node) -> None:
 
 def _add_stage(chain: list[Pipeline], node: Node) -> None:
     chain[-1].stages.append(stage := Stage(node.type))
-    if node.type in _SIMPLE:
+    if node.type == "variable_assignment":
+        _add_word(stage, node)
+    elif node.type in _SIMPLE:
         for child in node.children:
             if child.type.endswith("_redirect"):
                 _redirect(chain, stage, child)
@@ -115,6 +123,9 @@ def _add_stage(chain: list[Pipeline], node: Node) -> None:
                 _add_word(stage, child)
     elif node.type in _STATEMENTS and node.type != "test_command":
         stage.body = _script(node.children)
+        if name := node.child_by_field_name("variable"):
+            values = node.children_by_field_name("value")
+            stage.assigned = [f"{text(name)}={_unquoted(value)}" for value in values]
     else:
         stage.substitutions = _substitutions(node)
 
@@ -125,6 +136,8 @@ def _redirect(chain: list[Pipeline], stage: Stage, node: Node) -> None:
         stage.substitutions += _substitutions(target)
         if node.type == "herestring_redirect":
             stage.input = _unquoted(target)
+        elif not re.match(r"\d*[<>]&\s*[\d-]", text(node)):
+            stage.redirects.append((_unquoted(target), not re.match(r"\d*<", text(node))))
         for word in words:
             _add_word(stage, word)
         return
@@ -143,8 +156,10 @@ def _redirect(chain: list[Pipeline], stage: Stage, node: Node) -> None:
 
 def _add_word(stage: Stage, node: Node) -> None:
     stage.substitutions += _substitutions(node)
-    if stage.words or node.type != "variable_assignment":
-        stage.words += (_unquoted(node),)
+    if node.type == "variable_assignment":
+        stage.assigned.append(_unquoted(node))
+    else:
+        stage.words.append(_unquoted(node))
 
 
 def _substitutions(node: Node) -> Script:
@@ -171,11 +186,25 @@ def _unquoted(node: Node) -> str:
             return re.sub(r"(?s)\\(.)", r"\1", written)
         case "raw_string":
             return written[1:-1]
+        case "array":
+            return " ".join(map(_unquoted, node.named_children))
+        case "command_substitution" | "process_substitution":
+            return as_variable(written.strip())
         case "string":
-            return re.sub(r'\\(?:\n|([$`"\\]))', r"\1", written.lstrip()[1:-1])
+            return re.sub(r'\\(?:\n|([$`"\\]))', r"\1", _unsubstituted(node).lstrip()[1:-1])
         case "ansi_c_string":
             return re.sub(r"""\\(x[0-9a-fA-F]{2}|[0-3][0-7]{2}|[nt\\'"])""", _escape, written[2:-1])
     return written
+
+
+def _unsubstituted(string: Node) -> str:
+    written, pieces, at = string.text or b"", [], 0
+    for child in string.children:
+        if child.type == "command_substitution":
+            start = child.end_byte - string.start_byte - len((child.text or b"").lstrip())
+            pieces += [written[at:start], _unquoted(child).encode()]
+            at = child.end_byte - string.start_byte
+    return b"".join([*pieces, written[at:]]).decode(errors="replace")
 
 
 def _escape(found: re.Match[str]) -> str:

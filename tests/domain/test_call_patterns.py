@@ -7,14 +7,23 @@ from enum import Enum
 import pytest
 from pydantic import BaseModel, Field
 
-from bythebook.domain.calls.patterns import ToolCall, catches, describe, problem, proves, summary
+from bythebook.domain.calls.call import Call
+from bythebook.domain.calls.patterns import compiled, describe, problem
 from bythebook.domain.documents import ToolPattern
 
 PUSH = "Bash(git push --force*)"
 
 
+def catches(pattern, call, values):
+    return bool(compiled(pattern).catches_with(call, values))
+
+
+def proves(pattern, call, result, values):
+    return compiled(pattern).proves(call, values, result)
+
+
 def bash(line, **more):
-    return ToolCall("Bash", {"command": line, **more}, "/repo")
+    return Call("Bash", {"command": line, **more}, "/repo")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +117,6 @@ def test_a_lock_leaves_text_alone(line):
         "bash -o pipefail -c 'pytest | tee log'",
         "set -o pipefail && pytest 2>&1 | tail",
         "pytest && echo ok 2>&1 | tee log",
-        "set -e\npytest\necho ok",
         "pytest || { echo failed; exit 1; }; echo ok",
         "exec pytest",
     ],
@@ -121,6 +129,7 @@ def test_a_command_is_proven_if_its_failure_would_have_failed_the_call(line):
     "line",
     [
         "pytest || true",
+        "set -e\npytest\necho ok",
         "true || pytest",
         "true || echo 2>&1 | pytest",
         "pytest | tee x",
@@ -191,7 +200,7 @@ def test_a_value_matches_only_itself_and_a_missing_one_locks_all_and_proves_noth
         ("policies/**", "../repo/policies/b.md", None, True),
         ("policies/**", "docs/policies/b.md", None, False),
         ("policies/**", "policies/b.md", "repo", True),
-        ("docs/**/docs", "docs", "/repo", False),
+        ("docs/**/docs", "docs/a", "/repo", False),
         ("/etc/**", "//etc/hosts", "/repo", True),
         ("/etc/**", "/srv/etc/hosts", None, False),
         ("**", "", "/repo", False),
@@ -200,8 +209,8 @@ def test_a_value_matches_only_itself_and_a_missing_one_locks_all_and_proves_noth
 )
 def test_a_path_is_normalised_and_taken_from_the_folder(pattern, path, cwd, caught):
     for tool in ("Edit", "Write"):
-        assert catches(f"Edit({pattern})", ToolCall(tool, {"file_path": path}, cwd), {}) == caught
-    assert not catches(f"Edit({pattern})", ToolCall("Read", {"file_path": path}, cwd), {})
+        assert catches(f"Edit({pattern})", Call(tool, {"file_path": path}, cwd), {}) == caught
+    assert not catches(f"Edit({pattern})", Call("Read", {"file_path": path}, cwd), {})
 
 
 @pytest.mark.parametrize(
@@ -216,7 +225,7 @@ def test_a_path_is_normalised_and_taken_from_the_folder(pattern, path, cwd, caug
     ],
 )
 def test_a_file_is_locked_by_its_name_and_proven_by_its_path(pattern, path, values, caught, proven):
-    call = ToolCall("Edit", {"file_path": path}, "/repo")
+    call = Call("Edit", {"file_path": path}, "/repo")
     assert catches(f"Edit({pattern})", call, values) == caught
     assert proves(f"Edit({pattern})", call, None, values) == proven
 
@@ -235,7 +244,7 @@ def test_a_file_is_locked_by_its_name_and_proven_by_its_path(pattern, path, valu
     ],
 )
 def test_a_star_is_any_text_and_the_pieces_around_it_come_in_order(pattern, name, caught):
-    assert catches(pattern, ToolCall(name, {}), {}) == caught
+    assert catches(pattern, Call(name, {}), {}) == caught
 
 
 def test_a_pattern_that_is_no_command_catches_nothing_else():
@@ -244,13 +253,13 @@ def test_a_pattern_that_is_no_command_catches_nothing_else():
 
 
 def test_every_tool_that_writes_a_file_is_an_edit():
-    call = ToolCall("Edit", {"file_path": "a.md"})
+    call = Call("Edit", {"file_path": "a.md"})
     patterns = ("Write", "Write(a.md)", "MultiEdit", ToolPattern(tool="Write"))
     assert all(catches(pattern, call, {}) for pattern in patterns)
 
 
 def test_a_tool_is_named_with_or_without_its_hosts_prefix():
-    call = ToolCall("mcp__shop__issue_refund", {})
+    call = Call("mcp__shop__issue_refund", {})
     assert all(catches(name, call, {}) for name in ("issue_refund", "issue_*", "mcp__shop__*"))
     assert not any(catches(name, call, {}) for name in ("refund", "mcp__bank__issue_refund"))
     assert catches("{{ verb }}_refund", call, {"verb": "issue"})
@@ -258,7 +267,7 @@ def test_a_tool_is_named_with_or_without_its_hosts_prefix():
 
 @pytest.mark.parametrize("tool", ["mcp__shop__test__refund", "shop__test__refund"])
 def test_no_more_than_that_prefix_is_left_out(tool):
-    assert not catches("refund", ToolCall(tool, {}), {})
+    assert not catches("refund", Call(tool, {}), {})
 
 
 class Order(BaseModel):
@@ -298,7 +307,7 @@ CHECK = ToolPattern(tool="check_order", args={"id": "{{ order }}"}, result={"ref
     ],
 )
 def test_arguments_and_result_are_included_however_they_arrive(order, result, proven):
-    call = ToolCall("check_order", {"id": order, "verbose": True})
+    call = Call("check_order", {"id": order, "verbose": True})
     assert proves(CHECK, call, result, {"order": "77"}) == proven
 
 
@@ -326,15 +335,15 @@ class Colour(Enum):
 )
 def test_a_list_includes_its_items_and_a_value_may_come_as_text(wanted, given, included):
     pattern = ToolPattern(tool="t", result={"v": wanted})
-    assert proves(pattern, ToolCall("t", {}), {"v": given}, {"x": "a"}) == included
+    assert proves(pattern, Call("t", {}), {"v": given}, {"x": "a"}) == included
 
 
 def test_a_summary_is_the_command_or_the_path_and_nothing_else():
-    assert summary(bash("ls -l")) == "ls -l"
-    assert summary(ToolCall("Bash", {"command": ["sh", "-c", "a b"]})) == "sh -c 'a b'"
-    assert summary(ToolCall("Write", {"file_path": "a", "content": "private"})) == "a"
-    assert summary(ToolCall("NotebookEdit", {"notebook_path": "a"})) == "a"
-    assert summary(ToolCall("send", {"command": "private", "notebook_path": "a"})) == ""
+    assert bash("ls -l").summary == "ls -l"
+    assert Call("Bash", {"command": ["sh", "-c", "a b"]}).summary == "sh -c 'a b'"
+    assert Call("Write", {"file_path": "a", "content": "private"}).summary == "a"
+    assert Call("NotebookEdit", {"notebook_path": "a"}).summary == "a"
+    assert Call("send", {"command": "private", "notebook_path": "a"}).summary == ""
 
 
 def test_a_description_names_the_call_to_make():

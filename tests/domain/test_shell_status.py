@@ -2,12 +2,13 @@
 
 import pytest
 
-from bythebook.domain.shell.status import proven_by_success
+from bythebook.domain.shell.commands import commands_in
 
 
 def proven(line):
     """Of the commands that are named by one letter."""
-    return "".join(words[0] for words in proven_by_success(line) if len(words[0]) == 1)
+    forms = (each.forms[-1].words for each in commands_in(line) if each.place.proven)
+    return "".join(words[0] for words in forms if words and len(words[0]) == 1)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ def proven(line):
         ("a <<END\ntext\nEND", "a"),
         ("a 3<<END\ntext\nEND", "a"),
         ("a && (b; c)", "ac"),
-        ("( (a) && b )", "b"),
+        ("( (a) && b )", "ab"),
         ("sudo sh <<END\na; b\nEND", "b"),
         ("sudo -b a", ""),
         ("ssh host a", ""),
@@ -37,21 +38,12 @@ def test_the_status_is_that_of_the_last_chain(line, letters):
 @pytest.mark.parametrize(
     ("line", "letters"),
     [
-        ("set -e; a; b; c", "abc"),
-        ("set -o errexit; a; b", "ab"),
-        ("sh -ec 'a; b'", "ab"),
-        ("sh -e +e -c 'a; b'", "b"),
-        ("a -e; b; c", "c"),
-        ("set -e & a; b", "b"),
-        ("set -e | a; b; c", "c"),
-        ("set -e; a; if x; then set +e; fi; b; c", "ac"),
-        ("set -e; a && (b; c)", "abc"),
-        ("set -e; (a; b) && c", "bc"),
-        ("set -e; { a; }; b", "b"),
-        ("(set -e; a; b) && c", "bc"),
-        ("(set -u; set -e; a; b) && c", "bc"),
-        ("(set +u; set -e; a; b) && c", "bc"),
-        ("(a && set -o pipefail || b; set -e; c; d) && e", "de"),
+        ("set -e; a; b; c", "c"),
+        ("set -o pipefail & a | b", "b"),
+        ("set -o pipefail | a; b | c", "c"),
+        ("a && set -o pipefail; b | c", "c"),
+        ("set -o pipefail; if x; then set +o pipefail; fi; a | b", "b"),
+        ("bash -o pipefail -c 'a | b'", "ab"),
         ("set -o pipefail; a | b", "ab"),
         ("a && set -o pipefail && b | c", "abc"),
         ("set -o pipefail; a || b && c | d", "cd"),

@@ -3,11 +3,20 @@
 import random
 import subprocess
 
-from bythebook.domain.calls.patterns import ToolCall, catches, proves
+from bythebook.domain.calls.call import Call
+from bythebook.domain.calls.patterns import compiled
+
+
+def catches(pattern, call, values):
+    return bool(compiled(pattern).catches_with(call, values))
+
+
+def proves(pattern, call, result, values):
+    return compiled(pattern).proves(call, values, result)
 
 
 def bash(line):
-    return ToolCall("Bash", {"command": line})
+    return Call("Bash", {"command": line})
 
 
 def test_bash_agrees_on_generated_lines(tmp_path):

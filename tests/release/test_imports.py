@@ -15,6 +15,6 @@ def test_no_module_imports_itself_by_way_of_others():
 def test_the_parser_is_loaded_only_for_a_shell_line():
     program = (
         "import sys; from bythebook.domain.calls.patterns import *;"
-        "catches('Bash(ls)', ToolCall('Read', {}), {}); sys.exit('tree_sitter' in sys.modules)"
+        "compiled('Bash(ls)').catches(Call('Read', {})); sys.exit('tree_sitter' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

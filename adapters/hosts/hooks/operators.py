@@ -24,6 +24,7 @@ _OWN_RUN = {
 }
 
 _TAKE_A_VALUE = {"--db", "--token"}
+_MOST_WORDS = 50
 
 
 def objection(script: str, sub_agent: bool) -> str | None:
@@ -39,7 +40,8 @@ def objection(script: str, sub_agent: bool) -> str | None:
 
 
 def _subcommands(script: str) -> Iterator[str]:
-    for words in commands_in(script):
+    starts = (each for command in commands_in(script) for each in command.starts)
+    for words in ((*words[at : at + _MOST_WORDS],) for words, places in starts for at in places):
         if program(words).partition("@")[0] == "bythebook":  # uvx takes bythebook@VERSION
             yield from _subcommand(words[1:])
 

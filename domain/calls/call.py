@@ -1,0 +1,164 @@
+"""A tool call as the rules see it. Its shell line is read only if a rule asks, and then once."""
+
+import hashlib
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from bythebook.domain.calls.results import plain
+from bythebook.domain.shell import programs
+from bythebook.domain.shell.commands import Command, commands_in
+
+Part = str  # "2" is a line's third command, "2.0" a path that it names, and "0" any other call
+WHOLE: Part = "0"
+NOWHERE = "/(unknown)"  # stands for a folder that the host did not give
+KINDS = {
+    **dict.fromkeys(("Write", "MultiEdit", "NotebookEdit", "apply_patch"), "Edit"),
+    **dict.fromkeys(("Grep", "Glob"), "Read"),
+}
+# A here-document's body, up to the delimiter that was named last on its line.
+_BODY = re.compile(
+    r"""(?m)^(.*(?<!<)<<-?[ \t]*['"\\]?([^\W\d][\w.-]*).*\n)(?s:.*?)(^\s?\t*\2\b|\Z)"""
+)
+
+
+class File(NamedTuple):
+    part: Part
+    kind: str  # Edit or Read
+    path: str  # absolute
+    is_sure: bool  # or else it is a bare word, which may be no file
+
+
+@dataclass
+class Call:
+    tool: str
+    args: Mapping[str, Any]
+    cwd: str | None = None
+    root: str | None = None  # where patterns' paths begin, and outside which nothing is proven
+    home: str | None = None
+    resolve: Callable[[str], str] | None = None  # from an absolute path to the real one
+
+    @property
+    def kind(self) -> str:
+        return KINDS.get(self.tool, self.tool)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """An MCP tool also goes by its bare name, and by its server's."""
+        prefix, *rest = self.tool.split("__", 2)
+        others = [f"mcp__{rest[0]}", rest[-1]] if prefix == "mcp" and rest else []
+        return frozenset([self.tool, self.kind, *others])
+
+    @property
+    def keys(self) -> frozenset[str]:
+        return self.names | {"Edit", "Read"} if self.tool == "Bash" else self.names
+
+    @cached_property
+    def line(self) -> str:
+        given = self.args.get("command") if self.tool == "Bash" else None
+        return shlex.join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
+
+    @property
+    def summary(self) -> str:
+        """The command, without what a here-document holds, or the path. Other tools have none."""
+        if self.tool == "Bash":
+            return _BODY.sub("\\1...\n\\3", self.line) if "<<" in self.line else self.line
+        return " ".join(self._paths)
+
+    @cached_property
+    def data(self) -> object:
+        return plain(self.args)
+
+    @cached_property
+    def digest(self) -> str:
+        idle = ("description", "timeout") if self.tool == "Bash" else ()
+        args = plain({name: each for name, each in self.args.items() if name not in idle})
+        written = json.dumps([self.tool, args], sort_keys=True, default=str)
+        return hashlib.sha256(written.encode()).hexdigest()
+
+    @cached_property
+    def commands(self) -> dict[Part, Command]:
+        return {
+            str(at): each for at, each in enumerate(commands_in(self.line) if self.line else ())
+        }
+
+    @cached_property
+    def files(self) -> list[File]:
+        if self.tool != "Bash":
+            named = enumerate(self._paths)
+            return [File(str(at), self.kind, self.absolute(path), True) for at, path in named]
+        parts: dict[tuple[Part, str], Part] = {}
+        return [
+            File(parts.setdefault((part, path), f"{part}.{len(parts)}"), kind, path, is_sure)
+            for part, command in self.commands.items()
+            for word, kind, is_sure in command.files()
+            for path in [self.absolute(word)]
+        ]
+
+    @property
+    def only_reads(self) -> bool:
+        if self.tool == "Bash":
+            return all(command.only_reads for command in self.commands.values())
+        return self.kind == "Read"
+
+    @property
+    def in_background(self) -> bool:
+        flags = (self.args.get(key) for key in ("run_in_background", "is_background"))
+        return any(str(flag).lower() == "true" for flag in flags)
+
+    def is_idle(self, part: Part) -> bool:
+        """It surely asks only for help, a version or a dry run."""
+        command = self.commands.get(part)
+        return bool(command and programs.idling(command.forms[-1].words, surely=True))
+
+    def failed_plainly(self, part: Part) -> bool:
+        """If the call failed, then this part failed or never ran."""
+        return self.commands[part].place.blamed if part in self.commands else self.tool != "Bash"
+
+    def may_repeat(self, part: Part) -> bool:
+        command = self.commands.get(part.partition(".")[0])
+        return bool(command and command.place.repeats)
+
+    def changes_before(self, part: Part) -> bool:
+        earlier = list(self.commands.values())[: int(part.partition(".")[0])]
+        return not all(command.only_reads for command in earlier)
+
+    @cached_property
+    def base(self) -> str:
+        return posixpath.normpath(posixpath.join(NOWHERE, self.root or self.cwd or ""))
+
+    def absolute(self, path: str) -> str:
+        """`$X/a` may be the root's `a`, so that is what it is taken for."""
+        folder = posixpath.join(NOWHERE, self.cwd) if self.cwd else self.base
+        path = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: self.home or "/(home)", path)
+        path = re.sub(r"^\$(PWD|\{PWD\}|\{_+pwd_\})(?=/|$)", ".", path)
+        if self.tool == "Bash" and "$" in path.partition("/")[0] and "/" in path:
+            folder, path = self.base, path.partition("/")[2]
+        return re.sub("^/+", "/", posixpath.join(folder, path))
+
+    def real(self, path: str) -> str:
+        is_asked = self.resolve and "\0" not in path and len(path) < 4096
+        return posixpath.normpath(self.resolve(path) if self.resolve and is_asked else path)
+
+    def runs_here(self, command: Command) -> bool:
+        """Whether it surely runs as it is written, and within the root."""
+        root = self.real(self.base).rstrip("/") + "/"
+        return command.place.is_plain and all(
+            "$" not in folder and f"{self.real(self.absolute(folder))}/".startswith(root)
+            for folder in command.folders
+        )
+
+    @property
+    def _paths(self) -> list[str]:
+        if self.kind not in ("Edit", "Read"):
+            return []
+        named = (self.args.get(key) for key in ("file_path", "notebook_path", "path"))
+        path = str(next(filter(None, named), ""))
+        if among := self.args.get("pattern" if self.tool == "Glob" else "glob"):
+            return [*filter(None, [path]), posixpath.join(path, str(among))]
+        return [path] if path else programs.patched("\n".join(map(str, self.args.values())))

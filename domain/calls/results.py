@@ -1,0 +1,53 @@
+"""What a tool returned, however its host packs it."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from enum import Enum
+
+from pydantic import BaseModel
+
+from bythebook.domain.text import maybe_json
+
+_STRUCTURED = ("structuredContent", "structured_content")
+_FAILED = ("isError", "is_error")
+_ENVELOPE = {*_STRUCTURED, *_FAILED, "content", "meta", "_meta", "resultType", "result_type"}
+
+
+def data(result: object) -> object:
+    """JSON text, a model, a dataclass or an MCP result, as plain data."""
+    found = plain(maybe_json(result))
+    if isinstance(found, dict) and found.keys() <= _ENVELOPE:
+        structured = next(filter(None, map(found.get, _STRUCTURED)), None)
+        return structured or _in_blocks(found.get("content"), otherwise=found)
+    return _in_blocks(found, otherwise=found)
+
+
+def is_error(result: object) -> bool:
+    """Whether the result says that the call failed, although its host says that it did not."""
+    found = plain(maybe_json(result))
+    return isinstance(found, dict) and any(found.get(key) is True for key in _FAILED)
+
+
+def plain(value: object, depth: int = 50) -> object:
+    """Whatever is nested deeper than that is left out, so a cycle ends."""
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, BaseModel):
+        value = value.model_dump(by_alias=True) | dict(value)
+    elif is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): plain(each, depth - 1) for key, each in value.items()} if depth else None
+    if isinstance(value, list | tuple):
+        return [plain(each, depth - 1) for each in value] if depth else None
+    return value
+
+
+def _in_blocks(blocks: object, otherwise: object) -> object:
+    """The first block of text that holds data, or else all the text."""
+    listed = blocks if isinstance(blocks, list) else [blocks]
+    texts = [
+        b["text"] for b in listed if isinstance(b, dict) and b.get("type") == "text" and "text" in b
+    ]
+    held = (each for each in map(maybe_json, texts) if isinstance(each, dict | list))
+    return next(held, maybe_json("\n".join(map(str, texts)))) if texts else otherwise
