@@ -1,22 +1,18 @@
 """The way in: an engine opens a store, and hands out sessions and the operator's commands."""
 
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from bythebook import wiring
 from bythebook.clock import Clock
-from bythebook.dispatch.dispatcher import Dispatcher, local
-from bythebook.dispatch.transport import LockMemory, Transport
+from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch.transport import LockMemory
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
-from bythebook.domain.roles import Policy
 from bythebook.persistence.repository import Repository
-from bythebook.projections.views import Hold, Run
-from bythebook.runs import lookup, operator
+from bythebook.runs.operator import Operator
 from bythebook.runs.runner import Runner
 from bythebook.runs.step_runner import StepRunner
 from bythebook.sessions.session import Session
@@ -30,7 +26,7 @@ if TYPE_CHECKING:
     from bythebook.tokens import Tokens
 
 
-class Engine:
+class Engine(Operator):
     """Safe across threads. It connects on first use.
 
     `db` is a file's path or a postgresql:// URL. `user` and `channel` are what the log shows for
@@ -41,8 +37,6 @@ class Engine:
     `db` may also be a team server's http(s):// URL, with its `token` (or $BYTHEBOOK_TOKEN).
     The log then shows the token's person and the server's channel.
     """
-
-    _transport: Transport
 
     def __init__(
         self,
@@ -132,138 +126,14 @@ class Engine:
     def tokens(self) -> "Tokens":
         from bythebook.tokens import Tokens
 
-        return Tokens(local(self._transport))
-
-    # Runs and holds, in every session. Ids may be shortened.
-
-    def run(self, run_id: str) -> Run:
-        return self._transport.send(operator.GetRun(run_id=run_id))
-
-    def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:
-        """Newest first."""
-        return self._transport.send(operator.RecentRuns(limit=limit))
-
-    def holds(self) -> list[Hold]:
-        """Those that are open, oldest first."""
-        return self._transport.send(operator.ListHolds())
-
-    # An operator's acts
-
-    def answer(
-        self,
-        hold_id: str,
-        choice: str | None = None,
-        *,
-        note: str | None = None,
-        outputs: Mapping[str, object] | None = None,
-        by: str | None = None,
-        request_id: str | None = None,
-    ) -> Hold:
-        """A note with no choice is kept as guidance, and the hold stays open."""
-        given = operator.AnswerHold(
-            hold_id=hold_id,
-            choice=choice,
-            note=note,
-            outputs=outputs or None,
-            request_id=request_id,
-        )
-        return self._transport.send(given, by)
-
-    def waive(
-        self,
-        run_id: str,
-        step: str | int,
-        reason: str,
-        *,
-        by: str | None = None,
-        request_id: str | None = None,
-    ) -> Run:
-        """Excuses a step (2 or "s2") or a post-check ("p1"), as when its check is wrong."""
-        waiver = operator.Waive(run_id=run_id, step=step, reason=reason, request_id=request_id)
-        return self._transport.send(waiver, by)
-
-    def cancel(
-        self, run_id: str, reason: str, *, by: str | None = None, request_id: str | None = None
-    ) -> Run:
-        """Ends a run, and its command if a worker is running one. It undoes nothing."""
-        cancel = operator.CancelRun(run_id=run_id, reason=reason, request_id=request_id)
-        return self._transport.send(cancel, by)
-
-    def fail(
-        self, run_id: str, reason: str, *, by: str | None = None, request_id: str | None = None
-    ) -> Run:
-        """Like `cancel`, but a run that owes undos stays open until they are done."""
-        fail = operator.FailRun(run_id=run_id, reason=reason, request_id=request_id)
-        return self._transport.send(fail, by)
-
-    def note(
-        self, run_id: str, text: str, *, by: str | None = None, request_id: str | None = None
-    ) -> Run:
-        """Adds a remark or a correction, also after the end. It changes no outcome."""
-        note = operator.AddNote(run_id=run_id, text=text, request_id=request_id)
-        return self._transport.send(note, by)
-
-    def move(self, run_id: str, folder: str | os.PathLike[str], *, by: str | None = None) -> Run:
-        """Names the folder that the run's commands run in from now on."""
-        move = operator.Move(run_id=run_id, folder=str(Path(folder).absolute()))
-        return self._transport.send(move, by)
-
-    def hand_over(
-        self,
-        run_id: str,
-        session: str,
-        *,
-        user: str | None = None,
-        scratchpad: bool = False,
-        by: str | None = None,
-        request_id: str | None = None,
-    ) -> Run:
-        """Moves an open run to a session of `user`, or of whoever has it now."""
-        move = operator.HandOver(
-            run_id=run_id, session=session, user=user, scratchpad=scratchpad, request_id=request_id
-        )
-        return self._transport.send(move, by)
+        return Tokens(self._here)
 
     def settle_tasks(self, read: "Reader" = wiring.read_tasks) -> "list[Manifest]":
         """Sweeps every session for manifests whose tasks have ended. Returns those it settled."""
         from bythebook.tasks.settling import sweep
 
-        return sweep(local(self._transport), read)
-
-    def set_field(self, run_id: str, field: str, value: str, *, by: str | None = None) -> None:
-        """Gives a run a value that it waits for. The next `sweep` wakes it."""
-        self._transport.send(operator.SetField(run_id=run_id, field=field, value=value), by)
-
-    def sweep(self) -> int:
-        """Releases the waits whose field is now set, and returns how many."""
-        return self._transport.send(operator.Sweep())
-
-    def set_role(self, role: str, policy: str, *, by: str | None = None) -> None:
-        """Says whether steps with this role may run commands: allow, ask or deny."""
-        self._transport.send(operator.SetRole(role=role, policy=policy), by)
-
-    def roles(self) -> dict[str, Policy]:
-        return self._transport.send(operator.ListRoles())
-
-    def change_group(
-        self,
-        group: str,
-        *,
-        add: Sequence[str] = (),
-        remove: Sequence[str] = (),
-        by: str | None = None,
-    ) -> None:
-        """Says who is in a group that an approval names as `@group`."""
-        self._transport.send(operator.ChangeGroup(group=group, add=add, remove=remove), by)
-
-    def groups(self) -> dict[str, list[str]]:
-        return self._transport.send(operator.ListGroups())
+        return sweep(self._here, read)
 
     @property
     def _repository(self) -> Repository:
-        return local(self._transport).repository
-
-    def _over(self, transport: Transport) -> Self:
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), _transport=transport)
-        return other
+        return self._here.repository

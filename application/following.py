@@ -3,26 +3,15 @@
 from collections.abc import Callable
 
 from bythebook.audit.feed import FeedEvent
-from bythebook.dispatch.dispatcher import Command, Transaction
+from bythebook.dispatch import (
+    Transaction,
+)
 from bythebook.domain import bookmarks
 from bythebook.domain.bookmarks import BOOKMARK
 from bythebook.domain.events import derived_id
 from bythebook.engine import Engine
 
 _MOST_UNMARKED = 1000  # events that were passed over, and would be read again after a restart
-
-
-class MoveBookmark(Command):
-    id: str
-    seen: str | None
-    to: str
-
-    def decide(self, tx: Transaction) -> None:
-        bookmark = tx.uow.get(BOOKMARK, self.id)
-        tx.uow.record(BOOKMARK, self.id, bookmarks.move(bookmark, self.seen, self.to, tx.metadata))
-
-    def reply(self, tx: Transaction) -> str | None:
-        return tx.uow.get(BOOKMARK, self.id).cursor
 
 
 class Follower:
@@ -57,7 +46,13 @@ class Follower:
 
     def _mark(self, cursor: str) -> bool:
         """False if another server got there first."""
-        move = MoveBookmark(id=self._id, seen=self._marked, to=cursor)
-        self._marked = self._cursor = self._engine._transport.send(move)
+
+        def move(tx: Transaction) -> str | None:
+            moved = bookmarks.move(
+                tx.uow.get(BOOKMARK, self._id), self._marked, cursor, tx.metadata
+            )
+            return tx.uow.record(BOOKMARK, self._id, moved).cursor
+
+        self._marked = self._cursor = self._engine._commit(move).outcome
         self._unmarked = 0
-        return self._marked == cursor
+        return bool(self._marked == cursor)

@@ -22,7 +22,7 @@ from bythebook.domain.text import one_line, quoted
 from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import ENDINGS, LogEntry
 from bythebook.projections.views import Run
-from bythebook.runs.lookup import DEFAULT_PAGE, LARGEST_PAGE
+from bythebook.lookup import DEFAULT_PAGE, LARGEST_PAGE
 
 _POLL_SECONDS = 0.5
 _STEPS_SHOWN = 10

@@ -15,11 +15,11 @@ from pydantic import TypeAdapter, ValidationError
 from bythebook import masking
 from bythebook.adapters import locations
 from bythebook.adapters.remote.connection import Connection
-from bythebook.adapters.remote.routes import ROUTE_OF, Route
 from bythebook.clock import Clock
-from bythebook.dispatch.operation import Operation
+from bythebook.dispatch.arguments import without_secrets
+from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.dispatch.policy import may_not_run_commands
-from bythebook.dispatch.transport import Decided, Handled, R, Transport, needs_database
+from bythebook.dispatch.transport import Transport, needs_database
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.progress import Outcome
@@ -65,16 +65,16 @@ class HttpTransport(Transport):
         if not self.connection.me.get("runs_commands"):
             raise may_not_run_commands()
 
-    def send(self, operation: Decided[R] | Handled[R], by: str | None = None) -> R:
-        assert isinstance(operation, Operation)
-        if (route := ROUTE_OF.get(type(operation))) is None:
+    def send(self, operation: Operation, receiver: Any, given: Arguments) -> Any:
+        route, arguments = operation, given
+        if not route.path:
             raise needs_database()
-        given = _without_secrets(operation).given() | {"session_id": self.session.id}
+        given = route.stated(_without_secrets(route, arguments)) | {"session_id": self.session.id}
         path = route.path.format_map({name: _encoded(given.pop(name)) for name in route.in_path})
         given.pop("session_id", None)
         runs_one = route.commands or route.checks
         slow = route.slow or (runs_one and self.server_runs_commands())
-        headers = self._headers(route, operation, by)
+        headers = self._headers(route, arguments)
         send = partial(
             self.connection.send,
             route.verb,
@@ -92,7 +92,7 @@ class HttpTransport(Transport):
                     page = send(self._query() | given | {"after": page["next"]}, None)
                     answer["items"] += page["items"]
             key, reply = _reader(route)
-            read: R = reply.validate_python(answer[key] if key else answer)
+            read = reply.validate_python(answer[key] if key else answer)
         except (KeyError, TypeError, ValidationError):
             raise StoreUnavailable(
                 "The server's answer cannot be read. Check the URL, or use the release of "
@@ -100,13 +100,15 @@ class HttpTransport(Transport):
             ) from None
         return read
 
-    def _headers(self, route: Route, operation: Operation, by: str | None) -> dict[str, str]:
+    def _headers(self, route: Operation, given: Arguments) -> dict[str, str]:
         """The server refuses any user but the token's person."""
         headers = {}
-        if user := by or (self.user if route.in_own_session or not self.session else ""):
+        if user := given.get("by") or (
+            self.user if route.in_own_session or not self.session else ""
+        ):
             headers["Bythebook-User"] = _encoded(limits.name(user, "user"))
-        if "request_id" in vars(operation):  # with a key, a lost answer can be asked for again
-            key = vars(operation)["request_id"]
+        if "request_id" in route.arguments:  # with a key, a lost answer can be asked for again
+            key = given.get("request_id")
             key = str(uuid.uuid4()) if key is None else limits.name(key, "request id")
             headers["Idempotency-Key"] = _encoded(key)
         return headers
@@ -120,7 +122,7 @@ class HttpTransport(Transport):
             query["folder"] = str(Path(session.folder or "").absolute())
         return query | {"opened_at": self.opened_at}
 
-    def _with_reports(self, route: Route, send: partial[Any], body: dict[str, Any]) -> Any:
+    def _with_reports(self, route: Operation, send: partial[Any], body: dict[str, Any]) -> Any:
         """Sends a command, and sends it again with the report of each check that it needs."""
         if not route.checks or self.steps.runner is None:
             return send(body)
@@ -146,12 +148,9 @@ class HttpTransport(Transport):
         )
 
 
-def _without_secrets(operation: Operation) -> Operation:
+def _without_secrets(operation: Operation, given: Arguments) -> Arguments:
     """The server cannot mask what it does not know."""
-    try:
-        return operation.masked(masking.secrets().mask)
-    except RecursionError:
-        raise Refused("invalid_argument", "The arguments are nested too deeply.") from None
+    return without_secrets(operation.texts, given, masking.secrets().mask)
 
 
 def _encoded(text: object) -> str:
@@ -160,5 +159,5 @@ def _encoded(text: object) -> str:
 
 
 @cache
-def _reader(route: Route) -> tuple[str, TypeAdapter[Any]]:
-    return "items" if route.is_list else route.key, TypeAdapter(route.reply)
+def _reader(route: Operation) -> tuple[str, TypeAdapter[Any]]:
+    return route.reply_key, TypeAdapter(route.reply)

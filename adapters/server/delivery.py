@@ -7,13 +7,13 @@ from collections.abc import Container
 
 from prometheus_client import Counter
 
+from bythebook import lookup
 from bythebook.adapters.server.settings import Settings
 from bythebook.audit.feed import FeedEvent
 from bythebook.engine import Engine
 from bythebook.following import Follower
 from bythebook.logs import log
 from bythebook.projections.tables import RunRow
-from bythebook.runs import lookup
 
 POLL_SECONDS = 1.0
 LONGEST_PAUSE = 300.0

@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.routing import compile_path
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from bythebook.adapters.remote.routes import ROUTE_OF
+from bythebook.adapters.remote.routes import ROUTES
 from bythebook.adapters.server import problems
 from bythebook.adapters.server.access import Access, Principal
 from bythebook.adapters.server.settings import Settings
@@ -16,7 +16,7 @@ from bythebook.domain.errors import Refused, StoreUnavailable
 
 BODY_BYTES = 2 * 1024 * 1024
 BODY_BYTES_WITH_FILES = attachments.MOST_BYTES * 4 // 3 + BODY_BYTES // 4  # they come in Base64
-_TAKE_FILES = [compile_path(f"/v1{each.path}")[0] for each in ROUTE_OF.values() if each.files]
+_TAKE_FILES = [compile_path(f"/v1{each.path}")[0] for each, *_ in ROUTES if each.files]
 OPENAPI = "/v1/openapi.json"
 _NEED_A_TOKEN = ("/v1/", "/mcp", "/metrics")
 

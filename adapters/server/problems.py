@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from bythebook.dispatch.operation import problems_in
+from bythebook.dispatch.arguments import problems_in
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.text import encodable
 from bythebook.logs import log

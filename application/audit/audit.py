@@ -1,13 +1,29 @@
 """The record as an auditor uses it. Upkeep of the store takes the database itself."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Annotated, Any
 
-from bythebook import wiring
-from bythebook.audit import bundles, copying, feed, operations, rebuilding, verifying
-from bythebook.audit.archive import Chains, Progress, no_progress
+from pydantic import Field
+
+from bythebook import lookup, wiring
+from bythebook.audit import (
+    attached,
+    bundles,
+    copying,
+    erasing,
+    exporting,
+    feed,
+    filters,
+    history,
+    listing,
+    logs,
+    provenance,
+    rebuilding,
+    verifying,
+)
+from bythebook.audit.archive import Archive, Chains, Progress, no_progress
 from bythebook.audit.checkpoints import Checkpoint, FilePath
 from bythebook.audit.copying import Copied
 from bythebook.audit.erasing import Erasure
@@ -16,35 +32,62 @@ from bythebook.audit.history import STREAM_ID
 from bythebook.audit.listing import RunPage, pages
 from bythebook.audit.provenance import Provenance
 from bythebook.audit.rebuilding import Rebuilt
-from bythebook.audit.replay import Replay
+from bythebook.audit.replay import Past, Replay, no_such_session
 from bythebook.audit.served import ServedChains
 from bythebook.audit.verdict import Verdict
-from bythebook.dispatch.dispatcher import local
-from bythebook.dispatch.transport import Transport
+from bythebook.dispatch import (
+    ANYBODY,
+    OPERATORS,
+    READERS,
+    Facade,
+    Id,
+    Name,
+    Reason,
+    Sent,
+    Transport,
+    Unsent,
+    operation,
+)
 from bythebook.domain import parameters
-from bythebook.domain.errors import Refused
+from bythebook.domain.attachments import ATTACHMENT
+from bythebook.domain.errors import BrokenChain, Refused, stop_at
+from bythebook.domain.events import Aggregate
+from bythebook.domain.run.state import RUN
+from bythebook.persistence.mapper import decode
+from bythebook.projections import calls, stats
 from bythebook.projections.calls import Call
 from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import LogEntry
-from bythebook.runs import lookup
-from bythebook.runs.operator import GetRun
+from bythebook.runs import attention
+from bythebook.runs.operator import Operator
 from bythebook.sessions.attaching import File
+from bythebook.sessions.streams import streams_of
 
 _COPY_TIMEOUT = 30.0
 
 
-class Audit:
+def _pairs(_: Transport, params: object) -> list[str]:
+    if not isinstance(params, Mapping):
+        raise Refused("invalid_argument", "`params` maps parameters' names to their values.")
+    return [f"{name}={parameters.as_text(name, value)}" for name, value in params.items()]
+
+
+_PAIRS = Annotated[list[str], Field(description="As name=value. Repeat it for each.")]
+Params = Annotated[Mapping[str, object] | None, Sent(_pairs, _PAIRS, "param")]
+Told = Annotated[Progress, Unsent()]
+SessionId = Annotated[str, Name("session id")]
+User = Annotated[str | None, Name("user")]
+
+
+class Audit(Facade):
     """Run ids may be shortened. Whatever is returned has `to_dict()`.
 
     `progress` is called now and then with what is being done, how many so far, and of how many.
     """
 
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._send = transport.send
-
     # What happened
 
+    @operation("GET /runs", ANYBODY, name="list_runs")
     def runs(
         self,
         *,
@@ -55,22 +98,23 @@ class Audit:
         session: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
-        params: Mapping[str, object] | None = None,
+        params: Params = None,
         approved_by: str | None = None,
         held: bool | None = None,
         deviated: bool | None = None,
         open_for: timedelta | None = None,
-        after: str | None = None,
+        after: Id | None = None,
         limit: int = lookup.DEFAULT_PAGE,
     ) -> RunPage:
         """Newest first. `since` and `until` bound the start, and `after` is a page's `next`.
 
         `user` started it, has it or has had it. With `open_for`, the runs that have been running
-        for at least so long, oldest first.
+        for at least so long, oldest first. An agent's token is given its own person's only.
         """
-        if not isinstance(params, Mapping | None):
-            raise Refused("invalid_argument", "`params` maps parameters' names to their values.")
-        wanted = operations.ListRuns(
+        here, oldest_first = self._here, open_for is not None
+        if user not in (None, here.user):
+            here.policy.require(here.user, *READERS)
+        wanted = filters.Filter(
             protocol=protocol,
             version=version,
             status=status,
@@ -78,43 +122,58 @@ class Audit:
             session=session,
             since=since,
             until=until,
-            param=[f"{n}={parameters.as_text(n, value)}" for n, value in (params or {}).items()],
+            param=list(params or ()),
             approved_by=approved_by,
             held=held,
             deviated=deviated,
-            open_for=open_for,
-            after=after,
-            limit=limit,
+            owner=None if here.policy.sees_all_runs else here.user,
         )
-        return self._send(wanted)
+        if open_for is not None:
+            wanted = filters.left_open(wanted, here.clock.now(), open_for)
+        after = after and here.run_id(after)
+        attention.see_to_all(here)
+        return listing.page(here.repository, wanted, after, limit, oldest_first)
 
-    def log(self, run_id: str, *, since: int = 0) -> list[LogEntry]:
+    @operation(
+        "GET /runs/{run_id}/log", ANYBODY, name="run_log", order=lambda entry: f"{entry.number:010}"
+    )
+    def log(self, run_id: Id, *, since: int = 0) -> list[LogEntry]:
         """Everything that happened to a run, in order, or only after the entry number `since`."""
-        return self._send(operations.ReadLog(run_id=run_id, since=since))
+        return logs.read(self._here.repository, self._archive, self._here.run_id(run_id), since)
 
-    def calls(self, run_id: str) -> list[Call]:
+    @operation("GET /runs/{run_id}/calls", ANYBODY, name="run_calls")
+    def calls(self, run_id: Id) -> list[Call]:
         """The agent's own tool calls during a run, in order."""
-        return self._send(operations.ListCalls(run_id=run_id))
+        return calls.calls(map(decode, history.of_run(self._archive, self._here.run_id(run_id))))
 
-    def attachment(self, run_id: str, which: str) -> File:
+    @operation("GET /runs/{run_id}/attachments/{which}", ANYBODY)
+    def attachment(self, run_id: Id, which: Annotated[str, Name("attachment's name")]) -> File:
         """The `name` and `content` of a run's file, by its name or its SHA-256."""
-        return self._send(operations.ReadAttachment(run_id=run_id, which=which))
+        run = history.load_run(self._archive, self._here.run_id(run_id))
+        return attached.read(self._archive, run, which)
 
-    def provenance(self, run_id: str) -> Provenance:
+    @operation("GET /runs/{run_id}/provenance", ANYBODY)
+    def provenance(self, run_id: Id) -> Provenance:
         """The document that ran, who published it, and its diff against today's."""
-        return self._send(operations.ReadProvenance(run_id=run_id))
+        run = history.load_run(self._archive, self._here.run_id(run_id))
+        return provenance.of_run(self._archive, run)
 
-    def replay(
-        self, run_id: str, *, event: int | None = None, at: datetime | None = None
-    ) -> Replay:
+    @operation("GET /runs/{run_id}/replay", READERS)
+    def replay(self, run_id: Id, *, event: int | None = None, at: datetime | None = None) -> Replay:
         """A run and its session, just after the log's entry number `event`, or at a time."""
-        return self._send(operations.ReplayRun(run_id=run_id, event=event, at=at))
+        if event is not None and at is not None:
+            raise Refused("invalid_argument", "Give an event or a time, not both.")
+        past = Past(self._here.clock.now(), self._archive)
+        return past.of_run(self._here.run_id(run_id), event, filters.moment(at, "at"))
 
+    @operation("GET /sessions/{session}/replay", READERS)
     def replay_session(
-        self, session: str, user: str | None = None, *, at: datetime | None = None
+        self, session: SessionId, user: User = None, *, at: datetime | None = None
     ) -> Replay:
-        return self._send(operations.ReplaySession(session=session, user=user, at=at))
+        past = Past(self._here.clock.now(), self._archive)
+        return past.of_session(user or self._here.user, session, filters.moment(at, "at"))
 
+    @operation("GET /stats", READERS, slow=True)
     def stats(
         self,
         protocol: str | None = None,
@@ -122,21 +181,32 @@ class Audit:
         since: datetime | None = None,
         until: datetime | None = None,
         last: int | None = None,
-        progress: Progress = no_progress,
+        progress: Told = no_progress,
+        on_damage: Annotated[Callable[[BrokenChain], None], Unsent()] = stop_at,
     ) -> list[ProtocolStats]:
         """It reads every event of the runs that it counts. `last` counts only the newest."""
-        wanted = operations.Stats(
-            protocol=protocol, since=since, until=until, last=last, progress=progress
+        repository, wanted = (
+            self._here.repository,
+            filters.Filter(protocol, since=since, until=until),
         )
-        return self._send(wanted)
+        return stats.stats(
+            listing.histories(repository, self._archive, wanted, last, progress, on_damage)
+        )
 
-    def feed(self, cursor: str | None = None, limit: int = feed.DEFAULT_PAGE) -> FeedPage:
+    @operation("GET /feed", READERS, name="read_feed")
+    def feed(self, cursor: Id | None = None, limit: int = feed.DEFAULT_PAGE) -> FeedPage:
         """The events after a cursor, or from the first. Following the cursors misses none."""
-        return self._send(operations.ReadFeed(cursor=cursor, limit=limit))
+        return feed.page(self._here.repository.store, self._archive, cursor, limit)
 
+    @operation("GET /feed/end", READERS, key="cursor")
     def feed_end(self) -> str:
         """The cursor to begin from, for a reader that wants only what is yet to come."""
-        return self._send(operations.FeedEnd())
+        return feed.cursor_of(self._archive.feed_end())
+
+    @operation("GET /feed/cursor", READERS, key="cursor")
+    def _find_cursor(self, number: int) -> str:
+        """The cursor of the event with this place in the feed, counted from 1."""
+        return feed.cursor_at(self._archive, number)
 
     # Whether it has been touched
 
@@ -158,20 +228,34 @@ class Audit:
             # A server that could rewrite the record could also lie about the comparison.
             id_ = run_id and self._whole_id(run_id)
             return verifying.verify_chains(self._chains(), id_, signed, progress)
-        wanted = operations.Verify(
-            run_id=run_id, chain_only=chain_only, signed=signed, progress=progress
+        return self._verify(run_id, chain_only, signed, progress)
+
+    @operation("GET /verify", READERS, slow=True)
+    def _verify(
+        self,
+        run_id: Id | None = None,
+        chain_only: bool = False,
+        signed: Annotated[Any, Unsent()] = None,
+        progress: Told = no_progress,
+    ) -> Verdict:
+        """A server gives its own word. For proof against it, hash its stored rows yourself."""
+        store, id_ = (
+            self._here.repository.store,
+            None if run_id is None else self._here.run_id(run_id),
         )
-        return self._send(wanted)
+        return verifying.verify(store, self._archive, id_, signed, chain_only, progress)
+
+    @property
+    def _archive(self) -> Archive:
+        return wiring.archive_of(self._here.repository.store)
 
     def _chains(self) -> Chains:
-        if self._transport.server:
-            return ServedChains(self._transport)
-        return operations.archive_of(local(self._transport))
+        return ServedChains(self._transport) if self._transport.server else self._archive
 
     def _whole_id(self, run_id: str) -> str:
         """A whole id is not looked up, so that a run which the server has dropped is a finding."""
         given = str(run_id).lower()
-        return given if STREAM_ID.fullmatch(given) else self._send(GetRun(run_id=given)).id
+        return given if STREAM_ID.fullmatch(given) else Operator(self._transport).run(given).id
 
     def checkpoint(
         self,
@@ -193,9 +277,11 @@ class Audit:
         last = None if before is None else notary.read(before, None)
         return verifying.sign(chains, notary, out, last, sender.clock.now(), sender.who(), progress)
 
-    def export(self, run_id: str, format: str = "bundle") -> str:
+    @operation("GET /runs/{run_id}/export", READERS)
+    def export(self, run_id: Id, format: str = "bundle") -> str:
         """A "bundle" for `verify_bundle`, or a report to read in "markdown" or "html"."""
-        return self._send(operations.Export(run_id=run_id, format=format))
+        store, id_ = self._here.repository.store, self._here.run_id(run_id)
+        return exporting.export(store, self._archive, id_, format)
 
     def export_runs(
         self, out: FilePath, *, progress: Progress = no_progress, **wanted: Any
@@ -208,21 +294,36 @@ class Audit:
 
     # An operator's upkeep
 
-    def erase(self, run_id: str, reason: str) -> Erasure:
+    @operation("POST /runs/{run_id}/erase", OPERATORS, slow=True)
+    def erase(self, run_id: Id, reason: Reason) -> Erasure:
         """Removes an ended run's free text for good. Its structure stays, and still verifies."""
-        return self._send(operations.Erase(run_id=run_id, reason=reason))
+        return self._erase({self._here.run_id(run_id): RUN}, reason)
 
-    def erase_session(self, session: str, reason: str, *, user: str | None = None) -> Erasure:
+    @operation("POST /sessions/{session}/erase", OPERATORS, slow=True)
+    def erase_session(self, session: SessionId, reason: Reason, *, user: User = None) -> Erasure:
         """A whole conversation: its runs, plan, scratchpad and tasks, and its sub-agents'."""
-        return self._send(operations.EraseSession(session=session, reason=reason, user=user))
+        owner = user or self._here.user, session
+        if not (streams := streams_of(self._here.repository, *owner)):
+            raise no_such_session(*owner)
+        return self._erase(streams, reason, owner)
+
+    def _erase(
+        self, streams: dict[str, Aggregate[Any]], reason: str, owner: tuple[str, str] | None = None
+    ) -> Erasure:
+        """It rewrites rows, which no commit does."""
+        here, repository = self._here, self._here.repository
+        runs = [here.read_run(id_) for id_, kind in streams.items() if kind is RUN]
+        files = [id_ for run in runs for id_ in attached.streams_of(run)]
+        streams = {**dict.fromkeys(repository.store.events.heads(files), ATTACHMENT), **streams}
+        return erasing.erase(repository, self._archive, streams, reason, here.metadata(), owner)
 
     def copy(self, to: FilePath, *, progress: Progress = no_progress) -> Copied:
         """To a store that is empty or holds an earlier copy, which is then verified."""
-        source = operations.archive_of(local(self._transport))
+        source = self._archive
         with closing(wiring.open_store(to, _COPY_TIMEOUT)) as store:
             return copying.copy(source, store, wiring.archive_of(store), _COPY_TIMEOUT, progress)
 
     def rebuild(self, *, progress: Progress = no_progress) -> Rebuilt:
         """Makes the projections and snapshots what the events say. Writers may carry on."""
-        store = local(self._transport).repository.store
+        store = self._here.repository.store
         return rebuilding.rebuild(store, wiring.archive_of(store), progress)

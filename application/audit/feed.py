@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from bythebook import lookup
 from bythebook.audit.archive import Archive
 from bythebook.audit.history import STREAM_ID
 from bythebook.domain.attachments import PieceStored
@@ -19,7 +20,6 @@ from bythebook.domain.events import Event
 from bythebook.persistence.mapper import blanks_of, decode, erasable_names
 from bythebook.persistence.store import ChainedEvent, Store
 from bythebook.projections.views import View
-from bythebook.runs import lookup
 
 DEFAULT_PAGE = 200
 LARGEST_PAGE = 1000

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from bythebook.catalog.finding import UnknownName
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.state import RunStatus
+from bythebook.lookup import UnknownName
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.store import Query
 from bythebook.projections import tags

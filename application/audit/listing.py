@@ -8,6 +8,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
+from bythebook import lookup
 from bythebook.audit import history
 from bythebook.audit.archive import Archive, Progress, events_of
 from bythebook.audit.filters import Filter, Finder
@@ -18,7 +19,6 @@ from bythebook.persistence.mapper import decode
 from bythebook.persistence.repository import Repository
 from bythebook.projections.tables import RunRow
 from bythebook.projections.views import View
-from bythebook.runs import lookup
 
 
 @dataclass

@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any
 
+from bythebook import lookup
 from bythebook.audit import history
 from bythebook.audit.archive import Archive
 from bythebook.dispatch.transport import SessionContext
@@ -17,7 +18,6 @@ from bythebook.persistence.streams import MISSING, Stream, empty, fold
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import reminder
 from bythebook.projections.views import Run, Step, View
-from bythebook.runs import lookup
 from bythebook.sessions import planning
 
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 from uuid import UUID
 
 from pydantic import Field
 
 from bythebook import wiring
-from bythebook.dispatch.dispatcher import Dispatcher
-from bythebook.dispatch.operation import Operation
-from bythebook.dispatch.transport import Transport
+from bythebook.dispatch import (
+    READERS,
+    Dispatcher,
+    Transport,
+    operation,
+)
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.persistence.mapper import Columns
 
@@ -39,17 +43,19 @@ class StoredRow:
         return self.stream_id, self.version, self.topic, state, text, bytes.fromhex(self.link)
 
 
-class ReadStoredRows(Operation):
-    """A page of events as they are stored, by stream and then by version. The last is empty."""
+@operation("GET /stored-rows", READERS)
+def stored_rows(
+    here: Dispatcher,
+    stream_id: UUID = _BEFORE_ALL,
+    after: Annotated[int, Field(ge=0, lt=2**31)] = 0,
+    onward: bool = False,
+) -> list[StoredRow]:
+    """A page of events as they are stored, by stream and then by version. The last is empty.
 
-    stream_id: UUID = _BEFORE_ALL
-    after: int = Field(default=0, ge=0, lt=2**31, description="The version to go on from.")
-    onward: bool = Field(default=False, description="Go on to later streams.")
-
-    def handle(self, dispatcher: Dispatcher) -> list[StoredRow]:
-        archive = wiring.archive_of(dispatcher.repository.store)
-        page = archive.scan_after(str(self.stream_id), self.after, onward=self.onward)
-        return list(map(StoredRow.of, page))
+    It begins `after` a version of one stream, and goes on to later streams if `onward`.
+    """
+    page = wiring.archive_of(here.repository.store).scan_after(str(stream_id), after, onward=onward)
+    return list(map(StoredRow.of, page))
 
 
 @dataclass(frozen=True)
@@ -71,9 +77,7 @@ class ServedChains:
     def _pages(self, stream_id: str, onward: bool) -> Iterator[list[Columns]]:
         """A row that is not where it belongs could hide a stream from the comparison."""
         place = stream_id, 0
-        while rows := self.transport.send(
-            ReadStoredRows(stream_id=UUID(place[0]), after=place[1], onward=onward)
-        ):
+        while rows := stored_rows(self.transport, UUID(place[0]), place[1], onward):
             for row in rows:
                 if (row.stream_id, row.version) <= place or not (
                     onward or row.stream_id == stream_id

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from eventsourcing.persistence import Tracking
 
 from bythebook.audit.feed import LARGEST_PAGE, FeedEvent
-from bythebook.audit.operations import FindCursor
 from bythebook.engine import Engine
 
 _POLL_SECONDS = 0.25
@@ -27,7 +26,7 @@ def subscribe(
     It ends when it has caught up. Given `until`, it waits for more until that is set.
     """
     number = gt or 0
-    cursor = engine._transport.send(FindCursor(number=number))
+    cursor = engine.audit._find_cursor(number)
     while not (until and until.is_set()):
         page = engine.audit.feed(cursor, LARGEST_PAGE)
         for item in page.items:

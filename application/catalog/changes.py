@@ -3,7 +3,6 @@
 from itertools import count
 
 from bythebook import wiring
-from bythebook.catalog.finding import find
 from bythebook.domain import validation
 from bythebook.domain.catalog import entries, proposals
 from bythebook.domain.catalog.entries import ENTRY, Origin, SourceFile, entry_id
@@ -11,6 +10,7 @@ from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import EventMetadata, derived_id
+from bythebook.lookup import find
 from bythebook.persistence.unit_of_work import UnitOfWork
 
 Given = str | bytes | Protocol | Skill

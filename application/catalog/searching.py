@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from bythebook.catalog.finding import visible_to
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.errors import Refused
+from bythebook.lookup import visible_to
 from bythebook.persistence.store import Query, Store, Words
 from bythebook.projections import search_terms
 from bythebook.projections.tables import NOT_OFFERED, EntryRow

@@ -1,12 +1,13 @@
 """Taking another store's shared entries. A conflict becomes a proposal, never an overwrite."""
 
 from collections.abc import Callable, Iterator
-from typing import Annotated
-
-from pydantic import SkipValidation
+from functools import partial
 
 from bythebook.catalog import versions
-from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
+from bythebook.dispatch import (
+    Dispatcher,
+    Transaction,
+)
 from bythebook.domain.catalog import entries, lineage, proposals
 from bythebook.domain.catalog.entries import ENTRY, Entry, Origin
 from bythebook.domain.catalog.proposals import PROPOSAL
@@ -31,32 +32,29 @@ def pull(
             if ours and not ours.retired:
                 yield Synced(theirs.name, "kept", "it is retired in the other store")
         elif ours is None or ours.content_hash != theirs.content_hash:
-            pull = PullEntry(theirs=history(theirs.id))
+            pull = partial(_pull_entry, dispatcher, history(theirs.id))
             try:
                 yield from filter(None, [dispatcher.commit(pull).outcome])
             except Refused as refusal:
                 yield Synced(theirs.name, "kept", str(refusal))
 
 
-class PullEntry(Command):
-    theirs: Annotated[list[Version], SkipValidation]
-
-    def decide(self, tx: Transaction) -> Synced | None:
-        uow, metadata, theirs, newest = tx.uow, tx.metadata, self.theirs, self.theirs[-1]
-        # The source's own ids are not used: a wrong one would name some other stream of ours.
-        target = entries.entry_id(newest.document.name, None)
-        entry = uow.find(ENTRY, target)
-        ours = versions.history(tx.dispatcher.repository, target)[: entry.version] if entry else []
-        news = lineage.news([v.content_hash for v in ours], [v.content_hash for v in theirs])
-        if news is None or (news and entry and entry.retired):
-            return _propose(uow, entry, newest, metadata)
-        for position in news:
-            origin = Origin(synced=True, source=theirs[position].source)
-            copied = entries.publish(entry, theirs[position].document, None, metadata, origin)
-            entry = uow.record(ENTRY, target, copied)
-        if not (news and entry):
-            return None
-        return Synced(entry.name, "updated" if ours else "added", f"version {entry.version}")
+def _pull_entry(dispatcher: Dispatcher, theirs: list[Version], tx: Transaction) -> Synced | None:
+    uow, metadata, newest = tx.uow, tx.metadata, theirs[-1]
+    # The source's own ids are not used: a wrong one would name some other stream of ours.
+    target = entries.entry_id(newest.document.name, None)
+    entry = uow.find(ENTRY, target)
+    ours = versions.history(dispatcher.repository, target)[: entry.version] if entry else []
+    news = lineage.news([v.content_hash for v in ours], [v.content_hash for v in theirs])
+    if news is None or (news and entry and entry.retired):
+        return _propose(uow, entry, newest, metadata)
+    for position in news:
+        origin = Origin(synced=True, source=theirs[position].source)
+        copied = entries.publish(entry, theirs[position].document, None, metadata, origin)
+        entry = uow.record(ENTRY, target, copied)
+    if not (news and entry):
+        return None
+    return Synced(entry.name, "updated" if ours else "added", f"version {entry.version}")
 
 
 def _propose(

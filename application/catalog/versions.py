@@ -2,11 +2,11 @@
 
 import re
 
-from bythebook.catalog.finding import UnknownName, find
 from bythebook.domain import limits, validation
 from bythebook.domain.catalog.entries import ENTRY, Entry
 from bythebook.domain.documents import Protocol, Skill
 from bythebook.domain.errors import Refused
+from bythebook.lookup import UnknownName, find
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.streams import empty, fold
 from bythebook.persistence.unit_of_work import UnitOfWork

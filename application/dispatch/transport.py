@@ -4,9 +4,10 @@ import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from bythebook.clock import Clock
+from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
@@ -18,17 +19,6 @@ from bythebook.runs.step_runner import StepRunner
 
 if TYPE_CHECKING:
     from bythebook.domain.calls.locks import Rule
-
-R = TypeVar("R")
-R_co = TypeVar("R_co", covariant=True)
-
-
-class Handled(Protocol[R_co]):
-    def handle(self, dispatcher: Any, /) -> R_co: ...
-
-
-class Decided(Protocol[R_co]):
-    def reply(self, tx: Any, /) -> R_co: ...
 
 
 class LockMemory(Protocol):
@@ -86,8 +76,8 @@ class Transport(ABC):
     known_locks: LockMemory = field(default_factory=dict[str, "list[Rule]"])
 
     @abstractmethod
-    def send(self, operation: Decided[R] | Handled[R], by: str | None = None) -> R:
-        """`by` is whom the log names, if not the sender."""
+    def send(self, operation: Operation, receiver: Any, given: Arguments) -> Any:
+        """Has the operation's body run, and returns its reply. `receiver` is its first argument."""
 
     @abstractmethod
     def close(self) -> None: ...

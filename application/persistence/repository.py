@@ -181,7 +181,7 @@ os.register_at_fork(after_in_child=_after_fork)
 
 def _receipt(request: Request, uow: UnitOfWork) -> Receipt:
     return Receipt(
-        request_id=request.id,
+        request_id=str(request),
         arguments=request.arguments,
         subject=uow.subject,
         versions=uow.versions(),

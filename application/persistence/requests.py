@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from typing import NamedTuple
 
 from pydantic_core import to_jsonable_python
 
@@ -11,17 +10,18 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import Receipt, derived_id
 
 
-class Request(NamedTuple):
-    id: str
+class Request(str):
+    """A request id that knows what it asks for. An operation's body is given its id as one."""
+
     key: str  # unique in the store
-    arguments: str
+    arguments: str  # their digest
 
     def match(self, receipt: Receipt | None) -> Receipt:
         """The receipt of the first call, if this one really repeats it."""
         if receipt is None or receipt.arguments != self.arguments:
             raise Refused(
                 "request_reused",
-                f"The request id {self.id} was already used for another command. Use a new one.",
+                f"The request id {self} was already used for another command. Use a new one.",
             )
         return receipt
 
@@ -30,7 +30,8 @@ def request(request_id: str | None, scope: str, *arguments: object) -> Request |
     """An id is unique within its scope: a session, or the operator who acts."""
     if request_id is None:
         return None
-    key = derived_id("request", scope, limits.name(request_id, "request id"))
+    made = Request(limits.name(request_id, "request id"))
+    made.key = derived_id("request", scope, made)
     plain = to_jsonable_python(arguments, bytes_mode="base64", serialize_unknown=True)
-    digest = hashlib.sha256(json.dumps(plain, sort_keys=True).encode())
-    return Request(request_id, key, digest.hexdigest()[:32])
+    made.arguments = hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:32]
+    return made

@@ -4,23 +4,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from bythebook.dispatch.dispatcher import CatchUp, Dispatcher, Transaction, WorkerCommand
+from bythebook.dispatch import (
+    Dispatcher,
+    Transaction,
+)
 from bythebook.domain import protocol_lock
 from bythebook.domain.calls import recording
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.run.guards import Leased
 from bythebook.domain.run.state import RUN, OpenCall, ProtocolRun
 from bythebook.persistence.store import Query
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
 from bythebook.projections.tables import AttentionRow
 from bythebook.runs.step_runner import StepRunner
-
-
-class InterruptCalls(WorkerCommand):
-    """Holds the run for each call whose host has died."""
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(recording.interrupt(tx.run, _orphans(tx.dispatcher, tx.run), tx.caller))
 
 
 def look(dispatcher: Dispatcher) -> SessionState:
@@ -40,6 +37,10 @@ def see_to_all(dispatcher: Dispatcher) -> None:
 
 def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
     """Whether anything was due. Whoever only looks runs no check, and may be unable to write."""
+
+    def interrupt_calls(tx: Transaction) -> None:
+        tx.record(recording.interrupt(tx.run, _orphans(dispatcher, tx.run), tx.caller))
+
     is_deserted = run.lease is not None and dispatcher.is_deserted(run.lease)
     is_due = (due_at := run.due_at) is not None and due_at <= dispatcher.clock.now()
     is_orphaned = not run.holds and bool(_orphans(dispatcher, run))
@@ -50,25 +51,25 @@ def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
             policy = dispatcher.policy._replace(reports=None)
             replace(dispatcher, steps=steps, policy=policy).take_over(Leased(run))
         if is_orphaned:
-            dispatcher.commit(InterruptCalls(run_id=run.id))
+            dispatcher.commit(interrupt_calls, run_id=run.id)
         elif is_due:
-            dispatcher.commit(CatchUp(run_id=run.id))
+            dispatcher.catch_up(run.id)
     return is_deserted or is_due or is_orphaned
 
 
 def interrupted_in_open_runs(
-    tx: Transaction, protocol_id: str
+    dispatcher: Dispatcher, uow: UnitOfWork, protocol_id: str
 ) -> Iterator[tuple[ProtocolRun, str]]:
     """A dead worker's run is taken over first, and the command is then decided again."""
-    repository = tx.dispatcher.repository
+    repository = dispatcher.repository
     where = ("protocol_id = ? AND (at_work OR interrupted)", protocol_id)
     for row in repository.store.select(Query(AttentionRow, [where], "id")):
         run = repository.load(RUN, row.id).state
         assert run
-        if run.lease and tx.dispatcher.is_deserted(run.lease):
+        if run.lease and dispatcher.is_deserted(run.lease):
             raise Leased(run)
         if run.running and protocol_lock.interrupted_in(run):
-            run = tx.uow.get(RUN, row.id)
+            run = uow.get(RUN, row.id)
             yield from ((run, step) for step in protocol_lock.interrupted_in(run))
 
 

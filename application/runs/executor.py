@@ -9,10 +9,14 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from bythebook import lookup
 from bythebook.catalog import versions
-from bythebook.dispatch.dispatcher import Dispatcher
-from bythebook.dispatch.operation import Operation
-from bythebook.dispatch.transport import Transport
+from bythebook.dispatch import (
+    ANYBODY,
+    WORKERS,
+    Facade,
+    operation,
+)
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.events import Event
 from bythebook.domain.ids import OWN_SESSION, SERVERS_SESSION
@@ -22,10 +26,10 @@ from bythebook.domain.run.guards import Blocked, Caller
 from bythebook.domain.run.state import RunStatus
 from bythebook.logs import log
 from bythebook.projections.views import Run, run_view
-from bythebook.runs import lookup, watching, work
-from bythebook.runs.operator import GetRun
+from bythebook.runs import watching, work
+from bythebook.runs.operator import Operator
 from bythebook.runs.worker import Watcher, Worker
-from bythebook.sessions.running import Params, Start
+from bythebook.sessions.running import Params, Running
 
 _BUSY_POLL_SECONDS = 0.2
 _HOLD_POLL_SECONDS = 1.0
@@ -33,41 +37,12 @@ _LONGEST_NAP = 30.0  # so that a run which was cancelled meanwhile is not waited
 IDLE = (ActionKind.WAIT, ActionKind.SLEEP)
 
 
-class LeftOpen(Operation):
-    def handle(self, dispatcher: Dispatcher) -> list[Run]:
-        own = ("user_name = ? AND session_id LIKE ?", dispatcher.user, f"{OWN_SESSION}%")
-        where = [("status = ?", RunStatus.RUNNING), own]
-        return lookup.newest(dispatcher.repository, where, lookup.DEFAULT_PAGE)
-
-
-class DryRun(Operation):
-    name: str
-    params: Params = None
-
-    def handle(self, dispatcher: Dispatcher) -> Run:
-        entry = versions.latest(dispatcher.repository, self.name, dispatcher.user, retired=False)
-        folder, caller = str(Path.cwd()), Caller(dispatcher.metadata())
-        used = dispatcher.repository.view(
-            lambda uow: versions.used_by(dispatcher.repository, uow, entry)
-        )
-        run: Any = None
-        for event in starting.start(
-            "dry-run", entry, "", self.params or {}, folder, None, caller, used=used
-        ):
-            assert isinstance(event, Event)
-            run = event.mutate(run)
-        return run_view(run, [])
-
-
-class Executor:
+class Executor(Facade):
     """`run` and `resume` return the run once it has ended or is held. They sleep through a `wait`.
 
     If a check does not pass they raise `Refused`, and the run stays open: fix the cause and
     resume, or waive the step. Its command is not repeated.
     """
-
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
 
     def run(
         self,
@@ -82,10 +57,8 @@ class Executor:
     ) -> Run:
         """Starts a protocol, in a session of its own unless one is given, and drives it."""
         session = self.session_for_a_run(session or None)
-        start = Start(
-            name=name, params=params, from_run=from_run or None, requested_by=requested_by
-        )
-        run = self._transport.in_session(session).send(start)
+        chat = Running(self._transport.in_session(session))
+        run = chat.start(name, params, from_run=from_run, requested_by=requested_by)
         return self.resume(run.id, watcher=watcher, through_holds=through_holds)
 
     def session_for_a_run(self, session: str | None = None) -> str:
@@ -103,13 +76,30 @@ class Executor:
         transport.require_commands()
         return own_session() if session is None else session
 
+    @operation("GET /left-open", WORKERS)
     def left_open(self) -> list[Run]:
         """This user's open runs in sessions of their own, newest first."""
-        return self._transport.send(LeftOpen())
+        dispatcher = self._here
+        own = ("user_name = ? AND session_id LIKE ?", dispatcher.user, f"{OWN_SESSION}%")
+        where = [("status = ?", RunStatus.RUNNING), own]
+        return lookup.newest(dispatcher.repository, where, lookup.DEFAULT_PAGE)
 
-    def dry_run(self, name: str, params: Mapping[str, object] | None = None) -> Run:
+    @operation("POST /dry-run", ANYBODY, repeatable=True)
+    def dry_run(self, name: str, params: Params = None) -> Run:
         """The run as it would begin. Nothing is recorded, and nothing is run."""
-        return self._transport.send(DryRun(name=name, params=params))
+        dispatcher = self._here
+        entry = versions.latest(dispatcher.repository, name, dispatcher.user, retired=False)
+        folder, caller = str(Path.cwd()), Caller(dispatcher.metadata())
+        used = dispatcher.repository.view(
+            lambda uow: versions.used_by(dispatcher.repository, uow, entry)
+        )
+        run: Any = None
+        for event in starting.start(
+            "dry-run", entry, "", params or {}, folder, None, caller, used=used
+        ):
+            assert isinstance(event, Event)
+            run = event.mutate(run)
+        return run_view(run, [])
 
     def resume(
         self,
@@ -136,7 +126,7 @@ class Executor:
             return pause is not None and pause.is_set()
 
         if transport.server_runs_commands():
-            run = transport.send(GetRun(run_id=run_id))
+            run = Operator(transport).run(run_id)
             if run.session.startswith(SERVERS_SESSION):
                 return watching.watch(
                     transport,
@@ -145,7 +135,7 @@ class Executor:
                     leave,
                     lambda now: is_paused() or (bool(now.holds) and not through_holds),
                 )
-        run_id, clock = transport.send(work.Find(run_id=run_id)), transport.clock
+        run_id, clock = work.find(transport, run_id), transport.clock
         deadline = clock.now() + timedelta(seconds=wait)
         drive = _drive_unattended if unattended else _drive
         with transport.steps.in_hand.doing(leave):
@@ -157,13 +147,13 @@ class Executor:
                     drive(worker, pause)
                     nap = _nap(worker, clock.now(), through_holds, unattended)
                     if nap:
-                        watcher.waiting(transport.send(GetRun(run_id=run_id)))
+                        watcher.waiting(Operator(transport).run(run_id))
                 except (Refused, StoreUnavailable) as error:
                     nap = _nap_after(error, through_holds, clock.now() < deadline)
                 if nap is None or leave.is_set() or is_paused():
                     break
                 clock.sleep(nap, leave)
-            return transport.send(GetRun(run_id=run_id))
+            return Operator(transport).run(run_id)
 
 
 def own_session(prefix: str = OWN_SESSION) -> str:
@@ -206,7 +196,7 @@ def _drive(worker: Worker, pause: threading.Event | None) -> None:
             if now.action is ActionKind.EXECUTE:
                 worker.execute(now)
             else:
-                worker.send(work.Conclude)
+                worker.send(work.conclude)
 
 
 def _drive_unattended(worker: Worker, pause: threading.Event | None) -> None:
@@ -216,4 +206,4 @@ def _drive_unattended(worker: Worker, pause: threading.Event | None) -> None:
         if refusal.code in ("busy", "lease_lost") or worker.cancelled:  # the next turn may do
             raise
         step = refusal.step if isinstance(refusal, Blocked) else None
-        worker.send(work.Stall, code=refusal.code, reason=refusal.message, step=step)
+        worker.send(work.stall, code=refusal.code, reason=refusal.message, step=step)

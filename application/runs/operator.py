@@ -1,14 +1,33 @@
 """Runs and holds in every session, and what only a person with authority does to them."""
 
-from collections.abc import Sequence
-from typing import Annotated, Self
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
-from bythebook.dispatch.dispatcher import Command, Dispatcher, RunCommand, Transaction
-from bythebook.dispatch.operation import Id, Name, Operation, RequestId, Text, Verbatim
+from bythebook import lookup
+from bythebook.dispatch import (
+    ANYBODY,
+    OPERATORS,
+    READERS,
+    WORKERS,
+    Facade,
+    Id,
+    Name,
+    Reason,
+    RequestId,
+    Sent,
+    Text,
+    Transaction,
+    Verbatim,
+    operation,
+)
+from bythebook.dispatch.arguments import Outputs
 from bythebook.domain import groups, limits, roles
 from bythebook.domain.errors import Refused
+from bythebook.domain.events import Decision
 from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.events import RunMovedAway
@@ -17,197 +36,209 @@ from bythebook.domain.roles import ROLES, ROLES_ID, Policy
 from bythebook.domain.run import answers, ending, starting, steps
 from bythebook.domain.run.events import HoldAnswered
 from bythebook.domain.run.state import RUN
+from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id, write
 from bythebook.projections.tables import HoldRow
 from bythebook.projections.views import Hold, Run, hold_view
-from bythebook.runs import attention, lookup
-from bythebook.sessions.planning import Outputs
+from bythebook.runs import attention
+
+Folder = Annotated[
+    str | os.PathLike[str],
+    Sent(lambda _, path: str(Path(path).absolute()), Annotated[str, Verbatim("folder")]),
+]
+People = Sequence[Annotated[str, Name("person's name")]]
 
 
-class GetRun(Operation):
-    run_id: Id
-
-    def handle(self, dispatcher: Dispatcher) -> Run:
-        run_id = dispatcher.run_id(self.run_id)
-        attention.see_to(dispatcher, dispatcher.read_run(run_id))
-        return dispatcher.repository.view(lambda uow: lookup.view_of(uow, run_id))
+def _hold_order(hold: Hold) -> str:
+    """Those that opened together go by their steps."""
+    return lookup.in_time(hold.opened_at, f"{hold.run_id}{hold.step_id or '':>6}{hold.id}")
 
 
-class RecentRuns(Operation):
-    """The newest runs, whole. An agent is given its own person's only."""
+class Operator(Facade):
+    """Ids may be shortened."""
 
-    limit: int = lookup.DEFAULT_PAGE
+    @operation("GET /runs/{run_id}", ANYBODY, name="get_run")
+    def run(self, run_id: Id) -> Run:
+        here, run_id = self._here, self._here.run_id(run_id)
+        attention.see_to(here, here.read_run(run_id))
+        return here.repository.view(lambda uow: lookup.view_of(uow, run_id))
 
-    def handle(self, dispatcher: Dispatcher) -> list[Run]:
-        attention.see_to_all(dispatcher)
-        return lookup.newest(dispatcher.repository, dispatcher.visible_runs(), self.limit)
+    @operation("GET /recent-runs", ANYBODY, name="recent_runs")
+    def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:
+        """Newest first. An agent's token is given its own person's only."""
+        attention.see_to_all(self._here)
+        return lookup.newest(self._here.repository, self._here.visible_runs(), limit)
 
+    @operation("GET /holds", READERS, name="list_holds", order=_hold_order)
+    def holds(self) -> list[Hold]:
+        """Those that are open, oldest first."""
+        attention.see_to_all(self._here)
+        runs = lookup.held_runs(self._here.repository)
+        return [hold_view(run, hold) for run in runs for hold in run.holds]
 
-class ListHolds(Operation):
-    """Those that are open, oldest first."""
+    @operation("POST /holds/{hold_id}/answer", OPERATORS, commands=True)
+    def answer(
+        self,
+        hold_id: Id,
+        choice: str | None = None,
+        *,
+        note: Annotated[str | None, Text("note")] = None,
+        outputs: Outputs = None,
+        by: str | None = None,
+        request_id: RequestId = None,
+    ) -> Hold:
+        """A note with no choice is kept as guidance, and the hold stays open."""
+        row = lookup.by_id(self._here.repository, HoldRow, hold_id, "hold")
 
-    def handle(self, dispatcher: Dispatcher) -> list[Hold]:
-        attention.see_to_all(dispatcher)
-        return lookup.open_holds(dispatcher.repository)
+        def decide(tx: Transaction) -> None:
+            if (hold := tx.run.hold(row.id)) is None:
+                raise Refused("no_such_hold", f"Run {row.run_id[:8]} has no hold {row.id[:8]}.")
+            tx.record(answers.answer(tx.run, hold, choice, note or "", tx.approver, outputs or {}))
 
+        run = self._commit(decide, request_id, run_id=row.run_id).run
+        answered = run.hold(row.id)
+        assert answered
+        return hold_view(run, answered)
 
-class AnswerHold(RunCommand):
-    """A note with no choice is kept as guidance, and the hold stays open."""
+    @operation("POST /runs/{run_id}/waive", OPERATORS)
+    def waive(
+        self,
+        run_id: Id,
+        step: str | int,
+        reason: Reason,
+        *,
+        by: str | None = None,
+        request_id: RequestId = None,
+    ) -> Run:
+        """Excuses a step (2 or "s2") or a post-check ("p1"), as when its check is wrong."""
+        return self._change(
+            run_id, lambda tx: steps.waive(tx.run, str(step), reason, tx.approver), request_id
+        )
 
-    run_id: str = Field(default="", exclude=True)
-    hold_id: Id
-    choice: str | None = None
-    note: Annotated[str | None, Text("note")] = None
-    outputs: Outputs = None
-    request_id: RequestId = None
+    @operation("POST /runs/{run_id}/cancel", OPERATORS, name="cancel_run")
+    def cancel(
+        self, run_id: Id, reason: Reason, *, by: str | None = None, request_id: RequestId = None
+    ) -> Run:
+        """Ends a run, and its command if a worker is running one. It undoes nothing."""
+        return self._change(run_id, lambda tx: ending.cancel(tx.run, reason, tx.caller), request_id)
 
-    def prepare(self, dispatcher: Dispatcher) -> Self:
-        row = lookup.by_id(dispatcher.repository, HoldRow, self.hold_id, "hold")
-        found = {"run_id": row.run_id, "hold_id": row.id, "note": self.note or ""}
-        return self.model_copy(update=found)
+    @operation("POST /runs/{run_id}/fail", OPERATORS, name="fail_run")
+    def fail(
+        self, run_id: Id, reason: Reason, *, by: str | None = None, request_id: RequestId = None
+    ) -> Run:
+        """Like `cancel`, but a run that owes undos stays open until they are done."""
+        return self._change(run_id, lambda tx: ending.fail(tx.run, reason, tx.caller), request_id)
 
-    def decide(self, tx: Transaction) -> None:
-        if (hold := tx.run.hold(self.hold_id)) is None:
-            raise Refused("no_such_hold", f"Run {self.run_id[:8]} has no hold {self.hold_id[:8]}.")
-        note, outputs = self.note or "", self.outputs or {}
-        tx.record(answers.answer(tx.run, hold, self.choice, note, tx.approver, outputs))
+    @operation("POST /runs/{run_id}/notes", WORKERS)
+    def note(
+        self,
+        run_id: Id,
+        text: Annotated[str, Text("note")],
+        *,
+        by: str | None = None,
+        request_id: RequestId = None,
+    ) -> Run:
+        """Adds a remark or a correction, also after the end. It changes no outcome."""
+        return self._change(run_id, lambda tx: steps.note(text, tx.caller), request_id)
 
-    def reply(self, tx: Transaction) -> Hold:
-        hold = tx.run.hold(self.hold_id)
-        assert hold
-        return hold_view(tx.run, hold)
+    @operation("POST /runs/{run_id}/move", OPERATORS)
+    def move(
+        self, run_id: Id, folder: Folder, *, by: str | None = None, request_id: RequestId = None
+    ) -> Run:
+        """Names the folder that the run's commands run in from now on."""
+        return self._change(
+            run_id, lambda tx: answers.move(tx.run, str(folder), tx.caller), request_id
+        )
 
+    @operation("POST /runs/{run_id}/hand-over", OPERATORS)
+    def hand_over(
+        self,
+        run_id: Id,
+        session: Annotated[str, Name("session id")],
+        *,
+        user: Annotated[str | None, Name("user")] = None,
+        scratchpad: bool = False,
+        by: str | None = None,
+        request_id: RequestId = None,
+    ) -> Run:
+        """Moves an open run to a session of `user`, or of whoever has it now."""
 
-class RunChange(RunCommand):
-    request_id: RequestId = None
+        def decide(tx: Transaction) -> None:
+            uow, run = tx.uow, tx.run
+            moved = tx.record(starting.hand_over(run, user or run.user, session, tx.caller))
+            old, new = plan_id(run.user, run.session), plan_id(moved.user, session)
+            plan = uow.get(PLAN, new)
+            running = uow.get(RUN, plan.run_id) if plan.run_id else None
+            rules.require_no_run(running, f"Session {session}")
+            uow.record(PLAN, old, [RunMovedAway(**tx.metadata)])
+            uow.record(PLAN, new, rules.insert(plan, moved, None, tx.metadata))
+            if scratchpad:
+                theirs, ours = (uow.get(SCRATCHPAD, scratchpad_id(id_)) for id_ in (new, old))
+                text = "\n".join(filter(None, [theirs.text, ours.text]))
+                uow.record(SCRATCHPAD, scratchpad_id(new), write(theirs, text, tx.metadata))
 
-    def reply(self, tx: Transaction) -> Run:
-        return lookup.view_of(tx.uow, self.run_id)
+        return self._commit(decide, request_id, run_id=self._here.run_id(run_id)).run_view()
 
+    @operation("PUT /runs/{run_id}/fields/{field}", OPERATORS)
+    def set_field(
+        self,
+        run_id: Id,
+        field: Annotated[str, BeforeValidator(limits.field)],
+        value: Annotated[str, Verbatim("field's value")],
+        *,
+        by: str | None = None,
+    ) -> None:
+        """Gives a run a value that it waits for. The next `sweep` wakes it."""
+        self._apply(answers.set_field, field, value, run_id=self._here.run_id(run_id))
 
-class CancelRun(RunChange):
-    """Ends a run in any session, and its command if one is running. It undoes nothing."""
-
-    reason: Annotated[str, Text("reason")]
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(ending.cancel(tx.run, self.reason, tx.caller))
-
-
-class FailRun(RunChange):
-    """Fails a run in any session. One that owes undos stays open until they are done."""
-
-    reason: Annotated[str, Text("reason")]
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(ending.fail(tx.run, self.reason, tx.caller))
-
-
-class AddNote(RunChange):
-    """A remark or a correction, also after the end. It changes no outcome."""
-
-    text: Annotated[str, Text("note")]
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(steps.note(self.text, tx.caller))
-
-
-class Move(RunChange):
-    """Names the folder that the run's commands run in from now on."""
-
-    folder: Annotated[str, Verbatim("folder")]
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(answers.move(tx.run, self.folder, tx.caller))
-
-
-class Waive(RunChange):
-    """Excuses a step (2 or "s2") or a post-check ("p1")."""
-
-    step: str | int
-    reason: Annotated[str, Text("reason")]
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(steps.waive(tx.run, str(self.step), self.reason, tx.approver))
-
-
-class HandOver(RunChange):
-    """Moves an open run to a session of `user`, or of whoever has it now."""
-
-    session: Annotated[str, Name("session id")]
-    user: Annotated[str | None, Name("user")] = None
-    scratchpad: bool = False
-
-    def decide(self, tx: Transaction) -> None:
-        from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id, write
-
-        uow, run = tx.uow, tx.run
-        moved = tx.record(starting.hand_over(run, self.user or run.user, self.session, tx.caller))
-        old, new = plan_id(run.user, run.session), plan_id(moved.user, self.session)
-        plan = uow.get(PLAN, new)
-        running = uow.get(RUN, plan.run_id) if plan.run_id else None
-        rules.require_no_run(running, f"Session {self.session}")
-        uow.record(PLAN, old, [RunMovedAway(**tx.metadata)])
-        uow.record(PLAN, new, rules.insert(plan, moved, None, tx.metadata))
-        if self.scratchpad:
-            theirs, ours = (uow.get(SCRATCHPAD, scratchpad_id(id_)) for id_ in (new, old))
-            text = "\n".join(filter(None, [theirs.text, ours.text]))
-            uow.record(SCRATCHPAD, scratchpad_id(new), write(theirs, text, tx.metadata))
-
-
-class SetField(RunCommand):
-    """Gives a run a value that it waits for. The next sweep wakes it."""
-
-    field: Annotated[str, BeforeValidator(limits.field)]
-    value: Annotated[str, Verbatim("field's value")]
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(answers.set_field(tx.run, self.field, self.value, tx.caller))
-
-
-class Wake(RunCommand):
-    def decide(self, tx: Transaction) -> None:
-        tx.record(answers.wake(tx.run, tx.caller))
-
-
-class Sweep(Operation):
-    """Releases the waits whose field is now set. Listing the holds sees to all else that is due."""
-
-    def handle(self, dispatcher: Dispatcher) -> int:
-        waiting = {hold.run_id: None for hold in dispatcher.send(ListHolds()) if hold.field}
-        events = (e for id_ in waiting for _, e in dispatcher.commit(Wake(run_id=id_)).uow.events)
+    @operation("POST /sweep", OPERATORS, key="released")
+    def sweep(self) -> int:
+        """Releases the waits whose field is now set, and returns how many."""
+        waiting = {hold.run_id: None for hold in self.holds() if hold.field}
+        events = (e for id_ in waiting for _, e in self._apply(answers.wake, run_id=id_).uow.events)
         return sum(isinstance(event, HoldAnswered) for event in events)
 
+    @operation("GET /roles", READERS, name="list_roles")
+    def roles(self) -> dict[str, Policy]:
+        """Whether steps with each role may run commands."""
+        return dict(self._here.repository.read(ROLES, ROLES_ID).policies)
 
-class ListRoles(Operation):
-    """Whether steps with each role may run commands."""
+    @operation("PUT /roles/{role}", OPERATORS)
+    def set_role(
+        self, role: Annotated[str, Name("role")], policy: str, *, by: str | None = None
+    ) -> None:
+        """Says whether steps with this role may run commands: allow, ask or deny."""
 
-    def handle(self, dispatcher: Dispatcher) -> dict[str, Policy]:
-        return dict(dispatcher.repository.read(ROLES, ROLES_ID).policies)
+        def decide(tx: Transaction) -> None:
+            known = tx.uow.get(ROLES, ROLES_ID)
+            tx.uow.record(ROLES, ROLES_ID, roles.set_policy(known, role, policy, tx.metadata))
 
+        self._commit(decide)
 
-class SetRole(Command):
-    role: Annotated[str, Name("role")]
-    policy: str
-
-    def decide(self, tx: Transaction) -> None:
-        known = tx.uow.get(ROLES, ROLES_ID)
-        tx.uow.record(ROLES, ROLES_ID, roles.set_policy(known, self.role, self.policy, tx.metadata))
-
-
-class ListGroups(Operation):
-    """The people in each group that an approval can name as `@group`."""
-
-    def handle(self, dispatcher: Dispatcher) -> dict[str, list[str]]:
-        known = dispatcher.repository.read(GROUPS, GROUPS_ID)
+    @operation("GET /groups", READERS, name="list_groups")
+    def groups(self) -> dict[str, list[str]]:
+        """The people in each group that an approval can name as `@group`."""
+        known = self._here.repository.read(GROUPS, GROUPS_ID)
         return {name: list(people) for name, people in known.members.items() if people}
 
+    @operation("POST /groups/{group}", OPERATORS)
+    def change_group(
+        self,
+        group: Annotated[str, Name("group")],
+        *,
+        add: People = (),
+        remove: People = (),
+        by: str | None = None,
+    ) -> None:
+        """Says who is in a group that an approval names as `@group`."""
 
-class ChangeGroup(Command):
-    group: Annotated[str, Name("group")]
-    add: Sequence[Annotated[str, Name("person's name")]] = ()
-    remove: Sequence[Annotated[str, Name("person's name")]] = ()
+        def decide(tx: Transaction) -> None:
+            known = tx.uow.get(GROUPS, GROUPS_ID)
+            tx.uow.record(GROUPS, GROUPS_ID, groups.change(known, group, add, remove, tx.caller))
 
-    def decide(self, tx: Transaction) -> None:
-        known = tx.uow.get(GROUPS, GROUPS_ID)
-        changed = groups.change(known, self.group, self.add, self.remove, tx.caller)
-        tx.uow.record(GROUPS, GROUPS_ID, changed)
+        self._commit(decide)
+
+    def _change(
+        self, run_id: str, rule: Callable[[Transaction], Decision], request_id: str | None
+    ) -> Run:
+        run_id = self._here.run_id(run_id)
+        return self._commit(lambda tx: tx.record(rule(tx)), request_id, run_id=run_id).run_view()

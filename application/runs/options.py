@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from bythebook import lookup
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.groups import GROUPS, GROUPS_ID
@@ -10,7 +11,7 @@ from bythebook.domain.run import answers, approvals
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.projections.views import Hold, Run, hold_view
-from bythebook.runs import attention, lookup
+from bythebook.runs import attention
 
 
 class Asked(NamedTuple):

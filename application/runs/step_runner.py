@@ -141,6 +141,12 @@ def mask_for(*protocols: Protocol) -> Callable[[str], str]:
     return masking.secrets(*values).mask
 
 
+def has_short_values() -> bool:
+    """Whether the environment has a parameter that is too short to be masked everywhere."""
+    prefix = parameters.variable("").encode()
+    return any(len(os.environb[name]) < 16 for name in os.environb if name.startswith(prefix))
+
+
 def commands_off(why: str) -> Refused:
     return Refused(
         "commands_off",

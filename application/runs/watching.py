@@ -8,7 +8,7 @@ from bythebook.domain.errors import BrokenChain, StoreUnavailable
 from bythebook.domain.progress import OPEN
 from bythebook.domain.run.actions import ActionKind
 from bythebook.projections.views import Run
-from bythebook.runs.operator import GetRun
+from bythebook.runs.operator import Operator
 from bythebook.runs.worker import Watcher
 
 _POLL_SECONDS = 0.5
@@ -28,7 +28,7 @@ def watch(
             watcher.waiting(run)
         transport.clock.sleep(_POLL_SECONDS, leave)
         try:
-            run = transport.send(GetRun(run_id=run.id))
+            run = Operator(transport).run(run.id)
         except StoreUnavailable as error:  # a server that restarts takes the run up again
             if error.code == BrokenChain.code:
                 raise

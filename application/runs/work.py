@@ -1,22 +1,32 @@
 """The operations through which a worker drives a run. Their replies are plain data."""
 
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import PositiveInt
 
-from bythebook.dispatch.consequences import roles_for
-from bythebook.dispatch.dispatcher import Dispatcher, Transaction, WorkerCommand
-from bythebook.dispatch.operation import Id, Limited, Name, Operation, RequestId, Text
-from bythebook.dispatch.transport import Transport
+from bythebook.dispatch import (
+    WORKERS,
+    Dispatcher,
+    Id,
+    Limited,
+    Name,
+    RequestId,
+    Text,
+    Transaction,
+    operation,
+)
+from bythebook.dispatch.facade import Declare
+from bythebook.dispatch.transaction import roles_for
 from bythebook.domain.documents import Parameter
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import plan_id
 from bythebook.domain.run import ending, execution, guards, holds
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.guards import Blocked, Result
-from bythebook.domain.run.state import RUN, Lease, ProtocolRun, StepRef
-from bythebook.persistence.requests import Request, request
+from bythebook.domain.run.state import Lease, ProtocolRun, StepRef
+from bythebook.persistence.requests import request
 from bythebook.projections import report
 from bythebook.projections.views import Step, run_step_view
 from bythebook.runs import reports
@@ -84,86 +94,101 @@ class Taken(NamedTuple):
     versions: dict[str, int]  # of the streams that were read, once it was taken
 
 
-class Heartbeat(Operation):
-    lease_id: Annotated[str, Name("lease's id")]
-
-    def handle(self, dispatcher: Dispatcher) -> None:
-        dispatcher.repository.store.heartbeats.beat(self.lease_id, LEASE_SECONDS)
+def _to_drive(verb: str, name: str, **how: Any) -> Declare:
+    route = f"{verb} /runs/{{run_id}}/work/{name}"
+    return operation(route, WORKERS, f"work_{name}", drives=True, repeatable=True, **how)
 
 
-class Find(Operation):
+@operation("POST /heartbeat", WORKERS, drives=True, repeatable=True)
+def heartbeat(here: Dispatcher, lease_id: Annotated[str, Name("lease's id")]) -> None:
+    here.repository.store.heartbeats.beat(lease_id, LEASE_SECONDS)
+
+
+@_to_drive("GET", "id", key="id")
+def find(here: Dispatcher, run_id: Id) -> str:
     """The whole id of a run."""
-
-    run_id: Id
-
-    def handle(self, dispatcher: Dispatcher) -> str:
-        return dispatcher.run_id(self.run_id)
+    return here.run_id(run_id)
 
 
-class Next(Operation):
-    run_id: str
-
-    def handle(self, dispatcher: Dispatcher) -> Standing:
-        return Standing.of(_read(dispatcher, self.run_id))
+@_to_drive("GET", "next")
+def look(here: Dispatcher, run_id: str) -> Standing:
+    return Standing.of(here.read_run(_whole(here, run_id)))
 
 
-class LookAtStep(Operation):
-    run_id: str
-    step: str
-
-    def handle(self, dispatcher: Dispatcher) -> StepStanding:
-        run = _read(dispatcher, self.run_id)
-        _require_step(run, self.step)
-        return StepStanding.of(run, self.step, dispatcher)
+@_to_drive("GET", "step")
+def look_at_step(here: Dispatcher, run_id: str, step: str) -> StepStanding:
+    run = here.read_run(_whole(here, run_id))
+    _require_step(run, step)
+    return StepStanding.of(run, step, here)
 
 
-class TurnCommand(WorkerCommand):
-    WORKS = True
-
-    def reply(self, tx: Transaction) -> Standing:
-        return Standing.of(tx.run)
-
-
-class Recover(TurnCommand):
+@_to_drive("POST", "recover")
+def recover(
+    here: Dispatcher,
+    run_id: Id,
+    survivors: dict[str, list[int]] | None = None,
+    lease_id: str | None = None,
+) -> Standing:
     """Given the `survivors` of interrupted steps, it releases the idempotent ones with none."""
 
-    WORKS = False
-    survivors: dict[str, list[int]] | None = None
-
-    def decide(self, tx: Transaction) -> None:
+    def decide(tx: Transaction) -> None:
         guards.require_control(tx.run, tx.caller)
-        if self.survivors is not None:
-            tx.record(execution.release_idempotent(tx.run, self.survivors, tx.caller))
+        if survivors is not None:
+            tx.record(execution.release_idempotent(tx.run, survivors, tx.caller))
+
+    return Standing.of(_commit(here, decide, run_id, lease_id).run)
 
 
-class RequireCommand(TurnCommand):
-    def decide(self, tx: Transaction) -> None:
+@operation()
+def require_command(here: Dispatcher, run_id: Id, lease_id: str | None = None) -> Standing:
+    def decide(tx: Transaction) -> None:
         execution.require_command(tx.run, tx.caller)
 
-
-class TakeLease(WorkerCommand):
-    """Its request id is that of the `execute` that it begins."""
-
-    id: Annotated[str, Name("lease's id")]
-    process: Annotated[str, Limited("process")]
-    session: str = ""  # in which that was called
-    request_id: RequestId = None
-
-    def request(self, sender: Transport) -> Request | None:
-        return request(self.request_id, plan_id(sender.user, self.session), "execute")
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(execution.take_lease(tx.run, self.id, self.process, tx.caller))
-
-    def reply(self, tx: Transaction) -> Taken:
-        is_ours = tx.run.lease is not None and tx.run.lease.id == self.id  # its reply was lost
-        return Taken(Standing.of(tx.run), tx.uow.repeated and not is_ours, tx.uow.versions())
+    return Standing.of(_commit(here, decide, run_id, lease_id, works=True).run)
 
 
-class Conclude(TurnCommand):
+@_to_drive("POST", "lease")
+def take_lease(
+    here: Dispatcher,
+    run_id: Id,
+    id: Annotated[str, Name("lease's id")],
+    process: Annotated[str, Limited("process")],
+    session: str = "",
+    lease_id: str | None = None,
+    request_id: RequestId = None,
+) -> Taken:
+    """Its request id is that of the `execute` that it begins, in that `session`."""
+
+    def decide(tx: Transaction) -> None:
+        tx.record(execution.take_lease(tx.run, id, process, tx.caller))
+
+    asked = request(request_id, plan_id(here.user, session), "execute")
+    tx = _commit(here, decide, run_id, lease_id, request_id=asked)
+    is_ours = tx.run.lease is not None and tx.run.lease.id == id  # its reply was lost
+    return Taken(Standing.of(tx.run), tx.uow.repeated and not is_ours, tx.uow.versions())
+
+
+@_to_drive("POST", "release")
+def end_lease(
+    here: Dispatcher,
+    run_id: Id,
+    ended: Annotated[str, Name("lease's id")],
+    survivors: dict[str, list[int]],
+    lease_id: str | None = None,
+) -> None:
+    here.end_lease(_whole(here, run_id), ended, survivors, lease_id)
+
+
+@_to_drive("POST", "go_on", checks=True)
+def go_on(here: Dispatcher, run_id: Id, lease_id: str | None = None) -> None:
+    here.catch_up(_whole(here, run_id), lease_id=lease_id, works=True)
+
+
+@_to_drive("POST", "conclude", checks=True)
+def conclude(here: Dispatcher, run_id: Id, lease_id: str | None = None) -> Standing:
     """Does what is next when that is no command: it verifies, asks a person, or ends the run."""
 
-    def decide(self, tx: Transaction) -> None:
+    def decide(tx: Transaction) -> None:
         run, action = tx.run, next_action(tx.run)
         if action.kind is ActionKind.WAIT:
             return
@@ -177,81 +202,110 @@ class Conclude(TurnCommand):
         elif action.kind is ActionKind.FINISH:
             tx.record(ending.finish(run, report.success(run), tx.caller))
 
+    return Standing.of(_commit(here, decide, run_id, lease_id, works=True).run)
 
-class Stall(TurnCommand):
+
+@_to_drive("POST", "stall")
+def stall(
+    here: Dispatcher,
+    run_id: Id,
+    code: str,
+    reason: Annotated[str, Text()],
+    step: str | None = None,
+    lease_id: str | None = None,
+) -> Standing:
     """Holds the run for what was refused to an unattended worker."""
 
-    WORKS = False
-    code: str
-    reason: Annotated[str, Text()]
-    step: str | None = None
-
-    def decide(self, tx: Transaction) -> None:
-        code, reason, step = self.code, self.reason, self.step
+    def decide(tx: Transaction) -> None:
         refusal = Blocked(code, reason, step) if step else Refused(code, reason)
         tx.record(holds.stalled(tx.run, refusal, tx.caller))
 
-
-class OfStep(WorkerCommand):
-    step: str
-
-    def target(self, tx: Transaction) -> str:
-        _require_step(tx.uow.get(RUN, self.run_id), self.step)
-        return self.run_id
+    return Standing.of(_commit(here, decide, run_id, lease_id).run)
 
 
-class BeginAttempt(OfStep):
+@_to_drive("POST", "begin", checks=True)
+def begin_attempt(
+    here: Dispatcher,
+    run_id: Id,
+    step: str,
+    attempt: PositiveInt,
+    survivors: list[int],
+    lease_id: str | None = None,
+) -> tuple[StepStanding, CommandOrder]:
     """Sent again, it records nothing. It gives the order again while the lease is held."""
 
-    WORKS = True  # so that pinned files are read once more, just before the command
-    attempt: PositiveInt
-    survivors: list[int]
-
-    def decide(self, tx: Transaction) -> None:
-        run, dispatcher = tx.run, tx.dispatcher
+    def decide(tx: Transaction) -> None:
+        run, dispatcher = tx.run, here
         if not (dispatcher.policy.executes or dispatcher.runs_commands_of(run)):
             raise commands_off("the server runs none in this run's folder")
         guards.require_control(run, tx.caller)
-        if self.step not in execution.commands_due(run):
-            guards.require_turn(run, self.step, "execute", tx.caller)
-            raise Refused("nothing_to_execute", f"Step {self.step} has no command.")
-        if _attempts(run, self.step) < self.attempt:
+        if step not in execution.commands_due(run):
+            guards.require_turn(run, step, "execute", tx.caller)
+            raise Refused("nothing_to_execute", f"Step {step} has no command.")
+        if _attempts(run, step) < attempt:
             roles = roles_for(tx.uow, run)
-            tx.record(execution.start_command(run, self.step, roles, self.survivors, tx.caller))
+            tx.record(execution.start_command(run, step, roles, survivors, tx.caller))
 
-    def reply(self, tx: Transaction) -> tuple[StepStanding, CommandOrder]:
-        now = StepStanding.of(tx.run, self.step, tx.dispatcher)
-        return now, command_order(tx.run, self.step, now.seconds_left)
-
-
-class StepCommand(OfStep):
-    def reply(self, tx: Transaction) -> StepStanding:
-        return StepStanding.of(tx.run, self.step, tx.dispatcher)
+    # It works, so that pinned files are read once more, just before the command.
+    run = _commit(here, decide, run_id, lease_id, step, works=True).run
+    now = StepStanding.of(run, step, here)
+    return now, command_order(run, step, now.seconds_left)
 
 
-class EndAttempt(StepCommand):
+@_to_drive("POST", "end")
+def end_attempt(
+    here: Dispatcher,
+    run_id: Id,
+    step: str,
+    attempt: PositiveInt,
+    result: Result,
+    lease_id: str | None = None,
+) -> StepStanding:
     """It names its attempt, so that a copy which comes late is not taken for the next one's end."""
 
-    attempt: PositiveInt
-    result: Result  # whose output was masked as it came
-
-    def decide(self, tx: Transaction) -> None:
-        is_reported = tx.dispatcher.policy.executes
-        result = reports.of_command(self.result) if is_reported else self.result
-        if _attempts(tx.run, self.step) == self.attempt:
-            tx.record(execution.end_command(tx.run, self.step, result, tx.caller))
+    def decide(tx: Transaction) -> None:
+        is_reported = here.policy.executes
+        ended = reports.of_command(result) if is_reported else result
+        if _attempts(tx.run, step) == attempt:
+            tx.record(execution.end_command(tx.run, step, ended, tx.caller))
         else:
             guards.require_control(tx.run, tx.caller)
 
-
-class GiveUp(StepCommand):
-    def decide(self, tx: Transaction) -> None:
-        tx.record(execution.give_up(tx.run, self.step, tx.caller))
+    return StepStanding.of(_commit(here, decide, run_id, lease_id, step).run, step, here)
 
 
-class CloseStep(StepCommand):
-    def decide(self, tx: Transaction) -> None:
-        tx.record(execution.close_executed(tx.run, self.step, tx.caller))
+@_to_drive("POST", "give_up")
+def give_up(here: Dispatcher, run_id: Id, step: str, lease_id: str | None = None) -> StepStanding:
+    def decide(tx: Transaction) -> None:
+        tx.record(execution.give_up(tx.run, step, tx.caller))
+
+    return StepStanding.of(_commit(here, decide, run_id, lease_id, step).run, step, here)
+
+
+@_to_drive("POST", "close", checks=True)
+def close_step(
+    here: Dispatcher, run_id: Id, step: str, lease_id: str | None = None
+) -> StepStanding:
+    def decide(tx: Transaction) -> None:
+        tx.record(execution.close_executed(tx.run, step, tx.caller))
+
+    return StepStanding.of(_commit(here, decide, run_id, lease_id, step).run, step, here)
+
+
+def _commit(
+    here: Dispatcher,
+    decide: Callable[[Transaction], None],
+    run_id: str,
+    lease_id: str | None,
+    step: str | None = None,
+    **how: Any,
+) -> Transaction:
+    def checked(tx: Transaction) -> None:
+        if step is not None:
+            _require_step(tx.run, step)
+        decide(tx)
+
+    return here.commit(checked, run_id=_whole(here, run_id), lease_id=lease_id, **how)
 
 
 def _attempts(run: ProtocolRun, step: str) -> int:
@@ -264,5 +318,6 @@ def _require_step(run: ProtocolRun, step: str) -> None:
         raise Refused("no_such_step", f"The run has no step with the id {step!r:.50}.")
 
 
-def _read(dispatcher: Dispatcher, run_id: str) -> ProtocolRun:
-    return dispatcher.read_run(dispatcher.run_id(run_id) if dispatcher.policy.remote else run_id)
+def _whole(here: Dispatcher, run_id: str) -> str:
+    """A worker gives the whole id, so only a server has to look it up."""
+    return here.run_id(run_id) if here.policy.remote else run_id

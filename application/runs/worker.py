@@ -8,9 +8,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from typing import TypeVar
 
-from bythebook.dispatch.dispatcher import EndLease, GoOn
-from bythebook.dispatch.transport import Decided, R, Transport
+from bythebook.dispatch import (
+    Transport,
+)
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.run.actions import ActionKind
 from bythebook.domain.run.guards import Result
@@ -18,6 +20,8 @@ from bythebook.logs import log
 from bythebook.projections.views import Run, Step
 from bythebook.runs import work
 from bythebook.runs.work import Standing, StepStanding
+
+R = TypeVar("R")
 
 _LONGEST_BACKOFF = 60.0
 _RESULT_KEPT = timedelta(minutes=5)
@@ -59,33 +63,33 @@ class Worker:
     def cancelled(self) -> bool:
         return self._cancel.is_set() or self._callers_cancel.is_set()
 
-    def send(self, command: Callable[..., Decided[R]], **fields: object) -> R:
-        return self._transport.send(command(run_id=self._run_id, lease_id=self._lease_id, **fields))
+    def send(self, command: Callable[..., R], **fields: object) -> R:
+        return command(self._transport, self._run_id, lease_id=self._lease_id, **fields)
 
     def next(self) -> Standing:
-        return self._transport.send(work.Next(run_id=self._run_id))
+        return work.look(self._transport, self._run_id)
 
     def recover(self) -> Standing:
         """Takes over from a dead worker, and opens or releases the holds that are due."""
         now = self.next()
         if now.lease and self._steps.has_left(now.lease):  # which a server cannot see
             self._end(now.lease.id)
-        now = self.send(work.Recover)
+        now = self.send(work.recover)
         if now.held and now.interrupted:
-            return self.send(work.Recover, survivors=self._steps.survivors(now.interrupted))
+            return self.send(work.recover, survivors=self._steps.survivors(now.interrupted))
         return now
 
     @contextmanager
     def lease(self, request_id: str | None = None) -> Iterator[work.Taken]:
         lease_id, process = str(uuid.uuid4()), self._steps.processes().identity()
         # The heartbeat comes first, so that a lease is never seen without one.
-        self._transport.send(work.Heartbeat(lease_id=lease_id))
+        work.heartbeat(self._transport, lease_id)
         stop = threading.Event()
         renewal = threading.Thread(target=self._renew, args=(lease_id, stop), daemon=True)
         renewal.start()
         with self._steps.in_hand.doing(self._callers_cancel):
             try:
-                take = partial(work.TakeLease, id=lease_id, process=process, request_id=request_id)
+                take = partial(work.take_lease, id=lease_id, process=process, request_id=request_id)
                 taken = self.send(take, session=self._transport.session.id)
                 self._lease_id = lease_id
                 yield taken
@@ -107,7 +111,7 @@ class Worker:
             if not taken.repeated and taken.standing.action is ActionKind.EXECUTE:
                 self.execute(taken.standing)
                 if not self.cancelled and self.next().action is ActionKind.DECIDE:
-                    self.send(GoOn)
+                    self.send(work.go_on)
         return taken
 
     def execute(self, now: Standing) -> None:
@@ -125,8 +129,8 @@ class Worker:
             while now.may_attempt and not self.cancelled:
                 now = self._attempt(step, now, prompts)
             if not self.cancelled:
-                close = work.CloseStep(run_id=self._run_id, lease_id=self._lease_id, step=step)
-                now = replace(self._transport, cancel=self._cancel).send(close)
+                closer = replace(self._transport, cancel=self._cancel)
+                now = work.close_step(closer, self._run_id, step, self._lease_id)
         finally:
             self._watcher.ended(now.view)
 
@@ -137,10 +141,10 @@ class Worker:
             if self.cancelled:
                 return now
             if self._look_at(step).seconds_left == 0:
-                return self.send(work.GiveUp, step=step)
+                return self.send(work.give_up, step=step)
         survivors = self._steps.survivors({step: now.earlier})[step]
         attempt = now.attempts + 1
-        now, order = self.send(work.BeginAttempt, step=step, attempt=attempt, survivors=survivors)
+        now, order = self.send(work.begin_attempt, step=step, attempt=attempt, survivors=survivors)
         self._watcher.started(now.view, now.attempts)
         show = partial(self._watcher.output, now.view)
         return self._record(step, attempt, self._steps.run(order, show, self._cancel, prompts))
@@ -150,7 +154,7 @@ class Worker:
         pause, deadline = 0.1, self._clock.now() + _RESULT_KEPT
         while True:
             try:
-                return self.send(work.EndAttempt, step=step, attempt=attempt, result=result)
+                return self.send(work.end_attempt, step=step, attempt=attempt, result=result)
             except StoreUnavailable as error:
                 if self.cancelled or isinstance(error, BrokenChain) or self._clock.now() > deadline:
                     raise
@@ -171,17 +175,15 @@ class Worker:
 
     def _end(self, lease_id: str) -> None:
         alive = self._steps.survivors(self.next().interrupted)
-        end = EndLease(
-            run_id=self._run_id, ended=lease_id, lease_id=self._lease_id, survivors=alive
-        )
-        replace(self._transport, cancel=None).send(end)
+        sender = replace(self._transport, cancel=None)
+        work.end_lease(sender, self._run_id, lease_id, alive, self._lease_id)
 
     def _look_at(self, step: str) -> StepStanding:
-        return self._transport.send(work.LookAtStep(run_id=self._run_id, step=step))
+        return work.look_at_step(self._transport, self._run_id, step)
 
     def _renew(self, lease_id: str, stop: threading.Event) -> None:
         while not stop.wait(work.LEASE_SECONDS / 3):
             try:
-                self._transport.send(work.Heartbeat(lease_id=lease_id))
+                work.heartbeat(self._transport, lease_id)
             except StoreUnavailable:
                 log("lease_not_renewed", logging.WARNING, run=self._run_id)

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from bythebook import wiring
-from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch import (
+    Dispatcher,
+)
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
+from bythebook.domain.progress import Artifact
 
 MOST = 100  # in one update
 _REQUIRED = {"name", "path", "type"}
@@ -24,18 +26,18 @@ def parsed(given: object) -> list[dict[str, str]]:
     return list(map(_artifact, given))
 
 
-def digested(
-    dispatcher: Dispatcher, artifacts: Sequence[Mapping[str, str]]
-) -> Sequence[Mapping[str, Any]]:
+def digested(here: Dispatcher, artifacts: Sequence[Mapping[str, str]]) -> tuple[Artifact, ...]:
     """A server is not where the files are, and must not tell a caller about its own."""
-    if dispatcher.policy.remote or dispatcher.steps.runner is None:
-        return [{**each, "unverified": "not_read"} for each in artifacts]
-    run = dispatcher.look().run
-    folder = Path(run.folder if run else dispatcher.session.folder or "")
-    return [{**each, **_found_at(folder / each["path"])} for each in artifacts]
+    if here.policy.remote or here.steps.runner is None:
+        found = [{**each, "unverified": "not_read"} for each in artifacts]
+    else:
+        run = here.look().run
+        folder = Path(run.folder if run else here.session.folder or "")
+        found = [{**each, **_found_at(folder / each["path"])} for each in artifacts]
+    return tuple(map(Artifact.model_validate, found))
 
 
-def _found_at(path: Path) -> dict[str, object]:
+def _found_at(path: Path) -> dict[str, str]:
     if digest := wiring.sha256_of(path):
         return {"sha256": digest}
     return {"unverified": "not_found" if wiring.is_missing(path) else "not_read"}

@@ -3,13 +3,19 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import ConfigDict
+from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 from bythebook import wiring
-from bythebook.dispatch.dispatcher import Dispatcher, Transaction
-from bythebook.dispatch.transport import Transport
+from bythebook.dispatch import (
+    Dispatcher,
+    Sent,
+    Transaction,
+    Transport,
+    Verbatim,
+)
 from bythebook.domain import attachments, limits
 from bythebook.domain.attachments import ATTACHMENT, MOST_BYTES, MOST_FILES
 from bythebook.domain.errors import Refused
@@ -55,6 +61,15 @@ def within_limits(files: Sequence[File]) -> Sequence[File]:
                 "less at a time, or name it as an artifact, which is not copied.",
             )
     return files
+
+
+_SENT = Annotated[
+    Sequence[File],
+    AfterValidator(within_limits),
+    Verbatim(),
+    Field(description="Files to keep as evidence, up to 10 MiB in all."),
+]
+Attached = Annotated[Sequence[FileLike], Sent(read, _SENT)]
 
 
 def record(tx: Transaction, run: ProtocolRun, step: str, files: Sequence[File]) -> ProtocolRun:

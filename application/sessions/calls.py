@@ -4,14 +4,22 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field, SkipValidation
+from pydantic import SkipValidation
 from pydantic_core import to_jsonable_python
 
-from bythebook.dispatch.dispatcher import Command, Dispatcher, GoOn, Transaction, WorkerCommand
-from bythebook.dispatch.operation import Mask, Operation, RequestId
-from bythebook.dispatch.transport import SessionContext
+from bythebook.dispatch import (
+    Dispatcher,
+    RequestId,
+    Sent,
+    SessionContext,
+    Transaction,
+    Transport,
+    in_session,
+)
+from bythebook.dispatch.arguments import Mask
 from bythebook.domain.calls import locks, recording
 from bythebook.domain.calls.locks import Cause, Denial, Permit, Rule
 from bythebook.domain.calls.patterns import ToolCall
@@ -38,29 +46,22 @@ class Verdict(NamedTuple):
     locked: list[Rule]  # what to go by if the store cannot be reached next time
 
 
-class ReadLocks(Operation):
-    def handle(self, dispatcher: Dispatcher) -> Verdict:
-        now, standing = dispatcher.repository.view(lambda uow: _read(dispatcher.session, uow))
-        return Verdict(None, locks.in_force(now.run, standing))
+def _for_a_server(transport: Transport, value: object) -> object:
+    """A call is judged as it is, and only its summary is stored. A server is told no secret."""
+    return _cut(value, mask_for()) if transport.server else value
 
 
-class CallCommand(Command):
-    """A sub-agent's calls are judged by its parent's run, and count in it."""
+_NO_ARGS: Mapping[str, Any] = {}
+Tool = Annotated[str, Sent(_for_a_server)]
+Args = Annotated[Mapping[str, Any], SkipValidation, Sent(_for_a_server)]
 
-    ACKNOWLEDGED = False
+
+class _Made(NamedTuple):
     tool: str
-    args: Annotated[Mapping[str, Any], SkipValidation] = {}
-    call_id: str | None = Field(default=None, description="The host's id for the call.")
-    cwd: str | None = None
-    witness: str = Field(default="", description="Names whoever would report the call's end.")
-    request_id: RequestId = None
-
-    def target(self, tx: Transaction) -> str | None:
-        return _read(tx.session, tx.uow)[0].plan.run_id
-
-    def given(self) -> dict[str, Any]:
-        """A call is judged as it is, and only its summary is stored. A server is told no secret."""
-        return {name: _cut(value, mask_for()) for name, value in super().given().items()}
+    args: Mapping[str, Any]
+    call_id: str | None
+    cwd: str | None
+    witness: str
 
     def call(self, run: ProtocolRun | None) -> ToolCall:
         return ToolCall(self.tool, self.args, self.cwd or (run.folder if run else None))
@@ -72,102 +73,106 @@ class CallCommand(Command):
         return Report(call, one_line(mask(self.tool), 200), summary, key, self.witness)
 
 
-class BeforeTool(CallCommand):
-    """Its reply has a text if the call is refused."""
+@in_session("GET /locks")
+def read_locks(here: Dispatcher) -> Verdict:
+    now, standing = here.repository.view(partial(_read, here.session))
+    return Verdict(None, locks.in_force(now.run, standing))
 
-    WORKS = True
 
-    def handle(self, dispatcher: Dispatcher) -> Verdict:
-        """Most calls are none of the run's business, and take only a look."""
-        now, standing = dispatcher.repository.view(lambda uow: _read(dispatcher.session, uow))
-        verdict = locks.judge(now.run, standing, self.call(now.run))
-        if now.run and (verdict or now.run.due_at or not now.run.watched):
-            return self.reply(dispatcher.commit(self))
-        return self._verdict(dispatcher, now, standing, verdict)
+@in_session("POST /before-tool", checks=True)
+def before_tool(
+    here: Dispatcher,
+    tool: Tool,
+    args: Args = _NO_ARGS,
+    call_id: str | None = None,
+    cwd: str | None = None,
+    witness: str = "",
+    request_id: RequestId = None,
+) -> Verdict:
+    """Its reply has a text if the call is refused. `witness` would report the call's end."""
+    made = _Made(tool, args, call_id, cwd, witness)
 
-    def decide(self, tx: Transaction) -> None:
+    def decide(tx: Transaction) -> None:
         now, standing = _read(tx.session, tx.uow)
         if now.run:
             run = tx.record(recording.watch(now.run, tx.caller))
-            if verdict := locks.judge(run, standing, self.call(run)):
-                tx.record(recording.before(run, self.report(run), verdict, tx.caller))
+            if verdict := locks.judge(run, standing, made.call(run)):
+                tx.record(recording.before(run, made.report(run), verdict, tx.caller))
 
-    def reply(self, tx: Transaction) -> Verdict:
-        """It is worked out from the state alone, so that a repeated request gets the same."""
-        now, standing = _read(tx.session, tx.uow)
-        verdict = locks.judge(now.run, standing, self.call(now.run))
-        unrecorded = None if self._has_begun(now.run) else verdict
-        return self._verdict(tx.dispatcher, now, standing, unrecorded)
-
-    def _verdict(
-        self,
-        dispatcher: Dispatcher,
-        now: SessionState,
-        standing: StandingLocks,
-        unrecorded: Denial | Permit | None,
-    ) -> Verdict:
-        """Even a call that is unlocked does not go ahead until its beginning is recorded."""
-        denial = (
-            Denial(Cause.HELD, unrecorded.step) if isinstance(unrecorded, Permit) else unrecorded
-        )
-        refusal = denial and calls.refusal(
-            now, self.call(now.run), denial, dispatcher.executes(now)
-        )
-        return Verdict(refusal, locks.in_force(now.run, standing))
-
-    def _has_begun(self, run: ProtocolRun | None) -> bool:
-        """Whether the run's latest call is this one, and was let through."""
-        last = run.open_calls[-1] if run and run.open_calls else None
-        return bool(run and last and (last.number, last.key) == (run.calls, self.report(run).key))
+    # Most calls are none of the run's business, and take only a look.
+    now, standing = here.repository.view(partial(_read, here.session))
+    verdict = locks.judge(now.run, standing, made.call(now.run))
+    if now.run and (verdict or now.run.due_at or not now.run.watched):
+        # The reply is worked out from the state alone, so that a repeated request gets the same.
+        now, standing = _read(here.session, _commit(here, decide, request_id, works=True).uow)
+        verdict = locks.judge(now.run, standing, made.call(now.run))
+        verdict = None if _has_begun(made, now.run) else verdict
+    # Even a call that is unlocked does not go ahead until its beginning is recorded.
+    denial = Denial(Cause.HELD, verdict.step) if isinstance(verdict, Permit) else verdict
+    refusal = denial and calls.refusal(now, made.call(now.run), denial, here.executes(now))
+    return Verdict(refusal, locks.in_force(now.run, standing))
 
 
-class AfterTool(CallCommand):
+def _has_begun(made: _Made, run: ProtocolRun | None) -> bool:
+    """Whether the run's latest call is this one, and was let through."""
+    last = run.open_calls[-1] if run and run.open_calls else None
+    return bool(run and last and (last.number, last.key) == (run.calls, made.report(run).key))
+
+
+@in_session("POST /after-tool", checks=True)
+def after_tool(
+    here: Dispatcher,
+    tool: Tool,
+    args: Args = _NO_ARGS,
+    call_id: str | None = None,
+    cwd: str | None = None,
+    witness: str = "",
+    ok: bool | None = True,
+    result: Annotated[Any, Sent(_for_a_server)] = None,
+    request_id: RequestId = None,
+) -> Verdict:
     """Records how a call ended. Its reply has a text if that closed a step, or should have."""
+    made = _Made(tool, args, call_id, cwd, witness)
 
-    ok: bool | None = Field(default=True, description="Null if the host cannot tell.")
-    result: Annotated[Any, SkipValidation] = None
-
-    def handle(self, dispatcher: Dispatcher) -> Verdict:
-        tx = dispatcher.commit(self)
-        proven = tx.run.last_proven if tx.uow.subject else ()
-        now, standing = _read(tx.session, tx.uow)
-        if not proven:
-            hint = calls.unproven(now, self.call(now.run), dispatcher.executes(now))
-            return Verdict(hint if self.ok else None, locks.in_force(now.run, standing))
-        problem = None
-        try:
-            for step in proven:
-                dispatcher.commit(CloseObserved(run_id=tx.run.id, step=step))
-            dispatcher.commit(GoOn(run_id=tx.run.id))
-        except CheckOrdered:
-            raise
-        except Refused as refusal:
-            problem = refusal
-        run = dispatcher.read_run(tx.run.id)
-        now, standing = dispatcher.repository.view(lambda uow: _read(dispatcher.session, uow))
-        closed = [step for step in proven if not run.is_open(step)]
-        news = calls.news(now, run, closed, problem, dispatcher.executes(now))
-        return Verdict(news, locks.in_force(now.run, standing))
-
-    def decide(self, tx: Transaction) -> None:
+    def decide(tx: Transaction) -> None:
         now, standing = _read(tx.session, tx.uow)
         if now.run:
             run = tx.record(recording.watch(now.run, tx.caller))
-            outcome: CallOutcome = "unknown" if self.ok is None else "ok" if self.ok else "failed"
-            ended = recording.after(
-                run, standing, self.report(run), outcome, self.result, tx.caller
-            )
-            tx.record(ended)
+            outcome: CallOutcome = "unknown" if ok is None else "ok" if ok else "failed"
+            tx.record(recording.after(run, standing, made.report(run), outcome, result, tx.caller))
+
+    tx = _commit(here, decide, request_id)
+    proven = tx.run.last_proven if tx.uow.subject else ()
+    now, standing = _read(tx.session, tx.uow)
+    if not proven:
+        hint = calls.unproven(now, made.call(now.run), here.executes(now))
+        return Verdict(hint if ok else None, locks.in_force(now.run, standing))
+    problem = None
+    try:
+        for step in proven:
+            here.commit(partial(_close_observed, step), run_id=tx.run.id)
+        here.catch_up(tx.run.id, works=True)
+    except CheckOrdered:
+        raise
+    except Refused as refusal:
+        problem = refusal
+    run = here.read_run(tx.run.id)
+    now, standing = here.repository.view(partial(_read, here.session))
+    closed = [step for step in proven if not run.is_open(step)]
+    news = calls.news(now, run, closed, problem, here.executes(now))
+    return Verdict(news, locks.in_force(now.run, standing))
 
 
-class CloseObserved(WorkerCommand):
+def _close_observed(step: str, tx: Transaction) -> None:
     """Runs the check of a step whose call was seen. The call is recorded whatever that says."""
+    if tx.run.is_open(step) and not tx.run.holds:
+        tx.record(execution.close_executed(tx.run, step, tx.caller))
 
-    step: str
 
-    def decide(self, tx: Transaction) -> None:
-        if tx.run.is_open(self.step) and not tx.run.holds:
-            tx.record(execution.close_executed(tx.run, self.step, tx.caller))
+def _commit(here: Dispatcher, decide: Any, request_id: str | None, **how: Any) -> Transaction:
+    """A sub-agent's calls are judged by its parent's run, and count in it."""
+    main = replace(here.session, sub_agent=()).plan_id if here.session.sub_agent else None
+    return here.commit(decide, request_id, plan_id=main, acknowledged=False, **how)
 
 
 def _read(session: SessionContext, uow: UnitOfWork) -> tuple[SessionState, StandingLocks]:

@@ -4,49 +4,27 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable, Iterable
-from typing import Annotated
 
-from pydantic import SkipValidation
-
-from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
-from bythebook.dispatch.operation import RequestId
+from bythebook.dispatch import (
+    Dispatcher,
+    Transaction,
+)
 from bythebook.domain.errors import BrokenChain, Refused
+from bythebook.domain.events import Decision
 from bythebook.domain.history import History, HistoryEntry, digest, repair
 from bythebook.domain.offers import rules
 from bythebook.domain.offers.rules import Conversation
 from bythebook.domain.offers.state import OFFERS, OfferBook, OfferState, StoredOffer, offers_id
 from bythebook.logs import log
+from bythebook.persistence import requests
 
 _UNREADABLE = OfferBook((StoredOffer("", OfferState.CONSUMED, {}),))
 
 
-class MakeOffer(Command):
-    offer_id: Annotated[str, SkipValidation]
-    now: Annotated[Conversation, SkipValidation]
-
-    def decide(self, tx: Transaction) -> OfferBook:
-        id_ = offers_id(tx.session.plan_id)
-        made = rules.make(tx.uow.get(OFFERS, id_), self.now, self.offer_id, tx.metadata)
-        return tx.uow.record(OFFERS, id_, made)
-
-
-class AcceptOffer(Command):
-    offer_id: Annotated[str, SkipValidation]
-    now: Annotated[Conversation, SkipValidation]
-    request_id: RequestId = None
-
-    def decide(self, tx: Transaction) -> None:
-        id_ = offers_id(tx.session.plan_id)
-        consumed = rules.consume(tx.uow.get(OFFERS, id_), self.now, self.offer_id, tx.metadata)
-        tx.uow.record(OFFERS, id_, consumed)
-
-
-class ExpireOffers(Command):
+def expire(tx: Transaction) -> None:
     """Human input has arrived."""
-
-    def decide(self, tx: Transaction) -> None:
-        id_ = offers_id(tx.session.plan_id)
-        tx.uow.record(OFFERS, id_, rules.expire(tx.uow.get(OFFERS, id_), tx.metadata))
+    id_ = offers_id(tx.session.plan_id)
+    tx.uow.record(OFFERS, id_, rules.expire(tx.uow.get(OFFERS, id_), tx.metadata))
 
 
 class Offers:
@@ -75,7 +53,7 @@ class Offers:
         now, offer_id = self._conversation(history, setup, request), secrets.token_hex(16)
         if (reason and reason.strip()) or rules.is_spent(self._book(), now):
             return None
-        book = self._dispatcher.commit(MakeOffer(offer_id=offer_id, now=now)).outcome
+        book = self._record(rules.make, now, offer_id)
         offer = rules.pending(book, now)
         return offer.id if offer else None
 
@@ -101,8 +79,8 @@ class Offers:
         or `cancel` is set, the offer stays usable.
         """
         now = self._conversation(history, setup, request)
-        accept = AcceptOffer(offer_id=offer_id, now=now, request_id=request_id)
-        asked = accept.request(self._dispatcher)
+        scope = self._dispatcher.session.plan_id
+        asked = requests.request(request_id, scope, "accept", offer_id, now.terms)
         if asked and self._dispatcher.repository.first_result(asked):
             sent = history if request is None else request
             return repair(sent, len(sent))
@@ -111,12 +89,25 @@ class Offers:
             admit(retry)
         if cancel and cancel.is_set():
             raise rules.unavailable()
-        self._dispatcher.commit(accept)
+        self._record(rules.consume, now, offer_id, asked)
         return retry
 
     def repaired(self, history: History, setup: object) -> list[HistoryEntry]:
         """What to send: the history, with the repairs of the offers that were accepted."""
         return rules.repaired(self._book(), self._conversation(history, setup))
+
+    def _record(
+        self,
+        rule: Callable[..., Decision],
+        now: Conversation,
+        offer_id: str,
+        asked: str | None = None,
+    ) -> OfferBook:
+        def decide(tx: Transaction) -> None:
+            book = tx.uow.get(OFFERS, self._id)
+            tx.uow.record(OFFERS, self._id, rule(book, now, offer_id, tx.metadata))
+
+        return self._dispatcher.commit(decide, asked).uow.get(OFFERS, self._id)
 
     def _book(self) -> OfferBook:
         try:

@@ -3,27 +3,40 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
-from bythebook.dispatch.operation import Name, Operation, RequestId, Text, Verbatim
-from bythebook.dispatch.transport import SessionContext
+from bythebook.dispatch import (
+    OPERATORS,
+    Facade,
+    Name,
+    RequestId,
+    Sent,
+    SessionContext,
+    Text,
+    Transaction,
+    in_session,
+)
+from bythebook.dispatch.arguments import Outputs
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.events import PlannedStep
 from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import PLAN
-from bythebook.domain.progress import OPEN, Artifact, SkipCause, StepStatus, Update
+from bythebook.domain.progress import OPEN, SkipCause, StepStatus, Update, step_status
 from bythebook.domain.run import steps
 from bythebook.domain.run.state import RUN, ProtocolRun
+from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id
 from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.projections import todo
+from bythebook.projections import context, todo
+from bythebook.projections.context import Work
+from bythebook.projections.guidance import SessionState
 from bythebook.projections.views import Step
 from bythebook.sessions import artifacts as produced
 from bythebook.sessions import attaching
+from bythebook.sessions.attaching import Attached
 
 TaskLike = str | Mapping[str, str] | PlannedStep
 _STEP_KEYS = {"title", "description", "feedback"}
@@ -43,11 +56,10 @@ def _position_or_id(index: object) -> object:
 
 Position = Annotated[int, BeforeValidator(_position)]
 Index = Annotated[int | str, BeforeValidator(_position_or_id)]
-Outputs = Annotated[Mapping[str, Any] | None, Verbatim(code="invalid_output")]
 
 
 def _cause(given: str | None) -> str | None:
-    if given not in (None, SkipCause.ALREADY_DONE, SkipCause.NOT_APPLICABLE):
+    if given and given not in (SkipCause.ALREADY_DONE, SkipCause.NOT_APPLICABLE):
         raise Refused("invalid_argument", "A skip's cause is already_done or not_applicable.")
     return given
 
@@ -78,6 +90,126 @@ def _bad_tasks() -> Refused:
     return Refused("invalid_argument", "A plan is a list of texts, or of {title, description}.")
 
 
+_TASKS = BeforeValidator(_tasks, json_schema_input_type=list[str | dict[str, str | None]])
+Tasks = Annotated[Sequence[TaskLike], Sent(kind=Annotated[Sequence[Any], _TASKS, Text()])]
+Status = Annotated[str, Sent(lambda _, word: step_status(word), StepStatus)]
+Artifacts = Annotated[
+    Sequence[Mapping[str, str]],
+    BeforeValidator(produced.parsed),
+    Text(keep=("sha256", "unverified")),
+    Field(description="Each {name, path, type}."),
+]
+
+
+class Planning(Facade):
+    @in_session("GET /todo")
+    def todo(self) -> list[Step]:
+        return self._here.repository.view(partial(listed, self._here.session))
+
+    @in_session("PUT /todo")
+    def set_plan(
+        self,
+        tasks: Tasks,
+        *,
+        goal: Annotated[str | None, Text("goal")] = None,
+        request_id: RequestId = None,
+    ) -> list[Step]:
+        """Replaces the agent's own steps. A running run's steps stay."""
+        drafts = [
+            Draft(PlannedStep(title=t["title"], description=t["description"]), t["feedback"])
+            for t in cast("list[Any]", tasks)
+        ]
+
+        def decide(tx: Transaction) -> None:
+            (plan, run), id_ = tx.state, tx.session.plan_id
+            tx.uow.record(PLAN, id_, rules.set_goal(plan, goal and goal.strip(), tx.metadata))
+            tx.uow.record(PLAN, id_, rules.replan(plan, drafts, run, tx.metadata))
+
+        return listed(self._here.session, self._commit(decide, request_id).uow)
+
+    @in_session("POST /update", checks=True, files=True)
+    def update(
+        self,
+        index: Index,
+        status: Status,
+        validation: Annotated[str | None, Text("validation note")] = None,
+        *,
+        summary: Annotated[str, Text("summary")] = "",
+        artifacts: Artifacts = (),
+        needs_approval: Annotated[str, Text("request for approval")] = "",
+        outputs: Outputs = None,
+        cause: Annotated[str | None, AfterValidator(_cause)] = None,
+        attach: Attached = (),
+        request_id: RequestId = None,
+    ) -> Step:
+        """Moves a step, by its position or its id. Closing one that has a check runs the check.
+
+        A step that does not apply is "skipped" with the `cause` "not_applicable". `attach` keeps
+        files as evidence: each is a path, or a (name, bytes) pair.
+        """
+        update = Update(
+            StepStatus(status),
+            validation or "",
+            summary,
+            produced.digested(self._here, artifacts) if artifacts else (),
+            needs_approval,
+            outputs or {},
+            SkipCause(cause) if cause else None,
+        )
+        _require_sense(update)
+
+        def decide(tx: Transaction) -> None:
+            if not isinstance(place := step_at(tx, index), int):
+                run = attaching.record(tx, *place, cast("list[attaching.File]", attach))
+                tx.uow.record(RUN, run.id, steps.update(run, place[1], update, tx.caller))
+            elif attach:
+                raise Refused(
+                    "invalid_argument", "Only a protocol's step keeps files. Name an artifact."
+                )
+            else:
+                moved = rules.update(tx.state.plan, place, update, tx.metadata)
+                tx.uow.record(PLAN, tx.session.plan_id, moved)
+
+        return _step_view(self._commit(decide, request_id, works=True), index)
+
+    def give_feedback(self, index: int | str, text: str, *, by: str | None = None) -> Step:
+        """An operator's words on a step, shown when it is current. They replace earlier ones."""
+        return self._give_feedback(index, text, self._transport.session.user or None, by)
+
+    @in_session("POST /feedback", OPERATORS)
+    def _give_feedback(
+        self,
+        index: Index,
+        text: Annotated[str, Text("feedback")],
+        user: Annotated[str | None, Name("user")] = None,
+        by: str | None = None,
+    ) -> Step:
+        """An operator's words on a step. `user` is whose session it is, if not the caller's."""
+
+        def decide(tx: Transaction) -> None:
+            if isinstance(place := step_at(tx, index), int):
+                given = rules.give_feedback(tx.state.plan, place, text, tx.metadata)
+                tx.uow.record(PLAN, tx.session.plan_id, given)
+            else:
+                tx.uow.record(RUN, place[0].id, steps.give_feedback(*place, text, tx.caller))
+
+        session = replace(self._here.session, user=user or self._here.session.user)
+        return _step_view(replace(self._here, session=session).commit(decide), index)
+
+    @in_session("GET /work")
+    def work(self) -> Work:
+        """The phase, goal, steps and scratchpad, as data."""
+        return self._here.repository.view(partial(_work, self._here.session))[1]
+
+    @in_session("GET /context")
+    def context(self) -> str | None:
+        """All that a model with no history needs for the current step."""
+        here, path = self._here, self._here.session.sub_agent
+        line = [replace(here.session, sub_agent=path[:n]) for n in range(len(path) + 1)]
+        *parents, own = here.repository.view(lambda uow: [_work(each, uow) for each in line])
+        return context.text(*own, parents, here.executes(own[0]))
+
+
 def listed(session: SessionContext, uow: UnitOfWork) -> list[Step]:
     return todo.steps(uow.get(PLAN, session.plan_id), partial(uow.get, RUN))
 
@@ -100,116 +232,22 @@ def step_at(tx: Transaction, index: int | str) -> tuple[ProtocolRun, str] | int:
     return run, run.step_at(place.number)
 
 
-class ReadPlan(Operation):
-    def handle(self, dispatcher: Dispatcher) -> list[Step]:
-        return dispatcher.repository.view(partial(listed, dispatcher.session))
+def _step_view(tx: Transaction, index: int | str) -> Step:
+    plan = tx.uow.get(PLAN, tx.session.plan_id)
+    return todo.step_at(plan, position_of(tx, index), partial(tx.uow.get, RUN))
 
 
-class SetPlan(Command):
-    """Replaces the agent's own steps. A running run's steps stay."""
-
-    tasks: Annotated[
-        Sequence[Any],
-        BeforeValidator(_tasks, json_schema_input_type=list[str | dict[str, str | None]]),
-        Text(),
-    ]
-    goal: Annotated[Annotated[str, AfterValidator(str.strip)] | None, Text("goal")] = None
-    request_id: RequestId = None
-
-    def decide(self, tx: Transaction) -> None:
-        (plan, run), id_ = tx.state, tx.session.plan_id
-        drafts = [
-            Draft(PlannedStep(title=t["title"], description=t["description"]), t["feedback"])
-            for t in self.tasks
-        ]
-        tx.uow.record(PLAN, id_, rules.set_goal(plan, self.goal, tx.metadata))
-        tx.uow.record(PLAN, id_, rules.replan(plan, drafts, run, tx.metadata))
-
-    def reply(self, tx: Transaction) -> list[Step]:
-        return listed(tx.session, tx.uow)
-
-
-class StepCommand(Command):
-    index: Index
-
-    def reply(self, tx: Transaction) -> Step:
-        plan = tx.uow.get(PLAN, tx.session.plan_id)
-        return todo.step_at(plan, position_of(tx, self.index), partial(tx.uow.get, RUN))
-
-
-class UpdateStep(StepCommand):
-    """Moves a step. Closing one that has a check runs the check."""
-
-    WORKS = True
-    status: StepStatus
-    validation: Annotated[str | None, Text("validation note")] = None
-    summary: Annotated[str, Text("summary")] = ""
-    artifacts: Annotated[
-        Sequence[Mapping[str, str]],
-        BeforeValidator(produced.parsed),
-        Text(keep=("sha256", "unverified")),
-    ] = Field(default=(), description="Each {name, path, type}.")
-    needs_approval: Annotated[str, Text("request for approval")] = ""
-    outputs: Outputs = None
-    cause: Annotated[str | None, AfterValidator(_cause)] = Field(
-        default=None, description="Why it is skipped: already_done or not_applicable."
-    )
-    attach: Annotated[
-        Sequence[attaching.File], AfterValidator(attaching.within_limits), Verbatim()
-    ] = Field(default=(), description="Files to keep as evidence, up to 10 MiB in all.")
-    request_id: RequestId = None
-
-    def prepare(self, dispatcher: Dispatcher) -> Self:
-        if self.needs_approval and not self.needs_approval.strip():
-            raise Refused("invalid_argument", "Say what it is that needs approval.")
-        if self.needs_approval and self.status not in OPEN:
-            raise Refused(
-                "invalid_argument", "A step that needs approval stays open. Mark it in_progress."
-            )
-        if self.cause and self.status is not StepStatus.SKIPPED:
-            raise Refused("invalid_argument", "A cause is for a step that is marked skipped.")
-        if not self.artifacts:
-            return self
-        return self.model_copy(update={"artifacts": produced.digested(dispatcher, self.artifacts)})
-
-    def decide(self, tx: Transaction) -> None:
-        files = tuple([Artifact.model_validate(each) for each in self.artifacts])
-        update = Update(
-            self.status,
-            self.validation or "",
-            self.summary,
-            files,
-            self.needs_approval,
-            self.outputs or {},
-            SkipCause(self.cause) if self.cause else None,
+def _require_sense(update: Update) -> None:
+    if update.needs_approval and not update.needs_approval.strip():
+        raise Refused("invalid_argument", "Say what it is that needs approval.")
+    if update.needs_approval and update.status not in OPEN:
+        raise Refused(
+            "invalid_argument", "A step that needs approval stays open. Mark it in_progress."
         )
-        if isinstance(place := step_at(tx, self.index), int):
-            plan = tx.uow.get(PLAN, tx.session.plan_id)
-            if self.attach:
-                raise Refused(
-                    "invalid_argument", "Only a protocol's step keeps files. Name an artifact."
-                )
-            tx.uow.record(PLAN, tx.session.plan_id, rules.update(plan, place, update, tx.metadata))
-        else:
-            run = attaching.record(tx, *place, self.attach)
-            tx.uow.record(RUN, run.id, steps.update(run, place[1], update, tx.caller))
+    if update.cause and update.status is not StepStatus.SKIPPED:
+        raise Refused("invalid_argument", "A cause is for a step that is marked skipped.")
 
 
-class GiveFeedback(StepCommand):
-    """An operator's words on a step, shown when it is current. No tool leads here."""
-
-    text: Annotated[str, Text("feedback")]
-    user: Annotated[str | None, Name("user")] = Field(
-        default=None, description="Whose session it is, if not the caller's."
-    )
-
-    def handle(self, dispatcher: Dispatcher) -> Any:
-        session = replace(dispatcher.session, user=self.user or dispatcher.session.user)
-        return super().handle(replace(dispatcher, session=session))
-
-    def decide(self, tx: Transaction) -> None:
-        if isinstance(place := step_at(tx, self.index), int):
-            given = rules.give_feedback(tx.state.plan, place, self.text, tx.metadata)
-            tx.uow.record(PLAN, tx.session.plan_id, given)
-        else:
-            tx.uow.record(RUN, place[0].id, steps.give_feedback(*place, self.text, tx.caller))
+def _work(session: SessionContext, uow: UnitOfWork) -> tuple[SessionState, Work]:
+    now, notes = session.state(uow), uow.get(SCRATCHPAD, scratchpad_id(session.plan_id))
+    return now, context.work(now, listed(session, uow), notes.text)

@@ -1,29 +1,38 @@
 """The operations on a session's run."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
 from pydantic import BeforeValidator, StrictBool
 
+from bythebook import lookup
 from bythebook.catalog import versions
-from bythebook.catalog.finding import find
-from bythebook.dispatch.dispatcher import Command, Dispatcher, GoOn, Transaction
-from bythebook.dispatch.operation import Id, Name, Operation, RequestId, Text, Verbatim
+from bythebook.dispatch import (
+    Facade,
+    Id,
+    Name,
+    Reason,
+    RequestId,
+    Text,
+    Transaction,
+    Verbatim,
+    in_session,
+)
 from bythebook.domain import limits, parameters, protocol_lock
-from bythebook.domain.documents import Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.run import carrying, ending, flow, holds, redo, starting
-from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.state import RUN
-from bythebook.projections.guidance import SessionState
-from bythebook.projections.views import Hold, Run, hold_view, run_view
-from bythebook.runs import attention, lookup
+from bythebook.lookup import find
+from bythebook.projections.views import Hold, Run, hold_view
+from bythebook.runs import attention
 from bythebook.runs.orders import secrets_of
+from bythebook.sessions import executing
 from bythebook.sessions.planning import Index, Position, step_at
 
 
@@ -38,178 +47,164 @@ Params = Annotated[
 ]
 
 
-def running_view(now: SessionState) -> Run | None:
-    return run_view(now.run, now.plan.positions_of(now.run.id)) if now.run else None
+P = ParamSpec("P")
+S = TypeVar("S", bound="Running")
 
 
-class Status(Operation):
-    """The running run, if there is one."""
+def _minding_locks(method: Callable[Concatenate[S, P], Run]) -> Callable[Concatenate[S, P], Run]:
+    """When a run with locks begins or ends, its caller learns which are in force."""
 
-    def handle(self, dispatcher: Dispatcher) -> Run | None:
-        return running_view(attention.look(dispatcher))
+    @wraps(method)
+    def call(session: S, /, *args: P.args, **named: P.kwargs) -> Run:
+        run = method(session, *args, **named)
+        if run.has_locks:
+            session._learn_locks(in_force=run.status == "running")
+        return run
 
-
-class Proceed(Operation):
-    """The running run, once the conditions that it has come to have been checked."""
-
-    def handle(self, dispatcher: Dispatcher) -> Run | None:
-        return running_view(self.state(dispatcher))
-
-    def state(self, dispatcher: Dispatcher) -> SessionState:
-        now = attention.look(dispatcher)
-        if now.run and next_action(now.run).kind is ActionKind.DECIDE:
-            return dispatcher.commit(GoOn(run_id=now.run.id)).state
-        return now
+    return call
 
 
-class SessionRuns(Operation):
-    """The session's newest runs."""
+class Running(Facade):
+    @_minding_locks
+    @in_session("POST /start", checks=True)
+    def start(
+        self,
+        name: Annotated[str, Name("name or id")],
+        params: Params = None,
+        *,
+        after: Position | None = None,
+        from_run: Id | None = None,
+        requested_by: Annotated[str | None, Name("requester's name")] = None,
+        request_id: RequestId = None,
+    ) -> Run:
+        """Starts a protocol, by name or id, and puts its steps in the plan.
 
-    limit: int = lookup.DEFAULT_PAGE
+        `after` is the position that they follow. `from_run` names a failed or cancelled run whose
+        done steps are carried over. `requested_by` is the person behind a run that a job starts.
+        """
+        here = self._here
+        here.session.require_main_agent()
+        earlier_id = here.run_id(from_run) if from_run else None
 
-    def handle(self, dispatcher: Dispatcher) -> list[Run]:
-        where = ("session_id = ? AND user_name = ?", dispatcher.session.id, dispatcher.session.user)
-        return lookup.newest(dispatcher.repository, [where], self.limit)
+        def decide(tx: Transaction) -> None:
+            uow, caller, (plan, running) = tx.uow, tx.caller, tx.state
+            rules.require_no_run(running)
+            entry, folder = find(uow, name, tx.session.user), _folder(tx.session.folder)
+            earlier = uow.get(RUN, earlier_id) if earlier_id else None
+            uow.subject = id_ = tx.new_run_id()
+            began = starting.start(
+                id_,
+                entry,
+                tx.session.id,
+                params or {},
+                folder,
+                earlier,
+                caller,
+                used=versions.used_by(here.repository, uow, entry),
+                requested_by=requested_by,
+                watched=tx.session.watched,
+            )
+            run = uow.record(RUN, id_, began)
+            if here.runs_commands_of(run):
+                parameters.secrets(secrets_of(*run.protocols), os.environ)
+            uow.record(PLAN, tx.session.plan_id, rules.insert(plan, run, after, tx.metadata))
+            lock = uow.get(PROTOCOL_LOCK, lock_id := lock_id_of(entry.id))
+            uow.record(PROTOCOL_LOCK, lock_id, protocol_lock.enter(lock, run, tx.metadata))
+            if earlier:
+                tx.record(carrying.carry_over(run, earlier, caller))
+            left = [(uow.get(RUN, ref.run_id), ref.step_id) for ref in lock.interrupted_steps]
+            if run.declared.has_effects:
+                left += attention.interrupted_in_open_runs(here, uow, entry.id)
+            tx.record(carrying.inherit(tx.run, left, caller))
 
+        return self._commit(decide, request_id, works=True).run_view()
 
-class MainAgentCommand(Command):
-    request_id: RequestId = None
+    def status(self) -> Run | None:
+        """The running run, if there is one."""
+        run = self._status()
+        return executing.proceed(self._transport) if run and run.next_action == "decide" else run
 
-    def target(self, tx: Transaction) -> str | None:
-        tx.session.require_main_agent()
-        return super().target(tx)
+    @in_session("GET /status")
+    def _status(self) -> Run | None:
+        """The running run, if there is one."""
+        return executing.running_view(attention.look(self._here))
 
-
-class RunChange(MainAgentCommand):
-    def reply(self, tx: Transaction) -> Run:
-        return lookup.view_of(tx.uow, tx.run.id)
-
-
-class Start(RunChange):
-    """Starts a protocol, by name or id, and puts its steps in the plan."""
-
-    WORKS = True
-    name: Annotated[str, Name("name or id")]
-    params: Params = None
-    after: Position | None = None
-    from_run: Id | None = None
-    requested_by: Annotated[str | None, Name("requester's name")] = None
-
-    def prepare(self, dispatcher: Dispatcher) -> Self:
-        earlier = dispatcher.run_id(self.from_run) if self.from_run else None
-        return self.model_copy(update={"params": self.params or {}, "from_run": earlier})
-
-    def protocols(self, tx: Transaction) -> list[Protocol]:
-        rules.require_no_run(tx.state.run)
-        return [starting.runnable(find(tx.uow, self.name, tx.session.user))]
-
-    def decide(self, tx: Transaction) -> None:
-        uow, caller, (plan, running) = tx.uow, tx.caller, tx.state
-        rules.require_no_run(running)
-        entry, folder = find(uow, self.name, tx.session.user), _folder(tx.session.folder)
-        earlier = uow.get(RUN, self.from_run) if self.from_run else None
-        uow.subject = id_ = tx.new_run_id()
-        began = starting.start(
-            id_,
-            entry,
-            tx.session.id,
-            self.params or {},
-            folder,
-            earlier,
-            caller,
-            used=versions.used_by(tx.dispatcher.repository, uow, entry),
-            requested_by=self.requested_by,
-            watched=tx.session.watched,
+    def execute(self, *, request_id: str | None = None) -> Run:
+        """Has the engine run the current step's command."""
+        return executing.execute(
+            self._transport, executing.execute_here(self._transport, request_id)
         )
-        run = uow.record(RUN, id_, began)
-        if tx.dispatcher.runs_commands_of(run):
-            parameters.secrets(secrets_of(*run.protocols), os.environ)
-        uow.record(PLAN, tx.session.plan_id, rules.insert(plan, run, self.after, tx.metadata))
-        lock = uow.get(PROTOCOL_LOCK, lock_id := lock_id_of(entry.id))
-        uow.record(PROTOCOL_LOCK, lock_id, protocol_lock.enter(lock, run, tx.metadata))
-        if earlier:
-            tx.record(carrying.carry_over(run, earlier, caller))
-        interrupted = [(uow.get(RUN, ref.run_id), ref.step_id) for ref in lock.interrupted_steps]
-        if run.declared.has_effects:
-            interrupted += attention.interrupted_in_open_runs(tx, entry.id)
-        tx.record(carrying.inherit(tx.run, interrupted, caller))
 
+    @in_session("POST /decide", checks=True)
+    def decide(self, answer: StrictBool, reason: Reason, *, request_id: RequestId = None) -> Run:
+        """Answers the run's `question`."""
+        return self._apply(
+            flow.decide, answer, reason, request_id=request_id, works=True
+        ).run_view()
 
-class Decide(RunChange):
-    """Answers the condition in words that the run has come to."""
+    @in_session("POST /redo", checks=True)
+    def redo(self, index: Index, reason: Reason, *, request_id: RequestId = None) -> Run:
+        """Has a closed step, and those after it, done again as new instances."""
 
-    WORKS = True
-    answer: StrictBool
-    reason: Annotated[str, Text("reason")]
+        def decide(tx: Transaction) -> None:
+            tx.session.require_main_agent()
+            run, place = tx.run, step_at(tx, index)
+            if isinstance(place, int) or place[0].id != run.id:
+                raise Refused("cannot_redo", f"Step {index} is no step of the running run.")
+            tx.record(redo.redo(*place, reason, tx.caller))
 
-    def decide(self, tx: Transaction) -> None:
-        tx.record(flow.decide(tx.run, self.answer, self.reason, tx.caller))
+        return self._commit(decide, request_id, works=True).run_view()
 
+    @in_session("POST /pause")
+    def pause(self, reason: Reason, *, request_id: RequestId = None) -> Run:
+        """Lets the turn end, as the user said to wait. Going on with the run ends the pause."""
+        return self._apply(starting.pause, reason, request_id=request_id).run_view()
 
-class Redo(RunChange):
-    """Has a closed step, and those after it, done again as new instances."""
+    @in_session("POST /resume", checks=True)
+    def resume(self, *, request_id: RequestId = None) -> Run:
+        return self._apply(starting.resume, request_id=request_id, works=True).run_view()
 
-    WORKS = True
-    index: Index
-    reason: Annotated[str, Text("reason")]
+    @in_session("POST /ask")
+    def ask(
+        self,
+        question: Annotated[str, Text("question")],
+        *,
+        field: str | None = None,
+        review: bool = False,
+        request_id: RequestId = None,
+    ) -> Hold:
+        """Holds the run until the user replies, a field is set, or an operator reviews the step."""
+        run = self._apply(holds.ask, question, field, review, request_id=request_id).run
+        return hold_view(run, holds.asked(run, field, review))
 
-    def decide(self, tx: Transaction) -> None:
-        run, place = tx.run, step_at(tx, self.index)
-        if isinstance(place, int) or place[0].id != run.id:
-            raise Refused("cannot_redo", f"Step {self.index} is no step of the running run.")
-        tx.record(redo.redo(*place, self.reason, tx.caller))
+    @_minding_locks
+    @in_session("POST /finish", checks=True)
+    def finish(
+        self, report: Annotated[str, Text("report")], *, request_id: RequestId = None
+    ) -> Run:
+        return self._apply(ending.finish, report, request_id=request_id, works=True).run_view()
 
+    @_minding_locks
+    @in_session("POST /cancel")
+    def cancel(self, reason: Reason, *, request_id: RequestId = None) -> Run:
+        return self._apply(ending.cancel, reason, request_id=request_id).run_view()
 
-class Pause(RunChange):
-    """The user has said to wait. The turn may end, and locked calls stay locked."""
+    @_minding_locks
+    @in_session("POST /fail")
+    def fail(self, reason: Reason, *, request_id: RequestId = None) -> Run:
+        return self._apply(ending.fail, reason, request_id=request_id).run_view()
 
-    reason: Annotated[str, Text("reason")]
+    @in_session("GET /runs", name="session_runs")
+    def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:
+        """The session's own, newest first."""
+        session = self._here.session
+        where = ("session_id = ? AND user_name = ?", session.id, session.user)
+        return lookup.newest(self._here.repository, [where], limit)
 
-    def decide(self, tx: Transaction) -> None:
-        tx.record(starting.pause(tx.run, self.reason, tx.caller))
+    def _learn_locks(self, in_force: bool = False) -> None:
+        from bythebook.sessions import watching
 
-
-class Resume(RunChange):
-    WORKS = True
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(starting.resume(tx.run, tx.caller))
-
-
-class Finish(RunChange):
-    WORKS = True
-    report: Annotated[str, Text("report")]
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(ending.finish(tx.run, self.report, tx.caller))
-
-
-class Cancel(RunChange):
-    reason: Annotated[str, Text("reason")]
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(ending.cancel(tx.run, self.reason, tx.caller))
-
-
-class Fail(RunChange):
-    reason: Annotated[str, Text("reason")]
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(ending.fail(tx.run, self.reason, tx.caller))
-
-
-class Ask(MainAgentCommand):
-    """Holds the run until the user replies, a field is set, or an operator reviews the step."""
-
-    question: Annotated[str, Text("question")]
-    field: str | None = None
-    review: bool = False
-
-    def decide(self, tx: Transaction) -> None:
-        tx.record(holds.ask(tx.run, self.question, self.field, self.review, tx.caller))
-
-    def reply(self, tx: Transaction) -> Hold:
-        return hold_view(tx.run, holds.asked(tx.run, self.field, self.review))
+        watching.learn_locks(self._transport, in_force)
 
 
 def _folder(given: str | None) -> str:

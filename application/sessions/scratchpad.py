@@ -1,59 +1,41 @@
 """`session.scratchpad`: notes that outlive the chat history. The tool comes here too."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
-from pydantic import Field
-
-from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
-from bythebook.dispatch.operation import Operation, RequestId, Text
-from bythebook.dispatch.transport import Transport
+from bythebook.dispatch import Facade, RequestId, Text, Transaction, in_session
 from bythebook.domain import limits, scratchpad
 from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id
 
-
-class ReadNotes(Operation):
-    def handle(self, dispatcher: Dispatcher) -> str:
-        id_ = scratchpad_id(dispatcher.session.plan_id)
-        return dispatcher.repository.read(SCRATCHPAD, id_).text
+Content = Annotated[str, Text("scratchpad's content", limits.size_of)]
 
 
-class WriteNotes(Command):
-    APPEND: ClassVar[bool] = False
-    content: Annotated[str, Text("scratchpad's content", limits.size_of)]
-    request_id: RequestId = None
-
-    def decide(self, tx: Transaction) -> None:
-        notes = tx.uow.get(SCRATCHPAD, id_ := scratchpad_id(tx.session.plan_id))
-        text = notes.text + self.content if self.APPEND else self.content
-        tx.uow.record(SCRATCHPAD, id_, scratchpad.write(notes, text, tx.metadata))
-
-    def reply(self, tx: Transaction) -> str:
-        return tx.uow.get(SCRATCHPAD, scratchpad_id(tx.session.plan_id)).text
-
-
-class AppendNotes(WriteNotes):
-    APPEND = True
-
-
-class ClearNotes(WriteNotes):
-    content: str = Field(default="", exclude=True)
-
-
-class Scratchpad:
+class Scratchpad(Facade):
     """Each method returns the text as it then is."""
 
-    def __init__(self, transport: Transport) -> None:
-        self._send = transport.send
-
+    @in_session("GET /scratchpad", name="read_scratchpad")
     def read(self) -> str:
-        return self._send(ReadNotes())
+        here = self._here
+        return here.repository.read(SCRATCHPAD, scratchpad_id(here.session.plan_id)).text
 
-    def write(self, content: str, *, request_id: str | None = None) -> str:
-        return self._send(WriteNotes(content=content, request_id=request_id))
+    @in_session("PUT /scratchpad", name="write_scratchpad")
+    def write(self, content: Content, *, request_id: RequestId = None) -> str:
+        return self._write(content, request_id)
 
-    def append(self, content: str, *, request_id: str | None = None) -> str:
+    @in_session("POST /scratchpad", name="append_to_scratchpad")
+    def append(self, content: Content, *, request_id: RequestId = None) -> str:
         """Adds exactly this text, with no line break before it."""
-        return self._send(AppendNotes(content=content, request_id=request_id))
+        return self._write(content, request_id, append=True)
 
-    def clear(self, *, request_id: str | None = None) -> str:
-        return self._send(ClearNotes(request_id=request_id))
+    @in_session("DELETE /scratchpad", name="clear_scratchpad")
+    def clear(self, *, request_id: RequestId = None) -> str:
+        return self._write("", request_id)
+
+    def _write(self, content: str, request_id: str | None, append: bool = False) -> str:
+        id_ = scratchpad_id(self._here.session.plan_id)
+
+        def decide(tx: Transaction) -> None:
+            notes = tx.uow.get(SCRATCHPAD, id_)
+            text = notes.text + content if append else content
+            tx.uow.record(SCRATCHPAD, id_, scratchpad.write(notes, text, tx.metadata))
+
+        return self._commit(decide, request_id).uow.get(SCRATCHPAD, id_).text

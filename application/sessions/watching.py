@@ -10,7 +10,7 @@ from bythebook.domain.calls.patterns import ToolCall
 from bythebook.domain.text import maybe_json
 from bythebook.logs import log
 from bythebook.projections.calls import STORE_AWAY
-from bythebook.sessions.calls import AfterTool, BeforeTool, ReadLocks
+from bythebook.sessions import calls
 
 _OWN_TOOLS = ("protocol", "todo", "skills", "scratchpad")
 
@@ -21,7 +21,9 @@ def before(
     if _is_own(tool, args := _arguments(args)):
         return None
     try:
-        return _send(transport, BeforeTool(**_call(transport, tool, args, call_id, cwd)))
+        return _keep(
+            transport, calls.before_tool(transport, **_call(transport, tool, args, call_id, cwd))
+        )
     except Exception as error:
         _log(transport, "call_not_judged", error)
     known = transport.known_locks.get(_key(transport), [])
@@ -42,7 +44,7 @@ def after(
         return None
     try:
         call = _call(transport, tool, args, call_id, cwd)
-        return _send(transport, AfterTool(**call, ok=ok, result=result))
+        return _keep(transport, calls.after_tool(transport, **call, ok=ok, result=result))
     except Exception as error:
         _log(transport, "call_not_recorded", error)
         return None
@@ -54,15 +56,15 @@ def learn_locks(transport: Transport, in_force: bool) -> None:
     If some are `in_force` and cannot be read, any call may be a locked one until they can.
     """
     try:
-        _send(transport, ReadLocks())
+        _keep(transport, calls.read_locks(transport))
     except Exception as error:
         _log(transport, "locks_not_read", error)
         if in_force:
             transport.known_locks[_key(transport)] = [locks.Rule("*", {})]
 
 
-def _send(transport: Transport, operation: BeforeTool | AfterTool | ReadLocks) -> str | None:
-    text, locked = transport.send(operation)
+def _keep(transport: Transport, verdict: calls.Verdict) -> str | None:
+    text, locked = verdict
     if locked:
         transport.known_locks[_key(transport)] = locked
     else:

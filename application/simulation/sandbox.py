@@ -4,12 +4,14 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from bythebook import wiring
-from bythebook.dispatch import dispatcher
-from bythebook.dispatch.dispatcher import Checks, Dispatcher, Transaction
-from bythebook.dispatch.transport import Decided, Handled, R
+from bythebook.dispatch import (
+    Dispatcher,
+    Transaction,
+)
+from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.guards import Result
 from bythebook.engine import Engine
@@ -124,13 +126,13 @@ class _Process:
 
 
 class _Dispatcher(Dispatcher):
-    def send(self, operation: Decided[R] | Handled[R], by: str | None = None) -> R:
+    def send(self, operation: Operation, receiver: Any, given: Arguments) -> Any:
         with self._reported(operation):
-            return super().send(operation, by)
+            return super().send(operation, receiver, given)
 
-    def commit(self, command: dispatcher.Command, checks: Checks | None = None) -> Transaction:
-        with self._reported(command):
-            return super().commit(command, checks)
+    def commit(self, decide: Any, request_id: str | None = None, **how: Any) -> Transaction:
+        with self._reported(decide):
+            return super().commit(decide, request_id, **how)
 
     @contextmanager
     def _reported(self, operation: object) -> Iterator[None]:

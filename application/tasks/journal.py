@@ -1,9 +1,12 @@
 """Entering reports in a session's journal, along with what they mean for its steps."""
 
 from collections.abc import Iterable
+from typing import Annotated
 
-from bythebook.dispatch.dispatcher import Transaction
-from bythebook.dispatch.operation import Text
+from bythebook.dispatch import (
+    Text,
+    Transaction,
+)
 from bythebook.domain.plan.state import PLAN
 from bythebook.domain.progress import Wait
 from bythebook.domain.run.state import RUN
@@ -13,6 +16,7 @@ from bythebook.domain.tasks.rules import Reporter
 from bythebook.domain.tasks.state import TASKS, BackgroundTasks, board_id
 
 REPORTS = Text(keep=("kind", "ref", "status", "parent"))  # a description is often a command line
+Reports = Annotated[list[TaskReport], REPORTS]
 
 
 def enter(tx: Transaction, reports: Iterable[TaskReport], reporter: Reporter) -> BackgroundTasks:

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from typing import Annotated
 
-from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
-from bythebook.domain.plan.state import PLAN
+from bythebook.dispatch import (
+    Dispatcher,
+    Transaction,
+    operation,
+)
 from bythebook.domain.tasks import rules
 from bythebook.domain.tasks.events import ManifestSettled
 from bythebook.domain.tasks.reports import TaskReport
@@ -23,28 +25,8 @@ AT_ONCE = 4
 Reader = Callable[[str, str], Iterable[TaskReport]]  # from a host's kind and a transcript's place
 
 
-class SettleManifest(Command):
-    """Replies with the manifest, if it was this command that settled it."""
-
-    reporter: Reporter
-    manifest_id: str
-    reports: Annotated[list[TaskReport], journal.REPORTS]
-
-    def target(self, tx: Transaction) -> str | None:
-        return tx.uow.get(PLAN, self.reporter.plan_id).run_id
-
-    def decide(self, tx: Transaction) -> None:
-        tasks = journal.enter(tx, self.reports, self.reporter)
-        settled = rules.settle(tasks, self.manifest_id, tx.metadata)
-        tx.uow.record(TASKS, board_id(self.reporter.plan_id), settled)
-
-    def reply(self, tx: Transaction) -> Manifest | None:
-        tasks = tx.uow.get(TASKS, board_id(self.reporter.plan_id))
-        settled = any(isinstance(event, ManifestSettled) for _, event in tx.uow.events)
-        return manifest_view(tasks, tasks.manifests[self.manifest_id]) if settled else None
-
-
 def settle(dispatcher: Dispatcher, plan_id: str, id_: str, read: Reader) -> Manifest | None:
+    """Returns the manifest, if it was this call that settled it."""
     known = dispatcher.repository.read(TASKS, board_id(plan_id))
     manifest = known.manifests[id_]
     reporter = Reporter(plan_id, manifest.host, Source.TRANSCRIPT)
@@ -52,7 +34,25 @@ def settle(dispatcher: Dispatcher, plan_id: str, id_: str, read: Reader) -> Mani
     place = None if manifest.remote and not dispatcher.policy.remote else manifest.transcript
     found = read(manifest.host, place) if place else ()
     reports = [report for report in found if reporter.id_of(report.ref) in manifest.task_ids]
-    return dispatcher.send(SettleManifest(reporter=reporter, manifest_id=id_, reports=reports))
+    return _settle(dispatcher, reporter, id_, reports)
+
+
+@operation()
+def _settle(
+    here: Dispatcher, reporter: Reporter, id_: str, reports: journal.Reports
+) -> Manifest | None:
+    board = board_id(reporter.plan_id)
+
+    def decide(tx: Transaction) -> None:
+        tasks = journal.enter(tx, reports, reporter)
+        tx.uow.record(TASKS, board, rules.settle(tasks, id_, tx.metadata))
+
+    uow = here.commit(decide, plan_id=reporter.plan_id).uow
+    tasks, settled = (
+        uow.get(TASKS, board),
+        any(isinstance(e, ManifestSettled) for _, e in uow.events),
+    )
+    return manifest_view(tasks, tasks.manifests[id_]) if settled else None
 
 
 def sweep(dispatcher: Dispatcher, read: Reader) -> list[Manifest]:

@@ -5,12 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, cast
 
-from pydantic import Field
-
 from bythebook import wiring
-from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
-from bythebook.dispatch.operation import Limited, Name, Operation
-from bythebook.dispatch.transport import Transport
+from bythebook.dispatch import (
+    Facade,
+    Limited,
+    Name,
+    Sent,
+    Transaction,
+    Transport,
+    in_session,
+)
 from bythebook.domain.errors import Refused
 from bythebook.domain.tasks import rules
 from bythebook.domain.tasks.reports import TaskReport
@@ -22,47 +26,18 @@ from bythebook.tasks import journal, settling
 Host = Annotated[str, Name("host's kind")]
 
 
-class ListTasks(Operation):
-    """Oldest first, each followed by its descendants."""
-
-    def handle(self, dispatcher: Dispatcher) -> list[Task]:
-        return tree(_tasks_of(dispatcher))
-
-
-class RecordTasks(Command):
-    """What the host says of its tasks. Saying a thing twice is harmless."""
-
-    host: Host
-    reports: Annotated[list[TaskReport], journal.REPORTS]
-    recovered: bool = False
-
-    def decide(self, tx: Transaction) -> None:
-        source = Source.TRANSCRIPT if self.recovered else Source.HOST
-        journal.enter(tx, self.reports, Reporter(tx.session.plan_id, self.host, source))
+def _listed(_: Transport, reports: object) -> list[TaskReport]:
+    given: list[Any] = list(reports) if isinstance(reports, Iterable) else [None]
+    if not all(isinstance(report, TaskReport) for report in given):
+        raise Refused("invalid_argument", "Give the reports as a list of TaskReport.")
+    return given
 
 
-class EndTurn(Command):
-    """Records a manifest of the live tasks, if there are any."""
-
-    host: Host
-    transcript: Annotated[str | None, Limited("transcript")] = None
-    running: list[str] | None = None
-
-    def decide(self, tx: Transaction) -> None:
-        id_, remote = board_id(tx.session.plan_id), tx.dispatcher.policy.remote
-        reporter = Reporter(tx.session.plan_id, self.host, Source.HOST)
-        tasks = tx.uow.get(TASKS, id_)
-        gone = [] if self.running is None else rules.unlisted(tasks, self.host, set(self.running))
-        tasks = journal.enter(tx, gone, reporter)
-        left = rules.leave_running(
-            tasks, reporter, tx.session.id, self.transcript, remote, tx.metadata
-        )
-        tx.uow.record(TASKS, id_, left)
-
-    def reply(self, tx: Transaction) -> Manifest | None:
-        tasks = tx.uow.get(TASKS, board_id(tx.session.plan_id))
-        manifest = rules.covering(tasks, self.host)
-        return manifest_view(tasks, manifest) if manifest else None
+Reports = Annotated[Iterable[TaskReport], Sent(_listed, journal.Reports)]
+Transcript = Annotated[
+    str | os.PathLike[str] | None,
+    Sent(lambda _, path: os.fspath(path), Annotated[str | None, Limited("transcript")]),
+]
 
 
 @dataclass
@@ -71,69 +46,74 @@ class Settled:
     unread: dict[str, str]  # the transcripts that are worth reading, each with its host
 
 
-class SettleTasks(Operation):
-    """No file that a caller names is opened. Read those that are `unread`, and ask again."""
-
-    found: Annotated[dict[str, list[TaskReport]], journal.REPORTS] = Field(
-        default={}, description="By transcript."
-    )
-
-    def handle(self, dispatcher: Dispatcher) -> Settled:
-        unread, plan_id = {}, dispatcher.session.plan_id
-
-        def read(host: str, transcript: str) -> list[TaskReport]:
-            if transcript not in self.found:
-                unread[transcript] = host
-            return self.found.get(transcript, [])
-
-        manifests = [m.id for m in _tasks_of(dispatcher).manifests.values() if not m.settled_at]
-        settled = [settling.settle(dispatcher, plan_id, id_, read) for id_ in manifests]
-        return Settled(list(filter(None, settled)), unread)
-
-
-class Tasks:
+class Tasks(Facade):
     """`host` names the kind of host, such as "claude-code". Saying a thing twice is harmless."""
 
-    def __init__(self, transport: Transport) -> None:
-        self._send = transport.send
-
-    def record(self, host: str, reports: Iterable[TaskReport], *, recovered: bool = False) -> None:
+    @in_session("POST /tasks", name="record_tasks")
+    def record(self, host: Host, reports: Reports, *, recovered: bool = False) -> None:
         """The current step waits for each task that starts.
 
         With `recovered`, the reports come from a transcript, and no step begins to wait.
         """
-        given = list(reports) if isinstance(reports, Iterable) else [None]
-        if not all(isinstance(report, TaskReport) for report in given):
-            raise Refused("invalid_argument", "Give the reports as a list of TaskReport.")
-        record = RecordTasks(host=host, reports=given, recovered=recovered)
-        if given:
-            self._send(record)
+        source = Source.TRANSCRIPT if recovered else Source.HOST
+        reporter = Reporter(self._here.session.plan_id, host, source)
+        if reports:
+            self._commit(lambda tx: journal.enter(tx, reports, reporter))
 
+    @in_session("POST /tasks/end-turn")
     def end_turn(
         self,
-        host: str,
+        host: Host,
         *,
-        transcript: str | os.PathLike[str] | None = None,
-        running: Iterable[str] | None = None,
+        transcript: Transcript = None,
+        running: Annotated[Iterable[str] | None, Sent(kind=list[str] | None)] = None,
     ) -> Manifest | None:
         """Records a manifest of the live tasks, if there are any.
 
         `transcript` is where to look later for endings that were missed. `running` is the host's
         own list of the tasks that still run, by its ids: any other is closed.
         """
-        place = None if transcript is None else os.fspath(transcript)
-        return self._send(EndTurn(host=host, transcript=place, running=cast("Any", running)))
+        session, remote = self._here.session, self._here.policy.remote
+        id_, reporter = board_id(session.plan_id), Reporter(session.plan_id, host, Source.HOST)
+        place = cast("str | None", transcript)
+
+        def decide(tx: Transaction) -> BackgroundTasks:
+            tasks = tx.uow.get(TASKS, id_)
+            gone = [] if running is None else rules.unlisted(tasks, host, set(running))
+            tasks = journal.enter(tx, gone, reporter)
+            left = rules.leave_running(tasks, reporter, session.id, place, remote, tx.metadata)
+            return tx.uow.record(TASKS, id_, left)
+
+        tasks = self._commit(decide).outcome
+        manifest = rules.covering(tasks, host)
+        return manifest_view(tasks, manifest) if manifest else None
 
     def settle(self, read: settling.Reader = wiring.read_tasks) -> list[Manifest]:
         """Settles this session's manifests whose tasks have all ended, and returns those."""
-        first = self._send(SettleTasks())
+        first = self._settle()
         found = {place: list(read(host, place)) for place, host in first.unread.items()}
-        return first.items + (self._send(SettleTasks(found=found)).items if found else [])
+        return first.items + (self._settle(found).items if found else [])
 
+    @in_session("POST /tasks/settle", name="settle_tasks")
+    def _settle(
+        self, found: Annotated[dict[str, list[TaskReport]] | None, journal.REPORTS] = None
+    ) -> Settled:
+        """No file that a caller names is opened. Read the `unread`, and give what was `found`."""
+        unread, found, plan_id = {}, found or {}, self._here.session.plan_id
+
+        def read(host: str, transcript: str) -> list[TaskReport]:
+            if transcript not in found:
+                unread[transcript] = host
+            return found.get(transcript, [])
+
+        manifests = [each.id for each in self._board().manifests.values() if not each.settled_at]
+        settled = [settling.settle(self._here, plan_id, id_, read) for id_ in manifests]
+        return Settled(list(filter(None, settled)), unread)
+
+    @in_session("GET /tasks", name="list_tasks")
     def tree(self) -> list[Task]:
         """Every task, oldest first, each followed by its descendants."""
-        return self._send(ListTasks())
+        return tree(self._board())
 
-
-def _tasks_of(dispatcher: Dispatcher) -> BackgroundTasks:
-    return dispatcher.repository.read(TASKS, board_id(dispatcher.session.plan_id))
+    def _board(self) -> BackgroundTasks:
+        return self._here.repository.read(TASKS, board_id(self._here.session.plan_id))

@@ -3,13 +3,21 @@
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
-from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch import (
+    Dispatcher,
+    Text,
+    Transaction,
+    Verbatim,
+)
 from bythebook.projections.guidance import SessionState
+from bythebook.sessions.planning import Planning
+from bythebook.sessions.running import Running
+from bythebook.sessions.turns import Turns
 from bythebook.tools.tool import Tool
 
 
@@ -34,6 +42,23 @@ class Reply(NamedTuple):
     code: str | None = None  # set if the call was carried out, and went badly
 
 
+class Agent(Planning, Running, Turns):
+    """The session as one tool call uses it. The reply is worded from `tx`, its latest commit."""
+
+    tx: Transaction
+
+    def __init__(self, here: Dispatcher, request_id: str | None) -> None:
+        super().__init__(here)
+        self.here, self.request_id = here, request_id
+
+    def _commit(self, *args: Any, **how: Any) -> Transaction:
+        self.tx = super()._commit(*args, **how)
+        return self.tx
+
+    def _learn_locks(self, in_force: bool = False) -> None:
+        """Whoever sent the tool call does that, on the agent's machine."""
+
+
 A = TypeVar("A", bound=Arguments)
 
 
@@ -42,8 +67,14 @@ class Handler(Generic[A]):
     name: str
     manual: str
     arguments: type[A]
-    operations: Mapping[str, Callable[[Dispatcher, A, str | None], Reply]]
+    operations: Mapping[str, Callable[[Agent, A], Reply]]
     for_sub_agents: bool = False
+
+    @cached_property
+    def texts(self) -> dict[str, Text | Verbatim]:
+        """The arguments that may hold a secret."""
+        marks = ((n, m) for n, field in self.arguments.model_fields.items() for m in field.metadata)
+        return {name: mark for name, mark in marks if isinstance(mark, Text | Verbatim)}
 
     def tool(self) -> Tool:
         """Its schema is kept plain: every host can read it, and it is paid for on every turn."""

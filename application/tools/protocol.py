@@ -4,8 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from bythebook.dispatch.dispatcher import Dispatcher, Transaction
-from bythebook.dispatch.operation import Text, Verbatim
+from bythebook.dispatch import (
+    Text,
+    Transaction,
+    Verbatim,
+)
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import Outcome
 from bythebook.domain.run import ending
@@ -13,10 +16,9 @@ from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import quoted
 from bythebook.projections import replies
-from bythebook.runs.operator import AddNote
-from bythebook.sessions import running, turns
-from bythebook.sessions.executing import Execute
-from bythebook.tools.handler import OR_JSON_TEXT, Arguments, Handler, Reply, StepIndex
+from bythebook.runs.operator import Operator
+from bythebook.sessions import executing
+from bythebook.tools.handler import OR_JSON_TEXT, Agent, Arguments, Handler, Reply, StepIndex
 
 MANUAL = """\
 Run an agreed procedure as written: close its steps in order, with evidence, then finish.
@@ -48,33 +50,28 @@ class ProtocolArguments(Arguments):
     from_run: str = ""
 
 
-def _start(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+def _start(agent: Agent, given: ProtocolArguments) -> Reply:
     if not (given.id or given.name).strip():
         raise Refused("invalid_argument", "start needs the protocol's name or id.")
-    start = running.Start(
-        name=given.id or given.name,
-        params=given.params,
-        from_run=given.from_run or None,
-        request_id=request_id,
-    )
-    tx = dispatcher.commit(start.prepare(dispatcher))
-    now, run = tx.state, tx.run
+    name, earlier = given.id or given.name, given.from_run or None
+    agent.start(name, given.params, from_run=earlier, request_id=agent.request_id)
+    now, run = agent.tx.state, agent.tx.run
     data = _identity(run) | {"step_indexes": now.plan.positions_of(run.id)}
     return Reply(now, replies.started(now, run), data)
 
 
-def _status(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | None) -> Reply:
-    notice, now = dispatcher.send(turns.NoticeRestart()), running.Proceed().state(dispatcher)
+def _status(agent: Agent, _: ProtocolArguments) -> Reply:
+    notice, now = agent.restart_notice(), executing.proceeded(agent.here)
     lines = replies.status(now) + ([notice] if notice else [])
-    if (run := running.running_view(now)) is None:
+    if (run := executing.running_view(now)) is None:
         return Reply(now, lines, {"run_id": None})
     view = run.to_dict()
     return Reply(now, lines, {"run_id": view.pop("id"), **view})
 
 
-def _execute(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | None) -> Reply:
-    uow, run, commands = Execute(request_id=request_id).executed(dispatcher)
-    now, lines, ends = dispatcher.session.state(uow), [], list(filter(None, commands.values()))
+def _execute(agent: Agent, _: ProtocolArguments) -> Reply:
+    uow, run, commands = executing.executed(agent.here, agent.request_id)
+    now, lines, ends = agent.here.session.state(uow), [], list(filter(None, commands.values()))
     positions = now.plan.positions_of(run.id)
     for step, end in commands.items():
         how = Result(end.outcome, end.exit_code, 0, "").summary if end else "was interrupted"
@@ -90,67 +87,63 @@ def _execute(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | Non
     return Reply(now, lines + replies.progress(now, run), data, code)
 
 
-def _decide(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+def _decide(agent: Agent, given: ProtocolArguments) -> Reply:
     if given.answer is None:
         raise Refused("invalid_argument", "decide needs the answer: true or false.")
-    decide = running.Decide(answer=given.answer, reason=given.reason, request_id=request_id)
-    return _moved(dispatcher.commit(decide), "It is decided.")
+    agent.decide(given.answer, given.reason, request_id=agent.request_id)
+    return _moved(agent.tx, "It is decided.")
 
 
-def _redo(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+def _redo(agent: Agent, given: ProtocolArguments) -> Reply:
     if given.index is None:
         raise Refused("invalid_argument", "redo needs the index of the step to go back to.")
-    redo = running.Redo(index=given.index, reason=given.reason, request_id=request_id)
-    return _moved(dispatcher.commit(redo), "The run has gone back, with new steps.")
+    agent.redo(given.index, given.reason, request_id=agent.request_id)
+    return _moved(agent.tx, "The run has gone back, with new steps.")
 
 
-def _pause(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
-    tx = dispatcher.commit(running.Pause(reason=given.reason, request_id=request_id))
-    return Reply(tx.state, ["The run is paused, and the turn may end."], {"run_id": tx.run.id})
+def _pause(agent: Agent, given: ProtocolArguments) -> Reply:
+    run = agent.pause(given.reason, request_id=agent.request_id)
+    return Reply(agent.tx.state, ["The run is paused, and the turn may end."], {"run_id": run.id})
 
 
-def _resume(dispatcher: Dispatcher, _: ProtocolArguments, request_id: str | None) -> Reply:
-    return _moved(dispatcher.commit(running.Resume(request_id=request_id)), "The run goes on.")
+def _resume(agent: Agent, _: ProtocolArguments) -> Reply:
+    agent.resume(request_id=agent.request_id)
+    return _moved(agent.tx, "The run goes on.")
 
 
-def _note(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
+def _note(agent: Agent, given: ProtocolArguments) -> Reply:
     """It is for the session's latest run, which may have ended."""
-    latest = dispatcher.look().run or next(
-        iter(dispatcher.send(running.SessionRuns(limit=1))), None
-    )
+    latest = agent.here.look().run or next(iter(agent.runs(1)), None)
     if not (run_id := given.id or (latest and latest.id)):
         raise Refused("no_run", "This session has had no run to add a note to.")
-    note = AddNote(run_id=run_id, text=given.text, request_id=request_id).prepare(dispatcher)
-    return Reply(dispatcher.commit(note).state, ["It is noted."], {"run_id": note.run_id})
+    run = Operator(agent.here).note(run_id, given.text, request_id=agent.request_id)
+    return Reply(agent.here.look(), ["It is noted."], {"run_id": run.id})
 
 
 def _moved(tx: Transaction, how: str) -> Reply:
     return Reply(tx.state, [how, *replies.progress(tx.state, tx.run)], {"run_id": tx.run.id})
 
 
-def _ask(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
-    ask = running.Ask(
-        question=given.question,
-        field=given.field or None,
-        review=given.review,
-        request_id=request_id,
-    )
-    tx = dispatcher.commit(ask)
-    hold = ask.reply(tx)
+def _ask(agent: Agent, given: ProtocolArguments) -> Reply:
+    field = given.field or None
+    hold = agent.ask(given.question, field=field, review=given.review, request_id=agent.request_id)
     data = {"run_id": hold.run_id, "hold_id": hold.id, "kind": hold.kind.value}
-    return Reply(tx.state, ["The run now waits."], data)
+    return Reply(agent.tx.state, ["The run now waits."], data)
 
 
-def _finish(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
-    return _ended(dispatcher.commit(running.Finish(report=given.report, request_id=request_id)))
+def _finish(agent: Agent, given: ProtocolArguments) -> Reply:
+    agent.finish(given.report, request_id=agent.request_id)
+    return _ended(agent.tx)
 
 
-def _cancel(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
-    return _ended(dispatcher.commit(running.Cancel(reason=given.reason, request_id=request_id)))
+def _cancel(agent: Agent, given: ProtocolArguments) -> Reply:
+    agent.cancel(given.reason, request_id=agent.request_id)
+    return _ended(agent.tx)
 
 
-def _fail(dispatcher: Dispatcher, given: ProtocolArguments, request_id: str | None) -> Reply:
-    return _ended(dispatcher.commit(running.Fail(reason=given.reason, request_id=request_id)))
+def _fail(agent: Agent, given: ProtocolArguments) -> Reply:
+    agent.fail(given.reason, request_id=agent.request_id)
+    return _ended(agent.tx)
 
 
 def _ended(tx: Transaction) -> Reply:

@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from bythebook.dispatch.dispatcher import Dispatcher
-from bythebook.dispatch.operation import Text
+from bythebook.dispatch import (
+    Text,
+)
 from bythebook.domain.errors import Refused
 from bythebook.domain.scratchpad import MOST_BYTES
 from bythebook.domain.text import quoted
 from bythebook.sessions.scratchpad import Scratchpad
-from bythebook.tools.handler import Arguments, Handler, Reply
+from bythebook.tools.handler import Agent, Arguments, Handler, Reply
 
 MANUAL = f"""\
 Notes that outlive your context, up to {MOST_BYTES:,} bytes.
@@ -20,24 +21,26 @@ class ScratchpadArguments(Arguments):
     content: Annotated[str | None, Text()] = None
 
 
-def _write(dispatcher: Dispatcher, given: ScratchpadArguments, request_id: str | None) -> Reply:
-    return _stored(dispatcher, Scratchpad(dispatcher).write(_content(given), request_id=request_id))
-
-
-def _append(dispatcher: Dispatcher, given: ScratchpadArguments, request_id: str | None) -> Reply:
+def _write(agent: Agent, given: ScratchpadArguments) -> Reply:
     return _stored(
-        dispatcher, Scratchpad(dispatcher).append(_content(given), request_id=request_id)
+        agent, Scratchpad(agent.here).write(_content(given), request_id=agent.request_id)
     )
 
 
-def _clear(dispatcher: Dispatcher, _: ScratchpadArguments, request_id: str | None) -> Reply:
-    return _stored(dispatcher, Scratchpad(dispatcher).clear(request_id=request_id))
+def _append(agent: Agent, given: ScratchpadArguments) -> Reply:
+    return _stored(
+        agent, Scratchpad(agent.here).append(_content(given), request_id=agent.request_id)
+    )
 
 
-def _read(dispatcher: Dispatcher, _: ScratchpadArguments, request_id: str | None) -> Reply:
-    text = Scratchpad(dispatcher).read()
+def _clear(agent: Agent, _: ScratchpadArguments) -> Reply:
+    return _stored(agent, Scratchpad(agent.here).clear(request_id=agent.request_id))
+
+
+def _read(agent: Agent, _: ScratchpadArguments) -> Reply:
+    text = Scratchpad(agent.here).read()
     lines = ["Scratchpad:", quoted(text)] if text else ["The scratchpad is empty."]
-    return Reply(dispatcher.look(), lines, {"content": text, "bytes": len(text.encode())})
+    return Reply(agent.here.look(), lines, {"content": text, "bytes": len(text.encode())})
 
 
 def _content(given: ScratchpadArguments) -> str:
@@ -47,10 +50,10 @@ def _content(given: ScratchpadArguments) -> str:
     return given.content
 
 
-def _stored(dispatcher: Dispatcher, text: str) -> Reply:
+def _stored(agent: Agent, text: str) -> Reply:
     size = len(text.encode())
     line = f"The scratchpad holds {size:,} of {MOST_BYTES:,} bytes."
-    return Reply(dispatcher.look(), [line], {"bytes": size})
+    return Reply(agent.here.look(), [line], {"bytes": size})
 
 
 HANDLER = Handler(

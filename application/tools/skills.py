@@ -6,14 +6,19 @@ from pydantic import Field
 
 from bythebook import wiring
 from bythebook.catalog import changes, searching, versions
-from bythebook.dispatch.dispatcher import Command, Dispatcher, Transaction
-from bythebook.dispatch.operation import RequestId, Text
+from bythebook.dispatch import (
+    Dispatcher,
+    RequestId,
+    Text,
+    Transaction,
+    operation,
+)
 from bythebook.domain.catalog.entries import ENTRY, Entry
 from bythebook.domain.errors import Refused
 from bythebook.projections import catalog_replies
 from bythebook.projections.catalog import listing
 from bythebook.projections.passages import not_carried
-from bythebook.tools.handler import Arguments, Handler, Reply
+from bythebook.tools.handler import Agent, Arguments, Handler, Reply
 
 MANUAL = """\
 The catalog of skills (advice) and protocols (steps that bind). Search it before a task that may \
@@ -44,81 +49,75 @@ class SkillsArguments(Arguments):
     replaces_id: str = Field(default="", description="The entry that content replaces")
 
 
-class WriteAsAgent(Command):
+@operation()
+def _write(
+    here: Dispatcher,
+    how: str,
+    content: Annotated[str, Text()],
+    replaces: str,
+    original: Annotated[str, Text()],
+    request_id: RequestId = None,
+) -> Transaction:
     """The catalog is never erased, so it is the worst place for a running run's secret."""
+    document = changes.document_of(content)
 
-    how: Literal["create_skill", "update_skill", "propose"]
-    content: Annotated[str, Text()]
-    replaces: str = ""
-    original: Annotated[str, Text()] = ""
-    request_id: RequestId = None
-
-    def decide(self, tx: Transaction) -> None:
-        document = changes.document_of(self.content)
-        if self.how == "propose":
-            changes.propose(tx.uow, document, self.replaces, tx.metadata, self.original)
-        elif self.how == "update_skill":
-            changes.update_skill(tx.uow, document, self.replaces, tx.metadata)
+    def decide(tx: Transaction) -> None:
+        if how == "propose":
+            changes.propose(tx.uow, document, replaces, tx.metadata, original)
+        elif how == "update":
+            changes.update_skill(tx.uow, document, replaces, tx.metadata)
         else:
             changes.create_skill(tx.uow, document, tx.metadata)
 
+    return here.commit(decide, request_id)
 
-def _search(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Reply:
+
+def _search(agent: Agent, given: SkillsArguments) -> Reply:
     kind = None if given.kind == "any" else given.kind
-    where = searching.conditions(dispatcher.user, given.area, kind)
+    where = searching.conditions(agent.here.user, given.area, kind)
     where = searching.offered_to_agents(where)
-    rows = searching.search(dispatcher.repository.store, given.query, where, _HITS + 1)
+    rows = searching.search(agent.here.repository.store, given.query, where, _HITS + 1)
     hits = [listing(row) for row in rows[:_HITS]]
     lines = catalog_replies.found(hits, more=len(rows) > _HITS)
-    return Reply(dispatcher.look(), lines, {"results": [hit.to_dict() for hit in hits]})
+    return Reply(agent.here.look(), lines, {"results": [hit.to_dict() for hit in hits]})
 
 
-def _load(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Reply:
+def _load(agent: Agent, given: SkillsArguments) -> Reply:
     if not (name := given.id or given.name).strip():
         raise Refused("invalid_argument", "load needs the entry's name or id.")
-    entry = versions.resolve(dispatcher.repository, name, dispatcher.user, retired=False)
+    entry = versions.resolve(agent.here.repository, name, agent.here.user, retired=False)
     return Reply(
-        dispatcher.look(),
+        agent.here.look(),
         catalog_replies.loaded(entry, given.section, given.page or 1),
         _identity(entry),
     )
 
 
-def _create(dispatcher: Dispatcher, given: SkillsArguments, request_id: str | None) -> Reply:
-    return _saved(_write(dispatcher, "create_skill", given, request_id))
+def _create(agent: Agent, given: SkillsArguments) -> Reply:
+    return _saved(_written(agent, "create", given))
 
 
-def _update(dispatcher: Dispatcher, given: SkillsArguments, request_id: str | None) -> Reply:
-    return _saved(_write(dispatcher, "update_skill", given, request_id))
+def _update(agent: Agent, given: SkillsArguments) -> Reply:
+    return _saved(_written(agent, "update", given))
 
 
-def _lint(dispatcher: Dispatcher, given: SkillsArguments, _: str | None) -> Reply:
+def _lint(agent: Agent, given: SkillsArguments) -> Reply:
     document, warnings = wiring.lint_document(_content(given))
     lost = not_carried(given.original, document)
     lines = catalog_replies.linted(document, warnings, lost)
-    return Reply(dispatcher.look(), lines, {"warnings": warnings, "not_carried": lost})
+    return Reply(agent.here.look(), lines, {"warnings": warnings, "not_carried": lost})
 
 
-def _propose(dispatcher: Dispatcher, given: SkillsArguments, request_id: str | None) -> Reply:
-    tx = _write(dispatcher, "propose", given, request_id)
+def _propose(agent: Agent, given: SkillsArguments) -> Reply:
+    tx = _written(agent, "propose", given)
     proposal = changes.proposed(tx.uow)
     data = {"proposal_id": proposal.id, "name": proposal.document.name, "status": proposal.status}
     return Reply(tx.state, catalog_replies.proposed(proposal), data)
 
 
-def _write(
-    dispatcher: Dispatcher, how: Any, given: SkillsArguments, request_id: str | None
-) -> Transaction:
+def _written(agent: Agent, how: str, given: SkillsArguments) -> Transaction:
     replaces = given.replaces_id or given.id  # not `name`, which models give for a new entry too
-    return dispatcher.commit(
-        WriteAsAgent(
-            how=how,
-            content=_content(given),
-            replaces=replaces,
-            original=given.original,
-            request_id=request_id,
-        )
-    )
+    return _write(agent.here, how, _content(given), replaces, given.original, agent.request_id)
 
 
 def _content(given: SkillsArguments) -> str:

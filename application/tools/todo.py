@@ -5,14 +5,16 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from bythebook.dispatch.dispatcher import Dispatcher
-from bythebook.dispatch.operation import Text, Verbatim
+from bythebook.dispatch import (
+    Text,
+    Verbatim,
+)
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import StepStatus
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import replies
-from bythebook.sessions import attaching, planning, turns
-from bythebook.tools.handler import OR_JSON_TEXT, Arguments, Handler, Reply, StepIndex
+from bythebook.sessions import attaching, planning
+from bythebook.tools.handler import OR_JSON_TEXT, Agent, Arguments, Handler, Reply, StepIndex
 
 MANUAL = """\
 Your plan, which outlives your context. Do not end your turn with steps open.
@@ -70,36 +72,34 @@ class TodoArguments(Arguments):
     )
 
 
-def _set(dispatcher: Dispatcher, given: TodoArguments, request_id: str | None) -> Reply:
+def _set(agent: Agent, given: TodoArguments) -> Reply:
     if given.tasks is None:
         raise Refused("invalid_argument", "set needs tasks: a list of your own steps.")
-    plan = planning.SetPlan(**given.model_dump(include={"tasks", "goal"}), request_id=request_id)
-    return _listing(dispatcher, dispatcher.commit(plan).uow)
+    agent.set_plan(**given.model_dump(include={"tasks", "goal"}), request_id=agent.request_id)
+    return _listing(agent, agent.tx.uow)
 
 
-def _update(dispatcher: Dispatcher, given: TodoArguments, request_id: str | None) -> Reply:
+def _update(agent: Agent, given: TodoArguments) -> Reply:
     if given.index is None or given.status is None:
         raise Refused("invalid_argument", "update needs the step's index and its new status.")
     if any(isinstance(each, str) for each in given.attach):
         raise attaching.path_not_read()
-    fields = given.model_dump(exclude={"tasks", "goal", "attach"})
-    fields |= {"outputs": given.outputs or None, "attach": given.attach or ()}
+    fields = given.model_dump(exclude={"tasks", "goal", "attach"}, exclude_unset=True)
     if given.status is not StepStatus.SKIPPED:  # A strict schema makes a model give one anyway.
         fields["cause"] = None
-    update = planning.UpdateStep(**fields, request_id=request_id).prepare(dispatcher)
-    tx = dispatcher.commit(update)
-    now, step = tx.state, update.reply(tx)
-    return Reply(now, replies.updated(now, step, tx.run if step.run_id else None), step.to_dict())
+    step = agent.update(**fields, attach=given.attach or (), request_id=agent.request_id)
+    now, run = agent.tx.state, agent.tx.run if step.run_id else None
+    return Reply(now, replies.updated(now, step, run), step.to_dict())
 
 
-def _read(dispatcher: Dispatcher, _: TodoArguments, request_id: str | None) -> Reply:
-    notice = dispatcher.send(turns.NoticeRestart())
-    reply = dispatcher.repository.view(lambda uow: _listing(dispatcher, uow))
+def _read(agent: Agent, _: TodoArguments) -> Reply:
+    notice = agent.restart_notice()
+    reply = agent.here.repository.view(lambda uow: _listing(agent, uow))
     return reply._replace(lines=[*reply.lines, notice]) if notice else reply
 
 
-def _listing(dispatcher: Dispatcher, uow: UnitOfWork) -> Reply:
-    now, steps = dispatcher.session.state(uow), planning.listed(dispatcher.session, uow)
+def _listing(agent: Agent, uow: UnitOfWork) -> Reply:
+    now, steps = agent.here.session.state(uow), planning.listed(agent.here.session, uow)
     return Reply(now, replies.plan(now, steps), {"steps": [step.to_dict() for step in steps]})
 
 

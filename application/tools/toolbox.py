@@ -2,28 +2,27 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Any
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import ValidationError
 
-from bythebook.dispatch.dispatcher import Dispatcher
-from bythebook.dispatch.operation import (
-    Mask,
-    Operation,
+from bythebook.dispatch import (
+    Dispatcher,
     RequestId,
-    problems_in,
-    without_secrets,
+    Transport,
+    in_session,
 )
-from bythebook.dispatch.transport import Transport
+from bythebook.dispatch.arguments import problems_in, without_secrets
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.logs import log
 from bythebook.projections import guidance
 from bythebook.runs.reports import CheckOrdered
+from bythebook.runs.step_runner import mask_for
 from bythebook.sessions import attaching
 from bythebook.sessions.executing import execute_here
 from bythebook.tools import protocol, scratchpad, skills, todo
 from bythebook.tools.arguments import as_meant, as_object
-from bythebook.tools.handler import Handler, Reply, schema_of
+from bythebook.tools.handler import Agent, Handler, Reply, schema_of
 from bythebook.tools.tool import TRY_AGAIN, Tool, ToolResult
 
 _HANDLERS: dict[str, Handler[Any]] = {
@@ -35,69 +34,56 @@ def offered(to_sub_agent: bool = False) -> list[Tool]:
     return [each.tool() for each in _HANDLERS.values() if each.for_sub_agents or not to_sub_agent]
 
 
-class CallTool(Operation):
+@in_session("POST /call", checks=True, files=True)
+def call_tool_with_reports(
+    dispatcher: Dispatcher, tool: str, arguments: Any = None, request_id: RequestId = None
+) -> ToolResult:
     """A model's tool call. A refusal is a result, and not an error."""
-
-    tool: str
-    arguments: Annotated[Any, BeforeValidator(as_object)] = None
-    request_id: RequestId = None
-
-    @property
-    def is_execute(self) -> bool:
-        op = self.arguments.get("op") if isinstance(self.arguments, Mapping) else None
-        return (self.tool, op) == ("protocol", "execute")
-
-    def with_files_read(self, transport: Transport) -> Self:
-        """An engine that may run no commands reads no path for a model either."""
-        paths = self.arguments.get("attach") if isinstance(self.arguments, Mapping) else None
-        if self.tool != "todo" or transport.steps.runner is None or not isinstance(paths, list):
-            return self
-        if not all(isinstance(each, str) for each in paths):
-            return self
-        files = attaching.read(transport, paths)
-        return self.model_copy(update={"arguments": {**self.arguments, "attach": files}})
-
-    def masked(self, mask: Mask) -> Self:
-        if self.tool not in _HANDLERS or not isinstance(self.arguments, Mapping):
-            return self
-        handler = _HANDLERS[self.tool]
-        given = _fields(self.arguments, handler)  # JSON's escapes would hide a secret
-        changed = without_secrets(handler.arguments, given, mask)
-        return self.model_copy(update={"arguments": given | changed})
-
-    def handle(self, dispatcher: Dispatcher) -> ToolResult:
+    try:
         try:
-            try:
-                reply = _dispatch(dispatcher, self.tool, self.arguments, self.request_id)
-            except CheckOrdered:
-                raise
-            except Refused as refusal:
-                reply = Reply(dispatcher.look(), [f"Refused: {refusal}"], {}, refusal.code)
-            text = "\n".join([*reply.lines, *_way_on(dispatcher, reply)])
-            return ToolResult(reply.code is None, text, reply.data, reply.code)
-        except CheckOrdered:  # on a server only: it is for the client, and not for its model
+            reply = _dispatch(dispatcher, tool, as_object(arguments), request_id)
+        except CheckOrdered:
             raise
-        except StoreUnavailable as error:
-            return _unavailable(dispatcher, error)
-        except Exception as error:
-            kind = type(error).__name__
-            log("tool_crashed", logging.ERROR, session=dispatcher.session.id, error=kind)
-            text = f"bythebook failed ({kind}).\n{TRY_AGAIN}"
-            return ToolResult(False, text, code="internal_error")
+        except Refused as refusal:
+            reply = Reply(dispatcher.look(), [f"Refused: {refusal}"], {}, refusal.code)
+        text = "\n".join([*reply.lines, *_way_on(dispatcher, reply)])
+        return ToolResult(reply.code is None, text, reply.data, reply.code)
+    except CheckOrdered:  # on a server only: it is for the client, and not for its model
+        raise
+    except StoreUnavailable as error:
+        return _unavailable(dispatcher, error)
+    except Exception as error:
+        kind = type(error).__name__
+        log("tool_crashed", logging.ERROR, session=dispatcher.session.id, error=kind)
+        text = f"bythebook failed ({kind}).\n{TRY_AGAIN}"
+        return ToolResult(False, text, code="internal_error")
 
 
 def call(transport: Transport, tool: str, arguments: object, request_id: str | None) -> ToolResult:
     """Even a call that never reaches the dispatcher gets a result."""
     try:
-        made = CallTool(tool=str(tool), arguments=arguments, request_id=request_id)
-        if made.is_execute:
-            made = made.model_copy(update={"request_id": execute_here(transport, request_id)})
-        return transport.send(made.with_files_read(transport))
+        tool, arguments = str(tool), as_object(arguments)
+        if isinstance(arguments, Mapping) and tool in _HANDLERS:
+            if (tool, arguments.get("op")) == ("protocol", "execute"):
+                request_id = execute_here(transport, request_id)
+            arguments = _as_sent(transport, _HANDLERS[tool], arguments)
+        return call_tool_with_reports(transport, tool, arguments, request_id)
     except Refused as refusal:
         text = f"Refused: {refusal}\nNext: put that right and call again, or tell the user."
         return ToolResult(False, text, code=refusal.code)
     except StoreUnavailable as error:
         return _unavailable(transport, error)
+
+
+def _as_sent(transport: Transport, handler: Handler[Any], given: Mapping[str, Any]) -> object:
+    """Paths are read here, unless no commands may be run. A server is told no secret."""
+    paths = given.get("attach") if handler is todo.HANDLER and transport.steps.runner else None
+    if isinstance(paths, list) and all(isinstance(each, str) for each in paths):
+        given = {**given, "attach": attaching.read(transport, paths)}
+    if not transport.server:
+        return given
+    # JSON's escapes would hide a secret.
+    return without_secrets(handler.texts, _fields(given, handler), mask_for())
 
 
 def _unavailable(transport: Transport, error: StoreUnavailable) -> ToolResult:
@@ -137,7 +123,7 @@ def _dispatch(
         known = ", ".join(handler.arguments.model_fields)
         message = f"{problems_in(error.errors())}. The arguments of {name} are: op, {known}."
         raise Refused("invalid_argument", message) from None
-    return handler.operations[op](dispatcher, parsed, request_id)
+    return handler.operations[op](Agent(dispatcher, request_id), parsed)
 
 
 def _fields(arguments: object, handler: Handler[Any]) -> dict[str, Any]:

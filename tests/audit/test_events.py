@@ -12,7 +12,6 @@ import pytest
 
 from bythebook import events
 from bythebook.audit.archive import all_events, no_progress
-from bythebook.audit.operations import archive_of
 from bythebook.domain.events import Event
 from bythebook.persistence.mapper import decode
 from golden import story
@@ -41,7 +40,7 @@ def test_the_feed_gives_each_type_as_it_was_stored(db, clock, engine):
         items = server.remote(role="auditor").audit.feed(limit=1000).items
     stored = {
         (row.originator_id, row.originator_version): decode(row)
-        for row in all_events(archive_of(engine._transport), "", no_progress)
+        for row in all_events(engine.audit._archive, "", no_progress)
     }
     assert {type(item.event) for item in items} == PUBLIC
     for item in items:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from bythebook import StoreUnavailable
-from bythebook.sessions.calls import BeforeTool, ReadLocks
+from bythebook.sessions import calls
 from support.flow import held
 from support.helpers import protocol, refused
 
@@ -157,8 +157,8 @@ def test_locks_that_could_not_be_read_at_the_start_let_nothing_through(
     engine.catalog.add(REFUND)
     start = {"name": "Refund", "params": {"order": "77"}}
     with monkeypatch.context() as patch:
-        patch.setattr(ReadLocks, "handle", away)
-        patch.setattr(BeforeTool, "handle", away)
+        patch.setattr(calls, "read_locks", away)
+        patch.setattr(calls, "before_tool", away)
         session.call("protocol", {"op": "start"} | start) if by_tool else session.start(**start)
         assert "cannot be reached" in session.before_tool("issue_refund", {})
         assert "cannot be reached" in session.before_tool("Bash", {"command": "stripe refunds x"})

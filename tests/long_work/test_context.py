@@ -221,4 +221,5 @@ print(*sys.modules)
     loaded = check_output([sys.executable, "-c", program], text=True).split()
     ours = [name for name in loaded if name.startswith("bythebook.")]
     found = {name for name in ours if re.search("tasks|offers|scratchpad|context|history", name)}
-    assert found == {"bythebook.domain.tasks", "bythebook.domain.tasks.state"}  # for its table
+    needed = "domain.tasks", "domain.tasks.state", "domain.scratchpad", "projections.context"
+    assert found == {f"bythebook.{each}" for each in needed}  # for a table, and for signatures

@@ -1,11 +1,13 @@
 """Every free-text argument of every operation, found from the models, on each way in."""
 
+from typing import Annotated, get_args, get_origin
+
 import pytest
 
 from bythebook import Refused, TaskReport
-from bythebook.adapters.remote.routes import ROUTE_OF
+from bythebook.adapters.remote.routes import ROUTES
 from bythebook.adapters.remote.transport import HttpTransport
-from bythebook.dispatch.operation import Limited, Verbatim, marks_of
+from bythebook.dispatch import Limited, Verbatim
 from bythebook.sessions.attaching import File
 from bythebook.tools import toolbox
 from support.helpers import events, protocol
@@ -33,60 +35,64 @@ NOT_FREE = {"tool", "step", "field", "choice", "policy", "name", "replaces", "ag
 NOT_FREE |= {"run_id", "hold_id", "proposal_id", "from_run", "index", "message", "format", "code"}
 NOT_FREE |= {"lease_id", "id", "ended", "process", "session", "call_id", "cwd", "witness"}
 
-FREE = [(operation, name) for operation in ROUTE_OF for name in marks_of(operation)]
+FREE = [(route, name) for route in ROUTES for name in route.operation.texts]
 
 
 def prepare(engine, kind):
     """Puts the store in a state in which such an operation is carried out."""
     first = {"title": "One", "outputs": {"tag": {"default": ""}}}
-    first |= {"Decide": {"if": "It rains"}, "AnswerHold": {"approval": True}}.get(kind, {})
+    first |= {"decide": {"if": "It rains"}, "answer": {"approval": True}}.get(kind, {})
     engine.catalog.add(protocol(first, params={"note": {"default": ""}}))
     ids = {"proposal_id": engine.acting_as("bo").catalog.propose(OTHER + "More").id}
     session = engine.session("chat")
-    if kind == "SettleTasks":
+    if kind == "settle_tasks":
         session.tasks.record("h", [TaskReport("start", "t0")])
         session.tasks.end_turn("h", transcript="log")
-    if kind != "Start":
+    if kind != "start":
         run = session.start("Deploy")
         ids |= {"run_id": run.id, "hold_id": run.holds[0].id if run.holds else ""}
-    if kind in ("Finish", "Redo"):
+    if kind in ("finish", "redo"):
         session.update(1, "done", "seen")
-    if kind.startswith("Erase"):
+    if kind.startswith("erase"):
         session.cancel("No more")
     return ids
 
 
 @pytest.mark.parametrize("way", ["library", "only the client knows", "only the server knows"])
-@pytest.mark.parametrize(("operation", "name"), FREE, ids=lambda it: getattr(it, "__name__", it))
-def test_a_secret_is_masked_or_refused(engine, server, db, monkeypatch, operation, name, way):
-    known = USUAL | prepare(engine, operation.__name__)
-    required = [each for each, field in operation.model_fields.items() if field.is_required()]
-    given = {each: known.get(each, "why") for each in required} | {name: HOLDING.get(name, SAID)}
+@pytest.mark.parametrize(
+    ("route", "name"), FREE, ids=[f"{route.operation.name}-{name}" for route, name in FREE]
+)
+def test_a_secret_is_masked_or_refused(engine, server, db, monkeypatch, route, name, way):
+    operation = route.operation
+    known = USUAL | prepare(engine, operation.name)
+    given = {each: known.get(each, "why") for each in operation.required}
+    given[name] = HOLDING.get(name, SAID)
     sender = engine if way == "library" else server.remote("ana", "operator", runs_commands=True)
     monkeypatch.setenv("PARAM_KEY", SECRET)
     if way == "only the client knows":
         monkeypatch.setattr("bythebook.dispatch.dispatcher.step_runner.mask_for", lambda *_: str)
     elif way == "only the server knows":
-        monkeypatch.setattr(f"{HttpTransport.__module__}._without_secrets", lambda it: it)
+        monkeypatch.setattr(f"{HttpTransport.__module__}._without_secrets", lambda _, it: it)
     transport = sender._transport.in_session("chat")
 
-    if isinstance(marks_of(operation)[name], Verbatim):
-        if operation.__name__ != "DryRun":  # which stores nothing
+    if isinstance(operation.texts[name], Verbatim):
+        if operation.name != "dry_run":  # which stores nothing
             with pytest.raises(Refused, match="There is a secret in"):
-                transport.send(operation(**given))
+                route.serve(transport, given)
     else:
-        transport.send(operation(**given))
+        route.serve(transport, given)
         assert "I saw *** there" in str(events(db))
     assert SECRET not in str(events(db))
 
 
-@pytest.mark.parametrize("operation", [op for op, route in ROUTE_OF.items() if route.verb != "GET"])
-def test_no_text_argument_is_left_unmarked(operation):
+def test_no_text_argument_is_left_unmarked():
     assert [
-        name
-        for name, field in operation.model_fields.items()
-        if field.annotation in (str, str | None) and not field.exclude
-        if not any(isinstance(mark, Limited) for mark in field.metadata) and name not in NOT_FREE
+        (operation.name, name)
+        for operation, *_ in ROUTES
+        for name, (kind, _, sent_as) in operation.arguments.items()
+        if operation.verb != "GET" and sent_as and name not in NOT_FREE
+        if (get_args(kind)[0] if get_origin(kind) is Annotated else kind) in (str, str | None)
+        if not any(isinstance(mark, Limited) for mark in get_args(kind))
     ] == []
 
 
@@ -94,4 +100,4 @@ def test_a_tool_marks_every_argument_that_an_operation_does():
     """A client masks a tool call by the tool's own marks."""
     free = {name for _, name in FREE}
     for handler in toolbox._HANDLERS.values():
-        assert free & set(handler.arguments.model_fields) <= set(marks_of(handler.arguments))
+        assert free & set(handler.arguments.model_fields) <= set(handler.texts)

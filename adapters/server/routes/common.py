@@ -11,7 +11,7 @@ from fastapi import Depends, Header, Query
 from pydantic import AfterValidator, BaseModel, Field
 
 from bythebook.domain.errors import Refused
-from bythebook.runs.lookup import LARGEST_PAGE
+from bythebook.lookup import LARGEST_PAGE
 
 T = TypeVar("T")
 

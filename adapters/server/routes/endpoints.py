@@ -12,7 +12,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 
-from bythebook.adapters.remote.routes import ROUTES, SESSION, Route
+from bythebook.adapters.remote.routes import ROUTES, Route
 from bythebook.adapters.server.access import only_for
 from bythebook.adapters.server.routes.common import Encoded, Page, Paging, RequestId, from_request
 from bythebook.adapters.server.routes.request_session import (
@@ -20,6 +20,7 @@ from bythebook.adapters.server.routes.request_session import (
     RequestCaller,
     RequestSession,
 )
+from bythebook.dispatch.declaration import SESSION, Operation
 from bythebook.runs.reports import CheckReport
 
 _REPORTS = Field(
@@ -32,34 +33,38 @@ _REPORTS = Field(
 @cache
 def router() -> APIRouter:
     api = APIRouter()
-    for tag, routes in ROUTES.items():
-        for route in routes:
-            api.add_api_route(
-                route.path,
-                _endpoint(route),
-                methods=[route.verb],
-                name=route.id,
-                description=inspect.cleandoc(route.operation.__doc__ or ""),
-                tags=[tag],
-                dependencies=[only_for(*route.roles, drivers=route.drives)],
-                response_model=_reply_model(route),
-                status_code=204 if route.reply is NoneType else 200,
-            )
+    for served in ROUTES:
+        route = served.operation
+        api.add_api_route(
+            route.path,
+            _endpoint(served),
+            methods=[route.verb],
+            name=route.name,
+            description=inspect.getdoc(route.function),
+            tags=[served.tag],
+            dependencies=[only_for(*route.roles, drivers=route.drives)],
+            response_model=_reply_model(route),
+            status_code=204 if route.reply is NoneType else 200,
+        )
     return api
 
 
-def _endpoint(route: Route) -> Any:
+def _endpoint(served: Route) -> Any:
+    route = served.operation
+    names = {each.sent_as or name: name for name, each in route.arguments.items()}
+
     def endpoint(caller: RequestCaller, body: Any = (), paging: Any = None, **fields: Any) -> Any:
         fields |= dict(body)
         dispatcher = caller.dispatcher(fields.pop("reports") if route.checks else None)
         if route.drives:
             dispatcher = replace(dispatcher, policy=dispatcher.policy._replace(executes=True))
-        operation: Any = route.operation(**fields)
-        reply = dispatcher.send(operation)
-        if route.is_list:
+        given = {names[name]: value for name, value in fields.items()}
+        given = {n: v for n, v in given.items() if v != route.arguments[n].default}
+        reply = served.serve(dispatcher, given)
+        if route.reply_key == "items":
             reply = paging.of(reply, route.order) if paging else Page(items=reply)
-        elif route.key:
-            reply = {route.key: reply}
+        elif route.reply_key:
+            reply = {route.reply_key: reply}
         return _response(route, reply)
 
     # FastAPI reads what a route takes from its endpoint's signature.
@@ -67,7 +72,7 @@ def _endpoint(route: Route) -> Any:
     return endpoint
 
 
-def _response(route: Route, reply: Any) -> Response:
+def _response(route: Operation, reply: Any) -> Response:
     """FastAPI would do the same, but in yet another thread."""
     if route.reply is NoneType:
         return Response(status_code=204)
@@ -76,31 +81,32 @@ def _response(route: Route, reply: Any) -> Response:
 
 
 @cache
-def _writer(route: Route) -> TypeAdapter[Any]:
+def _writer(route: Operation) -> TypeAdapter[Any]:
     return TypeAdapter(_reply_model(route))
 
 
-def _parameters(route: Route) -> Iterator[Parameter]:
+def _parameters(route: Operation) -> Iterator[Parameter]:
     in_session = AnySession if route.path.startswith(SESSION) else RequestCaller
     caller = RequestSession if route.in_own_session else in_session
     yield _parameter("caller", Annotated[caller, from_request(caller)])
     if route.order:
         yield _parameter("paging", Paging)
     body: dict[str, Any] = {}
-    for name, field in route.operation.model_fields.items():
+    for name, (kind, default, sent_as) in route.arguments.items():
+        field = FieldInfo.from_annotation(kind)
         if name == "request_id":
             yield _parameter(name, RequestId, None)
-        elif name in route.in_path:
-            yield _parameter(name, Encoded)
-        elif not field.exclude and route.verb in ("GET", "DELETE"):
-            kind = Annotated[field.annotation, Query(description=field.description)]  # type: ignore[name-defined]
-            yield _parameter(name, kind, Parameter.empty if field.is_required() else field.default)
-        elif not field.exclude:
-            body[name] = _copy_of(field)
+        elif sent_as in route.in_path:
+            yield _parameter(sent_as, Encoded)
+        elif sent_as and route.verb in ("GET", "DELETE"):
+            query = Annotated[field.annotation, Query(description=field.description)]  # type: ignore[name-defined]
+            yield _parameter(sent_as, query, default)
+        elif sent_as:
+            body[sent_as] = (kind, ... if name in route.required else default)
     if route.checks:
         body["reports"] = (list[CheckReport] | None, _REPORTS)
     if body:
-        name, config = f"{route.operation.__name__}Body", ConfigDict(extra="forbid")
+        name, config = f"{route.name}_body", ConfigDict(extra="forbid")
         yield _parameter("body", create_model(name, __config__=config, **body))
 
 
@@ -108,15 +114,11 @@ def _parameter(name: str, kind: Any, default: Any = Parameter.empty) -> Paramete
     return Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind, default=default)
 
 
-def _copy_of(field: FieldInfo) -> tuple[Any, Any]:
-    return field.rebuild_annotation(), Field(default=field.default, description=field.description)
-
-
-def _reply_model(route: Route) -> Any:
-    if route.is_list:
+def _reply_model(route: Operation) -> Any:
+    if route.reply_key == "items":
         return Page[route.reply.__args__[0]]  # type: ignore[name-defined]
-    if route.key:
-        return _holding(route.key, route.reply)
+    if route.reply_key:
+        return _holding(route.reply_key, route.reply)
     return None if route.reply is NoneType else route.reply
 
 

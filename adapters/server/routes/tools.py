@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body
 
-from bythebook.adapters.remote.routes import SESSION
 from bythebook.adapters.server.access import WORKERS, only_for
 from bythebook.adapters.server.routes.common import Encoded, Page, RequestId
 from bythebook.adapters.server.routes.request_session import OwnSession
+from bythebook.dispatch.declaration import SESSION
 from bythebook.tools import toolbox
 from bythebook.tools.tool import ToolResult
 

@@ -11,7 +11,7 @@ from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
 from bythebook.adapters.web.visitors import AsOperator, AsReader, dispatcher_of
 from bythebook.adapters.web.wording import quoted
-from bythebook.catalog.operations import proposal_ids
+from bythebook.catalog.catalog import proposal_ids
 from bythebook.domain.catalog.proposals import ProposalStatus
 from bythebook.domain.errors import Refused
 from bythebook.projections.views import Hold

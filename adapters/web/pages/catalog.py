@@ -6,7 +6,7 @@ from bythebook.adapters import formats
 from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
 from bythebook.adapters.web.visitors import AsReader, dispatcher_of
-from bythebook.catalog.operations import pending_for
+from bythebook.catalog.catalog import pending_for
 from bythebook.domain.catalog.entries import name_key
 from bythebook.projections.catalog import Entry
 

@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from bythebook.adapters.web.rendering import render
 from bythebook.adapters.web.routing import page_router
 from bythebook.adapters.web.visitors import AsReader, dispatcher_of
-from bythebook.audit.operations import Stats
+from bythebook.audit.audit import Audit
 from bythebook.domain.errors import BrokenChain
 from bythebook.projections.stats import RUNS_NAMED, ProtocolStats
 
@@ -36,5 +36,5 @@ def counted(
     request: Request, protocol: str | None
 ) -> tuple[list[ProtocolStats], list[BrokenChain]]:
     damaged = list[BrokenChain]()
-    wanted = Stats(protocol=protocol, last=NEWEST_RUNS, on_damage=damaged.append)
-    return dispatcher_of(request).send(wanted), damaged
+    audit = Audit(dispatcher_of(request))
+    return audit.stats(protocol, last=NEWEST_RUNS, on_damage=damaged.append), damaged

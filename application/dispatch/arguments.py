@@ -1,14 +1,10 @@
-"""An operation is a frozen model of what a caller asks for, with a method that handles it.
-
-Marks on its fields set their limits, and say what becomes of a secret that is found in them.
-"""
+"""Marks on arguments, which set their limits and say what becomes of a secret in them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass, replace
-from functools import cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation, ValidationError
+from pydantic import BeforeValidator
 from pydantic_core import core_schema
 
 from bythebook.domain import limits
@@ -20,7 +16,6 @@ Mask = Callable[[str], str]
 _SEARCHED_AT_ONCE, _OVERLAP = 256 * 1024, 4096  # bytes of a file
 
 Id = Annotated[str, BeforeValidator(str)]  # it may be shortened, or be given as a UUID
-RequestId = Annotated[str | None, SkipValidation, Field(exclude=True)]
 
 
 @dataclass(frozen=True)
@@ -60,25 +55,28 @@ class Verbatim(Limited):
     code: str = "invalid_argument"
 
 
-class Operation(BaseModel):
-    """Its `handle(dispatcher)` returns the reply. A field with `exclude` is never sent."""
+@dataclass(frozen=True)
+class Sent:
+    """The argument travels as another `kind`, or under another `name`.
 
-    model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid")
+    `convert` is given the transport and the value. It runs where the caller is, as files are there.
+    """
 
-    def __init__(self, **fields: Any) -> None:
-        try:
-            super().__init__(**fields)
-        except ValidationError as error:
-            raise Refused("invalid_argument", problems_in(error.errors())) from None
+    convert: Callable[[Any, Any], object] | None = None
+    kind: Any = None
+    name: str = ""
 
-    def masked(self, mask: Mask) -> Self:
-        changed = without_secrets(type(self), vars(self), mask)
-        return self.model_copy(update=changed) if changed else self
 
-    def given(self) -> dict[str, Any]:
-        """Defaults are left out, so that a new argument changes no request that leaves it alone."""
-        fields = type(self).model_fields
-        return {n: v for n, v in self if not fields[n].exclude and v != fields[n].default}
+class Unsent:
+    """The argument, such as a callback, counts only where the store is at hand."""
+
+    def __get_pydantic_core_schema__(self, source: Any, schema_of: Any) -> core_schema.CoreSchema:
+        return core_schema.any_schema()
+
+
+Outputs = Annotated[Mapping[str, Any] | None, Verbatim(code="invalid_output")]
+Reason = Annotated[str, Text("reason")]
+RequestId = Annotated[str | None, Unsent()]  # a server is given it in a header
 
 
 def problems_in(errors: Any) -> str:
@@ -86,12 +84,18 @@ def problems_in(errors: Any) -> str:
     return one_line("; ".join(found), 600)
 
 
-def without_secrets(model: type[BaseModel], given: Mapping[str, Any], mask: Mask) -> dict[str, Any]:
-    """Those of the model's fields that masking changes."""
-    changed = {}
-    for name, mark in marks_of(model).items():
-        value, keep = given.get(name), mark.keep if isinstance(mark, Text) else ()
-        if value and (masked := _masked(value, mask, keep)) != value:
+def without_secrets(
+    marks: Mapping[str, Text | Verbatim], given: Mapping[str, Any], mask: Mask
+) -> dict[str, Any]:
+    changed = dict(given)
+    for name in marks.keys() & given.keys():
+        mark = marks[name]
+        value, keep = given[name], mark.keep if isinstance(mark, Text) else ()
+        try:
+            masked = value and _masked(value, mask, keep)
+        except RecursionError:
+            raise Refused("invalid_argument", "The arguments are nested too deeply.") from None
+        if masked != value:
             if isinstance(mark, Verbatim):
                 raise Refused(
                     mark.code,
@@ -100,12 +104,6 @@ def without_secrets(model: type[BaseModel], given: Mapping[str, Any], mask: Mask
                 )
             changed[name] = masked
     return changed
-
-
-@cache
-def marks_of(model: type[BaseModel]) -> dict[str, Text | Verbatim]:
-    marks = ((name, mark) for name, field in model.model_fields.items() for mark in field.metadata)
-    return {name: mark for name, mark in marks if isinstance(mark, Text | Verbatim)}
 
 
 def _masked(value: Any, mask: Mask, keep: tuple[str, ...]) -> Any:

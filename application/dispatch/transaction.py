@@ -1,10 +1,17 @@
-"""What follows from whatever happens to a run or an entry, for itself and for other streams."""
+"""One attempt at a change, and what follows from it for the run and for other streams."""
 
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+from bythebook import lookup
+from bythebook.dispatch.transport import SessionContext
 from bythebook.domain import protocol_lock
 from bythebook.domain.calls import standing
 from bythebook.domain.calls.standing import STANDING_LOCKS
 from bythebook.domain.catalog.entries import Entry
-from bythebook.domain.events import CheckNeeded, EventMetadata
+from bythebook.domain.events import CheckNeeded, Event, EventMetadata, derived_id
+from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.ids import STANDING_LOCKS_ID
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN, plan_id
@@ -15,6 +22,43 @@ from bythebook.domain.run.advance import advance, needs_roles
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.projections.guidance import SessionState
+from bythebook.projections.views import Run
+
+
+class Transaction:
+    """What a change is decided in. Once it is committed, the reply is read from it."""
+
+    def __init__(self, session: SessionContext, uow: UnitOfWork, caller: Caller, seed: str = ""):
+        self.session = session
+        self.uow, self.caller, self.metadata = uow, caller, caller.metadata
+        self.seed = seed  # the same in every attempt at one command
+        self.outcome: Any = None  # what `decide` returned
+
+    @property
+    def state(self) -> SessionState:
+        return self.session.state(self.uow)
+
+    @property
+    def run(self) -> ProtocolRun:
+        """The run that the command acts on, with all that has been recorded so far."""
+        return rules.require_run(self.uow.get(RUN, self.uow.subject) if self.uow.subject else None)
+
+    def run_view(self) -> Run:
+        return lookup.view_of(self.uow, self.run.id)
+
+    def record(self, decision: Iterable[Event | CheckNeeded]) -> ProtocolRun:
+        return self.uow.record(RUN, self.run.id, decision)
+
+    @property
+    def approver(self) -> Caller:
+        """The caller with their groups, which only an answer or a waiver needs."""
+        return self.caller._replace(groups=self.uow.get(GROUPS, GROUPS_ID).of(self.metadata["by"]))
+
+    def new_run_id(self) -> str:
+        """It is the same when the command is decided again with the result of a check."""
+        ids = (derived_id("run", self.seed, str(number)) for number in count())
+        return next(each for each in ids if self.uow.find(RUN, each) is None)
 
 
 def follow_run(
