@@ -11,7 +11,8 @@ ROOT = Path(__file__).parents[2]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 EXTRAS = SETTINGS["project"]["optional-dependencies"].values()
 REQUIRED = [*SETTINGS["project"]["dependencies"], *(each for extra in EXTRAS for each in extra)]
-USED_INDIRECTLY = {"python-multipart", "uvloop"}  # by FastAPI, and by uvicorn
+# By FastAPI, by uvicorn, and by a loader that passes over the library's command line.
+USED_INDIRECTLY = {"python-multipart", "uvloop", "common-expression-language"}
 
 
 def imported_modules():
