@@ -16,8 +16,11 @@ RATIOS = "| | figures | ratio | target |\n|---|---|---|---|"  # heads the lines 
 
 
 def protocol(name: str, steps: int) -> str:
-    listed = "".join(f"  - Do item {number}\n" for number in range(1, steps + 1))
-    return f"---\nkind: protocol\nname: {name}\nsteps:\n{listed}---\n"
+    """It has a lock and a forbidden call, as one that is worth enforcing does."""
+    listed = "".join(f"  - Do item {number}\n" for number in range(1, steps))
+    last = "  - {title: Publish, unlocks: Bash(twine upload *)}\n"
+    rules = "forbids: Bash(git push --force*)\n"
+    return f"---\nkind: protocol\nname: {name}\n{rules}steps:\n{listed}{last}---\n"
 
 
 def seconds(work: Callable[[], object]) -> float:

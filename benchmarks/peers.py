@@ -103,8 +103,8 @@ def report(times, rates):
         print(f"| {name} | {ms} | {size} |{rate}")
     ours, peers = times[OURS], [name for name in times if not name.startswith((OURS, FLOOR))]
     print(f"\n{RATIOS}")
-    print_ratio("Step, to DBOS's", ours["step"], times["DBOS"]["step"], "≤ 0.5")
-    print_ratio("Step, to the floor", ours["step"], times[FLOOR]["step"], "≤ 2")
+    print_ratio("Step, to DBOS's", ours["step"], times["DBOS"]["step"], "≤ 0.4")
+    print_ratio("Step, to the floor", ours["step"], times[FLOOR]["step"], "≤ 1.5")
     floor, on_sqlite = (times[name]["step"] for name in ON_SQLITE)
     print_ratio("Step on SQLite, to its floor", on_sqlite, floor, "≤ 2")
     fastest = min(peers, key=lambda name: times[name]["run"])

@@ -26,6 +26,7 @@ from bythebook.domain.events import (
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run import execution
 from bythebook.domain.run.actions import ActionKind, next_action
+from bythebook.domain.run.advance import is_at_rest
 from bythebook.domain.run.guards import Caller, Leased, Result
 from bythebook.domain.run.state import RUN, Lease, ProtocolRun, StepRef
 from bythebook.domain.sub_agents import SUB_AGENTS, sub_agents_id
@@ -95,7 +96,7 @@ class Dispatcher(Transport):
         change = Change(decide, request_id, **how)
         tx = self._commit(change)
         run = tx.run if change.works and tx.uow.subject else None
-        if not run or run.declared.is_plain or next_action(run).kind is not ActionKind.DECIDE:
+        if not run or is_at_rest(run) or next_action(run).kind is not ActionKind.DECIDE:
             return tx
         if self.policy.reports is not None and request_id is None:
             return tx  # a client that is ordered to run a check would have the command done twice

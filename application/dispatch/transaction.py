@@ -18,7 +18,7 @@ from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.roles import NO_ROLES, ROLES, ROLES_ID, Roles
 from bythebook.domain.run import carrying
-from bythebook.domain.run.advance import advance, needs_roles
+from bythebook.domain.run.advance import advance, is_at_rest, needs_roles
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.unit_of_work import UnitOfWork
@@ -69,7 +69,9 @@ def follow_run(
     `before` is the run as the other streams know it.
     """
     run, need = uow.get(RUN, run_id), None
-    while not uow.awaited and (due := advance(run, roles_for(uow, run), caller)):
+    while not (uow.awaited or is_at_rest(run)):
+        if not (due := advance(run, roles_for(uow, run), caller)):
+            break
         if isinstance(due[-1], CheckNeeded):
             need = due[-1]
             break

@@ -14,9 +14,22 @@ from bythebook.domain.run.instances import Point, PointKind
 from bythebook.domain.run.state import HoldKind, ProtocolRun
 
 
+def is_at_rest(run: ProtocolRun) -> bool:
+    """Whether nothing about the steps that the run has come to can move without a command."""
+    if not run.running:
+        return True
+    if run.holds or run.rollback or run.undecided or run.declared.outputs or run.declared.fields:
+        return False
+    for step in run.current:
+        spec = run.spec(step)
+        if spec.approval or spec.role or spec.wait or run.progress_of(step).execution:
+            return False
+    return True
+
+
 def advance(run: ProtocolRun, roles: Roles, caller: Caller) -> list[Event | CheckNeeded]:
     """The next events that are due. Apply them and ask again, until there are none."""
-    if not run.running or run.declared.is_plain:
+    if not run.running:
         return []
     if run.rollback and (run.failed_step or not run.agenda):
         return list(ending.end_rollback(run, caller))
@@ -33,7 +46,7 @@ def advance(run: ProtocolRun, roles: Roles, caller: Caller) -> list[Event | Chec
 
 
 def needs_roles(run: ProtocolRun) -> bool:
-    return not run.declared.is_plain and any(run.spec(step).role for step in run.current)
+    return any(run.spec(step).role for step in run.current)
 
 
 def _expire(run: ProtocolRun, caller: Caller) -> Decision:
