@@ -2,44 +2,59 @@
 
 import json
 import re
-import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
-from itertools import count
-from ssl import PROTOCOL_TLS_CLIENT, SSLContext
-from typing import Any
-from urllib.parse import urlencode, urlsplit
+from ssl import PROTOCOL_TLS_CLIENT
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlencode
+from urllib.request import getproxies, proxy_bypass
 
-import httpx2
+import tenacity
+import truststore
+import urllib3
 from pydantic_core import to_jsonable_python
+from urllib3.exceptions import ConnectTimeoutError, HTTPError
+from urllib3.util import Url, parse_url
 
-from bythebook.adapters.server.settings import LOOPBACK
+from bythebook.adapters.remote import LOOPBACK, RELEASE, RELEASE_HEADER, SAME_RELEASE
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.masking import MASK
 from bythebook.runs.orders import CheckOrder
-from bythebook.runs.reports import CheckOrdered
 
-_RETRIES = 4
-_FIRST_PAUSE = 0.05
+_ATTEMPTS = 5
 _PASSING = (429, 502, 503, 504)
 _SLOW_SECONDS = 3600.0  # for a server that may be running a command, or reading its whole store
 
 
+class Request(NamedTuple):
+    verb: str
+    target: str
+    body: bytes | None
+    headers: dict[str, str]
+    timeout: urllib3.Timeout
+
+
 class Connection:
     def __init__(self, url: str, token: str, timeout: float) -> None:
-        self.url = _checked(url)
-        self._token = token.strip()
-        self._timeout = timeout
-        parts = urlsplit(url)
-        is_secure = parts.scheme == "https"
-        self._client = httpx2.Client(
-            trust_env=parts.hostname not in LOOPBACK,  # or a proxy would see a local server's token
-            # Plain HTTP needs no certificates, and loading them takes longer than a request.
-            verify=httpx2.create_ssl_context() if is_secure else SSLContext(PROTOCOL_TLS_CLIENT),
+        self._pool, self._prefix = _pool_for(_parsed(url))
+        self.url, self._token, self._timeout = url.rstrip("/"), token.strip(), timeout
+        self._is_closed = False
+        # One that never reached the server can always be sent again.
+        self._once = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(ConnectTimeoutError),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS) | tenacity.stop_after_delay(timeout),
+            wait=tenacity.wait_exponential(0.05),
+            retry_error_callback=lambda last: last.outcome and last.outcome.result(),
+        )
+        self._until_answered = self._once.copy(
+            retry=tenacity.retry_if_exception_type(HTTPError)
+            | tenacity.retry_if_result(lambda response: response.status in _PASSING)
         )
 
     def close(self) -> None:
-        self._client.close()
+        self._is_closed = True
+        self._pool.__exit__(None, None, None)
 
     @cached_property
     def me(self) -> dict[str, Any]:
@@ -57,96 +72,99 @@ class Connection:
         slow: bool = False,
         repeatable: bool = False,
     ) -> Any:
-        request = self._request(verb, path, query, body, headers, slow)
-        repeatable |= verb in ("GET", "PUT") or "Idempotency-Key" in headers
-        deadline = time.monotonic() + self._timeout
-        for attempt in count():
-            last = attempt == _RETRIES or time.monotonic() > deadline
-            try:
-                response = self._client.send(request)
-            except httpx2.RequestError as error:
-                never_sent = isinstance(error, httpx2.ConnectError)
-                if last or time.monotonic() > deadline or not (repeatable or never_sent):
-                    raise StoreUnavailable(
-                        f"The server at {self.url} does not answer ({error or 'timed out'}). "
-                        "Check the URL, and that it is running."
-                    ) from None
-            else:
-                if last or not (repeatable and response.status_code in _PASSING):
-                    return self._read(response)
-            time.sleep(_FIRST_PAUSE * 2**attempt)
-        raise AssertionError
-
-    def _request(
-        self,
-        verb: str,
-        path: str,
-        query: Mapping[str, Any],
-        body: object,
-        headers: Mapping[str, str],
-        slow: bool,
-    ) -> httpx2.Request:
-        if self._client.is_closed:
+        """The server's answer, or the order for a check whose report it needs first."""
+        if self._is_closed:
             raise StoreUnavailable("The engine has been closed. Open a new one.")
+        timeout = urllib3.Timeout(
+            connect=self._timeout, read=_SLOW_SECONDS if slow else self._timeout
+        )
+        try:
+            given = to_jsonable_python({k: v for k, v in query.items() if v is not None})
+            target = f"{self._prefix}/v1{path}?{urlencode(given, doseq=True)}".removesuffix("?")
+            content = None if body is None else self._json(body).encode()
+        except (ValueError, TypeError, RecursionError) as error:
+            raise Refused("invalid_argument", f"An argument cannot be sent: {error}") from None
+        repeatable |= verb in ("GET", "PUT") or "Idempotency-Key" in headers
+        request = Request(verb, target, content, {**self._headers, **headers}, timeout)
+        try:
+            response = (self._until_answered if repeatable else self._once)(self._exchange, request)
+        except HTTPError as error:
+            raise StoreUnavailable(
+                f"The server at {self.url} does not answer ({error.__cause__ or error}). "
+                "Check the URL, and that it is running."
+            ) from None
+        return self._read(response)
+
+    def _exchange(self, request: Request) -> urllib3.BaseHTTPResponse:
+        verb, target, body, headers, timeout = request
+        return self._pool.urlopen(
+            verb, target, body=body, headers=headers, timeout=timeout, retries=False, redirect=False
+        )
+
+    @cached_property
+    def _headers(self) -> dict[str, str]:
         if not re.fullmatch(r"[!-~]+", self._token):
             raise Refused(
                 "unauthorized",
                 f"The server at {self.url} needs a token. Set $BYTHEBOOK_TOKEN to one that "
                 "`bythebook token create` printed.",
             )
-        ours = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
-        try:
-            given = to_jsonable_python({k: v for k, v in query.items() if v is not None})
-            return self._client.build_request(
-                verb,
-                f"{self.url}/v1{path}?{urlencode(given, doseq=True)}".removesuffix("?"),
-                content=None if body is None else self._json(body),
-                headers={**ours, **headers},
-                timeout=httpx2.Timeout(
-                    self._timeout, read=_SLOW_SECONDS if slow else self._timeout
-                ),
-            )
-        except (ValueError, TypeError, RecursionError, httpx2.InvalidURL) as error:
-            raise Refused("invalid_argument", f"An argument cannot be sent: {error}") from None
+        bearer = f"Bearer {self._token}"
+        return {
+            "Authorization": bearer,
+            "Content-Type": "application/json",
+            RELEASE_HEADER: RELEASE,
+        }
 
     def _json(self, body: object) -> str:
         """A check may print its environment, and auditors read what is logged."""
         text = json.dumps(body, default=_plain)
         return text.replace(self._token, MASK) if self._token.startswith("btb_") else text
 
-    def _read(self, response: httpx2.Response) -> Any:
-        try:
-            answer: Any = response.json() if response.status_code != 204 else None
-            if response.is_success:
-                return answer
-            code, detail = answer["code"], answer["detail"]
-        except (ValueError, KeyError, TypeError):
+    def _read(self, response: urllib3.BaseHTTPResponse) -> Any:
+        if RELEASE_HEADER not in response.headers:
             raise StoreUnavailable(
-                f"{self.url} answered with status {response.status_code}, and not as a "
-                "bythebook server does. Check the URL."
-            ) from None
-        if response.is_server_error:
-            error = StoreUnavailable(detail)
-            error.code = code
-            raise error
+                f"{self.url} answered with status {response.status}, and not as a server of "
+                f"bythebook {RELEASE} does. Check the URL. {SAME_RELEASE}"
+            )
+        answer = json.loads(response.data or "null")
+        if response.status < 300:
+            return answer
         if "check" in answer:
-            raise CheckOrdered(CheckOrder.model_validate(answer["check"]))
-        raise Refused(code, detail)
+            return CheckOrder.model_validate(answer["check"])
+        if response.status < 500:
+            raise Refused(answer["code"], answer["detail"])
+        error = StoreUnavailable(answer["detail"])
+        error.code = answer["code"]
+        raise error
 
 
 def _plain(value: object) -> object:
     return dict(value) if isinstance(value, Mapping) else to_jsonable_python(value)
 
 
-def _checked(url: str) -> str:
+def _parsed(url: str) -> Url:
     """The URL is not repeated in the error, as it may hold a secret."""
-    try:
-        parts = httpx2.URL(url)
-        if parts.host and not (parts.userinfo or parts.query or parts.fragment):
-            return url.rstrip("/")
-    except httpx2.InvalidURL:
-        pass
+    with suppress(HTTPError):
+        parts = parse_url(url.rstrip("/"))
+        if parts.host and not (parts.auth or parts.query or parts.fragment):
+            return parts
     raise StoreUnavailable(
         "A server's URL is like https://host:port, with no user, password or query. Its token "
         "goes in $BYTHEBOOK_TOKEN."
     )
+
+
+def _pool_for(url: Url) -> tuple[urllib3.HTTPConnectionPool | urllib3.ProxyManager, str]:
+    """With what a request's target begins with. No proxy sees the token of a local server."""
+    options: dict[str, Any] = {"maxsize": 32}
+    if url.scheme == "https":
+        options["ssl_context"] = context = truststore.SSLContext(PROTOCOL_TLS_CLIENT)
+        context.set_default_verify_paths()  # for $SSL_CERT_FILE
+    host, proxies = str(url.host).strip("[]"), getproxies()
+    named = proxies.get(str(url.scheme)) or proxies.get("all")
+    if not named or host in LOOPBACK or proxy_bypass(host):
+        return urllib3.connection_from_url(url.url, **options), url.path or ""
+    proxy = parse_url(named if "://" in named else f"http://{named}")
+    login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
+    return urllib3.ProxyManager(proxy.url, proxy_headers=login, **options), url.url

@@ -24,7 +24,7 @@ from bythebook.domain import limits
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.progress import Outcome
 from bythebook.runs.orders import CheckOrder
-from bythebook.runs.reports import CheckOrdered, CheckReport
+from bythebook.runs.reports import CheckReport
 from bythebook.runs.step_runner import StepRunner
 
 _MOST_ATTEMPTS = 3  # at one check
@@ -128,10 +128,8 @@ class HttpTransport(Transport):
             return send(body)
         reports: list[CheckReport] = []
         while True:
-            try:
-                return send(body | {"reports": reports})
-            except CheckOrdered as ordered:
-                order = ordered.order
+            if not isinstance(order := send(body | {"reports": reports}), CheckOrder):
+                return order
             alike = order.id.step_id, order.id.of
             if sum((each.id.step_id, each.id.of) == alike for each in reports) == _MOST_ATTEMPTS:
                 raise Refused("busy", "Another caller keeps checking this step first. Try again.")

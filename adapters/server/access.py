@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from urllib.parse import unquote
 
-from fastapi import Depends, Request
-from fastapi.requests import HTTPConnection
-from fastapi.security import HTTPBearer
+from starlette.datastructures import Headers
+from starlette.requests import Request
 
+from bythebook.adapters.remote import RELEASE, RELEASE_HEADER
 from bythebook.adapters.server.guesses import Guesses
+from bythebook.adapters.server.problems import OUR_RELEASE
 from bythebook.adapters.server.settings import Settings
 from bythebook.dispatch.dispatcher import Dispatcher, local
 from bythebook.dispatch.policy import READERS as READERS
 from bythebook.dispatch.policy import WORKERS as WORKERS
-from bythebook.dispatch.policy import CallerPolicy, may_not_run_commands
+from bythebook.dispatch.policy import CallerPolicy
 from bythebook.domain import tokens
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role, Token
@@ -47,6 +49,7 @@ class Access:
         self.settings = settings
         engine._transport.steps.unset = ("BYTHEBOOK_DB", "BYTHEBOOK_NOTIFY", "BYTHEBOOK_WEBHOOKS")
         self.guesses = Guesses(lambda: [t.id for t in engine.tokens.list() if not t.revoked_at])
+        self._seen: dict[str, Principal] = {}  # by the digests of their tokens
 
     def authenticate(self, secret: str) -> Principal:
         self.guesses.admit(tokens.token_id(tokens.digest_of(secret)))
@@ -58,6 +61,29 @@ class Access:
                 "The token is not known, or was revoked. `bythebook token create` makes one.",
             )
         return Principal.of(token)
+
+    def bearer(self, headers: Headers) -> Principal:
+        """Whose token a program sent. The store is asked each time, so revoking works at once."""
+        secret = _secret_in(headers)
+        try:
+            principal = self._seen[tokens.digest_of(secret)] = self.authenticate(secret)
+        except Refused:
+            self._seen.pop(tokens.digest_of(secret), None)
+            raise
+        if headers.get(RELEASE_HEADER, RELEASE) != RELEASE:
+            raise Refused("wrong_release", OUR_RELEASE)
+        # Ignoring the name would put two users' sessions of one id together.
+        if (meant := unquote(headers.get("bythebook-user", principal.person))) != principal.person:
+            raise Refused(
+                "forbidden",
+                f"The token is {principal.person}'s, so it cannot act as {meant!r:.200}. Name no "
+                "user, or use that person's own token.",
+            )
+        return principal
+
+    def last_seen_with(self, headers: Headers) -> Principal | None:
+        """Whose the token was when it was last looked up. It may have ended since."""
+        return self._seen.get(tokens.digest_of(_secret_in(headers)))
 
     def engine_for(self, principal: Principal, channel: str) -> Engine:
         """Never use `acting_as` in its place: this also applies the server's own rules."""
@@ -86,26 +112,8 @@ def access_of(request: Request) -> Access:
     return access
 
 
-def principal_of(request: HTTPConnection) -> Principal:
-    """The guard has checked the token."""
-    principal: Principal = request.state.principal
-    return principal
-
-
-class _RoleCheck(HTTPBearer):
-    """As a security scheme, it also tells the OpenAPI document that a token is needed."""
-
-    def __init__(self, roles: Sequence[Role], drivers: bool) -> None:
-        super().__init__(scheme_name=HTTPBearer.__name__)
-        self._roles, self._drivers = roles, drivers
-
-    async def __call__(self, request: HTTPConnection) -> None:
-        principal = principal_of(request)
-        principal.require(*self._roles)
-        if self._drivers and not principal.runs_commands:
-            raise may_not_run_commands()
-
-
-def only_for(*roles: Role, drivers: bool = False) -> Any:
-    """A dependency, so that a caller who may not use a route learns nothing of what it takes."""
-    return Depends(_RoleCheck(roles, drivers))
+def _secret_in(headers: Headers) -> str:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Refused("unauthorized", "Send a token, as `Authorization: Bearer TOKEN`.")
+    return secret.strip()

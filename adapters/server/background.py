@@ -5,21 +5,37 @@ import logging
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from anyio import to_thread
 
 from bythebook.adapters.server.delivery import Delivery
 from bythebook.adapters.server.metrics import Metrics
-from bythebook.adapters.server.own_runs import OwnRuns
 from bythebook.adapters.server.settings import Settings
 from bythebook.adapters.server.webhooks import Webhook
-from bythebook.dispatch.dispatcher import local
+from bythebook.dispatch.dispatcher import Dispatcher, local
+from bythebook.dispatch.policy import CallerPolicy
+from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.ids import SERVERS_SESSION
+from bythebook.domain.run.actions import next_action
+from bythebook.domain.run.state import ProtocolRun, RunStatus
+from bythebook.domain.tokens import Role
 from bythebook.engine import Engine
 from bythebook.logs import log
+from bythebook.persistence.store import Query
+from bythebook.projections.tables import RunRow
 from bythebook.runs import attention
+from bythebook.runs.executor import IDLE, Executor
 
 ROUND_SECONDS = 1.0
 REQUESTS_AT_ONCE = 40
+SLOTS = 32
+
+_OPEN = Query(
+    RunRow,
+    [("status = ?", RunStatus.RUNNING), ("session_id LIKE ?", f"{SERVERS_SESSION}%")],
+    "started_at, id",
+)
 
 
 class Background:
@@ -85,3 +101,42 @@ def _deliveries(engine: Engine, settings: Settings, metrics: Metrics) -> Iterato
         from bythebook.adapters.server.notifications import Notifier  # which needs its extra
 
         yield Notifier(engine, url, settings, metrics)
+
+
+class OwnRuns:
+    """The runs that were left to a server that runs commands. A lease lets one server drive."""
+
+    def __init__(self, dispatcher: Dispatcher, folder: str, stop: threading.Event) -> None:
+        policy = CallerPolicy(Role.OPERATOR, commands_in=folder)
+        self._dispatcher, self._stop = replace(dispatcher, policy=policy), stop
+        self._turns: dict[str, threading.Thread] = {}
+
+    def take_turns(self) -> None:
+        """Gives each run that can move a thread, until it is held, waits or ends."""
+        self._turns = {id_: turn for id_, turn in self._turns.items() if turn.is_alive()}
+        for row in self._dispatcher.repository.store.select(_OPEN):
+            if len(self._turns) < SLOTS and row.id not in self._turns and self._is_due(row.id):
+                self._turns[row.id] = threading.Thread(target=self._drive, args=(row.id,))
+                self._turns[row.id].start()
+
+    def join(self) -> None:
+        for turn in self._turns.values():
+            turn.join()
+
+    def _is_due(self, run_id: str) -> bool:
+        try:
+            run = self._dispatcher.read_run(run_id)
+        except StoreUnavailable:  # one damaged run must not stop the others
+            return False
+        return _can_move(run) and self._dispatcher.runs_commands_of(run)
+
+    def _drive(self, run_id: str) -> None:
+        try:
+            Executor(self._dispatcher).resume(run_id, cancel=self._stop, unattended=True)
+        except (Refused, StoreUnavailable) as error:
+            if error.code != "busy":
+                log("run_not_driven", logging.WARNING, run=run_id, code=error.code)
+
+
+def _can_move(run: ProtocolRun) -> bool:
+    return not (next_action(run).kind in IDLE or run.holds or run.lease)

@@ -5,9 +5,8 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Container
 
-from prometheus_client import Counter
-
 from bythebook import lookup
+from bythebook.adapters.server.metrics import Metrics
 from bythebook.adapters.server.settings import Settings
 from bythebook.audit.feed import FeedEvent
 from bythebook.engine import Engine
@@ -32,9 +31,9 @@ class Delivery(ABC):
     KIND: str
     TOPICS: Container[str]
 
-    def __init__(self, engine: Engine, url: str, settings: Settings, attempts: Counter) -> None:
+    def __init__(self, engine: Engine, url: str, settings: Settings, metrics: Metrics) -> None:
         self._engine = engine.acting_as("server", self.KIND)
-        self._settings, self._attempts = settings, attempts
+        self._settings, self._attempts = settings, metrics.deliveries[self.KIND]
         self._follower = Follower(self._engine, f"{self.KIND} {url}")
         self._backoff = POLL_SECONDS
 

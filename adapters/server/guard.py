@@ -1,73 +1,83 @@
-"""What every request passes before any route sees it: its host, origin, size and token."""
+"""What every request passes before any route sees it, and the limit on what it may send."""
 
-from urllib.parse import unquote, urlsplit
+import time
+from urllib.parse import urlsplit
 
-from anyio import to_thread
 from starlette.datastructures import Headers
-from starlette.routing import compile_path
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from bythebook.adapters.remote.routes import ROUTES
+from bythebook.adapters.remote import RELEASE, RELEASE_HEADER
 from bythebook.adapters.server import problems
-from bythebook.adapters.server.access import Access, Principal
+from bythebook.adapters.server.access import Access
+from bythebook.adapters.server.metrics import Metrics
 from bythebook.adapters.server.settings import Settings
-from bythebook.domain import attachments
 from bythebook.domain.errors import Refused, StoreUnavailable
 
 BODY_BYTES = 2 * 1024 * 1024
-BODY_BYTES_WITH_FILES = attachments.MOST_BYTES * 4 // 3 + BODY_BYTES // 4  # they come in Base64
-_TAKE_FILES = [compile_path(f"/v1{each.path}")[0] for each, *_ in ROUTES if each.files]
-OPENAPI = "/v1/openapi.json"
-_NEED_A_TOKEN = ("/v1/", "/mcp", "/metrics")
+_FOR_PROGRAMS = ("/v1/", "/mcp", "/metrics", "/healthz")
+_OUR_RELEASE = RELEASE_HEADER.encode(), RELEASE.encode()
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app = app
-        self._access = access
+    """Checks a request's host and origin, hands it to the API or the pages, and times it."""
+
+    def __init__(self, pages: ASGIApp, api: ASGIApp, access: Access, metrics: Metrics) -> None:
+        self._pages, self._api, self._access, self._metrics = pages, api, access, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        headers, path = Headers(scope=scope), scope["path"]
+            return await self._pages(scope, receive, send)
+        began, status = time.perf_counter(), 500
+
+        async def answer(message: Message) -> None:
+            nonlocal status
+            if "status" in message:
+                status, message["headers"] = message["status"], [*message["headers"], _OUR_RELEASE]
+            await send(message)
+
         try:
-            if path != "/healthz":  # a load balancer asks by address
-                _require_own_host(headers, self._access.settings)
-                _require_own_origin(headers, self._access.settings)
-            body = await self._admit(scope, receive) if path.startswith(_NEED_A_TOKEN) else []
-        except (Refused, StoreUnavailable) as error:
-            return await problems.response(error)(scope, receive, send)
+            await self._app_for(scope)(scope, receive, answer)
+        except (Refused, StoreUnavailable, HTTPException) as error:
+            await problems.response(error)(scope, receive, answer)
+        finally:
+            route = getattr(scope.get("route"), "name", "")
+            self._metrics.requests.labels(route, status).observe(time.perf_counter() - began)
 
-        async def replay() -> Message:
-            return body.pop(0) if body else await receive()
+    def _app_for(self, scope: Scope) -> ASGIApp:
+        if scope["path"] != "/healthz":  # a load balancer asks by address
+            headers = Headers(scope=scope)
+            _require_own_host(headers, self._access.settings)
+            _require_own_origin(headers, self._access.settings)
+        if not scope["path"].startswith(_FOR_PROGRAMS):
+            return self._pages
+        # Routes match the path as it was sent, so that an id may hold an encoded slash.
+        scope["path"] = scope["raw_path"].decode("latin-1")
+        return self._api
 
-        return await self._app(scope, replay, send)
 
-    async def _admit(self, scope: Scope, receive: Receive) -> list[Message]:
-        """For programs' routes. A page checks its own visitor, and limits its own form."""
-        headers, raw_path = Headers(scope=scope), scope["raw_path"].decode("latin-1")
-        limit = _limit_for(raw_path)
-        _require_size(int(headers.get("content-length", 0)), limit)
-        if scope["path"] != OPENAPI:
-            principal = await to_thread.run_sync(self._identify, headers)
-            scope.setdefault("state", {})["principal"] = principal
-            # Routes match the path as it was sent, so that an id may hold an encoded slash.
-            scope["path"] = raw_path
-        return await _read_body(receive, limit)
+def limited(request: Request, most: int = BODY_BYTES) -> Request:
+    """The same request, refused as soon as its body is known to be over `most` bytes."""
+    size = 0
 
-    def _identify(self, headers: Headers) -> Principal:
-        scheme, _, secret = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            raise Refused("unauthorized", "Send a token, as `Authorization: Bearer TOKEN`.")
-        principal = self._access.authenticate(secret.strip())
-        # Ignoring the name would put two users' sessions of one id together.
-        if (meant := unquote(headers.get("bythebook-user", principal.person))) != principal.person:
+    def require(size: int) -> None:
+        if size > most:
             raise Refused(
-                "forbidden",
-                f"The token is {principal.person}'s, so it cannot act as {meant!r:.200}. Name no "
-                "user, or use that person's own token.",
+                "too_large",
+                f"At most {most:,} bytes ({most // 2**20} MiB) can be sent here, so nothing was "
+                "done. Send less at a time.",
             )
-        return principal
+
+    async def receive() -> Message:
+        """A chunked body declares no length, so it is counted as it comes."""
+        nonlocal size
+        message = await request.receive()
+        require(size := size + len(message.get("body", b"")))
+        return message
+
+    require(int(request.headers.get("content-length", 0)))
+    return Request(request.scope, receive)
 
 
 def _require_own_host(headers: Headers, settings: Settings) -> None:
@@ -95,24 +105,3 @@ def _require_own_origin(headers: Headers, settings: Settings) -> None:
         settings.url.lower(),
     ):
         raise Refused("wrong_origin", f"Requests from pages of {origin!r:.200} are not taken.")
-
-
-def _limit_for(path: str) -> int:
-    return BODY_BYTES_WITH_FILES if any(each.match(path) for each in _TAKE_FILES) else BODY_BYTES
-
-
-def _require_size(size: int, limit: int) -> None:
-    if size > limit:
-        room = "2 MiB" if limit == BODY_BYTES else "enough for 10 MiB of attachments"
-        raise Refused("too_large", f"The body is over the limit of {limit:,} bytes ({room}).")
-
-
-async def _read_body(receive: Receive, limit: int) -> list[Message]:
-    """A chunked body declares no length, so it is counted as it comes."""
-    body = bytearray()
-    while (message := await receive())["type"] == "http.request":
-        body += message.get("body", b"")
-        _require_size(len(body), limit)
-        if not message.get("more_body"):
-            return [{"type": "http.request", "body": bytes(body)}]
-    return [message]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from anyio import to_thread
 from mcp.server import ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
@@ -9,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from bythebook.adapters.hosts.mcp.server import Caller, named_session, server
 from bythebook.adapters.server.access import WORKERS, Access, Principal
+from bythebook.adapters.server.guard import limited
 
 
 class Mcp:
@@ -21,8 +23,10 @@ class Mcp:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["state"]["principal"].require(*WORKERS)
-        await self.manager.handle_request(scope, receive, send)
+        request = limited(Request(scope, receive))
+        request.state.principal = await to_thread.run_sync(self._access.bearer, request.headers)
+        request.state.principal.require(*WORKERS)
+        await self.manager.handle_request(scope, request.receive, send)
 
     def _identify(self, asked: ServerRequestContext[Any, Any]) -> Caller:
         """The session is the one that the client names, else the URL's, else the token's own."""

@@ -29,7 +29,7 @@ class Notifier(Delivery):
 
     def __init__(self, engine: Engine, url: str, settings: Settings, metrics: Metrics) -> None:
         self._service, self._scheme = _service_at(url), url.partition(":")[0]
-        super().__init__(engine, url, settings, metrics.notifications)
+        super().__init__(engine, url, settings, metrics)
 
     def send(self, event: FeedEvent, run: RunRow, link: str) -> bool:
         if (news := _news(event)) is None:

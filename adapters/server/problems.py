@@ -1,24 +1,20 @@
 """Errors as problem details (RFC 9457), with the engine's own code and message."""
 
 import logging
-from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
-from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 
-from bythebook.dispatch.arguments import problems_in
+from bythebook.adapters.remote import RELEASE, SAME_RELEASE
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.text import encodable
 from bythebook.logs import log
 from bythebook.runs.orders import CheckOrder
-from bythebook.runs.reports import CheckOrdered
 
 MEDIA_TYPE = "application/problem+json"
+OUR_RELEASE = f"{SAME_RELEASE} This is {RELEASE}: install bythebook~={RELEASE}.0."
 
 _STATUSES = {
     "unauthorized": 401,
@@ -33,7 +29,6 @@ _STATUSES = {
     "invalid_parameter": 422,
     "request_reused": 422,
     "unknown_choice": 422,
-    "check_ordered": 428,
     "too_many_attempts": 429,
 }
 _HEADERS = {
@@ -51,13 +46,6 @@ class Problem(BaseModel):
     check: CheckOrder | None = None  # with the code `check_ordered`
 
 
-_CONTENT: dict[str, Any] = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-DOCUMENTED: dict[int | str, dict[str, Any]] = {
-    "4XX": {"description": "Refused. Nothing has changed.", "model": Problem, "content": _CONTENT},
-    "503": {"description": "The store is unavailable. Try again.", "content": _CONTENT},
-}
-
-
 def status_of(error: Refused | StoreUnavailable) -> int:
     """Most refusals are a matter of the state that a run is in, which is a conflict."""
     if isinstance(error, StoreUnavailable):
@@ -73,43 +61,16 @@ def detail_of(error: Refused | StoreUnavailable) -> str:
     return str(error)
 
 
-def malformed(error: RequestValidationError) -> Refused:
-    return Refused("invalid_argument", problems_in(error.errors()))
-
-
-def response(error: Refused | StoreUnavailable) -> JSONResponse:
-    status, detail = status_of(error), detail_of(error)
-    order = error.order if isinstance(error, CheckOrdered) else None
-    return _problem(status, error.code, detail, _HEADERS.get(status), order)
-
-
-def install(app: FastAPI) -> None:
-    @app.exception_handler(Refused)
-    @app.exception_handler(StoreUnavailable)
-    async def refused(_: Request, error: Refused | StoreUnavailable) -> JSONResponse:
-        return response(error)
-
-    @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
-        return response(malformed(error))
-
-    @app.exception_handler(HTTPException)
-    async def unrouted(_: Request, error: HTTPException) -> JSONResponse:
+def response(error: Refused | StoreUnavailable | HTTPException) -> Response:
+    if isinstance(error, HTTPException):  # no route has the path, or none with that verb
         code = HTTPStatus(error.status_code).name.lower()
-        return _problem(error.status_code, code, error.detail, error.headers)
+        return problem(error.status_code, code, f"There is no such route. {OUR_RELEASE}")
+    return problem(status_of(error), error.code, detail_of(error))
 
 
-def _problem(
-    status: int,
-    code: str,
-    detail: str,
-    headers: Mapping[str, str] | None,
-    check: CheckOrder | None = None,
-) -> JSONResponse:
-    text = encodable(detail)  # it may quote input that is not Unicode
-    body = Problem(
-        title=HTTPStatus(status).phrase, status=status, code=code, detail=text, check=check
-    )
-    return JSONResponse(
-        body.model_dump(mode="json", exclude_none=True), status, headers, MEDIA_TYPE
+def problem(status: int, code: str, detail: str, check: CheckOrder | None = None) -> Response:
+    title = HTTPStatus(status).phrase
+    body = Problem(title=title, status=status, code=code, detail=encodable(detail), check=check)
+    return Response(
+        body.model_dump_json(exclude_none=True), status, _HEADERS.get(status), MEDIA_TYPE
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
+from bythebook.adapters.remote import LOOPBACK
 
 
 @dataclass(frozen=True)

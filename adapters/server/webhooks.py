@@ -1,21 +1,18 @@
-"""Telling other systems that a hold opened or a run closed.
+"""Telling other systems that a hold opened or a run closed."""
 
-The headers and the signature are those of Standard Webhooks.
-"""
-
-import base64
-import hmac
 import json
 import threading
-import time
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
+from standardwebhooks import Webhook as Signer
 
+from bythebook.adapters.remote import LOOPBACK
 from bythebook.adapters.server.delivery import Delivery, Undelivered
 from bythebook.adapters.server.metrics import Metrics
-from bythebook.adapters.server.settings import LOOPBACK, Settings
+from bythebook.adapters.server.settings import Settings
 from bythebook.audit.feed import FeedEvent
 from bythebook.domain.events import derived_id
 from bythebook.domain.run.events import Cancelled, Failed, Finished, HoldOpened
@@ -33,7 +30,7 @@ class Webhook(Delivery):
     KIND, TOPICS = "webhook", _TYPES
 
     def __init__(self, engine: Engine, url: str, settings: Settings, metrics: Metrics) -> None:
-        super().__init__(engine, url, settings, metrics.webhooks)
+        super().__init__(engine, url, settings, metrics)
         self._url = url
         self._host = urlsplit(url).hostname  # the rest of the URL may be a secret
         self._client = httpx2.Client(timeout=_TIMEOUT, trust_env=self._host not in LOOPBACK)
@@ -44,7 +41,13 @@ class Webhook(Delivery):
 
     def send(self, event: FeedEvent, run: RunRow, link: str) -> bool:
         body = json.dumps(_message(event, run, link)).encode()
-        headers = {"Content-Type": "application/json", **self._signed(event, body)}
+        message_id, now = derived_id("webhook", event.cursor), datetime.now(UTC)
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": message_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": Signer(self._settings.webhook_key).sign(message_id, now, body),
+        }
         try:
             with self._client.stream("POST", self._url, content=body, headers=headers) as answer:
                 if not answer.is_success:  # a redirect too: only the configuration names a receiver
@@ -52,16 +55,6 @@ class Webhook(Delivery):
         except httpx2.RequestError as error:
             raise Undelivered(f"{self._host}: {type(error).__name__}") from None
         return True
-
-    def _signed(self, event: FeedEvent, body: bytes) -> dict[str, str]:
-        message_id, now = derived_id("webhook", event.cursor), int(time.time())
-        signed = f"{message_id}.{now}.".encode() + body
-        digest = hmac.digest(self._settings.webhook_key, signed, "sha256")
-        return {
-            "webhook-id": message_id,
-            "webhook-timestamp": str(now),
-            "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
-        }
 
 
 def _message(event: FeedEvent, run: RunRow, link: str) -> dict[str, Any]:

@@ -5,9 +5,6 @@ from typing import Annotated
 from fastapi import Depends, Form, Request
 from pydantic import AfterValidator
 from starlette.datastructures import FormData, UploadFile
-from starlette.types import Message
-
-from bythebook.domain.errors import Refused
 
 MIB = 1024 * 1024
 
@@ -26,27 +23,6 @@ async def _fields(request: Request) -> FormData:
 Fields = Annotated[FormData, Depends(_fields)]  # for those whose names come from a protocol
 Text = Annotated[str, AfterValidator(unix_lines), Form()]
 Field = Annotated[str, AfterValidator(str.strip), Form()]
-
-
-def limited(request: Request, most: int) -> Request:
-    """The same request, refused as soon as its body is known to be over `most` bytes."""
-    too_large = Refused(
-        "too_large",
-        f"This page takes at most {most // MIB} MiB, so nothing was done. Go back, and send less.",
-    )
-    if int(request.headers.get("content-length", 0)) > most:
-        raise too_large
-    size = 0
-
-    async def receive() -> Message:
-        """A chunked body declares no length, so it is counted as it comes."""
-        nonlocal size
-        message = await request.receive()
-        if (size := size + len(message.get("body", b""))) > most:
-            raise too_large
-        return message
-
-    return Request(request.scope, receive)
 
 
 def typed_in(form: FormData) -> str:

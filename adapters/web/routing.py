@@ -11,6 +11,7 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from bythebook.adapters.server import problems
+from bythebook.adapters.server.guard import limited
 from bythebook.adapters.web import cookies, forms
 from bythebook.adapters.web.rendering import HEADERS, redirect, render
 from bythebook.domain.errors import Refused, StoreUnavailable
@@ -36,7 +37,7 @@ def page_router(body_bytes: int = 2 * forms.MIB) -> APIRouter:
             async def guarded(request: Request) -> Response:
                 try:
                     if request.method == "POST":
-                        request = forms.limited(request, body_bytes)
+                        request = limited(request, body_bytes)
                         form = await request.form(max_part_size=body_bytes)
                         request.state.typed = forms.typed_in(form)
                         cookies.require_own_form(request, str(form.get("csrf", "")))

@@ -1,12 +1,12 @@
 """Adding the pages to the server's application."""
 
 from pathlib import Path
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
 from bythebook.adapters import locations
+from bythebook.adapters.server import problems
 from bythebook.adapters.web import routing
 from bythebook.adapters.web.link import Link
 from bythebook.adapters.web.pages import (
@@ -34,16 +34,12 @@ PARTS = (
 def install(app: FastAPI) -> None:
     app.state.link, app.state.store_file = Link(), None
     for part in PARTS:
-        app.include_router(part.router, include_in_schema=False)
-
-    for_programs: Any = app.exception_handlers[HTTPException]
+        app.include_router(part.router)
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
-        if "text/html" in request.headers.get("accept", "") and "principal" not in request.state:
-            return routing.error_page(request, error)
-        problem: Response = await for_programs(request, error)
-        return problem
+        is_browser = "text/html" in request.headers.get("accept", "")
+        return routing.error_page(request, error) if is_browser else problems.response(error)
 
 
 def sign_in_link(app: FastAPI, person: str, db: str | None = None) -> str:

@@ -35,12 +35,6 @@ class CheckOrdered(Refused):
 def reported(order: CheckOrder, reports: Sequence[CheckReport]) -> Result:
     report = next((each for each in reports if each.id == order.id), None)
     if report is None:
-        if any(each.id == _as_in_first_release(order.id) for each in reports):
-            raise Refused(
-                "client_too_old",
-                f"Step {order.id.step_id} needs a kind of check that this client does not know, "
-                "so its result does not count. Upgrade bythebook where the client runs.",
-            )
         raise CheckOrdered(order)
     outcome = CommandResult(report.exit_code, timed_out=report.timed_out).outcome
     return of_command(Result(outcome, report.exit_code, report.seconds, report.output))
@@ -59,7 +53,3 @@ def of_command(result: Result) -> Result:
     if result.outcome in (Outcome.SUCCEEDED, Outcome.FAILED) and result.outcome is not by_its_code:
         raise Refused("invalid_argument", "A report's outcome must agree with its exit code.")
     return result._replace(evidence=Evidence.REPORTED)
-
-
-def _as_in_first_release(id: CheckId) -> CheckId:
-    return CheckId(run_id=id.run_id, step_id=id.step_id, attempt=id.attempt, command=id.command)

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from bythebook.adapters.server.api import openapi
 from support.helpers import events, protocol
 
 AGENT, OPERATOR, AUDITOR = "agent", "operator", "auditor"
@@ -35,7 +36,7 @@ PRIVATE = "only-ben-knows-this"
 
 
 def routes(server):
-    paths = server.app.openapi()["paths"] | {"/mcp": {"post": {"operationId": "mcp"}}}
+    paths = openapi()["paths"] | {"/mcp": {"post": {"operationId": "mcp"}}}
     return [
         (verb.upper(), path, operation["operationId"])
         for path, verbs in paths.items()
@@ -82,7 +83,7 @@ def bens(engine):
 
 def everything_asked_by(client, server, ids):
     """Calls each route on those ids, with a body that it would take from somebody who may."""
-    schema = server.app.openapi()
+    schema = openapi()
     given = {"choice": "approve", "reason": "r", "step": 2, "user": "ben", "session": "chat"}
     given |= {"name": "Deploy", "from_run": ids["failed"], "message": PRIVATE[:8], "op": "status"}
     for verb, path, name in routes(server)[:-1]:

@@ -142,5 +142,5 @@ def test_metrics_count_requests_by_route_and_the_open_holds(engine):
         for sample in sub_agents.samples
     }
     assert samples["bythebook_request_seconds_count", "call_tool", "200"] == 1
-    assert samples["bythebook_request_seconds_count", "", "401"] == 1
+    assert samples["bythebook_request_seconds_count", "me", "401"] == 1
     assert samples["bythebook_open_holds",] == 1

@@ -164,10 +164,9 @@ def test_a_secret_stays_on_the_client(server, engine, monkeypatch):
         session.update(1, "done", "seen")
 
     monkeypatch.setenv("PARAM_KEY", "hunter2")
-    sent = []
-    remote._transport.connection._client.event_hooks["request"].append(
-        lambda r: sent.append(r.content)
-    )
+    sent, connection = [], remote._transport.connection
+    send = connection._exchange
+    connection._exchange = lambda request: sent.append(request.body or b"") or send(request)
     done = '{"op": "update", "index": 1, "status": "done", "validation": "typed hunter2"}'
     assert session.call("todo", done).data["validation"] == "typed ***"
     session.scratchpad.write("it is hunter2")

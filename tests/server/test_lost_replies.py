@@ -5,11 +5,10 @@ from datetime import timedelta
 from itertools import count
 from pathlib import Path
 
-import httpx2
 import pytest
+from urllib3.exceptions import ProtocolError
 
 from bythebook import StoreUnavailable
-from bythebook.adapters.remote import connection
 from bythebook.runs import worker as worker_module
 from support.helpers import events, protocol, sql, statuses, topics
 from support.journal import journal, marks
@@ -27,9 +26,9 @@ def worker(server, engine, clock):
 @pytest.fixture
 def meddle(worker, monkeypatch):
     """Each request goes to the function given, with the means to send it."""
-    client = worker._transport.connection._client
-    send = client.send
-    return lambda how: monkeypatch.setattr(client, "send", lambda request: how(request, send))
+    client = worker._transport.connection
+    send = client._exchange
+    return lambda how: monkeypatch.setattr(client, "_exchange", lambda request: how(request, send))
 
 
 def story(db, run):
@@ -41,7 +40,7 @@ def lose_each_first_reply():
         answer = send(request)
         if not any(request is each for each in lost):
             lost.append(request)
-            raise httpx2.ReadError("lost")
+            raise ProtocolError("lost")
         return answer
 
     lost = []
@@ -53,8 +52,8 @@ def repeat_old_requests():
 
     def meddling(request, send):
         for each in earlier:
-            assert send(each).status_code < 500
-        if request.url.path.endswith(("/lease", "/begin", "/end", "/close")):
+            assert send(each).status < 500
+        if request.target.endswith(("/lease", "/begin", "/end", "/close")):
             earlier.append(request)
         return send(request)
 
@@ -86,8 +85,8 @@ def test_a_command_whose_order_never_arrives_is_not_run_and_a_person_is_asked(
 ):
     def meddling(request, send):
         answer = send(request)
-        if request.url.path.endswith("/begin"):
-            raise httpx2.ReadError("lost")
+        if request.target.endswith("/begin"):
+            raise ProtocolError("lost")
         return answer
 
     meddle(meddling)
@@ -100,9 +99,9 @@ def test_a_command_whose_order_never_arrives_is_not_run_and_a_person_is_asked(
 def test_an_order_is_not_given_again_once_the_run_has_been_cancelled(worker, meddle, engine, db):
     def meddling(request, send):
         answer = send(request)
-        if request.url.path.endswith("/begin") and answer.is_success:
+        if request.target.endswith("/begin") and answer.status == 200:
             engine.cancel(engine.runs()[0].id, "Stop.")
-            raise httpx2.ReadError("lost")
+            raise ProtocolError("lost")
         return answer
 
     meddle(meddling)
@@ -150,9 +149,10 @@ def test_a_death_at_any_request_repeats_nothing(
             return send(request)
         if number == last and arrives:
             send(request)
-        raise httpx2.ReadError("gone")
+        raise ProtocolError("gone")
 
-    monkeypatch.setattr(connection, "_RETRIES", 0)
+    client = worker._transport.connection
+    client._until_answered = client._once
     monkeypatch.setattr(worker_module, "_RESULT_KEPT", timedelta(0))
     engine.catalog.add(protocol(marks("a") | {"check": "true"}, marks("b")))
     successor = worker if dies == "the server" else server.remote(runs_commands=True, clock=clock)

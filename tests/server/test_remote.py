@@ -3,8 +3,8 @@
 import socket
 from datetime import timedelta
 
-import httpx2
 import pytest
+from urllib3.exceptions import ProtocolError
 
 from bythebook import AsyncEngine, Engine, StoreUnavailable
 from bythebook.domain.tasks.reports import TaskReport
@@ -131,16 +131,27 @@ def test_a_local_catalog_can_sync_from_a_server(remote, tmp_path):
 
 
 def test_a_command_whose_answer_is_lost_happens_once(remote, db):
+    def lose(request):
+        answer = send(request)
+        if request.verb == "POST" and not lost:
+            lost.append(request)
+            raise ProtocolError("the connection broke")
+        return answer
 
-    def lose(answer):
-        if answer.request.method == "POST":
-            hooks.clear()
-            raise httpx2.ReadError("the connection broke")
-
-    hooks = remote._transport.connection._client.event_hooks["response"]
-    hooks.append(lose)
+    connection, lost = remote._transport.connection, []
+    send, connection._exchange = connection._exchange, lose
     run = remote.session("chat").start("Deploy")
-    assert (hooks, topics(db, run.id)) == ([], ["Started"])
+    assert (len(lost), topics(db, run.id)) == (1, ["Started"])
+
+
+def test_a_client_of_another_release_is_told_which_to_install(server, remote, monkeypatch):
+    """Those before 0.3 name no release, and ask for routes that are gone."""
+    gone = server.http().get("/v1/runs/a/work/gone").json()["detail"]
+    monkeypatch.setattr("bythebook.adapters.remote.connection.RELEASE", "9.9")
+    with refused("wrong_release", "install bythebook~=0.3.0"):
+        remote.session("chat").start("Deploy")
+    assert "install bythebook~=0.3.0" in gone
+    assert server.engine.runs() == []
 
 
 def test_a_server_that_is_down_never_breaks_the_turn():
@@ -156,7 +167,7 @@ def test_a_server_that_is_down_never_breaks_the_turn():
 
 
 def test_a_bad_url_or_token_is_named(server, db):
-    not_ours = pytest.raises(StoreUnavailable, match="not as a bythebook server does")
+    not_ours = pytest.raises(StoreUnavailable, match="not as a server of bythebook")
     with Receiver() as other, Engine(other.url, token="t") as remote, not_ours:
         remote.sweep()
     with pytest.raises(StoreUnavailable, match="no user, password") as caught:

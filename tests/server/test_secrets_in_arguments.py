@@ -5,8 +5,8 @@ from typing import Annotated, get_args, get_origin
 import pytest
 
 from bythebook import Refused, TaskReport
-from bythebook.adapters.remote.routes import ROUTES
 from bythebook.adapters.remote.transport import HttpTransport
+from bythebook.adapters.server.routes import ROUTES
 from bythebook.dispatch import Limited, Verbatim
 from bythebook.sessions.attaching import File
 from bythebook.tools import toolbox

@@ -1,0 +1,134 @@
+"""A request for an operation: who sent it, in which session, with which fields, and its answer."""
+
+import json
+from dataclasses import replace
+from functools import reduce
+from types import NoneType
+from typing import Any
+from urllib.parse import parse_qs, unquote
+
+from anyio import to_thread
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from bythebook.adapters.server import problems
+from bythebook.adapters.server.access import Access, Principal
+from bythebook.adapters.server.guard import BODY_BYTES, limited
+from bythebook.adapters.server.shapes import InOwnSession, InSession, Paging, Reporting, Shape
+from bythebook.dispatch.arguments import problems_in
+from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch.policy import may_not_run_commands
+from bythebook.domain import attachments
+from bythebook.domain.errors import Refused
+from bythebook.domain.ids import SERVERS_SESSION
+from bythebook.runs.reports import CheckOrdered
+
+_BODY_BYTES_WITH_FILES = attachments.MOST_BYTES * 4 // 3 + BODY_BYTES // 4  # they come in Base64
+
+
+class Endpoint:
+    """An ASGI application. All that needs the store is done in one visit to a thread."""
+
+    def __init__(self, access: Access, shape: Shape) -> None:
+        self._access, self._shape, self._operation = access, shape, shape.operation
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        most = _BODY_BYTES_WITH_FILES if self._operation.files else BODY_BYTES
+        request = limited(Request(scope, receive), most)
+        if not self._access.last_seen_with(request.headers):  # a stranger's body is never read
+            await to_thread.run_sync(self._access.bearer, request.headers)
+        response = await to_thread.run_sync(self._answer, request, await request.body())
+        await response(scope, receive, send)
+
+    def _answer(self, request: Request, body: bytes) -> Response:
+        operation, shape, principal = (
+            self._operation,
+            self._shape,
+            self._access.bearer(request.headers),
+        )
+        principal.require(*operation.roles)
+        if operation.drives and not principal.runs_commands:
+            raise may_not_run_commands()
+
+        fields = self._in_body(body)
+        fields |= {name: unquote(text) for name, text in request.path_params.items()}
+        try:
+            query = self._in_query(request.scope["query_string"])
+            offer = Reporting(reports=fields.pop("reports", None) if operation.checks else None)
+        except ValidationError as error:
+            raise Refused("invalid_argument", problems_in(error.errors())) from None
+        fields |= {name: getattr(query, name) for name in shape.in_query}
+
+        dispatcher = self._dispatcher(principal, offer, fields.pop("session_id", ""), query)
+        given = {shape.names[sent_as]: value for sent_as, value in fields.items()}
+        given = {name: it for name, it in given.items() if it != operation.arguments[name].default}
+        if missing := operation.required - given.keys():
+            raise Refused(
+                "invalid_argument", f"`{operation.arguments[min(missing)].sent_as}` is required."
+            )
+        if shape.has_request_id and (key := request.headers.get("idempotency-key")) is not None:
+            given["request_id"] = unquote(key)
+        try:
+            return self._response(shape.route.serve(dispatcher, given), query)
+        except CheckOrdered as ordered:
+            return problems.problem(428, ordered.code, str(ordered), ordered.order)
+
+    def _in_body(self, body: bytes) -> dict[str, Any]:
+        shape, known = self._shape, list(self._shape.in_body)
+        if self._operation.checks:
+            known.append("reports")
+        try:
+            given = json.loads(body) if body and known else {}
+        except (ValueError, RecursionError):
+            given = None
+        if not isinstance(given, dict):
+            raise Refused("invalid_argument", "The body must be one JSON object.")
+        if shape.whole:
+            return {shape.whole: given}
+        if unknown := given.keys() - known:
+            cause = f"There is no field {min(unknown)!r:.50}. The fields are: {', '.join(known)}."
+            raise Refused("invalid_argument", cause)
+        return given
+
+    def _in_query(self, text: bytes) -> BaseModel:
+        given = parse_qs(text.decode("latin-1"), keep_blank_values=True)
+        lists = self._shape.lists
+        return self._shape.query(**{k: v if k in lists else v[-1] for k, v in given.items()})
+
+    def _dispatcher(
+        self, principal: Principal, offer: Reporting, session_id: str, query: BaseModel
+    ) -> Dispatcher:
+        dispatcher = self._access.dispatcher_for(principal, "http", offer.reports)
+        if self._operation.drives:
+            return replace(dispatcher, policy=dispatcher.policy._replace(executes=True))
+        if not isinstance(query, InSession):
+            return dispatcher
+        dispatcher = reduce(
+            Dispatcher.for_sub_agent, query.child, dispatcher.in_session(session_id)
+        )
+        if not isinstance(query, InOwnSession):
+            return dispatcher
+        # A run begins in the caller's folder, unless the server is the one to run its commands.
+        policy = dispatcher.policy
+        is_theirs = policy.reports is not None and not session_id.startswith(SERVERS_SESSION)
+        folder = query.folder if is_theirs else policy.commands_in or query.folder
+        session = replace(
+            dispatcher.session, folder=folder, stop_cap=query.stop_cap, watched=query.watched
+        )
+        return replace(
+            dispatcher, session=session, opened_at=query.opened_at or dispatcher.opened_at
+        )
+
+    def _response(self, reply: Any, query: BaseModel) -> Response:
+        operation, writer = self._operation, self._shape.reply
+        if operation.reply is NoneType:
+            return Response(status_code=204)
+        if isinstance(query, Paging) and operation.order:
+            reply = query.page(reply, operation.order)
+        elif operation.reply_key:
+            reply = {operation.reply_key: reply}
+        return Response(
+            writer.dump_json(writer.validate_python(reply)), media_type="application/json"
+        )
