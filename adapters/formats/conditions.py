@@ -50,6 +50,7 @@ _CLAUSE = any_of(r"""(only\ )?if\ (?P<clause>("[^"]*"|[^,:;"])+?)[.:]?([,:;]\s.*
 _ASIDE = any_of(r"""
     \([\W_]*(?P<aside>(if|only|unless|optional|skip)\b[^()]*|[^()]*\ only)[\W_]*\)[\W_]*$
 """)
+_HAS_A_CONSEQUENCE = any_of(r"(?!.*\bskip\b) if\b.*([,;]|\bthen\b)")
 _ANSWER = any_of(r"if\ ((?P<yes>yes|so)|not?)\s?[,:]")
 _COVERS_BOTH_CASES = any_of(r"\b(otherwise|else|if\ not)\b | [.;]\s+if\b")
 _HAS_MORE_ORDERS = any_of(r"[.;]\s+(then|next|finally|always|in\ (any|either)\ case)\b")
@@ -94,7 +95,7 @@ def in_title(title: str, text: str = "") -> str:
     A step that also says what to do when its condition fails is always done.
     """
     bare, whole = _bare(title), f"{title} {text}"
-    if aside := _ASIDE.search(title):
+    if (aside := _ASIDE.search(title)) and not _HAS_A_CONSEQUENCE.match(aside["aside"]):
         return title if _IS_VAGUE.fullmatch(aside["aside"]) else aside["aside"]
     if _COVERS_BOTH_CASES.search(whole) or _HAS_MORE_ORDERS.search(whole):
         return ""

@@ -1,20 +1,23 @@
 """Warnings of what was guessed, and of what may be steps but was left out."""
 
-from collections import Counter
-from collections.abc import Collection
-from itertools import groupby, pairwise
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from itertools import groupby, pairwise, starmap
 
 from bythebook.adapters.formats import vocabulary as words
 from bythebook.adapters.formats.drafts import Draft
-from bythebook.adapters.formats.outline import Block, Item, Outline, Section
+from bythebook.adapters.formats.outline import Item, Outline, Section
 from bythebook.adapters.formats.problems import Report, excerpt, listed
 from bythebook.adapters.formats.procedures import Procedure
 from bythebook.adapters.formats.series import Series, places, reads_as_actions, sections_by_role
 from bythebook.adapters.formats.vocabulary import is_action, numbering, topic
 
 _NUMBER_THEM = "Check the steps. Number them, or pick a part with --section."
-_SHELLS = ("", "sh", "bash", "zsh", "shell", "console", "shell-session", "powershell", "sql")
 _GUESSED = {"bullets": "Plain bullets", "prose": "Instructions in prose"}
+_CONVERT = "`bythebook convert` the file and add them to its steps."
+_MANDATORY = "These sections seem mandatory", f"Use --structure, or {_CONVERT}"
+_INSTRUCTIONS = "These may hold instructions", f"If they do, number them, or {_CONVERT}"
+_BACKGROUND = "These are shown as background", f"If they are to be done, {_CONVERT}"
 
 
 class Doubts:
@@ -40,7 +43,11 @@ class Doubts:
             self._warn(first.start, cause + places(self._outline, self._chosen), _NUMBER_THEM)
         for series in (series for series in self._chosen if series.form == "headings"):
             self._of_headings(series)
-        self._of_an_unclosed_fence()
+        *_, last = self._outline.root.walk()
+        for block in (block for block in last.blocks if block.is_unclosed):
+            lines = self._outline.span(block.start, block.end)
+            cause = f"This code fence is never closed, so no steps were read from {lines}"
+            self._warn(block.start, cause, "Close it.")
 
     def of_a_flat_reading(self, drafts: list[Draft]) -> None:
         """What only nested steps can say."""
@@ -70,47 +77,49 @@ class Doubts:
                 )
 
     def of_what_is_left(self, taken: Collection[int], title: Section | None) -> None:
-        """`taken` are the lines that are in a step."""
+        """Names every list and numbered heading that is in no step. `taken` lines are in one."""
         lists = [s for s in self._procedure.others if self._may_be_missed(s, taken)]
-        if lists:
+        if names := places(self._outline, lists):
             self._warn(
                 lists[0].start,
-                "There may be several procedures; not read as steps: "
-                + places(self._outline, lists),
+                f"There may be several procedures; not read as steps: {names}",
                 "To read one alone or with others, give --section each heading or line number.",
             )
-        named = {series.section for series in lists}
-        mandatory, instructions = [], []
-        for part in self._procedure.parts:
-            orders = {order for parent in part.walk() for order in _orders_left(parent, taken)}
-            for section, role in sections_by_role(part, title):
-                left = [block for block in section.blocks if block.start not in taken]
-                if not left or role not in ("main", "procedure"):
-                    continue
-                if is_mandatory(self._outline, section) and left == section.blocks:
-                    mandatory.append((section, section.start, left[-1].end))
-                elif section in orders and section not in named:
-                    instructions.append((section, section.start, left[-1].end))
-                elif section not in named and (run := self._instructions(left)):
-                    instructions.append((section, run[0].start, run[-1].end))
-        convert = "`bythebook convert` the file and add them to its steps"
-        self._left_out(mandatory, "These sections seem mandatory", f"Use --structure, or {convert}")
-        self._left_out(instructions, "These read as instructions", f"Number them, or {convert}")
+        told = {n for s in lists for entry in s.entries for n in range(entry.start, entry.end)}
+        told, left = told.union(taken), defaultdict(list)
+        for part in self._procedure.searched:
+            for doubt, section, start, end in self._left(part, told, title):
+                left[doubt].append((section, start, end))
+        for (what, fix), passages in left.items():
+            names = ", ".join(starmap(self._outline.place, passages))
+            self._warn(passages[0][1], f"{what}, but are in no step: {names}", fix)
 
-    def _left_out(self, passages: list[tuple[Section, int, int]], what: str, fix: str) -> None:
-        if passages:
-            found = listed([self._outline.place(*passage) for passage in passages])
-            self._warn(passages[0][1], f"{what}, but are in no step: {found}", f"{fix}.")
-
-    def _instructions(self, blocks: list[Block]) -> list[Block]:
-        """Several orders and commands, or a checklist in a fence."""
-        found = [b for b in blocks if self._is_an_order(b) or b.language in _SHELLS]
-        checklists = [block for block in blocks if self._outline.is_checklist(block)]
-        return found if len(found) > 1 else checklists
-
-    def _is_an_order(self, block: Block) -> bool:
-        text = self._outline.text(block.start, block.end) if block.type == "paragraph" else ""
-        return any(is_action(s) and not words.HOW_TO_READ.match(s) for s in words.sentences(text))
+    def _left(
+        self, part: Section, told: set[int], title: Section | None
+    ) -> Iterator[tuple[tuple[str, str], Section, int, int]]:
+        """A section that has no step in it is named once, with all that is inside it."""
+        end = 0
+        for section, role in sections_by_role(part, title):
+            is_main, lines = role in ("main", "procedure"), range(section.start, section.end)
+            is_whole = section not in (part, title) and told.isdisjoint(lines)
+            # Prose beside the steps introduces them. Anywhere else, it may give orders.
+            spans = [
+                (piece.start, piece.end)
+                for block in section.blocks
+                if block.has_list or (is_main and (is_whole or block.type == "fence"))
+                for piece in block.items or (block,)
+            ]
+            if numbering(section.heading) and section is not title:
+                spans.insert(0, (section.start, section.content_start))
+            spans = [span for span in spans if span[0] not in told]
+            if spans and is_main and is_whole and is_mandatory(self._outline, section):
+                yield _MANDATORY, section, section.start, section.end
+                end = max(end, section.end)
+            elif spans and section.start >= end:
+                start, end = (
+                    (section.start, section.end) if is_whole else (spans[0][0], spans[-1][1])
+                )
+                yield _INSTRUCTIONS if is_main else _BACKGROUND, section, start, end
 
     def _of_headings(self, series: Series) -> None:
         sections = [entry for entry in series.entries if isinstance(entry, Section)]
@@ -124,25 +133,17 @@ class Doubts:
                 cause = f"The step headings jump from {before} to {number}"
                 fix = "Check that no step is missing or at another heading level."
                 self._warn(entry.start, cause, fix)
-        if series.role == "main" and (only := _sole_holder_of_a_list(sections)):
+        if series.role == "main" and (holders := _chapters_with_steps(sections)):
             self._warn(
-                only.start,
-                "The numbered headings were read as steps, but may be chapters, with the steps in "
-                + self._outline.place(only),
-                "If so, pick it with --section.",
+                holders[0].start,
+                "The numbered headings were read as steps, but may be chapters or several "
+                f"procedures, with the steps in {listed([*map(self._outline.place, holders)])}",
+                "If so, pick one with --section.",
             )
         if len(sections) > 1 and words.ROLLBACK.match(topic(sections[-1].heading)):
             cause = f"{self._outline.place(sections[-1])} was read as a step that every run does"
             fix = "If it is only for a run that fails, take away its number."
             self._warn(sections[-1].start, cause, fix)
-
-    def _of_an_unclosed_fence(self) -> None:
-        *_, last = self._outline.root.walk()
-        for block in last.blocks[-1:]:
-            if block.is_unclosed:
-                lines = self._outline.span(block.start, block.end)
-                cause = f"This code fence is never closed, so no steps were read from {lines}"
-                self._warn(block.start, cause, "Close it.")
 
     def _may_be_missed(self, series: Series, taken: Collection[int]) -> bool:
         if series.role == "rollback":
@@ -181,13 +182,6 @@ def is_mandatory(outline: Outline, section: Section) -> bool:
     return bool(words.MANDATORY.search(topic(section.heading)) or words.MUST_DO.search(opening))
 
 
-def _orders_left(parent: Section, taken: Collection[int]) -> list[Section]:
-    """Headings such as "Tag the release" that are in no step, if most beside them give orders."""
-    orders = [section for section in parent.children if words.heads_an_action(section.heading)]
-    left = [s for s in orders if not any(n in taken for n in range(s.start, s.end))]
-    return left if len(orders) > 1 and 2 * len(orders) > len(parent.children) else []
-
-
 def _follows(first: Series, second: Series) -> bool:
     entry = second.entries[0]
     if first.is_continued_by(second) or (isinstance(entry, Section) and entry.is_element):
@@ -200,17 +194,14 @@ def _follows(first: Series, second: Series) -> bool:
     return bool(is_next or (number and number.has_word))
 
 
-def _sole_holder_of_a_list(sections: list[Section]) -> Section | None:
-    """Of headings that give no orders, the only one with a numbered list, if that is the longer."""
+def _chapters_with_steps(sections: list[Section]) -> list[Section]:
+    """Of headings that give no orders, those that announce steps, or the only one with a list."""
     numbers = [numbering(section.heading) for section in sections]
     if any(number is None or number.has_word or is_action(number.title) for number in numbers):
-        return None
-    sizes = {
-        section: size
-        for section in sections
-        if (size := sum(len(b.items) for b in section.blocks if b.type == "ordered_list"))
-    }
-    return next(iter(sizes)) if len(sizes) == 1 and sum(sizes.values()) > len(sections) else None
+        return []
+    sizes = {s: sum(len(b.items) for b in s.blocks if b.type == "ordered_list") for s in sections}
+    longer = [s for s, size in sizes.items() if size == sum(sizes.values()) > len(sections)]
+    return longer or [s for s in sections if any(c.calls_to_act for c in s.walk() if c is not s)]
 
 
 def _steps(numbers: list[int]) -> str:

@@ -22,6 +22,8 @@ from bythebook.domain.documents import Step
 _TITLE_LENGTH = 200
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?:](?= [^a-z])|[\u3002\uff01\uff1f]")
 _BOLD_LINE = re.compile(r"\*\*[^*\n]+\*\*:?\n")
+# After a bare "Step 1", a heading with none of its own level to follow.
+_TITLE_BELOW = re.compile(r"(#+) (?P<title>.+)(?P<rest>(?:\n(?!\1 ).*)*)")
 _FENCE = re.compile(r"\s*(?:[-+*>] )*(?:```|~~~|$)")
 _AN_OPTION = "This belongs to one of several alternatives. Skip it if you take another."
 _MAY_HOLD_A_BOX = re.compile(r"\[[ xX]?\]|[☐☑☒]")
@@ -94,7 +96,10 @@ class Cutter:
         if isinstance(entry, Section):
             number = numbering(entry.heading)
             rest = self._outline.text(entry.content_start, entry.end)
-            return number.title if number else entry.heading, rest.removesuffix("\n\n---")
+            title = number.title if number else entry.heading
+            if number and title == entry.heading and (below := _TITLE_BELOW.fullmatch(rest)):
+                title, rest = below["title"], below["rest"].strip("\n")
+            return title, rest.removesuffix("\n\n---")
         lead, rest = self._outline.item_text(entry)
         after = _blocks(section, entry.end, section.end if limit is None else limit)
         rules = next(filter(self._announces_rules, after), None) if limit is None else None
@@ -235,6 +240,11 @@ def _with_its_boxes(draft: Draft, report: Report, depth: int) -> Step:
         if steps := nested(cutter.cut(boxes, branches, with_remarks=False), report, depth + 1):
             text = "\n".join(outline.lines[n] for n in cutter.remainder([outline.root])).strip("\n")
     description = _paragraphs(draft.context, text)
-    if len(steps) == 1 and steps[0].one_of and steps[0].if_ is None:
+    if (
+        len(steps) == 1
+        and steps[0].title.startswith("One of: ")
+        and steps[0].one_of
+        and not steps[0].if_
+    ):
         return Step(title=draft.title, description=description, one_of=steps[0].one_of)
     return Step(title=draft.title, description=description, steps=steps)

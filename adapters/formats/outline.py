@@ -14,7 +14,12 @@ from markdown_it.token import Token
 from bythebook.adapters.formats.elements import step_elements
 from bythebook.adapters.formats.problems import InvalidDocument, Report, excerpt
 from bythebook.adapters.formats.source import Passage
-from bythebook.adapters.formats.vocabulary import STEP_LABEL, labels_a_rollback, topic
+from bythebook.adapters.formats.vocabulary import (
+    CALL_TO_ACT,
+    STEP_LABEL,
+    labels_a_rollback,
+    topic,
+)
 from bythebook.domain import limits
 
 # These bound the time and memory that parsing takes.
@@ -57,6 +62,7 @@ class Block:
     items: list[Item] = field(default_factory=list)
     language: str | None = None  # a fence's
     is_unclosed: bool = False
+    has_list: bool = False  # it is one, or quotes one
 
 
 @dataclass(eq=False)
@@ -78,6 +84,10 @@ class Section:
     def is_element(self) -> bool:
         """A `<step>` has no line for its heading."""
         return self.level > 0 and self.start == self.content_start
+
+    @property
+    def calls_to_act(self) -> bool:
+        return CALL_TO_ACT.search(topic(self.heading)) is not None
 
     def is_about(self, topics: re.Pattern[str]) -> bool:
         return topics.fullmatch(topic(self.heading)) is not None
@@ -252,7 +262,10 @@ class Outline:
 
     def _note_inside_list(self, tokens: list[Token], index: int) -> None:
         token, block = tokens[index], self._open[-1].blocks[-1:]
-        if token.type != "list_item_open" or not token.map or not block[0].type.endswith("list"):
+        if token.type != "list_item_open" or not token.map:
+            return
+        block[0].has_list = True
+        if not block[0].type.endswith("list"):
             return
         items, inner = block[0].items, tokens[index + 1]
         if token.level == 1:

@@ -30,7 +30,7 @@ class Procedure:
     steps: list[Series] = field(default_factory=list)
     post_checks: list[Series] = field(default_factory=list)
     others: list[Series] = field(default_factory=list)
-    is_picked: bool = False
+    searched: list[Section] = field(default_factory=list)  # the parts, unless a list was picked
 
 
 class Finder:
@@ -41,7 +41,7 @@ class Finder:
         self._everywhere = all_series(outline, outline.root, title)
 
     def find(self, sections: Sequence[str]) -> Procedure:
-        procedure = Procedure(is_picked=bool(sections))
+        procedure = Procedure()
         picks = [self._pick(wanted) for wanted in sections] or [self._outline.root]
         for pick in sorted(dict.fromkeys(picks), key=lambda pick: pick.start):
             if any(part.holds(pick.start) for part in procedure.parts if part in picks):
@@ -73,7 +73,7 @@ class Finder:
 
     def _read(self, scope: Section, procedure: Procedure) -> None:
         found = self._series_in(scope)
-        chosen = self._choose(scope, found) or self._last_resort(scope, found, procedure.is_picked)
+        chosen = self._choose(scope, found) or self._last_resort(scope, found)
         # Boxes under "Done when" are ticked like any others in a checklist, and else verify it.
         outcomes = [s for s in found if (s.form, s.role) == ("boxes", "outcome")]
         if any(series.form == "boxes" and series not in outcomes for series in chosen):
@@ -82,6 +82,7 @@ class Finder:
         inside = {n for s in steps for entry in s.entries for n in range(entry.start, entry.end)}
         others = [series for series in found if series.start not in inside]
         procedure.parts.append(scope)
+        procedure.searched.append(scope)
         procedure.steps += steps
         procedure.post_checks += [series for series in others if series in outcomes]
         procedure.others += [series for series in others if series not in outcomes]
@@ -147,11 +148,11 @@ class Finder:
             return []
         return [Series("headings", "main", scope, [*peers], [])]
 
-    def _last_resort(self, scope: Section, found: list[Series], picked: bool) -> list[Series]:
+    def _last_resort(self, scope: Section, found: list[Series]) -> list[Series]:
         """With nothing numbered and no boxes, only the wording tells steps from other text."""
         bullets = [s for s in found if s.form == "bullets" and s.may_be_steps]
         remedies = [s for s in found if s.role in ("troubleshooting", "rollback")]
-        root = self._outline.root
+        root, picked = self._outline.root, scope is not self._outline.root
         top = [root, self._title, *(first for first in root.children[:1] if first.level == 1)]
         at_the_top = [series for series in bullets if series.section in top]
         prose = self._prose(scope, picked)
@@ -159,7 +160,7 @@ class Finder:
             _headings_of_a_procedure(scope)
             or (prose if bullets and _is_mostly_paragraphs(prose) else [])
             or [series for series in bullets if reads_as_actions(self._outline, series)]
-            or [s for s in bullets if s.role == "procedure" or _calls_to_act(s.section)][:1]
+            or [s for s in bullets if s.role == "procedure" or s.section.calls_to_act][:1]
             or list(_plain_headings(scope, _has_stages))[:1]
             or [series for series in remedies if series.form != "bullets"]
             or (at_the_top if len(found) == 1 else [])
@@ -178,7 +179,7 @@ class Finder:
 
     def _prose(self, scope: Section, picked: bool) -> list[Series]:
         """Paragraphs that give orders, and the bullets among them, where steps are announced."""
-        announced = next((s for s in scope.walk() if _calls_to_act(s)), scope if picked else None)
+        announced = next((s for s in scope.walk() if s.calls_to_act), scope if picked else None)
         found = [
             Series("prose", role, section, [*entries], [])
             for section, role in (sections_by_role(announced, self._title) if announced else ())
@@ -205,10 +206,6 @@ def _without_lesser_tables(marked: list[Series]) -> list[Series]:
     if any(series.form == "headings" or series.role == "procedure" for series in others):
         return others
     return [s for s in marked if s.form != "table" or s.role == "procedure" or not others]
-
-
-def _calls_to_act(section: Section) -> bool:
-    return bool(words.CALL_TO_ACT.search(topic(section.heading)))
 
 
 def _headings_of_a_procedure(scope: Section) -> list[Series]:

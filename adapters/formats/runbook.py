@@ -1,7 +1,7 @@
 """A protocol from Markdown: a runbook, a checklist, an Agent SOP or the body of a skill."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bythebook.adapters.formats import sop
@@ -60,7 +60,10 @@ class Runbook:
             failure = self._on_blocked(rollbacks)
             doubts.of_a_flat_reading(drafts)
             report.lines |= {("steps", n): outline.line(d.start) for n, d in enumerate(drafts)}
-        doubts.of_what_is_left(cutter.taken, self._title)
+        params, preconditions = sop.parameters(outline, report), self._preconditions()
+        declared = {report.lines["params", name] for name in params}
+        kept = {n for n in range(len(outline.lines)) if outline.line(n) in declared}
+        doubts.of_what_is_left(cutter.taken | kept | {i.start for i in preconditions}, self._title)
         protocol = Protocol(
             kind="protocol",
             name=self._name(drafts, report),
@@ -69,8 +72,10 @@ class Runbook:
             area=self._header.text("area"),
             tags=self._header.texts("tags"),
             triggers=self._header.texts("triggers"),
-            params=sop.parameters(outline, report),
-            preconditions=tuple(self._preconditions()),
+            params=params,
+            preconditions=tuple(
+                filter(None, ("\n".join(outline.item_text(i)).strip() for i in preconditions))
+            ),
             steps=steps,
             post_checks=post_checks,
             body=self._body(cutter),
@@ -134,14 +139,12 @@ class Runbook:
         around = (s for s in self._outline.root.walk() if s.holds(parts[0].start))
         return any(section in ancestor.children for ancestor in around)
 
-    def _preconditions(self) -> Iterator[str]:
+    def _preconditions(self) -> list[Item]:
         found = [series for series in self._procedure.others if series.role == "preconditions"]
         for section in self._sections("preconditions"):
             if not any(part.holds(section.start) for part in self._procedure.parts):
                 found += all_series(self._outline, section, None)
-        for item in (e for series in found for e in series.entries if isinstance(e, Item)):
-            if text := "\n".join(self._outline.item_text(item)).strip():
-                yield text
+        return [e for series in found for e in series.entries if isinstance(e, Item)]
 
     def _on_blocked(self, rollbacks: list[Section]) -> dict[str, object]:
         """That text is what a run shows when it fails."""
@@ -234,15 +237,9 @@ def _title(outline: Outline) -> Section | None:
 
 def _refuse_stray_front_matter(outline: Outline, report: Report) -> None:
     """Read as Markdown, our own format would silently lose its checks and approvals."""
-    prose = [
-        index
-        for section in outline.root.walk()
-        for start, end in [
-            (section.start, section.content_start),
-            *((b.start, b.end) for b in section.blocks if b.type.endswith(("paragraph", "list"))),
-        ]
-        for index in range(start, end)
-    ]
+    blocks = (block for section in outline.root.walk() for block in section.blocks)
+    code = {n for b in blocks if b.type in ("fence", "code_block") for n in range(b.start, b.end)}
+    prose = [index for index in range(len(outline.lines)) if index not in code]
     steps = [index for index in prose if re.match(r"steps:( *\[| +#|$)", outline.lines[index])]
     if steps and any(outline.lines[index].startswith(("name:", "kind:")) for index in prose):
         raise report.invalid(

@@ -1,5 +1,6 @@
 """Every run of headings or list items in a document that could be its steps."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +9,6 @@ from typing import Literal
 from bythebook.adapters.formats import tables
 from bythebook.adapters.formats import vocabulary as words
 from bythebook.adapters.formats.outline import Block, Item, Outline, Section
-from bythebook.adapters.formats.problems import listed
 from bythebook.adapters.formats.vocabulary import Numbering, numbering, topic
 
 Form = Literal["headings", "boxes", "numbers", "table", "bullets", "prose"]
@@ -16,6 +16,8 @@ Role = Literal[
     "main", "procedure", "preconditions", "outcome", "background", "troubleshooting", "rollback"
 ]
 Run = list[tuple[Section, Numbering]]
+
+_LINK_OR_BLANK = re.compile(r"\[.*\]\(#.*|<[\w ]+>")
 
 
 @dataclass(eq=False)
@@ -62,7 +64,7 @@ def _is_explicit(entry: Section | Item) -> bool:
 
 def places(outline: Outline, found: list[Series]) -> str:
     """Gives the line that --section needs: the heading's, unless it has other lists too."""
-    return listed([outline.place(s.section, s.start if s.shares_section else None) for s in found])
+    return ", ".join(outline.place(s.section, s.start if s.shares_section else None) for s in found)
 
 
 def reads_as_actions(outline: Outline, series: Series) -> bool:
@@ -104,7 +106,7 @@ def _series_in(
     if words.names_rules(section.heading) and _lists_standing_orders(outline, section):
         role = "background"
     for block in section.blocks:
-        if block.items and not _is_table_of_contents(outline, block):
+        if block.items and not _says_nothing(outline, block):
             numbers = [item.number for item in block.items if item.number is not None]
             form: Form = "numbers" if numbers else "bullets"
             if any(item.has_box for item in block.items):
@@ -136,11 +138,10 @@ def _lists_standing_orders(outline: Outline, section: Section) -> bool:
     return 2 * sum(bool(words.STANDING_ORDER.match(line)) for line in lines) > len(lines)
 
 
-def _is_table_of_contents(outline: Outline, block: Block) -> bool:
-    lines = (outline.lines[item.start] for item in block.items)
-    return not block.items[0].has_box and all(
-        line.lstrip(" -+*.)0123456789").startswith("[") and "](#" in line for line in lines
-    )
+def _says_nothing(outline: Outline, block: Block) -> bool:
+    """A table of contents, or the blanks of a template."""
+    lines = (outline.lines[item.start].lstrip(" -+*.)0123456789") for item in block.items)
+    return not block.items[0].has_box and all(map(_LINK_OR_BLANK.fullmatch, lines))
 
 
 def role_of(section: Section, inherited: Role) -> Role:
@@ -188,9 +189,8 @@ def _counts_steps(run: Run, role: Role) -> bool:
 
 def _is_a_procedure(section: Section) -> bool:
     """Such as "Failover procedure" over a numbered list, but not "Follow the procedure"."""
-    title = topic(section.heading)
     has_list = any(block.type == "ordered_list" for part in section.walk() for block in part.blocks)
-    return has_list and words.CALL_TO_ACT.search(title) is not None and " the " not in title
+    return has_list and section.calls_to_act and " the " not in section.heading
 
 
 def _without_substeps(run: Run) -> Run:

@@ -101,7 +101,6 @@ CALL_TO_ACT = any_of(r"""
 """)
 # Matched against the start of a sentence, a bullet or a heading.
 STANDING_ORDER = any_of(r"[\W\d_]*(never|always|do\ not|don.t|avoid|only|no|you\ must)\b")
-HOW_TO_READ = any_of(r"\W*(use|follow|read|do\ not)\b")
 IMPERATIVE = any_of(r"""
     (add|announce|apply|archive|ask|back\ up|build|bump|call|cancel|change|check|checkout|choose
     |clean|clear|click|clone|close|collect|commit|compare|configure|confirm|connect|contact|copy
@@ -112,10 +111,6 @@ IMPERATIVE = any_of(r"""
     |regenerate|release|reload|remove|rename|replace|request|reset|restart|restore|review|revoke|rotate|run
     |save|scale|select|send|set|shut\ ?down|sign|start|stop|submit|switch|tag|take|tell|test|try
     |turn|update|upgrade|upload|use|validate|verify|wait|watch|wipe|write)\b(?!:)
-""")
-_MAY_BE_A_NOUN = any_of(r"""
-    (release|test|build|plan|log|file|change|review|commit|load|post|use|upgrade)
-    \ (?!(the|an?|it|them|all|your|to)\b)
 """)
 
 
@@ -144,11 +139,6 @@ def numbering(heading: str) -> Numbering | None:
 def is_action(markdown: str) -> bool:
     """Whether a line opens with an order, such as "Drain the node"."""
     return IMPERATIVE.match(markdown.lstrip(" \t-+*_[")) is not None
-
-
-def heads_an_action(heading: str) -> bool:
-    """Such as "Release the lock", but not "Release schedule"."""
-    return is_action(topic(heading)) and not _MAY_BE_A_NOUN.match(topic(heading))
 
 
 def names_rules(heading: str) -> bool:

@@ -40,16 +40,48 @@ def doubts(text, **options):
         "## 步骤1\uff1aDrain\n## 步骤2\uff1aPatch",
         "**Step 1: Drain**\n\nMore.\n\n**Step 2: Patch**",
         "Step 1: Drain\nStep 2: Patch",
-        "1. [Steps](#steps)\n2. [Notes](#notes)\n## Work\n1. Drain\n2. Patch\n## Notes\n1. No",
-        "## 1. Purpose\nx\n## 2. Scope\nx\n## 3. Procedure\n### 3.1 Drain\n### 3.2 Patch",
-        "## Work\n1. Drain\n2. Patch\n## Troubleshooting\n### 1. Slow\n### 2. Stuck",
+        "## Step 1\n### Drain\nMore.\n## Step 2\n\n### Patch",
         "## Free up resources\n1. Drain\n## Update the rules\n2. Patch",
-        "> 1. Quoted\n\n1. Drain\n2. Patch",
     ],
 )
 def test_clearly_marked_steps_are_read_without_a_doubt(steps):
     assert titles(f"# T\n\n{steps}") == ["Drain", "Patch"]
     assert doubts(f"# T\n\n{steps}") == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "named"),
+    [
+        ("1. [Work](#work)\n## Work\n1. Drain\n2. Patch\n## Notes\n1. No", '"Notes" (lines 6-7)'),
+        ("## 1. Scope\nx\n## 2. Procedure\n### 2.1 Drain\n### 2.2 Patch", '"1. Scope" (lines 2-3)'),
+        (
+            "1. Drain\n2. Patch\n## Troubleshooting\n### 1. Slow\n### 2. Stuck",
+            '"2. Stuck" (line 6)',
+        ),
+        ("> 1. Quoted\n\n1. Drain\n2. Patch", '"T" (line 2)'),
+        ("## Leaving\n- Keys\n- Badge\n## Do\n1. Drain\n2. Patch", '"Leaving" (lines 2-4)'),
+        ("1. Drain\n2. Patch\n## Reply\n1. <one fault>\n2. <another>", '"Reply" (lines 4-6)'),
+    ],
+)
+def test_another_list_is_not_read_as_steps_and_is_named(steps, named):
+    assert titles(f"# T\n{steps}") == ["Drain", "Patch"]
+    assert any(named in doubt for doubt in doubts(f"# T\n{steps}"))
+
+
+def test_numbered_scenarios_are_not_taken_for_steps_in_silence():
+    text = "# T\n## 1. Fire\n### Recovery steps\n1. A\n## 2. Flood\n### Recovery steps\n1. B"
+    (doubt,) = doubts(text)
+    assert 'several procedures, with the steps in "1. Fire" (line 2), "2. Flood" (line 5)' in doubt
+    assert titles(text, section="Flood") == ["B"]
+
+
+@pytest.mark.parametrize(
+    ("aside", "is_conditional"),
+    [("if it is warm", True), ("if it is cold, skip this", True), ("if both, shop first", False)],
+)
+def test_an_aside_that_has_its_own_consequence_is_no_condition(aside, is_conditional):
+    step = read(f"# T\n1. Bake\n2. Deliver ({aside})", structure=True).document.steps[1]
+    assert (step.if_ is not None) == is_conditional
 
 
 @pytest.mark.parametrize(
@@ -237,7 +269,7 @@ def test_an_sop_has_parameters():
 
 
 def test_an_unreadable_sop_parameter_gets_a_warning():
-    assert "not read as a parameter" in doubts("# S\n## Parameters\n- **a**: x\n## Steps\n1. Go")[0]
+    assert "not read as a parameter" in doubts("# S\n## Parameters\n- **a**: x\n## Steps\n1. Go")[1]
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_a_row_keeps_its_other_cells():
     [
         ("## Afterwards\n- Update the wiki\n- Tell the team", '"Afterwards" (line 5)'),
         ("## Mandatory checks\nThe disk has room.", '"Mandatory checks" (lines 5-6)'),
-        ("## Cache\nStop it.\n\nDelete its files.", '"Cache" (lines 6-8)'),
+        ("## Cache\nStop it.\n\nDelete its files.", '"Cache" (lines 5-8)'),
         ("## Tag it\nAs v1.\n## Announce it\nIn chat.", '"Announce it" (lines 7-8)'),
         ("```\nnever closed\n\n## More", "lines 5-8"),
     ],
