@@ -1,15 +1,43 @@
-"""Following the event feed from a bookmark in the store, so that a restart misses nothing."""
+"""Following the event feed so that a restart misses nothing: by number, or from a bookmark."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 
-from bythebook.audit.feed import FeedEvent
-from bythebook.dispatch import (
-    Transaction,
-)
+from eventsourcing.persistence import Tracking
+
+from bythebook.audit.feed import LARGEST_PAGE, FeedEvent
+from bythebook.dispatch import Transaction
 from bythebook.domain import bookmarks
 from bythebook.domain.bookmarks import BOOKMARK
 from bythebook.domain.events import derived_id
 from bythebook.engine import Engine
+
+_POLL_SECONDS = 0.25
+
+
+def subscribe(
+    engine: Engine,
+    gt: int | None = None,
+    *,
+    name: str = "bythebook",
+    until: threading.Event | None = None,
+) -> Iterator[tuple[FeedEvent, Tracking]]:
+    """Each event after number `gt`, with a `Tracking` under that `name`.
+
+    Events are never removed and their order never changes, so a number is a place in the feed.
+    It ends when it has caught up. Given `until`, it waits for more until that is set.
+    """
+    number = gt or 0
+    cursor = engine.audit._find_cursor(number)
+    while not (until and until.is_set()):
+        page = engine.audit.feed(cursor, LARGEST_PAGE)
+        for item in page.items:
+            number += 1
+            yield item, Tracking(name, number)
+        cursor = page.cursor
+        if not page.items and (until is None or until.wait(_POLL_SECONDS)):
+            return
+
 
 _MOST_UNMARKED = 1000  # events that were passed over, and would be read again after a restart
 

@@ -5,13 +5,7 @@ import secrets
 from typing import Annotated
 
 from bythebook import lookup
-from bythebook.dispatch import (
-    Facade,
-    Name,
-    Text,
-    Transaction,
-    operation,
-)
+from bythebook.dispatch import Facade, Name, Text, Transaction, operation
 from bythebook.domain import limits, tokens
 from bythebook.domain.tokens import TOKEN, Token
 from bythebook.persistence.store import Query

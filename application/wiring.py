@@ -25,8 +25,8 @@ def open_store(db: str | os.PathLike[str] | None, timeout: float) -> "Store":
 
 
 def store_in_memory() -> "Store":
-    from bythebook.adapters.store.memory import InMemory
     from bythebook.adapters.store.sql_store import SqlStore
+    from bythebook.adapters.store.sqlite import InMemory
 
     return SqlStore(InMemory())
 

@@ -1,11 +1,21 @@
 """Four eyes: whoever asked for something is not the one who approves it."""
 
+from typing import Protocol
+
 from bythebook.domain.documents import Binding, Document
 from bythebook.domain.errors import Refused
-from bythebook.domain.run.guards import Caller
+from bythebook.domain.events import EventMetadata
 
 
-def require_other(caller: Caller, did: str, *people: str) -> None:
+class Approver(Protocol):
+    @property
+    def metadata(self) -> EventMetadata: ...
+
+    @property
+    def four_eyes(self) -> bool: ...
+
+
+def require_other(caller: Approver, did: str, *people: str) -> None:
     """`people` did what `did` says. A person is the same whichever token they hold."""
     approver = caller.metadata["by"]
     if caller.four_eyes and approver.casefold() in (person.casefold() for person in people):
@@ -15,7 +25,7 @@ def require_other(caller: Caller, did: str, *people: str) -> None:
         )
 
 
-def require_proposal(caller: Caller, document: Document) -> None:
+def require_proposal(caller: Approver, document: Document) -> None:
     """Adding what binds directly would be proposing and accepting it in one."""
     if caller.four_eyes and isinstance(document, Binding):
         raise Refused(

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from bythebook.domain import four_eyes
 from bythebook.domain.events import Aggregate, Decision, Event, derived_id
-from bythebook.domain.run.guards import Caller
 
 
 class Groups(NamedTuple):
@@ -42,7 +41,7 @@ class MemberRemoved(Event, topic="Groups.MemberRemoved"):
 
 
 def change(
-    groups: Groups, name: str, add: Iterable[str], remove: Iterable[str], caller: Caller
+    groups: Groups, name: str, add: Iterable[str], remove: Iterable[str], caller: four_eyes.Approver
 ) -> Decision:
     group, metadata = group_key(name), caller.metadata
     people = list(groups.members.get(group, ()))

@@ -8,7 +8,7 @@ from itertools import groupby, takewhile
 from typing import Any, ClassVar
 
 from bythebook.adapters.store import schema
-from bythebook.adapters.store.database import Session
+from bythebook.adapters.store.schema import Session
 from bythebook.adapters.store.sql_store import byte_columns
 from bythebook.persistence.mapper import Columns
 from bythebook.persistence.store import ChainedEvent, R

@@ -8,7 +8,7 @@ from typing import cast
 
 from bythebook.adapters.store import schema
 from bythebook.adapters.store.archive import SqlTables
-from bythebook.adapters.store.database import Session
+from bythebook.adapters.store.schema import Session
 from bythebook.audit import drift
 from bythebook.audit.archive import Archive, all_events, no_progress
 from bythebook.domain.errors import BrokenChain

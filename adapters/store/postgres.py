@@ -18,10 +18,10 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
 from bythebook.adapters.store import full_text, postgres_schema, schema
-from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.pool import Pool
 from bythebook.adapters.store.postgres_connection import Connection
 from bythebook.adapters.store.postgres_feed import begin_era_if_restored
+from bythebook.adapters.store.schema import Dialect
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import Row

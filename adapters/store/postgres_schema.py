@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from bythebook.adapters.store import schema, upgrading
-from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.postgres_connection import Connection
+from bythebook.adapters.store.schema import Dialect
 from bythebook.domain.errors import StoreUnavailable
 
 _WHOLE_ENCODINGS = ("UTF8", "SQL_ASCII")  # The second keeps any bytes as they come.

@@ -9,7 +9,7 @@ from uuid import UUID
 from eventsourcing.persistence import IntegrityError
 
 from bythebook.adapters.store import schema
-from bythebook.adapters.store.database import Database, Dialect
+from bythebook.adapters.store.schema import Database, Dialect
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.persistence.store import ChainedEvent, Head, Query, R, Recorder
 from bythebook.projections.tables import TABLES, Row

@@ -15,8 +15,8 @@ from weakref import WeakSet
 
 from bythebook.adapters import files
 from bythebook.adapters.store import full_text, schema, upgrading
-from bythebook.adapters.store.database import Dialect
 from bythebook.adapters.store.pool import Pool
+from bythebook.adapters.store.schema import Dialect
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import Row
@@ -281,3 +281,21 @@ def _bound(values: Sequence[object]) -> list[object]:
         else value
         for value in values
     ]
+
+
+class InMemory(Sqlite):
+    """A throwaway store with no file. Each connection would have its own, so all share one."""
+
+    def __init__(self) -> None:
+        super().__init__(Path(":memory:"), timeout=60)
+        self._in_use = threading.RLock()
+        self._db = self._open("file::memory:")
+        _upgrade(self._db)
+
+    def with_connection(self, work: Callable[[_Connection], T]) -> T:
+        with self._in_use:
+            return work(self._db)
+
+    def close(self) -> None:
+        super().close()
+        self._db.close()

@@ -3,8 +3,13 @@
 from collections.abc import Iterator
 
 from bythebook.adapters.store import schema
-from bythebook.adapters.store.database import Dialect, Session
-from bythebook.adapters.store.schema import create_indexes, create_table, is_current
+from bythebook.adapters.store.schema import (
+    Dialect,
+    Session,
+    create_indexes,
+    create_table,
+    is_current,
+)
 from bythebook.projections.tables import TABLES
 
 

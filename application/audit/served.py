@@ -8,12 +8,7 @@ from uuid import UUID
 from pydantic import Field
 
 from bythebook import wiring
-from bythebook.dispatch import (
-    READERS,
-    Dispatcher,
-    Transport,
-    operation,
-)
+from bythebook.dispatch import READERS, Dispatcher, Transport, operation
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.persistence.mapper import Columns
 

@@ -4,10 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from bythebook.catalog import versions
-from bythebook.dispatch import (
-    Dispatcher,
-    Transaction,
-)
+from bythebook.dispatch import Dispatcher, Transaction
 from bythebook.domain.catalog import entries, lineage, proposals
 from bythebook.domain.catalog.entries import ENTRY, Entry, Origin
 from bythebook.domain.catalog.proposals import PROPOSAL

@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from bythebook.dispatch import (
-    Dispatcher,
-    Transaction,
-)
+from bythebook.dispatch import Dispatcher, Transaction
 from bythebook.domain import protocol_lock
 from bythebook.domain.calls import recording
 from bythebook.domain.errors import Refused, StoreUnavailable

@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bythebook import wiring
-from bythebook.dispatch import (
-    Dispatcher,
-)
+from bythebook.dispatch import Dispatcher
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import Artifact

@@ -9,13 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 from bythebook import wiring
-from bythebook.dispatch import (
-    Dispatcher,
-    Sent,
-    Transaction,
-    Transport,
-    Verbatim,
-)
+from bythebook.dispatch import Dispatcher, Sent, Transaction, Transport, Verbatim
 from bythebook.domain import attachments, limits
 from bythebook.domain.attachments import ATTACHMENT, MOST_BYTES, MOST_FILES
 from bythebook.domain.errors import Refused

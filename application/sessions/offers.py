@@ -5,10 +5,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterable
 
-from bythebook.dispatch import (
-    Dispatcher,
-    Transaction,
-)
+from bythebook.dispatch import Dispatcher, Transaction
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.history import History, HistoryEntry, digest, repair

@@ -7,10 +7,7 @@ from itertools import count
 from typing import Any, NoReturn, Self
 
 from bythebook import wiring
-from bythebook.dispatch import (
-    Dispatcher,
-    Transaction,
-)
+from bythebook.dispatch import Dispatcher, Transaction
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.guards import Result

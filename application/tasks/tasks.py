@@ -6,22 +6,14 @@ from dataclasses import dataclass
 from typing import Annotated, Any, cast
 
 from bythebook import wiring
-from bythebook.dispatch import (
-    Facade,
-    Limited,
-    Name,
-    Sent,
-    Transaction,
-    Transport,
-    in_session,
-)
+from bythebook.dispatch import Facade, Limited, Name, Sent, Transaction, Transport, in_session
 from bythebook.domain.errors import Refused
 from bythebook.domain.tasks import rules
 from bythebook.domain.tasks.reports import TaskReport
 from bythebook.domain.tasks.rules import Reporter
 from bythebook.domain.tasks.state import TASKS, BackgroundTasks, Source, board_id
 from bythebook.projections.tasks import Manifest, Task, manifest_view, tree
-from bythebook.tasks import journal, settling
+from bythebook.tasks import journal
 
 Host = Annotated[str, Name("host's kind")]
 
@@ -88,7 +80,7 @@ class Tasks(Facade):
         manifest = rules.covering(tasks, host)
         return manifest_view(tasks, manifest) if manifest else None
 
-    def settle(self, read: settling.Reader = wiring.read_tasks) -> list[Manifest]:
+    def settle(self, read: journal.Reader = wiring.read_tasks) -> list[Manifest]:
         """Settles this session's manifests whose tasks have all ended, and returns those."""
         first = self._settle()
         found = {place: list(read(host, place)) for place, host in first.unread.items()}
@@ -107,7 +99,7 @@ class Tasks(Facade):
             return found.get(transcript, [])
 
         manifests = [each.id for each in self._board().manifests.values() if not each.settled_at]
-        settled = [settling.settle(self._here, plan_id, id_, read) for id_ in manifests]
+        settled = [journal.settle(self._here, plan_id, id_, read) for id_ in manifests]
         return Settled(list(filter(None, settled)), unread)
 
     @in_session("GET /tasks", name="list_tasks")

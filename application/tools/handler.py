@@ -8,12 +8,7 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
-from bythebook.dispatch import (
-    Dispatcher,
-    Text,
-    Transaction,
-    Verbatim,
-)
+from bythebook.dispatch import Dispatcher, Text, Transaction, Verbatim
 from bythebook.projections.guidance import SessionState
 from bythebook.sessions.planning import Planning
 from bythebook.sessions.running import Running

@@ -4,11 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from bythebook.dispatch import (
-    Text,
-    Transaction,
-    Verbatim,
-)
+from bythebook.dispatch import Text, Transaction, Verbatim
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import Outcome
 from bythebook.domain.run import ending

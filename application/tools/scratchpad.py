@@ -2,9 +2,7 @@
 
 from typing import Annotated
 
-from bythebook.dispatch import (
-    Text,
-)
+from bythebook.dispatch import Text
 from bythebook.domain.errors import Refused
 from bythebook.domain.scratchpad import MOST_BYTES
 from bythebook.domain.text import quoted

@@ -6,13 +6,7 @@ from pydantic import Field
 
 from bythebook import wiring
 from bythebook.catalog import changes, searching, versions
-from bythebook.dispatch import (
-    Dispatcher,
-    RequestId,
-    Text,
-    Transaction,
-    operation,
-)
+from bythebook.dispatch import Dispatcher, RequestId, Text, Transaction, operation
 from bythebook.domain.catalog.entries import ENTRY, Entry
 from bythebook.domain.errors import Refused
 from bythebook.projections import catalog_replies

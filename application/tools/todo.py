@@ -5,10 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from bythebook.dispatch import (
-    Text,
-    Verbatim,
-)
+from bythebook.dispatch import Text, Verbatim
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import StepStatus
 from bythebook.persistence.unit_of_work import UnitOfWork

@@ -35,7 +35,7 @@ class Origin(NamedTuple):
 FIRST_HAND = Origin()
 
 
-class Ruling(NamedTuple):
+class Act(NamedTuple):
     """Who retired an entry or decided on a proposal."""
 
     by: str
@@ -56,7 +56,7 @@ class Entry(NamedTuple):
     added_at: datetime
     added_via: str
     origin: Origin = FIRST_HAND
-    retired: Ruling | None = None
+    retired: Act | None = None
 
     @property
     def kind(self) -> str:
@@ -118,7 +118,7 @@ class Retired(Event, topic="Entry.Retired"):
     reason: FreeText = ""
 
     def mutate(self, entry: Entry) -> Entry:
-        return entry._replace(retired=Ruling(self.by, self.at, self.via, self.reason))
+        return entry._replace(retired=Act(self.by, self.at, self.via, self.reason))
 
 
 class Restored(Event, topic="Entry.Restored"):

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from bythebook.domain import four_eyes
 from bythebook.domain.catalog import entries
-from bythebook.domain.catalog.entries import Entry, Origin, Ruling, SourceFile
+from bythebook.domain.catalog.entries import Act, Entry, Origin, SourceFile
 from bythebook.domain.documents import Document, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, FreeText
-from bythebook.domain.run.guards import Caller
 
 
 class ProposalStatus(StrEnum):
@@ -31,7 +30,7 @@ class Proposal(NamedTuple):
     original: str = ""  # the text that the proposer says it is a rewrite of
     source: SourceFile | None = None
     status: ProposalStatus = ProposalStatus.PENDING
-    verdict: Ruling | None = None
+    verdict: Act | None = None
     decided_against: int | None = None  # what the entry was at by then
 
     @property
@@ -81,7 +80,7 @@ class Accepted(Event, topic="Proposal.Accepted"):
     reason: FreeText = ""
 
     def mutate(self, proposal: Proposal) -> Proposal:
-        verdict = Ruling(self.by, self.at, self.via, self.reason)
+        verdict = Act(self.by, self.at, self.via, self.reason)
         return proposal._replace(
             status=ProposalStatus.ACCEPTED, verdict=verdict, decided_against=self.against
         )
@@ -94,7 +93,7 @@ class Rejected(Event, topic="Proposal.Rejected"):
     reason: FreeText = ""
 
     def mutate(self, proposal: Proposal) -> Proposal:
-        verdict = Ruling(self.by, self.at, self.via, self.reason)
+        verdict = Act(self.by, self.at, self.via, self.reason)
         return proposal._replace(
             status=ProposalStatus.REJECTED, verdict=verdict, decided_against=self.against
         )
@@ -134,7 +133,11 @@ def propose(
 
 
 def accept(
-    proposal: Proposal, entry: Entry | None, against: int | None, caller: Caller, reason: str = ""
+    proposal: Proposal,
+    entry: Entry | None,
+    against: int | None,
+    caller: four_eyes.Approver,
+    reason: str = "",
 ) -> Decision:
     """`against` is the version that the person compared it with; by default, its base."""
     _require_pending(proposal)

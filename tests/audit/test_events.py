@@ -19,7 +19,7 @@ from support.generated import ROOT
 from support.helpers import protocol, refused, sql, wait_until
 from support.server import Served
 
-PUBLIC = {kind for name in events.__all__ if hasattr(kind := getattr(events, name), "TOPIC")}
+PUBLIC = {kind for kind in vars(events).values() if hasattr(kind, "TOPIC")}
 
 
 def numbered(engine, gt=None):

@@ -4,7 +4,7 @@ import pytest
 
 from bythebook.domain import four_eyes
 from bythebook.domain.catalog import entries, lineage, proposals
-from bythebook.domain.catalog.entries import Entry, Origin, Ruling, SourceFile, entry_id
+from bythebook.domain.catalog.entries import Act, Entry, Origin, SourceFile, entry_id
 from bythebook.domain.catalog.proposals import Proposal
 from bythebook.domain.documents import Skill, content_hash
 from bythebook.domain.run.guards import Caller
@@ -38,7 +38,7 @@ def test_only_new_content_makes_a_version():
 
 def test_a_retired_entry_comes_back_when_it_is_added_again():
     gone = retired(entry := entry_of(FIRST))
-    assert gone.retired == Ruling("bob", at(5), "cli", "Obsolete")
+    assert gone.retired == Act("bob", at(5), "cli", "Obsolete")
     assert list(entries.retire(gone, "Again", ACT)) == []
     assert entry_of(FIRST, gone) == entry
     assert entry_of(SECOND, gone).retired is None
@@ -91,8 +91,8 @@ def test_a_proposal_is_decided_once_and_the_decision_is_kept():
     proposal = proposed(entry := entry_of(FIRST))
     accepted = after(proposal, proposals.accept(proposal, entry, None, BOB))
     rejected = after(proposal, proposals.reject(proposal, entry, "No", BOB.metadata))
-    assert accepted[-3:] == ("accepted", Ruling("bob", at(5), "cli", ""), 1)
-    assert rejected[-3:] == ("rejected", Ruling("bob", at(5), "cli", "No"), 1)
+    assert accepted[-3:] == ("accepted", Act("bob", at(5), "cli", ""), 1)
+    assert rejected[-3:] == ("rejected", Act("bob", at(5), "cli", "No"), 1)
     with refused("already_decided", "Proposal 22222222 was already rejected by bob"):
         list(proposals.accept(rejected, entry, None, BOB))
     with refused("already_decided"):
