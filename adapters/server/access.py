@@ -20,7 +20,7 @@ from bythebook.domain import tokens
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role, Token
 from bythebook.engine import Engine
-from bythebook.runs.reports import CheckReport
+from bythebook.runs.reports import CheckReport, Reports
 
 
 class Principal(NamedTuple):
@@ -100,7 +100,7 @@ class Access:
             Role(principal.role),
             self.settings.four_eyes,
             self.settings.commands_in,
-            tuple(reports) if reports is not None and principal.reports_checks else None,
+            Reports(reports) if reports is not None and principal.reports_checks else None,
             may_execute=principal.runs_commands,
         )
         dispatcher = local(self.engine._transport)

@@ -17,15 +17,15 @@ from bythebook.dispatch.dispatcher import Dispatcher, local
 from bythebook.dispatch.policy import CallerPolicy
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.ids import SERVERS_SESSION
-from bythebook.domain.run.actions import next_action
-from bythebook.domain.run.state import ProtocolRun, RunStatus
+from bythebook.domain.run.state import RunStatus
 from bythebook.domain.tokens import Role
 from bythebook.engine import Engine
 from bythebook.logs import log
 from bythebook.persistence.store import Query
 from bythebook.projections.tables import RunRow
 from bythebook.runs import attention
-from bythebook.runs.executor import IDLE, Executor
+from bythebook.runs.executor import Executor
+from bythebook.runs.work import Standing
 
 ROUND_SECONDS = 1.0
 REQUESTS_AT_ONCE = 40
@@ -128,7 +128,8 @@ class OwnRuns:
             run = self._dispatcher.read_run(run_id)
         except StoreUnavailable:  # one damaged run must not stop the others
             return False
-        return _can_move(run) and self._dispatcher.runs_commands_of(run)
+        can_move = not (run.lease or Standing.of(run, self._dispatcher.clock.now()).is_idle)
+        return can_move and self._dispatcher.runs_commands_of(run)
 
     def _drive(self, run_id: str) -> None:
         try:
@@ -136,7 +137,3 @@ class OwnRuns:
         except (Refused, StoreUnavailable) as error:
             if error.code != "busy":
                 log("run_not_driven", logging.WARNING, run=run_id, code=error.code)
-
-
-def _can_move(run: ProtocolRun) -> bool:
-    return not (next_action(run).kind in IDLE or run.holds or run.lease)

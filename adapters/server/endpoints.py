@@ -23,7 +23,7 @@ from bythebook.dispatch.policy import may_not_run_commands
 from bythebook.domain import attachments
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import SERVERS_SESSION
-from bythebook.runs.reports import CheckOrdered
+from bythebook.runs.reports import unreported
 
 _BODY_BYTES_WITH_FILES = attachments.MOST_BYTES * 4 // 3 + BODY_BYTES // 4  # they come in Base64
 
@@ -71,9 +71,12 @@ class Endpoint:
         if shape.has_request_id and (key := request.headers.get("idempotency-key")) is not None:
             given["request_id"] = unquote(key)
         try:
-            return self._response(shape.route.serve(dispatcher, given), query)
-        except CheckOrdered as ordered:
-            return problems.problem(428, ordered.code, str(ordered), ordered.order)
+            response = self._response(shape.route.serve(dispatcher, given), query)
+        except Refused as refusal:
+            response = problems.response(refusal)
+        if dispatcher.policy.reports and (order := dispatcher.policy.reports.wanted):
+            return problems.response(unreported(order), order)
+        return response
 
     def _in_body(self, body: bytes) -> dict[str, Any]:
         shape, known = self._shape, list(self._shape.in_body)

@@ -29,6 +29,7 @@ _STATUSES = {
     "invalid_parameter": 422,
     "request_reused": 422,
     "unknown_choice": 422,
+    "check_ordered": 428,
     "too_many_attempts": 429,
 }
 _HEADERS = {
@@ -61,14 +62,14 @@ def detail_of(error: Refused | StoreUnavailable) -> str:
     return str(error)
 
 
-def response(error: Refused | StoreUnavailable | HTTPException) -> Response:
+def response(
+    error: Refused | StoreUnavailable | HTTPException, check: CheckOrder | None = None
+) -> Response:
     if isinstance(error, HTTPException):  # no route has the path, or none with that verb
-        code = HTTPStatus(error.status_code).name.lower()
-        return problem(error.status_code, code, f"There is no such route. {OUR_RELEASE}")
-    return problem(status_of(error), error.code, detail_of(error))
-
-
-def problem(status: int, code: str, detail: str, check: CheckOrder | None = None) -> Response:
+        status, detail = error.status_code, f"There is no such route. {OUR_RELEASE}"
+        code = HTTPStatus(status).name.lower()
+    else:
+        status, code, detail = status_of(error), error.code, detail_of(error)
     title = HTTPStatus(status).phrase
     body = Problem(title=title, status=status, code=code, detail=encodable(detail), check=check)
     return Response(

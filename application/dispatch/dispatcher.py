@@ -36,7 +36,7 @@ from bythebook.persistence.requests import Request, request
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
 from bythebook.projections.tables import HoldRow, RunRow
-from bythebook.runs import orders, reports, step_runner
+from bythebook.runs import orders, step_runner
 
 Checks = dict[CheckNeeded, Result | None]
 
@@ -100,13 +100,9 @@ class Dispatcher(Transport):
             return tx
         if self.policy.reports is not None and request_id is None:
             return tx  # a client that is ordered to run a check would have the command done twice
-        try:
+        with suppress(Refused):  # as for a missing secret. The command stands, and the next is told
             go_on = Change(_nothing, run_id=run.id, lease_id=change.lease_id, works=True)
             tx.uow = self._commit(go_on).uow
-        except reports.CheckOrdered:
-            raise
-        except Refused:  # as for a missing secret. The command stands, and the next is told
-            pass
         return tx
 
     def catch_up(self, run_id: str, **how: Any) -> Transaction:
@@ -202,7 +198,8 @@ class Dispatcher(Transport):
         if run.lease and run.lease.id == ended:
             advice: Checks = {}
             for step in filter(run.in_doubt, run.current):
-                if run.spec(step).check and not run.spec(step).idempotent:
+                spec = run.spec(step)
+                if spec.check and not spec.idempotent and self.runs_commands_of(run):
                     need = CheckNeeded(run.id, step)
                     with suppress(Refused):  # as when a secret is missing: then there is no advice
                         advice[need] = self.check(run, need)
@@ -252,7 +249,7 @@ class Dispatcher(Transport):
         order = orders.check_order(run, need)
         if self.runs_commands_of(run):
             return self.steps.check(order, self.cancel)
-        return None if self.policy.reports is None else reports.reported(order, self.policy.reports)
+        return None if self.policy.reports is None else self.policy.reports.result_of(order)
 
 
 def _nothing(_: Transaction) -> None:

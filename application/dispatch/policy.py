@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
-from bythebook.runs.reports import CheckReport
+from bythebook.runs.reports import Reports
 
 ANYBODY = tuple(Role)
 WORKERS = (Role.AGENT, Role.OPERATOR)
@@ -16,7 +16,7 @@ class CallerPolicy(NamedTuple):
     role: Role | None = None  # of the caller's token
     four_eyes: bool = False
     commands_in: str | None = None  # the one folder in which the server runs commands, if any
-    reports: tuple[CheckReport, ...] | None = None  # with none, the caller runs no checks
+    reports: Reports | None = None  # with none, the caller runs no checks
     executes: bool = False  # the caller runs the commands too, and says how they ended
     may_execute: bool = False  # its token lets it do so
 

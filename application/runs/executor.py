@@ -3,7 +3,7 @@
 import logging
 import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -15,26 +15,28 @@ from bythebook.dispatch import (
     ANYBODY,
     WORKERS,
     Facade,
+    Transport,
     operation,
 )
-from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
+from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.events import Event
 from bythebook.domain.ids import OWN_SESSION, SERVERS_SESSION
+from bythebook.domain.progress import OPEN
 from bythebook.domain.run import starting
 from bythebook.domain.run.actions import ActionKind
-from bythebook.domain.run.guards import Blocked, Caller
+from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RunStatus
 from bythebook.logs import log
 from bythebook.projections.views import Run, run_view
-from bythebook.runs import watching, work
+from bythebook.runs import work
 from bythebook.runs.operator import Operator
-from bythebook.runs.worker import Watcher, Worker
+from bythebook.runs.worker import Watcher, Worker, is_outage
 from bythebook.sessions.running import Params, Running
 
 _BUSY_POLL_SECONDS = 0.2
 _HOLD_POLL_SECONDS = 1.0
+_WATCH_POLL_SECONDS = 0.5
 _LONGEST_NAP = 30.0  # so that a run which was cancelled meanwhile is not waited for
-IDLE = (ActionKind.WAIT, ActionKind.SLEEP)
 
 
 class Executor(Facade):
@@ -128,23 +130,22 @@ class Executor(Facade):
         if transport.server_runs_commands():
             run = Operator(transport).run(run_id)
             if run.session.startswith(SERVERS_SESSION):
-                return watching.watch(
+                return _watch(
                     transport,
                     run,
                     watcher,
                     leave,
                     lambda now: is_paused() or (bool(now.holds) and not through_holds),
                 )
-        run_id, clock = work.find(transport, run_id), transport.clock
+        run_id, clock = work.look(transport, run_id).id, transport.clock
         deadline = clock.now() + timedelta(seconds=wait)
-        drive = _drive_unattended if unattended else _drive
         with transport.steps.in_hand.doing(leave):
             while True:
                 worker = Worker(replace(transport, cancel=leave), run_id, watcher)
                 try:
-                    if not worker.next().running:
+                    if not worker.look().running:
                         break
-                    drive(worker, pause)
+                    (worker.drive_unattended if unattended else worker.drive)(is_paused)
                     nap = _nap(worker, clock.now(), through_holds, unattended)
                     if nap:
                         watcher.waiting(Operator(transport).run(run_id))
@@ -162,7 +163,7 @@ def own_session(prefix: str = OWN_SESSION) -> str:
 
 def _nap(worker: Worker, now: datetime, through_holds: bool, unattended: bool) -> float | None:
     """How long to sleep before the worker's next turn, or None if it is to have none."""
-    standing = worker.next()
+    standing = worker.look()
     if standing.held:
         return _HOLD_POLL_SECONDS if through_holds else None
     if standing.action is ActionKind.SLEEP and standing.due_at:
@@ -175,35 +176,32 @@ def _nap_after(error: Refused | StoreUnavailable, through_holds: bool, in_time: 
     """Whoever waits through holds also waits for a server or a store to come back."""
     if error.code == "busy" and (through_holds or in_time):
         return _BUSY_POLL_SECONDS
-    is_outage = isinstance(error, StoreUnavailable) and error.code != BrokenChain.code
-    if not (through_holds and (is_outage or error.code == "lease_lost")):
+    if not (through_holds and (is_outage(error) or error.code == "lease_lost")):
         raise error
     log("run_not_driven", logging.WARNING, code=error.code)
     return _HOLD_POLL_SECONDS
 
 
-def _drive(worker: Worker, pause: threading.Event | None) -> None:
-    now = worker.recover()
-    if now.held or now.action in IDLE:
-        return
-    with worker.lease():
-        while not (worker.cancelled or (pause and pause.is_set())):
-            now = worker.next()
-            if now.held or now.action in IDLE:
-                return
-            if now.interrupted and now.action is not ActionKind.FAIL:
-                return  # ending the lease holds the run
-            if now.action is ActionKind.EXECUTE:
-                worker.execute(now)
-            else:
-                worker.send(work.conclude)
-
-
-def _drive_unattended(worker: Worker, pause: threading.Event | None) -> None:
-    try:
-        _drive(worker, pause)
-    except Refused as refusal:
-        if refusal.code in ("busy", "lease_lost") or worker.cancelled:  # the next turn may do
-            raise
-        step = refusal.step if isinstance(refusal, Blocked) else None
-        worker.send(work.stall, code=refusal.code, reason=refusal.message, step=step)
+def _watch(
+    transport: Transport,
+    run: Run,
+    watcher: Watcher,
+    leave: threading.Event,
+    is_enough: Callable[[Run], bool],
+) -> Run:
+    """For a run that a server drives. The watcher hears of steps as they close."""
+    closed = {step.step_id for step in run.steps if step.status not in OPEN}
+    while run.status == "running" and not (leave.is_set() or is_enough(run)):
+        if run.holds or run.next_action is ActionKind.SLEEP:
+            watcher.waiting(run)
+        transport.clock.sleep(_WATCH_POLL_SECONDS, leave)
+        try:
+            run = Operator(transport).run(run.id)
+        except StoreUnavailable as error:  # a server that restarts takes the run up again
+            if not is_outage(error):
+                raise
+        for step in run.steps:
+            if step.status not in OPEN and step.step_id not in closed:
+                closed.add(step.step_id)
+                watcher.ended(step)
+    return run

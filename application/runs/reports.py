@@ -1,10 +1,12 @@
 """Checks that a remote client runs where the work is.
 
-A command that needs one is refused with an order. The client runs it, and sends the command again
-with its report. The server keeps nothing in between, so any server can take the second request.
+A command that lacks one is refused, and its order is left for the answer to carry. The client runs
+it, and sends the command again with its report. The server keeps nothing in between, so any server
+can take the second request.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from bythebook.domain import limits
 from bythebook.domain.documents import Value
@@ -23,21 +25,27 @@ class CheckReport(Value):
     output: str = ""
 
 
-class CheckOrdered(Refused):
-    def __init__(self, order: CheckOrder) -> None:
-        super().__init__(
-            "check_ordered",
-            f"Run the check of step {order.id.step_id}, and repeat this request with its report.",
-        )
-        self.order = order
+@dataclass
+class Reports:
+    """What one request says of the checks that its client has run, and the next that it lacks."""
+
+    given: Sequence[CheckReport]
+    wanted: CheckOrder | None = None
+
+    def result_of(self, order: CheckOrder) -> Result:
+        report = next((each for each in self.given if each.id == order.id), None)
+        if report is None:
+            self.wanted = order
+            raise unreported(order)
+        outcome = CommandResult(report.exit_code, timed_out=report.timed_out).outcome
+        return of_command(Result(outcome, report.exit_code, report.seconds, report.output))
 
 
-def reported(order: CheckOrder, reports: Sequence[CheckReport]) -> Result:
-    report = next((each for each in reports if each.id == order.id), None)
-    if report is None:
-        raise CheckOrdered(order)
-    outcome = CommandResult(report.exit_code, timed_out=report.timed_out).outcome
-    return of_command(Result(outcome, report.exit_code, report.seconds, report.output))
+def unreported(order: CheckOrder) -> Refused:
+    return Refused(
+        "check_ordered",
+        f"Run the check of step {order.id.step_id}, and repeat this request with its report.",
+    )
 
 
 def of_command(result: Result) -> Result:

@@ -1,7 +1,10 @@
-"""The operations through which a worker drives a run. Their replies are plain data."""
+"""How a worker drives a run: it takes the lease, claims work, reports results and lets go.
 
-from collections.abc import Callable
+What comes next is decided here, where the store is. Each operation can safely be sent twice.
+"""
+
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import PositiveInt
@@ -27,7 +30,7 @@ from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.guards import Blocked, Result
 from bythebook.domain.run.state import Lease, ProtocolRun, StepRef
 from bythebook.persistence.requests import request
-from bythebook.projections import report
+from bythebook.projections import report as wording
 from bythebook.projections.views import Step, run_step_view
 from bythebook.runs import reports
 from bythebook.runs.orders import CommandOrder, command_order, secrets_of
@@ -36,33 +39,8 @@ from bythebook.runs.step_runner import commands_off
 LEASE_SECONDS = 30.0
 
 
-class Standing(NamedTuple):
-    """Where a run stands, and what it needs next."""
-
-    action: ActionKind
-    steps: tuple[str, ...]
-    running: bool
-    held: bool
-    interrupted: dict[str, list[StepRef]]  # the steps in doubt, and whose processes to look for
-    secrets: dict[str, Parameter]
-    lease: Lease | None
-    stopped: Lease | None  # of the worker from whom a cancel or a fail took the run
-    due_at: datetime | None
-
-    @classmethod
-    def of(cls, run: ProtocolRun) -> "Standing":
-        in_doubt = filter(run.in_doubt, run.current)
-        interrupted = {step: sorted(execution.earlier_commands(run, step)) for step in in_doubt}
-        return cls(
-            *next_action(run),
-            run.running,
-            bool(run.holds),
-            interrupted,
-            secrets_of(*run.protocols),
-            run.lease,
-            run.stopped,
-            run.due_at,
-        )
+LeaseId = Annotated[str, Name("lease's id")]
+Survivors = dict[str, list[int]]  # by step: the live processes of its interrupted commands
 
 
 class StepStanding(NamedTuple):
@@ -74,186 +52,152 @@ class StepStanding(NamedTuple):
     earlier: list[StepRef]  # the commands whose processes must be gone before it begins
 
     @classmethod
-    def of(cls, run: ProtocolRun, step: str, dispatcher: Dispatcher) -> "StepStanding":
-        began, left = run.progress_of(step).execution, None
-        if began and began.deadline:
-            left = max((began.deadline - dispatcher.clock.now()).total_seconds(), 0)
+    def of(cls, run: ProtocolRun, step: str, now: datetime) -> "StepStanding":
+        began = run.progress_of(step).execution
+        deadline = began.deadline if began else None
         return cls(
             run_step_view(run, step, run.number(step)),
-            began.attempt if began else 0,
+            _attempts(run, step),
             execution.has_attempt_left(run, step),
             bool(run.failed_step),
-            left,
+            max((deadline - now).total_seconds(), 0) if deadline else None,
             sorted(execution.earlier_commands(run, step)),
         )
 
 
+class Standing(NamedTuple):
+    """Where a run stands, and what it needs next."""
+
+    id: str
+    action: ActionKind
+    due: dict[str, StepStanding]  # the steps whose commands are next
+    running: bool
+    held: bool
+    interrupted: dict[str, list[StepRef]]  # the steps in doubt, and whose processes to look for
+    secrets: dict[str, Parameter]
+    lease: Lease | None
+    stopped: Lease | None  # of the worker from whom a cancel or a fail took the run
+    due_at: datetime | None
+
+    @classmethod
+    def of(cls, run: ProtocolRun, now: datetime) -> "Standing":
+        action, steps = next_action(run)
+        in_doubt = filter(run.in_doubt, run.current)
+        return cls(
+            run.id,
+            action,
+            {s: StepStanding.of(run, s, now) for s in steps if action is ActionKind.EXECUTE},
+            run.running,
+            bool(run.holds),
+            {step: sorted(execution.earlier_commands(run, step)) for step in in_doubt},
+            secrets_of(*run.protocols),
+            run.lease,
+            run.stopped,
+            run.due_at,
+        )
+
+    @property
+    def is_idle(self) -> bool:
+        return self.held or self.action in (ActionKind.WAIT, ActionKind.SLEEP)
+
+
 class Taken(NamedTuple):
-    standing: Standing
-    repeated: bool  # the lease is that of an earlier call with the same request id
-    versions: dict[str, int]  # of the streams that were read, once it was taken
+    standing: Standing  # whose lease is not the caller's if there is nothing for them to do
+    versions: dict[str, int]  # of the streams that were read
 
 
-def _to_drive(verb: str, name: str, **how: Any) -> Declare:
-    route = f"{verb} /runs/{{run_id}}/work/{name}"
+class Claimed(NamedTuple):
+    step: StepStanding | None = None
+    order: CommandOrder | None = None
+
+
+def _to_drive(name: str, **how: Any) -> Declare:
+    route = f"POST /runs/{{run_id}}/work/{name}"
     return operation(route, WORKERS, f"work_{name}", drives=True, repeatable=True, **how)
 
 
-@operation("POST /heartbeat", WORKERS, drives=True, repeatable=True)
-def heartbeat(here: Dispatcher, lease_id: Annotated[str, Name("lease's id")]) -> None:
-    here.repository.store.heartbeats.beat(lease_id, LEASE_SECONDS)
+@_to_drive("look")
+def look(here: Dispatcher, run_id: Id, lease_id: LeaseId | None = None) -> Standing:
+    """Where the run stands. A lease that is named is kept alive."""
+    if lease_id:
+        here.repository.store.heartbeats.beat(lease_id, LEASE_SECONDS)
+    return Standing.of(here.read_run(here.run_id(run_id)), here.clock.now())
 
 
-@_to_drive("GET", "id", key="id")
-def find(here: Dispatcher, run_id: Id) -> str:
-    """The whole id of a run."""
-    return here.run_id(run_id)
-
-
-@_to_drive("GET", "next")
-def look(here: Dispatcher, run_id: str) -> Standing:
-    return Standing.of(here.read_run(_whole(here, run_id)))
-
-
-@_to_drive("GET", "step")
-def look_at_step(here: Dispatcher, run_id: str, step: str) -> StepStanding:
-    run = here.read_run(_whole(here, run_id))
-    _require_step(run, step)
-    return StepStanding.of(run, step, here)
-
-
-@_to_drive("POST", "recover")
-def recover(
-    here: Dispatcher,
-    run_id: Id,
-    survivors: dict[str, list[int]] | None = None,
-    lease_id: str | None = None,
-) -> Standing:
-    """Given the `survivors` of interrupted steps, it releases the idempotent ones with none."""
-
-    def decide(tx: Transaction) -> None:
-        guards.require_control(tx.run, tx.caller)
-        if survivors is not None:
-            tx.record(execution.release_idempotent(tx.run, survivors, tx.caller))
-
-    return Standing.of(_commit(here, decide, run_id, lease_id).run)
-
-
-@operation()
-def require_command(here: Dispatcher, run_id: Id, lease_id: str | None = None) -> Standing:
-    def decide(tx: Transaction) -> None:
-        execution.require_command(tx.run, tx.caller)
-
-    return Standing.of(_commit(here, decide, run_id, lease_id, works=True).run)
-
-
-@_to_drive("POST", "lease")
+@_to_drive("lease")
 def take_lease(
     here: Dispatcher,
     run_id: Id,
-    id: Annotated[str, Name("lease's id")],
+    id: LeaseId,
     process: Annotated[str, Limited("process")],
+    survivors: Survivors,
     session: str = "",
-    lease_id: str | None = None,
     request_id: RequestId = None,
 ) -> Taken:
-    """Its request id is that of the `execute` that it begins, in that `session`."""
+    """Recovers the run, and leases it if there is work. With a `session`, that is an agent's
+    `execute`, whose request id this has.
+    """
+    run = here.read_run(_whole(here, run_id))
+    if not (run.lease and run.lease.id == id):  # or else only the reply was lost
+        now = Standing.of(run := recover(here, run.id, survivors), here.clock.now())
+        if (here.policy.executes and not now.due) if session else now.is_idle:
+            return Taken(now, {})
+    # The heartbeat comes first, so that a lease is never seen without one.
+    here.repository.store.heartbeats.beat(id, LEASE_SECONDS)
+    tx = here.commit(
+        lambda tx: tx.record(execution.take_lease(tx.run, id, process, tx.caller)),
+        request(request_id, plan_id(here.user, session), "execute"),
+        run_id=run.id,
+    )
+    return Taken(Standing.of(tx.run, here.clock.now()), tx.uow.versions())
+
+
+def recover(here: Dispatcher, run_id: str, survivors: Survivors) -> ProtocolRun:
+    """Takes over from a dead worker, and opens or releases the holds that are due."""
 
     def decide(tx: Transaction) -> None:
-        tx.record(execution.take_lease(tx.run, id, process, tx.caller))
+        guards.require_control(tx.run, tx.caller)
+        tx.record(execution.release_idempotent(tx.run, survivors, tx.caller))
 
-    asked = request(request_id, plan_id(here.user, session), "execute")
-    tx = _commit(here, decide, run_id, lease_id, request_id=asked)
-    is_ours = tx.run.lease is not None and tx.run.lease.id == id  # its reply was lost
-    return Taken(Standing.of(tx.run), tx.uow.repeated and not is_ours, tx.uow.versions())
+    return here.commit(decide, run_id=run_id).run
 
 
-@_to_drive("POST", "release")
-def end_lease(
+@_to_drive("claim", checks=True)
+def claim(
     here: Dispatcher,
     run_id: Id,
-    ended: Annotated[str, Name("lease's id")],
-    survivors: dict[str, list[int]],
     lease_id: str | None = None,
-) -> None:
-    here.end_lease(_whole(here, run_id), ended, survivors, lease_id)
-
-
-@_to_drive("POST", "go_on", checks=True)
-def go_on(here: Dispatcher, run_id: Id, lease_id: str | None = None) -> None:
-    here.catch_up(_whole(here, run_id), lease_id=lease_id, works=True)
-
-
-@_to_drive("POST", "conclude", checks=True)
-def conclude(here: Dispatcher, run_id: Id, lease_id: str | None = None) -> Standing:
-    """Does what is next when that is no command: it verifies, asks a person, or ends the run."""
-
-    def decide(tx: Transaction) -> None:
-        run, action = tx.run, next_action(tx.run)
-        if action.kind is ActionKind.WAIT:
-            return
-        guards.require_control(run, tx.caller)
-        if action.kind is ActionKind.FAIL:
-            tx.record(ending.fail(run, report.failure(run), tx.caller))
-        elif action.kind is ActionKind.VERIFY:
-            tx.record(execution.close_executed(run, action.steps[0], tx.caller))
-        elif action.kind in (ActionKind.ASK_PERSON, ActionKind.ANSWER):
-            tx.record(holds.need_person(run, action.steps, tx.caller))
-        elif action.kind is ActionKind.FINISH:
-            tx.record(ending.finish(run, report.success(run), tx.caller))
-
-    return Standing.of(_commit(here, decide, run_id, lease_id, works=True).run)
-
-
-@_to_drive("POST", "stall")
-def stall(
-    here: Dispatcher,
-    run_id: Id,
-    code: str,
-    reason: Annotated[str, Text()],
     step: str | None = None,
-    lease_id: str | None = None,
-) -> Standing:
-    """Holds the run for what was refused to an unattended worker."""
+    attempt: PositiveInt = 1,
+    survivors: tuple[int, ...] = (),
+) -> Claimed:
+    """Begins that attempt at a step, and gives its order. With none left, it closes the step.
 
-    def decide(tx: Transaction) -> None:
-        refusal = Blocked(code, reason, step) if step else Refused(code, reason)
-        tx.record(holds.stalled(tx.run, refusal, tx.caller))
+    With no step, it does what is next when that is no command.
+    """
+    run = here.read_run(_whole(here, run_id))
+    commit = partial(here.commit, run_id=run.id, lease_id=lease_id)
+    if step is None:
+        commit(_conclude, works=True)
+        return Claimed()
+    _require_step(run, step)
+    if not (here.policy.executes or here.runs_commands_of(run)):
+        raise commands_off("the server runs none in this run's folder")
 
-    return Standing.of(_commit(here, decide, run_id, lease_id).run)
-
-
-@_to_drive("POST", "begin", checks=True)
-def begin_attempt(
-    here: Dispatcher,
-    run_id: Id,
-    step: str,
-    attempt: PositiveInt,
-    survivors: list[int],
-    lease_id: str | None = None,
-) -> tuple[StepStanding, CommandOrder]:
-    """Sent again, it records nothing. It gives the order again while the lease is held."""
-
-    def decide(tx: Transaction) -> None:
-        run, dispatcher = tx.run, here
-        if not (dispatcher.policy.executes or dispatcher.runs_commands_of(run)):
-            raise commands_off("the server runs none in this run's folder")
-        guards.require_control(run, tx.caller)
-        if step not in execution.commands_due(run):
-            guards.require_turn(run, step, "execute", tx.caller)
-            raise Refused("nothing_to_execute", f"Step {step} has no command.")
-        if _attempts(run, step) < attempt:
-            roles = roles_for(tx.uow, run)
-            tx.record(execution.start_command(run, step, roles, survivors, tx.caller))
-
-    # It works, so that pinned files are read once more, just before the command.
-    run = _commit(here, decide, run_id, lease_id, step, works=True).run
-    now = StepStanding.of(run, step, here)
-    return now, command_order(run, step, now.seconds_left)
+    if execution.has_attempt_left(run, step) or _attempts(run, step) == attempt:
+        # It works, so that pinned files are read once more, just before the command.
+        run = commit(partial(_begin, step, attempt, survivors), works=True).run
+    else:
+        run = commit(lambda tx: tx.record(execution.close_executed(tx.run, step, tx.caller))).run
+        if next_action(run).kind is ActionKind.DECIDE:
+            here.catch_up(run.id, lease_id=lease_id, works=True)
+    now = StepStanding.of(run, step, here.clock.now())
+    has_begun = now.attempts == attempt
+    return Claimed(now, command_order(run, step, now.seconds_left) if has_begun else None)
 
 
-@_to_drive("POST", "end")
-def end_attempt(
+@_to_drive("report")
+def report(
     here: Dispatcher,
     run_id: Id,
     step: str,
@@ -262,50 +206,66 @@ def end_attempt(
     lease_id: str | None = None,
 ) -> StepStanding:
     """It names its attempt, so that a copy which comes late is not taken for the next one's end."""
+    ended = reports.of_command(result) if here.policy.executes else result
 
     def decide(tx: Transaction) -> None:
-        is_reported = here.policy.executes
-        ended = reports.of_command(result) if is_reported else result
+        _require_step(tx.run, step)
         if _attempts(tx.run, step) == attempt:
             tx.record(execution.end_command(tx.run, step, ended, tx.caller))
         else:
             guards.require_control(tx.run, tx.caller)
 
-    return StepStanding.of(_commit(here, decide, run_id, lease_id, step).run, step, here)
+    tx = here.commit(decide, run_id=_whole(here, run_id), lease_id=lease_id)
+    return StepStanding.of(tx.run, step, here.clock.now())
 
 
-@_to_drive("POST", "give_up")
-def give_up(here: Dispatcher, run_id: Id, step: str, lease_id: str | None = None) -> StepStanding:
-    def decide(tx: Transaction) -> None:
-        tx.record(execution.give_up(tx.run, step, tx.caller))
-
-    return StepStanding.of(_commit(here, decide, run_id, lease_id, step).run, step, here)
-
-
-@_to_drive("POST", "close", checks=True)
-def close_step(
-    here: Dispatcher, run_id: Id, step: str, lease_id: str | None = None
-) -> StepStanding:
-    def decide(tx: Transaction) -> None:
-        tx.record(execution.close_executed(tx.run, step, tx.caller))
-
-    return StepStanding.of(_commit(here, decide, run_id, lease_id, step).run, step, here)
+@_to_drive("release")
+def release(
+    here: Dispatcher, run_id: Id, ended: LeaseId, survivors: Survivors, lease_id: str | None = None
+) -> None:
+    """Ends the caller's own lease, or one whose holder it knows to be dead."""
+    here.end_lease(_whole(here, run_id), ended, survivors, lease_id)
 
 
-def _commit(
-    here: Dispatcher,
-    decide: Callable[[Transaction], None],
-    run_id: str,
-    lease_id: str | None,
-    step: str | None = None,
-    **how: Any,
-) -> Transaction:
-    def checked(tx: Transaction) -> None:
-        if step is not None:
-            _require_step(tx.run, step)
-        decide(tx)
+@_to_drive("stall")
+def stall(
+    here: Dispatcher, run_id: Id, code: str, reason: Annotated[str, Text()], step: str | None = None
+) -> None:
+    """Holds the run for what was refused to an unattended worker."""
+    refusal = Blocked(code, reason, step) if step else Refused(code, reason)
+    here.commit(
+        lambda tx: tx.record(holds.stalled(tx.run, refusal, tx.caller)), run_id=_whole(here, run_id)
+    )
 
-    return here.commit(checked, run_id=_whole(here, run_id), lease_id=lease_id, **how)
+
+def _begin(step: str, attempt: int, survivors: tuple[int, ...], tx: Transaction) -> None:
+    run, now = tx.run, StepStanding.of(tx.run, step, tx.metadata["at"])
+    guards.require_control(run, tx.caller)
+    if step not in execution.commands_due(run):
+        guards.require_turn(run, step, "execute", tx.caller)
+        raise Refused("nothing_to_execute", f"Step {step} has no command.")
+    if now.attempts >= attempt:
+        return
+    if now.seconds_left == 0 and now.attempts:
+        tx.record(execution.give_up(run, step, tx.caller))
+    else:
+        tx.record(execution.start_command(run, step, roles_for(tx.uow, run), survivors, tx.caller))
+
+
+def _conclude(tx: Transaction) -> None:
+    """Verifies a step, asks a person, or ends the run."""
+    run, action = tx.run, next_action(tx.run)
+    if action.kind is ActionKind.WAIT:
+        return
+    guards.require_control(run, tx.caller)
+    if action.kind is ActionKind.FAIL:
+        tx.record(ending.fail(run, wording.failure(run), tx.caller))
+    elif action.kind is ActionKind.VERIFY:
+        tx.record(execution.close_executed(run, action.steps[0], tx.caller))
+    elif action.kind in (ActionKind.ASK_PERSON, ActionKind.ANSWER):
+        tx.record(holds.need_person(run, action.steps, tx.caller))
+    elif action.kind is ActionKind.FINISH:
+        tx.record(ending.finish(run, wording.success(run), tx.caller))
 
 
 def _attempts(run: ProtocolRun, step: str) -> int:

@@ -1,6 +1,5 @@
 """One worker's turn at a run: it takes the lease, executes commands, and lets go."""
 
-import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -8,20 +7,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
-from typing import TypeVar
+from logging import WARNING
+
+import tenacity
 
 from bythebook.dispatch import (
     Transport,
 )
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.run.actions import ActionKind
-from bythebook.domain.run.guards import Result
+from bythebook.domain.run.guards import Blocked, Result
 from bythebook.logs import log
 from bythebook.projections.views import Run, Step
 from bythebook.runs import work
 from bythebook.runs.work import Standing, StepStanding
-
-R = TypeVar("R")
 
 _LONGEST_BACKOFF = 60.0
 _RESULT_KEPT = timedelta(minutes=5)
@@ -53,45 +52,62 @@ class Worker:
         self._cancel = threading.Event()  # ends the commands in hand
         self._callers_cancel = transport.cancel or self._cancel
         self._transport = replace(transport, cancel=self._callers_cancel)
-        self.stopped = False  # by a cancel or a fail from elsewhere
         self._steps, self._clock = transport.steps, transport.clock
-        self._run_id = run_id
+        self._run_id, self._watcher = run_id, watcher
         self._lease_id: str | None = None
-        self._watcher = watcher
 
     @property
     def cancelled(self) -> bool:
         return self._cancel.is_set() or self._callers_cancel.is_set()
 
-    def send(self, command: Callable[..., R], **fields: object) -> R:
-        return command(self._transport, self._run_id, lease_id=self._lease_id, **fields)
-
-    def next(self) -> Standing:
+    def look(self) -> Standing:
         return work.look(self._transport, self._run_id)
 
-    def recover(self) -> Standing:
-        """Takes over from a dead worker, and opens or releases the holds that are due."""
-        now = self.next()
-        if now.lease and self._steps.has_left(now.lease):  # which a server cannot see
-            self._end(now.lease.id)
-        now = self.send(work.recover)
-        if now.held and now.interrupted:
-            return self.send(work.recover, survivors=self._steps.survivors(now.interrupted))
-        return now
+    def drive(self, is_paused: Callable[[], bool]) -> None:
+        """Until the run ends, is held or waits."""
+        with self._leased():
+            while self._lease_id and not (self.cancelled or is_paused()):
+                now = self.look()
+                if now.is_idle or (now.interrupted and now.action is not ActionKind.FAIL):
+                    return  # if a command is in doubt, ending the lease holds the run
+                if now.due:
+                    self._execute_all(now)
+                else:
+                    work.claim(self._transport, self._run_id, self._lease_id)
+
+    def drive_unattended(self, is_paused: Callable[[], bool]) -> None:
+        try:
+            self.drive(is_paused)
+        except Refused as refusal:
+            if refusal.code in ("busy", "lease_lost") or self.cancelled:  # the next turn may do
+                raise
+            step = refusal.step if isinstance(refusal, Blocked) else None
+            work.stall(self._transport, self._run_id, refusal.code, refusal.message, step)
+
+    def execute_once(self, request_id: str | None) -> work.Taken:
+        """Runs the commands that are due and no others, as an agent asks."""
+        with self._leased(self._transport.session.id, request_id) as taken:
+            if self._lease_id and taken.standing.due:
+                self._execute_all(taken.standing)
+        return taken
 
     @contextmanager
-    def lease(self, request_id: str | None = None) -> Iterator[work.Taken]:
-        lease_id, process = str(uuid.uuid4()), self._steps.processes().identity()
-        # The heartbeat comes first, so that a lease is never seen without one.
-        work.heartbeat(self._transport, lease_id)
-        stop = threading.Event()
+    def _leased(self, session: str = "", request_id: str | None = None) -> Iterator[work.Taken]:
+        now = self.look()
+        if now.lease and self._steps.has_left(now.lease):  # which a server cannot see
+            self._release(now.lease.id)
+        lease_id, stop, may_have_it = str(uuid.uuid4()), threading.Event(), True
+        process, alive = self._steps.processes().identity(), self._steps.survivors(now.interrupted)
         renewal = threading.Thread(target=self._renew, args=(lease_id, stop), daemon=True)
         renewal.start()
         with self._steps.in_hand.doing(self._callers_cancel):
             try:
-                take = partial(work.take_lease, id=lease_id, process=process, request_id=request_id)
-                taken = self.send(take, session=self._transport.session.id)
-                self._lease_id = lease_id
+                taken = work.take_lease(
+                    self._transport, self._run_id, lease_id, process, alive, session, request_id
+                )
+                if taken.standing.lease and taken.standing.lease.id == lease_id:
+                    self._lease_id = lease_id
+                may_have_it = bool(taken.versions)
                 yield taken
             except Refused as refusal:
                 if not (refusal.code in _OVERTAKEN and self._lease_id and self._is_overtaken()):
@@ -100,90 +116,85 @@ class Worker:
                 stop.set()
                 renewal.join()
                 try:
-                    self._end(lease_id)
+                    if may_have_it:
+                        self._release(lease_id)
                 except StoreUnavailable:  # for other engines, the lease lapses by itself
                     self._steps.deserted.add(lease_id)
                 self._lease_id = None
 
-    def execute_once(self, request_id: str | None) -> work.Taken:
-        """Runs the commands that are due and no others, as an agent asks."""
-        with self.lease(request_id) as taken:
-            if not taken.repeated and taken.standing.action is ActionKind.EXECUTE:
-                self.execute(taken.standing)
-                if not self.cancelled and self.next().action is ActionKind.DECIDE:
-                    self.send(work.go_on)
-        return taken
-
-    def execute(self, now: Standing) -> None:
+    def _execute_all(self, now: Standing) -> None:
         """Runs the due commands side by side, and closes the steps that prove themselves."""
         self._steps.require_ready(now.secrets)
-        prompts = self._watcher.at_terminal and len(now.steps) == 1
-        jobs = [partial(self._execute, step, prompts) for step in now.steps]
+        prompts = self._watcher.at_terminal and len(now.due) == 1
+        jobs = [partial(self._execute, step, each, prompts) for step, each in now.due.items()]
         self._steps.side_by_side(jobs, lambda: self.cancelled or self._is_stopped(), self._cancel)
 
-    def _execute(self, step: str, prompts: bool) -> None:
-        now = self._look_at(step)
-        if now.run_failed or self.cancelled:
+    def _execute(self, step: str, now: StepStanding, prompts: bool) -> None:
+        claim = partial(work.claim, replace(self._transport, cancel=self._cancel), self._run_id)
+        if self.cancelled:
             return
         try:
-            while now.may_attempt and not self.cancelled:
-                now = self._attempt(step, now, prompts)
-            if not self.cancelled:
-                closer = replace(self._transport, cancel=self._cancel)
-                now = work.close_step(closer, self._run_id, step, self._lease_id)
+            while self._has_paused_before_retry(now):
+                survivors = tuple(self._steps.survivors({step: now.earlier})[step])
+                claimed = claim(self._lease_id, step, now.attempts + 1, survivors)
+                now = claimed.step or now
+                if claimed.order is None:
+                    break
+                self._watcher.started(now.view, now.attempts)
+                show = partial(self._watcher.output, now.view)
+                result = self._steps.run(claimed.order, show, self._cancel, prompts)
+                now = self._report(step, now.attempts, result)
         finally:
-            self._watcher.ended(now.view)
+            if now.attempts or not now.run_failed:  # or else another of its group failed first
+                self._watcher.ended(now.view)
 
-    def _attempt(self, step: str, now: StepStanding, prompts: bool) -> StepStanding:
-        if now.attempts:
+    def _has_paused_before_retry(self, now: StepStanding) -> bool:
+        """False if the worker is cancelled, also during the pause."""
+        if now.attempts and now.may_attempt and not self.cancelled:
             pause, left = min(2.0 ** min(now.attempts - 1, 10), _LONGEST_BACKOFF), now.seconds_left
             self._clock.sleep(pause if left is None else min(pause, left), self._cancel)
-            if self.cancelled:
-                return now
-            if self._look_at(step).seconds_left == 0:
-                return self.send(work.give_up, step=step)
-        survivors = self._steps.survivors({step: now.earlier})[step]
-        attempt = now.attempts + 1
-        now, order = self.send(work.begin_attempt, step=step, attempt=attempt, survivors=survivors)
-        self._watcher.started(now.view, now.attempts)
-        show = partial(self._watcher.output, now.view)
-        return self._record(step, attempt, self._steps.run(order, show, self._cancel, prompts))
+        return not self.cancelled
 
-    def _record(self, step: str, attempt: int, result: Result) -> StepStanding:
+    def _report(self, step: str, attempt: int, result: Result) -> StepStanding:
         """Nobody else knows how the command ended, so this waits out a restart of the store."""
-        pause, deadline = 0.1, self._clock.now() + _RESULT_KEPT
-        while True:
-            try:
-                return self.send(work.end_attempt, step=step, attempt=attempt, result=result)
-            except StoreUnavailable as error:
-                if self.cancelled or isinstance(error, BrokenChain) or self._clock.now() > deadline:
-                    raise
-                log("result_not_recorded", logging.WARNING, run=self._run_id, step=step)
-            self._clock.sleep(pause, self._cancel)
-            pause = min(pause * 2, 5.0)
+        deadline = self._clock.now() + _RESULT_KEPT
+        patiently = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(is_outage),
+            stop=lambda _: self.cancelled or self._clock.now() > deadline,
+            wait=tenacity.wait_exponential(0.1, max=5),
+            sleep=lambda seconds: self._clock.sleep(seconds, self._cancel),
+            before_sleep=lambda _: log("result_not_recorded", WARNING, run=self._run_id, step=step),
+            reraise=True,
+        )
+        return patiently(
+            work.report, self._transport, self._run_id, step, attempt, result, self._lease_id
+        )
 
     def _is_stopped(self) -> bool:
+        """Whether a cancel or a fail from elsewhere has taken the run from this worker."""
         with suppress(StoreUnavailable):
-            stopped = self.next().stopped
-            self.stopped = stopped is not None and stopped.id == self._lease_id
-        return self.stopped
+            stopped = self.look().stopped
+            return stopped is not None and stopped.id == self._lease_id
+        return False
 
     def _is_overtaken(self) -> bool:
         """Whether the run was held or stopped under this worker, which is no fault of its own."""
-        now = self.next()
+        now = self.look()
         return self._is_stopped() or not now.running or (now.held and not now.interrupted)
 
-    def _end(self, lease_id: str) -> None:
-        alive = self._steps.survivors(self.next().interrupted)
+    def _release(self, lease_id: str) -> None:
+        alive = self._steps.survivors(self.look().interrupted)
         sender = replace(self._transport, cancel=None)
-        work.end_lease(sender, self._run_id, lease_id, alive, self._lease_id)
-
-    def _look_at(self, step: str) -> StepStanding:
-        return work.look_at_step(self._transport, self._run_id, step)
+        work.release(sender, self._run_id, lease_id, alive, self._lease_id)
 
     def _renew(self, lease_id: str, stop: threading.Event) -> None:
         while not stop.wait(work.LEASE_SECONDS / 3):
             try:
-                work.heartbeat(self._transport, lease_id)
-            except StoreUnavailable:
-                log("lease_not_renewed", logging.WARNING, run=self._run_id)
+                work.look(self._transport, self._run_id, lease_id)
+            except (Refused, StoreUnavailable):
+                log("lease_not_renewed", WARNING, run=self._run_id)
+
+
+def is_outage(error: BaseException) -> bool:
+    """A damaged record does not mend by waiting."""
+    return isinstance(error, StoreUnavailable) and error.code != BrokenChain.code

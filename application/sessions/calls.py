@@ -34,7 +34,6 @@ from bythebook.domain.text import one_line
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import calls
 from bythebook.projections.guidance import SessionState
-from bythebook.runs.reports import CheckOrdered
 from bythebook.runs.step_runner import mask_for
 
 _SUMMARY_CHARACTERS = 2_000
@@ -152,8 +151,6 @@ def after_tool(
         for step in proven:
             here.commit(partial(_close_observed, step), run_id=tx.run.id)
         here.catch_up(tx.run.id, works=True)
-    except CheckOrdered:
-        raise
     except Refused as refusal:
         problem = refusal
     run = here.read_run(tx.run.id)

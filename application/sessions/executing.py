@@ -14,6 +14,7 @@ from bythebook.dispatch import (
 from bythebook.domain.events import Event
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN
+from bythebook.domain.run import execution
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.events import CommandEnded, CommandStarted, LeaseTaken
 from bythebook.domain.run.guards import Leased
@@ -84,11 +85,12 @@ def _work(here: Dispatcher, request_id: str | None) -> UnitOfWork:
 
     run = rules.require_run(here.look().run)
     driver = worker.Worker(here, run.id, worker.Watcher())
-    driver.recover()
-    secrets = driver.send(work.require_command).secrets
+    now = driver.look()
+    work.recover(here, run.id, here.steps.survivors(now.interrupted))
+    here.commit(lambda tx: execution.require_command(tx.run, tx.caller), run_id=run.id, works=True)
     if here.policy.remote and not here.runs_commands_of(run):
         raise commands_off("the server runs none for this run")
-    here.steps.require_ready(secrets)
+    here.steps.require_ready(now.secrets)
     return here.repository.as_of(driver.execute_once(request_id).versions, run.id)
 
 
@@ -101,9 +103,7 @@ def execute_here(transport: Transport, request_id: str | None) -> str | None:
 
     if transport.reports_commands() and (run := proceed(transport)):
         request_id = request_id or str(uuid.uuid4())
-        driver = worker.Worker(transport, run.id, worker.Watcher())
-        if driver.recover().action is ActionKind.EXECUTE:
-            driver.execute_once(request_id)
+        worker.Worker(transport, run.id, worker.Watcher()).execute_once(request_id)
     return request_id
 
 

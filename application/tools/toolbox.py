@@ -16,7 +16,6 @@ from bythebook.dispatch.arguments import problems_in, without_secrets
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.logs import log
 from bythebook.projections import guidance
-from bythebook.runs.reports import CheckOrdered
 from bythebook.runs.step_runner import mask_for
 from bythebook.sessions import attaching
 from bythebook.sessions.executing import execute_here
@@ -42,14 +41,10 @@ def call_tool_with_reports(
     try:
         try:
             reply = _dispatch(dispatcher, tool, as_object(arguments), request_id)
-        except CheckOrdered:
-            raise
         except Refused as refusal:
             reply = Reply(dispatcher.look(), [f"Refused: {refusal}"], {}, refusal.code)
         text = "\n".join([*reply.lines, *_way_on(dispatcher, reply)])
         return ToolResult(reply.code is None, text, reply.data, reply.code)
-    except CheckOrdered:  # on a server only: it is for the client, and not for its model
-        raise
     except StoreUnavailable as error:
         return _unavailable(dispatcher, error)
     except Exception as error:

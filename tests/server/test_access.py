@@ -21,9 +21,8 @@ WHO_MAY = {
         ask finish cancel fail session_runs reminder stop_nudge new_turn restart_notice context work
         read_scratchpad write_scratchpad append_to_scratchpad clear_scratchpad list_tasks
         record_tasks end_turn settle_tasks propose proceed decide redo pause resume before_tool
-        after_tool read_locks note left_open heartbeat work_id work_next work_step work_recover
-        work_lease work_release work_begin work_end work_give_up work_close work_conclude work_go_on
-        work_stall""",
+        after_tool read_locks note left_open work_look work_lease work_claim work_report
+        work_release work_stall""",
     (OPERATOR, AUDITOR): """
         metrics list_holds list_roles list_proposals get_proposal replay replay_session export stats
         read_feed feed_end find_cursor stored_rows verify list_groups""",
@@ -58,8 +57,8 @@ def test_each_route_lets_in_exactly_its_roles(server, role):
 
 def test_only_a_token_that_may_run_commands_drives_a_run(server):
     client = server.http("ana", OPERATOR, reports_checks=True)
-    driving = [route for route in routes(server) if route[2].startswith(("work_", "heartbeat"))]
-    assert len(driving) > 10
+    driving = [route for route in routes(server) if route[2].startswith("work_")]
+    assert len(driving) == 6
     for verb, path, name in driving:
         assert client.request(verb, path.format(run_id="a"), json={}).status_code == 403, name
 

@@ -53,7 +53,7 @@ def repeat_old_requests():
     def meddling(request, send):
         for each in earlier:
             assert send(each).status < 500
-        if request.target.endswith(("/lease", "/begin", "/end", "/close")):
+        if request.target.endswith(("/lease", "/claim", "/report")):
             earlier.append(request)
         return send(request)
 
@@ -85,7 +85,7 @@ def test_a_command_whose_order_never_arrives_is_not_run_and_a_person_is_asked(
 ):
     def meddling(request, send):
         answer = send(request)
-        if request.target.endswith("/begin"):
+        if request.target.endswith("/claim"):
             raise ProtocolError("lost")
         return answer
 
@@ -99,7 +99,7 @@ def test_a_command_whose_order_never_arrives_is_not_run_and_a_person_is_asked(
 def test_an_order_is_not_given_again_once_the_run_has_been_cancelled(worker, meddle, engine, db):
     def meddling(request, send):
         answer = send(request)
-        if request.target.endswith("/begin") and answer.status == 200:
+        if request.target.endswith("/claim") and answer.status == 200:
             engine.cancel(engine.runs()[0].id, "Stop.")
             raise ProtocolError("lost")
         return answer
@@ -122,18 +122,19 @@ def test_an_order_is_not_given_again_once_the_run_has_been_cancelled(worker, med
 def test_a_result_that_cannot_be_true_is_refused(worker, server, db, result):
     run, client = worker.session("chat").start("Deploy"), server.http(runs_commands=True)
     work, step = f"/v1/runs/{run.id}/work", {"lease_id": "mine", "step": "s1", "attempt": 1}
-    client.post(f"{work}/lease", json={"id": "mine", "process": ""}).raise_for_status()
-    client.post(f"{work}/begin", json=step | {"survivors": []}).raise_for_status()
-    assert client.post(f"{work}/end", json=step | {"result": result}).status_code == 422
+    client.post(
+        f"{work}/lease", json={"id": "mine", "process": "", "survivors": {}}
+    ).raise_for_status()
+    client.post(f"{work}/claim", json=step | {"survivors": []}).raise_for_status()
+    assert client.post(f"{work}/report", json=step | {"result": result}).status_code == 422
     assert topics(db, run.id)[-1] == "CommandStarted"
 
 
 def test_no_end_is_recorded_for_a_command_that_never_began(worker, server, db):
     run, client = worker.session("chat").start("Deploy"), server.http(runs_commands=True)
     work, step = f"/v1/runs/{run.id}/work", {"step": "s2", "attempt": 1}
-    client.post(f"{work}/end", json=step | {"result": ["succeeded", 0, 0, ""]})
-    client.post(f"{work}/give_up", json={"step": "s2"})
-    assert client.post(f"{work}/close", json={"step": "s9"}).json()["code"] == "no_such_step"
+    client.post(f"{work}/report", json=step | {"result": ["succeeded", 0, 0, ""]})
+    assert client.post(f"{work}/claim", json={"step": "s9"}).json()["code"] == "no_such_step"
     assert topics(db, run.id) == ["Started"]
 
 
