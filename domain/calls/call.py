@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from bythebook.domain.calls.globs import ANY
 from bythebook.domain.calls.results import plain
 from bythebook.domain.shell import programs
 from bythebook.domain.shell.commands import Command, commands_in
@@ -27,11 +28,17 @@ _BODY = re.compile(
 )
 
 
+def folded(name: str) -> str:
+    """Some hosts rewrite the name of an MCP tool in this way."""
+    return name.replace("-", "_").replace(".", "_")
+
+
 class File(NamedTuple):
     part: Part
     kind: str  # Edit or Read
     path: str  # absolute
-    is_sure: bool  # or else it is a bare word, which may be no file
+    is_sure: bool = True  # or else it is a bare word, which may be no file
+    is_known: bool = True  # or else its folder or its machine may be another
 
 
 @dataclass
@@ -50,9 +57,9 @@ class Call:
     @cached_property
     def names(self) -> frozenset[str]:
         """An MCP tool also goes by its bare name, and by its server's."""
-        prefix, *rest = self.tool.split("__", 2)
+        prefix, *rest = folded(self.tool).split("__", 2)
         others = [f"mcp__{rest[0]}", rest[-1]] if prefix == "mcp" and rest else []
-        return frozenset([self.tool, self.kind, *others])
+        return frozenset([folded(self.tool), folded(self.kind), *others])
 
     @property
     def keys(self) -> frozenset[str]:
@@ -91,14 +98,15 @@ class Call:
     def files(self) -> list[File]:
         if self.tool != "Bash":
             named = enumerate(self._paths)
-            return [File(str(at), self.kind, self.absolute(path), True) for at, path in named]
+            return [File(str(at), self.kind, self.absolute(path)) for at, path in named]
         parts: dict[tuple[Part, str], Part] = {}
-        return [
-            File(parts.setdefault((part, path), f"{part}.{len(parts)}"), kind, path, is_sure)
-            for part, command in self.commands.items()
-            for word, kind, is_sure in command.files()
-            for path in [self.absolute(word)]
-        ]
+        found = []
+        for at, command in self.commands.items():
+            for word, kind, is_sure in command.files():
+                part = parts.setdefault((at, word), f"{at}.{len(parts)}")
+                is_known = command.place.is_plain and "$" not in word
+                found.append(File(part, kind, self.absolute(word), is_sure, is_known))
+        return found
 
     @property
     def only_reads(self) -> bool:
@@ -109,7 +117,11 @@ class Call:
     @property
     def in_background(self) -> bool:
         flags = (self.args.get(key) for key in ("run_in_background", "is_background"))
-        return any(str(flag).lower() == "true" for flag in flags)
+        return self.line.rstrip().endswith("&") or any(str(f).lower() == "true" for f in flags)
+
+    def may_say(self, word: str) -> bool:
+        """False only if no command has the word, and told without reading the line."""
+        return self._unquoted is None or word in self._unquoted
 
     def is_idle(self, part: Part) -> bool:
         """It surely asks only for help, a version or a dry run."""
@@ -132,9 +144,9 @@ class Call:
     def base(self) -> str:
         return posixpath.normpath(posixpath.join(NOWHERE, self.root or self.cwd or ""))
 
-    def absolute(self, path: str) -> str:
+    def absolute(self, path: str, folder: str | None = None) -> str:
         """`$X/a` may be the root's `a`, so that is what it is taken for."""
-        folder = posixpath.join(NOWHERE, self.cwd) if self.cwd else self.base
+        folder = folder or posixpath.join(NOWHERE, self.cwd or self.base)
         path = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: self.home or "/(home)", path)
         path = re.sub(r"^\$(PWD|\{PWD\}|\{_+pwd_\})(?=/|$)", ".", path)
         if self.tool == "Bash" and "$" in path.partition("/")[0] and "/" in path:
@@ -142,23 +154,29 @@ class Call:
         return re.sub("^/+", "/", posixpath.join(folder, path))
 
     def real(self, path: str) -> str:
-        is_asked = self.resolve and "\0" not in path and len(path) < 4096
-        return posixpath.normpath(self.resolve(path) if self.resolve and is_asked else path)
+        """A glob is followed as far as it is literal."""
+        head = path if ANY not in path else path.partition(ANY)[0].rpartition("/")[0]
+        if self.resolve and head and "\0" not in head and len(head) < 4096:
+            path = self.resolve(head) + path[len(head) :]
+        return posixpath.normpath(path)
 
-    def runs_here(self, command: Command) -> bool:
-        """Whether it surely runs as it is written, and within the root."""
+    def is_within_root(self, folder: str) -> bool:
         root = self.real(self.base).rstrip("/") + "/"
-        return command.place.is_plain and all(
-            "$" not in folder and f"{self.real(self.absolute(folder))}/".startswith(root)
-            for folder in command.folders
+        return "$" not in folder and f"{self.real(self.absolute(folder))}/".startswith(root)
+
+    @cached_property
+    def _unquoted(self) -> str | None:
+        """Quotes may split a word, as in `g"i"t`. An escape or an expansion may spell any."""
+        return (
+            None if re.search(r"[\\$`{]", self.line) else re.sub("['\"]", "", self.line).casefold()
         )
 
     @property
     def _paths(self) -> list[str]:
         if self.kind not in ("Edit", "Read"):
             return []
-        named = (self.args.get(key) for key in ("file_path", "notebook_path", "path"))
-        path = str(next(filter(None, named), ""))
+        named = next(filter(None, map(self.args.get, ("file_path", "notebook_path", "path"))), [])
+        paths = [*map(str, named if isinstance(named, list | tuple) else [named])]
         if among := self.args.get("pattern" if self.tool == "Glob" else "glob"):
-            return [*filter(None, [path]), posixpath.join(path, str(among))]
-        return [path] if path else programs.patched("\n".join(map(str, self.args.values())))
+            return paths + [posixpath.join(path, str(among)) for path in paths or [""]]
+        return paths or programs.patched("\n".join(map(str, self.args.values())))

@@ -5,11 +5,13 @@ from fnmatch import fnmatchcase
 
 from bythebook.domain.documents import PLACEHOLDER
 
+Values = Mapping[str, str]
+
 ANY = "\ud800"  # in no valid text, so a `*` that is filled in stays a plain character
 DEEP = ANY * 2
 
 
-def filled(pattern: str, values: Mapping[str, str]) -> str:
+def filled(pattern: str, values: Values) -> str:
     """A glob for the functions below. A placeholder without a value matches anything."""
     return PLACEHOLDER.sub(lambda m: values.get(m[1], DEEP), pattern.replace("*", ANY))
 

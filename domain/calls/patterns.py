@@ -8,8 +8,9 @@ from functools import lru_cache
 from types import MappingProxyType
 
 from bythebook.domain.calls import globs, paths, results, subsets
-from bythebook.domain.calls.call import KINDS, WHOLE, Call, Part
-from bythebook.domain.calls.invocations import Invocation, Params, Values
+from bythebook.domain.calls.call import KINDS, WHOLE, Call, Part, folded
+from bythebook.domain.calls.globs import Values
+from bythebook.domain.calls.invocations import Invocation, Params
 from bythebook.domain.documents import PLACEHOLDER, CallPattern, ToolPattern
 from bythebook.domain.shell import programs
 from bythebook.domain.shell.commands import Command
@@ -27,7 +28,7 @@ class Pattern:
         is_command = wanted.tool == "Bash" and self._subject not in (None, "*")
         self._command = Invocation(str(subject)) if is_command else None
         self._names = set(PLACEHOLDER.findall(wanted.model_dump_json()))
-        self.key = wanted.tool if globs.is_literal(globs.filled(wanted.tool, {})) else None
+        self.key = folded(wanted.tool) if globs.is_literal(globs.filled(wanted.tool, {})) else None
 
     def catches(self, call: Call, params: Params = MappingProxyType({})) -> frozenset[Part]:
         """The parts that may do what it names, for any values that its parameters allow."""
@@ -43,14 +44,15 @@ class Pattern:
         if self._args and not subsets.includes(call.data, self._args, values, exact=True):
             return frozenset()
         if self._command:
-            return frozenset(part for part, _ in self._command.meant(call, values))
+            return frozenset(self._command.meant(call, values))
         if (glob := self._glob(call, values)) is not None:
             return frozenset(paths.meant(call, self._tool, glob))
         return frozenset(self._all(call))
 
     def proves(self, call: Call, values: Values, result: object) -> bool:
         """Whether the call, if it succeeded, shows that what the pattern names was done."""
-        if call.in_background or results.is_error(result) or not self.permits(call, values):
+        parts = self.permits(call, values)
+        if not parts or call.in_background or results.is_error(result):
             return False
         if self._result and not any(
             subsets.includes(each, self._result, values, exact=False)
@@ -61,7 +63,7 @@ class Pattern:
             return self._tool not in ("Edit", "Read") or call.tool not in ("Bash", "Grep", "Glob")
         return any(
             command.place.proven and not _idling(command) - {*self._command.words}
-            for _, command in self._command.meant(call, values)
+            for command in map(call.commands.__getitem__, parts)
         )
 
     def _caught(self, call: Call, values: Values, params: Params) -> Iterable[Part]:
@@ -80,7 +82,8 @@ class Pattern:
 
     def _is_about(self, call: Call, values: Values) -> bool:
         if self.key is None:
-            return any(globs.matches(globs.filled(self._tool, values), n) for n in call.names)
+            glob = folded(globs.filled(self._tool, values))
+            return any(globs.matches(glob, name) for name in call.names)
         return self.key in (call.names if self._args else call.keys)
 
     def _glob(self, call: Call, values: Values) -> str | None:

@@ -6,12 +6,13 @@ from contextlib import suppress
 from decimal import Decimal
 
 from bythebook.domain.calls import globs
+from bythebook.domain.calls.globs import Values
 from bythebook.domain.text import maybe_json
 
 _OPPOSITES = {True: ("false", "no", "off", "0"), False: ("true", "yes", "on", "1")}
 
 
-def includes(given: object, wanted: object, values: Mapping[str, str], *, exact: bool) -> bool:
+def includes(given: object, wanted: object, values: Values, *, exact: bool) -> bool:
     """Surely. A list must be equal if `exact`, and otherwise may hold more."""
     found = maybe_json(given)
     if isinstance(wanted, Mapping):
@@ -36,7 +37,7 @@ def includes(given: object, wanted: object, values: Mapping[str, str], *, exact:
     return globs.matches(glob, _text(given))
 
 
-def may_include(given: object, wanted: object, values: Mapping[str, str]) -> bool:
+def may_include(given: object, wanted: object, values: Values) -> bool:
     """False only if it plainly has another value. A tool may have a default, or convert a type."""
     found = maybe_json(given)
     if isinstance(wanted, Mapping) and isinstance(found, dict):

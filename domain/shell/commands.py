@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from bythebook.domain.shell import programs, status
 from bythebook.domain.shell.grammar import Unreadable
@@ -16,48 +17,50 @@ _MOST_CHOICES = 8  # of a variable's values, and of the folders that the shell m
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?:\[[@*]\]|:?[-=]([^{}]*))?\}")
 _BRACES = re.compile(r"([^{}\s$]*)\{([^{}\s,]*,[^{}\s]*)\}([^{}\s]*)")
 _LOOPS = {"while_statement", "for_statement", "c_style_for_statement", "function_definition"}
-_REPEATERS = {"xargs", "parallel", "find", "watch", "retry", "repeat", "trap"}
+_REPEATERS = {"xargs", "parallel", "find", "watch", "retry", "repeat"}
 
 
-@dataclass(frozen=True)
-class Place:
-    """Where a command stands in its line."""
+class Place(NamedTuple):
+    """Where a command stands in its line. By default, nothing is sure of it."""
 
     given: str | None = None  # its input, where that is plain to see
-    is_plain: bool = True  # if it runs, it does so here and as it is written
     is_quoted: bool = False  # it is in text that may well be only text
-    repeats: bool = False
-    proven: bool = True  # it succeeded, if the line did
-    blamed: bool = True  # it failed or never ran, if the line failed
+    is_plain: bool = False  # if it runs, it does so on this machine and as it is written
+    repeats: bool = True
+    proven: bool = False  # it succeeded, if the line did
+    blamed: bool = False  # it failed or never ran, if the line failed
 
 
 @dataclass
 class Command:
+    """Its paths begin at the folder in which the line does."""
+
     stage: Stage
     place: Place
     spellings: list[list[Form]]  # as it is written, and then with what its variables may hold
-    redirects: list[tuple[str, bool]]  # from the folder in which the line begins
-    folders: list[str]  # in which it may run, from that same folder
+    redirects: list[tuple[str, bool]]
+    folders: list[str]  # in which the shell may be
 
     @property
     def forms(self) -> list[Form]:
         return self.spellings[0]
 
     @cached_property
-    def starts(self) -> list[tuple[Words, range]]:
-        """Its words, and those of them that may be a program which is run."""
-        found = [(form.words, range(1)) for forms in self.spellings for form in forms if form.words]
-        for *_, inner in () if self.place.is_quoted else self.spellings:
-            if inner.script is None and (start := programs.runs_from(inner.words)) is not None:
-                found.append((inner.words, range(start, len(inner.words))))
+    def starts(self) -> list[tuple[Words, int]]:
+        """Its words, with each place in them at which a program may be named."""
+        found = [(form.words, 0) for forms in self.spellings for form in forms if form.words]
+        for *_, (words, _, script) in self.spellings:
+            if script is None and (start := programs.runs_from(words, self.place.is_quoted)):
+                found += [(words, at) for at in range(start, len(words))]
         return found
 
-    @property
+    @cached_property
     def only_asks(self) -> bool:
-        is_script = re.match(
-            r"(\w*sh|source|\.|python\S*|node) [^-]", " ".join(self.stage.words[:2])
-        )
-        return not is_script and programs.only_asks(self.forms[-1].words)
+        """As `twine upload --help` does. A script may ignore the option, and do its work."""
+        written = " ".join(self.stage.words[:2]), " ".join(self.forms[-1].words)
+        is_script = re.match(r"(\w*sh|source|\.|python\S*|node) [^-]", written[0])
+        is_bare = re.fullmatch(r"((?!run )[a-zA-Z][\w-]* )+--(help|version)", written[1])
+        return bool(is_bare and not is_script) and written[1].split() == [*self.forms[-1].words]
 
     @property
     def only_reads(self) -> bool:
@@ -67,28 +70,26 @@ class Command:
         return reads and not any(is_written for _, is_written in self.redirects)
 
     def files(self) -> Iterator[tuple[str, str, bool]]:
-        """As `programs.files` has them, from the folder in which the line begins."""
+        """As `programs.files` has them."""
         yield from ((path, "Edit" if written else "Read", True) for path, written in self.redirects)
-        for *wrappers, inner in self.spellings:
-            named = [] if inner.script else [*programs.files(inner.words, self.place.given)]
-            named += [(inner.words[0], "Read", False)] if wrappers else []  # as in `source .env`
+        for *wrappers, (words, folder, script) in self.spellings:
+            named = [] if script else [*programs.files(words, self.place.given)]
+            named += [(words[0], "Read", False)] if wrappers else []  # as in `source .env`
+            folders = moved(self.folders, [folder])
             for word, kind, is_sure in named:
                 if is_sure or not self.place.is_quoted:
-                    is_sure = is_sure or "/" in word or "." in word.strip(".")
-                    yield from ((path, kind, is_sure) for path in moved(self.folders, [word]))
+                    is_sure = is_sure or "/" in word or "." in word
+                    yield from ((path, kind, is_sure) for path in moved(folders, [word]))
 
 
 @lru_cache(maxsize=8)  # a call is read before it is made, and again after
 def commands_in(line: str) -> list[Command]:
     """In the order in which they begin."""
-    reader = _Reader(20 * len(line) + 10_000)
+    reader = _Reader(budget=5 * len(line) + 10_000)
     try:
-        reader.text(line, Place())
+        reader.text(line, Place(is_plain=True, repeats=False, proven=True, blamed=True))
     except RecursionError:
-        reader = _Reader(0)
-        reader.script(
-            _guessed(line, is_quoted=False), Place(None, False, False, True, False, False)
-        )
+        return [Command(s, Place(), [[Form(s.words)]], [], [""]) for s in _guessed(line, ["?"])]
     return reader.commands
 
 
@@ -103,19 +104,22 @@ class _Reader:
         self._budget = budget  # in characters, so that no line costs more than its length allows
         self._folders = [""]
         self._values: dict[str, list[str]] = {}
+        self._proven: set[Stage] = set()
+        self._blamed: set[Stage] = set()
 
     def text(self, text: str, place: Place, pipefail: bool = False) -> None:
         self._spend(len(text))
         try:
             script = read(text)
         except Unreadable:
-            script, place = _guessed(text, place.is_quoted), _in_doubt(place)
-        proven = {*status.proven_by_success(script, pipefail)} if place.proven else set()
-        blamed = {*status.blamed_for_failure(script)} if place.blamed else set()
-        self.script(script, place, (proven, blamed))
+            stages = _guessed(text, [] if place.is_quoted else ["?"])
+            script = [Statement([Pipeline(stages=[stage])]) for stage in stages]
+            place = Place(is_quoted=place.is_quoted)
+        self._proven.update(status.proven_by_success(script, pipefail) if place.proven else ())
+        self._blamed.update(status.blamed_for_failure(script) if place.blamed else ())
+        self._script(script, place)
 
-    def script(self, script: Script, place: Place, ends: tuple[set[Stage], ...] = ()) -> None:
-        proven, blamed = ends or (set(), set())
+    def _script(self, script: Script, place: Place) -> None:
         for statement in script:
             seen = self._folders  # a `cd` counts as made only by what `&&` joins to it
             for pipeline in statement.pipelines:
@@ -123,75 +127,63 @@ class _Reader:
                 given = place.given
                 for stage in pipeline.stages:
                     given = given if stage.input is None else stage.input
-                    here = replace(
-                        place, given=given, proven=stage in proven, blamed=stage in blamed
-                    )
-                    self._stage(stage, here, ends)
+                    self._stage(stage, place._replace(given=given))
                     given = _printed(stage, given)
                 if pipeline.after == "||" or pipeline.negated or pipeline.stages[1:]:
                     self._folders = _few(before + self._folders)
-                seen = _few(seen + self._folders)
+                seen = seen if seen is self._folders else _few(seen + self._folders)
             self._folders = seen
 
-    def _stage(self, stage: Stage, place: Place, ends: tuple[set[Stage], ...]) -> None:
+    def _stage(self, stage: Stage, place: Place) -> None:
         folders = self._folders
-        self.script(stage.substitutions, replace(place, given=None))
+        self._script(stage.substitutions, place._replace(given=None))
         self._folders = folders
-        for assignment in stage.assigned:
-            name, _, value = assignment.partition("=")
+        for name, _, value in (each.partition("=") for each in stage.assigned):
             known = self._values.get(name := name.removesuffix("+"), [])
             values = [" ".join(words) for words in self._spellings([value])]
             self._values[name] = [*dict.fromkeys(known + values)][-_MOST_CHOICES:]
         if stage.words or stage.redirects:
             self._command(stage, place)
         if stage.body:
-            self.script(
-                stage.body, replace(place, repeats=place.repeats or stage.kind in _LOOPS), ends
-            )
+            self._script(stage.body, place._replace(repeats=place.repeats or stage.kind in _LOOPS))
             self._folders = folders if stage.kind == "subshell" else self._folders
 
     def _command(self, stage: Stage, place: Place) -> None:
+        self._spend(len(place.given or "") // 4)
         fed = [*(place.given or "").split(), UNKNOWN] if "xargs" in stage.words else []
         spellings = [unwrapped(words, place.given) for words in self._spellings(stage.words + fed)]
-        outer = folders = self._folders
-        for form in spellings[0]:
-            folders = moved(folders, [form.folder]) if form.folder else folders
-        names = {program(form.words) for form in spellings[0]}
-        place = replace(
-            place,
-            repeats=place.repeats or bool(names & _REPEATERS),
-            blamed=place.blamed and not names & {"timeout", "gtimeout"},
+        names, folders = [program(form.words) for form in spellings[0]], self._folders
+        place = place._replace(
+            repeats=place.repeats or names[-1] in _REPEATERS,
+            proven=stage in self._proven,
+            blamed=stage in self._blamed and {"timeout", "gtimeout"}.isdisjoint(names),
         )
         redirects = [
             (path, is_written)
             for target, is_written in stage.redirects
-            for words in self._spellings([target] * (not target.startswith("/dev/")))
-            for path in moved(outer, words)
+            for words in (() if target.startswith("/dev/") else self._spellings([target]))
+            for path in moved(folders, words)
         ]
         self.commands.append(Command(stage, place, spellings, redirects, folders))
-        self._folders = folders
-        self._inside([forms[-1] for forms in spellings], place)
-        self._folders = _few(outer + self._folders) if "eval" in names else outer
-        if program(spellings[0][-1].words) in ("cd", "pushd", "popd"):
-            lasts = (["~", *forms[-1].words[1:]][-1] for forms in spellings)
-            self._folders = _few(moved(outer, (UNKNOWN if w[:1] == "-" else w for w in lasts)))
+        inner = [forms[-1] for forms in spellings]
+        self._folders = moved(folders, [inner[0].folder]) if inner[0].folder else folders
+        self._inside(inner, place)
+        self._folders = _few(folders + self._folders) if "eval" in names else folders
+        if names[-1] in ("cd", "pushd", "popd"):
+            lasts = (["~", *form.words[1:]][-1] for form in inner)
+            self._folders = _few(moved(folders, (UNKNOWN if w[:1] == "-" else w for w in lasts)))
 
     def _inside(self, forms: list[Form], place: Place) -> None:
         """Reads the scripts that a command runs, or may."""
-        given, script = place.given, forms[0].script
+        given, (words, _, script) = place.given, forms[0]
         if script is not None:
-            inherited = replace(place, given=None if script == given else given)
-            self.text(
-                script, inherited, "pipefail" in forms[0].words and forms[0].words[0] != "eval"
-            )
-        texts = {form.script: True for form in forms if form.script not in (None, script)}
-        for form in () if place.is_quoted else forms:
-            texts |= programs.scripts(form.words, given) if form.script is None else ()
-        for text, is_sure in texts.items() if self._budget else ():
-            inherited = replace(
-                place, given=None if text == given else given, is_quoted=not is_sure
-            )
-            self.text(text or "", _in_doubt(inherited))
+            inherited = place._replace(given=None if script == given else given)
+            self.text(script, inherited, "pipefail" in words and words[0] != "eval")
+        texts = {form.script: True for form in forms if form.script and form.script != script}
+        for form in (each for each in forms if each.script is None):
+            texts |= programs.scripts(form.words, given, place.is_quoted)
+        for text, is_sure in texts.items():
+            self.text(text, Place(None if text == given else given, is_quoted=not is_sure))
 
     def _spellings(self, words: Words) -> list[Words]:
         if not any("$" in word or "{" in word for word in words):
@@ -214,19 +206,14 @@ class _Reader:
         return expanded.split() if _VARIABLE.fullmatch(word) else [expanded]
 
     def _spend(self, characters: int) -> None:
-        if self._budget:
-            self._budget = (self._budget - characters) or -1
+        self._budget -= characters
         if self._budget < 0:
             raise RecursionError
 
 
-def _in_doubt(place: Place) -> Place:
-    return replace(place, is_plain=False, repeats=True, proven=False, blamed=False)
-
-
 def _few(folders: list[str]) -> list[str]:
-    found = [*dict.fromkeys(each if len(each) < 500 else UNKNOWN for each in folders)]
-    return found if len(found) <= _MOST_CHOICES else [found[0], UNKNOWN, *found[-3:]]
+    found = [*dict.fromkeys(f if len(f) < 500 and f.count("/") < 20 else UNKNOWN for f in folders)]
+    return found if len(found) <= _MOST_CHOICES else [found[0], UNKNOWN, found[-1]]
 
 
 def _printed(stage: Stage, given: str | None) -> str | None:
@@ -237,9 +224,8 @@ def _printed(stage: Stage, given: str | None) -> str | None:
     return given if program(stage.words) in ("cat", "tee") else None
 
 
-def _guessed(line: str, is_quoted: bool) -> Script:
+def _guessed(line: str, wrapper: list[str]) -> list[Stage]:
     """In a line that cannot be read, each piece is taken for the words of an unknown wrapper."""
     plain = re.sub(r"""\\\n|['"\\]|[<>]&[\d-]""", "", line)
     pieces = (re.sub("[<>]", " ", piece).split() for piece in re.split(r"[;&|()`\n]", plain))
-    stages = [Stage("command", words if is_quoted else ["?", *words]) for words in pieces if words]
-    return [Statement([Pipeline(stages=[stage])]) for stage in stages]
+    return [Stage("command", wrapper + words) for words in pieces if words]

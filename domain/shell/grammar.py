@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
 _MOST_MENDS = 20
+_MOST_DOLLARS = 500  # for each, the grammar reads its line of a here-document again
 _ONE_LINE = {"command", "file_redirect", "redirected_statement"}
 _LINE_END = re.compile(rb"(?<!\\)\n")
 
@@ -23,6 +24,8 @@ class Unreadable(Exception):
 def parse(line: str) -> Node:
     from tree_sitter import Parser
 
+    if "<<" in line and any(each.count("$") > _MOST_DOLLARS for each in line.split("\n")):
+        raise Unreadable("a line of a here-document is too long")
     source = line.encode(errors="replace") + b"\n"
     for _ in range(_MOST_MENDS):
         root = Parser(_bash()).parse(source).root_node
@@ -66,6 +69,8 @@ def _mends(root: Node, source: bytes) -> Iterator[tuple[int, int, bytes]]:
         elif node.type == "heredoc_start" and text(node).endswith(";"):
             # This makes it an error, where the next command would be taken for arguments.
             yield node.end_byte - 1, node.end_byte, b" ;"
+        elif node.type == "word" and source.startswith(b"\n\\", node.start_byte):
+            yield node.start_byte + 1, node.start_byte + 1, b" "  # it was run into the line before
         elif node.type in _ONE_LINE:
             parts = [part for part in node.children if part.type != "comment"]
             for left, right in pairwise(parts):

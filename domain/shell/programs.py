@@ -55,7 +55,8 @@ TOOLS = _names("""
     git gh glab docker podman kubectl helm terraform tofu aws gcloud az npm cargo go pip pip3 uv
     poetry twine stripe apt apt-get brew dnf yum apk gem systemctl bythebook
 """)
-_RUNS_NONE = _READS | _KEEPS | _ON_FILES | _names("curl wget")
+_RUNS_NONE = _KEEPS | _ON_FILES | _names("curl wget awk sort")
+_JOINS = _names("ssh env watch parallel trap su sudo")  # these make one script of their words
 # After such a word, even one of those programs runs what follows.
 _RUNS = re.compile(
     r"-{0,2}(exec(dir)?|run|x|ok(dir)?|foreach|ssh|debug|explore|call|tool|watch)$"
@@ -76,25 +77,23 @@ def only_reads(words: Words) -> bool:
     return _is_in(_READS, words) and not (unless and any(re.match(unless, w) for w in words[1:]))
 
 
-def only_asks(words: Words) -> bool:
-    """As `twine upload --help` does. A script may ignore the option, and do its work."""
-    is_bare = all(re.fullmatch(r"[a-zA-Z][\w-]*", word) for word in words[:-1])
-    return is_bare and len(words) > 1 and words[-1] in ("--help", "--version")
+def runs_from(words: Words, is_quoted: bool) -> int | None:
+    """The first of its words that it may run as a command. None if it runs nothing else.
 
-
-def runs_from(words: Words) -> int | None:
-    """The first of its words that it may run as a command. None if it runs nothing else."""
-    is_tool = program(words) in (*TOOLS, "find") and not _is_in(_KEEPS, words)
-    if only_reads(words) or (_is_in(_RUNS_NONE, words) and not is_tool):
+    In quoted text, an unknown first word is taken for the start of a sentence.
+    """
+    if only_reads(words) or _is_in(_RUNS_NONE, words):
         return None
-    return next((at for at, word in enumerate(words) if _RUNS.match(word)), None) if is_tool else 1
+    if program(words) in TOOLS or program(words) == "find":
+        return next((at for at, word in enumerate(words) if at and _RUNS.match(word)), None)
+    return None if is_quoted and program(words) not in (*_JOINS, "xargs") else 1
 
 
-def scripts(words: Words, given: str | None) -> Iterator[tuple[str, bool]]:
+def scripts(words: Words, given: str | None, is_quoted: bool) -> Iterator[tuple[str, bool]]:
     """The texts that it may run, and whether each is surely meant as a script."""
-    if (start := runs_from(words)) is None:
+    if (start := runs_from(words, is_quoted)) is None:
         return
-    joins = program(words) in ("ssh", "env", "watch", "parallel", "trap", "su", "sudo")
+    joins = program(words) in _JOINS
     is_code = any(INTERPRETER.fullmatch(word) for word in words)
     for at, (before, word) in enumerate(pairwise(["", *words])):
         is_text = _TEXT_OPTION.fullmatch(before) or (is_code and before in ("-c", "-e"))
@@ -145,10 +144,10 @@ def idling(words: Words, *, surely: bool) -> set[str]:
     own = list(takewhile(lambda word: word != "--", words)) if surely else words
     found = {word for word in own[1:] if _IDLE.fullmatch(word)}
     if _is_in(_DRY_WITH_N, words):
-        found |= {word for word in own if re.fullmatch(r"-[a-zA-Z]{0,2}n[a-zA-Z]{0,2}", word)}
+        found |= {word for word in own if re.match("-n$" if surely else r"-[a-zA-Z]*n", word)}
     bare = {word for word, after in pairwise([*own, "-"]) if after.startswith("-")}  # no value
     if surely:
-        return set() if "--no-dry-run" in words else found | (bare & {"--version"})
+        return set() if {"--no-dry-run", "false"} & {*words} else found | (bare & {"--version"})
     doubtful = {word for word in own[1:] if _MAYBE_IDLE.match(word)}
     doubtful -= {word for word in doubtful if re.search("=(false|none|0)$", word)}
     return found | doubtful | (bare & {"--version", "-version", "-h", "-V"})

@@ -3,6 +3,7 @@
 A permit or a proof reaches only through these. A lock needs no list: see `programs.runs_from`.
 """
 
+import posixpath
 import re
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ class Form(NamedTuple):
     """A command as it is written, or without some of its wrappers."""
 
     words: Words
-    folder: str = ""  # to which its wrapper moved
+    folder: str = ""  # to which its wrappers moved
     script: str | None = None  # what it runs, if it is a shell
 
 
@@ -61,7 +62,9 @@ def unwrapped(words: Words, given: str | None = None) -> list[Form]:
     """From the outside in. `given` is the command's input, if that is known."""
     forms = [Form(words)]
     while len(forms) < _MOST_WRAPPERS and (inner := _inner(forms[-1].words, given)) and inner.words:
-        forms.append(inner)
+        is_relative = inner.folder[:1] not in ("~", "$")
+        folder = posixpath.join(forms[-1].folder * is_relative, inner.folder)
+        forms.append(inner._replace(folder=folder))
         if inner.script is not None:
             break
     return forms

@@ -41,7 +41,7 @@ def objection(script: str, sub_agent: bool) -> str | None:
 
 def _subcommands(script: str) -> Iterator[str]:
     starts = (each for command in commands_in(script) for each in command.starts)
-    for words in ((*words[at : at + _MOST_WORDS],) for words, places in starts for at in places):
+    for words in ((*words[at : at + _MOST_WORDS],) for words, at in starts):
         if program(words).partition("@")[0] == "bythebook":  # uvx takes bythebook@VERSION
             yield from _subcommand(words[1:])
 
