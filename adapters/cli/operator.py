@@ -78,15 +78,16 @@ def move(cli: Invocation, run_id: str, folder: str) -> None:
 @click.argument("name")
 @click.argument("value")
 def field(cli: Invocation, run_id: str, name: str, value: str) -> None:
-    """Set the field NAME of RUN, then sweep."""
+    """Set the field NAME of RUN, which releases the waits for it."""
+    waits = [h for h in cli.engine.run(run_id).holds if (h.kind, h.field) == ("waiting", name)]
     cli.engine.set_field(run_id, name, value)
-    _sweep(cli)
+    _released(cli, len(waits))
 
 
 @command("sweep")
 def sweep(cli: Invocation) -> None:
-    """Release every wait whose field is now set."""
-    _sweep(cli)
+    """Record what is due in every run: waits that are over, and approvals that have expired."""
+    _released(cli, cli.engine.sweep())
 
 
 @command("role", "role deployer allow")
@@ -131,6 +132,5 @@ def _unmistakable(run: Run, typed: str) -> str:
     return listed.step_id or typed if listed else typed
 
 
-def _sweep(cli: Invocation) -> None:
-    released = cli.engine.sweep()
+def _released(cli: Invocation, released: int) -> None:
     cli.show({"released": released}, f"Waits released: {released}")

@@ -139,11 +139,7 @@ class Players:
         world, name = self.world, hold.field or ""
         source = run.instances[hold.step_id].source if hold.step_id else ""
         value = world.value(name, run.declared.outputs.get(source, {}).get(name, Parameter()))
-
-        def supply() -> None:
-            world.operator.set_field(run.id, name, value)
-            world.operator.sweep()
-
+        supply = partial(world.operator.set_field, run.id, name, value)
         return world.act(f"The operator sets {name} to {value}.", supply)
 
     def _approver(self, run: ProtocolRun, hold: Hold) -> str:

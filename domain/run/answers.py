@@ -98,6 +98,9 @@ def set_field(run: ProtocolRun, field: str, value: str, caller: Caller) -> Decis
         if _has_approval_in_force(run):  # the field reaches the command that was approved
             approvals.require_approver(run, None, caller)
         yield FieldSet(**caller.metadata, field=field, value=value)
+    for hold in run.holds:
+        if hold.field == field and hold.kind is HoldKind.WAITING:
+            yield _resolved(hold, f"{field} is set.", caller)
 
 
 def move(run: ProtocolRun, folder: str, caller: Caller) -> Decision:
@@ -112,7 +115,7 @@ def move(run: ProtocolRun, folder: str, caller: Caller) -> Decision:
 
 
 def wake(run: ProtocolRun, caller: Caller) -> Decision:
-    """Releases the waits whose field is now set. Permission is never a matter of waiting."""
+    """Releases the waits whose field an earlier release set. Permission is not waited for."""
     for hold in run.holds:
         if hold.field not in run.fields or _lacking_output(run, hold):
             continue

@@ -211,7 +211,7 @@ def test_an_agents_own_question_does_not_stand_in_for_a_wait(engine, session):
     assert engine.holds() == [wait]
 
 
-def test_a_sweep_releases_the_waits_whose_field_is_set(engine):
+def test_setting_a_field_releases_the_waits_for_it(engine):
     engine.catalog.add(
         protocol({"title": "A", "wait_for": "ticket", "run": 'echo "$FIELD_TICKET" > got'})
     )
@@ -219,7 +219,6 @@ def test_a_sweep_releases_the_waits_whose_field_is_set(engine):
     for run in runs[:2]:
         engine.set_field(run.id, "ticket", "OPS-1")
     engine.set_field(runs[2].id, "other", "value")
-    assert [engine.sweep(), engine.sweep()] == [2, 0]
     assert [hold.run_id for hold in engine.holds()] == [runs[2].id]
     engine.session("a").execute()
     assert Path("got").read_text() == "OPS-1\n"

@@ -89,7 +89,7 @@ def test_a_field_gives_the_output_that_a_hold_waits_for():
 def test_any_other_field_is_only_a_field():
     run = without_file()
     run.do(holds.ask, "Which ticket?", "ticket", False)
-    assert names(run.do(answers.set_field, "ticket", "T-1")) == ["FieldSet"]
+    assert names(run.do(answers.set_field, "ticket", "T-1")) == ["FieldSet", "HoldAnswered"]
 
 
 def test_a_sweep_does_not_take_an_earlier_field_for_the_output_of_that_name():

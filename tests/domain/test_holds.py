@@ -8,6 +8,7 @@ from bythebook.domain.progress import Progress
 from bythebook.domain.roles import Policy, Roles
 from bythebook.domain.run import answers, ending, holds, starting, steps
 from bythebook.domain.run.actions import next_action
+from bythebook.domain.run.events import FieldSet
 from bythebook.domain.run.state import Answer
 from support.rules import FAILED, PASSED, Run, names, refused
 
@@ -139,26 +140,29 @@ def test_a_wait_ends_by_an_answer():
     )
 
 
-def test_a_sweep_releases_only_the_waits_whose_field_is_set():
+def test_setting_a_field_releases_only_the_waits_for_it():
     run = Run({"wait_for": "other", "parallel": "g"}, WAITS | {"parallel": "g"}, WAITS)
-    assert run.do(answers.wake) == []
-    run.do(answers.set_field, "ticket", "T-1")
+    assert names(run.do(answers.set_field, "ticket", "T-1")) == ["FieldSet", "HoldAnswered"]
     assert run.do(answers.set_field, "ticket", "T-1") == []
-
-    assert [event.choice for event in run.do(answers.wake)] == ["resolved"]
 
     assert run.held == [("waiting", "s1")]
     run.do(answers.set_field, "other", "x")
-    run.do(answers.wake)
     run.mark("s1")
     run.mark("s2")
     assert (run.holds, run.fields) == ((), {"ticket": "T-1", "other": "x"})
 
 
+def test_a_sweep_releases_a_wait_whose_field_an_earlier_release_set():
+    run = Run(WAITS)
+    run.do(lambda _, caller: [FieldSet(**caller.metadata, field="ticket", value="T-1")])
+    assert run.held == [("waiting", "s1")]
+    assert [event.choice for event in run.do(answers.wake)] == ["resolved"]
+
+
 def test_a_sweep_never_gives_permission():
     run = Run(WAITS | APPROVED | DBA)
     run.do(answers.set_field, "ticket", "T-1")
-    assert names(run.do(answers.wake)) == ["HoldAnswered", "WakeWithheld"]
+    assert names(run.do(answers.wake)) == ["WakeWithheld"]
     withheld = [(hold.kind, hold.wake_withheld) for hold in run.holds]
     assert withheld == [("confirmation", False), ("permission", True)]
     assert run.do(answers.wake) == []

@@ -198,6 +198,7 @@ class Run:
         for step in self.current:
             if step.command is None:
                 step.passed -= APPROVALS
+        self.wake()
 
     def wake(self):
         waits = [hold for hold in self.holds if hold.kind == "waiting" and not hold.asked]

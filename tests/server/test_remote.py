@@ -52,7 +52,7 @@ def test_an_operators_acts_reach_the_store(remote, engine):
     run = engine.session("chat", "ben").start("Deploy")
     remote.set_field(run.id, "go", "yes")
     remote.set_role("a/b", "allow")
-    assert (remote.sweep(), engine.roles()) == (1, {"a/b": "allow"})
+    assert (remote.sweep(), engine.roles()) == (0, {"a/b": "allow"})
     assert remote.session("chat", "ben").give_feedback(1, "Slowly.").feedback == "Slowly."
     assert remote.hand_over(run.id, "next", user="cho").user == "cho"
     assert remote.waive(run.id, 1, "no need").steps[0].skip_cause == "waived"

@@ -47,7 +47,6 @@ def test_whatever_else_ends_a_hold_wakes_the_run_too(queue, engine):
     engine.answer(holds[rejected].id, "reject")
     engine.session(engine.run(cancelled).session).cancel("Not wanted")
     engine.set_field(waiting, "ticket", "T-1")
-    engine.sweep()
 
     assert [queue.ended(run).status for run in holds] == ["done", "failed", "cancelled", "done"]
     assert sorted(journal()) == ["c", "d"]

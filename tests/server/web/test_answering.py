@@ -77,7 +77,6 @@ def test_an_approval_of_what_has_since_changed_is_refused(page, server, engine):
     )
     run = engine.executor.run("Deploy")
     engine.set_field(run.id, "env", "staging")
-    engine.sweep()
     engine.executor.resume(run.id)
     sign_in(page, server, "/approvals")
     expect(page.locator(".hold")).to_contain_text("staging")
