@@ -1,8 +1,8 @@
 """Who is calling, what their role lets them do, and the engine that acts as them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
@@ -18,8 +18,11 @@ from bythebook.dispatch.policy import WORKERS as WORKERS
 from bythebook.dispatch.policy import CallerPolicy
 from bythebook.domain import tokens
 from bythebook.domain.errors import Refused
-from bythebook.domain.tokens import Role, Token
+from bythebook.domain.tokens import TOKEN, Role, Token
 from bythebook.engine import Engine
+from bythebook.persistence import requests
+from bythebook.persistence.repository import Repository
+from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.runs.reports import CheckReport, Reports
 
 
@@ -56,10 +59,7 @@ class Access:
         token = self.engine.tokens.find(secret)
         if token is None:
             self.guesses.missed()
-            raise Refused(
-                "unauthorized",
-                "The token is not known, or was revoked. `bythebook token create` makes one.",
-            )
+            raise _unknown_token()
         return Principal.of(token)
 
     def bearer(self, headers: Headers) -> Principal:
@@ -70,27 +70,23 @@ class Access:
         except Refused:
             self._seen.pop(tokens.digest_of(secret), None)
             raise
-        if headers.get(RELEASE_HEADER, RELEASE) != RELEASE:
-            raise Refused("wrong_release", OUR_RELEASE)
-        # Ignoring the name would put two users' sessions of one id together.
-        if (meant := unquote(headers.get("bythebook-user", principal.person))) != principal.person:
-            raise Refused(
-                "forbidden",
-                f"The token is {principal.person}'s, so it cannot act as {meant!r:.200}. Name no "
-                "user, or use that person's own token.",
-            )
-        return principal
+        return _as_meant(principal, headers)
 
     def last_seen_with(self, headers: Headers) -> Principal | None:
         """Whose the token was when it was last looked up. It may have ended since."""
-        return self._seen.get(tokens.digest_of(_secret_in(headers)))
+        principal = self._seen.get(tokens.digest_of(_secret_in(headers)))
+        return principal and _as_meant(principal, headers)
 
     def engine_for(self, principal: Principal, channel: str) -> Engine:
         """Never use `acting_as` in its place: this also applies the server's own rules."""
         return self.engine._over(self.dispatcher_for(principal, channel))
 
     def dispatcher_for(
-        self, principal: Principal, channel: str, reports: Sequence[CheckReport] | None = None
+        self,
+        principal: Principal,
+        channel: str,
+        reports: Sequence[CheckReport] | None = None,
+        **changes: Any,
     ) -> Dispatcher:
         if reports and not principal.reports_checks:
             raise Refused(
@@ -104,7 +100,34 @@ class Access:
             may_execute=principal.runs_commands,
         )
         dispatcher = local(self.engine._transport)
-        return replace(dispatcher, user=principal.person, channel=channel, policy=policy)
+        return replace(dispatcher, user=principal.person, channel=channel, policy=policy, **changes)
+
+
+class WhileTokenLives(Repository):
+    """The repository for one request. The token's stream guards each commit, which saves a query."""
+
+    def __init__(self, shared: Repository, token_id: str) -> None:
+        vars(self).update(vars(shared))
+        self._token_id, self.has_confirmed = token_id, False
+
+    def transact(
+        self, command: Callable[[UnitOfWork], object], request: requests.Request | None = None
+    ) -> UnitOfWork:
+        def guarded(uow: UnitOfWork) -> None:
+            if uow.get(TOKEN, self._token_id).revoked_at:
+                raise _unknown_token()
+            command(uow)
+
+        uow = super().transact(guarded, request)
+        self.has_confirmed |= not uow.repeated
+        return uow
+
+
+def _unknown_token() -> Refused:
+    return Refused(
+        "unauthorized",
+        "The token is not known, or was revoked. `bythebook token create` makes one.",
+    )
 
 
 def access_of(request: Request) -> Access:
@@ -117,3 +140,16 @@ def _secret_in(headers: Headers) -> str:
     if scheme.lower() != "bearer":
         raise Refused("unauthorized", "Send a token, as `Authorization: Bearer TOKEN`.")
     return secret.strip()
+
+
+def _as_meant(principal: Principal, headers: Headers) -> Principal:
+    if headers.get(RELEASE_HEADER, RELEASE) != RELEASE:
+        raise Refused("wrong_release", OUR_RELEASE)
+    # Ignoring the name would put two users' sessions of one id together.
+    if (meant := unquote(headers.get("bythebook-user", principal.person))) != principal.person:
+        raise Refused(
+            "forbidden",
+            f"The token is {principal.person}'s, so it cannot act as {meant!r:.200}. Name no "
+            "user, or use that person's own token.",
+        )
+    return principal

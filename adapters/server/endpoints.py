@@ -2,10 +2,9 @@
 
 import json
 from dataclasses import replace
-from functools import reduce
 from types import NoneType
 from typing import Any
-from urllib.parse import parse_qs, unquote
+from urllib.parse import unquote
 
 from anyio import to_thread
 from pydantic import BaseModel, ValidationError
@@ -14,7 +13,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from bythebook.adapters.server import problems
-from bythebook.adapters.server.access import Access, Principal
+from bythebook.adapters.server.access import Access, Principal, WhileTokenLives
 from bythebook.adapters.server.guard import BODY_BYTES, limited
 from bythebook.adapters.server.shapes import InOwnSession, InSession, Paging, Reporting, Shape
 from bythebook.dispatch.arguments import problems_in
@@ -23,7 +22,8 @@ from bythebook.dispatch.policy import may_not_run_commands
 from bythebook.domain import attachments
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import SERVERS_SESSION
-from bythebook.runs.reports import unreported
+from bythebook.persistence.repository import Repository
+from bythebook.runs.reports import CheckReport, unreported
 
 _BODY_BYTES_WITH_FILES = attachments.MOST_BYTES * 4 // 3 + BODY_BYTES // 4  # they come in Base64
 
@@ -37,17 +37,28 @@ class Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         most = _BODY_BYTES_WITH_FILES if self._operation.files else BODY_BYTES
         request = limited(Request(scope, receive), most)
-        if not self._access.last_seen_with(request.headers):  # a stranger's body is never read
-            await to_thread.run_sync(self._access.bearer, request.headers)
-        response = await to_thread.run_sync(self._answer, request, await request.body())
+        # A stranger's body is never read.
+        principal = self._access.last_seen_with(request.headers)
+        principal = principal or await to_thread.run_sync(self._access.bearer, request.headers)
+        response = await to_thread.run_sync(self._answer, principal, request, await request.body())
         await response(scope, receive, send)
 
-    def _answer(self, request: Request, body: bytes) -> Response:
-        operation, shape, principal = (
-            self._operation,
-            self._shape,
-            self._access.bearer(request.headers),
-        )
+    def _answer(self, principal: Principal, request: Request, body: bytes) -> Response:
+        """Nothing is recorded or answered until the store has said that the token still lives."""
+        repository = self._access.engine._repository
+        if not (self._operation.in_own_session and principal.token_id):
+            return self._serve(self._access.bearer(request.headers), repository, request, body)
+        guarded = WhileTokenLives(repository, principal.token_id)
+        try:
+            return self._serve(principal, guarded, request, body)
+        finally:
+            if not guarded.has_confirmed:
+                self._access.bearer(request.headers)
+
+    def _serve(
+        self, principal: Principal, repository: Repository, request: Request, body: bytes
+    ) -> Response:
+        operation, shape = self._operation, self._shape
         principal.require(*operation.roles)
         if operation.drives and not principal.runs_commands:
             raise may_not_run_commands()
@@ -55,13 +66,15 @@ class Endpoint:
         fields = self._in_body(body)
         fields |= {name: unquote(text) for name, text in request.path_params.items()}
         try:
-            query = self._in_query(request.scope["query_string"])
+            query = shape.read_query(request.scope["query_string"])
             offer = Reporting(reports=fields.pop("reports", None) if operation.checks else None)
         except ValidationError as error:
             raise Refused("invalid_argument", problems_in(error.errors())) from None
         fields |= {name: getattr(query, name) for name in shape.in_query}
 
-        dispatcher = self._dispatcher(principal, offer, fields.pop("session_id", ""), query)
+        dispatcher = self._dispatcher(
+            principal, offer.reports, fields.pop("session_id", ""), query, repository=repository
+        )
         given = {shape.names[sent_as]: value for sent_as, value in fields.items()}
         given = {name: it for name, it in given.items() if it != operation.arguments[name].default}
         if missing := operation.required - given.keys():
@@ -95,34 +108,28 @@ class Endpoint:
             raise Refused("invalid_argument", cause)
         return given
 
-    def _in_query(self, text: bytes) -> BaseModel:
-        given = parse_qs(text.decode("latin-1"), keep_blank_values=True)
-        lists = self._shape.lists
-        return self._shape.query(**{k: v if k in lists else v[-1] for k, v in given.items()})
-
     def _dispatcher(
-        self, principal: Principal, offer: Reporting, session_id: str, query: BaseModel
+        self,
+        principal: Principal,
+        reports: list[CheckReport] | None,
+        session_id: str,
+        query: BaseModel,
+        **more: Any,
     ) -> Dispatcher:
-        dispatcher = self._access.dispatcher_for(principal, "http", offer.reports)
+        if isinstance(query, InSession):
+            more["session"] = query.session(principal.person, session_id)
+        if isinstance(query, InOwnSession):
+            # A run begins in the caller's folder, unless the server is to run its commands.
+            is_theirs = reports is not None and principal.reports_checks
+            if (ours := self._access.settings.commands_in) and (
+                not is_theirs or session_id.startswith(SERVERS_SESSION)
+            ):
+                more["session"] = replace(more["session"], folder=ours)
+            more |= {"opened_at": query.opened_at} if query.opened_at else {}
+        dispatcher = self._access.dispatcher_for(principal, "http", reports, **more)
         if self._operation.drives:
             return replace(dispatcher, policy=dispatcher.policy._replace(executes=True))
-        if not isinstance(query, InSession):
-            return dispatcher
-        dispatcher = reduce(
-            Dispatcher.for_sub_agent, query.child, dispatcher.in_session(session_id)
-        )
-        if not isinstance(query, InOwnSession):
-            return dispatcher
-        # A run begins in the caller's folder, unless the server is the one to run its commands.
-        policy = dispatcher.policy
-        is_theirs = policy.reports is not None and not session_id.startswith(SERVERS_SESSION)
-        folder = query.folder if is_theirs else policy.commands_in or query.folder
-        session = replace(
-            dispatcher.session, folder=folder, stop_cap=query.stop_cap, watched=query.watched
-        )
-        return replace(
-            dispatcher, session=session, opened_at=query.opened_at or dispatcher.opened_at
-        )
+        return dispatcher
 
     def _response(self, reply: Any, query: BaseModel) -> Response:
         operation, writer = self._operation, self._shape.reply

@@ -2,14 +2,17 @@
 
 import base64
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qs
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 
 from bythebook.adapters.server.routes import Route
 from bythebook.dispatch.declaration import SESSION
+from bythebook.dispatch.transport import SessionContext
+from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.lookup import LARGEST_PAGE
@@ -42,6 +45,10 @@ class Paging(BaseModel):
 class InSession(BaseModel):
     child: tuple[str, ...] = Field(default=(), description="The names that lead to a sub-agent.")
 
+    def session(self, user: str, id: str, **more: Any) -> SessionContext:
+        names = tuple(limits.name(each, "sub-agent's name") for each in self.child)
+        return SessionContext(user, limits.name(id, "session id"), sub_agent=names, **more)
+
 
 class InOwnSession(InSession):
     folder: str = Field(default="", description="Where the caller works.")
@@ -50,6 +57,11 @@ class InOwnSession(InSession):
         default=None, description="When the caller started, to notice a restart."
     )
     watched: bool = Field(default=False, description="The host reports the agent's tool calls.")
+
+    def session(self, user: str, id: str, **more: Any) -> SessionContext:
+        return super().session(
+            user, id, folder=self.folder, stop_cap=self.stop_cap, watched=self.watched
+        )
 
 
 class Reporting(BaseModel):
@@ -90,9 +102,14 @@ class Shape:
             fields[name] = marked.annotation, Field(default, description=marked.description)
         return create_model("Query", __base__=tuple(bases) or None, **fields)
 
+    @lru_cache(maxsize=1024)  # noqa: B019 (a shape lives as long as the process)
+    def read_query(self, text: bytes) -> BaseModel:
+        """A session's requests all have the same query."""
+        given = parse_qs(text.decode("latin-1"), keep_blank_values=True)
+        return self.query(**{k: v if k in self._lists else v[-1] for k, v in given.items()})
+
     @cached_property
-    def lists(self) -> set[str]:
-        """The parameters of the query that may be given more than once."""
+    def _lists(self) -> set[str]:
         described = self.query.model_json_schema()["properties"].items()
         kinds = ((name, each) for name, it in described for each in it.get("anyOf", [it]))
         return {name for name, kind in kinds if kind.get("type") == "array"}

@@ -131,8 +131,27 @@ def test_the_log_names_the_tokens_person(server, engine, bens):
     assert (given["by"], given["via"]) == ("cho", "http")
 
 
-def test_a_revoked_token_ends_with_the_next_request(server, reopen):
-    agent = server.http()
-    assert agent.get("/v1/me").json()["name"] == "ana"
-    reopen().tokens.revoke(server.engine.tokens.list()[0].id)
-    assert agent.get("/v1/me").status_code == 401
+@pytest.mark.parametrize(
+    ("verb", "path", "body", "key"),
+    [
+        ("GET", "/v1/me", None, ""),
+        ("GET", "/v1/runs", None, ""),
+        ("GET", "/v1/sessions/chat/todo", None, ""),
+        ("GET", "/v1/sessions/chat/tools", None, ""),
+        ("POST", "/v1/sessions/chat/start", {"name": "Deploy"}, "first"),
+        ("POST", "/v1/sessions/chat/start", {"nonsense": 1}, "next"),
+        ("POST", "/v1/sessions/chat/cancel", {"reason": "Enough"}, "next"),
+        ("POST", "/v1/sessions/chat/tools/protocol", {"op": "cancel", "reason": "x"}, "next"),
+    ],
+)
+def test_a_token_that_another_server_revoked_ends_with_the_next_request(
+    server, engine, reopen, db, verb, path, body, key
+):
+    engine.catalog.add(protocol())
+    agent, first = server.http(), {"Idempotency-Key": "first"}
+    agent.post("/v1/sessions/chat/start", json={"name": "Deploy"}, headers=first).raise_for_status()
+    elsewhere = reopen()
+    elsewhere.tokens.revoke(elsewhere.tokens.list()[0].id)
+    before = events(db)
+    answer = agent.request(verb, path, json=body, headers={"Idempotency-Key": key})
+    assert (answer.status_code, events(db)) == (401, before)
