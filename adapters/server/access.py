@@ -104,7 +104,7 @@ class Access:
 
 
 class WhileTokenLives(Repository):
-    """The repository for one request. The token's stream guards each commit, which saves a query."""
+    """The repository for one request. The token's stream guards each commit, to save a query."""
 
     def __init__(self, shared: Repository, token_id: str) -> None:
         vars(self).update(vars(shared))
