@@ -24,7 +24,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from platformdirs import user_config_path, user_state_path
 
 from bythebook.adapters.files import FilePath, explaining_errors, read_bytes, reading, replacing
-from bythebook.audit.checkpoints import Heads, Signed
+from bythebook.audit.verdict import Heads, Signed
 from bythebook.domain.errors import Refused
 from bythebook.persistence.store import Head
 

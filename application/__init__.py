@@ -8,7 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bythebook.aio import AsyncEngine as AsyncEngine
     from bythebook.aio import AsyncSession as AsyncSession
-    from bythebook.audit.bundles import verify_bundle as verify_bundle
+    from bythebook.audit.exporting import verify_bundle as verify_bundle
     from bythebook.clock import Clock as Clock
     from bythebook.domain.catalog.entries import SourceFile as SourceFile
     from bythebook.domain.errors import Refused as Refused
@@ -59,7 +59,7 @@ _HOMES = {
     "Watcher": "runs.worker",
     "Work": "projections.context",
     "is_news": "projections.repeats",
-    "verify_bundle": "audit.bundles",
+    "verify_bundle": "audit.exporting",
 }
 
 if not TYPE_CHECKING:

@@ -9,7 +9,7 @@ from bythebook import masking
 
 if TYPE_CHECKING:
     from bythebook.audit.archive import Archive
-    from bythebook.audit.checkpoints import Notary
+    from bythebook.audit.verdict import Notary
     from bythebook.domain.documents import Protocol, Skill
     from bythebook.domain.tasks.reports import TaskReport
     from bythebook.persistence.store import Store

@@ -221,7 +221,7 @@ def _checked(event: e.CheckRan, run: ProtocolRun) -> Told:
 
 def _held(event: e.HoldOpened, run: ProtocolRun) -> Told:
     asked = ", asked by the agent" if event.asked_by_agent else ""
-    expires = event.expires_at and f"It expires at {_time(event.expires_at)}."
+    expires = f"It expires at {_time(event.expires_at)}." if event.expires_at else ""
     detail = "\n".join(filter(None, [event.reason, expires, event.pins]))
     return f"Held ({event.kind}{asked}): {_hold(event, run)}", detail
 

@@ -299,15 +299,17 @@ def next_move(run: ProtocolRun) -> Next:
 
 def own_step_view(index: int, text: str, description: str, progress: Progress) -> Step:
     no_protocol = ("agent", None, None, None, None, False)
-    return Step(index, text, description, *no_protocol, *_progress(progress), note=progress.note)
+    view = Step(index, text, description, *no_protocol, *_progress(progress))
+    view.note = progress.note
+    return view
 
 
 def run_step_view(run: ProtocolRun, step: str, index: int) -> Step:
     spec, progress, instance = run.spec(step), run.progress_of(step), run.instances[step]
     text, description = run.fill(spec.title, step), run.fill(spec.description, step)
     written = ("protocol", run.id, step, spec.run, spec.check, bool(spec.approval))
-    view = Step(index, text, description, *written, *_progress(progress), note=progress.note)
-    view.may_not_apply = may_not_apply(spec)
+    view = Step(index, text, description, *written, *_progress(progress))
+    view.note, view.may_not_apply = progress.note, may_not_apply(spec)
     view.outputs, view.asks_for = dict(progress.outputs), spec.outputs
     view.wait_until, view.skipped_after = run.waits_until(step), skipped_after(run, step)
     view.closed_by, view.approved_by = progress.closed_by, run.approvers_of(step)

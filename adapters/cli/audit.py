@@ -17,12 +17,12 @@ from bythebook.adapters.cli.terminal import nobody_reads, say, write
 from bythebook.adapters.files import explaining_errors, read_bytes, replacing
 from bythebook.audit.feed import FeedPage
 from bythebook.audit.listing import RunSummary, pages
-from bythebook.audit.provenance import Provenance
+from bythebook.audit.replay import Provenance
 from bythebook.domain.text import one_line, quoted
+from bythebook.lookup import DEFAULT_PAGE, LARGEST_PAGE
 from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import ENDINGS, LogEntry
 from bythebook.projections.views import Run
-from bythebook.lookup import DEFAULT_PAGE, LARGEST_PAGE
 
 _POLL_SECONDS = 0.5
 _STEPS_SHOWN = 10

@@ -13,8 +13,7 @@ from bythebook.adapters.cli.audit import filter_of
 from bythebook.adapters.cli.command import Exit, Invocation, command, require_store
 from bythebook.adapters.cli.terminal import showing_progress, write
 from bythebook.adapters.files import explaining_errors, reading
-from bythebook.audit.bundles import MANY, verify_bundle
-from bythebook.audit.exporting import FORMATS
+from bythebook.audit.exporting import FORMATS, MANY, verify_bundle
 from bythebook.audit.verdict import Integrity, Verdict
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line

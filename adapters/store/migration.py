@@ -10,7 +10,7 @@ from bythebook.adapters.store import schema
 from bythebook.adapters.store.archive import SqlTables
 from bythebook.adapters.store.schema import Session
 from bythebook.audit import drift
-from bythebook.audit.archive import Archive, all_events, no_progress
+from bythebook.audit.archive import Archive, no_progress
 from bythebook.domain.errors import BrokenChain
 from bythebook.projections.tables import TABLES, Row
 
@@ -47,7 +47,7 @@ def _reshape(session: Session, row: type[Row]) -> None:
 def _refill(tables: SqlTables) -> None:
     archive = cast(Archive, tables)  # The walk only reads events and rows.
     missing: list[Row] = []
-    for stream_id, events, stored in drift.by_stream(archive, all_events(archive, "", no_progress)):
+    for stream_id, events, stored in drift.by_stream(archive, "", no_progress):
         try:
             stream, drifts = drift.compare(stream_id, events, stored)
         except BrokenChain:

@@ -18,9 +18,11 @@ class Chains(Protocol):
 
     def name(self) -> str:
         """The same for one store however it is reached, and never a secret."""
+        return ""
 
     def size(self) -> int:
-        """About how many events there are."""
+        """About how many events there are, or 0 if that is not known."""
+        return 0
 
     def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[Columns]]:
         """Pages of those streams' events, or of all, by stream and then by version."""
@@ -74,19 +76,17 @@ def events_of(archive: Chains, *stream_ids: str) -> Iterator[ChainedEvent]:
     return starmap(ChainedEvent, chain.from_iterable(archive.scan(stream_ids)))
 
 
+def all_columns(archive: Chains, doing: str, progress: Progress) -> Iterator[Columns]:
+    return reported(archive.scan(), doing, archive.size(), progress)
+
+
 def all_events(archive: Chains, doing: str, progress: Progress) -> Iterator[ChainedEvent]:
     return starmap(ChainedEvent, all_columns(archive, doing, progress))
 
 
-def all_columns(archive: Chains, doing: str, progress: Progress) -> Iterator[Columns]:
-    return chain.from_iterable(reported(archive.scan(), doing, archive.size(), progress))
-
-
-def reported(
-    pages: Iterable[list[T]], doing: str, total: int, progress: Progress
-) -> Iterator[list[T]]:
+def reported(pages: Iterable[list[T]], doing: str, total: int, progress: Progress) -> Iterator[T]:
     done = 0
     for page in pages:
-        yield page
+        yield from page
         done += len(page)
         progress(doing, done, max(done, total))

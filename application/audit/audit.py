@@ -9,32 +9,27 @@ from pydantic import Field
 
 from bythebook import lookup, wiring
 from bythebook.audit import (
-    attached,
-    bundles,
     copying,
+    drift,
     erasing,
     exporting,
     feed,
-    filters,
     history,
     listing,
-    logs,
-    provenance,
-    rebuilding,
+    replay,
     verifying,
 )
 from bythebook.audit.archive import Archive, Chains, Progress, no_progress
-from bythebook.audit.checkpoints import Checkpoint, FilePath
 from bythebook.audit.copying import Copied
+from bythebook.audit.drift import Rebuilt
 from bythebook.audit.erasing import Erasure
 from bythebook.audit.feed import FeedPage
 from bythebook.audit.history import STREAM_ID
 from bythebook.audit.listing import RunPage, pages
-from bythebook.audit.provenance import Provenance
-from bythebook.audit.rebuilding import Rebuilt
-from bythebook.audit.replay import Past, Replay, no_such_session
+from bythebook.audit.replay import Past, Provenance, Replay, no_such_session
 from bythebook.audit.served import ServedChains
-from bythebook.audit.verdict import Verdict
+from bythebook.audit.verdict import Checkpoint, FilePath, Verdict
+from bythebook.audit.verifying import Verifier
 from bythebook.dispatch import (
     ANYBODY,
     OPERATORS,
@@ -62,8 +57,6 @@ from bythebook.runs import attention
 from bythebook.runs.operator import Operator
 from bythebook.sessions.attaching import File
 from bythebook.sessions.streams import streams_of
-
-_COPY_TIMEOUT = 30.0
 
 
 def _pairs(_: Transport, params: object) -> list[str]:
@@ -114,7 +107,7 @@ class Audit(Facade):
         here, oldest_first = self._here, open_for is not None
         if user not in (None, here.user):
             here.policy.require(here.user, *READERS)
-        wanted = filters.Filter(
+        wanted = listing.Filter(
             protocol=protocol,
             version=version,
             status=status,
@@ -129,7 +122,7 @@ class Audit(Facade):
             owner=None if here.policy.sees_all_runs else here.user,
         )
         if open_for is not None:
-            wanted = filters.left_open(wanted, here.clock.now(), open_for)
+            wanted = listing.left_open(wanted, here.clock.now(), open_for)
         after = after and here.run_id(after)
         attention.see_to_all(here)
         return listing.page(here.repository, wanted, after, limit, oldest_first)
@@ -139,7 +132,7 @@ class Audit(Facade):
     )
     def log(self, run_id: Id, *, since: int = 0) -> list[LogEntry]:
         """Everything that happened to a run, in order, or only after the entry number `since`."""
-        return logs.read(self._here.repository, self._archive, self._here.run_id(run_id), since)
+        return history.log(self._here.repository, self._archive, self._here.run_id(run_id), since)
 
     @operation("GET /runs/{run_id}/calls", ANYBODY, name="run_calls")
     def calls(self, run_id: Id) -> list[Call]:
@@ -150,13 +143,13 @@ class Audit(Facade):
     def attachment(self, run_id: Id, which: Annotated[str, Name("attachment's name")]) -> File:
         """The `name` and `content` of a run's file, by its name or its SHA-256."""
         run = history.load_run(self._archive, self._here.run_id(run_id))
-        return attached.read(self._archive, run, which)
+        return File(*history.file(self._archive, run, which))
 
     @operation("GET /runs/{run_id}/provenance", ANYBODY)
     def provenance(self, run_id: Id) -> Provenance:
         """The document that ran, who published it, and its diff against today's."""
         run = history.load_run(self._archive, self._here.run_id(run_id))
-        return provenance.of_run(self._archive, run)
+        return replay.provenance(self._archive, run)
 
     @operation("GET /runs/{run_id}/replay", READERS)
     def replay(self, run_id: Id, *, event: int | None = None, at: datetime | None = None) -> Replay:
@@ -164,14 +157,14 @@ class Audit(Facade):
         if event is not None and at is not None:
             raise Refused("invalid_argument", "Give an event or a time, not both.")
         past = Past(self._here.clock.now(), self._archive)
-        return past.of_run(self._here.run_id(run_id), event, filters.moment(at, "at"))
+        return past.of_run(self._here.run_id(run_id), event, listing.moment(at, "at"))
 
     @operation("GET /sessions/{session}/replay", READERS)
     def replay_session(
         self, session: SessionId, user: User = None, *, at: datetime | None = None
     ) -> Replay:
         past = Past(self._here.clock.now(), self._archive)
-        return past.of_session(user or self._here.user, session, filters.moment(at, "at"))
+        return past.of_session(user or self._here.user, session, listing.moment(at, "at"))
 
     @operation("GET /stats", READERS, slow=True)
     def stats(
@@ -185,13 +178,9 @@ class Audit(Facade):
         on_damage: Annotated[Callable[[BrokenChain], None], Unsent()] = stop_at,
     ) -> list[ProtocolStats]:
         """It reads every event of the runs that it counts. `last` counts only the newest."""
-        repository, wanted = (
-            self._here.repository,
-            filters.Filter(protocol, since=since, until=until),
-        )
-        return stats.stats(
-            listing.histories(repository, self._archive, wanted, last, progress, on_damage)
-        )
+        wanted = listing.Filter(protocol, since=since, until=until)
+        found = listing.histories(self._here.repository, wanted, last, progress, on_damage)
+        return stats.stats(found)
 
     @operation("GET /feed", READERS, name="read_feed")
     def feed(self, cursor: Id | None = None, limit: int = feed.DEFAULT_PAGE) -> FeedPage:
@@ -227,7 +216,7 @@ class Audit(Facade):
         if signed and self._transport.server:
             # A server that could rewrite the record could also lie about the comparison.
             id_ = run_id and self._whole_id(run_id)
-            return verifying.verify_chains(self._chains(), id_, signed, progress)
+            return Verifier(self._chains(), progress).verify(id_, signed)
         return self._verify(run_id, chain_only, signed, progress)
 
     @operation("GET /verify", READERS, slow=True)
@@ -239,11 +228,9 @@ class Audit(Facade):
         progress: Told = no_progress,
     ) -> Verdict:
         """A server gives its own word. For proof against it, hash its stored rows yourself."""
-        store, id_ = (
-            self._here.repository.store,
-            None if run_id is None else self._here.run_id(run_id),
-        )
-        return verifying.verify(store, self._archive, id_, signed, chain_only, progress)
+        verifier = Verifier(self._archive, progress, self._here.repository.store)
+        id_ = None if run_id is None else self._here.run_id(run_id)
+        return verifier.verify(id_, signed, chain_only)
 
     @property
     def _archive(self) -> Archive:
@@ -275,13 +262,13 @@ class Audit(Facade):
         chains, notary, sender = self._chains(), wiring.notary(key), self._transport
         before = None if fresh else after or notary.last(chains.name(), out)
         last = None if before is None else notary.read(before, None)
-        return verifying.sign(chains, notary, out, last, sender.clock.now(), sender.who(), progress)
+        return Verifier(chains, progress).sign(notary, out, last, sender.clock.now(), sender.who())
 
     @operation("GET /runs/{run_id}/export", READERS)
     def export(self, run_id: Id, format: str = "bundle") -> str:
         """A "bundle" for `verify_bundle`, or a report to read in "markdown" or "html"."""
         store, id_ = self._here.repository.store, self._here.run_id(run_id)
-        return exporting.export(store, self._archive, id_, format)
+        return exporting.export(store, id_, format)
 
     def export_runs(
         self, out: FilePath, *, progress: Progress = no_progress, **wanted: Any
@@ -289,7 +276,7 @@ class Audit(Facade):
         """Writes one file for `verify_bundle`, of all that `runs` finds. Returns their ids."""
         found = pages(self.runs, **wanted | {"limit": lookup.LARGEST_PAGE})
         ids = [run.id for page in found for run in page.items]
-        bundles.write_many(out, wanted, ids, self.export, progress)
+        exporting.write_many(out, wanted, ids, self.export, progress)
         return ids
 
     # An operator's upkeep
@@ -313,17 +300,16 @@ class Audit(Facade):
         """It rewrites rows, which no commit does."""
         here, repository = self._here, self._here.repository
         runs = [here.read_run(id_) for id_, kind in streams.items() if kind is RUN]
-        files = [id_ for run in runs for id_ in attached.streams_of(run)]
+        files = [id_ for run in runs for id_ in history.files_of(run)]
         streams = {**dict.fromkeys(repository.store.events.heads(files), ATTACHMENT), **streams}
-        return erasing.erase(repository, self._archive, streams, reason, here.metadata(), owner)
+        return erasing.erase(repository, streams, reason, here.metadata(), owner)
 
     def copy(self, to: FilePath, *, progress: Progress = no_progress) -> Copied:
         """To a store that is empty or holds an earlier copy, which is then verified."""
         source = self._archive
-        with closing(wiring.open_store(to, _COPY_TIMEOUT)) as store:
-            return copying.copy(source, store, wiring.archive_of(store), _COPY_TIMEOUT, progress)
+        with closing(wiring.open_store(to, copying.PATIENCE_SECONDS)) as store:
+            return copying.copy(source, store, progress)
 
     def rebuild(self, *, progress: Progress = no_progress) -> Rebuilt:
         """Makes the projections and snapshots what the events say. Writers may carry on."""
-        store = self._here.repository.store
-        return rebuilding.rebuild(store, wiring.archive_of(store), progress)
+        return drift.rebuild(self._here.repository.store, self._archive, progress)

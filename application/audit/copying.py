@@ -7,9 +7,10 @@ own, how it tells another history, and why checkpoints and feed cursors hold for
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 
-from bythebook.audit import rebuilding, verifying
+from bythebook import wiring
+from bythebook.audit import drift, verifying
 from bythebook.audit.archive import Archive, Progress, no_progress, reported
 from bythebook.audit.verdict import Verdict
 from bythebook.domain.errors import Refused, StoreUnavailable
@@ -17,6 +18,7 @@ from bythebook.domain.events import Erased
 from bythebook.persistence.store import ChainedEvent, Store
 from bythebook.projections.views import View
 
+PATIENCE_SECONDS = 30.0
 _PAGE = 1000
 
 
@@ -28,20 +30,19 @@ class Copied(View):
     verdict: Verdict  # on the target
 
 
-def copy(
-    source: Archive, store: Store, target: Archive, patience: float, progress: Progress
-) -> Copied:
-    events = _in_order(source, patience, "Copying", progress)
-    already_there, copied = _shared(_in_order(target, patience), events), 0
+def copy(source: Archive, store: Store, progress: Progress) -> Copied:
+    target = wiring.archive_of(store)
+    events = _in_order(source, "Copying", progress)
+    already_there, copied = _shared(_in_order(target), events), 0
     while page := list(islice(events, _PAGE)):
         _append(target, page)
         copied += len(page)
-    rebuilding.rebuild(store, target, progress)
-    verdict = verifying.verify(store, target, progress=progress)
+    drift.rebuild(store, target, progress)
+    verdict = verifying.Verifier(target, progress, store).verify()
     if verdict.erased_streams:
         target.scrub()
-    again = _in_order(source, patience, "Comparing", progress)
-    _shared(_in_order(target, patience), again)
+    again = _in_order(source, "Comparing", progress)
+    _shared(_in_order(target), again)
     return Copied(copied, already_there, next(again, None) is not None, verdict)
 
 
@@ -72,18 +73,18 @@ def _append(target: Archive, events: list[ChainedEvent]) -> None:
 
 
 def _in_order(
-    archive: Archive, patience: float, doing: str = "", progress: Progress = no_progress
+    archive: Archive, doing: str = "", progress: Progress = no_progress
 ) -> Iterator[ChainedEvent]:
-    return chain.from_iterable(reported(_pages(archive, patience), doing, archive.size(), progress))
+    return reported(_pages(archive), doing, archive.size(), progress)
 
 
-def _pages(archive: Archive, patience: float) -> Iterator[list[ChainedEvent]]:
-    last, deadline = None, time.monotonic() + patience
+def _pages(archive: Archive) -> Iterator[list[ChainedEvent]]:
+    last, deadline = None, time.monotonic() + PATIENCE_SECONDS
     while True:
         page, held_back = archive.feed(last, _PAGE)
         if page:
             yield page
-            last, deadline = page[-1], time.monotonic() + patience
+            last, deadline = page[-1], time.monotonic() + PATIENCE_SECONDS
         if len(page) == _PAGE:
             continue
         if not held_back:

@@ -1,18 +1,21 @@
-"""Comparing the stored projections and snapshots with what the events say that they should be."""
+"""Comparing the projections and snapshots with what the events say, and rebuilding them."""
 
 import heapq
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from bythebook.audit import history
-from bythebook.audit.archive import Archive, events_of
-from bythebook.domain.errors import StoreUnavailable
+from bythebook.audit.archive import Archive, Progress, all_events, events_of
+from bythebook.audit.verdict import Finding
+from bythebook.domain.errors import BrokenChain, StoreUnavailable
 from bythebook.persistence import snapshots
 from bythebook.persistence.store import NO_HEAD, ChainedEvent, Store
-from bythebook.persistence.streams import Stream
+from bythebook.persistence.streams import TEXT_GONE, Stream
 from bythebook.projections.tables import TABLES, Row, SnapshotRow, rows_of
+from bythebook.projections.views import View
 
 _TRIES = 100
 
@@ -44,13 +47,13 @@ class Comparison(NamedTuple):
 Material = tuple[str, Iterator[ChainedEvent], list[Row]]  # a stream's id, events and stored rows
 
 
-def by_stream(archive: Archive, events: Iterable[ChainedEvent]) -> Iterator[Material]:
+def by_stream(archive: Archive, doing: str, progress: Progress) -> Iterator[Material]:
     """Joins the events to every table, all being in the order of their streams.
 
     The parts are read at different moments, so a difference means nothing until `confirm` agrees.
     """
     tables = [_with_streams(archive, row) for row in TABLES]
-    tagged = ((event.originator_id, event) for event in events)
+    tagged = ((event.originator_id, event) for event in all_events(archive, doing, progress))
     merged: Iterator[tuple[str, Any]] = heapq.merge(*tables, tagged, key=itemgetter(0))
     for stream_id, group in groupby(merged, itemgetter(0)):
         items, rows, first = map(itemgetter(1), group), [], []
@@ -115,3 +118,55 @@ def _rows_of(archive: Archive, stream_id: str) -> list[Row]:
 
 def _with_streams(archive: Archive, row: type[Row]) -> Iterator[tuple[str, Row]]:
     return ((str(getattr(found, TABLES[row].stream)), found) for found in archive.rows(row))
+
+
+_ROWS_AT_ONCE = 500
+
+
+@dataclass
+class Rebuilt(View):
+    added: int = 0  # rows, like the next two
+    corrected: int = 0
+    removed: int = 0
+    skipped: list[Finding] = field(default_factory=list)  # streams whose events are broken
+
+
+def rebuild(store: Store, archive: Archive, progress: Progress) -> Rebuilt:
+    """Only wrong rows are written, and none over a writer's, so writers may carry on.
+
+    A missing row goes in only if its id is still free, and a wrong one changes only if it is still
+    as it was before the events were read.
+    """
+    rebuilt = _one_pass(store, archive, progress)
+    if rebuilt.removed and rebuilt.added:  # a removed row may have held a missing one's id
+        _one_pass(store, archive, progress)
+    archive.reindex()
+    return rebuilt
+
+
+def _one_pass(store: Store, archive: Archive, progress: Progress) -> Rebuilt:
+    rebuilt = Rebuilt()
+    missing: list[Row] = []
+    for stream_id, events, stored in by_stream(archive, "Rebuilding projections", progress):
+        try:
+            stream, drifts = compare(stream_id, events, stored)
+            if stream.blank_at or any(each.stored for each in drifts):
+                stream, drifts = confirm(store, archive, stream_id)
+            if stream.blank_at:  # a snapshot would hide it from the engine
+                raise BrokenChain(stream_id, stream.blank_at, TEXT_GONE)
+        except BrokenChain as broken:
+            rebuilt.skipped.append(Finding.of(broken))
+            continue
+        for old, new, _ in drifts:
+            if old:
+                archive.replace_row(old, new)
+                rebuilt.corrected += new is not None
+                rebuilt.removed += new is None
+            elif new:
+                missing.append(new)
+                rebuilt.added += 1
+        if len(missing) >= _ROWS_AT_ONCE:
+            archive.add_rows(missing)
+            missing = []
+    archive.add_rows(missing)
+    return rebuilt

@@ -1,30 +1,46 @@
-"""A run's record in each of the forms that it can leave the store in."""
+"""A run's record as a report, or as a bundle that can be verified with no database."""
 
-from bythebook.audit import bundles, history, provenance, verifying
-from bythebook.audit.archive import Archive
-from bythebook.domain.errors import Refused
-from bythebook.persistence.mapper import decode
-from bythebook.persistence.store import Store
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import starmap, zip_longest
+from typing import IO, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, ValidationError
+from pydantic_core import to_jsonable_python
+
+from bythebook import wiring
+from bythebook.audit import history, replay, verifying
+from bythebook.audit.archive import Archive, Chains, Progress
+from bythebook.audit.verdict import FilePath, Verdict
+from bythebook.domain.documents import Value
+from bythebook.domain.errors import BrokenChain, Refused
+from bythebook.domain.run.state import ProtocolRun
+from bythebook.domain.text import printable_json
+from bythebook.persistence.mapper import Columns, columns_of, decode
+from bythebook.persistence.store import NO_HEAD, ChainedEvent, Head, Store
 from bythebook.projections import dossier, timeline
 from bythebook.projections.views import run_view
 
 FORMATS = ("bundle", "markdown", "html")
 
 
-def export(store: Store, archive: Archive, run_id: str, form: str) -> str:
+def export(store: Store, run_id: str, form: str) -> str:
     if form not in FORMATS:
         raise Refused("invalid_argument", f"An export's format is one of: {', '.join(FORMATS)}.")
+    archive = wiring.archive_of(store)
     if form == "bundle":
-        return bundles.export(archive, run_id)
+        return _bundle(archive, run_id)
     render = dossier.as_html if form == "html" else dossier.as_markdown
     return render(_dossier(store, archive, run_id))
 
 
 def _dossier(store: Store, archive: Archive, run_id: str) -> dossier.Dossier:
     rows = history.of_run(archive, run_id)
-    run = history.run_from(run_id, rows)
-    origin = provenance.of_run(archive, run)
-    verdict = verifying.verify(store, archive, run_id)
+    run = history.load_run(archive, run_id, rows)
+    origin = replay.provenance(archive, run)
+    verdict = verifying.Verifier(archive, store=store).verify(run_id)
     problems = "; ".join(finding.problem for finding in verdict.findings)
     facts = [
         ("Protocol", f"{origin.headline} on {dossier.utc(origin.added_at)}"),
@@ -36,3 +52,210 @@ def _dossier(store: Store, archive: Archive, run_id: str) -> dossier.Dossier:
     ]
     log = list(timeline.entries(map(decode, rows)))
     return dossier.Dossier(run_view(run, []), log, facts, origin.text)
+
+
+MANY = "bythebook.bundles.1"
+
+
+class _Part(Value):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Summary(_Part):
+    """For a reader with no tools. A verify compares it with the events."""
+
+    id: str
+    protocol_id: str
+    name: str
+    version: int
+    content_hash: str
+    status: str
+    started_at: datetime
+    ended_at: datetime | None
+    # A bundle that 0.1.0 made has none of the rest.
+    started_by: str | None = None
+    requested_by: str | None = None
+    approved_by: tuple[str, ...] | None = None
+    deviations: int | None = None
+    rollback: str | None = None
+    notes: int | None = None
+
+
+class _Event(_Part):
+    version: int
+    topic: str
+    state: str
+    free_text: str | None
+    link: str = Field(pattern="^[0-9a-f]{64}$")
+
+
+class _Stream(_Part):
+    id: str
+    version: int
+    events: list[_Event]
+
+    @classmethod
+    def read(cls, archive: Chains, stream_id: str) -> Self:
+        events = [
+            _Event(
+                version=n,
+                topic=topic,
+                state=state.decode(),
+                free_text=None if text is None else text.decode(),
+                link=link.hex(),
+            )
+            for _, n, topic, state, text, link in map(columns_of, history.read(archive, stream_id))
+        ]
+        return cls(id=stream_id, version=len(events), events=events)
+
+    def columns(self) -> Iterator[Columns]:
+        for each in self.events:
+            text = None if each.free_text is None else each.free_text.encode()
+            link = bytes.fromhex(each.link)
+            yield self.id, each.version, each.topic, each.state.encode(), text, link
+
+
+class _Bundle(_Part):
+    format: Literal["bythebook.bundle.1"]
+    summary: _Summary
+    run: _Stream
+    entry: _Stream
+    used: list[_Stream] = Field(default=[])  # the entries of the protocols that it uses
+    attachments: list[_Stream] = Field(default=[])
+
+    @property
+    def streams(self) -> list[_Stream]:
+        return [self.run, self.entry, *self.used, *self.attachments]
+
+
+@dataclass
+class _Bundled(Chains):
+    """A bundle's streams, to be read and verified as a store's are."""
+
+    streams: list[_Stream]
+
+    def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[Columns]]:
+        return (list(each.columns()) for each in self.streams if each.id in (stream_ids or ()))
+
+
+class _Contents(_Part):
+    """The first line of a file of many runs. Each line after it is the bundle of one."""
+
+    format: Literal["bythebook.bundles.1"]
+    filter: dict[str, Any]
+    runs: list[str]
+
+
+def _bundle(archive: Chains, run_id: str) -> str:
+    stream = _Stream.read(archive, run_id)  # once, as the run may be moving
+    run = history.load_run(archive, run_id, starmap(ChainedEvent, stream.columns()))
+    bundle = _Bundle(
+        format="bythebook.bundle.1",
+        summary=_summary(run),
+        run=stream,
+        entry=_Stream.read(archive, run.protocol_id),
+        used=[_Stream.read(archive, each) for each in history.used_entries(run)],
+        attachments=[_Stream.read(archive, each) for each in history.files_of(run)],
+    )
+    return printable_json(bundle.model_dump_json(indent=1, exclude_defaults=True)) + "\n"
+
+
+def write_many(
+    out: FilePath,
+    wanted: Mapping[str, object],
+    run_ids: list[str],
+    export_one: Callable[[str], str],
+    progress: Progress,
+) -> None:
+    if not run_ids:
+        raise Refused("no_such_run", "No run matches, so nothing was written.")
+
+    def line(data: object) -> bytes:
+        return printable_json(json.dumps(data, ensure_ascii=False)).encode() + b"\n"
+
+    with wiring.replacing(out) as file:
+        file.write(line({"format": MANY, "filter": to_jsonable_python(wanted), "runs": run_ids}))
+        for done, run_id in enumerate(run_ids, 1):
+            file.write(line(json.loads(export_one(run_id))))
+            progress("Exporting runs", done, len(run_ids))
+
+
+def verify_bundle(
+    path: FilePath, *, checkpoint: FilePath | None = None, public_key: FilePath | None = None
+) -> Verdict:
+    """Checks an export, against a checkpoint if one is given. It opens no store."""
+    signed = verifying.signed(checkpoint, public_key)
+    heads, verifier = dict(signed.heads() if signed else ()), verifying.Verifier(_Bundled([]))
+    try:
+        with wiring.reading(path) as file, verifier.noting_breaks():
+            for bundle in _bundles_in(file, verifier.verdict):
+                verifier.verdict.exported_runs += 1
+                with verifier.noting_breaks():
+                    _check(bundle, heads, verifier)
+    except OSError as error:
+        raise Refused("unusable_file", f"{path} cannot be read: {error.strerror}.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "its text"
+        raise Refused(
+            "invalid_bundle",
+            f"{path} is not a bundle that this release can read ({where}: {first['msg']}). "
+            "`bythebook export RUN` makes one.",
+        ) from None
+    return verifier.conclude(signed)
+
+
+def _bundles_in(file: IO[bytes], verdict: Verdict) -> Iterator[_Bundle]:
+    first = file.readline()
+    if MANY.encode() not in first[:40]:
+        yield _Bundle.model_validate_json(first + file.read())
+        return
+    contents = _Contents.model_validate_json(first)
+    verdict.not_proven.append("That the runs in the file are just those that its filter finds.")
+    for run_id, bundle in zip_longest(contents.runs, map(_Bundle.model_validate_json, file)):
+        if bundle is None or bundle.run.id != run_id:
+            problem = "the runs in the file are not those that its first line lists"
+            raise BrokenChain(run_id or (bundle.run.id if bundle else ""), 1, problem)
+        yield bundle
+
+
+def _check(bundle: _Bundle, heads: dict[str, Head], verifier: verifying.Verifier) -> None:
+    for stream in bundle.streams:
+        if not 0 < (last := stream.events[-1].version if stream.events else 0) == stream.version:
+            problem = f"the bundle says that it ends at version {stream.version}"
+            raise BrokenChain(stream.id, last + 1, problem)
+    signed = {each.id: heads.get(each.id, NO_HEAD) for each in bundle.streams}
+    for entry in (bundle.entry, *bundle.used):
+        if signed[entry.id].version > entry.version and entry.id != bundle.run.id:
+            signed[entry.id] = NO_HEAD  # the protocol has been edited since the export
+    verifier.turn_to(_Bundled(bundle.streams))
+    if (run := verifier.run(bundle.run.id, signed.items())) is None:
+        return
+    is_old = json.loads(bundle.run.events[0].state)["schema"] == 1 and not bundle.summary.started_by
+    if bundle.summary != _summary(run, brief=is_old):
+        raise BrokenChain(run.id, bundle.run.version, "the summary differs from the events")
+    own = [run.id, run.protocol_id, *history.used_entries(run), *history.files_of(run)]
+    if [stream.id for stream in bundle.streams] != own:
+        raise BrokenChain(run.id, 1, "the bundle does not hold just its protocols and its files")
+
+
+def _summary(run: ProtocolRun, brief: bool = False) -> _Summary:
+    more: dict[str, Any] = {
+        "started_by": run.users[0],
+        "requested_by": run.requested_by,
+        "approved_by": run.approvers,
+        "deviations": len(run.deviations),
+        "rollback": run.rollback,
+        "notes": len(run.notes),
+    }
+    return _Summary(
+        id=run.id,
+        protocol_id=run.protocol_id,
+        name=run.protocol.name,
+        version=run.version,
+        content_hash=run.content_hash,
+        status=run.status,
+        started_at=run.started_at,
+        ended_at=run.ended_at,
+        **{} if brief else more,
+    )

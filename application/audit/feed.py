@@ -105,14 +105,6 @@ def _view(row: ChainedEvent) -> FeedEvent:
     data = event.model_dump(mode="json", exclude={*Event.model_fields, *bulk})
     erasable = erasable_names(type(event))
     text = {name: data.pop(name) for name in list(data) if name in erasable}
-    return FeedEvent(
-        cursor_of(row),
-        row.originator_id,
-        row.originator_version,
-        row.topic,
-        event.at,
-        event.by,
-        event.via,
-        data,
-        None if row.free_text is None else text,
-    )
+    place = cursor_of(row), row.originator_id, row.originator_version, row.topic
+    kept = None if row.free_text is None else text
+    return FeedEvent(*place, event.at, event.by, event.via, data, kept)

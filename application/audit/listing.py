@@ -1,24 +1,52 @@
 """Finding runs in the run log. A page costs the same however many runs there are."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from bythebook import lookup
+from bythebook import lookup, wiring
 from bythebook.audit import history
-from bythebook.audit.archive import Archive, Progress, events_of
-from bythebook.audit.filters import Filter, Finder
-from bythebook.domain.errors import BrokenChain, stop_at
+from bythebook.audit.archive import Progress, events_of, no_progress
+from bythebook.domain import limits
+from bythebook.domain.catalog.entries import name_key
+from bythebook.domain.errors import BrokenChain, Refused, stop_at
 from bythebook.domain.events import Event
 from bythebook.domain.run.state import RunStatus
+from bythebook.lookup import UnknownName
 from bythebook.persistence.mapper import decode
 from bythebook.persistence.repository import Repository
-from bythebook.projections.tables import RunRow
+from bythebook.persistence.store import Query
+from bythebook.projections import tags
+from bythebook.projections.tables import EntryRow, RunRow, TagRow
 from bythebook.projections.views import View
+
+Condition = tuple[Any, ...]
+
+_MOST_PARAMS = 20
+# Postgres would turn an EXISTS into a join, and find every match before it takes a page.
+_HAS_TAG = (
+    "(SELECT count(*) FROM bythebook_run_tags AS other"
+    " WHERE other.run_id = {run_id} AND other.tag = ?) > 0"
+)
+
+
+class Filter(NamedTuple):
+    protocol: str | None = None
+    version: int | None = None
+    status: str | None = None
+    user: str | None = None  # who started it, has it or has had it
+    session: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    param: Sequence[str] = ()  # each as name=value
+    approved_by: str | None = None
+    held: bool | None = None
+    deviated: bool | None = None
+    owner: str | None = None  # who has it now
 
 
 @dataclass
@@ -56,7 +84,7 @@ def page(
 ) -> RunPage:
     size = lookup.page_size(limit)
     last = None if after is None else lookup.by_id(repository, RunRow, after, "run")
-    rows = Finder(repository, wanted, oldest_first).rows(last, size + 1)
+    rows = _Finder(repository, wanted, oldest_first).rows(last, size + 1)
     items = list(map(_summary, rows[:size]))
     return RunPage(items, items[-1].id if len(rows) > size else None)
 
@@ -70,20 +98,20 @@ def pages(find: Callable[..., RunPage], **wanted: Any) -> Iterator[RunPage]:
 
 def histories(
     repository: Repository,
-    archive: Archive,
     wanted: Filter,
-    most: int | None,
-    progress: Progress,
+    most: int | None = None,
+    progress: Progress = no_progress,
     on_damage: Callable[[BrokenChain], None] = stop_at,
 ) -> Iterator[Iterator[Event]]:
     """The events of each run that matches, or of the newest `most`."""
-    finder, last, done = Finder(repository, wanted), None, 0
+    archive = wiring.archive_of(repository.store)
+    finder, last, done = _Finder(repository, wanted), None, 0
     most = sys.maxsize if most is None else lookup.page_size(most, sys.maxsize)
     while rows := finder.rows(last, min(lookup.LARGEST_PAGE, most - done)):
         events = events_of(archive, *(row.id for row in rows))
         for run_id, stream in groupby(events, attrgetter("originator_id")):
             try:
-                yield map(decode, history.checked(archive, run_id, stream))
+                yield map(decode, history.read(archive, run_id, stream))
             except BrokenChain as damage:
                 on_damage(damage)
         last, done = rows[-1], done + len(rows)
@@ -93,20 +121,124 @@ def histories(
 def _summary(row: RunRow) -> RunSummary:
     if row.status not in tuple(RunStatus):
         raise BrokenChain(row.id, 1, "its row in the run log has no valid status")
-    return RunSummary(
-        row.id,
-        row.protocol_id,
-        row.name,
-        row.version,
-        RunStatus(row.status),
-        row.user_name,
-        row.session_id,
-        row.started_at,
-        row.ended_at,
-        row.held,
-        row.interrupted,
-        row.started_by or "",
-        row.requested_by,
-        tuple(row.approved_by.split("\n")) if row.approved_by else (),
-        row.deviations or 0,
+    return RunSummary.of(
+        row,
+        status=RunStatus(row.status),
+        user=row.user_name,
+        session=row.session_id,
+        started_by=row.started_by or "",
+        approved_by=tuple(row.approved_by.split("\n")) if row.approved_by else (),
+        deviations=row.deviations or 0,
     )
+
+
+def left_open(wanted: Filter, now: datetime, age: timedelta) -> Filter:
+    if wanted.status not in (None, RunStatus.RUNNING):
+        raise Refused("invalid_argument", "A run that is left open is running. Give no status.")
+    if not isinstance(age, timedelta) or not timedelta(0) <= age < timedelta(days=36500):
+        raise Refused("invalid_argument", "An age is a timedelta, of up to a hundred years.")
+    until = min(now - age, moment(wanted.until, "until") or now)
+    return wanted._replace(status=RunStatus.RUNNING, until=until)
+
+
+def moment(given: object, what: str) -> datetime | None:
+    if given is None:
+        return None
+    if not isinstance(given, datetime) or given.tzinfo is None:
+        raise Refused("invalid_argument", f"`{what}` must be a datetime with a time zone.")
+    return given
+
+
+class _Finder:
+    def __init__(self, repository: Repository, wanted: Filter, oldest_first: bool = False) -> None:
+        self._select = repository.store.select
+        self._beyond, self._order = (">", "ASC") if oldest_first else ("<", "DESC")
+        self._times = _given(
+            ("started_at >= ?", moment(wanted.since, "since")),
+            ("started_at < ?", moment(wanted.until, "until")),
+        )
+        self._columns = _columns(repository, wanted)
+        self._tags = _tags(wanted)
+        self._lacks = [tags.DEVIATED] if wanted.deviated is False else []
+        # Few runs are open or in one session, so those are best found first.
+        self._few = wanted.held or wanted.status == RunStatus.RUNNING or wanted.session
+
+    def rows(self, last: RunRow | None, limit: int) -> list[RunRow]:
+        """Those that follow `last`."""
+        if self._few or not self._tags:
+            where = [*self._columns, *self._tagged("bythebook_runs.id", self._tags)]
+            return self._select(self._page(RunRow, "id", where, last, limit))
+        where = [
+            ("tag = ?", self._tags[0]),
+            *self._tagged("bythebook_run_tags.run_id", self._tags[1:]),
+        ]
+        if self._columns:
+            all_hold = " AND ".join(each[0] for each in self._columns)
+            run = f"SELECT 1 FROM bythebook_runs AS run WHERE run.id = run_id AND {all_hold}"
+            where.append((f"EXISTS ({run})", *(v for each in self._columns for v in each[1:])))
+        ids = [row.run_id for row in self._select(self._page(TagRow, "run_id", where, last, limit))]
+        order = f"started_at {self._order}, id {self._order}"
+        return self._select(Query(RunRow, [_one_of("id", ids)], order)) if ids else []
+
+    def _tagged(self, run_id: str, wanted: list[str]) -> list[Condition]:
+        has = _HAS_TAG.format(run_id=run_id)
+        return [*((has, tag) for tag in wanted), *((f"NOT {has}", tag) for tag in self._lacks)]
+
+    def _page(
+        self, row: Any, id_: str, where: list[Condition], last: RunRow | None, limit: int
+    ) -> Query[Any]:
+        beyond, order, where = self._beyond, self._order, [*where, *self._times]
+        if last:
+            # The first half is what an index that ends in started_at can use.
+            onward = f"started_at {beyond}= ? AND (started_at {beyond} ? OR {id_} {beyond} ?)"
+            where.append((onward, last.started_at, last.started_at, last.id))
+        return Query(row, where, f"started_at {order}, {id_} {order}", limit)
+
+
+def _columns(repository: Repository, wanted: Filter) -> list[Condition]:
+    status, version, session = wanted.status, wanted.version, wanted.session
+    if status is not None and status not in tuple(RunStatus):
+        raise Refused("invalid_argument", f"A run's status is one of: {', '.join(RunStatus)}.")
+    if version is not None and not (isinstance(version, int) and 0 < version < 2**31):
+        raise Refused("invalid_argument", "A protocol's version is a whole number from 1.")
+    conditions = _given(
+        ("version = ?", version),
+        ("status = ?", status),
+        ("held = ?", wanted.held),
+        ("user_name = ?", wanted.owner),
+        ("session_id = ?", None if session is None else limits.name(session, "session id")),
+    )
+    if wanted.protocol is not None:
+        conditions.append(_one_of("protocol_id", _protocol_ids(repository, wanted.protocol)))
+    return conditions
+
+
+def _tags(wanted: Filter) -> list[str]:
+    """The one that the fewest runs are likely to have comes first."""
+    found = [tags.DEVIATED] if wanted.deviated else []
+    pairs = [limits.note(each, "parameter").partition("=") for each in wanted.param]
+    if len(pairs) > _MOST_PARAMS or not all(equals for _, equals, _ in pairs):
+        raise Refused("invalid_argument", f"Give up to {_MOST_PARAMS} parameters, as name=value.")
+    found += [tags.param(name, value) for name, _, value in pairs]
+    if wanted.approved_by is not None:
+        found.append(tags.approver(limits.name(wanted.approved_by, "approver")))
+    if wanted.user is not None:
+        found.append(tags.user(limits.name(wanted.user, "user")))
+    return found
+
+
+def _protocol_ids(repository: Repository, protocol: str) -> list[str]:
+    """A name may be that of a shared entry, and of any number of personal ones."""
+    named = ("name_key = ? OR id = ?", name_key(limits.name(protocol, "protocol")), protocol)
+    ids = [entry.id for entry in repository.store.select(Query(EntryRow, [named]))]
+    if not ids:
+        raise UnknownName(protocol, "").with_advice(repository)  # it suggests shared names only
+    return ids
+
+
+def _given(*conditions: Condition) -> list[Condition]:
+    return [each for each in conditions if each[1] is not None]
+
+
+def _one_of(column: str, values: list[str]) -> Condition:
+    return (f"{column} IN ({', '.join('?' * len(values))})", *values)

@@ -1,18 +1,20 @@
-"""A session as it was at some moment. It is a fold of old events, so nothing is executed."""
+"""The past as it was: a session at some moment, and the document that ran. Nothing is executed."""
 
+import difflib
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
 from typing import Any
 
-from bythebook import lookup
+from bythebook import lookup, wiring
 from bythebook.audit import history
 from bythebook.audit.archive import Archive
 from bythebook.dispatch.transport import SessionContext
+from bythebook.domain.catalog.entries import SourceFile
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.events import Aggregate
 from bythebook.domain.plan.state import plan_id
-from bythebook.domain.run.state import RUN
+from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.mapper import Recorded
 from bythebook.persistence.streams import MISSING, Stream, empty, fold
 from bythebook.persistence.unit_of_work import UnitOfWork
@@ -40,9 +42,8 @@ class Past:
 
     def of_run(self, run_id: str, event: int | None, at: datetime | None) -> Replay:
         """With neither `event` nor `at`, after its last event."""
-        events: list[Recorded] = self._history(run_id)
-        if not events:
-            raise BrokenChain(run_id, 1, "the run log lists it, but it is missing")
+        if not (events := self._history(run_id)):
+            raise BrokenChain(run_id, 1, history.GONE)
         if at is None:
             version = _end_of_command(events, len(events) if event is None else event)
             at = events[version - 1].event.at
@@ -110,3 +111,39 @@ def _end_of_command(events: list[Recorded], number: int) -> int:
     while number < len(events) and events[number].event.at == events[number - 1].event.at:
         number += 1
     return number
+
+
+@dataclass
+class Provenance(View):
+    name: str
+    version: int
+    content_hash: str
+    added_by: str  # the operator who added this version, or accepted its proposal
+    added_at: datetime
+    added_via: str
+    proposed_by: str | None
+    text: str  # the document that ran, in the protocol format
+    current_version: int
+    diff: str  # unified, from the version that ran to the current one
+    source: SourceFile | None = None
+
+    @property
+    def headline(self) -> str:
+        how = f"proposed by {self.proposed_by} and accepted" if self.proposed_by else "added"
+        return f"Version {self.version}, {how} by {self.added_by} via {self.added_via}"
+
+
+def provenance(archive: Archive, run: ProtocolRun) -> Provenance:
+    published = history.versions(archive, run.protocol_id)
+    history.check_frozen(run.id, run, published)
+    ran, current = published[run.version], published[max(published)]
+    text = wiring.write_document(run.protocol)
+    diff = difflib.unified_diff(
+        text.splitlines(),
+        wiring.write_document(current.document).splitlines(),
+        f"version {ran.version}",
+        f"version {current.version}",
+        lineterm="",
+    )
+    today = {"current_version": current.version, "diff": "\n".join(diff)}
+    return Provenance.of(ran, ran.origin, text=text, **today)

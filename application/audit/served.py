@@ -1,13 +1,16 @@
 """A server's record as stored bytes, so that an auditor does the hashing and trusts no verdict."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple
+from itertools import starmap
 from typing import Annotated
 from uuid import UUID
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
+from pydantic.dataclasses import dataclass
 
 from bythebook import wiring
+from bythebook.audit.archive import Chains
 from bythebook.dispatch import READERS, Dispatcher, Transport, operation
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.persistence.mapper import Columns
@@ -15,27 +18,14 @@ from bythebook.persistence.mapper import Columns
 _BEFORE_ALL = UUID(int=0)
 
 
-@dataclass
+@dataclass(config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", defer_build=True))
 class StoredRow:
-    """The text is the stored bytes, read as Latin-1 so that even damaged ones arrive unchanged."""
-
     stream_id: str
     version: int
     topic: str
-    state: str
-    free_text: str | None
-    link: str  # in hex
-
-    @classmethod
-    def of(cls, columns: Columns) -> "StoredRow":
-        stream_id, version, topic, state, text, link = columns
-        free_text = None if text is None else text.decode("latin-1")
-        return cls(stream_id, version, topic, state.decode("latin-1"), free_text, link.hex())
-
-    def columns(self) -> Columns:
-        text = None if self.free_text is None else self.free_text.encode("latin-1")
-        state = self.state.encode("latin-1")
-        return self.stream_id, self.version, self.topic, state, text, bytes.fromhex(self.link)
+    state: bytes
+    free_text: bytes | None
+    link: bytes
 
 
 @operation("GET /stored-rows", READERS)
@@ -50,18 +40,15 @@ def stored_rows(
     It begins `after` a version of one stream, and goes on to later streams if `onward`.
     """
     page = wiring.archive_of(here.repository.store).scan_after(str(stream_id), after, onward=onward)
-    return list(map(StoredRow.of, page))
+    return list(starmap(StoredRow, page))
 
 
-@dataclass(frozen=True)
-class ServedChains:
-    transport: Transport
+class ServedChains(Chains):
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
 
     def name(self) -> str:
         return self.transport.server
-
-    def size(self) -> int:
-        return 0
 
     def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[Columns]]:
         if stream_ids is None:
@@ -74,12 +61,8 @@ class ServedChains:
         place = stream_id, 0
         while rows := stored_rows(self.transport, UUID(place[0]), place[1], onward):
             for row in rows:
-                if (row.stream_id, row.version) <= place or not (
-                    onward or row.stream_id == stream_id
-                ):
+                is_wanted = onward or row.stream_id == stream_id
+                if (row.stream_id, row.version) <= place or not is_wanted:
                     raise StoreUnavailable("The server sent other events than were asked for.")
                 place = row.stream_id, row.version
-            try:
-                yield [row.columns() for row in rows]
-            except ValueError:
-                raise StoreUnavailable("The server sent events that cannot be read.") from None
+            yield list(map(astuple, rows))

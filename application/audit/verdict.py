@@ -1,14 +1,17 @@
-"""What a verify found, and what it could not have found."""
+"""What a verify found, and the checkpoints that it is held against.
 
+A checkpoint is a signature over every stream's head, kept outside the store.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple, Protocol
 
-from bythebook.audit.links import Chain
-from bythebook.domain.errors import BrokenChain
 from bythebook.persistence.store import Head
 from bythebook.projections.views import View
-
-MOST_FINDINGS = 1000
 
 
 class Integrity(StrEnum):
@@ -44,16 +47,35 @@ class Verdict(View):
         return self.status is not Integrity.BROKEN
 
 
-def note_break(verdict: Verdict, broken: BrokenChain) -> None:
-    verdict.status = Integrity.BROKEN
-    if len(verdict.findings) < MOST_FINDINGS:
-        verdict.findings.append(Finding(broken.stream_id, broken.version, broken.problem))
-    else:
-        verdict.unlisted_findings += 1
+FilePath = str | os.PathLike[str]
+Heads = Iterable[tuple[str, Head]]  # in the order of their streams' ids
 
 
-def note_chain(verdict: Verdict, chain: Chain, signed: Head) -> None:
-    verdict.streams += 1
-    verdict.events += chain.head.version
-    verdict.erased_streams += chain.erased
-    verdict.unsigned_events += chain.head.version - signed.version
+class Signed(NamedTuple):
+    """A checkpoint whose signature holds."""
+
+    at: datetime
+    public_key: str
+    key_is_known: bool  # the key came from the caller or this machine, not only from the file
+    heads: Callable[[], Iterator[tuple[str, Head]]]
+
+
+@dataclass
+class Checkpoint(View):
+    at: datetime
+    public_key: str  # in hex. Give it to whoever will verify
+    streams: int
+    events: int
+    extends: datetime | None  # when the checkpoint before it was made; None for a store's first
+
+
+class Notary(Protocol):
+    """Keeps the key, and reads and writes checkpoint files. Any call may raise `Refused`."""
+
+    def read(self, path: FilePath, public_key: FilePath | None) -> Signed: ...
+
+    def last(self, store: str, out: FilePath) -> FilePath | None:
+        """The latest checkpoint of that store that is known here."""
+
+    def sign(self, store: str, out: FilePath, heads: Heads, at: datetime, by: str) -> str:
+        """Returns the public key. If `heads` raises, no file changes."""

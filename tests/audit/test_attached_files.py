@@ -36,8 +36,8 @@ def test_a_bundle_holds_the_file_and_cannot_leave_it_out(engine, run):
     independent.verify(independent.streams_in_bundle(text))
     bundle = json.loads(text)
     assert verify_bundle(saved(bundle), checkpoint="signed").status == "intact"
-    del bundle["attachments"]
-    assert found(verify_bundle(saved(bundle))) == [(run.id, 1)]
+    (file,) = bundle.pop("attachments")
+    assert found(verify_bundle(saved(bundle))) == [(file["id"], 1)]
 
 
 def test_other_bytes_with_new_hashes_are_found_by_the_runs_own_digest(engine, db, run, stream):

@@ -4,7 +4,7 @@ import pytest
 
 from bythebook import StoreUnavailable
 from bythebook.adapters.store import archive
-from bythebook.audit import verifying
+from bythebook.audit.audit import Audit
 from support import tampering
 from support.stories import release
 
@@ -24,7 +24,7 @@ def audit(server, run, monkeypatch):
     """The auditor's, who has signed a checkpoint. The server is never asked for its verdict."""
     audit = server.remote("cy", "auditor").audit
     audit.checkpoint("checkpoint.jsonl")
-    monkeypatch.setattr(verifying, "verify", None)
+    monkeypatch.setattr(Audit, "_verify", None)
     return audit
 
 
