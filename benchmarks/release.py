@@ -1,4 +1,4 @@
-"""What a step costs beside 0.1.0, which is taken from git. The two take turns, in two processes."""
+"""What a step costs beside 0.2.0, which is taken from git. The two take turns, in two processes."""
 
 import os
 import subprocess
@@ -47,7 +47,7 @@ def stepper(db: str, path: Path | None) -> Iterator:
 def main() -> None:
     print(RATIOS)
     with folder_on_disk() as folder, Postgres(durable=True) as postgres:
-        paths = {"now": None, "then": unpack_release(folder)}
+        paths = {"now": None, "then": unpack_release(folder, "0.2.0")}
         stores = {
             "SQLite": lambda name: str(folder / f"{name}.db"),
             "Postgres": lambda _: postgres.new_database(),
@@ -56,7 +56,7 @@ def main() -> None:
             with ExitStack() as stack:
                 samplers = {n: stack.enter_context(stepper(store(n), p)) for n, p in paths.items()}
                 taken = medians(samplers, ROUNDS)
-            print_ratio(f"A step on {kind}, to 0.1.0's", taken["now"], taken["then"], "1.1")
+            print_ratio(f"A step on {kind}, to 0.2.0's", taken["now"], taken["then"], "≤ 1")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The todo view: the agent's own steps and its runs' steps, as one list."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.run.state import ProtocolRun
@@ -30,7 +32,25 @@ def step_at(plan: Plan, position: int, runs: Runs) -> Step:
     if isinstance(found, int):
         return _own(plan, found, position)
     run = runs(found.run_id)
-    return run_step_view(run, run.step_at(found.number), position)
+    return _Unread(partial(run_step_view, run, run.step_at(found.number), position))
+
+
+class _Unread(Step):
+    """It becomes the step when it is first read, as most who close one never look at the reply.
+
+    A run's state never changes, so it shows the same whenever that is.
+    """
+
+    def __init__(self, build: Callable[[], Step]) -> None:
+        self.build = build
+
+    def __getattribute__(self, name: str) -> Any:
+        fields = object.__getattribute__(self, "__dict__")
+        if build := fields.get("build"):
+            fields.update(vars(build()))
+            fields.pop("build", None)
+        self.__class__ = Step  # type: ignore[assignment]
+        return getattr(self, name)
 
 
 def line(position: int, status: str, text: str, step_id: str | None = None) -> str:

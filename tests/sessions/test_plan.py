@@ -1,5 +1,8 @@
 """A session's plan, and where a run's steps go in it."""
 
+import copy
+import dataclasses
+
 import pytest
 
 from support.helpers import protocol, refused, statuses
@@ -173,3 +176,14 @@ def test_sessions_share_nothing(engine, session):
 def test_a_blank_or_unprintable_session_id_is_refused(engine, name):
     with refused("invalid_argument"):
         engine.session(name)
+
+
+@pytest.mark.parametrize("read", [lambda step: step, copy.deepcopy, dataclasses.replace])
+def test_a_reply_that_is_read_late_shows_the_step_as_it_then_was(engine, session, read):
+    engine.catalog.add(protocol("One"))
+    session.start("Deploy")
+    reply = session.update(1, "in_progress")
+    then = session.todo()[0]
+    session.update(1, "done", "seen")
+    assert then == read(reply)
+    assert (type(reply), vars(reply)) == (type(then), vars(then))

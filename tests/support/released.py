@@ -1,4 +1,4 @@
-"""0.1.0 itself, from the repository's history."""
+"""An earlier release itself, from the repository's history."""
 
 import subprocess
 
@@ -6,14 +6,15 @@ import pytest
 
 from support.generated import ROOT
 
-RELEASE = "772c0be"
+COMMITS = {"0.1.0": "772c0be", "0.2.0": "1bb69b3"}
 
 
-def unpack_release(folder):
-    """Fills a folder so that, on PYTHONPATH, `import bythebook` gives 0.1.0."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
+def unpack_release(folder, version="0.1.0"):
+    """Fills a folder so that, on PYTHONPATH, `import bythebook` gives that version."""
+    commit = COMMITS[version]
+    archive = subprocess.run(["git", "-C", ROOT, "archive", commit], capture_output=True)
     if archive.returncode:
-        pytest.skip(f"This checkout's history lacks 0.1.0, which is commit {RELEASE}.")
+        pytest.skip(f"This checkout's history lacks {version}, which is commit {commit}.")
     subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
     package = (folder / "application").rename(folder / "bythebook")
     for layer in ("domain", "projections", "adapters"):
