@@ -31,9 +31,18 @@ _stop_cap = click.option(
 )
 
 
-@command("mcp --db /path/to/store.db --session chat-1", in_session=True)
-def mcp(cli: Invocation) -> None:
+@command(
+    "mcp --db /path/to/store.db --session chat-1",
+    "mcp --guard -- npx some-mcp-server",
+    in_session=True,
+)
+@click.option("--guard", is_flag=True, help="Stand in front of SERVER: a command, or a URL.")
+@click.option("--name", default="", help="Its NAME in mcp__NAME__TOOL, if not the one it gives.")
+@click.argument("server", nargs=-1)
+def mcp(cli: Invocation, guard: bool, name: str, server: tuple[str, ...]) -> None:
     """Serve MCP on stdin and stdout. A session that the client names overrides --session."""
+    if guard != bool(server):
+        raise click.UsageError("To guard a server, write: bythebook mcp --guard -- COMMAND")
     from bythebook.adapters.hosts.mcp import stdio
 
     cli.as_json = False  # not even an error may go to stdout
@@ -41,7 +50,7 @@ def mcp(cli: Invocation) -> None:
     engine = cli.open_engine("mcp")
     signals.close_on_ending(engine.close)
     try:
-        stdio.serve(engine, cli.session_id, cli.db, cli.user)
+        stdio.serve(engine, cli.session_id, cli.db, cli.user, server, name)
     except* (KeyboardInterrupt, BrokenPipeError):
         pass  # the client has gone
 

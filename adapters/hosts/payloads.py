@@ -4,6 +4,8 @@ TYPE_CHECKING = False  # a hook cannot afford to load typing
 if TYPE_CHECKING:
     from typing import Any
 
+OUR_TOOLS = ("protocol", "scratchpad", "skills", "todo")
+
 
 def fields(value: object) -> "dict[str, Any]":
     return value if isinstance(value, dict) else {}

@@ -1,15 +1,13 @@
 """What a host writes to a hook, and what the hook writes back."""
 
 from bythebook.adapters.hosts.hooks.hosts import Host
-from bythebook.adapters.hosts.payloads import fields, items, words
+from bythebook.adapters.hosts.payloads import OUR_TOOLS, fields, items, words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 Reply = dict[str, object]
-
-_OUR_TOOLS = ("protocol", "scratchpad", "skills", "todo")
 
 # Some hosts submit the gate's text as the next prompt. By this mark it begins no new turn.
 _GATE = "[bythebook] "
@@ -111,7 +109,7 @@ class Event:
 
 
 def is_ours(tool: str) -> bool:
-    return "bythebook" in tool and tool.endswith(_OUR_TOOLS)
+    return "bythebook" in tool and tool.endswith(OUR_TOOLS)
 
 
 def _fitted(text: str) -> str:

@@ -45,6 +45,7 @@ class Caller(NamedTuple):
     engine: Engine
     session: Session
     is_reminded: bool = False  # by its host, so that results need not carry the reminder
+    is_judged: bool = False  # by its host's hooks, so that a guard need not judge it again
 
 
 def server(identify: Callable[[Request], Caller], *, in_order: bool = False) -> Server[Any]:
@@ -60,20 +61,21 @@ def server(identify: Callable[[Request], Caller], *, in_order: bool = False) -> 
         request: Request, call: types.CallToolRequestParams
     ) -> types.CallToolResult:
         arrived_at = time.monotonic()
+        given = dict(call.arguments or {})
+        given.pop("wait_for_previous", None)  # Gemini CLI adds it to every tool, for itself
+        call.arguments = given
         async with _reporting_progress(request), _in_turn(turn):
-            _, session, is_reminded = await _in_thread(identify, request)
+            _, session, is_reminded, _ = await in_worker(identify, request)
             result = await long_calls.result(session, call, request.request_id, arrived_at)
             told = None if is_reminded else told_to(address(session))
-            return await _in_thread(tools.answer, session, result, told, _wants_structure(request))
+            return await in_worker(tools.answer, session, result, told, _wants_structure(request))
 
     async def cancel(request: Request, notice: types.CancelledNotificationParams) -> None:
         if request.request is None:  # over HTTP, the id may be that of another client's request
             long_calls.cancel(notice)
 
     def handler(answer: Callable[[Caller, Any, Request], Result]) -> Handler[Result]:
-        return lambda request, params: _in_thread(
-            lambda: answer(identify(request), params, request)
-        )
+        return lambda request, params: in_worker(lambda: answer(identify(request), params, request))
 
     def listing(answer: Callable[[Caller, Any], Result], empty: Result) -> Handler[Result]:
         def unless_away(caller: Caller, page: Any, _: Request) -> Result:
@@ -124,7 +126,7 @@ def _wants_structure(request: Request) -> bool:
     return not any(host in name for host in _SHOW_THE_JSON)
 
 
-async def _in_thread(function: Callable[..., Result], *arguments: object) -> Result:
+async def in_worker(function: Callable[..., Result], *arguments: object) -> Result:
     try:
         return await to_thread.run_sync(function, *arguments)
     except Refused as refusal:

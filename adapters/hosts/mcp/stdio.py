@@ -3,6 +3,7 @@
 import fcntl
 import os
 import socket
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
@@ -14,22 +15,39 @@ from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks import answers, identity, judging, relay
 from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from bythebook.adapters.hosts.hooks.listener import listening
+from bythebook.adapters.hosts.mcp.guard import Guard
 from bythebook.adapters.hosts.mcp.probes import serve_stdio
 from bythebook.adapters.hosts.mcp.server import Caller, Request, named_session, server
+from bythebook.adapters.hosts.mcp.upstream import Upstream
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import derived_id
 from bythebook.engine import Engine
 
 
-def serve(engine: Engine, session_id: str | None, db: str | None, user: str | None) -> None:
-    """`db` and `user` are those that `engine` was opened with."""
+def serve(
+    engine: Engine,
+    session_id: str | None,
+    db: str | None,
+    user: str | None,
+    guarded: Sequence[str] = (),
+    name: str = "",
+) -> None:
+    """`db` and `user` are those that `engine` was opened with. `guarded` is a command or a URL."""
     callers = Callers(answers.keeping_locks(engine, db), session_id)
+    if guarded:
+        return anyio.run(_serve_guarded, callers, list(guarded), name)
     address = relay.address(
         callers.process, db or locations.default_store(), user or locations.default_user()
     )
-
     with answers.open_engine(db, user) as for_hooks, listening(address, for_hooks):
-        anyio.run(serve_stdio, callers.server)
+        return anyio.run(serve_stdio, callers.server)
+
+
+async def _serve_guarded(callers: "Callers", command: list[str], name: str) -> None:
+    token = os.environ.get("BYTHEBOOK_GUARD_TOKEN", "")
+    guard = Guard(callers.identify, Upstream(command, token), name, alone=True)
+    async with guard.running():
+        await serve_stdio(guard.server)
 
 
 class Callers:
@@ -43,14 +61,15 @@ class Callers:
         self.process = identity.host_process()
         self._since = psutil.Process(self.process).create_time()
         self._seat = None if session_id or self._current_session() else _take_seat()
-        self.server = server(self._identify, in_order=True)
+        self.server = server(self.identify, in_order=True)
 
-    def _identify(self, request: Request) -> Caller:
+    def identify(self, request: Request) -> Caller:
         if heard := self._announced(request):
             agent = heard["agent"]
             session = self._engine.session(heard["session"], folder=heard["folder"] or None)
             session = session.watched(judging.witness(HOSTS[heard["host"]]))
-            return Caller(self._engine, session.child(agent) if agent else session, True)
+            session = session.child(agent) if agent else session
+            return Caller(self._engine, session, True, bool(heard.get("judged")))
         named = named_session(request)
         if named is None:
             named = self._given or self._current_session() or self._seat
