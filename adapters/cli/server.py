@@ -60,6 +60,17 @@ def _webhook_key() -> bytes:
     )
 
 
+def _guarded(_: object, __: object, given: tuple[str, ...]) -> dict[str, tuple[list[str], str]]:
+    """Each token leaves the environment, where a step's command could read it."""
+    guarded = {}
+    for name, _, target in (each.partition("=") for each in given):
+        if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and target.strip()) or name in guarded:
+            raise click.BadParameter("Write NAME=URL or NAME=COMMAND, with each name once.")
+        variable = f"BYTHEBOOK_GUARD_TOKEN_{name.upper().replace('-', '_')}"
+        guarded[name] = shlex.split(target), os.environ.pop(variable, "")
+    return guarded
+
+
 @command("serve", "serve --url https://runs.example.com --four-eyes")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=8750, show_default=True, type=_PORT, help="With 0, a free one.")
@@ -91,10 +102,22 @@ def _webhook_key() -> bytes:
     metavar="URL",
     help="Where to tell people of holds and failures, as an Apprise URL [$BYTHEBOOK_NOTIFY].",
 )
+@click.option(
+    "--guard",
+    "guarded",
+    multiple=True,
+    callback=_guarded,
+    metavar="NAME=URL",
+    help="An MCP server to guard at /mcp/NAME, with its token in $BYTHEBOOK_GUARD_TOKEN_NAME.",
+)
 def serve(cli: Invocation, host: str, port: int, allow_host: tuple[str, ...], **given: Any) -> None:
     """Serve the API, MCP and the web pages."""
     key = _webhook_key() if given["webhooks"] else b""
     cli.engine.tokens.list()  # a store that cannot be reached is reported now
+    for command_or_url, token in given["guarded"].values():  # and so is a guarded server
+        from bythebook.adapters.hosts.mcp.upstream import check
+
+        check(command_or_url, token)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     _serve(cli, cli.engine, host, port, other_hosts=(*allow_host, host), webhook_key=key, **given)
 

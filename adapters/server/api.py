@@ -98,6 +98,7 @@ def router(access: Access, mcp: ASGIApp) -> routing.Router:
         routing.Route("/healthz", health),
         routing.Route("/metrics", metrics),
         routing.Route("/mcp", mcp, name="mcp"),
+        routing.Route("/mcp/{name}", mcp, name="mcp"),
     ]
     return routing.Router(operations + others)
 

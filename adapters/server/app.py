@@ -23,7 +23,7 @@ def create_app(engine: Engine, settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with mcp.manager.run(), background.running():
+        async with mcp.running(), background.running():
             yield
 
     app = FastAPI(openapi_url=None, lifespan=lifespan)

@@ -15,6 +15,8 @@ class Settings:
     webhooks: tuple[str, ...] = field(default=(), repr=False)
     webhook_key: bytes = field(default=b"", repr=False)
     notify: tuple[str, ...] = field(default=(), repr=False)  # Apprise's URLs
+    # The MCP servers that it guards, by name: each one's command or URL, and its token.
+    guarded: dict[str, tuple[list[str], str]] = field(default_factory=dict, repr=False)
 
     @property
     def hosts(self) -> frozenset[str]:

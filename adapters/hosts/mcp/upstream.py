@@ -32,7 +32,11 @@ class Upstream:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("BYTHEBOOK_")}
         local = StdioServerParameters(command=program, args=arguments, env=environment)
         self._target = program if is_url else local
-        self.options: dict[str, Any] = {"auth": BearerAuth(token)} if is_url and token else {}
+        self.options: dict[str, Any] = {
+            "auth": BearerAuth(token) if is_url and token else None,
+            "keep_open_on_network_error": True,
+            "validate_tool_results": False,  # the client does
+        }
         self.changes = InMemorySubscriptionBus()
         self._connecting = anyio.Lock(fast_acquire=True)
         self._client: Client | None = None
@@ -73,14 +77,8 @@ class Upstream:
             raise
 
     async def _keep_open(self, task_status: TaskStatus[None]) -> None:
-        options: dict[str, Any] = {
-            "message_handler": self._hear,
-            "validate_tool_results": False,
-            "cache": None,
-        }
-        options |= {"keep_open_on_network_error": True, **self.options}
         async with AsyncExitStack() as stack:
-            connect = partial(Client, self._target, **options)
+            connect = partial(Client, self._target, message_handler=self._hear, **self.options)
             try:  # in the older revisions, a server tells of changes and asks questions unbidden
                 client = await stack.enter_async_context(connect(mode="legacy"))
             except* MCPError:
@@ -98,10 +96,18 @@ class Upstream:
                 async for event in events:
                     await self.changes.publish(event)
 
-    async def _hear(self, notice: Any) -> None:
-        told = {} if isinstance(notice, Exception) else notice.model_dump(mode="json")
+    async def _hear(self, message: Any) -> None:
+        told = {} if isinstance(message, Exception) else message.model_dump(mode="json")
         if event := event_from_wire(told.get("method", ""), told.get("params")):
             await self.changes.publish(event)
+
+
+def check(command: list[str], token: str) -> None:
+    async def connect() -> None:
+        async with Upstream(command, token).running():
+            pass
+
+    anyio.run(connect)
 
 
 async def _clash(client: Client) -> str | None:
