@@ -11,6 +11,7 @@ from bythebook.dispatch.transport import LockMemory
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
+from bythebook.masking import Keyring
 from bythebook.persistence.repository import Repository
 from bythebook.runs.operator import Operator
 from bythebook.runs.runner import Runner
@@ -49,7 +50,8 @@ class Engine(Operator):
         clock: Clock | None = None,
         timeout: float = 10.0,
     ) -> None:
-        clock, steps = clock or Clock(), StepRunner(runner, wiring.processes)
+        secrets = Keyring(str(db or ""), token or "", lambda: self.catalog._secret_variables())
+        clock, steps = clock or Clock(), StepRunner(runner, wiring.processes, secrets)
         if wiring.is_server(db):
             from bythebook.adapters.remote.transport import connect
 

@@ -6,26 +6,25 @@ layout taken out, and a long enough piece of a secret counts as the secret.
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Any
 from urllib.parse import quote, unquote
 
+from bythebook import credentials
+from bythebook.credentials import Span
 from bythebook.domain import parameters
+from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 
 MASK = "***"
-
-Span = tuple[int, int]
 
 _PIECE = 12  # characters; a shorter piece of a secret may be anybody's word
 _SHORTEST_LAID_OUT = 6  # a shorter secret is looked for only as it is written
 _SHORTEST_TELLING = 4  # less than this says nothing: a flag's value, or the start of any word
+_CONTEXT = 4096  # characters, in which a private key fits
 
-_STORE = b"BYTHEBOOK_DB"
-_HELD_IN = (  # variables whose names begin so
-    parameters.variable("").encode(),
-    *(b"BYTHEBOOK_TOKEN", b"BYTHEBOOK_WEBHOOK_SECRET", b"PGPASSWORD", _STORE),
-)
+_HELD_IN = ("BYTHEBOOK_TOKEN", "BYTHEBOOK_WEBHOOK_SECRET", "PGPASSWORD")
 _TOKEN = re.compile(r"btb_[0-9a-f]{12,64}")
 _TOKEN_BEGUN = re.compile(r"(?:b|bt|btb|btb_[0-9a-f]{0,11})\Z")
 _URL = re.compile(r"\w[\w+.-]*://(?:[^:/@]*(?::(?P<password>[^/]*))?@)?[^/?]*(?P<rest>.*)")
@@ -38,46 +37,100 @@ _ESCAPE = re.compile(
 )
 _ESCAPE_BEGUN = re.compile(r"(?:\x1b(?:\[[0-?]*|\()?|%[0-9a-fA-F]?|\\(?:u[0-9a-fA-F]{0,3})?)\Z")
 
-_remembered: set[str] = set()
 
+class Keyring:
+    """An engine's secrets: its own credentials, and the secret parameters in its environment.
 
-def remember_url(url: str) -> None:
-    """From now on, this process masks the password in a store's URL or connection string."""
-    _remembered.update(_passwords(url))
+    `declared` gives the variables that any protocol has as a secret parameter. It asks the store,
+    so it is called only once the value of some parameter's variable turns up in a text.
+    """
 
+    def __init__(self, db: str, token: str, declared: Callable[[], Collection[str]]) -> None:
+        self._own = {*_passwords(db), token}
+        self._declared = declared
+        self._read: tuple[object, frozenset[str], dict[str, str]] = (None, frozenset(), {})
 
-def secrets(*more: str) -> "Secrets":
-    """These, and every secret that the process holds now."""
-    # Only a secret parameter is read from the environment, whichever protocol declares it.
-    # Every command comes here, and the names are quicker to go through as bytes.
-    names = [name for name in os.environb if name.startswith(_HELD_IN)]
-    held = [*_remembered]
-    for name, value in ((name, os.fsdecode(os.environb.get(name, b""))) for name in names):
-        held += _passwords(value) if name == _STORE else [value]
-    return _secrets(frozenset([*more, *(v for v in held if len(v) >= _SHORTEST_TELLING)]))
+    def now(self, *more: str) -> "Secrets":
+        """These too are secret."""
+        # Going through os.environ decodes each name. Comparing the dict behind it costs nothing.
+        raw = getattr(os.environ, "_data", os.environ)
+        if raw != self._read[0]:
+            self._read = dict(raw), *self._from(dict(os.environ))
+        _, held, variables = self._read
+        return Secrets(held.union(more), variables, self._declared)
+
+    def _from(self, environment: Mapping[str, str]) -> tuple[frozenset[str], dict[str, str]]:
+        held = self._own | _passwords(environment.get("BYTHEBOOK_DB", ""))
+        held.update(environment.get(name, "") for name in _HELD_IN)
+        prefix = parameters.variable("")
+        return (
+            frozenset(value for value in held if len(value) >= _SHORTEST_TELLING),
+            {name: value for name, value in environment.items() if name.startswith(prefix)},
+        )
 
 
 class Secrets:
-    def __init__(self, values: Iterable[str]) -> None:
-        self._written = {value for value in values if value}
-        self._bare = {form for value in self._written for form in _bare_forms(value)}
-        self.reach = 1024 + max(map(len, self._written), default=0)  # the context that one needs
+    """Finds the `values`, those `variables` that are `declared`, and what looks like a secret."""
+
+    def __init__(
+        self,
+        values: Iterable[str] = (),
+        variables: Mapping[str, str] = {},
+        declared: Callable[[], Collection[str]] = tuple,
+    ) -> None:
+        self._known = [(_known(value), "") for value in values if value]
+        self._known += [(_known(value), name) for name, value in variables.items() if value]
+        self._ask = declared
+
+    @cached_property
+    def reach(self) -> int:
+        """How much of the text before it a secret needs in order to be found."""
+        return _CONTEXT + max((len(known.value) for known, _ in self._known), default=0)
 
     def mask(self, text: str) -> str:
         return masked(text, self.spans(text))
 
-    def found_in(self, text: str) -> bool:
-        return bool(self.spans(text))
+    def mask_sure(self, text: str) -> str:
+        """For text that a wrong guess would spoil."""
+        return masked(text, self.spans(text, guess=False))
 
-    def spans(self, text: str) -> list[Span]:
+    def mask_data(self, value: Any, is_secret: bool = False) -> Any:
+        """JSON-like data, in which a key such as `password` also marks what is under it."""
+        if isinstance(value, Mapping):
+            is_pair = credentials.is_name(str(value.get("name", "")))  # as headers may be listed
+            return {
+                self.mask_data(key): self.mask_data(
+                    each, is_secret or credentials.is_name(str(key)) or (is_pair and key == "value")
+                )
+                for key, each in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return [
+                self.mask_data(each, is_secret or _is_secret_option(before))
+                for before, each in zip([None, *value], value, strict=False)
+            ]
+        if is_secret and credentials.is_value(str(value)):
+            return MASK
+        return self.mask(value) if isinstance(value, str) else value
+
+    def found_in(self, text: str) -> bool:
+        """Whether it surely holds one."""
+        return bool(self.spans(text, guess=False))
+
+    def spans(self, text: str, guess: bool = True) -> list[Span]:
         """Where they are, in order. Those that touch are one."""
         bare = _bare(text)
-        found = [token.span() for token in _TOKEN.finditer(bare)]
-        found += [span for form, least in self._bare for span in _shared(bare, form, least)]
-        if found:
+        found, laid_out = [], [token.span() for token in _TOKEN.finditer(bare)]
+        for known, variable in self._known:
+            written, pieces = known.written_in(text), known.pieces_in(bare)
+            if (written or pieces) and self._counts(variable):
+                found += written
+                laid_out += pieces
+        if laid_out:
             places = _places(text)
-            found = [(places[start][0], places[end - 1][1]) for start, end in found]
-        found += [(at, at + len(each)) for each in self._written for at in _finds(text, each)]
+            found += [(places[start][0], places[end - 1][1]) for start, end in laid_out]
+        found += credentials.sure(text)
+        found += credentials.likely(text) if guess else ()
         joined: list[Span] = []
         for start, end in sorted(found):
             if joined and start <= joined[-1][1]:
@@ -87,21 +140,49 @@ class Secrets:
         return joined
 
     def undecided(self, text: str) -> int:
-        """Where an ending begins that more text could make into a secret."""
+        """Where an ending begins that more text could make into a known secret."""
+        secrets = [known for known, variable in self._known if self._counts(variable)]
         start = max(len(text) - self.reach, 0)
         tail = _ESCAPE_BEGUN.sub("", text[start:])
         cut = len(text) if text.endswith("%") else start + len(tail)
-        bare, token = _bare(tail), _TOKEN_BEGUN.search(_bare(tail))
-        lengths = [_begun(bare, form[:least]) for form, least in self._bare]
+        bare = _bare(tail)
+        token = _TOKEN_BEGUN.search(bare)
+        lengths = [_begun(bare, form[:least]) for each in secrets for form, least in each.forms]
         if length := max([len(token[0]) if token else 0, *lengths]):
             places = _places(tail)
             # A line or a prompt that merely ends in a secret's first letter is not kept waiting.
             if length >= _SHORTEST_TELLING or places[-1][1] == len(tail):
                 cut = start + places[-length][0]
-        return min([cut, *(len(text) - _begun(text, each) for each in self._written)])
+        return min([cut, *(len(text) - _begun(text, each.value) for each in secrets)])
+
+    def _counts(self, variable: str) -> bool:
+        return not variable or self._declared is None or variable in self._declared
+
+    @cached_property
+    def _declared(self) -> Collection[str] | None:
+        """None if the store cannot say, and then every variable counts."""
+        with suppress(BrokenChain, Refused, StoreUnavailable):
+            return self._ask()
+        return None
 
 
-_secrets = lru_cache(maxsize=8)(Secrets)
+class _Known:
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self.forms = set(_bare_forms(value))
+
+    def written_in(self, text: str) -> list[Span]:
+        return [(at, at + len(self.value)) for at in _finds(text, self.value)]
+
+    def pieces_in(self, bare: str) -> list[Span]:
+        return [span for form, least in self.forms for span in _shared(bare, form, least)]
+
+
+_known = lru_cache(maxsize=256)(_Known)
+
+
+def _is_secret_option(item: object) -> bool:
+    return isinstance(item, str) and item.startswith("--") and credentials.is_name(item)
 
 
 def masked(text: str, spans: Iterable[Span]) -> str:

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING
 
-from bythebook import masking
-
 if TYPE_CHECKING:
     from bythebook.audit.archive import Archive
     from bythebook.audit.verdict import Notary
@@ -20,7 +18,6 @@ def open_store(db: str | os.PathLike[str] | None, timeout: float) -> "Store":
     from bythebook.adapters import locations, store
 
     db = locations.default_store() if db is None else db
-    masking.remember_url(os.fspath(db))
     return store.open_store(db, timeout)
 
 

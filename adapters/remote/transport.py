@@ -12,7 +12,6 @@ from urllib.parse import quote
 
 from pydantic import TypeAdapter, ValidationError
 
-from bythebook import masking
 from bythebook.adapters import locations
 from bythebook.adapters.remote.connection import Connection
 from bythebook.clock import Clock
@@ -69,7 +68,9 @@ class HttpTransport(Transport):
         route, arguments = operation, given
         if not route.path:
             raise needs_database()
-        given = route.stated(_without_secrets(route, arguments)) | {"session_id": self.session.id}
+        given = route.stated(self._without_secrets(route, arguments)) | {
+            "session_id": self.session.id
+        }
         path = route.path.format_map({name: _encoded(given.pop(name)) for name in route.in_path})
         given.pop("session_id", None)
         runs_one = route.commands or route.checks
@@ -99,6 +100,10 @@ class HttpTransport(Transport):
                 "bythebook that the server runs."
             ) from None
         return read
+
+    def _without_secrets(self, operation: Operation, given: Arguments) -> Arguments:
+        """The server cannot mask what it does not know."""
+        return without_secrets(operation.texts, given, self.steps.secrets.now())
 
     def _headers(self, route: Operation, given: Arguments) -> dict[str, str]:
         """The server refuses any user but the token's person."""
@@ -144,11 +149,6 @@ class HttpTransport(Transport):
             seconds=result.seconds,
             output=result.output,
         )
-
-
-def _without_secrets(operation: Operation, given: Arguments) -> Arguments:
-    """The server cannot mask what it does not know."""
-    return without_secrets(operation.texts, given, masking.secrets().mask)
 
 
 def _encoded(text: object) -> str:

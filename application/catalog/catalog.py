@@ -125,6 +125,11 @@ class Catalog(Facade):
         earlier = versions.history(self._here.repository, first.id)[: first.version - 1]
         return compare(earlier[-1].document if earlier else None, first.document)
 
+    @operation("GET /secret-variables", ANYBODY, key="variables")
+    def _secret_variables(self) -> builtins.list[str]:
+        """The environment variables that any version of any protocol reads as secrets."""
+        return versions.secret_variables(self._here.repository)
+
     # An operator's acts
 
     @operation("POST /catalog", OPERATORS)

@@ -2,14 +2,16 @@
 
 import re
 
-from bythebook.domain import limits, validation
+from bythebook.domain import limits, parameters, validation
 from bythebook.domain.catalog.entries import ENTRY, Entry
 from bythebook.domain.documents import Protocol, Skill
 from bythebook.domain.errors import Refused
 from bythebook.lookup import UnknownName, find
 from bythebook.persistence.repository import Repository
+from bythebook.persistence.store import Query
 from bythebook.persistence.streams import empty, fold
 from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.projections.tables import EntryRow
 
 _NUMBERED = re.compile(r"(?s)(.+)@([0-9]{1,9})")
 
@@ -66,3 +68,13 @@ def history(repository: Repository, entry_id: str) -> list[Entry]:
         assert stream.state
         versions[stream.state.version] = stream.state
     return list(versions.values())
+
+
+def secret_variables(repository: Repository) -> list[str]:
+    """Of every version, as a run may be on an old one."""
+    rows = repository.store.select(Query(EntryRow, [("kind = 'protocol'",)]))
+    latest = repository.view(lambda uow: [uow.get(ENTRY, row.id) for row in rows])
+    earlier = [each for row in rows if row.version > 1 for each in history(repository, row.id)]
+    documents = [e.document for e in latest + earlier if isinstance(e.document, Protocol)]
+    names = {name for each in documents for name, spec in each.params.items() if spec.secret}
+    return sorted(map(parameters.variable, names))

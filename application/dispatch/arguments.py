@@ -10,6 +10,7 @@ from pydantic_core import core_schema
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
+from bythebook.masking import Secrets
 
 Mask = Callable[[str], str]
 
@@ -46,6 +47,7 @@ class Text(Limited):
     """Free text, in which secrets are masked at any depth, except under the keys to `keep`."""
 
     keep: tuple[str, ...] = ()
+    guess: bool = True  # False for a document, whose commands a wrong guess would spoil
 
 
 @dataclass(frozen=True)
@@ -85,12 +87,13 @@ def problems_in(errors: Any) -> str:
 
 
 def without_secrets(
-    marks: Mapping[str, Text | Verbatim], given: Mapping[str, Any], mask: Mask
+    marks: Mapping[str, Text | Verbatim], given: Mapping[str, Any], secrets: Secrets
 ) -> dict[str, Any]:
     changed = dict(given)
     for name in marks.keys() & given.keys():
         mark = marks[name]
         value, keep = given[name], mark.keep if isinstance(mark, Text) else ()
+        mask = secrets.mask if isinstance(mark, Text) and mark.guess else secrets.mask_sure
         try:
             masked = value and _masked(value, mask, keep)
         except RecursionError:

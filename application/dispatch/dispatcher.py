@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from bythebook import lookup
-from bythebook.dispatch.arguments import Mask, without_secrets
+from bythebook.dispatch.arguments import without_secrets
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.dispatch.policy import CallerPolicy
 from bythebook.dispatch.transaction import Transaction, follow_entry, follow_run
@@ -35,8 +35,8 @@ from bythebook.persistence.repository import Repository
 from bythebook.persistence.requests import Request, request
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
-from bythebook.projections.tables import HoldRow, RunRow
-from bythebook.runs import orders, step_runner
+from bythebook.projections.tables import RunRow
+from bythebook.runs import orders
 
 Checks = dict[CheckNeeded, Result | None]
 
@@ -68,18 +68,8 @@ class Dispatcher(Transport):
             scope, stated = self.session.plan_id if self.session else self.user, operation.stated
             given["request_id"] = request(given["request_id"], scope, operation.name, stated(given))
         if not given.keys().isdisjoint(operation.texts):
-            given = without_secrets(operation.texts, given, self._mask(given))
+            given = without_secrets(operation.texts, given, self.steps.secrets.now())
         return operation.function(receiver, **given)
-
-    def _mask(self, given: Arguments) -> Mask:
-        """A very short value is taken for a secret only if the run in question says that it is."""
-        if not step_runner.has_short_values():
-            return step_runner.mask_for()
-        run_id = given.get("run_id") and self.run_id(given["run_id"])
-        if "hold_id" in given:
-            run_id = lookup.by_id(self.repository, HoldRow, given["hold_id"], "hold").run_id
-        run = self.read_run(run_id) if run_id else self.repository.view(self.session.state).run
-        return step_runner.mask_for(*(run.protocols if run else ()))
 
     def close(self) -> None:
         self.repository.store.close()

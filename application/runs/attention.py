@@ -43,7 +43,7 @@ def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
     is_orphaned = not run.holds and bool(_orphans(dispatcher, run))
     with suppress(Refused, StoreUnavailable):
         if is_deserted:
-            steps = StepRunner(None, dispatcher.steps.processes)
+            steps = StepRunner(None, dispatcher.steps.processes, dispatcher.steps.secrets)
             steps.deserted = dispatcher.steps.deserted
             policy = dispatcher.policy._replace(reports=None)
             replace(dispatcher, steps=steps, policy=policy).take_over(Leased(run))

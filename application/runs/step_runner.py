@@ -7,13 +7,14 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
-from bythebook import masking, wiring
+from bythebook import wiring
 from bythebook.domain import parameters
 from bythebook.domain.documents import Parameter, Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import Outcome
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import Lease, StepRef
+from bythebook.masking import Keyring
 from bythebook.runs import orders
 from bythebook.runs.in_hand import WorkInHand
 from bythebook.runs.orders import CheckOrder, CommandOrder
@@ -30,8 +31,11 @@ _LOOK_SECONDS = 0.25  # how soon a worker sees that its run was stopped
 class StepRunner:
     """With no `runner`, nothing is run. `unset` are variables that no command inherits."""
 
-    def __init__(self, runner: Runner | None, processes: Callable[[], Processes]) -> None:
+    def __init__(
+        self, runner: Runner | None, processes: Callable[[], Processes], secrets: Keyring
+    ) -> None:
         self.runner = runner
+        self.secrets = secrets
         self.processes = processes
         self.unset: tuple[str, ...] = ()
         self.in_hand = WorkInHand()
@@ -72,7 +76,8 @@ class StepRunner:
     ) -> Result:
         runner = self.require_ready({})
         secrets = parameters.secrets(order.secrets, os.environ)
-        transcript = Transcript(secrets.values(), show)
+        hidden = self.secrets.now(*secrets.values())
+        transcript = Transcript(hidden, show)
         command = Command(
             order.text,
             order.folder,
@@ -94,7 +99,7 @@ class StepRunner:
         transcript.write(ended.output)
         outputs = dict(ended.outputs)
         for name, value in ended.outputs.items():
-            if masking.secrets(*secrets.values()).found_in(value):
+            if hidden.found_in(value):
                 transcript.write(f"\n[The output {name} holds a secret, so it is not kept.]")
                 del outputs[name]
         seconds = round(time.monotonic() - began, 3)
@@ -135,16 +140,8 @@ class StepRunner:
         return self.processes().with_variable(orders.MARK, orders.mark_of(command))
 
 
-def mask_for(*protocols: Protocol) -> Callable[[str], str]:
-    """An agent may quote a secret in a note, and notes are stored."""
-    values = [os.environ.get(parameters.variable(n), "") for n in orders.secrets_of(*protocols)]
-    return masking.secrets(*values).mask
-
-
-def has_short_values() -> bool:
-    """Whether the environment has a parameter that is too short to be masked everywhere."""
-    prefix = parameters.variable("").encode()
-    return any(len(os.environb[name]) < 16 for name in os.environb if name.startswith(prefix))
+def mask_for(*_: Protocol) -> Callable[[str], str]:
+    return Keyring("", "", os.environ.keys).now().mask
 
 
 def commands_off(why: str) -> Refused:

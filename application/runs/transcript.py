@@ -1,10 +1,10 @@
 """A command's output on its way to the log: secrets masked, and only the head and tail kept."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from bythebook import masking
+from bythebook import credentials, masking
 from bythebook.domain.limits import OUTPUT_BYTES
-from bythebook.masking import MASK as MASK
+from bythebook.masking import MASK
 
 _END_BYTES = OUTPUT_BYTES // 2 - 32  # which leaves room to say how much was left out
 _MARGIN = 1024  # kept past each end until it is masked, so that no cut leaves a bit of a secret
@@ -12,10 +12,8 @@ _SHORTEST_CUT_OFF = 6  # characters
 
 
 class Transcript:
-    """Masks the secrets that it is given, and all others that the process holds."""
-
-    def __init__(self, secrets: Iterable[str], show: Callable[[str], None] | None) -> None:
-        self._secrets = masking.secrets(*secrets)
+    def __init__(self, secrets: masking.Secrets, show: Callable[[str], None] | None) -> None:
+        self._secrets = secrets
         self._live = _Live(self._secrets, show) if show else None
         self._kept = _END_BYTES + _MARGIN + self._secrets.reach
         self._head = b""
@@ -64,12 +62,15 @@ class _Live:
 
     def write(self, text: str) -> None:
         self._text += text
-        self._release(self._secrets.undecided(self._text), self._secrets.spans(self._text))
+        start = max(len(self._text) - self._secrets.reach, 0)
+        cut = start + credentials.undecided(self._text[start:])
+        cut = min(cut, self._secrets.undecided(self._text))
+        self._release(cut, self._secrets.spans(self._text))
 
     def close(self) -> None:
         self._release(len(self._text), _last_spans(self._secrets, self._text))
 
-    def _release(self, cut: int, spans: list[masking.Span]) -> None:
+    def _release(self, cut: int, spans: list[credentials.Span]) -> None:
         start = self._shown
         if cut <= start:
             return
@@ -84,7 +85,7 @@ class _Live:
             self._show(text)
 
 
-def _last_spans(secrets: masking.Secrets, text: str) -> list[masking.Span]:
+def _last_spans(secrets: masking.Secrets, text: str) -> list[credentials.Span]:
     """A command that is ended in mid-line may leave the start of a secret."""
     spans, begun = secrets.spans(text), secrets.undecided(text)
     if len(text) - begun < _SHORTEST_CUT_OFF or text.endswith("\n"):

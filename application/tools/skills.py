@@ -36,7 +36,7 @@ class SkillsArguments(Arguments):
     id: str = ""
     section: str = ""
     page: int = 1  # or 0, from a model that a strict schema makes fill in everything
-    content: Annotated[str, Text()] = ""
+    content: Annotated[str, Text(guess=False)] = ""
     original: Annotated[str, Text("original")] = Field(
         default="", description="The text that content is a rewrite of"
     )
@@ -47,7 +47,7 @@ class SkillsArguments(Arguments):
 def _write(
     here: Dispatcher,
     how: str,
-    content: Annotated[str, Text()],
+    content: Annotated[str, Text(guess=False)],
     replaces: str,
     original: Annotated[str, Text()],
     request_id: RequestId = None,

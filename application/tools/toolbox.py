@@ -16,7 +16,6 @@ from bythebook.dispatch.arguments import problems_in, without_secrets
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.logs import log
 from bythebook.projections import guidance
-from bythebook.runs.step_runner import mask_for
 from bythebook.sessions import attaching
 from bythebook.sessions.executing import execute_here
 from bythebook.tools import protocol, scratchpad, skills, todo
@@ -78,7 +77,7 @@ def _as_sent(transport: Transport, handler: Handler[Any], given: Mapping[str, An
     if not transport.server:
         return given
     # JSON's escapes would hide a secret.
-    return without_secrets(handler.texts, _fields(given, handler), mask_for())
+    return without_secrets(handler.texts, _fields(given, handler), transport.steps.secrets.now())
 
 
 def _unavailable(transport: Transport, error: StoreUnavailable) -> ToolResult:

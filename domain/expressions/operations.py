@@ -4,10 +4,11 @@ import json
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
@@ -108,7 +109,8 @@ def of_text(method: Callable[..., Any]) -> Callable[..., Any]:
     return lambda evaluation, subject, *given: method(evaluation.sent(subject), *given)
 
 
-class Macro(NamedTuple):
+@dataclass(frozen=True)
+class Macro:
     """A loop. The library's own `map` and `filter` take quadratic time."""
 
     name: str

@@ -7,8 +7,9 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from bythebook import masking
+from bythebook import StoreUnavailable
 from bythebook.domain.limits import OUTPUT_BYTES
+from bythebook.masking import Keyring, Secrets
 from bythebook.runs.transcript import Transcript
 
 SECRET = "Zq8/vK2+m'X7 é&wR4%41tY9\"uB3nL6pD1"
@@ -28,14 +29,9 @@ LAYOUTS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def nothing_remembered(monkeypatch):
-    monkeypatch.setattr(masking, "_remembered", set())
-
-
 def transcribed(secret, pieces):
     shown = []
-    transcript = Transcript([secret], shown.append)
+    transcript = Transcript(Secrets([secret]), shown.append)
     for piece in pieces:
         transcript.write(piece)
     return transcript.close(), "".join(shown)
@@ -44,8 +40,8 @@ def transcribed(secret, pieces):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_secret_is_masked_in_any_layout(layout):
     text = f"key=<{LAYOUTS[layout](SECRET)}> ok\n"
-    assert masking.secrets(SECRET).found_in(text)
-    assert masking.secrets(SECRET).mask(text) == "key=<***> ok\n"
+    assert Secrets([SECRET]).found_in(text)
+    assert Secrets([SECRET]).mask(text) == "key=<***> ok\n"
     assert transcribed(SECRET, text)[0] == "key=<***> ok\n"
 
 
@@ -58,7 +54,7 @@ def test_live_output_that_comes_a_character_at_a_time_is_masked(layout):
 
 def test_each_line_of_a_secret_is_masked_whatever_comes_between():
     numbered = "".join(f"{n}: {line}\n" for n, line in enumerate(KEY.splitlines()))
-    assert masking.secrets(KEY).mask(numbered) == "0: ***\n1: ***\n2: ***\n3: ***\n"
+    assert Secrets([KEY]).mask(numbered) == "0: ***\n1: ***\n2: ***\n3: ***\n"
 
 
 def test_no_cut_leaves_a_piece_of_a_secret():
@@ -72,22 +68,32 @@ def test_no_cut_leaves_a_piece_of_a_secret():
 
 def test_a_prompt_is_shown_at_once():
     shown = []
-    Transcript([": and more"], shown.append).write("Which db ")
-    Transcript(["?abcdefgh"], shown.append).write("Which host? ")
+    Transcript(Secrets([": and more"]), shown.append).write("Which db ")
+    Transcript(Secrets(["?abcdefgh"]), shown.append).write("Which host? ")
     assert shown == ["Which db ", "Which host? "]
 
 
-def test_what_the_process_holds_is_masked(monkeypatch):
-    monkeypatch.setenv("PARAM_OF_ANOTHER_PROTOCOL", "deploy-key")
+def test_an_engine_masks_its_own_credentials(monkeypatch):
+    keyring = Keyring("host=db password='two words' user=ana", "its-token", tuple)
+    text = f"p@ss, p%40ss, two words, its-token, btb_{'5e' * 32}, ana@db/runs"
+    assert keyring.now().mask(text) == "p@ss, p%40ss, ***, ***, ***, ana@db/runs"
     monkeypatch.setenv("BYTHEBOOK_DB", "postgresql://ana:p%40ss@db/runs")
-    masking.remember_url("host=db password='two words' user=ana")
-    masking.remember_url("postgresql://db/runs?password=in-query&sslmode=require")
-    text = f"deploy-key, p@ss, p%40ss, two words, in-query, btb_{'5e' * 32}, ana@db/runs"
-    assert masking.secrets().mask(text) == "***, ***, ***, ***, ***, ***, ana@db/runs"
+    assert keyring.now().mask(text) == "***, ***, ***, ***, ***, ana@db/runs"
+
+
+def test_the_store_is_asked_only_in_doubt_and_its_silence_hides_more():
+    def unreachable():
+        asked.append(True)
+        raise StoreUnavailable("It is away.")
+
+    asked = []
+    secrets = Secrets([], {"PARAM_ENV": "production"}, unreachable)
+    assert (secrets.mask("all is well"), asked) == ("all is well", [])
+    assert (secrets.mask_data(["production"] * 2), asked) == (["***"] * 2, [True])
 
 
 def test_harmless_text_is_left_as_it_is():
-    held = masking.secrets("https://bot:hunter22@git.example.com/a", "my-password-1234", "abc")
+    held = Secrets(["https://bot:hunter22@git.example.com/a", "my-password-1234", "abc"])
     text = "A password, a b c, 50% of https://git.example.com/docs\n"
     assert held.mask(text) == text
     assert not held.found_in(text)

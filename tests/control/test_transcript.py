@@ -3,6 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bythebook.masking import Secrets
 from bythebook.runs.transcript import Transcript
 
 SMALL_ALPHABET = st.text("ab", max_size=6)
@@ -11,7 +12,7 @@ SMALL_ALPHABET = st.text("ab", max_size=6)
 @given(st.lists(SMALL_ALPHABET.filter(bool), max_size=2), st.lists(SMALL_ALPHABET, max_size=6))
 def test_no_secret_survives_in_live_or_stored_output(secrets, pieces):
     shown = []
-    transcript = Transcript(secrets, shown.append)
+    transcript = Transcript(Secrets(secrets), shown.append)
     for piece in pieces:
         transcript.write(piece)
     stored = transcript.close()

@@ -43,6 +43,7 @@ def prepare(engine, kind):
     first = {"title": "One", "outputs": {"tag": {"default": ""}}}
     first |= {"decide": {"if": "It rains"}, "answer": {"approval": True}}.get(kind, {})
     engine.catalog.add(protocol(first, params={"note": {"default": ""}}))
+    engine.catalog.add(protocol(name="Secretive", params={"key": {"secret": True}}))
     ids = {"proposal_id": engine.acting_as("bo").catalog.propose(OTHER + "More").id}
     session = engine.session("chat")
     if kind == "settle_tasks":
@@ -70,9 +71,9 @@ def test_a_secret_is_masked_or_refused(engine, server, db, monkeypatch, route, n
     sender = engine if way == "library" else server.remote("ana", "operator", runs_commands=True)
     monkeypatch.setenv("PARAM_KEY", SECRET)
     if way == "only the client knows":
-        monkeypatch.setattr("bythebook.dispatch.dispatcher.step_runner.mask_for", lambda *_: str)
+        monkeypatch.setattr("bythebook.dispatch.dispatcher.without_secrets", lambda _, it, __: it)
     elif way == "only the server knows":
-        monkeypatch.setattr(f"{HttpTransport.__module__}._without_secrets", lambda _, it: it)
+        monkeypatch.setattr(HttpTransport, "_without_secrets", lambda _, __, it: it)
     transport = sender._transport.in_session("chat")
 
     if isinstance(operation.texts[name], Verbatim):
@@ -101,3 +102,18 @@ def test_a_tool_marks_every_argument_that_an_operation_does():
     free = {name for _, name in FREE}
     for handler in toolbox._HANDLERS.values():
         assert free & set(handler.arguments.model_fields) <= set(handler.texts)
+
+
+@pytest.mark.parametrize("through_a_server", [False, True])
+def test_a_variable_is_a_secret_only_if_some_protocol_says_so(
+    engine, server, db, monkeypatch, through_a_server
+):
+    monkeypatch.setenv("PARAM_ENV", "production")
+    monkeypatch.setenv("PARAM_KEY", "open-sesame")
+    engine.catalog.add(protocol(name="Other", params={"key": {"secret": True}}))
+    engine.catalog.add(protocol(name="Other"))  # A run may still be on the old version.
+    engine.catalog.add(protocol("Go to {{ env }}", params={"env": {}}))
+    session = (server.remote() if through_a_server else engine).session("chat")
+    session.start("Deploy", {"env": "production"})
+    session.update(1, "done", "production took open-sesame")
+    assert "production took ***" in str(events(db))
