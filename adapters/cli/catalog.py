@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import unified_diff
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -14,7 +14,7 @@ from bythebook.adapters.cli.command import Invocation, command, require_store
 from bythebook.adapters.cli.render import when
 from bythebook.adapters.cli.terminal import say
 from bythebook.domain.catalog.entries import SourceFile
-from bythebook.domain.documents import Protocol, Step
+from bythebook.domain.documents import Binding, Protocol, Step
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 from bythebook.engine import Engine
@@ -31,7 +31,9 @@ _reason = options.reason("Why, for the record.")
 @command("search", "search expiring certificate --kind protocol")
 @click.argument("words", nargs=-1)
 @click.option("--area", help="Only entries of this area.")
-@click.option("--kind", type=click.Choice(["protocol", "skill"]), help="Only entries of this kind.")
+@click.option(
+    "--kind", type=click.Choice(get_args(formats.Kind)), help="Only entries of this kind."
+)
 @click.option("--limit", type=click.IntRange(1, 200), help="At most this many; for WORDS, 20.")
 @click.option("--retired", is_flag=True, help="With no WORDS, list retired entries too.")
 def search(
@@ -69,7 +71,7 @@ def show(cli: Invocation, name: str, diagram: bool, section: str | None, page: i
     entry = cli.engine.catalog.get(name)
     if diagram:
         if not isinstance(entry.document, Protocol):
-            raise Refused("invalid_argument", "A skill has no steps to draw. Drop --diagram.")
+            raise Refused("invalid_argument", "Only a protocol has steps. Drop --diagram.")
         chart = mermaid(entry.document)
         cli.show({"diagram": chart}, chart)
     elif section or page:
@@ -203,6 +205,8 @@ def added_lines(entry: Entry, path: str) -> Iterator[str]:
             for item in outline.items(trunk):
                 label = _LABELS.get(item.part if item.part == "undo" or not item.depth else "")
                 yield f"{'  ' * (item.depth + 1)}{label or f'{item.number}.'} {_step(item.step)}"
+    for number, rule in enumerate(document.rules if isinstance(document, Binding) else (), 1):
+        yield f"  Rule {number}. {one_line(keys.inline(rule))}"
 
 
 def page_lines(page: Page) -> Iterator[str]:
@@ -257,7 +261,7 @@ def diff_lines(differences: Sequence[Difference]) -> Iterator[str]:
         place = f"{'undo of step' if each.part == 'undo' else each.part} {number}".strip()
         origin = f" from {each.before}" if each.change == "moved" else ""
         title = one_line(each.title, sys.maxsize)  # nothing that is to be accepted is cut short
-        yield f"{place.capitalize()} {each.change}{origin}: {title}"
+        yield f"{place.capitalize()} {each.change}{origin}{' (weakened)' * each.weakened}: {title}"
         yield from (f"     in: {one_line(heading)}" for heading in each.within[-1:])
         for edit in each.edits:
             yield from _edit_lines(edit)

@@ -17,9 +17,10 @@ from bythebook.adapters.cli import catalog, completion, options
 from bythebook.adapters.cli.command import Exit, Invocation, command
 from bythebook.adapters.cli.terminal import say, write
 from bythebook.adapters.formats.problems import Report, listed
+from bythebook.adapters.formats.scripts import ways_round
 from bythebook.domain import limits, validation
 from bythebook.domain.catalog.entries import SourceFile, name_key
-from bythebook.domain.documents import Document, Protocol, Step, content_hash, step_id
+from bythebook.domain.documents import Binding, Document, Protocol, Step, content_hash, step_id
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.text import one_line
 from bythebook.domain.validation.finding import Finding, located_steps
@@ -323,16 +324,16 @@ class Library:
 
     def check(self, path: str, reading: formats.Reading) -> Report:
         """The problems that reading the file alone could not show."""
-        protocol, report = reading.document, Report(path, lines=dict(reading.lines))
-        if not isinstance(protocol, Protocol):
-            return report
-        used = validation.used_by(protocol, lambda name: self._find(name, Path(path).parent))
-        found = list(validation.findings(protocol, used)) if used else []
-        for at, step in located_steps(protocol):
-            if step.uses and step.uses not in used:
-                cause = f'"{step.uses}" was not found, so its use is not checked'
-                fix = "Check the name, and add that protocol before a run starts."
-                found.append(Finding((*at, "uses"), cause, fix, "warning"))
+        document, report = reading.document, Report(path, lines=dict(reading.lines))
+        found = list(ways_round(document, Path())) if isinstance(document, Binding) else []
+        if isinstance(document, Protocol):
+            used = validation.used_by(document, lambda name: self._find(name, Path(path).parent))
+            found += validation.findings(document, used) if used else []
+            for at, step in located_steps(document):
+                if step.uses and step.uses not in used:
+                    cause = f'"{step.uses}" was not found, so its use is not checked'
+                    fix = "Check the name, and add that protocol before a run starts."
+                    found.append(Finding((*at, "uses"), cause, fix, "warning"))
         try:
             for finding in found:
                 report.add(finding)

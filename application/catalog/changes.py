@@ -7,17 +7,17 @@ from bythebook.domain import validation
 from bythebook.domain.catalog import entries, proposals
 from bythebook.domain.catalog.entries import ENTRY, Origin, SourceFile, entry_id
 from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
-from bythebook.domain.documents import Protocol, Skill, content_hash
+from bythebook.domain.documents import Document, Policy, Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import EventMetadata, derived_id
 from bythebook.lookup import find
 from bythebook.persistence.unit_of_work import UnitOfWork
 
-Given = str | bytes | Protocol | Skill
+Given = str | bytes | Protocol | Skill | Policy
 
 
-def document_of(given: Given) -> Protocol | Skill:
-    if not isinstance(given, Protocol | Skill):
+def document_of(given: Given) -> Document:
+    if isinstance(given, str | bytes):
         return wiring.read_document(given)
     for finding in validation.findings(given):
         if finding.severity != "warning":
@@ -27,7 +27,7 @@ def document_of(given: Given) -> Protocol | Skill:
 
 def publish(
     uow: UnitOfWork,
-    document: Protocol | Skill,
+    document: Document,
     owner: str | None,
     metadata: EventMetadata,
     source: SourceFile | None = None,
@@ -39,7 +39,7 @@ def publish(
     uow.record(ENTRY, target, entries.publish(entry, document, owner, metadata, origin))
 
 
-def create_skill(uow: UnitOfWork, document: Protocol | Skill, metadata: EventMetadata) -> None:
+def create_skill(uow: UnitOfWork, document: Document, metadata: EventMetadata) -> None:
     """What an agent writes is its user's own. Everybody's advice changes by proposal."""
     namesakes = (uow.find(ENTRY, entry_id(document.name, who)) for who in (metadata["by"], None))
     entries.require_new_skill(document, [entry for entry in namesakes if entry])
@@ -47,7 +47,7 @@ def create_skill(uow: UnitOfWork, document: Protocol | Skill, metadata: EventMet
 
 
 def update_skill(
-    uow: UnitOfWork, document: Protocol | Skill, replaces: str, metadata: EventMetadata
+    uow: UnitOfWork, document: Document, replaces: str, metadata: EventMetadata
 ) -> None:
     """Of a shared skill, this makes a personal copy."""
     entries.require_skill(document)
@@ -59,7 +59,7 @@ def update_skill(
 
 def propose(
     uow: UnitOfWork,
-    document: Protocol | Skill,
+    document: Document,
     replaces: str | None,
     metadata: EventMetadata,
     original: str = "",

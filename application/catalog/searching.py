@@ -22,8 +22,8 @@ _SENTENCE_END = re.compile(r"[.!?]\s|[\n\u3002\uff01\uff1f]")
 def conditions(user: str, area: str | None, kind: str | None, retired: bool = False) -> Conditions:
     where: list[tuple[Any, ...]] = [visible_to(user)]
     if kind:
-        if kind not in ("protocol", "skill"):
-            raise Refused("invalid_argument", "A kind is protocol or skill.")
+        if kind not in ("protocol", "skill", "policy"):
+            raise Refused("invalid_argument", "A kind is protocol, skill or policy.")
         where.append(("kind = ?", kind))
     if area:
         where.append(("area_key = ?", name_key(limits.name(area, "area"))))

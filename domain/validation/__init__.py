@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from types import MappingProxyType
 
-from bythebook.domain.documents import Document, Protocol
-from bythebook.domain.validation import commands, references, size, steps, values
+from bythebook.domain.documents import Document, Policy, Protocol
+from bythebook.domain.validation import commands, references, rules, size, steps, values
 from bythebook.domain.validation.finding import Finding, KeyPath, identifier, located_steps
 from bythebook.domain.validation.flow import Flow
 from bythebook.domain.validation.references import FALLBACK_KEYS
@@ -50,7 +50,10 @@ def findings(document: Document, used: Used = MappingProxyType({})) -> Iterator[
         for at, step in located_steps(document):
             yield from steps.findings(step, at)
         yield from commands.findings(document)
-        yield from Flow(document, used, {}).findings
+        yield from (flow := Flow(document, used, {})).findings
+        yield from rules.findings(document, flow.visible)
+    elif isinstance(document, Policy):
+        yield from rules.findings(document, ())
 
 
 def unused_parameters(protocol: Protocol) -> Iterator[Finding]:
@@ -77,6 +80,10 @@ def _outline(protocol: Protocol) -> Iterator[Finding]:
             "List what must be true at the end under `post_checks`.",
             "warning",
         )
+    has_locks = protocol.forbids or any(s.unlocks or s.forbids or s.uses for s in protocol.walk())
+    if protocol.locks == "always" and not has_locks:
+        cause = "`locks` has no effect, as nothing here has `unlocks` or `forbids`"
+        yield Finding(("locks",), cause, "Add `unlocks`, or remove `locks`.", "warning")
     for key in FALLBACK_KEYS:
         if not getattr(protocol, key).strip():
             yield Finding((key,), f"`{key}` is blank", "Fill it in, or remove it for the default.")

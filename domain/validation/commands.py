@@ -1,9 +1,8 @@
-"""A protocol's shell commands, and its patterns of tool calls."""
+"""A protocol's shell commands."""
 
 from collections.abc import Iterator
 
-from bythebook.domain.calls.patterns import problem
-from bythebook.domain.documents import PLACEHOLDER, CallPattern, CheckCondition, Protocol, Step
+from bythebook.domain.documents import PLACEHOLDER, CheckCondition, Protocol, Step
 from bythebook.domain.shell import lint
 from bythebook.domain.validation.finding import Finding, KeyPath, located_steps
 from bythebook.domain.validation.references import GO_TEMPLATE_WORDS
@@ -11,16 +10,9 @@ from bythebook.domain.validation.references import GO_TEMPLATE_WORDS
 
 def findings(protocol: Protocol) -> Iterator[Finding]:
     names = {*protocol.params, *(n for s in protocol.walk() for n in (*s.outputs, *s.for_each))}
-    yield from _patterns(protocol.forbids, ("forbids",))
     for at, step in located_steps(protocol):
         for here, command in _commands(step, at):
             yield from list(_command(command, here, names)) or _shell(command, here, protocol.shell)
-        for key in ("unlocks", "done_by", "forbids"):
-            yield from _patterns(getattr(step, key), (*at, key))
-        yield from _contradictions(step, at, protocol.forbids + step.forbids)
-    if protocol.locks == "always" and not any(s.unlocks for s in protocol.walk()):
-        cause = "`locks` has no effect, as no step here has `unlocks`"
-        yield Finding(("locks",), cause, "Add `unlocks`, or remove `locks`.", "warning")
 
 
 def _commands(step: Step, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
@@ -56,23 +48,3 @@ def _shell(command: str, at: KeyPath, shell: str) -> Iterator[Finding]:
         fix = "Write to a file and read that, or use `set -o pipefail` in bash"
         fix += ", as `shell: bash` does." if shell == "sh" else "."
         yield Finding(at, cause, fix, "warning")
-
-
-def _contradictions(
-    step: Step, at: KeyPath, forbidden: tuple[CallPattern, ...]
-) -> Iterator[Finding]:
-    for key in ("unlocks", "done_by"):
-        for number in (n for n, pattern in enumerate(getattr(step, key)) if pattern in forbidden):
-            cause = f"`forbids` has this call too, so it is refused in spite of `{key}`"
-            fix = "Remove it from `forbids`. `unlocks` alone refuses it outside its step."
-            yield Finding((*at, key, number), cause, fix)
-
-
-def _patterns(patterns: tuple[CallPattern, ...], at: KeyPath) -> Iterator[Finding]:
-    for number, pattern in enumerate(patterns):
-        if said := problem(pattern):
-            cause, _, fix = said.rpartition(". ")
-            yield Finding((*at, number), cause, fix)
-        if not isinstance(pattern, str) and pattern.result and at[-1] != "done_by":
-            cause = f"`{at[-1]}` acts before a call, which has no `result` yet"
-            yield Finding((*at, number, "result"), cause, "Remove it. Only `done_by` takes one.")

@@ -56,6 +56,11 @@ class Flow:
         self._given = Given()  # a run can fail before its first step
         self._sequence(protocol.on_failure, ("on_failure",), start)
 
+    @property
+    def visible(self) -> list[str] | None:
+        """The values that an expression may name, or None if a used protocol may give any."""
+        return None if self._in_doubt else [name.text for name in self._names if not name.secret]
+
     def _declare(self, protocol: Protocol) -> None:
         for text, spec in protocol.params.items():
             self.findings += self._names.add(declared(text, "a parameter", spec), ("params", text))
@@ -239,7 +244,7 @@ class Flow:
                 self._refuse(use.at, cause, _how_to_set(use.at))
 
     def _undeclared(self, use: Reference, like: Name | None) -> None:
-        if use.how == "word" or (self._in_doubt and like is None):
+        if use.how in ("word", "name") or (self._in_doubt and like is None):
             return
         fix = f"Declare `{use.name.lower() if use.in_command else use.name}` under `params`."
         if use.how == "rule":

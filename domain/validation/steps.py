@@ -43,7 +43,7 @@ def findings(step: Step, at: KeyPath) -> Iterator[Finding]:
         yield from parallel_groups(step.steps, (*at, "steps"))
     if step.uses is not None:
         yield from identifier(step.uses, (*at, "uses"), "value of `uses`")
-        yield from _never_filled(step.uses, (*at, "uses"), "Choose a protocol with `one_of`.")
+        yield from never_filled(step.uses, (*at, "uses"), "Choose a protocol with `one_of`.")
     if "timeout" in given and not step.is_heading and step.run is None and step.check is None:
         cause = "`timeout` has no effect without `run` or `check`"
         yield Finding((*at, "timeout"), cause, "Add a command, or remove `timeout`.", "warning")
@@ -89,7 +89,7 @@ def _plain(step: Step, at: KeyPath) -> Iterator[Finding]:
     yield from values.outputs(step.outputs, (*at, "outputs"))
     yield from _duration(step.wait, (*at, "wait"))
     if isinstance(step.approval, Approval):
-        yield from _approval(step.approval, (*at, "approval"))
+        yield from approval(step.approval, (*at, "approval"))
     if step.parallel is not None and (step.for_each or step.repeat or at[-2] == "one_of"):
         what = "A loop" if step.for_each or step.repeat else "An option of `one_of`"
         fix = "Remove `parallel`, or put it on steps inside this one."
@@ -121,7 +121,7 @@ def _loops(step: Step, at: KeyPath) -> Iterator[Finding]:
         else:
             fix = f"Put the items in one value, and write `{name}: NAME`."
             for number, item in enumerate(source):
-                yield from _never_filled(item, (*here, number), fix)
+                yield from never_filled(item, (*here, number), fix)
                 if not item.strip():
                     yield Finding((*here, number), "An item is blank", "Fill it in, or remove it.")
     if step.repeat:
@@ -145,24 +145,24 @@ def _condition(condition: Condition | None, at: KeyPath) -> Iterator[Finding]:
                 cause = "A condition on a value needs either `is` or `is_not`"
                 yield Finding(at, cause, "Give one of them, with a value or a list.")
             for text in (*condition.is_, *condition.is_not):
-                yield from _never_filled(text, at, "To compare two values, use {check: COMMAND}.")
+                yield from never_filled(text, at, "To compare two values, use {check: COMMAND}.")
 
 
-def _approval(approval: Approval, at: KeyPath) -> Iterator[Finding]:
-    for number, name in enumerate(approval.by):
+def approval(wanted: Approval, at: KeyPath) -> Iterator[Finding]:
+    for number, name in enumerate(wanted.by):
         here = (*at, "by", number)
         yield from identifier(name.removeprefix("@"), here, "name of an approver")
-        yield from _never_filled(name, here, "Name the person, or a group as '@name'.")
+        yield from never_filled(name, here, "Name the person, or a group as '@name'.")
         if "," in name:
             yield Finding(here, f"{name!r} would be one person", "Write a list such as [a, b].")
-    people = set(approval.by)
-    if approval.count is not None and approval.count < 1:
+    people = set(wanted.by)
+    if wanted.count is not None and wanted.count < 1:
         yield Finding((*at, "count"), "`count` needs nobody", "Write 1 or more.")
-    elif 0 < len(people) < (approval.count or 1) and not any(n.startswith("@") for n in people):
-        cause = f"`count` needs {approval.count} people, and `by` names {len(people)}"
+    elif 0 < len(people) < (wanted.count or 1) and not any(n.startswith("@") for n in people):
+        cause = f"`count` needs {wanted.count} people, and `by` names {len(people)}"
         yield Finding((*at, "count"), cause, "Name more people or a group, or lower `count`.")
-    yield from _duration(approval.expires, (*at, "expires"))
-    for number, pin in enumerate(approval.pins):
+    yield from _duration(wanted.expires, (*at, "expires"))
+    for number, pin in enumerate(wanted.pins):
         yield from identifier(pin, (*at, "pins", number), "pattern of a pin")
 
 
@@ -177,7 +177,7 @@ def _value_name(text: str, at: KeyPath, alternative: str = "") -> Iterator[Findi
         yield Finding(at, f"{text!r:.80} is not the name of a value", fix)
 
 
-def _never_filled(text: str, at: KeyPath, fix: str) -> Iterator[Finding]:
+def never_filled(text: str, at: KeyPath, fix: str) -> Iterator[Finding]:
     if found := PLACEHOLDER.search(text):
         yield Finding(at, f"{found[0]} is never filled in here", fix)
 

@@ -20,6 +20,8 @@ def parameters(params: dict[str, Parameter]) -> Iterator[Finding]:
     for name, spec in params.items():
         at = ("params", name)
         yield from valid_name(name, at, "a parameter")
+        if spec.from_ is not None:
+            yield Finding((*at, "from"), "Only an output has `from`", "Remove it.")
         if spec.secret and spec.default is not None:
             yield Finding(
                 (*at, "default"),
@@ -109,6 +111,9 @@ def declared(text: str, kind: Kind, spec: Parameter) -> Name:
 class Names:
     def __init__(self) -> None:
         self._by_variable: dict[str, Name] = {}
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self._by_variable.values())
 
     def find(self, text: str) -> Name | None:
         """In any case, as commands see every name in capitals."""

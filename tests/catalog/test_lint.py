@@ -99,3 +99,27 @@ def test_a_protocol_that_is_nowhere_gets_a_warning_and_no_store_is_made(cli):
     save("A", uses("B"))
     assert 'A.md:5: "B" was not found' in cli("lint", "book", "--db", "none.db")
     assert not Path("none.db").exists()
+
+
+def test_a_lock_that_is_wider_than_its_proof_is_reported():
+    (warning,) = warnings("unlocks: Bash(twine *)\n  done_by: Bash(twine upload *)")
+    assert "line 5: `unlocks` is wider than `done_by`" in warning
+    assert warnings("unlocks: Bash(twine upload *)\n  done_by: Bash(twine *)") == []
+
+
+def test_a_script_here_that_runs_a_locked_command_is_reported_until_it_is_locked_too(cli):
+    Path("Makefile").write_text(
+        "UP := twine\ntest:\n\t$(RUN) pytest\n\t@echo twine upload\n"
+        "ship: test\n\t@$(UP) \\\n\t  upload dist/*\n"
+    )
+    Path("package.json").write_text('{"scripts": {"up": "tsc && twine upload x", "a": "tsc"}}')
+    save("A", "- {title: T, unlocks: Bash(twine upload *)}")
+    said = cli("lint", "book")
+    assert "A.md:4: `make ship` runs this command" in said
+    assert "Add `Bash(npm run up *)`" in said
+    assert "2 warnings" in said
+
+    save(
+        "A", "- {title: T, unlocks: [Bash(twine upload *), Bash(make ship *), Bash(npm run up *)]}"
+    )
+    cli("lint", "--strict", "book")

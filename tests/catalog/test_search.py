@@ -35,7 +35,7 @@ def test_filters_narrow_a_search_or_a_list(catalog):
     assert names(catalog.search(kind="protocol")) == ["Rotate keys", "Rotate logs"]
     assert names(catalog.list(area="OPS")) == ["Rotate logs", "Rotation advice"]
     assert names(catalog.search("vault")) == ["Rotate keys"]
-    with refused("invalid_argument", "protocol or skill"):
+    with refused("invalid_argument", "protocol, skill or policy"):
         catalog.search("rotate", kind="runbook")
 
 

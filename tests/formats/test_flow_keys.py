@@ -65,7 +65,7 @@ def test_every_key_is_read_as_it_was_typed():
     document = reading.document
     find, each, again, choose, refund = document.steps
 
-    assert reading.warnings == ()
+    assert [each.cause[:18] for each in reading.warnings] == ["`unlocks` is wider"]
     assert (document.strict, document.shell, document.locks) == (True, "bash", "always")
     assert document.forbids == ("Edit(policies/**)",)
     assert document.on_failure == (Step(title="Say so"), Step(title="Page", run="page"))

@@ -6,19 +6,21 @@ import re
 from pydantic.json_schema import GenerateJsonSchema
 
 from bythebook.adapters.formats.own import DURATION
-from bythebook.domain.documents import Protocol, Skill
-from bythebook.domain.validation import LOOP_PASSES, PARAMETER_NAME, POST_CHECK_KEYS
+from bythebook.domain.documents import Policy, Protocol, Skill
+from bythebook.domain.validation import LOOP_PASSES, PARAMETER_NAME, POST_CHECK_KEYS, rules
 from support.generated import REWRITE, ROOT
 
 FILE = ROOT / "docs/protocol.schema.json"
-SECTIONS = {  # each a page of the manual, and the title of a part of it
-    "Protocol": [("protocols", "The document")],
+SECTIONS = {  # each a page of the manual, and the title of a part of it; later ones win
+    "Protocol": [("policies", ""), ("protocols", "The document")],
     "Step": [("protocols", "Steps"), ("flow", "#"), ("locks", "#")],
-    "Parameter": [("protocols", "Values")],
+    "Parameter": [("policies", ""), ("protocols", "Values")],
     "Approval": [("approvals", "#")],
+    "Fact": [("policies", "Facts")],
+    "Rule": [("policies", "Rules")],
 }
 ONE_OR_MORE = {"triggers", "tags", "preconditions", "is", "is_not", "by", "pins"}
-ONE_OR_MORE |= {"unlocks", "done_by", "forbids"}
+ONE_OR_MORE |= {"unlocks", "done_by", "forbids", "tool", "from", "until", "calls"}
 TEXT = {"type": ["string", "number", "boolean"]}  # `1.10` and `no` are read as they were typed
 
 
@@ -56,6 +58,7 @@ def meanings(sections):
     parts = [
         part
         for page, title in sections
+        if (ROOT / f"docs/{page}.md").exists()
         for part in (ROOT / f"docs/{page}.md").read_text().split("\n## ")
         if part.startswith(title)
     ]
@@ -67,29 +70,40 @@ def front_matter():
     made = Protocol.model_json_schema(ref_template=ref("{model}")["$ref"], schema_generator=AsTyped)
     models = made.pop("$defs")
     del made["properties"]["body"]
-    made["properties"]["kind"] = {"enum": ["protocol", "skill"]}
+    made["properties"]["kind"] = {"enum": ["protocol", "skill", "policy"]}
     add_short_forms(made["properties"], models)
     for name, model in {"Protocol": made, **models}.items():
         words = meanings(SECTIONS.get(name, []))
         for key, allowed in model.get("properties", {}).items():
-            if key in ONE_OR_MORE:
+            if key in ONE_OR_MORE and "items" in allowed:
                 allowed = model["properties"][key] = {"anyOf": [allowed["items"], allowed]}
-            if name in SECTIONS:
-                assert key in words, f"The manual does not explain `{key}` of {name}"
+            if key in words:
                 allowed["description"] = words[key]
         model.pop("title", None)
         model.pop("description", None)
     models["Step"] = {"anyOf": [TEXT, models["Step"]]}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "The front matter of a bythebook document",
+        "title": "A bythebook document, or its front matter",
         **made,
         "required": ["name"],
-        "if": {"properties": {"kind": {"const": "skill"}}, "required": ["kind"]},
-        "then": {"propertyNames": {"enum": [key for key in Skill.model_fields if key != "body"]}},
-        "else": {"required": ["steps"]},
+        "if": of_kind("skill"),
+        "then": only_keys_of(Skill),
+        "else": {
+            "if": of_kind("policy"),
+            "then": only_keys_of(Policy) | {"required": ["rules"]},
+            "else": {"required": ["steps"]},
+        },
         "definitions": dict(sorted(models.items())),
     }
+
+
+def of_kind(kind):
+    return {"properties": {"kind": {"const": kind}}, "required": ["kind"]}
+
+
+def only_keys_of(model):
+    return {"propertyNames": {"enum": [key for key in model.model_fields if key != "body"]}}
 
 
 def add_short_forms(protocol, models):
@@ -107,6 +121,10 @@ def add_short_forms(protocol, models):
         "allOf": [ref("Step"), {"propertyNames": {"enum": list(POST_CHECK_KEYS)}}]
     }
     models["Repeat"]["properties"]["max"] |= {"minimum": 1, "maximum": LOOP_PASSES}
+    models["Limit"]["properties"]["max"] = {"type": "number", "minimum": 0}
+    models["ExampleCall"]["properties"]["ok"] = {"type": ["boolean", "null"]}
+    protocol["facts"]["propertyNames"] = names
+    protocol["rules"]["maxItems"] = rules.RULES
 
 
 def test_the_schema_is_current():
@@ -114,3 +132,11 @@ def test_the_schema_is_current():
     if REWRITE:
         FILE.write_text(text)
     assert FILE.read_text() == text, f"{FILE.name} is out of date. Run: make docs"
+
+
+def test_the_manual_explains_every_key():
+    schema = front_matter()
+    models = schema["definitions"] | {"Protocol": schema}
+    models["Step"] = models["Step"]["anyOf"][1]
+    keys = [(name, *each) for name in SECTIONS for each in models[name]["properties"].items()]
+    assert [(name, key) for name, key, allowed in keys if "description" not in allowed] == []
