@@ -19,10 +19,10 @@ _HAS_A_SECRET = re.compile(r"://[^/@]*:[^/]*@|https?://[^/]*@|password\s*=")
 _host = click.argument("host", type=click.Choice(list(HOSTS)))
 _scope = click.option(
     "--scope",
-    type=click.Choice(["project", "user"]),
+    type=click.Choice(["project", "user", "managed"]),
     default="project",
     show_default=True,
-    help="This folder's settings, or yours in every folder.",
+    help="This folder's settings, yours in every folder, or those that no user can turn off.",
 )
 _stop_cap = click.option(
     "--stop-cap",
@@ -73,10 +73,15 @@ def install(cli: Invocation, host: str, scope: str, stop_cap: int | None) -> Non
     options = [*(["--db", _lasting(cli.db)] if cli.db else [])]
     options += ["--user", cli.user] if cli.user else []
     program = settings.program()
-    changed = settings.Settings(HOSTS[host], scope, Path.cwd()).install(program, options, stop_cap)
+    chosen = settings.Settings(HOSTS[host], scope, Path.cwd())
+    changed = chosen.install(program, options, stop_cap)
     lines = [f"Changed {path}" for path in changed] or ["It was already installed."]
     if scope == "project" and program != "bythebook":
         lines.append(f"The settings name {program}, so they suit only this machine.")
+    if not chosen.takes_a_server:
+        lines.append(f"For protocols' tools, each user runs: bythebook install {host} --scope user")
+    if scope == "managed" and host == "gemini":
+        lines.append("This is no real lock: a variable can point Gemini CLI at other settings.")
     lines.append(HOSTS[host].after_install)
     cli.show({"changed": changed}, *lines)
 

@@ -49,6 +49,12 @@ class Call:
     root: str | None = None  # where patterns' paths begin, and outside which nothing is proven
     home: str | None = None
     resolve: Callable[[str], str] | None = None  # from an absolute path to the real one
+    alias: str = ""  # a host's own name for a tool of ours, which it gives as "Bash:exec_command"
+
+    def __post_init__(self) -> None:
+        kind, _, alias = self.tool.partition(":")
+        if alias and KINDS.get(kind, kind) in ("Bash", "Edit", "Read"):
+            self.tool, self.alias = kind, alias
 
     @property
     def kind(self) -> str:
@@ -59,7 +65,9 @@ class Call:
         """An MCP tool also goes by its bare name, and by its server's."""
         prefix, *rest = folded(self.tool).split("__", 2)
         others = [f"mcp__{rest[0]}", rest[-1]] if prefix == "mcp" and rest else []
-        return frozenset([folded(self.tool), folded(self.kind), *others])
+        return frozenset(
+            [folded(self.tool), folded(self.kind), folded(self.alias or self.tool), *others]
+        )
 
     @property
     def keys(self) -> frozenset[str]:

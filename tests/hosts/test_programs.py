@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, HOSTS
+from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from bythebook.adapters.hosts.setup.settings import Settings
 from support.drivers import PROGRAMS, Host, program
 from support.helpers import protocol, topics, wait_until
@@ -36,7 +36,7 @@ def add_shop_and_listen(route):
     settings, heard = Settings(host, "project", Path.cwd()), Path("heard")
     server = {"command": sys.executable, "args": [shop.__file__], **host.server}
     settings.servers_file.content[host.servers_key] = {"shop": server}
-    settings._add_hooks(f'printf "%s\\n" "$(cat)" >> {heard.absolute()}')
+    settings._add_hooks(lambda _: f'printf "%s\\n" "$(cat)" >> {heard.absolute()}')
     settings._save()
     return heard
 
@@ -104,11 +104,13 @@ def test_copilot_reads_claude_codes_settings_rightly(turn, engine, db, installed
     assert "LeftOpen" in topics(db, engine.runs()[0].id)
 
 
-def test_copilots_shell_works_for_a_teammate_without_bythebook(turn):
-    Settings(CLAUDE_CODE, "project", Path.cwd()).install("/nowhere/bythebook", [], None)
+@pytest.mark.parametrize("route", HOSTS)
+def test_without_bythebook_a_call_is_refused_with_the_fix(turn, route):
+    Settings(HOSTS[route], "project", Path.cwd()).install("/nowhere/bythebook", [], None)
     Path(".installed").touch()
-    turn("copilot", call("Bash", command="touch ran"), "Done.")
-    assert Path("ran").exists()
+    attempt = call("Bash", command="touch ran")
+    assert "cannot find the bythebook program" in turn(route, attempt, "No.").after(attempt)
+    assert not Path("ran").exists()
 
 
 def test_claude_code_may_wait_for_a_call_that_it_moved_to_the_background(turn, engine):

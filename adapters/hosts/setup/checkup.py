@@ -36,12 +36,15 @@ class Setup:
 
     def __init__(self, host: Host, project: Path) -> None:
         self.host = host
-        user, shared = (Settings(host, scope, project) for scope in SCOPES)
+        user, shared, managed = (Settings(host, scope, project) for scope in SCOPES)
         local = [SettingsFile(project / host.local_file)] if host.local_file else []
-        hooks = [file.content for file in (user.hooks_file, shared.hooks_file, *local)]
+        hooks = [
+            file.content
+            for file in (user.hooks_file, shared.hooks_file, *local, managed.hooks_file)
+        ]
         self._contents = [user.servers_file.content, shared.servers_file.content, *hooks]
         self.hooks = [hook for each in hooks for hook in our_hooks(host, each)]
-        self.server = shared.server or user.server
+        self.server = managed.server or shared.server or user.server
         plugins = {k: v for each in self.values("enabledPlugins", dict) for k, v in each.items()}
         self.has_plugin = any(on for name, on in plugins.items() if name.startswith("bythebook@"))
         # The words of each command that the host would start.
@@ -110,7 +113,7 @@ def _conflicts(setup: Setup, install: str) -> Iterator[str]:
     if len(events) > len(set(events)) or (events and setup.has_plugin):
         yield (
             "The hooks are set up twice, so each stop and each call counts double. Keep one of: "
-            "the plugin, the user's settings, the project's. "
+            "the plugin, the user's settings, the project's, the managed ones. "
             f"`bythebook uninstall {host.name}` takes --scope."
         )
     for key in _SERVER_LISTS:

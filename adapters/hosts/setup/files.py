@@ -13,7 +13,8 @@ from bythebook.domain.errors import Refused
 
 
 class SettingsFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_managed: bool = False) -> None:
+        self._is_managed = is_managed  # then everybody must read it, and only its owner write it
         self.path, self._is_toml = path, path.suffix == ".toml"
         try:
             self._text = path.read_bytes().decode() if path.exists() else ""
@@ -44,9 +45,12 @@ class SettingsFile:
             with replacing(target) as draft:
                 if target.exists():
                     shutil.copymode(target, draft.name)
+                elif self._is_managed:
+                    Path(draft.name).chmod(0o644)
                 draft.write(self._laid_out())
         except OSError as error:
-            raise self.problem(f"cannot be written ({error.strerror})") from None
+            hint = "; it takes sudo" if self._is_managed else ""
+            raise self.problem(f"cannot be written ({error.strerror}{hint})") from None
         return True
 
     def _laid_out(self) -> bytes:

@@ -1,24 +1,31 @@
 """Our hooks and our server, in a host's settings. Everything else there is left as it is."""
 
+import json
 import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bythebook.adapters.hosts.hooks.event import Event
 from bythebook.adapters.hosts.hooks.hosts import Host
 from bythebook.adapters.hosts.payloads import fields, items
 from bythebook.adapters.hosts.setup.files import SettingsFile
 from bythebook.domain.errors import Refused
 
 SERVER = "bythebook"
-SCOPES = ("user", "project")
+SCOPES = ("user", "project", "managed")
 
 _HOOK_SECONDS = 20
 _CHECK_SECONDS = 600  # a call that closes a step also runs its check
+_MISSING = (
+    "Refused: the hooks cannot find the bythebook program, so no call can be judged. Tell the user "
+    "to install it on the PATH, or to run bythebook install again, and to restart the agent."
+)
 _THIS_COPY = Path(sys.executable).with_name("bythebook")
 
 Json = dict[str, Any]
@@ -39,13 +46,19 @@ class Hook(NamedTuple):
 
 
 class Settings:
-    """Those of one scope: "project" or "user". Every file is read before any is written."""
+    """Those of one scope. Every file is read before any is written."""
 
     def __init__(self, host: Host, scope: str, project: Path) -> None:
-        self._host = host
-        hooks, servers = map(Path, host.files(scope, str(project)))
-        self.hooks_file = SettingsFile(hooks)
-        self.servers_file = self.hooks_file if servers == hooks else SettingsFile(servers)
+        self._host, self._scope = host, scope
+        hooks, servers = host.files(scope, str(project))
+        self.takes_a_server = bool(servers)
+        self.hooks_file = self.servers_file = SettingsFile(Path(hooks), scope == "managed")
+        if servers not in ("", hooks):
+            self.servers_file = SettingsFile(Path(servers), scope == "managed")
+
+    @property
+    def hooks(self) -> list[Hook]:
+        return list(our_hooks(self._host, self.hooks_file.content))
 
     @property
     def servers(self) -> Json:
@@ -57,11 +70,17 @@ class Settings:
 
     def install(self, program: str, options: Sequence[str], stop_cap: int | None) -> list[Path]:
         """Returns the files that changed. `options` go to both the hook and the server."""
-        cap = [] if stop_cap is None else ["--stop-cap", str(stop_cap)]
-        hook = shlex.join([program, "hook", self._host.name, *options, *cap])
-        # Copilot CLI denies a tool whose hook fails, as it would for a teammate without bythebook.
-        # After `exec` the host is the hook's parent, which is how the hook finds the server.
-        self._add_hooks(f"command -v {shlex.quote(program)} >/dev/null || exit 0; exec {hook}")
+        host, cap = self._host, [] if stop_cap is None else ["--stop-cap", str(stop_cap)]
+        # Beside managed hooks, a user's own would count each call twice.
+        if self._scope == "user" and Settings(host, "managed", Path()).hooks:
+            self._remove_hooks()
+        else:
+            self._add_hooks(partial(hook_command, host, program, [*options, *cap]))
+        if self._scope == "managed" and host.features:
+            self._set_features(self.hooks_file, hooks=True)  # there, a user cannot change them
+        if not self.takes_a_server:
+            return self._save()
+        self._set_features(self.servers_file)
         file = self.servers_file
         if self.server and not _is_our_server(self.server):
             raise file.problem(f"has another server that is named {SERVER!r}")
@@ -71,31 +90,43 @@ class Settings:
         return self._save()
 
     def uninstall(self) -> list[Path]:
-        content, key = self.hooks_file.content, self._host.servers_key
-        for hook in list(our_hooks(self._host, content)):
-            self._remove(hook)
-        if not self._host.groups_hooks and content.keys() == {"version"}:
-            content.clear()
+        key = self._host.servers_key
+        self._remove_hooks()
         if self.server and _is_our_server(self.server):
             del self.servers_file.content[key][SERVER]
             _drop_if_empty(self.servers_file.content, key)
+            for content in (self.hooks_file.content, self.servers_file.content):
+                present = fields(content.get("features"))
+                for name, _ in self._host.features.items() & present.items():
+                    del content["features"][name]
+                    _drop_if_empty(content, "features")
         return self._save()
 
-    def _add_hooks(self, command: str) -> None:
+    def _set_features(self, file: SettingsFile, **more: bool) -> None:
+        for name, value in (self._host.features | more).items():
+            file.part(file.content, "features", dict).setdefault(name, value)
+
+    def _remove_hooks(self) -> None:
+        for hook in self.hooks:
+            self._remove(hook)
+        if not self._host.groups_hooks and self.hooks_file.content.keys() == {"version"}:
+            self.hooks_file.content.clear()
+
+    def _add_hooks(self, command: Callable[[str], str]) -> None:
         file, host, present = self.hooks_file, self._host, set()
         if not host.groups_hooks:
             file.content.setdefault("version", 1)
-        for hook in list(our_hooks(self._host, file.content)):
+        for hook in self.hooks:
             if hook.misses_tools:
                 self._remove(hook)  # its matcher may serve other hooks too
             else:
-                hook.fields["command"] = command
+                hook.fields["command"] = command(hook.event)
                 present.add(hook.event)
         for event, kind in self._host.events.items():
             if event not in present:
                 seconds = _CHECK_SECONDS if kind == "after_tool" else _HOOK_SECONDS
                 timeout = seconds * host.ticks_per_second
-                entry = {"type": "command", "command": command, "timeout": timeout}
+                entry = {"type": "command", "command": command(event), "timeout": timeout}
                 entries = file.part(file.part(file.content, "hooks", dict), event, list)
                 entries.append({"hooks": [entry]} if host.groups_hooks else entry)
 
@@ -111,6 +142,17 @@ class Settings:
     def _save(self) -> list[Path]:
         changed = dict.fromkeys([self.hooks_file, self.servers_file])
         return [file.path for file in changed if file.save()]
+
+
+def hook_command(host: Host, program: str, options: Sequence[str], event: str) -> str:
+    """Without the program no call could be judged, so the shell itself refuses each."""
+    otherwise = "exit 0"
+    if host.events.get(event) == "before_tool":
+        refusal = Event(host, {"hook_event_name": event, "session_id": "-"}).deny(_MISSING)
+        otherwise = f"{{ echo {shlex.quote(json.dumps(refusal))}; exit 0; }}"
+    # After `exec` the host is the hook's parent, which is how the hook finds the server.
+    hook = shlex.join([program, "hook", host.name, *options])
+    return f"command -v {shlex.quote(program)} >/dev/null || {otherwise}; exec {hook}"
 
 
 def our_hooks(host: Host, settings: Json) -> Iterator[Hook]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from bythebook import Engine
-from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE
+from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, HOSTS
 from bythebook.adapters.hosts.setup.settings import Settings
 from support.helpers import BYTHEBOOK, protocol, sql
 
@@ -235,10 +235,34 @@ def test_comments_in_geminis_settings_are_not_lost(cli):
     assert Path(".gemini/settings.json").read_text() == commented
 
 
-def test_a_teammate_without_bythebook_is_not_hindered():
-    Settings(CLAUDE_CODE, "project", Path.cwd()).install("/nowhere/bythebook", [], None)
-    command = read(SETTINGS)["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
-    assert subprocess.check_output(command, shell=True, stderr=subprocess.STDOUT) == b""
+@pytest.mark.parametrize("host", HOSTS.values(), ids=list(HOSTS))
+def test_a_hook_that_cannot_find_bythebook_refuses_each_call_and_says_the_fix(host):
+    Settings(host, "project", Path.cwd()).install("/nowhere/bythebook", [], None)
+    for hook in Settings(host, "project", Path.cwd()).hooks:
+        said = subprocess.check_output(hook.fields["command"], shell=True, text=True)
+        if host.events[hook.event] == "before_tool":
+            assert '"deny"' in json.dumps(json.loads(said))
+            assert "bythebook install" in said
+        else:
+            assert said == ""
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_managed_hooks_take_the_place_of_a_users_own(cli, home, host, monkeypatch):
+    monkeypatch.setenv("DESTDIR", str(root := Path("root").absolute()))
+    cli("install", host, "--scope", "managed")
+    written = [path for path in root.rglob("*") if path.is_file()]
+    assert {path.stat().st_mode & 0o777 for path in written} == {0o644}
+    cli("install", host, "--scope", "user")
+    assert Settings(HOSTS[host], "user", Path()).hooks == []
+    assert verdicts(cli)[host] == "ok"
+    cli("uninstall", host, "--scope", "managed")
+    assert not any("hook " in path.read_text() for path in written if path.exists())
+
+
+def test_codex_gets_no_terminal_since_no_hook_hears_what_is_typed_there(cli):
+    cli("install", "codex")
+    assert "unified_exec_tty = false" in Path(".codex/config.toml").read_text()
 
 
 def test_doctor_notices_a_matcher_that_skips_tools_and_install_mends_it(cli):
