@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bythebook.adapters import files
-from bythebook.runs.runner import Command, CommandResult
+from bythebook.commands.runner import Command, CommandResult
 
 _POLL_SECONDS = 0.05
 _CANNOT_START = 127  # what a shell says of a command that it cannot find

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from bythebook.aio import AsyncSession as AsyncSession
     from bythebook.audit.exporting import verify_bundle as verify_bundle
     from bythebook.clock import Clock as Clock
+    from bythebook.commands.runner import Command as Command
+    from bythebook.commands.runner import CommandResult as CommandResult
     from bythebook.domain.catalog.entries import SourceFile as SourceFile
     from bythebook.domain.errors import Refused as Refused
     from bythebook.domain.errors import StoreUnavailable as StoreUnavailable
@@ -26,10 +28,8 @@ if TYPE_CHECKING:
     from bythebook.projections.views import Hold as Hold
     from bythebook.projections.views import Run as Run
     from bythebook.projections.views import Step as Step
-    from bythebook.runs.runner import Command as Command
-    from bythebook.runs.runner import CommandResult as CommandResult
     from bythebook.runs.worker import Watcher as Watcher
-    from bythebook.sessions.session import Session as Session
+    from bythebook.session import Session as Session
     from bythebook.tools.tool import Tool as Tool
     from bythebook.tools.tool import ToolResult as ToolResult
 
@@ -37,8 +37,8 @@ _HOMES = {
     "AsyncEngine": "aio",
     "AsyncSession": "aio",
     "Clock": "clock",
-    "Command": "runs.runner",
-    "CommandResult": "runs.runner",
+    "Command": "commands.runner",
+    "CommandResult": "commands.runner",
     "Engine": "engine",
     "Entry": "projections.catalog",
     "HistoryEntry": "domain.history",
@@ -48,7 +48,7 @@ _HOMES = {
     "Manifest": "projections.tasks",
     "Refused": "domain.errors",
     "Run": "projections.views",
-    "Session": "sessions.session",
+    "Session": "session",
     "SourceFile": "domain.catalog.entries",
     "Step": "projections.views",
     "StoreUnavailable": "domain.errors",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from anyio import CancelScope, to_thread
 
 from bythebook.engine import Engine
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Self
 
 from bythebook import wiring
 from bythebook.clock import Clock
+from bythebook.commands.runner import Runner
+from bythebook.commands.step_runner import StepRunner
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.dispatch.transport import LockMemory
 from bythebook.domain import limits
@@ -14,15 +16,13 @@ from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.masking import Keyring
 from bythebook.persistence.repository import Repository
 from bythebook.runs.operator import Operator
-from bythebook.runs.runner import Runner
-from bythebook.runs.step_runner import StepRunner
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 if TYPE_CHECKING:
     from bythebook.audit.audit import Audit
     from bythebook.catalog.catalog import Catalog
+    from bythebook.executor import Executor
     from bythebook.projections.tasks import Manifest
-    from bythebook.runs.executor import Executor
     from bythebook.tasks.journal import Reader
     from bythebook.tokens import Tokens
 
@@ -114,7 +114,7 @@ class Engine(Operator):
 
     @property
     def executor(self) -> "Executor":
-        from bythebook.runs.executor import Executor
+        from bythebook.executor import Executor
 
         return Executor(self._transport)
 

@@ -8,10 +8,10 @@ from typing import IO, TYPE_CHECKING
 if TYPE_CHECKING:
     from bythebook.audit.archive import Archive
     from bythebook.audit.verdict import Notary
+    from bythebook.commands.runner import Command, CommandResult, Processes
     from bythebook.domain.documents import Protocol, Skill
     from bythebook.domain.tasks.reports import TaskReport
     from bythebook.persistence.store import Store
-    from bythebook.runs.runner import Command, CommandResult, Processes
 
 
 def open_store(db: str | os.PathLike[str] | None, timeout: float) -> "Store":

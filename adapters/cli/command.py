@@ -19,7 +19,7 @@ from bythebook.adapters.extras import MissingExtra
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.engine import Engine
 from bythebook.projections.views import Run
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 DEFAULT_SESSION = "terminal"
 

@@ -20,8 +20,8 @@ from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import OPEN
 from bythebook.domain.text import one_line
+from bythebook.executor import own_session
 from bythebook.projections.views import Hold, Move, Run, Step
-from bythebook.runs.executor import own_session
 from bythebook.runs.worker import Watcher
 
 DEFAULT_QUEUE = "bythebook"

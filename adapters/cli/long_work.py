@@ -10,7 +10,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.tasks.reports import TaskReport
 from bythebook.domain.text import one_line
 from bythebook.projections.tasks import Task
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 _run_option = click.option(
     "--run",

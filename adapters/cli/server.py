@@ -127,8 +127,8 @@ def _serve(
 ) -> None:
     """The link signs a browser in as whoever gave the command, who can read the store anyway."""
     with needs("server"):
+        from bythebook.adapters.app import create_app
         from bythebook.adapters.server import serving
-        from bythebook.adapters.server.app import create_app
         from bythebook.adapters.web import site
 
     person = locations.default_user() if cli.user is None else cli.user

@@ -7,7 +7,7 @@ import click
 from bythebook.adapters.cli import options, render
 from bythebook.adapters.cli.command import Invocation, command
 from bythebook.domain.text import one_line
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 _validation = click.option("--validation", "-m", default="", help="What you saw that proves it.")
 _reason = options.reason("Why, and what state things are in.")

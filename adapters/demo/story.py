@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Self
 
 from bythebook.clock import Clock
+from bythebook.commands.runner import Command, CommandResult
 from bythebook.domain.errors import Refused
 from bythebook.engine import Engine
 from bythebook.projections.views import Run
-from bythebook.runs.runner import Command, CommandResult
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 # By a word of the command: what it prints when it passes, and when it does not.
 _OUTPUT = {

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 
 class Verdict(NamedTuple):

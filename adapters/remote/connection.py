@@ -18,9 +18,9 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError
 from urllib3.util import Url, parse_url
 
 from bythebook.adapters.remote import LOOPBACK, RELEASE, RELEASE_HEADER, SAME_RELEASE
+from bythebook.commands.orders import CheckOrder
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.masking import MASK
-from bythebook.runs.orders import CheckOrder
 
 _ATTEMPTS = 5
 _PASSING = (429, 502, 503, 504)

@@ -15,6 +15,9 @@ from pydantic import TypeAdapter, ValidationError
 from bythebook.adapters import locations
 from bythebook.adapters.remote.connection import Connection
 from bythebook.clock import Clock
+from bythebook.commands.orders import CheckOrder
+from bythebook.commands.reports import CheckReport
+from bythebook.commands.step_runner import StepRunner
 from bythebook.dispatch.arguments import without_secrets
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.dispatch.policy import may_not_run_commands
@@ -22,9 +25,6 @@ from bythebook.dispatch.transport import Transport, needs_database
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.progress import Outcome
-from bythebook.runs.orders import CheckOrder
-from bythebook.runs.reports import CheckReport
-from bythebook.runs.step_runner import StepRunner
 
 _MOST_ATTEMPTS = 3  # at one check
 

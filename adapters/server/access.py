@@ -12,6 +12,7 @@ from bythebook.adapters.remote import RELEASE, RELEASE_HEADER
 from bythebook.adapters.server.guesses import Guesses
 from bythebook.adapters.server.problems import OUR_RELEASE
 from bythebook.adapters.server.settings import Settings
+from bythebook.commands.reports import CheckReport, Reports
 from bythebook.dispatch.dispatcher import Dispatcher, local
 from bythebook.dispatch.policy import READERS as READERS
 from bythebook.dispatch.policy import WORKERS as WORKERS
@@ -23,7 +24,6 @@ from bythebook.engine import Engine
 from bythebook.persistence import requests
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.runs.reports import CheckReport, Reports
 
 
 class Principal(NamedTuple):

@@ -20,11 +20,11 @@ from bythebook.domain.ids import SERVERS_SESSION
 from bythebook.domain.run.state import RunStatus
 from bythebook.domain.tokens import Role
 from bythebook.engine import Engine
+from bythebook.executor import Executor
 from bythebook.logs import log
 from bythebook.persistence.store import Query
 from bythebook.projections.tables import RunRow
 from bythebook.runs import attention
-from bythebook.runs.executor import Executor
 from bythebook.runs.work import Standing
 
 ROUND_SECONDS = 1.0

@@ -16,6 +16,7 @@ from bythebook.adapters.server import problems
 from bythebook.adapters.server.access import Access, Principal, WhileTokenLives
 from bythebook.adapters.server.guard import BODY_BYTES, limited
 from bythebook.adapters.server.shapes import InOwnSession, InSession, Paging, Reporting, Shape
+from bythebook.commands.reports import CheckReport, unreported
 from bythebook.dispatch.arguments import problems_in
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.dispatch.policy import may_not_run_commands
@@ -23,7 +24,6 @@ from bythebook.domain import attachments
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import SERVERS_SESSION
 from bythebook.persistence.repository import Repository
-from bythebook.runs.reports import CheckReport, unreported
 
 _BODY_BYTES_WITH_FILES = attachments.MOST_BYTES * 4 // 3 + BODY_BYTES // 4  # they come in Base64
 

@@ -8,10 +8,10 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from bythebook.adapters.remote import RELEASE, SAME_RELEASE
+from bythebook.commands.orders import CheckOrder
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
 from bythebook.domain.text import encodable
 from bythebook.logs import log
-from bythebook.runs.orders import CheckOrder
 
 MEDIA_TYPE = "application/problem+json"
 OUR_RELEASE = f"{SAME_RELEASE} This is {RELEASE}: install bythebook~={RELEASE}.0."

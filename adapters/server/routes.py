@@ -7,12 +7,12 @@ from bythebook.audit.audit import Audit
 from bythebook.catalog.catalog import Catalog
 from bythebook.dispatch import Dispatcher
 from bythebook.dispatch.declaration import Arguments, Operation
+from bythebook.executor import Executor
 from bythebook.runs import work
-from bythebook.runs.executor import Executor
 from bythebook.runs.operator import Operator
+from bythebook.session import Session
 from bythebook.sessions import calls, executing
 from bythebook.sessions.scratchpad import Scratchpad
-from bythebook.sessions.session import Session
 from bythebook.tasks.tasks import Tasks
 from bythebook.tools import toolbox
 

@@ -10,13 +10,13 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, c
 from pydantic.fields import FieldInfo
 
 from bythebook.adapters.server.routes import Route
+from bythebook.commands.reports import CheckReport
 from bythebook.dispatch.declaration import SESSION
 from bythebook.dispatch.transport import SessionContext
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.lookup import LARGEST_PAGE
-from bythebook.runs.reports import CheckReport
 
 T = TypeVar("T")
 

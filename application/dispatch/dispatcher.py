@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from bythebook import lookup
+from bythebook.commands import orders
 from bythebook.dispatch.arguments import without_secrets
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.dispatch.policy import CallerPolicy
@@ -36,7 +37,6 @@ from bythebook.persistence.requests import Request, request
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
 from bythebook.projections.tables import RunRow
-from bythebook.runs import orders
 
 Checks = dict[CheckNeeded, Result | None]
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from bythebook.commands.reports import Reports
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
-from bythebook.runs.reports import Reports
 
 ANYBODY = tuple(Role)
 WORKERS = (Role.AGENT, Role.OPERATOR)

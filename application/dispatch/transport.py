@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from bythebook.clock import Clock
+from bythebook.commands.step_runner import StepRunner
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
@@ -15,7 +16,6 @@ from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run.state import RUN
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
-from bythebook.runs.step_runner import StepRunner
 
 if TYPE_CHECKING:
     from bythebook.domain.calls.locks import Rule

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from bythebook.commands.step_runner import StepRunner
 from bythebook.dispatch import Dispatcher, Transaction
 from bythebook.domain import protocol_lock
 from bythebook.domain.calls import recording
@@ -14,7 +15,6 @@ from bythebook.persistence.store import Query
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
 from bythebook.projections.tables import AttentionRow
-from bythebook.runs.step_runner import StepRunner
 
 
 def look(dispatcher: Dispatcher) -> SessionState:

@@ -9,6 +9,9 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import PositiveInt
 
+from bythebook.commands import reports
+from bythebook.commands.orders import CommandOrder, command_order, secrets_of
+from bythebook.commands.step_runner import commands_off
 from bythebook.dispatch import (
     WORKERS,
     Dispatcher,
@@ -32,9 +35,6 @@ from bythebook.domain.run.state import Lease, ProtocolRun, StepRef
 from bythebook.persistence.requests import request
 from bythebook.projections import report as wording
 from bythebook.projections.views import Step, run_step_view
-from bythebook.runs import reports
-from bythebook.runs.orders import CommandOrder, command_order, secrets_of
-from bythebook.runs.step_runner import commands_off
 
 LEASE_SECONDS = 30.0
 

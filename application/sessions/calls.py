@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import SkipValidation
 from pydantic_core import to_jsonable_python
 
+from bythebook.commands.step_runner import mask_for
 from bythebook.dispatch import (
     Dispatcher,
     RequestId,
@@ -34,7 +35,6 @@ from bythebook.domain.text import one_line
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import calls
 from bythebook.projections.guidance import SessionState
-from bythebook.runs.step_runner import mask_for
 
 _SUMMARY_CHARACTERS = 2_000
 _SENT_CHARACTERS = 100_000  # of any one text, such as a file's contents, that goes to a server

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from bythebook import lookup
+from bythebook.commands.step_runner import commands_off
 from bythebook.dispatch import (
     Dispatcher,
     RequestId,
@@ -25,7 +26,6 @@ from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
 from bythebook.projections.views import Run, run_view
 from bythebook.runs import attention
-from bythebook.runs.step_runner import commands_off
 
 
 class Executed(NamedTuple):

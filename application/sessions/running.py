@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, StrictBool
 
 from bythebook import lookup
 from bythebook.catalog import versions
+from bythebook.commands.orders import secrets_of
 from bythebook.dispatch import (
     Facade,
     Id,
@@ -31,7 +32,6 @@ from bythebook.domain.run.state import RUN
 from bythebook.lookup import find
 from bythebook.projections.views import Hold, Run, hold_view
 from bythebook.runs import attention
-from bythebook.runs.orders import secrets_of
 from bythebook.sessions import executing
 from bythebook.sessions.planning import Index, Position, step_at
 

@@ -7,6 +7,9 @@ from itertools import count
 from typing import Any, NoReturn, Self
 
 from bythebook import wiring
+from bythebook.commands.orders import CheckOrder
+from bythebook.commands.runner import Command, CommandResult
+from bythebook.commands.step_runner import Job, StepRunner
 from bythebook.dispatch import Dispatcher, Transaction
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.domain.errors import Refused
@@ -15,9 +18,6 @@ from bythebook.engine import Engine
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.requests import Request
 from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.runs.orders import CheckOrder
-from bythebook.runs.runner import Command, CommandResult
-from bythebook.runs.step_runner import Job, StepRunner
 from bythebook.simulation.stand_ins import Crash, ManualClock, ScriptedRunner
 
 USER = "agent"

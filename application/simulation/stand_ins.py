@@ -4,7 +4,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 from bythebook.clock import Clock
-from bythebook.runs.runner import Command, CommandResult
+from bythebook.commands.runner import Command, CommandResult
 
 
 class ManualClock(Clock):

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
+from bythebook.commands.orders import MARK, CheckOrder
+from bythebook.commands.runner import Command, CommandResult
 from bythebook.domain.documents import Parameter, Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import Outcome
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.runs.orders import MARK, CheckOrder
-from bythebook.runs.runner import Command, CommandResult
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 from bythebook.simulation.samples import SampleCall, Samples, for_made_up_values, without_versions
 from bythebook.simulation.sandbox import Sandbox
 from bythebook.simulation.stand_ins import Crash

@@ -15,7 +15,7 @@ from support.helpers import wait_until
 
 _PRELOADED = [
     "psycopg",
-    "bythebook.runs.executor",
+    "bythebook.executor",
     "bythebook.adapters.remote.transport",
     "bythebook.adapters.store.postgres",
     "bythebook.sessions.watching",

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from bythebook.commands.transcript import Transcript
 from bythebook.masking import Secrets
-from bythebook.runs.transcript import Transcript
 from support.helpers import events, protocol, refused
 
 RANDOM = "a1B2c3D4e5" * 4

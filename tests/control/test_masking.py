@@ -8,9 +8,9 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from bythebook import StoreUnavailable
+from bythebook.commands.transcript import Transcript
 from bythebook.domain.limits import OUTPUT_BYTES
 from bythebook.masking import Keyring, Secrets
-from bythebook.runs.transcript import Transcript
 
 SECRET = "Zq8/vK2+m'X7 é&wR4%41tY9\"uB3nL6pD1"
 KEY = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nBKcwggSjAgEAAoIBAQC7\nkX9w==\n"

@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bythebook.commands.transcript import Transcript
 from bythebook.masking import Secrets
-from bythebook.runs.transcript import Transcript
 
 SMALL_ALPHABET = st.text("ab", max_size=6)
 

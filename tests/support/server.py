@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx2
 
 from bythebook import Engine
+from bythebook.adapters.app import create_app
 from bythebook.adapters.server import serving
-from bythebook.adapters.server.app import create_app
 from bythebook.adapters.server.settings import Settings
 from support.helpers import spawn
 

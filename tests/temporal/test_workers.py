@@ -9,7 +9,7 @@ import pytest
 
 from bythebook.adapters.temporal import workflow
 from bythebook.adapters.temporal.wakes import Wakes
-from bythebook.runs.executor import Executor
+from bythebook.executor import Executor
 from support.helpers import events, statuses, wait_until
 from support.journal import gated, journal, marks
 

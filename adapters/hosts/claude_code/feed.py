@@ -8,7 +8,7 @@ from bythebook.adapters.hosts.claude_code.messages import HOST, if_valid, short
 from bythebook.adapters.hosts.claude_code.transcripts import read_transcript
 from bythebook.adapters.hosts.payloads import items, words
 from bythebook.domain.tasks.reports import TaskReport
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 
 def feed(session: Session, hook: Mapping[str, Any]) -> None:

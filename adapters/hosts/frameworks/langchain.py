@@ -31,7 +31,7 @@ from bythebook.adapters.hosts.frameworks.sessions import (
 from bythebook.adapters.hosts.frameworks.turnstile import Turnstile
 from bythebook.aio import in_thread
 from bythebook.projections.repeats import is_news
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 from bythebook.tools.tool import Tool
 
 State = AgentState[Any]

@@ -10,7 +10,7 @@ from bythebook.aio import AsyncEngine, AsyncSession, in_thread
 from bythebook.domain.errors import Refused
 from bythebook.engine import Engine
 from bythebook.logs import log
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 from bythebook.tools.tool import Tool
 
 Context = TypeVar("Context")

@@ -26,7 +26,7 @@ from bythebook.domain.progress import OPEN
 from bythebook.domain.text import encodable, one_line
 from bythebook.engine import Engine
 from bythebook.projections.repeats import is_news
-from bythebook.sessions.session import Session, learn_locks
+from bythebook.session import Session, learn_locks
 
 _STORE_SECONDS = 3.0  # the agent waits for as long as we do
 _SUGGESTION = "The team has agreed protocols whose triggers match this message:"

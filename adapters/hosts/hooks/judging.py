@@ -18,7 +18,7 @@ from bythebook.adapters.processes import LocalProcesses
 from bythebook.domain.calls.locks import any_catches
 from bythebook.domain.calls.patterns import ToolCall
 from bythebook.projections.calls import STORE_AWAY
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 _PATH_KEYS = ("file_path", "notebook_path", "path", "include")
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.MULTILINE)
@@ -122,8 +122,10 @@ def _of_a_server(event: Event, project: str) -> str | None:
         return f"mcp__{context.get('server_name')}__{context.get('tool_name')}"
     if event.host is not COPILOT or "-" not in event.tool:
         return None
-    from bythebook.adapters.hosts.setup.settings import server_names
+    from bythebook.adapters.hosts.settings_files import server_names
 
-    known = [s for s in server_names(COPILOT, project) if event.tool.startswith(f"{s}-")]
+    paths = [COPILOT.files(scope, project)[1] for scope in ("user", "project")]
+    names = server_names([*paths, f"{project}/.mcp.json"], COPILOT.servers_key)
+    known = [s for s in names if event.tool.startswith(f"{s}-")]
     server = max(known, key=len, default=event.tool.rpartition("-")[0])
     return f"mcp__{server}__{event.tool.removeprefix(f'{server}-')}"

@@ -13,7 +13,7 @@ from bythebook.domain.documents import Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 from bythebook.engine import Engine
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 _CATALOG, _MARKDOWN = "bythebook://catalog/", "text/markdown"
 _RUNS, _JSON = "bythebook://runs/", "application/json"

@@ -21,7 +21,7 @@ from bythebook.adapters.hosts.mcp.server import Caller, Request, in_worker, serv
 from bythebook.adapters.hosts.mcp.upstream import LOST, Upstream
 from bythebook.adapters.hosts.payloads import OUR_TOOLS
 from bythebook.adapters.hosts.verdicts import Verdict, judge
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 # Each list's result, and the field that holds its items.
 _LISTS: dict[str, tuple[Any, str]] = {

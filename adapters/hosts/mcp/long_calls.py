@@ -13,7 +13,7 @@ from anyio import CapacityLimiter, lowlevel, to_thread
 
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.projections.views import Step
-from bythebook.sessions.session import Session, address
+from bythebook.session import Session, address
 from bythebook.tools.tool import ToolResult
 
 SLOW_SECONDS = 1.0  # no client gives up sooner, so calls this close together are both meant

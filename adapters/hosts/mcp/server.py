@@ -20,7 +20,7 @@ from bythebook.adapters.hosts.mcp.long_calls import LongCalls
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.engine import Engine
 from bythebook.logs import log
-from bythebook.sessions.session import Session, address
+from bythebook.session import Session, address
 
 INSTRUCTIONS = """\
 bythebook holds this team's agreed procedures (protocols) and records how each was carried out. \

@@ -5,7 +5,7 @@ from collections import deque
 import mcp_types as types
 
 from bythebook.projections.repeats import is_news
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 from bythebook.tools.tool import ToolResult
 
 # Only `protocol` executes a step's command. The others touch nothing but the store and run checks.

@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, GEMINI, HOSTS, Host
+from bythebook.adapters.hosts.settings_files import SettingsFile
 from bythebook.adapters.hosts.setup import settings
-from bythebook.adapters.hosts.setup.files import SettingsFile
 from bythebook.adapters.hosts.setup.settings import SCOPES, SERVER, Settings, our_hooks
 from bythebook.domain.errors import Refused
 

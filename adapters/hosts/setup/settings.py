@@ -6,7 +6,6 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +13,7 @@ from typing import Any, NamedTuple
 from bythebook.adapters.hosts.hooks.event import Event
 from bythebook.adapters.hosts.hooks.hosts import Host
 from bythebook.adapters.hosts.payloads import fields, items
-from bythebook.adapters.hosts.setup.files import SettingsFile
-from bythebook.domain.errors import Refused
+from bythebook.adapters.hosts.settings_files import SettingsFile
 
 SERVER = "bythebook"
 SCOPES = ("user", "project", "managed")
@@ -161,12 +159,6 @@ def our_hooks(host: Host, settings: Json) -> Iterator[Hook]:
             for hook in items(group.get("hooks")) or [group]:
                 if re.search(rf"bythebook\b.*\bhook {host.name}\b", str(hook.get("command"))):
                     yield Hook(event, group, hook)
-
-
-def server_names(host: Host, project: str) -> Iterator[str]:
-    for path in [*(host.files(scope, project)[1] for scope in SCOPES), f"{project}/.mcp.json"]:
-        with suppress(Refused):  # `doctor` tells of a broken file
-            yield from fields(SettingsFile(Path(path)).content.get(host.servers_key))
 
 
 def program() -> str:

@@ -15,7 +15,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.run.state import HoldKind
 from bythebook.engine import Engine
 from bythebook.projections.views import Run, Step
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 router = page_router(body_bytes=MOST_BYTES + MIB // 4)  # the attachments, and the rest of the form
 

@@ -24,7 +24,7 @@ from agents.run import CallModelData, ModelInputData
 from bythebook.adapters.hosts.frameworks.sessions import order_matters, settled, warn_of_escape
 from bythebook.aio import in_thread
 from bythebook.projections.repeats import is_news, is_reminded_of_the_run
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 Items = list[TResponseInputItem]
 

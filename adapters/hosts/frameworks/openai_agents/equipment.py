@@ -9,7 +9,7 @@ from bythebook.adapters.hosts.frameworks.openai_agents.conversation import Instr
 from bythebook.adapters.hosts.frameworks.openai_agents.twins import bring_news, watched
 from bythebook.adapters.hosts.frameworks.sessions import tools_beside
 from bythebook.aio import in_thread
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 from bythebook.tools.tool import Tool
 
 

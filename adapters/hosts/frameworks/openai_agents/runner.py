@@ -24,7 +24,7 @@ from bythebook.adapters.hosts.frameworks.openai_agents.conversation import (
 from bythebook.adapters.hosts.frameworks.openai_agents.equipment import Equipment
 from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
 from bythebook.aio import in_thread
-from bythebook.sessions.session import Session
+from bythebook.session import Session
 
 Input = str | Items | RunState[Any]
 

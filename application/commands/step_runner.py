@@ -8,6 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from bythebook import wiring
+from bythebook.commands import orders
+from bythebook.commands.in_hand import WorkInHand
+from bythebook.commands.orders import CheckOrder, CommandOrder
+from bythebook.commands.runner import Command, CommandResult, Processes, Runner
+from bythebook.commands.transcript import Transcript
 from bythebook.domain import parameters
 from bythebook.domain.documents import Parameter, Protocol
 from bythebook.domain.errors import Refused
@@ -15,11 +20,6 @@ from bythebook.domain.progress import Outcome
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import Lease, StepRef
 from bythebook.masking import Keyring
-from bythebook.runs import orders
-from bythebook.runs.in_hand import WorkInHand
-from bythebook.runs.orders import CheckOrder, CommandOrder
-from bythebook.runs.runner import Command, CommandResult, Processes, Runner
-from bythebook.runs.transcript import Transcript
 
 Show = Callable[[str], None]
 Job = Callable[[], None]

@@ -3,12 +3,15 @@
 import json
 import re
 import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
 from bythebook.adapters.files import replacing
+from bythebook.adapters.hosts.payloads import fields
 from bythebook.domain.errors import Refused
 
 
@@ -82,3 +85,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"it has {key!r} twice, and saving would lose one")
         content[key] = value
     return content
+
+
+def server_names(paths: Iterable[str], key: str) -> Iterator[str]:
+    for path in paths:
+        with suppress(Refused):  # `doctor` tells of a broken file
+            yield from fields(SettingsFile(Path(path)).content.get(key))

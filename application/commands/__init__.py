@@ -1,0 +1,1 @@
+"""Running a protocol's commands and checks, on whichever machine. It knows nothing of the store."""
