@@ -24,7 +24,7 @@ KINDS = {
 }
 # A here-document's body, up to the delimiter that was named last on its line.
 _BODY = re.compile(
-    r"""(?m)^(.*(?<!<)<<-?[ \t]*['"\\]?([^\W\d][\w.-]*).*\n)(?s:.*?)(^\s?\t*\2\b|\Z)"""
+    r"""(?m)^(.*(?<!<)<<-?[ \t]*['"\\]?([^\W\d][\w.-]*).*\n)(?s:.*?)(^\s?\t*\2(?=$|[)'"])|\Z)"""
 )
 
 
@@ -183,8 +183,8 @@ class Call:
     def _paths(self) -> list[str]:
         if self.kind not in ("Edit", "Read"):
             return []
-        named = next(filter(None, map(self.args.get, ("file_path", "notebook_path", "path"))), [])
-        paths = [*map(str, named if isinstance(named, list | tuple) else [named])]
+        named = next(filter(None, map(self.args.get, ("file_path", "notebook_path", "path"))), "")
+        paths = [*map(str, named if isinstance(named, list | tuple) else filter(None, [named]))]
         if among := self.args.get("pattern" if self.tool == "Glob" else "glob"):
             return paths + [posixpath.join(path, str(among)) for path in paths or [""]]
         return paths or programs.patched("\n".join(map(str, self.args.values())))

@@ -21,7 +21,11 @@ Params = Mapping[str, Parameter]
 _VERSION = re.compile(r"(?<=\w)([@=:].*|[-_.]?v?\d[\d.]{0,20}|\.(exe|cmd|bat))$")
 _BUNDLE = re.compile(r"-([a-zA-Z0-9]+)")
 _SHORT = {  # the usual letters for a long option; any other has its first
-    **{"all": "aA", "delete": "dD", "recursive": "rR", "request": "X", "method": "X"},
+    "all": "aA",
+    "delete": "dD",
+    "recursive": "rR",
+    "request": "X",
+    "method": "X",
     **{name: name[0] for name in ("force", "global", "namespace", "no-verify", "volumes", "yes")},
 }
 _BEFORE_SUBCOMMAND = re.compile(r"[-+]|\w+=|.*\$|(image|container|alpha|beta)$")
@@ -32,6 +36,7 @@ class Invocation:
     def __init__(self, pattern: str) -> None:
         written = re.sub(r"\$\([^()]*\)", lambda found: as_variable(found[0]), pattern)
         written = PLACEHOLDER.sub(r"{{\1}}", re.sub(r":\*$", " *", written))
+        written = re.sub("^docker-compose ", "docker compose ", written)
         self.words = written.split() or [""]
         with suppress(ValueError):
             self.words = shlex.split(written) or [""]
@@ -50,7 +55,8 @@ class Invocation:
     def caught(self, call: Call, values: Values, params: Params) -> Iterator[Part]:
         head, *rest = wanted = [globs.filled(word, values) for word in self.words]
         name = posixpath.basename(head).casefold()
-        if globs.is_literal(name) and not call.may_say(_VERSION.sub("", name)):
+        needed = [_VERSION.sub("", name), *filter(str.isalpha, self._operands)]
+        if not all(call.may_say(word.casefold()) for word in needed if globs.is_literal(word)):
             return
 
         def is_caught(words: Words) -> bool:
@@ -108,8 +114,9 @@ class Invocation:
         if name == "git":  # a refspec says where a push goes, and whether it is forced
             words += ["--force"] * any(word.startswith("+") for word in words)
             words += [re.sub(r"^\+?([^:]*:)?(refs/\w+/)?", "", word) for word in words[2:]]
-        found = [*words, *(word[2:] for word in words if _BUNDLE.match(word))]  # as in `-XPOST`
-        if not all(_has_option(globs.filled(each, values), words) for each in self._options):
+        found = [*words, *(w[at:] for w in words if _BUNDLE.match(w) for at in (2, 3))]  # `-sXPOST`
+        options = [] if "$@" in words else self._options  # a function may be given any
+        if not all(_has_option(globs.filled(each, values), words) for each in options):
             return False
         for each in self._loose:
             if not any("$" in word or _may_equal(each, word, values, params) for word in found):

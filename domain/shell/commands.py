@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bythebook.domain.shell import programs, status
 from bythebook.domain.shell.grammar import Unreadable
-from bythebook.domain.shell.syntax import Pipeline, Script, Stage, Statement, Words, read
+from bythebook.domain.shell.syntax import Pipeline, Script, Stage, Statement, Words, pipelines, read
 from bythebook.domain.shell.wrappers import Form, program, unwrapped
 
 UNKNOWN = "$_"  # as any word with a `$` is
@@ -18,6 +18,7 @@ _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?:\[[@*]\]|:?[-=]([^{}]*))?\}")
 _BRACES = re.compile(r"([^{}\s$]*)\{([^{}\s,]*,[^{}\s]*)\}([^{}\s]*)")
 _LOOPS = {"while_statement", "for_statement", "c_style_for_statement", "function_definition"}
 _REPEATERS = {"xargs", "parallel", "find", "watch", "retry", "repeat"}
+_MAY_GIVE_UP = {"timeout", "gtimeout", "ssh", *_REPEATERS}  # and fail after the deed is done
 
 
 class Place(NamedTuple):
@@ -156,7 +157,7 @@ class _Reader:
         place = place._replace(
             repeats=place.repeats or names[-1] in _REPEATERS,
             proven=stage in self._proven,
-            blamed=stage in self._blamed and {"timeout", "gtimeout"}.isdisjoint(names),
+            blamed=stage in self._blamed and _MAY_GIVE_UP.isdisjoint(names),
         )
         redirects = [
             (path, is_written)
@@ -167,19 +168,22 @@ class _Reader:
         self.commands.append(Command(stage, place, spellings, redirects, folders))
         inner = [forms[-1] for forms in spellings]
         self._folders = moved(folders, [inner[0].folder]) if inner[0].folder else folders
-        self._inside(inner, place)
+        self._inside(stage, inner, place)
         self._folders = _few(folders + self._folders) if "eval" in names else folders
         if names[-1] in ("cd", "pushd", "popd"):
             lasts = (["~", *form.words[1:]][-1] for form in inner)
             self._folders = _few(moved(folders, (UNKNOWN if w[:1] == "-" else w for w in lasts)))
 
-    def _inside(self, forms: list[Form], place: Place) -> None:
+    def _inside(self, stage: Stage, forms: list[Form], place: Place) -> None:
         """Reads the scripts that a command runs, or may."""
         given, (words, _, script) = place.given, forms[0]
         if script is not None:
             inherited = place._replace(given=None if script == given else given)
             self.text(script, inherited, "pipefail" in words and words[0] != "eval")
         texts = {form.script: True for form in forms if form.script and form.script != script}
+        if script is not None or program(stage.words) in ("sh", "bash", "source", "."):
+            printers = (each for p in pipelines(stage.substitutions) for each in p.stages)
+            texts |= {text: True for each in printers if (text := _printed(each, each.input))}
         for form in (each for each in forms if each.script is None):
             texts |= programs.scripts(form.words, given, place.is_quoted)
         for text, is_sure in texts.items():

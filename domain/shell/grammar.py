@@ -61,9 +61,8 @@ def _bash() -> Language:
 def _mends(root: Node, source: bytes) -> Iterator[tuple[int, int, bytes]]:
     """Edits that mean nothing to a shell, and make the grammar read the line as a shell does."""
     for node in descendants(root):
-        if node.type == "``":  # two substitutions with a space between, taken for an empty one
-            if text(node) != "``":
-                yield node.start_byte + 1, node.end_byte - 1, b' "" '
+        if node.type == "``" and text(node) != "``":  # two substitutions, taken for an empty one
+            yield node.start_byte + 1, node.end_byte - 1, b' "" '
         elif node.type == "<" and source.startswith(b"<>", node.start_byte):
             yield node.start_byte, node.start_byte + 2, b">"
         elif node.type == "heredoc_start" and text(node).endswith(";"):

@@ -78,14 +78,10 @@ def _inner(words: Words, given: str | None) -> Form | None:
         return Form([words[0], *arguments[2:]], arguments[1])
     if name == "git" and arguments and arguments[0] == "--no-pager":
         return Form([words[0], *arguments[1:]])
+    if name == "docker-compose":
+        return Form(["docker", "compose", *arguments])
     if SHELL.fullmatch(name):
-        options, rest = _options(arguments, "-o -O --rcfile")
-        if {"-n", *_IDLE} & options.keys() or (rest and rest[0].startswith("+")):
-            return None
-        if "-c" in options or "-s" in options or not rest:
-            script = next(iter(rest), None) if "-c" in options else given
-            return None if script is None else Form(words, script=script)
-        return Form(rest)
+        return _by_shell(words, given)
     if INTERPRETER.fullmatch(name):
         options, rest = _options(arguments, "-W -X -m")
         if "-m" in options:
@@ -97,10 +93,20 @@ def _inner(words: Words, given: str | None) -> Form | None:
     return wrapper and _behind(wrapper, arguments[1:])
 
 
+def _by_shell(words: Words, given: str | None) -> Form | None:
+    options, rest = _options(words[1:], "-o -O --rcfile")
+    if {"-n", *_IDLE} & options.keys() or (rest and rest[0].startswith("+")):
+        return None
+    if "-c" in options or "-s" in options or not rest:
+        script = next(iter(rest), None) if "-c" in options else given
+        return None if script is None else Form(words, script=script)
+    return Form(rest)
+
+
 def _behind(wrapper: _Wrapper, arguments: Words) -> Form | None:
     options, rest = _options(arguments, wrapper.valued)
     own = rest[wrapper.operands :]
-    start = next((at for at, word in enumerate(own) if not re.match(r"\w+=|--$", word)), None)
+    start = next((at for at, word in enumerate(own) if not re.match(r"\w+=(?!=)|--$", word)), None)
     if start is None or {*_IDLE, *wrapper.strays.split()} & options.keys():
         return None
     name = re.sub(r"(?<=\w)@[^/@]*$", "", own[start]) if wrapper in (_UV, _NODE) else own[start]

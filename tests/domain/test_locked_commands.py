@@ -1,0 +1,238 @@
+"""A pattern catches widely, and permits and proves narrowly. No line is run."""
+
+import pytest
+
+from bythebook.domain.calls.call import Call
+from bythebook.domain.calls.patterns import compiled, is_wider
+from bythebook.domain.documents import Parameter
+
+
+def bash(line, cwd="/repo"):
+    return Call("Bash", {"command": line}, cwd, root="/repo", home="/home/ana")
+
+
+def cases(table):
+    return [(pattern, line) for pattern, lines in table.items() for line in lines]
+
+
+CAUGHT = {
+    "git push --force*": [
+        *("git -C x push origin main -f", "git push -uf origin", "git push origin +main"),
+        *("git --git-dir x -c a=b push --forc", "git.exe push -f", "Git push -f"),
+        *("retry -n 3 git push -f", "caffeinate -i frob --x git push -f", "noglob git push -f"),
+        *("env -S 'git push' --force", "G=git; $G push -f", "$(which git) push -f", "$X push -f"),
+        *("F=-v; if x; then F=--force; fi; git push $F", "git push ${F:--f}"),
+        *("frob 'cd x; git push -f'", "frob --run='git push -f'", "frob <<E\ngit push -f\nE"),
+        *("docker compose run web git push -f", "git submodule foreach 'git push -f'"),
+        *("git rebase -x 'git push -f' main", "git -c alias.p='!git push -f' p"),
+        *("sudo -u ana frob git push -f", "git push -f --dry-run"),
+        *("bash <<'E'\n\\git push -f\nE", "ssh -t host 'retry git push -f'", "./echo git push -f"),
+        *("tmux send-keys 'git push -f' Enter", "trap -- 'git push -f' EXIT"),
+        *('eval "$(echo git push -f)"', 'sh -c "$(cat <<E\ngit push -f\nE\n)"'),
+        *('g() { git "$@"; }; g push -f', "bash <(echo git push -f)"),
+    ],
+    "git push:*": ["git push", "git push origin main"],
+    "git push origin main": [
+        *("git push -u origin dev main", "git push origin HEAD:refs/heads/main"),
+        'git push origin "$(git branch --show-current)"',
+    ],
+    "twine upload *": [
+        *("twine --no-color upload a", "python3.12 -mtwine upload a", "uvx twine==5.1 upload a"),
+        *(
+            "pipx run --spec x twine upload a",
+            "twine upload dist/a --help",
+            "bin/twine upload --help",
+        ),
+    ],
+    "terraform apply *": ["terraform -chdir=x apply", "docker run hashicorp/terraform:1.9 apply"],
+    "aws s3 rm *": ["aws --profile prod s3 --region eu rm s3://b"],
+    "docker push *": ["docker image push a", "docker -H h push a"],
+    "docker compose down *": ["docker compose -f a.yml down -v", "docker-compose down"],
+    "make deploy": ["make -C infra ENV=prod build deploy", "make deploy test"],
+    "cargo publish *": ["cargo +nightly publish"],
+    "rm -rf *": ["rm -fr a", "rm a -R -f", "rm --recursive --force a", "ls | xargs -n1 rm -rfv"],
+    "rm -rf build": ["rm -rf a ./build/"],
+    "curl -X POST *": ["curl -sXPOST u", "curl u --request=POST", "curl u -X post"],
+    "deploy --env=prod *": ["deploy --env prod", "deploy x --env $ENV"],
+    "python scripts/pay.py *": ["python3 -u /repo/scripts/pay.py", "cd scripts && python pay.py"],
+    "psql *DROP TABLE*": ["sudo psql -c 'DROP TABLE a'"],
+    "* --prod": ["deploy --prod"],
+    "./scripts/*": ["sh scripts/deploy now"],
+    "./deploy *": ["./deploy --help", "sh deploy --help"],
+}
+FREE = {
+    "git push *": [
+        *(
+            "git stash push",
+            "git --no-pager stash push",
+            "git -C x stash push -m a",
+            "git help push",
+        ),
+        *(
+            "git commit -m 'git push'",
+            "git log --grep 'git push'",
+            "grep -rn git push",
+            "git pushed",
+        ),
+        *("gh pr create --title 'git push' -b 'git push'", "./notify 'Next, run git push'"),
+        *("./notify --message 'git push'", "python -c \"print('git push')\"", "man git push"),
+        *("git push --help", "sed -i 's/a/git push/' f", "curl -d 'git push' u", "$EDITOR a"),
+        *("bythebook done 1 'git push is next'", "git $OPTIONS status", "git lfs ls-files push"),
+    ],
+    "git push --force*": [
+        "git push --follow-tags",
+        "git push origin $BRANCH",
+        "git push -u a fix-f",
+    ],
+    "git push -f *": ["git push --follow-tags"],
+    "git push": ["git push origin main"],
+    "twine *": ["pip install twine", "which twine", "uv add twine", "uv run twine --version"],
+    "rm -rf *": ["rm -f a", "git rm -rf a", "docker rm -f a", "rm --force a"],
+    "aws s3 rm *": ["aws s3 cp $A $B"],
+    "find * -delete*": ["find . -maxdepth 1"],
+    "./deploy.sh *": [
+        "cat deploy.sh",
+        "bash -n deploy.sh",
+        "chmod +x deploy.sh",
+        "git add deploy.sh",
+    ],
+    "./scripts/*": ["ls scripts/a"],
+}
+
+
+@pytest.mark.parametrize(("pattern", "line"), cases(CAUGHT))
+def test_a_lock_catches_its_command_however_it_is_spelled(pattern, line):
+    assert compiled(f"Bash({pattern})").catches(bash(line))
+
+
+@pytest.mark.parametrize(("pattern", "line"), cases(FREE))
+def test_a_harmless_line_is_free(pattern, line):
+    assert not compiled(f"Bash({pattern})").catches(bash(line))
+
+
+def test_a_value_stands_for_what_its_parameter_allows():
+    lock = compiled("Bash(git push {{ remote }} v{{ version }})")
+    params = {"version": Parameter(pattern=r"\d+\.\d+"), "remote": Parameter(choices=("origin",))}
+    lines = ["origin v1.2", "origin main v1.2", "origin v$V", "origin vnext", "fork v1.2"]
+    caught = [bool(lock.catches(bash(f"git push {each}"), params)) for each in lines]
+    assert caught == [True, True, True, False, False]
+
+
+PERMITTED = {
+    "git push *": ["git push | tail", "sudo -u ana timeout 9 git push", "git -C sub push"],
+    "git push --force*": ["git push origin main --force", "cd sub && sh -c 'git push --force'"],
+    "twine upload dist/*": ["uv run twine upload dist/a dist/b --verbose", "twine upload dist/*"],
+    "make -C ../infra deploy": ["make -C ../infra deploy"],
+    "deploy {{ env }}": ["deploy 'eu west'"],
+    "./scripts/deploy": ["cd scripts && ./deploy", "bash /repo/scripts/deploy"],
+}
+NOT_PERMITTED = {
+    "git push *": [
+        *("retry git push", "ssh host git push", "echo a | xargs git push", "G=git; $G push"),
+        *("cd ../other && git push", "git -C /other push", "cd $X; git push", "env -C .. git push"),
+        *("git --git-dir=/other push", "git push 'unclosed"),
+    ],
+    "git push origin main": ["git push origin main --force", "git push origin main dev"],
+    "twine upload dist/*": ["twine upload dist/a other/b", "twine upload dist/../b"],
+    "deploy {{ env }}": ["deploy eu west", "deploy $ENV", "deploy 'eu west' us", "deploy us"],
+    "./scripts/deploy": ["cd sub && scripts/deploy"],
+}
+
+
+@pytest.mark.parametrize(("pattern", "line"), cases(PERMITTED))
+def test_a_permit_covers_its_command(pattern, line):
+    lock, call = compiled(f"Bash({pattern})"), bash(line)
+    assert lock.permits(call, {"env": "eu west"}) == lock.catches(call) != set()
+
+
+@pytest.mark.parametrize(("pattern", "line"), cases(NOT_PERMITTED))
+def test_a_permit_covers_no_more_than_its_author_wrote(pattern, line):
+    lock, call = compiled(f"Bash({pattern})"), bash(line)
+    assert lock.catches(call)
+    assert not lock.permits(call, {"env": "eu west"})
+
+
+@pytest.mark.parametrize(
+    ("line", "is_idle", "proves"),
+    [
+        ("pay now --dry-run", True, False),
+        ("pay now --help", True, False),
+        ("pay --version", True, False),
+        ("pay -h", False, False),
+        ("pay --collect-only", False, False),
+        ("DRY_RUN=1 pay", False, False),
+        ("A=--help; pay $A", False, False),
+        ("pay -- --dry-run", False, False),
+        ("pay --dry-run --no-dry-run", False, False),
+        ("pay --dry-run=false", False, True),
+        ("pay --version 1.2 -h host -n 4", False, True),
+        ("git push -n", True, False),
+    ],
+)
+def test_a_command_that_may_be_idle_proves_nothing(line, is_idle, proves):
+    call, pattern = bash(line), compiled("Bash(git push *)" if "git" in line else "Bash(pay *)")
+    assert (call.is_idle("0"), pattern.proves(call, {}, None)) == (is_idle, proves)
+
+
+def test_a_dry_run_proves_a_step_that_asks_for_one():
+    assert compiled("Bash(pay --dry-run *)").proves(bash("pay --dry-run 7"), {}, None)
+
+
+def test_nothing_is_proven_outside_the_root():
+    pattern = compiled("Bash(pytest *)")
+    assert pattern.proves(bash("cd .. && pytest", "/repo/sub"), {}, None)
+    assert pattern.proves(bash("(cd /tmp); pytest"), {}, None)
+    assert not pattern.proves(bash("pytest", "/repository"), {}, None)
+    assert not pattern.proves(bash("cd && pytest"), {}, None)
+
+
+def part(line):
+    (found,) = compiled("Bash(pay *)").catches(call := bash(line))
+    return call, found
+
+
+def test_each_occurrence_is_a_part():
+    assert len(compiled("Bash(pay *)").catches(bash("pay; sudo pay; sh -c 'pay && pay'"))) == 4
+
+
+@pytest.mark.parametrize(
+    ("line", "is_plain"),
+    [
+        *((line, True) for line in ("a && pay", "(cd x; pay) && echo ok", "pay || exit 1")),
+        *((line, True) for line in ("echo y | sudo pay", "sh -c pay")),
+        *(
+            (line, False)
+            for line in ("pay && cat a", "pay; a", "pay | a", "! pay", "timeout 9 pay")
+        ),
+        *((line, False) for line in ("pay; exit 1", "ssh host pay", "pay && echo ok > a")),
+    ],
+)
+def test_a_failure_is_plain_only_if_nothing_else_could_have_failed(line, is_plain):
+    assert Call.failed_plainly(*part(line)) == is_plain
+
+
+def test_a_command_may_repeat_in_a_loop_a_function_or_a_wrapper_that_does():
+    lines = ["while a; do pay; done", "f() { pay; }", "sudo xargs pay", "retry pay", "frob 'pay 1'"]
+    assert [line for line in lines if not Call.may_repeat(*part(line))] == []
+    assert not Call.may_repeat(*part("if a; then pay; fi"))
+
+
+def test_what_is_not_known_to_be_harmless_may_change_something():
+    assert not Call.changes_before(*part("cd a && git status | grep a 2>/dev/null; pay; rm a"))
+    lines = ["sed -i s/a/b/ f; pay", "echo a > f && pay", "pay $(frob)", "find . -delete; pay"]
+    assert [line for line in lines if not Call.changes_before(*part(line))] == []
+
+
+@pytest.mark.parametrize(
+    ("wide", "narrow"),
+    [
+        ("Bash(git push:*)", "Bash(git push origin {{ tag }})"),
+        ("Bash(deploy *)", "Bash(deploy prod *)"),
+        ("Edit(docs/**)", "Edit(docs/*)"),
+        ("mcp__shop", "mcp__shop__refund"),
+        ("Bash", "Bash(ls)"),
+    ],
+)
+def test_one_pattern_is_wider_than_another(wide, narrow):
+    assert is_wider(wide, narrow)
+    assert not any([is_wider(narrow, wide), is_wider(wide, wide), is_wider(wide, "other")])
