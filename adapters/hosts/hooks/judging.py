@@ -124,7 +124,7 @@ def _of_a_server(event: Event, project: str) -> str | None:
         return None
     from bythebook.adapters.hosts.settings_files import server_names
 
-    paths = [COPILOT.files(scope, project)[1] for scope in ("user", "project")]
+    paths = [COPILOT.files(scope, project)[1] for scope in ("user", "project", "managed")]
     names = server_names([*paths, f"{project}/.mcp.json"], COPILOT.servers_key)
     known = [s for s in names if event.tool.startswith(f"{s}-")]
     server = max(known, key=len, default=event.tool.rpartition("-")[0])
