@@ -13,7 +13,7 @@ from markdown_it.token import Token
 
 from bythebook.adapters.formats.elements import step_elements
 from bythebook.adapters.formats.problems import InvalidDocument, Report, excerpt
-from bythebook.adapters.formats.source import Passage
+from bythebook.adapters.formats.source import Passage, with_plain_indents
 from bythebook.adapters.formats.vocabulary import (
     CALL_TO_ACT,
     STEP_LABEL,
@@ -35,7 +35,6 @@ _BOX = re.compile(r"(?:\[[ xX]?\](?![(\[:])|[☐☑☒])[ \t]*")
 _COMMENT = re.compile(r"\s*<!--(?:(?!-->).)*+-->\s*", re.DOTALL)
 _MARKUP = re.compile(r"[\[<*&\\]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_INDENT_AND_MARKER = re.compile(r"^[ \xa0]*+(?:(?:[-+*]|[0-9]+[.)]|#+)[ \xa0]+)?", re.MULTILINE)
 _LINK_LABEL = re.compile(r"\[([^\[\]]{1,200})\]")
 _HTML_MARKUP = re.compile(r"<!--|</?(?:a|b|br|em|i|img|kbd|span|strong|sup|u)[\s/>]")
 _BOXED_ITEM = re.compile(r" *(?:[-+*]|[0-9]+[.)]) +\[[ xX]\] ")
@@ -98,9 +97,7 @@ class Section:
 
 class Outline:
     def __init__(self, source: Passage, report: Report) -> None:
-        text = source.text
-        if "\xa0" in text:  # pasted from a web page, a no-break space would hide an item
-            text = _INDENT_AND_MARKER.sub(lambda found: found[0].replace("\xa0", " "), text)
+        text = with_plain_indents(source.text)
         self.lines = [line.rstrip(" ") for line in text.split("\n")]
         self.root = Section(0, "", 0, 0, len(self.lines))
         self._source = source

@@ -10,7 +10,7 @@ from docutils import frontend, nodes, utils
 from docutils.parsers.rst import Parser, states
 
 from bythebook.adapters.formats.problems import InvalidDocument, Report, excerpt
-from bythebook.adapters.formats.source import Passage
+from bythebook.adapters.formats.source import Passage, with_plain_indents
 from bythebook.domain import limits
 
 # These bound the time and memory that parsing takes.
@@ -78,7 +78,7 @@ def _parse(source: Passage, report: Report) -> nodes.document:
 
     vars(document)["note_source"] = count_a_visit  # docutils calls it for each line that it reads
     try:
-        Parser(inliner=_plain_inliner()).parse(source.text, document)
+        Parser(inliner=_plain_inliner()).parse(with_plain_indents(source.text), document)
     except RecursionError:
         raise report.too_deep(source.line + (document.current_line or 1) - 1) from None
     except InvalidDocument:

@@ -1,7 +1,7 @@
 """The parameters of an Agent SOP: `- **name** (required|optional[, default: "v"]): text`."""
 
+import json
 import re
-from typing import Any
 
 from bythebook.adapters.formats.outline import Item, Outline
 from bythebook.adapters.formats.problems import Report, excerpt
@@ -37,18 +37,9 @@ def with_placeholders(protocol: Protocol) -> Protocol:
         name = found[1].replace("-", "_")
         return f"{{{{ {name} }}}}" if name in filled else found[0]
 
-    def rewrite(value: Any) -> Any:
-        match value:
-            case str():
-                return _REFERENCE.sub(placeholder, value)
-            case dict():
-                return {key: rewrite(item) for key, item in value.items()}
-            case tuple():
-                return tuple(map(rewrite, value))
-        return value
-
-    fields = protocol.model_dump(exclude_defaults=True)
-    return Protocol(**fields | {key: rewrite(fields[key]) for key in _SHOWN_TEXT & fields.keys()})
+    # JSON quotes every key, so in it only a text can hold a `{name}`.
+    shown = protocol.model_dump_json(include=_SHOWN_TEXT, exclude_defaults=True)
+    return Protocol(**dict(protocol) | json.loads(_REFERENCE.sub(placeholder, shown)))
 
 
 def parameters(outline: Outline, report: Report) -> dict[str, Parameter]:

@@ -21,6 +21,7 @@ _MISPLACED = re.compile(
 )
 
 MARKDOWN = (".md", ".markdown", ".mdx")
+_INDENT_AND_MARKER = re.compile(r"(?m)^[ \xa0]*+(?:(?:[-+*]|[0-9]+[.)]|#+\.?)[ \xa0]+)?")
 YAML = (".yaml", ".yml")
 RESTRUCTURED_TEXT = (".rst", ".rest")
 
@@ -142,6 +143,11 @@ def no_break_spaces(front_matter: Passage, report: Report) -> list[Problem]:
     cause = f"The front matter has a no-break space (U+{ord(found[first]['space']):04X})"
     fix = f"Type a plain space in its place, on line {listed(list(map(str, found)))}."
     return [Problem(report.path, first, f"{cause} where YAML needs a plain one", fix)]
+
+
+def with_plain_indents(markup: str) -> str:
+    """Pasted from a web page, a no-break space would hide a list item or a heading."""
+    return _INDENT_AND_MARKER.sub(lambda found: found[0].replace("\xa0", " "), markup)
 
 
 def _decode_bytes(data: bytes, report: Report) -> str:

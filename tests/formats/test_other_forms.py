@@ -22,6 +22,7 @@ def warnings(text, **options):
         "Paste this:\n\n````markdown\n- [ ] Drain\n  ```\n  x\n  ```\n- [ ] Patch\n````",
         "## 1. Overview\nx\n## 2. Procedure\n1. Drain\n2. Patch\n## 3. References\n- a",
         "Title\n=====\n\n#. Drain\n\n   * inner\n\n#. Patch",
+        "#. Drain\n#.\xa0Patch",
     ],
 )
 def test_steps_are_found_in_each_form(text):
