@@ -6,10 +6,11 @@ from bythebook.domain.progress import SkipCause
 from bythebook.domain.run import guards, holds
 from bythebook.domain.run.events import Redone
 from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.instances import PointKind
+from bythebook.domain.run.instances import Instance, PointKind
 from bythebook.domain.run.state import APPROVALS, HoldKind, ProtocolRun
 from bythebook.domain.text import one_line
 from bythebook.domain.validation import RUN_STEPS
+from bythebook.domain.validation.references import tests_each_item
 
 _ASKED_AGAIN = (*APPROVALS, HoldKind.MANUAL, HoldKind.QUESTION)  # so going back escapes none
 
@@ -53,6 +54,8 @@ def _require_redoable(run: ProtocolRun, step: str, caller: Caller) -> None:
         problem = "a condition left it out. Go back to a step before it, to have that decided again"
     elif _is_ahead(run, step):
         problem = "the run has not come to it yet"
+    elif not all(_was_chosen(run, each) for each in run.lineage(step)):
+        problem = "it was waived before its condition held. Go back to a step before it"
     elif any(run.in_doubt(each) or run.progress_of(each).waits for each in run.current):
         problem = "the current step's work is still running"
     else:
@@ -64,6 +67,19 @@ def _require_redoable(run: ProtocolRun, step: str, caller: Caller) -> None:
 
 def _deviated(run: ProtocolRun, step: str) -> bool:
     return any(deviation.step_id == step for deviation in run.deviations)
+
+
+def _was_chosen(run: ProtocolRun, instance: Instance) -> bool:
+    """What led to a step is not decided again, so it must have been decided in its favour."""
+    spec = run.definition_of(instance)
+    has_if = spec.if_ is not None and tests_each_item(spec) == bool(instance.pass_number)
+    answers = [
+        ruling.holds
+        for ruling in run.rulings
+        if ruling.point.kind is PointKind.IF
+        and run.instances[ruling.point.id].name == instance.name
+    ]
+    return answers[-1:] == [True] or not (has_if or instance.is_option)
 
 
 def _is_ahead(run: ProtocolRun, step: str) -> bool:

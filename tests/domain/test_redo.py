@@ -86,6 +86,17 @@ def test_a_step_that_a_condition_left_out_is_not_gone_back_to():
     assert run.question == "It rains"
 
 
+@pytest.mark.parametrize(("asked", "step"), [(ASKED, "s2"), (ASKED | TWO, "s2.1")])
+def test_nor_is_one_that_was_waived_before_its_condition_held(asked, step):
+    run = Run("One", asked, "Three")
+    run.do(steps.waive, step, "Moot")
+    run.work("s1")
+    if run.question:
+        run.decide(False)
+    with refused("cannot_redo", "before its condition held"):
+        back(run, step)
+
+
 def test_a_step_that_somebody_said_did_not_apply_can_be_gone_back_to():
     run = Run("One")
     run.mark("s1", "skipped", cause=SkipCause.NOT_APPLICABLE)
