@@ -1,77 +1,71 @@
-"""The shipped state machine, on generated protocols and with no store. `make soak` runs more."""
+"""Conditions, loops, rollback and locks, under any history. `make soak` tries many more.
+
+The histories are numbered. BYTHEBOOK_TEST_HISTORY=N plays one alone, or N-M those between.
+"""
 
 import os
-import sys
+import random
+import re
+from collections import Counter
 
-from hypothesis import note, reject
-from hypothesis import strategies as st
-from hypothesis.stateful import initialize, invariant
+from model.histories.machine import History, check
+from model.histories.world import CALL_FATES, Fate
+from support.generated import ROOT
 
-from bythebook.domain import validation
-from bythebook.simulation.players import Players
-from bythebook.testing import ProtocolMachine
-from bythebook.testing.dice import Dice
-from bythebook.testing.machine import LUCK
-from model.laws import JudgedWorld
-from model.protocols import Author
-
-SOAK = int(os.environ.get("BYTHEBOOK_TEST_SOAK", 0))
-BATCH = 100
+SOAK = int(os.environ.get("BYTHEBOOK_TEST_SOAK", 0))  # ten histories are played for each
+CHOSEN = [int(n) for n in re.findall(r"\d+", os.environ.get("BYTHEBOOK_TEST_HISTORY", ""))]
+FEWEST, MOST = 100, 1000
 
 
-def generated(luck):
-    """None in the rare case that lint refuses it, as for a branch that is never taken."""
-    protocols = Author(luck).protocols()
-    used = {each.name: each for each in protocols}
-    found = (f for each in protocols for f in validation.findings(each, used))
-    return protocols if all(finding.severity == "warning" for finding in found) else None
+def hold_answers():
+    """Every choice of every kind of hold that the manual has."""
+    holds = (ROOT / "docs/executor.md").read_text().partition("## Holds")[2].partition("\n## ")[0]
+    rows = re.findall(r"(?m)^\| `(\w+)` \|.*\| ([\w, ]+) \|$", holds)
+    assert len(rows) > 10
+    return [f"{kind}: {choice}" for kind, choices in rows for choice in choices.split(", ")]
 
 
-def bring_to_an_end(world):
-    """From wherever a history has left it, willing players can end a run."""
-    world.meanwhile = bool
-    world.operator.set_role("ops", "allow")
-    world.choose = lambda question: question.options[0]
-    for _ in range(20 * len(world.run.step_ids) + 100):
-        if not world.run.running:
-            return
-        Players(world).go_on()
-        world.judge()
-    raise AssertionError("The run is stuck.")
+words = str.split
+MUST_REACH = {
+    "answer": hold_answers(),
+    "command": words("""
+        answer ask call call_a_tool cancel decide execute fail finish hand_over move new_turn note
+        pause redo reminder resume set_field set_role start status stop_nudge sweep update waive
+    """),
+    "refusal": words("""
+        already_approved busy call_refused call_required cannot_continue cannot_redo check_failed
+        command_failed execution_required field_set four_eyes held hold_closed invalid_output
+        no_question no_run not_an_approver nothing_to_execute out_of_order outputs_required
+        question_required reason_required report_required role_denied run_active run_closed
+        step_closed step_failed steps_open unknown_choice validation_required waiting
+        waiver_required
+    """),
+    "outcome": [
+        *(f"a command {fate}" for fate in Fate),
+        *(f"a call {fate}" for fate in CALL_FATES),
+    ],
+    "step": ["done", "failed", "waived", "abandoned", "not_applicable", "already_done"],
+    "evidence": ["claimed", "observed", "proven"],
+    "ending": ["done", "cancelled", "failed", "failed, rollback done", "failed, rollback failed"],
+    "law": [
+        *("a locked call is let through", "an approval is used", "a person allows a repeat"),
+        *("a finished run is read again", "two undos are in reverse"),
+    ],
+}
 
 
-class Machine(ProtocolMachine):
-    overrides, runs = True, 2
-
-    def __init__(self, seen):
-        super().__init__()
-        self.seen = seen
-
-    @initialize(text=st.binary(min_size=300, max_size=300), luck=LUCK)
-    def start(self, text, luck):
-        self.protocols = generated(text) or reject()
-        dice = Dice(luck[::-1])
-        self.is_watched, self.is_audited = not dice.one_in(5), dice.one_in(20)  # an audit is slow
-        self.seen["histories", ""] += 1
-        super().start(luck)
-
-    def make_world(self):
-        for each in self.protocols:
-            note(str(each.model_dump(exclude_defaults=True)))
-        world = JudgedWorld(self.protocols, self.choose, self.seen)
-        world.watched = self.is_watched
-        return world
-
-    @invariant()
-    def the_laws_hold(self):
-        self.world.judge()
-
-    def teardown(self):
-        try:
-            if hasattr(self, "world") and sys.exc_info()[0] is None:
-                bring_to_an_end(self.world)
-                self.world.check_replay()
-                if self.is_audited:
-                    self.world.check_audit()
-        finally:
-            super().teardown()
+def test_no_history_breaks_a_law_and_everything_is_reached():
+    """A change to the engine changes where each history leads, so it plays until all is reached."""
+    reached = Counter()
+    if CHOSEN:
+        for number in range(CHOSEN[0], CHOSEN[-1] + 1):
+            check(History.numbered(number), reached)
+        return
+    wanted = {(kind, name) for kind, names in MUST_REACH.items() for name in names}
+    first, fewest = (random.randrange(10**9), 10 * SOAK) if SOAK else (0, FEWEST)
+    for played in range(max(fewest, MOST)):
+        if played >= fewest and wanted <= set(+reached):
+            break
+        check(History.numbered(first + played), reached)
+    print(*(f"{n:>6} {kind}: {name}" for (kind, name), n in sorted(reached.items())), sep="\n")
+    assert sorted(wanted - set(+reached)) == [], "These were never reached."

@@ -1,8 +1,9 @@
 """Protocols with every key, nested. Zero bytes give one plain step, which is where they shrink."""
 
+import re
+from dataclasses import dataclass
 from itertools import count
 
-from bythebook.domain.documents import Protocol
 from bythebook.testing.dice import Dice
 
 APPROVALS = [
@@ -13,10 +14,65 @@ APPROVALS = [
     {"by": ["ben"], "pins": ["*.sql"], "expires": 1800},
 ]
 ENV = {"choices": ["a", "b"]}
+WAIT = 600
+
+
+def label_of(title):
+    return title.split()[0]
+
+
+def values_in(title):
+    """A title shows every value that its step can see."""
+    return dict(re.findall(r"(\w+)=([\w,]+)", title))
+
+
+@dataclass(eq=False)
+class Node:
+    """A step, a heading or a protocol, as it was written."""
+
+    keys: dict
+    parent: "Node | None"
+    under: str  # the key of its parent that holds it
+
+    def __getitem__(self, key):
+        return self.keys.get(key)
+
+    @property
+    def label(self):
+        return self["name"] or label_of(self["title"])
+
+    @property
+    def lineage(self):
+        return [self, *(self.parent.lineage if self.parent else ())]
+
+    @property
+    def covering(self):
+        """It, and the headings whose conditions and locks it is under. A rollback leaves them."""
+        is_inside = self.parent and self.under not in ("undo", "on_failure")
+        return [self, *(self.parent.covering if is_inside else ())]
+
+
+def nodes_of(protocols):
+    """By label. Each protocol but the first is used in one place, which is its parent."""
+    used, nodes = {each["name"]: each for each in protocols}, {}
+
+    def add(keys, parent, under):
+        node = Node(keys, parent, under)
+        nodes[node.label] = node
+        for key in ("steps", "one_of", "post_checks", "on_failure"):
+            for inner in keys.get(key, ()):
+                add(inner, node, key)
+        if node["undo"]:
+            add(node["undo"], node, "undo")
+        if node["uses"]:
+            add(used[node["uses"]], node, "uses")
+
+    add(protocols[0], None, "")
+    return nodes
 
 
 class Author:
-    """`names` are the values that a step may use. Each title and each tool is one step's own."""
+    """`names` are the values that a step may use. Its label is in its commands and its tools."""
 
     def __init__(self, luck):
         self.dice, self.numbers, self.used = Dice(luck), count(1), []
@@ -25,19 +81,22 @@ class Author:
         params = {"env": ENV, "items": {}}
         main = self.protocol("Main", params, ["env"], depth=2)
         always = {"locks": "always"} if self.dice.one_in(4) else {}
-        return [Protocol(**main, **always, exclusive=self.dice.one_in(6)), *self.used]
+        return [main | always | {"exclusive": self.dice.one_in(6)}, *self.used]
 
     def protocol(self, name, params, names, depth):
-        dice, fields = self.dice, {"kind": "protocol", "name": name, "params": params}
+        dice, fields = self.dice, {"name": name, "params": params}
         self.lists = ["items"] if "items" in params else []
         fields["steps"] = self.steps(list(names), depth, True, most=1 + depth)
+        if dice.one_in(4):  # a history seldom gets far enough to owe several undos otherwise
+            fields["steps"][:0] = [self.command() | {"undo": self.command()} for _ in range(2)]
         if dice.one_in(4):
-            fields["post_checks"] = [self.titled([]) | dice.any([{"check": "verify"}, {}])]
+            keys = self.titled([])
+            fields["post_checks"] = [keys | dice.any([{"check": f"verify {keys['title']}"}, {}])]
         if dice.one_in(4):
             fields["on_failure"] = [self.step(list(names), 0, False)]
         if dice.one_in(5):
-            fields["forbids"] = [f"danger{next(self.numbers)}"]
-        return fields | {"strict": dice.one_in(3)}
+            fields["forbids"] = [f"peek_{name}"]
+        return fields | {"strict": dice.one_in(2)}
 
     def steps(self, names, depth, forward, most=2):
         found = []
@@ -79,26 +138,28 @@ class Author:
             keys["steps"] = self.steps(names, depth, forward)
         elif kind == "one_of":
             first, second = (self.step(list(names), depth, forward, True) for _ in range(2))
-            last = {"if": "It is the last way"} if dice.one_in(2) else {}
+            last = {"if": self.in_words()} if dice.one_in(2) else {}
             keys["one_of"] = [first | {"if": self.condition(names)}, second | last]
         else:
             name, lists = f"Used{next(self.numbers)}", self.lists
-            self.used.append(Protocol(**self.protocol(name, {"given": {}}, ["given"], depth)))
+            given = name.lower()
+            self.used.append(self.protocol(name, {given: {}}, [given], depth))
             self.lists = lists
-            keys |= {"uses": name, "with": {"given": f"{{{{ {dice.any(names)} }}}}"}}
+            keys |= {"uses": name, "with": {given: f"{{{{ {dice.any(names)} }}}}"}}
         if dice.one_in(5):
-            keys["unlocks"] = [self.call(before)]
+            keys["unlocks"] = [f"act_{label_of(keys['title'])}"]
         if dice.one_in(6):
-            keys["forbids"] = [f"peek{next(self.numbers)}"]
+            keys["forbids"] = [f"peek_{label_of(keys['title'])}"]
         if forward and dice.one_in(4):
             keys["undo"] = self.plain(before, False)
         return keys
 
     def plain(self, names, forward):
         dice, keys = self.dice, self.titled(names)
-        work = dice.any(["person", "run", "run", "run", "call", "call", "wait"])
+        label = label_of(keys["title"])
+        work = dice.any(["person", "person", "run", "run", "run", "call", "call", "wait"])
         if work == "run":
-            keys["run"] = dice.mostly(["work", 'work "$FIELD_TICKET"'])
+            keys["run"] = dice.mostly([f"work {label}", f'work {label} "$FIELD_TICKET"'])
             options = {
                 "retries": 1,
                 "timeout": dice.any([60, 0.5]),
@@ -107,18 +168,17 @@ class Author:
             }
             keys |= {key: value for key, value in options.items() if dice.one_in(4)}
         elif work == "call":
-            call = [self.call(names)]
-            keys |= dict.fromkeys(
-                dice.mostly([("unlocks", "done_by"), ["unlocks"], ["done_by"]]), call
-            )
+            call = [dice.any([f"act_{label}", f"Bash(act_{label} *)"])]
+            named_under = dice.mostly([("unlocks", "done_by"), ["unlocks"], ["done_by"]])
+            keys |= {key: list(call) for key in named_under}
         if work == "wait" or dice.one_in(12):
-            keys["wait"] = 600
+            keys["wait"] = WAIT
         if dice.one_in(4):
             keys["approval"] = dice.any(APPROVALS)
-        rare = {"check": ("verify", 4), "wait_for": ("ticket", 10)}
+        rare = {"check": (f"verify {label}", 4), "wait_for": ("ticket", 10)}
         keys |= {key: value for key, (value, times) in rare.items() if dice.one_in(times)}
         if dice.one_in(10):
-            keys["forbids"] = [f"peek{next(self.numbers)}"]
+            keys["forbids"] = [f"peek_{label_of(keys['title'])}"]
         if forward and dice.one_in(2):
             keys["undo"] = self.step(list(names), dice.one_in(4), False)
         if dice.one_in(4):
@@ -126,18 +186,27 @@ class Author:
             keys["outputs"] = {name: dice.mostly([{}, {"default": "a"}])}
         return keys
 
-    def titled(self, names):
-        value = f" {{{{ {self.dice.any(names[::-1])} }}}}" if names and self.dice.one_in(2) else ""
-        return {"title": f"T{next(self.numbers)}{value}"}
+    def command(self):
+        keys = self.titled([])
+        return keys | {"run": f"work {keys['title']}"}
 
-    def call(self, names):
-        tool, value = f"act{next(self.numbers)}", f"{{{{ {names[-1]} }}}}"
-        with_result = {"tool": tool, "args": {"id": value}}
-        return self.dice.any([tool, with_result, f"Bash({tool} *)"])
+    def titled(self, names):
+        values = (f"{name}={{{{ {name} }}}}" for name in names)
+        return {"title": " ".join([f"T{next(self.numbers)}", *values])}
 
     def maybe_if(self, names):
         return {"if": self.condition(names)} if self.dice.one_in(4) else {}
 
     def condition(self, names):
         name, key = self.dice.any(names[::-1]), self.dice.any(["is", "is_not"])
-        return self.dice.any(["It is so", {"check": "probe"}, {"value": name, key: ["a"]}])
+        probe = {"check": f"probe C{next(self.numbers)}"}
+        return self.dice.any([self.in_words(), probe, {"value": name, key: ["a"]}])
+
+    def in_words(self):
+        return f"Is C{next(self.numbers)} so"
+
+
+def condition_label(text):
+    """From a condition in words or its command, or from how the engine shows either."""
+    found = re.search(r"\bC\d+\b", str(text))
+    return found and found[0]

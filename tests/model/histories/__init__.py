@@ -1,0 +1,11 @@
+"""Random histories of generated protocols, judged by a journal that the engine never sees.
+
+machine.py    plays a history, and shrinks one that breaks a law
+protocols.py  writes the protocols, and names every step, command and tool by a label
+moves.py      has what agents, operators and the world may do; add a move here
+world.py      runs the commands and tools, and writes the journal
+laws.py       has what must hold of each effect and of the log; add a law here
+reading.py    says which steps a finished run should have had
+
+Only the public API is used, so the inside of the engine is free to change.
+"""
