@@ -15,6 +15,7 @@ from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.guards import Result
 from bythebook.engine import Engine
+from bythebook.masking import Keyring
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.requests import Request
 from bythebook.persistence.unit_of_work import UnitOfWork
@@ -175,7 +176,8 @@ class _Steps(StepRunner):
     """It uses no threads, so that the same script always gives the same history."""
 
     def __init__(self, process: _Process) -> None:
-        super().__init__(self._run, lambda: process)
+        secrets = Keyring("", "", lambda: process.sandbox.engine.catalog._secret_variables())
+        super().__init__(self._run, lambda: process, secrets)
         self.process = process
         self._waiting: list[Job] = []
         self._refusals: list[Refused] = []
