@@ -296,7 +296,7 @@ class Workers:
     def __init__(
         self, cli: Invocation, queue: str | None, detached: bool, through_holds: bool
     ) -> None:
-        from bythebook.adapters.temporal.queue import Queue
+        from bythebook.adapters.temporal.connection import Queue
 
         name = DEFAULT_QUEUE if queue is None else limits.name(queue, "queue")
         self.detached, self._through_holds = detached, through_holds

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from ssl import PROTOCOL_TLS_CLIENT
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlencode
+from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
 import tenacity
@@ -59,33 +59,29 @@ class Connection:
     @cached_property
     def me(self) -> dict[str, Any]:
         """Whose token this is, and whether the server runs commands."""
-        answer: dict[str, Any] = self.send("GET", "/me", {}, None, {})
+        answer: dict[str, Any] = self.send("GET", "/me")
         return answer
 
     def send(
         self,
         verb: str,
-        path: str,
-        query: Mapping[str, Any],
-        body: object,
-        headers: Mapping[str, str],
+        target: str,
+        body: object = None,
+        headers: Mapping[str, str] = {},
         slow: bool = False,
         repeatable: bool = False,
     ) -> Any:
         """The server's answer, or the order for a check whose report it needs first."""
         if self._is_closed:
             raise StoreUnavailable("The engine has been closed. Open a new one.")
-        timeout = urllib3.Timeout(
-            connect=self._timeout, read=_SLOW_SECONDS if slow else self._timeout
+        request = Request(
+            verb,
+            f"{self._prefix}/v1{target}",
+            None if body is None else self._json(body),
+            {**self._headers, **headers},
+            urllib3.Timeout(connect=self._timeout, read=_SLOW_SECONDS if slow else self._timeout),
         )
-        try:
-            given = to_jsonable_python({k: v for k, v in query.items() if v is not None})
-            target = f"{self._prefix}/v1{path}?{urlencode(given, doseq=True)}".removesuffix("?")
-            content = None if body is None else self._json(body).encode()
-        except (ValueError, TypeError, RecursionError) as error:
-            raise Refused("invalid_argument", f"An argument cannot be sent: {error}") from None
         repeatable |= verb in ("GET", "PUT") or "Idempotency-Key" in headers
-        request = Request(verb, target, content, {**self._headers, **headers}, timeout)
         try:
             response = (self._until_answered if repeatable else self._once)(self._exchange, request)
         except HTTPError as error:
@@ -116,10 +112,13 @@ class Connection:
             RELEASE_HEADER: RELEASE,
         }
 
-    def _json(self, body: object) -> str:
+    def _json(self, body: object) -> bytes:
         """A check may print its environment, and auditors read what is logged."""
-        text = json.dumps(body, default=_plain)
-        return text.replace(self._token, MASK) if self._token.startswith("btb_") else text
+        with sendable():
+            text = json.dumps(body, default=_plain)
+        return (
+            text.replace(self._token, MASK) if self._token.startswith("btb_") else text
+        ).encode()
 
     def _read(self, response: urllib3.BaseHTTPResponse) -> Any:
         if RELEASE_HEADER not in response.headers:
@@ -137,6 +136,14 @@ class Connection:
         error = StoreUnavailable(answer["detail"])
         error.code = answer["code"]
         raise error
+
+
+@contextmanager
+def sendable() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, RecursionError) as error:
+        raise Refused("invalid_argument", f"An argument cannot be sent: {error}") from None
 
 
 def _plain(value: object) -> object:

@@ -1,19 +1,21 @@
 """Sending operations to a server. Checks are run here, where the work is, and secrets stay here."""
 
 import os
-import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from bythebook.adapters import locations
-from bythebook.adapters.remote.connection import Connection
+from bythebook.adapters.remote import SAME_RELEASE
+from bythebook.adapters.remote.connection import Connection, sendable
 from bythebook.clock import Clock
 from bythebook.commands.orders import CheckOrder
 from bythebook.commands.reports import CheckReport
@@ -21,9 +23,10 @@ from bythebook.commands.step_runner import StepRunner
 from bythebook.dispatch.arguments import without_secrets
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.dispatch.policy import may_not_run_commands
-from bythebook.dispatch.transport import Transport, needs_database
+from bythebook.dispatch.transport import SessionContext, Transport, needs_database
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.progress import Outcome
 
 _MOST_ATTEMPTS = 3  # at one check
@@ -65,80 +68,59 @@ class HttpTransport(Transport):
             raise may_not_run_commands()
 
     def send(self, operation: Operation, receiver: Any, given: Arguments) -> Any:
-        route, arguments = operation, given
-        if not route.path:
+        if not operation.path:
             raise needs_database()
-        given = route.stated(self._without_secrets(route, arguments)) | {
-            "session_id": self.session.id
-        }
-        path = route.path.format_map({name: _encoded(given.pop(name)) for name in route.in_path})
-        given.pop("session_id", None)
-        runs_one = route.commands or route.checks
-        slow = route.slow or (runs_one and self.server_runs_commands())
-        headers = self._headers(route, arguments)
+        # The server cannot mask what it does not know.
+        fields = operation.stated(without_secrets(operation.texts, given, self.steps.secrets.now()))
+        fields["session_id"] = self.session.id
+        path = operation.path.format_map({n: _encoded(fields.pop(n)) for n in operation.in_path})
+        fields.pop("session_id", None)
+        runs_one = (operation.commands or operation.checks) and self.server_runs_commands()
         send = partial(
             self.connection.send,
-            route.verb,
-            path,
-            headers=headers,
-            slow=slow,
-            repeatable=route.repeatable,
+            operation.verb,
+            headers=self._headers(operation, given),
+            slow=operation.slow or runs_one,
+            repeatable=operation.repeatable,
         )
+        context = _context(self.session, _working_folder(), self.opened_at) if self.session else ""
         try:
-            if route.verb not in ("GET", "DELETE"):
-                answer = self._with_reports(route, partial(send, self._query()), given)
+            if operation.verb not in ("GET", "DELETE"):
+                answer = self._with_reports(
+                    operation, partial(send, _target(path, context)), fields
+                )
             else:
-                answer = page = send(self._query() | given, None)
-                while route.order and page["next"]:
-                    page = send(self._query() | given | {"after": page["next"]}, None)
+                answer = page = send(_target(path, context, _query(fields)))
+                while operation.order and page["next"]:
+                    page = send(_target(path, context, _query(fields | {"after": page["next"]})))
                     answer["items"] += page["items"]
-            key, reply = _reader(route)
-            read = reply.validate_python(answer[key] if key else answer)
-        except (KeyError, TypeError, ValidationError):
-            raise StoreUnavailable(
-                "The server's answer cannot be read. Check the URL, or use the release of "
-                "bythebook that the server runs."
-            ) from None
-        return read
+            key = operation.reply_key
+            return _reader(operation).validate_python(answer[key] if key else answer)
+        except (KeyError, TypeError, ValueError):
+            raise StoreUnavailable(f"The server's answer cannot be read. {SAME_RELEASE}") from None
 
-    def _without_secrets(self, operation: Operation, given: Arguments) -> Arguments:
-        """The server cannot mask what it does not know."""
-        return without_secrets(operation.texts, given, self.steps.secrets.now())
-
-    def _headers(self, route: Operation, given: Arguments) -> dict[str, str]:
+    def _headers(self, operation: Operation, given: Arguments) -> dict[str, str]:
         """The server refuses any user but the token's person."""
-        headers = {}
-        if user := given.get("by") or (
-            self.user if route.in_own_session or not self.session else ""
-        ):
+        headers, is_own = {}, operation.in_own_session or not self.session
+        if user := given.get("by") or (self.user if is_own else ""):
             headers["Bythebook-User"] = _encoded(limits.name(user, "user"))
-        if "request_id" in route.arguments:  # with a key, a lost answer can be asked for again
+        if "request_id" in operation.arguments:  # with a key, a lost answer can be asked for again
             key = given.get("request_id")
-            key = str(uuid.uuid4()) if key is None else limits.name(key, "request id")
-            headers["Idempotency-Key"] = _encoded(key)
+            key = token_hex(16) if key is None else _encoded(limits.name(key, "request id"))
+            headers["Idempotency-Key"] = key
         return headers
 
-    def _query(self) -> dict[str, Any]:
-        if not (session := self.session):
-            return {}
-        query = {"child": session.sub_agent, "stop_cap": session.stop_cap}
-        query |= {"watched": True} if session.watched else {}
-        with suppress(FileNotFoundError):  # the working folder is gone
-            query["folder"] = str(Path(session.folder or "").absolute())
-        return query | {"opened_at": self.opened_at}
-
-    def _with_reports(self, route: Operation, send: partial[Any], body: dict[str, Any]) -> Any:
+    def _with_reports(self, operation: Operation, send: partial[Any], body: Arguments) -> Any:
         """Sends a command, and sends it again with the report of each check that it needs."""
-        if not route.checks or self.steps.runner is None:
+        if not operation.checks or self.steps.runner is None:
             return send(body)
         reports: list[CheckReport] = []
-        while True:
-            if not isinstance(order := send(body | {"reports": reports}), CheckOrder):
-                return order
-            alike = order.id.step_id, order.id.of
+        while isinstance(answer := send(body | {"reports": reports}), CheckOrder):
+            alike = answer.id.step_id, answer.id.of
             if sum((each.id.step_id, each.id.of) == alike for each in reports) == _MOST_ATTEMPTS:
                 raise Refused("busy", "Another caller keeps checking this step first. Try again.")
-            reports.append(self._report(order))
+            reports.append(self._report(answer))
+        return answer
 
     def _report(self, order: CheckOrder) -> CheckReport:
         result = self.steps.check(order, self.cancel)
@@ -156,6 +138,37 @@ def _encoded(text: object) -> str:
     return quote(str(text) or " ", safe="", errors="replace").replace(".", "%2E")
 
 
+def _target(path: str, *queries: str) -> str:
+    return f"{path}?{'&'.join(filter(None, queries))}".removesuffix("?")
+
+
+def _query(fields: Arguments) -> str:
+    with sendable():
+        given = to_jsonable_python({k: v for k, v in fields.items() if v is not None})
+        return urlencode(given, doseq=True, safe="/:")
+
+
+@lru_cache(maxsize=1024)
+def _context(session: SessionContext, here: str, opened_at: datetime) -> str:
+    """What each request in a session says of where and how its caller works."""
+    folder, cap = Path(here, session.folder or ""), session.stop_cap
+    return _query(
+        {
+            "child": session.sub_agent,
+            "stop_cap": None if cap == DEFAULT_CAP else cap,
+            "watched": session.watched or None,
+            "folder": folder if folder.is_absolute() else None,
+            "opened_at": opened_at,
+        }
+    )
+
+
+def _working_folder() -> str:
+    with suppress(FileNotFoundError):  # it is gone
+        return os.getcwd()  # noqa: PTH109
+    return ""
+
+
 @cache
-def _reader(route: Operation) -> tuple[str, TypeAdapter[Any]]:
-    return route.reply_key, TypeAdapter(route.reply)
+def _reader(operation: Operation) -> TypeAdapter[Any]:
+    return TypeAdapter(operation.reply)

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 from starlette import routing
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp
 
 from bythebook.adapters.server.access import READERS, Access, access_of
@@ -106,9 +106,9 @@ def router(access: Access, mcp: ASGIApp) -> routing.Router:
 @cache
 def openapi() -> dict[str, Any]:
     document = Document()
-    document.add("GET", "/v1/me", "me", me, Me)
-    document.add("GET", "/healthz", "health", health, dict[str, str], security=[])
-    document.add("GET", "/metrics", "metrics", metrics, str)
+    document.add("/v1/me", me, response_model=Me)
+    document.add("/healthz", health, response_model=dict[str, str], dependencies=[])
+    document.add("/metrics", metrics, response_class=PlainTextResponse)
     for shape in _SHAPES:
         document.add_operation(shape)
-    return document.finished()
+    return document.openapi()

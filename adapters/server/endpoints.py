@@ -132,7 +132,7 @@ class Endpoint:
         return dispatcher
 
     def _response(self, reply: Any, query: BaseModel) -> Response:
-        operation, writer = self._operation, self._shape.reply
+        operation, writer = self._operation, self._shape.writer
         if operation.reply is NoneType:
             return Response(status_code=204)
         if isinstance(query, Paging) and operation.order:

@@ -130,11 +130,15 @@ class Shape:
         )
 
     @cached_property
-    def reply(self) -> TypeAdapter[Any]:
+    def reply(self) -> Any:
         key, kind = self.operation.reply_key, self.operation.reply
         if key == "items":
-            return TypeAdapter(Page[kind.__args__[0]])  # type: ignore[name-defined]
-        return TypeAdapter(_holding(key, kind) if key else kind)
+            return Page[kind.__args__[0]]  # type: ignore[name-defined]
+        return _holding(key, kind) if key else kind
+
+    @cached_property
+    def writer(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.reply)
 
 
 @cache

@@ -5,7 +5,6 @@ from typing import Annotated, get_args, get_origin
 import pytest
 
 from bythebook import Refused, TaskReport
-from bythebook.adapters.remote.transport import HttpTransport
 from bythebook.adapters.server.routes import ROUTES
 from bythebook.dispatch import Limited, Verbatim
 from bythebook.sessions.attaching import File
@@ -73,7 +72,9 @@ def test_a_secret_is_masked_or_refused(engine, server, db, monkeypatch, route, n
     if way == "only the client knows":
         monkeypatch.setattr("bythebook.dispatch.dispatcher.without_secrets", lambda _, it, __: it)
     elif way == "only the server knows":
-        monkeypatch.setattr(HttpTransport, "_without_secrets", lambda _, __, it: it)
+        monkeypatch.setattr(
+            "bythebook.adapters.remote.transport.without_secrets", lambda _, given, __: given
+        )
     transport = sender._transport.in_session("chat")
 
     if isinstance(operation.texts[name], Verbatim):
