@@ -4,7 +4,7 @@ import re
 
 from bythebook.domain import limits, parameters, validation
 from bythebook.domain.catalog.entries import ENTRY, Entry
-from bythebook.domain.documents import Protocol, Skill
+from bythebook.domain.documents import Document, Protocol
 from bythebook.domain.errors import Refused
 from bythebook.lookup import UnknownName, find
 from bythebook.persistence.repository import Repository
@@ -33,7 +33,7 @@ def used_by(repository: Repository, uow: UnitOfWork, entry: Entry) -> dict[str, 
     """All that a protocol uses, directly or not, by the text of `uses`."""
     found: dict[str, Entry] = {}
 
-    def document_of(text: str) -> Protocol | Skill:
+    def document_of(text: str) -> Document:
         numbered = _NUMBERED.fullmatch(text)
         used = find(uow, numbered[1] if numbered else text, entry.owner or "")
         found[text] = _version(repository, used, int(numbered[2])) if numbered else used
