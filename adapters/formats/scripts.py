@@ -49,4 +49,4 @@ def _scripts(folder: Path) -> Iterator[tuple[str, str]]:
 
 def _expanded(makefile: str) -> str:
     known = dict[str, str](_ASSIGNMENT.findall(makefile))
-    return re.sub(r"\$[({](\w+)[)}]", lambda found: known.get(found[1], found[1]), makefile)
+    return re.sub(r"\$[({](\w+)[)}]", lambda found: known.get(found[1]) or found[1], makefile)

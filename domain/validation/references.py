@@ -149,7 +149,7 @@ def _of_rules(document: Binding) -> Iterator[Located]:
         yield from ((*each, BEFORE_A_CALL) for each in texts(keys, ("rules", number)))
 
 
-def _of_condition(condition: Condition | None, at: KeyPath) -> Iterator[Located]:
+def _of_condition(condition: object, at: KeyPath) -> Iterator[Located]:
     if isinstance(condition, ExpressionCondition):
         yield (*at, "expr"), condition.expr, ("now",)
 

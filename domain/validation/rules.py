@@ -12,6 +12,7 @@ from bythebook.domain.documents import (
     CallPattern,
     Example,
     Fact,
+    Policy,
     Protocol,
     Rule,
     Step,
@@ -26,7 +27,7 @@ _NOT_OF_A_SESSION = re.compile(r"""(?<![\w./'"])session\.(?!(?:id|user|folder|re
 _CALL = re.compile(r"(?s)[^\s()]+(\(.*\))?")
 
 
-def findings(document: Binding, names: Collection[str] | None) -> Iterator[Finding]:
+def findings(document: Policy | Protocol, names: Collection[str] | None) -> Iterator[Finding]:
     """`names` are those of a run's values, or None if a used protocol may give any."""
     if len(document.rules) > RULES:
         cause = f"There are {len(document.rules):,} rules; the limit is {RULES:,}"
@@ -49,6 +50,7 @@ def findings(document: Binding, names: Collection[str] | None) -> Iterator[Findi
 
 
 def located_patterns(document: Binding) -> Iterator[tuple[KeyPath, CallPattern]]:
+    lists: list[tuple[KeyPath, tuple[CallPattern, ...]]]
     lists = [(("rules", number, "tool"), rule.tool) for number, rule in enumerate(document.rules)]
     for name, fact in document.facts.items():
         lists += [(("facts", name, "from"), fact.from_), (("facts", name, "until"), fact.until)]
@@ -127,7 +129,7 @@ def _rule(rule: Rule, at: KeyPath) -> Iterator[Finding]:
         yield Finding((*at, "limit", "max"), cause, "Write a whole number, or say what to sum.")
 
 
-def _example(example: Example, document: Binding, at: KeyPath) -> Iterator[Finding]:
+def _example(example: Example, document: Policy | Protocol, at: KeyPath) -> Iterator[Finding]:
     if not example.calls:
         yield Finding((*at, "calls"), "The example has no call", "List at least one.")
     for number, call in enumerate(example.calls):
