@@ -59,17 +59,19 @@ class Invocation:
         if not all(call.may_say(word.casefold()) for word in needed if globs.is_literal(word)):
             return
 
-        def is_caught(words: Words) -> bool:
+        def is_caught(words: Words, is_exact: bool) -> bool:
             is_text = "$" not in words[0] and self._names.isdisjoint(params)
             is_plain = is_text and _reads_as(rest, words[1:])
-            return is_plain or self._may_be(name, words, values, params)
+            return is_plain or self._may_be(name, words, is_exact, values, params)
 
         for part, command in call.commands.items():
             if head.startswith(ANY) and _reads_as(wanted, command.stage.words):
                 yield part
             elif not command.only_asks or command.forms[-1].words[-1] in rest:
                 named = [(w, at) for w, at in command.starts if self._may_name(head, w[at], at)]
-                if len(named) > _MOST_STARTS or any(is_caught(words[at:]) for words, at in named):
+                # Nobody knows where a command ends behind an unknown wrapper.
+                found = (is_caught(words[at:], self._is_bare and not at) for words, at in named)
+                if len(named) > _MOST_STARTS or any(found):
                     yield part
 
     def meant(self, call: Call, values: Values) -> Iterator[Part]:
@@ -109,7 +111,9 @@ class Invocation:
         unversioned = name[:-1] if name in ("python3", "pip3") else name
         return globs.matches(name, given) or _VERSION.sub("", given) == unversioned
 
-    def _may_be(self, name: str, command: Words, values: Values, params: Params) -> bool:
+    def _may_be(
+        self, name: str, command: Words, exact: bool, values: Values, params: Params
+    ) -> bool:
         words = _split(command[1:])
         if name == "git":  # a refspec says where a push goes, and whether it is forced
             words += ["--force"] * any(word.startswith("+") for word in words)
@@ -133,7 +137,7 @@ class Invocation:
                 if waiting and is_first and name in TOOLS and self.words[1] != "*":
                     return False
                 passed = True
-        return not waiting and not (self._is_bare and passed)
+        return not waiting and not (exact and passed)
 
 
 def _reads_as(wanted: Words, words: Words, space: str = " ") -> bool:

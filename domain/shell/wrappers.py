@@ -31,7 +31,7 @@ _UV = _Wrapper(
     "-p -w --python --with --with-editable --with-requirements --from --extra --group --package "
     "--project --directory --env-file --index --index-url --prerelease --resolution"
 )
-_NODE = _Wrapper("-p -w --package --workspace --filter", "-c --call")
+_NODE = _Wrapper("-p --package --workspace --filter", "-c --call")
 _WRAPPERS = {
     **dict.fromkeys(("builtin", "nohup", "noglob", "caffeinate", "source", "."), _Wrapper()),
     **dict.fromkeys(("poetry run", "pipenv run", "pdm run", "hatch run", "pixi run"), _Wrapper()),

@@ -1,5 +1,8 @@
 """A pattern catches widely, and permits and proves narrowly. No line is run."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from bythebook.domain.calls.call import Call
@@ -31,6 +34,8 @@ CAUGHT = {
         *('eval "$(echo git push -f)"', 'sh -c "$(cat <<E\ngit push -f\nE\n)"'),
         *('g() { git "$@"; }; g push -f', "bash <(echo git push -f)"),
     ],
+    "git push": ["find . -exec git push \\;", "trap 'git push' EXIT", "pnpm exec -w git push"],
+    "npm publish": ["docker run node sh -c 'cd app && npm publish'"],
     "git push:*": ["git push", "git push origin main"],
     "git push origin main": [
         *("git push -u origin dev main", "git push origin HEAD:refs/heads/main"),
@@ -236,3 +241,14 @@ def test_what_is_not_known_to_be_harmless_may_change_something():
 def test_one_pattern_is_wider_than_another(wide, narrow):
     assert is_wider(wide, narrow)
     assert not any([is_wider(narrow, wide), is_wider(wide, wide), is_wider(wide, "other")])
+
+
+def test_the_manual_s_table_is_true():
+    manual = (Path(__file__).parents[2] / "docs/locks.md").read_text()
+    rows = re.findall(r"(?m)^\| `(.*)` \| (yes|no) \| (yes|no) \| (yes|no) \|$", manual)
+    lock = compiled("Bash(git push --force*)")
+    assert rows
+    for line, *said in rows:
+        call = bash(line.replace("\\|", "|"))
+        found = lock.catches(call), lock.permits(call, {}), lock.proves(call, {}, None)
+        assert ["yes" if each else "no" for each in found] == said, line
