@@ -40,3 +40,7 @@ def maybe_json(value: object) -> object:
         with suppress(ValueError, RecursionError):
             return json.loads(value)
     return value
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

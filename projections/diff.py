@@ -11,6 +11,8 @@ from bythebook.projections import keys, outline
 from bythebook.projections.views import View
 
 Change = Literal["added", "removed", "changed", "moved"]
+
+_CONTEXT_LINES = 3
 Part = Literal["document", "parameter", "fact", "rule", "example"] | outline.Part
 
 _NAMED: dict[Part, str] = {"parameter": "params", "fact": "facts"}
@@ -25,6 +27,19 @@ class Edit(View):
     before: str | None
     after: str | None
     is_command: bool
+
+    def lines(self) -> Iterator[tuple[str, str]]:
+        """Each line, as added, removed, same or a gap. No part of a command is left out."""
+        old, new = ([] if text is None else text.split("\n") for text in (self.before, self.after))
+        for tag, i1, i2, j1, j2 in SequenceMatcher(None, old, new).get_opcodes():
+            if tag != "equal":
+                yield from (("removed", line) for line in old[i1:i2])
+                yield from (("added", line) for line in new[j1:j2])
+                continue
+            same = [("same", line) for line in old[i1:i2]]
+            if not self.is_command and (hidden := len(same) - 2 * _CONTEXT_LINES) > 1:
+                same[_CONTEXT_LINES:-_CONTEXT_LINES] = [("gap", f"{hidden} lines are the same")]
+            yield from same
 
 
 @dataclass

@@ -2,8 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from difflib import unified_diff
-from itertools import islice
 from typing import Any, get_args
 
 import click
@@ -21,7 +19,7 @@ from bythebook.engine import Engine
 from bythebook.projections import contents, keys, outline
 from bythebook.projections.catalog import Entry, Listing, Proposal, Stamp
 from bythebook.projections.diagram import mermaid
-from bythebook.projections.diff import Difference, Edit
+from bythebook.projections.diff import Difference
 from bythebook.projections.pages import Page
 
 _proposal = click.argument("proposal_id", metavar="PROPOSAL", shell_complete=completion.proposals)
@@ -161,6 +159,7 @@ def sync(cli: Invocation, **given: str | None) -> None:
     cli.show(done, *(lines or ["There is nothing new."]))
 
 
+_SIGNS = {"added": "+", "removed": "-"}
 _COLOURS = {"  + ": "green", "  - ": "red", "  +$": "yellow", "  -$": "magenta"}
 _LABELS = {"post-check": "After:", "failure step": "On failure:", "undo": "Undo:"}
 _MARKS = (
@@ -175,10 +174,6 @@ def show_diff(cli: Invocation, data: object, lines: Iterable[str]) -> None:
     for line in () if cli.as_json else lines:
         colour = _COLOURS.get(line[:4])
         say(line, fg=colour, bold=line[3] == "$") if colour else say(line)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def headline(entry: Listing) -> str:
@@ -264,15 +259,9 @@ def diff_lines(differences: Sequence[Difference]) -> Iterator[str]:
         yield f"{place.capitalize()} {each.change}{origin}{' (weakened)' * each.weakened}: {title}"
         yield from (f"     in: {one_line(heading)}" for heading in each.within[-1:])
         for edit in each.edits:
-            yield from _edit_lines(edit)
-
-
-def _edit_lines(edit: Edit) -> Iterator[str]:
-    before, after = ([] if text is None else text.split("\n") for text in (edit.before, edit.after))
-    context = max(len(before), len(after)) if edit.is_command else 2  # a command is shown whole
-    for line in islice(unified_diff(before, after, n=context, lineterm=""), 3, None):
-        sign, text = (" ", "...") if line.startswith("@") else (line[0], line[1:])
-        yield f"  {sign}{'$' if edit.is_command else ' '} {edit.key}: {text}"
+            for change, text in edit.lines():
+                marks = _SIGNS.get(change, " ") + ("$" if edit.is_command else " ")
+                yield f"  {marks} {edit.key}: {text}"
 
 
 def _source_lines(source: SourceFile | None) -> list[str]:

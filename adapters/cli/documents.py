@@ -22,7 +22,7 @@ from bythebook.domain import limits, validation
 from bythebook.domain.catalog.entries import SourceFile, name_key
 from bythebook.domain.documents import Binding, Document, Protocol, Step, content_hash, step_id
 from bythebook.domain.errors import Refused, StoreUnavailable
-from bythebook.domain.text import one_line
+from bythebook.domain.text import counted, one_line
 from bythebook.domain.validation.finding import Finding, located_steps
 
 _FIRST_NAME = "Say hello"
@@ -94,7 +94,7 @@ def lint(cli: Invocation, paths: tuple[str, ...], strict: bool, **how: Any) -> E
     errors, warnings = sum(len(f.errors) for f in files), sum(len(f.warnings) for f in files)
     for file in files:
         _report(cli, file)
-    counts = map(catalog.counted, (len(files), errors, warnings), ("file", "error", "warning"))
+    counts = map(counted, (len(files), errors, warnings), ("file", "error", "warning"))
     cli.show([file.to_dict() for file in files], ", ".join(counts))
     return Exit.REFUSED if errors or (strict and warnings) else Exit.DONE
 

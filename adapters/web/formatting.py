@@ -1,25 +1,21 @@
-"""Values as a page shows them. Users' text stays text."""
+"""Values and the engine's words, as a page shows them. Users' text stays text."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
-from difflib import SequenceMatcher
 from typing import Any
 from urllib.parse import urlencode
 
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from bythebook.adapters.web import wording
-from bythebook.domain.documents import (
-    PLACEHOLDER,
-)
-from bythebook.domain.text import printable
+from bythebook.domain.documents import PLACEHOLDER
+from bythebook.domain.errors import Refused
+from bythebook.domain.text import counted, one_line, printable
 from bythebook.projections.diff import Edit
 from bythebook.projections.keys import Key
 
 _BACKTICKS = re.compile(r"`([^`\n]+)`")
-_CONTEXT_LINES = 3
 _SAFEGUARDS = frozenset(
     "approval role wait_for exclusive strict unlocks forbids done_by locks undo".split()  # noqa: SIM905
 )
@@ -86,10 +82,6 @@ def duration(seconds: float | None) -> str:
     return " ".join(filter(None, parts[:2])) or "under 1 s"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def words(name: str) -> str:
     return name.replace("_", " ").replace(".", " ").capitalize()
 
@@ -110,25 +102,47 @@ def caution(edit: Edit) -> str | None:
     return "safeguard" if edit.key.partition(".")[0] in _SAFEGUARDS else None
 
 
-def diff_lines(edit: Edit) -> Iterator[tuple[str, str]]:
-    """Each line, as added, removed, same or a gap. No part of a command is left out."""
-    old, new = ([] if text is None else text.split("\n") for text in (edit.before, edit.after))
-    for tag, i1, i2, j1, j2 in SequenceMatcher(None, old, new).get_opcodes():
-        if tag != "equal":
-            yield from (("removed", line) for line in old[i1:i2])
-            yield from (("added", line) for line in new[j1:j2])
-            continue
-        same = [("same", line) for line in old[i1:i2]]
-        if not edit.is_command and (hidden := len(same) - 2 * _CONTEXT_LINES) > 1:
-            same[_CONTEXT_LINES:-_CONTEXT_LINES] = [("gap", f"{hidden} lines are the same")]
-        yield from same
+_BY_CODE = {
+    "held": "This waits for a person. Answer the hold below, then do it again.",
+    "stale_proposal": (
+        "The entry got a new version while you were reading, so nothing was accepted. The changes "
+        "below are now against that version: read them again."
+    ),
+    "stale_version": (
+        "The entry got a new version while you were writing. Read what yours would undo, and "
+        "confirm it under the text."
+    ),
+}
+_SENTENCE_END = re.compile(r"(?<=\.) +(?=[A-Z`])")
+_FOR_A_TERMINAL = re.compile(r"`bythebook |(?<![\w-])--[a-z]")
+_SUGGESTED_COMMAND = re.compile(r"(?<=`)bythebook [^`\n]+(?=`)")
+
+
+def in_quotes(text: str) -> str:
+    return f"“{one_line(text, 150)}”"
+
+
+def for_a_person(refusal: Refused) -> str:
+    return _BY_CODE.get(refusal.code, refusal.message)
+
+
+def with_store(message: str, db_option: str) -> str:
+    """Without it, a command that a message suggests would open another store."""
+    return _SUGGESTED_COMMAND.sub(lambda command: f"{command[0]} {db_option}", message)
+
+
+def fix_in_the_editor(fix: str) -> str:
+    """The editor's Convert stands in for the commands and flags that `lint` suggests."""
+    sentences = _SENTENCE_END.split(fix)
+    kept = [each for each in sentences if not _FOR_A_TERMINAL.search(each)]
+    return fix if kept == sentences else " ".join([*kept, "Convert it, below, to correct it here."])
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each
     for each in (
         *(markdown, with_placeholders, with_code, when, duration, counted, words),
-        *(by_key, caution, diff_lines),
-        *(wording.for_a_person, wording.with_store, wording.fix_in_the_editor),
+        *(by_key, caution),
+        *(for_a_person, with_store, fix_in_the_editor),
     )
 }

@@ -1,21 +1,118 @@
-"""What every page's route does: it checks forms, guards the browser and shows errors as pages."""
+"""What every page's route does: it checks forms, guards the browser and renders templates."""
 
+import shlex
 from collections.abc import Callable, Coroutine
+from functools import cache
+from hashlib import sha256
 from http import HTTPStatus
+from importlib.resources import files
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from bythebook.adapters.server import problems
+from bythebook.adapters.server.access import Principal, access_of
 from bythebook.adapters.server.guard import limited
-from bythebook.adapters.web import cookies, forms
-from bythebook.adapters.web.rendering import HEADERS, redirect, render
+from bythebook.adapters.server.problems import status_of
+from bythebook.adapters.web import cookies, formatting, forms
 from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.text import encodable, one_line
+from bythebook.domain.tokens import Role
+from bythebook.projections import keys
 
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+_NOTICE_CHARACTERS = 300  # at 12 bytes each, they still fit a cookie
+
+
+@cache
+def static_files() -> dict[str, bytes]:
+    folder = files("bythebook.adapters.web") / "static"
+    return {each.name: each.read_bytes() for each in folder.iterdir() if each.is_file()}
+
+
+@cache
+def _static_url(name: str) -> str:
+    """It changes with the file, so a browser may keep the file for good."""
+    return f"/static/{name}?{sha256(static_files()[name]).hexdigest()[:12]}"
+
+
+_templates = Environment(
+    loader=PackageLoader("bythebook.adapters.web"),
+    autoescape=True,
+    finalize=formatting.visible,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(formatting.FILTERS)
+_templates.globals.update(static=_static_url, url=formatting.url, keys_of=keys.of)
+
+
+def render(request: Request, template: str, status: int = 200, **given: object) -> Response:
+    """A `refusal` among what is given sets the status, and is shown above the page."""
+    visitor = getattr(request.state, "visitor", None)
+    is_update = "seen" in request.query_params  # an open page asks, and would not show a notice
+    shared = {
+        "visitor": visitor,
+        "may_act": visitor is not None and visitor.role is Role.OPERATOR,
+        "settings": access_of(request).settings,
+        "db_option": _db_option(request, visitor),
+        "csrf": cookies.form_key(cookies.VISIT.get(request)),
+        "notice": "" if is_update else cookies.notice_of(request),
+        "typed": getattr(request.state, "typed", ""),
+        "refusal": None,
+    }
+    if isinstance(refusal := given.get("refusal"), Refused):
+        status = status_of(refusal)
+    html = _templates.get_template(f"{template}.html").render(shared | given)
+    response = HTMLResponse(encodable(html), status)
+    if shared["notice"]:
+        cookies.NOTICE.set(request, response, "")
+    return response
+
+
+def redirect(request: Request, to: str, notice: str = "") -> Response:
+    """The `notice` says what was done."""
+    response = RedirectResponse(to, 303)
+    if notice:
+        cookies.leave_notice(request, response, one_line(notice, _NOTICE_CHARACTERS))
+    return response
+
+
+def download(content: str | bytes, name: str) -> Response:
+    """Whatever it holds, a browser saves it and never shows it as one of our pages."""
+    packed = quote(encodable(name), safe="")
+    named = f'filename="{name}"' if packed == name else f"filename*=UTF-8''{packed}"
+    headers = {"Content-Disposition": f"attachment; {named}"}
+    return Response(content, headers=headers, media_type="application/octet-stream")
+
+
+def _db_option(request: Request, visitor: Principal | None) -> str:
+    """Only whoever started the server, and so followed its link, is told where the store is."""
+    file = request.app.state.store_file if visitor and visitor.token_id is None else None
+    return f"--db {shlex.quote(file or 'STORE')}"
+
+
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 Failure = Refused | StoreUnavailable | HTTPException | RequestValidationError
 
 _HEADINGS = {
@@ -31,7 +128,7 @@ _HEADINGS = {
 
 def page_router(body_bytes: int = 2 * forms.MIB) -> APIRouter:
     class PageRoute(APIRoute):
-        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        def get_route_handler(self) -> Handler:
             handle = super().get_route_handler()
 
             async def guarded(request: Request) -> Response:
@@ -41,7 +138,7 @@ def page_router(body_bytes: int = 2 * forms.MIB) -> APIRouter:
                         form = await request.form(max_part_size=body_bytes)
                         request.state.typed = forms.typed_in(form)
                         cookies.require_own_form(request, str(form.get("csrf", "")))
-                    return _with_headers(await handle(request))
+                    return _with_headers(await _answer(handle, request))
                 except (Refused, StoreUnavailable, HTTPException, RequestValidationError) as error:
                     return error_page(request, error)
                 finally:
@@ -50,6 +147,15 @@ def page_router(body_bytes: int = 2 * forms.MIB) -> APIRouter:
             return guarded
 
     return APIRouter(route_class=PageRoute)
+
+
+async def _answer(handle: Handler, request: Request) -> Response:
+    try:
+        return await handle(request)
+    except Refused as refusal:
+        if show := getattr(request.state, "show_refusal", None):
+            return await run_in_threadpool(show, refusal=refusal)
+        raise
 
 
 def error_page(request: Request, error: Failure) -> Response:
@@ -90,3 +196,17 @@ def _with_headers(response: Response) -> Response:
     for name, value in HEADERS.items():
         response.headers.setdefault(name, value)
     return response
+
+
+router = page_router()  # for the style sheet, the scripts and the icon
+
+_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+
+@router.get("/static/{name}")
+async def asset(name: str) -> Response:
+    media_type = _TYPES.get(name.rpartition(".")[2])
+    if media_type is None or name not in static_files():
+        raise HTTPException(404)
+    headers = {"Cache-Control": "max-age=31536000, immutable"}
+    return Response(static_files()[name], headers=headers, media_type=media_type)

@@ -9,26 +9,9 @@ from bythebook.adapters import locations
 from bythebook.adapters.server import problems
 from bythebook.adapters.web import routing
 from bythebook.adapters.web.link import Link
-from bythebook.adapters.web.pages import (
-    approvals,
-    assets,
-    catalog,
-    charts,
-    checklist,
-    editor,
-    history,
-    proposals,
-    run,
-    sign_in,
-    start,
-    steering,
-)
+from bythebook.adapters.web.pages import acting, approvals, catalog, editor, history, run, sign_in
 
-PARTS = (
-    *(assets, sign_in, history, charts),
-    *(start, run, checklist, steering, approvals),
-    *(editor, catalog, proposals),
-)
+PARTS = (routing, sign_in, history, acting, run, approvals, editor, catalog)
 
 
 def install(app: FastAPI) -> None:

@@ -1,13 +1,16 @@
 """Who a browser is signed in as, and the engine that acts as them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 
 from bythebook.adapters.server.access import READERS, Principal, access_of
 from bythebook.adapters.web.cookies import VISIT
 from bythebook.adapters.web.link import Link, role_of_link
+from bythebook.adapters.web.routing import redirect, render
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
@@ -15,20 +18,33 @@ from bythebook.engine import Engine
 from bythebook.tokens import SECRET
 
 
+@dataclass
+class Visit:
+    """One request of somebody who is signed in."""
+
+    request: Request
+    visitor: Principal
+    engine: Engine
+
+    @property
+    def dispatcher(self) -> Dispatcher:
+        """For what only the pages ask, which the engine has no method for."""
+        return access_of(self.request).dispatcher_for(self.visitor, "web")
+
+    def render(self, template: str, status: int = 200, **given: object) -> Response:
+        return render(self.request, template, status, **given)
+
+    def done(self, to: str, notice: str) -> Response:
+        return redirect(self.request, to, notice)
+
+    def if_refused(self, show: Callable[..., Response], *given: object) -> None:
+        """From here on, a refusal is shown on the page `show(self, *given, refusal=...)`."""
+        self.request.state.show_refusal = partial(show, self, *given)
+
+
 def link_of(request: Request) -> Link:
     link: Link = request.app.state.link
     return link
-
-
-def person_of(request: Request) -> str:
-    """For a page that has taken one of the engines below."""
-    visitor: Principal = request.state.visitor
-    return visitor.person
-
-
-def dispatcher_of(request: Request) -> Dispatcher:
-    """Likewise, for what only the pages ask, which the engine has no method for."""
-    return access_of(request).dispatcher_for(request.state.visitor, "web")
 
 
 def _identify(request: Request) -> Principal:
@@ -41,15 +57,15 @@ def _identify(request: Request) -> Principal:
     return access_of(request).authenticate(secret)
 
 
-def _engine_for(*roles: Role) -> Callable[[Request], Engine]:
-    def engine(request: Request) -> Engine:
+def _visit_of(*roles: Role) -> Callable[[Request], Visit]:
+    def visit(request: Request) -> Visit:
         visitor = request.state.visitor = _identify(request)
         visitor.require(*roles)
-        return access_of(request).engine_for(visitor, "web")
+        return Visit(request, visitor, access_of(request).engine_for(visitor, "web"))
 
-    return engine
+    return visit
 
 
 # A page takes one of these, so that it cannot reach the engine without naming who may see it.
-AsReader = Annotated[Engine, Depends(_engine_for(*READERS))]
-AsOperator = Annotated[Engine, Depends(_engine_for(Role.OPERATOR))]
+AsReader = Annotated[Visit, Depends(_visit_of(*READERS))]
+AsOperator = Annotated[Visit, Depends(_visit_of(Role.OPERATOR))]

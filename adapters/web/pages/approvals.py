@@ -3,14 +3,13 @@
 from hashlib import sha256
 from typing import Annotated
 
-from fastapi import Form, Request, Response
+from fastapi import Form, Response
 
+from bythebook.adapters.web.formatting import in_quotes
 from bythebook.adapters.web.forms import Field, Fields, Text, prefixed
 from bythebook.adapters.web.pages.run import show_run
-from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
-from bythebook.adapters.web.visitors import AsOperator, AsReader, dispatcher_of
-from bythebook.adapters.web.wording import quoted
+from bythebook.adapters.web.visitors import AsOperator, AsReader
 from bythebook.catalog.catalog import proposal_ids
 from bythebook.domain.catalog.proposals import ProposalStatus
 from bythebook.domain.errors import Refused
@@ -41,20 +40,19 @@ _NEED_A_NOTE = {
 
 
 @router.get("/approvals")
-def inbox(request: Request, _: AsReader, seen: str = "") -> Response:
-    holds, damaged = found = options.inbox(dispatcher_of(request))
+def inbox(visit: AsReader, seen: str = "") -> Response:
+    holds, damaged = found = options.inbox(visit.dispatcher)
     stamp = sha256(repr(found).encode()).hexdigest()
     if seen == stamp:
         return Response(status_code=204)
-    return render(
-        request, "approvals", holds=holds[:SHOWN], waiting=len(holds), damaged=damaged, stamp=stamp
+    return visit.render(
+        "approvals", holds=holds[:SHOWN], waiting=len(holds), damaged=damaged, stamp=stamp
     )
 
 
 @router.post("/approvals/{hold_id}")
 def answer(
-    request: Request,
-    engine: AsOperator,
+    visit: AsOperator,
     hold_id: str,
     form: Fields,
     choice: Annotated[str | None, Form()] = None,
@@ -63,31 +61,27 @@ def answer(
     on_run: Annotated[bool, Form()] = False,
 ) -> Response:
     """A refusal is shown on the page of the hold's `run`, with whatever now waits there."""
-    try:
-        if choice in _NEED_A_NOTE and not note.strip():
-            raise Refused("invalid_argument", _NEED_A_NOTE[choice])
-        outputs = prefixed(form, "output.") if choice == "done" else None
-        hold = engine.answer(hold_id, choice, note=note, outputs=outputs)
-    except Refused as refusal:
-        if not run:
-            raise
-        return show_run(request, engine, run, refusal=refusal)
+    if run:
+        visit.if_refused(show_run, run)
+    if choice in _NEED_A_NOTE and not note.strip():
+        raise Refused("invalid_argument", _NEED_A_NOTE[choice])
+    outputs = prefixed(form, "output.") if choice == "done" else None
+    hold = visit.engine.answer(hold_id, choice, note=note, outputs=outputs)
     back = f"/runs/{hold.run_id}" if on_run else "/approvals"
-    return redirect(request, back, _receipt(hold, choice))
+    return visit.done(back, _receipt(hold, choice))
 
 
 @router.get("/waiting")
-def waiting(request: Request, _: AsReader) -> dict[str, int]:
+def waiting(visit: AsReader) -> dict[str, int]:
     """The menu's counts. They are fetched apart, so that no page's cost grows with them."""
-    dispatcher = dispatcher_of(request)
     return {
-        "approvals": len(options.inbox(dispatcher).holds),
-        "proposals": len(proposal_ids(dispatcher, ProposalStatus.PENDING)),
+        "approvals": len(options.inbox(visit.dispatcher).holds),
+        "proposals": len(proposal_ids(visit.dispatcher, ProposalStatus.PENDING)),
     }
 
 
 def _receipt(hold: Hold, choice: str | None) -> str:
-    named = f"{quoted(hold.text or hold.name)} in run {hold.run_id[:8]}"
+    named = f"{in_quotes(hold.text or hold.name)} in run {hold.run_id[:8]}"
     if choice is None:
         return f"Your note on {named} is in the log. The hold is still open."
     if hold.answer is None:

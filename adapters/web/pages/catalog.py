@@ -1,13 +1,16 @@
-"""The catalog: finding entries, reading a version, and comparing two."""
+"""The catalog: finding entries, comparing versions, and deciding on proposed changes."""
 
-from fastapi import Request, Response
+from typing import Annotated, Any
+
+from fastapi import Form, Response
 
 from bythebook.adapters import formats
-from bythebook.adapters.web.rendering import redirect, render
+from bythebook.adapters.web.forms import Text
 from bythebook.adapters.web.routing import page_router
-from bythebook.adapters.web.visitors import AsReader, dispatcher_of
+from bythebook.adapters.web.visitors import AsOperator, AsReader, Visit
 from bythebook.catalog.catalog import pending_for
 from bythebook.domain.catalog.entries import name_key
+from bythebook.domain.catalog.proposals import ProposalStatus
 from bythebook.projections.catalog import Entry
 
 router = page_router()
@@ -16,66 +19,80 @@ BEST_MATCHES = 60
 
 
 @router.get("/catalog")
-def entries(
-    request: Request, engine: AsReader, q: str = "", area: str = "", kind: str = ""
-) -> Response:
-    catalog = engine.catalog
+def entries(visit: AsReader, q: str = "", area: str = "", kind: str = "") -> Response:
+    catalog = visit.engine.catalog
     found = catalog.list(area=area or None, kind=kind or None, retired=True)
     if q.strip():
         retired = [each for each in found if each.retired and name_key(q) in name_key(each.name)]
         found = catalog.search(q, area=area or None, kind=kind or None, limit=BEST_MATCHES)
         found += retired  # a search is for what can be used, but these were asked for by name
     areas = {name_key(each.area): each.area for each in catalog.list(retired=True) if each.area}
-    return render(
-        request,
-        "catalog",
-        entries=found,
-        areas=sorted(areas.items()),
-        q=q,
-        area=name_key(area),
-        kind=kind,
-    )
+    asked = {"q": q, "area": name_key(area), "kind": kind}
+    return visit.render("catalog", entries=found, areas=sorted(areas.items()), **asked)
 
 
 @router.get("/catalog/{reference}")
-def entry(request: Request, engine: AsReader, reference: str) -> Response:
+def entry(visit: AsReader, reference: str) -> Response:
     """`reference` is a name or an id, and with @N that version."""
-    found = engine.catalog.get(reference)
-    versions = engine.catalog.history(found.id)
+    found = visit.engine.catalog.get(reference)
+    versions = visit.engine.catalog.history(found.id)
     text = formats.write(found.document)
-    pending = pending_for(dispatcher_of(request), found.id)
-    return render(request, "entry", entry=found, versions=versions, text=text, pending=pending)
+    pending = pending_for(visit.dispatcher, found.id)
+    return visit.render("entry", entry=found, versions=versions, text=text, pending=pending)
 
 
 @router.get("/catalog/{reference}/diff")
 def diff(
-    request: Request,
-    engine: AsReader,
-    reference: str,
-    before: int | None = None,
-    after: int | None = None,
+    visit: AsReader, reference: str, before: int | None = None, after: int | None = None
 ) -> Response:
     """By default, what the latest version changed."""
-    versions = engine.catalog.history(reference)
+    versions = visit.engine.catalog.history(reference)
     latest = versions[-1]
     after = latest.version if after is None else after
     before = max(after - 1, 1) if before is None else before
-    differences = engine.catalog.diff(f"{latest.id}@{before}", f"{latest.id}@{after}")
-    return render(
-        request,
-        "diff",
-        entry=latest,
-        versions=versions,
-        before=before,
-        after=after,
-        differences=differences,
-    )
+    differences = visit.engine.catalog.diff(f"{latest.id}@{before}", f"{latest.id}@{after}")
+    compared = {"before": before, "after": after, "differences": differences}
+    return visit.render("diff", entry=latest, versions=versions, **compared)
 
 
-def show_published(request: Request, entry: Entry) -> Response:
+def show_published(visit: Visit, entry: Entry) -> Response:
     notice = (
         f"Published version {entry.version}. New runs use it, and running ones keep theirs."
         if entry.changed
         else "The catalog already says exactly this, so there is no new version."
     )
-    return redirect(request, f"/catalog/{entry.id}", notice)
+    return visit.done(f"/catalog/{entry.id}", notice)
+
+
+@router.get("/proposals")
+def proposals(visit: AsReader, status: str = "pending") -> Response:
+    found = visit.engine.catalog.proposals(status)
+    ordered = found if status == ProposalStatus.PENDING else found[::-1]
+    statuses = list(ProposalStatus)
+    return visit.render("proposals", proposals=ordered, shown=status, statuses=statuses)
+
+
+@router.get("/proposals/{proposal_id}")
+def proposal(visit: AsReader, proposal_id: str) -> Response:
+    return _show_proposal(visit, proposal_id)
+
+
+@router.post("/proposals/{proposal_id}/accept")
+def accept(
+    visit: AsOperator, proposal_id: str, against: Annotated[int, Form()], reason: Text = ""
+) -> Response:
+    """`against` is the version that the page compared it with."""
+    visit.if_refused(_show_proposal, proposal_id)
+    return show_published(visit, visit.engine.catalog.accept(proposal_id, reason, against=against))
+
+
+@router.post("/proposals/{proposal_id}/reject")
+def reject(visit: AsOperator, proposal_id: str, reason: Text = "") -> Response:
+    visit.if_refused(_show_proposal, proposal_id)
+    rejected = visit.engine.catalog.reject(proposal_id, reason)
+    return visit.done("/proposals", f"Rejected the proposal for “{rejected.name}”.")
+
+
+def _show_proposal(visit: Visit, proposal_id: str, **given: Any) -> Response:
+    shown = visit.engine.catalog.proposal(proposal_id)
+    return visit.render("proposal", proposal=shown, text=formats.write(shown.document), **given)

@@ -1,33 +1,123 @@
-"""Writing a document, with the findings of `bythebook lint` beside it."""
+"""Writing a document: how its text reads, and what saving it would do."""
 
-from typing import Annotated, Any, Literal
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Annotated, Any, Literal, NamedTuple
 
-from fastapi import Form, Request, Response
+from fastapi import Form, Response
 
 from bythebook.adapters import formats
-from bythebook.adapters.web.drafts import Draft
 from bythebook.adapters.web.forms import MIB, Field, Text
 from bythebook.adapters.web.pages.catalog import show_published
-from bythebook.adapters.web.rendering import redirect, render
 from bythebook.adapters.web.routing import page_router
-from bythebook.adapters.web.visitors import AsOperator
+from bythebook.adapters.web.visitors import AsOperator, Visit
+from bythebook.catalog.catalog import Catalog
 from bythebook.domain import limits
+from bythebook.domain.catalog.entries import entry_id
+from bythebook.domain.documents import Document
 from bythebook.domain.errors import Refused
+from bythebook.projections.catalog import Entry
+from bythebook.projections.diff import Difference, compare
+
+_OWN_FORMAT = re.compile(r"^(kind|steps):", re.MULTILINE)
+
+
+class Surprise(NamedTuple):
+    key: str  # it names the version, so that confirming one does not confirm the next
+    warning: str
+    consent: str
+
+
+class Draft(NamedTuple):
+    text: str
+    edited: Entry | None  # the version that its author began from
+    problems: tuple[formats.Problem, ...]  # warnings if there is a document, and else errors
+    document: Document | None = None
+    current: Entry | None = None  # what saving would replace
+    differences: tuple[Difference, ...] = ()
+
+    @classmethod
+    def of(cls, catalog: Catalog, text: str, edited: Entry | None) -> "Draft":
+        try:
+            reading = formats.read(text)
+        except formats.InvalidDocument as invalid:
+            return cls(text, edited, invalid.problems)
+        draft = cls(text, edited, reading.warnings, reading.document)
+        with suppress(Refused):
+            current = catalog.get(entry_id(reading.document.name, edited.owner if edited else None))
+            differences = tuple(compare(current.document, reading.document))
+            return draft._replace(current=current, differences=differences)
+        return draft
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(self.edited and self.edited.owner)
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether the text may be a runbook, as it does not say what kind of document it is."""
+        return not _OWN_FORMAT.search(self.text)
+
+    @property
+    def against(self) -> int:
+        return self.current.version if self.current else 0
+
+    @property
+    def takes_a_name(self) -> bool:
+        """Whether it would change an entry that its author did not set out to edit."""
+        is_another = self.current and (not self.edited or self.edited.id != self.current.id)
+        return bool(is_another and self.differences)
+
+    def surprises(self) -> Iterator[Surprise]:
+        edited, current = self.edited, self.current
+        if self.takes_a_name:
+            return
+        if edited and self.document and not current:
+            yield Surprise(
+                "renamed",
+                f"An entry's name never changes, so this would be a second entry, beside "
+                f"“{edited.name}”.",
+                "Make a second entry",
+            )
+        if edited and current and current.version != edited.version and self.differences:
+            yield Surprise(
+                f"replaces-{current.version}",
+                f"You began from version {edited.version}, and {current.added_by} has since added "
+                f"version {current.version}. Nothing is merged, so this may undo a change.",
+                f"I have read the changes against version {current.version}",
+            )
+        if current and current.retired:
+            warning = f"“{current.name}” is retired, and this would bring it back into use."
+            yield Surprise("restores", warning, "Bring it back")
+
+    def require_confirmed(self, confirmed: Collection[str]) -> None:
+        if self.current and self.takes_a_name:
+            raise Refused(
+                "name_taken",
+                f"That name is taken: the catalog already has “{self.current.name}”. Give yours "
+                "another name, or edit that entry.",
+            )
+        for surprise in self.surprises():
+            if surprise.key not in confirmed:
+                raise Refused(
+                    "unconfirmed", "Nothing was saved. Confirm the warning under the text."
+                )
+
 
 router = page_router(body_bytes=8 * MIB)  # a document that is too large still gets its text back
 
 
 @router.get("/editor")
-def editor(request: Request, engine: AsOperator, entry: str = "") -> Response:
-    edited = engine.catalog.get(entry) if entry else None
+def editor(visit: AsOperator, entry: str = "") -> Response:
+    edited = visit.engine.catalog.get(entry) if entry else None
     text = formats.write(edited.document) if edited else formats.scaffold("My protocol")
-    return _page(request, Draft.of(engine.catalog, text, edited))
+    return _show(visit, text, edited)
 
 
 @router.post("/editor")
 def submit(
-    request: Request,
-    engine: AsOperator,
+    visit: AsOperator,
     text: Text = "",
     entry: Field = "",
     act: Annotated[Literal["check", "convert", "propose", "publish"], Form()] = "check",
@@ -35,27 +125,26 @@ def submit(
     section: Field = "",
 ) -> Response:
     """`entry` is the version that the page began from, as ID@N."""
-    catalog = engine.catalog
+    catalog = visit.engine.catalog
     edited = catalog.get(entry) if entry else None
+    visit.if_refused(_show, text, edited)
+    if act == "check":
+        return _show(visit, text, edited)
+    if act == "convert":
+        reading = formats.read(text, kind="protocol", section=section or None)
+        converted = formats.write(reading.document)
+        return _show(visit, converted, edited, original=text, left_out=reading.warnings)
     draft = Draft.of(catalog, text, edited)
-    try:
-        if act == "check":
-            return _page(request, draft)
-        if act == "convert":
-            reading = formats.read(text, kind="protocol", section=section or None)
-            converted = Draft.of(catalog, formats.write(reading.document), edited)
-            return _page(request, converted, original=text, left_out=reading.warnings)
-        draft.require_confirmed(confirmed)
-        if act == "publish":
-            added = catalog.add(text, personal=draft.is_personal, against=draft.against)
-            return show_published(request, added)
-        replaces = draft.current.id if draft.current else None
-        made = catalog.propose(text, replaces=replaces, against=draft.against)
-    except Refused as refusal:
-        return _page(request, Draft.of(catalog, text, edited), refusal=refusal)
+    draft.require_confirmed(confirmed)
+    if act == "publish":
+        added = catalog.add(text, personal=draft.is_personal, against=draft.against)
+        return show_published(visit, added)
+    replaces = draft.current.id if draft.current else None
+    made = catalog.propose(text, replaces=replaces, against=draft.against)
     notice = "Proposed. Nothing changes until an operator accepts it."
-    return redirect(request, f"/proposals/{made.id}", notice)
+    return visit.done(f"/proposals/{made.id}", notice)
 
 
-def _page(request: Request, draft: Draft, **given: Any) -> Response:
-    return render(request, "editor", draft=draft, most_bytes=limits.DOCUMENT_BYTES, **given)
+def _show(visit: Visit, text: str, edited: Entry | None, **given: Any) -> Response:
+    draft = Draft.of(visit.engine.catalog, text, edited)
+    return visit.render("editor", draft=draft, most_bytes=limits.DOCUMENT_BYTES, **given)

@@ -1,22 +1,20 @@
-"""The run log, a page at a time."""
+"""Finding runs: the run log, and the charts of where they fail and wait."""
 
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Annotated, Any
 
-from fastapi import Request, Response
+from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, ValidationError
 
-from bythebook.adapters.web.pages.charts import NEWEST_RUNS, counted
-from bythebook.adapters.web.rendering import render
 from bythebook.adapters.web.routing import malformed, page_router
-from bythebook.adapters.web.visitors import AsReader
+from bythebook.adapters.web.visitors import AsReader, Visit
 from bythebook.audit.listing import RunPage, pages
-from bythebook.domain.errors import Refused
+from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.run.state import RunStatus
-from bythebook.engine import Engine
-from bythebook.projections.stats import FIGURES, Figure, StepStats
+from bythebook.projections.stats import FIGURES, RUNS_NAMED, Figure, ProtocolStats, StepStats
 
 router = page_router()
 
@@ -56,24 +54,23 @@ class Filters(BaseModel):
 
 
 @router.get("/")
-def history(request: Request, engine: AsReader) -> Response:
+def history(visit: AsReader) -> Response:
     """A browser sends every field of the form, filled in or not."""
-    asked = {name: value.strip() for name, value in request.query_params.items()}
+    asked = {name: value.strip() for name, value in visit.request.query_params.items()}
     given = {name: asked[name] for name in Filters.model_fields if asked.get(name)}
     page, steps, refusal = RunPage([], None), list[StepStats](), None
     try:
         wanted = Filters.model_validate(given)
         if wanted.step:
-            steps = _steps(request, wanted)
-            page = _runs_at(engine, steps, wanted)
+            steps = _steps(visit, wanted)
+            page = _runs_at(visit, steps, wanted)
         else:
-            page = engine.audit.runs(**wanted.for_the_log(), limit=PAGE)
+            page = visit.engine.audit.runs(**wanted.for_the_log(), limit=PAGE)
     except ValidationError as error:
         refusal = malformed(RequestValidationError(error.errors()))
     except Refused as error:
         refusal = error
-    return render(
-        request,
+    return visit.render(
         "history",
         page=page,
         refusal=refusal,
@@ -81,16 +78,16 @@ def history(request: Request, engine: AsReader) -> Response:
         filters=given,
         steps=steps,
         figures=FIGURES,
-        protocols=engine.catalog.list(kind="protocol", retired=True),
+        protocols=visit.engine.catalog.list(kind="protocol", retired=True),
         statuses=list(RunStatus),
     )
 
 
-def _steps(request: Request, wanted: Filters) -> list[StepStats]:
+def _steps(visit: Visit, wanted: Filters) -> list[StepStats]:
     """The step in each version that is wanted."""
     if not wanted.protocol:
         raise Refused("invalid_argument", "A step belongs to a protocol. Choose one.")
-    versions, _ = counted(request, wanted.protocol)
+    versions, _ = _counted(visit, wanted.protocol)
     return [
         step
         for version in versions
@@ -100,11 +97,11 @@ def _steps(request: Request, wanted: Filters) -> list[StepStats]:
     ]
 
 
-def _runs_at(engine: Engine, steps: list[StepStats], wanted: Filters) -> RunPage:
+def _runs_at(visit: Visit, steps: list[StepStats], wanted: Filters) -> RunPage:
     """The run log knows nothing of steps, so these are picked from the runs that were counted."""
     figures = [wanted.was] if wanted.was else FIGURES
     ids = {run for step in steps for figure in figures for run in step.run_ids.get(figure, ())}
-    log = pages(engine.audit.runs, **wanted.for_the_log(), limit=NEWEST_RUNS)
+    log = pages(visit.engine.audit.runs, **wanted.for_the_log(), limit=NEWEST_RUNS)
     listed = islice((run for page in log for run in page.items), NEWEST_RUNS)
     found = list(islice((run for run in listed if run.id in ids), min(len(ids), PAGE + 1)))
     return RunPage(found[:PAGE], found[PAGE - 1].id if len(found) > PAGE else None)
@@ -112,3 +109,25 @@ def _runs_at(engine: Engine, steps: list[StepStats], wanted: Filters) -> RunPage
 
 def _midnight(day: date) -> datetime:
     return datetime.combine(day, time(), UTC)
+
+
+NEWEST_RUNS = RUNS_NAMED  # every event of each is read
+
+
+@router.get("/charts")
+def charts(visit: AsReader, protocol: str = "") -> Response:
+    stats, damaged = _counted(visit, protocol or None)
+    return visit.render(
+        "charts",
+        groups=[list(versions) for _, versions in groupby(stats, attrgetter("protocol_id"))],
+        counted_runs=sum(each.runs for each in stats) + len(damaged),
+        damaged=damaged,
+        most=NEWEST_RUNS,
+        protocol=protocol,
+        protocols=visit.engine.catalog.list(kind="protocol", retired=True),
+    )
+
+
+def _counted(visit: Visit, protocol: str | None) -> tuple[list[ProtocolStats], list[BrokenChain]]:
+    damaged = list[BrokenChain]()
+    return visit.engine.audit.stats(protocol, last=NEWEST_RUNS, on_damage=damaged.append), damaged

@@ -1,21 +1,22 @@
 """One run: its steps and timeline, now or as they were, and what vouches for them."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, TypeVar
 
-from fastapi import Request, Response
+from fastapi import Response
 
-from bythebook.adapters.web.rendering import download, redirect, render
-from bythebook.adapters.web.routing import page_router
-from bythebook.adapters.web.step_tree import redoable, step_tree
-from bythebook.adapters.web.visitors import AsReader, dispatcher_of
+from bythebook.adapters.web.routing import download, page_router
+from bythebook.adapters.web.visitors import AsReader, Visit
 from bythebook.domain.attachments import MOST_BYTES
 from bythebook.domain.errors import BrokenChain, Refused
-from bythebook.engine import Engine
+from bythebook.domain.progress import OPEN, SkipCause, StepStatus
+from bythebook.projections.calls import Call
 from bythebook.projections.timeline import LogEntry
-from bythebook.projections.views import Run
+from bythebook.projections.views import Decision, Heading, Hold, Run, Step
 from bythebook.runs import options
 
 router = page_router()
@@ -25,8 +26,7 @@ _SUFFIXES = {"bundle": "json", "markdown": "md", "html": "html"}
 
 @router.get("/runs/{run_id}")
 def run_page(
-    request: Request,
-    engine: AsReader,
+    visit: AsReader,
     run_id: str,
     event: int | None = None,
     moment: int | None = None,
@@ -36,36 +36,36 @@ def run_page(
 
     An open page asks again with the number of events that it has `seen`.
     """
-    return show_run(request, engine, run_id, event=event, moment=moment, seen=seen)
+    return show_run(visit, run_id, event, moment, seen)
 
 
 @router.get("/runs/{run_id}/export")
 def export(
-    engine: AsReader, run_id: str, format: Literal["bundle", "markdown", "html"] = "bundle"
+    visit: AsReader, run_id: str, format: Literal["bundle", "markdown", "html"] = "bundle"
 ) -> Response:
-    name = f"run-{engine.run(run_id).id[:8]}.{_SUFFIXES[format]}"
-    return download(engine.audit.export(run_id, format), name)
+    name = f"run-{visit.engine.run(run_id).id[:8]}.{_SUFFIXES[format]}"
+    return download(visit.engine.audit.export(run_id, format), name)
 
 
 @router.get("/runs/{run_id}/files/{digest}")
-def attachment(engine: AsReader, run_id: str, digest: str) -> Response:
-    file = engine.audit.attachment(run_id, digest)
+def attachment(visit: AsReader, run_id: str, digest: str) -> Response:
+    file = visit.engine.audit.attachment(run_id, digest)
     return download(file.content, file.name)
 
 
 def show_run(
-    request: Request,
-    engine: Engine,
+    visit: Visit,
     run_id: str,
-    *,
     event: int | None = None,
     moment: int | None = None,
     seen: str = "",
     refusal: Refused | None = None,
 ) -> Response:
-    audit = engine.audit
+    audit = visit.engine.audit
     try:
-        now = engine.run(run_id)  # first, as this notices a dead worker and a time that has come
+        now = visit.engine.run(
+            run_id
+        )  # first, as this notices a dead worker and a time that has come
         log = audit.log(now.id)
         if seen == str(len(log)):
             return Response(status_code=204)
@@ -74,13 +74,12 @@ def show_run(
             event = moments[min(max(moment, 1), len(moments)) - 1]
         past = None if event is None else audit.replay(run_id, event=event)
         past = past if past and past.event < past.events else None
-        run = past.run if past and past.run else engine.run(now.id)  # no older than the log
+        run = past.run if past and past.run else visit.engine.run(now.id)  # no older than the log
         provenance, calls = audit.provenance(run.id), [] if past else audit.calls(run.id)
-        offered = options.as_it_was(run) if past else options.in_run(dispatcher_of(request), run.id)
+        offered = options.as_it_was(run) if past else options.in_run(visit.dispatcher, run.id)
     except BrokenChain as broken:
-        return render(request, "broken", 409, broken=broken, run_id=run_id)
-    return render(
-        request,
+        return visit.render("broken", 409, broken=broken, run_id=run_id)
+    return visit.render(
         "run",
         run=run,
         tree=step_tree(run, calls),
@@ -98,17 +97,6 @@ def show_run(
     )
 
 
-def act_on_run(
-    request: Request, engine: Engine, run_id: str, act: Callable[[Run], str]
-) -> Response:
-    """`act` says what it did. Either that or its refusal is shown on the run's page."""
-    run = engine.run(run_id)
-    try:
-        return redirect(request, f"/runs/{run.id}", act(run))
-    except Refused as refusal:
-        return show_run(request, engine, run.id, refusal=refusal)
-
-
 def name_of_question(run: Run) -> str:
     """A loop asks the same question after each pass, so the id alone does not tell them apart."""
     return f"{run.question_id}-{len(run.decisions)}"
@@ -117,3 +105,116 @@ def name_of_question(run: Run) -> str:
 def _moments(log: list[LogEntry]) -> list[int]:
     """The last event of each command. The run was never in a state between the others."""
     return [*(one.number for one, later in pairwise(log) if later.at != one.at), len(log)]
+
+
+T = TypeVar("T")
+
+_PARTS = {"undo": "Rolling back", "on_failure": "After the failure", "post-check": "Post-checks"}
+
+
+@dataclass
+class Row:
+    step: Step
+    number: int
+    state: str  # the name of its mark and of its colour
+    is_current: bool
+    stopped_here: bool
+    heading: Heading | None  # if the step is itself a pass of a loop
+    decisions: list[Decision]
+    calls: list[Call]
+
+
+@dataclass
+class Section:
+    heading: Heading | None
+    decisions: list[Decision] = field(default_factory=list)
+    items: list["Section | Row"] = field(default_factory=list)
+
+
+@dataclass
+class StepTree:
+    parts: list[tuple[str, Section]]  # each under its name; the protocol's own steps have none
+    other_decisions: list[Decision]  # about a heading that has no step to show
+    other_calls: list[Call]  # made while no step was current
+
+
+def step_tree(run: Run, calls: list[Call]) -> StepTree:
+    decisions = _grouped(run.decisions, lambda each: each.step_id)
+    made = _grouped(calls, lambda each: each.step_id)
+    holds = _grouped(run.holds, lambda each: each.step_id)
+    stopped_at, parts = _stopped_at(run), list[tuple[str, Section]]()
+    for number, step in (*enumerate(run.steps, 1), *enumerate(run.post_checks, 1)):
+        name = _PARTS.get(step.kind, "")
+        if not parts or parts[-1][0] != name:
+            parts.append((name, Section(None)))
+        section, id_ = parts[-1][1], step.step_id
+        for heading in (each for each in step.within if each.id != id_):
+            last = section.items[-1] if section.items else None
+            if not (isinstance(last, Section) and last.heading and last.heading.id == heading.id):
+                section.items.append(last := Section(heading, decisions.pop(heading.id, [])))
+            section = last
+        row = Row(
+            step,
+            number,
+            _end_of(run) if step is stopped_at else _state(step, holds[id_]),
+            is_current=id_ in run.next.steps or bool(holds[id_]),
+            stopped_here=step is stopped_at,
+            heading=next((each for each in step.within if each.id == id_), None),
+            decisions=decisions.pop(id_, []),
+            calls=made.pop(id_, []),
+        )
+        section.items.append(row)
+    return StepTree(parts, _joined(decisions), _joined(made))
+
+
+def redoable(run: Run) -> list[Step]:
+    """The steps that somebody closed, and not a condition or the run's going back."""
+    departed = {each.step_id for each in run.deviations}
+    return [
+        step
+        for step in ([] if run.rollback else run.steps)
+        if step.status is StepStatus.DONE
+        or step.skip_cause is SkipCause.ALREADY_DONE
+        or (step.step_id in departed and step.status not in OPEN)
+    ]
+
+
+def _state(step: Step, holds: list[Hold]) -> str:
+    if holds:
+        return "interrupted" if any(hold.kind == "interrupted" for hold in holds) else "held"
+    if step.skip_cause is SkipCause.ABANDONED:
+        return "pending"
+    return "running" if step.status is StepStatus.IN_PROGRESS else step.status
+
+
+def _end_of(run: Run) -> str:
+    return "failed" if run.rollback else run.status
+
+
+def _stopped_at(run: Run) -> Step | None:
+    """Where a run stood when it was stopped with no step failed.
+
+    It is the first of the last stretch that was set aside, as going back sets steps aside too.
+    """
+    own = [step for step in run.steps if step.kind in ("step", "post-check")]
+    is_stopped = run.rollback or run.status in ("failed", "cancelled")
+    if not is_stopped or any(step.status is StepStatus.FAILED for step in own):
+        return None
+    found = None
+    for step in reversed(own):
+        if step.skip_cause is SkipCause.ABANDONED or step.status in OPEN:
+            found = step
+        elif found and step.status is StepStatus.DONE:
+            break
+    return found
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], str | None]) -> dict[str | None, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _joined(groups: dict[str | None, list[T]]) -> list[T]:
+    return [item for group in groups.values() for item in group]

@@ -7,8 +7,7 @@ from fastapi import Form, Query, Request, Response
 
 from bythebook.adapters.server.access import READERS, access_of
 from bythebook.adapters.web.cookies import VISIT, form_key, guest_mark, why_a_guest
-from bythebook.adapters.web.rendering import redirect, render
-from bythebook.adapters.web.routing import page_router
+from bythebook.adapters.web.routing import page_router, redirect, render
 from bythebook.adapters.web.visitors import link_of
 from bythebook.domain.errors import Refused
 

@@ -283,7 +283,7 @@ def test_a_duration_has_its_two_largest_units(seconds, shown):
 def test_a_diff_shortens_prose_but_never_a_command():
     same = "\n".join(map(str, range(20)))
     prose, command = (
-        [kind for kind, _ in formatting.diff_lines(Edit("key", same, f"{same}\nnew", is_command))]
+        [kind for kind, _ in Edit("key", same, f"{same}\nnew", is_command).lines()]
         for is_command in (False, True)
     )
     assert prose == [*["same"] * 3, "gap", *["same"] * 3, "added"]
