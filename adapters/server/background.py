@@ -98,9 +98,9 @@ def _deliveries(engine: Engine, settings: Settings, metrics: Metrics) -> Iterato
     for url in dict.fromkeys(settings.webhooks):
         yield Webhook(engine, url, settings, metrics)
     for url in dict.fromkeys(settings.notify):
-        from bythebook.adapters.server.notifications import Notifier  # which needs its extra
+        from bythebook.adapters.server.notifications import Notifier, recipients  # an extra
 
-        yield Notifier(engine, url, settings, metrics)
+        yield from (Notifier(engine, each, settings, metrics) for each in recipients(url))
 
 
 class OwnRuns:

@@ -1,9 +1,10 @@
-"""Passing on what happens to runs, to one receiver: in order, and at least once."""
+"""Passing on what happens to runs, to one receiver: in order, and tried for a day."""
 
 import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Container
+from datetime import timedelta
 
 from bythebook import lookup
 from bythebook.adapters.server.metrics import Metrics
@@ -16,6 +17,7 @@ from bythebook.projections.tables import RunRow
 
 POLL_SECONDS = 1.0
 LONGEST_PAUSE = 300.0
+PATIENCE = timedelta(days=1)  # from the event. Its message is then tried once more, and dropped
 
 
 class Undelivered(Exception):
@@ -23,13 +25,14 @@ class Undelivered(Exception):
 
 
 class Delivery(ABC):
-    """Each URL has its own bookmark and thread, so one that is down delays no other.
+    """Each recipient has its own bookmark and thread, so one that is down delays no other.
 
     A message holds no free text, since erasure could not reach a copy.
     """
 
     KIND: str
     TOPICS: Container[str]
+    patience = PATIENCE
 
     def __init__(self, engine: Engine, url: str, settings: Settings, metrics: Metrics) -> None:
         self._engine = engine.acting_as("server", self.KIND)
@@ -62,7 +65,14 @@ class Delivery(ABC):
             return False
         # Its row is enough, and a run that is damaged would otherwise hold up every later message.
         run = lookup.by_id(self._engine._repository, RunRow, event.stream_id, "run")
-        if sent := self.send(event, run, f"{self._settings.url}/runs/{run.id}"):
+        try:
+            if not self.send(event, run, f"{self._settings.url}/runs/{run.id}"):
+                return False
             self._attempts.labels("delivered").inc()
-            self._backoff = POLL_SECONDS
-        return sent
+        except Undelivered as error:
+            if self._engine._transport.clock.now() < event.at + self.patience:
+                raise
+            log(f"{self.KIND}_dropped", logging.ERROR, error=str(error), run=run.id)
+            self._attempts.labels("dropped").inc()
+        self._backoff = POLL_SECONDS
+        return True

@@ -1,5 +1,8 @@
 """Telling people that a run needs them, by chat, mail or whatever else Apprise can reach."""
 
+from datetime import timedelta
+from typing import NamedTuple
+
 from bythebook.adapters.extras import needs
 from bythebook.adapters.server.delivery import Delivery, Undelivered
 from bythebook.adapters.server.metrics import Metrics
@@ -12,13 +15,20 @@ from bythebook.engine import Engine
 from bythebook.projections.tables import RunRow
 
 with needs("notify"):
-    from apprise import Apprise, NotifyFormat, NotifyType
+    from apprise import Apprise, NotifyBase, NotifyFormat, NotifyType
 
+# Where Apprise's services keep them.
+_RECIPIENTS = ("targets", "topics", "channels", "rooms", "users", "groups", "devices", "phone")
 _FAILURES = {
     None: "It failed.",
     "done": "It failed, and was rolled back.",
     "failed": "It failed, and so did its rollback.",
 }
+
+
+class Recipient(NamedTuple):
+    name: str  # of its bookmark
+    plugin: NotifyBase
 
 
 class Notifier(Delivery):
@@ -27,9 +37,13 @@ class Notifier(Delivery):
         event.TOPIC for event in (HoldOpened, HoldWithdrawn, HandedOver, RollbackBegan, Failed)
     )
 
-    def __init__(self, engine: Engine, url: str, settings: Settings, metrics: Metrics) -> None:
-        self._service, self._scheme = _service_at(url), url.partition(":")[0]
-        super().__init__(engine, url, settings, metrics)
+    def __init__(
+        self, engine: Engine, recipient: Recipient, settings: Settings, metrics: Metrics
+    ) -> None:
+        self._service, self._scheme = Apprise(recipient.plugin), recipient.name.partition(":")[0]
+        if len(recipient.plugin) > 1:  # a second try would repeat it to those who have it
+            self.patience = timedelta(0)
+        super().__init__(engine, recipient.name, settings, metrics)
 
     def send(self, event: FeedEvent, run: RunRow, link: str) -> bool:
         if (news := _news(event)) is None:
@@ -41,16 +55,30 @@ class Notifier(Delivery):
         return True
 
 
-def _service_at(url: str) -> Apprise:
+def recipients(url: str) -> list[Recipient]:
+    """Apprise says only whether all of a URL's recipients took a message, so they are set apart."""
+    whole = _plugin_for(url)
+    lists = [name for name in _RECIPIENTS if isinstance(vars(whole).get(name), list)]
+    named = [(name, target) for name in lists for target in vars(whole)[name]]
+    if not 1 < len(named) == len(whole):
+        return [Recipient(url, whole)]
+    found = []
+    for name, target in named:
+        vars(plugin := _plugin_for(url)).update({each: [] for each in lists} | {name: [target]})
+        found.append(Recipient(f"{url} {target}", plugin))
+    return found
+
+
+def _plugin_for(url: str) -> NotifyBase:
     """The URL is not repeated in the refusal, as it holds a secret."""
-    service = Apprise()
-    if (plugin := Apprise.instantiate(url)) is None or not service.add(plugin):
+    if (plugin := Apprise.instantiate(url)) is None:
         raise Refused(
             "invalid_argument",
             "A URL given to --notify is not one that Apprise can use. They look like "
             "slack://A/B/C, mailtos://user:password@example.com or jsons://host/path.",
         )
-    return service
+    plugin.retry = 0  # its `Delivery` does that
+    return plugin
 
 
 def _news(event: FeedEvent) -> tuple[NotifyType, str] | None:

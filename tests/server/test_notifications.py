@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bythebook.adapters.server.metrics import Metrics
-from bythebook.adapters.server.notifications import Notifier
+from bythebook.adapters.server.notifications import Notifier, recipients
 from bythebook.adapters.server.settings import Settings
 from support.helpers import protocol, sql
 from support.server import Receiver
@@ -26,7 +26,7 @@ def receiver(monkeypatch):
 def notifier(receiver, reopen, engine):
     """Each call is one more server, or the same one after a restart."""
     settings = Settings("https://runs.example")
-    return lambda: Notifier(reopen(), receiver.for_apprise, settings, Metrics(engine))
+    return lambda: Notifier(reopen(), *recipients(receiver.for_apprise), settings, Metrics(engine))
 
 
 def told(notifier, receiver):
@@ -83,6 +83,27 @@ def test_what_was_not_taken_is_sent_again_also_after_a_restart(notifier, receive
     assert len(told(first, receiver)) == 1
     for sending in (notifier(), first, notifier()):
         assert sentences(told(sending, receiver)) == ["Step s1 waits for a person (waiting)."] * 2
+
+
+def test_a_recipient_that_refuses_delays_no_other_and_is_given_up_after_a_day(
+    receiver, engine, clock
+):
+    engine.catalog.add(protocol({"title": "Go", "approval": True}))
+    url = f"ntfy://127.0.0.1:{receiver.server_port}/oncall/closed?mode=private"
+    senders = [Notifier(engine, each, Settings(), Metrics(engine)) for each in recipients(url)]
+    by_topic = dict(zip((each.plugin.topics[0] for each in recipients(url)), senders, strict=True))
+    titles = [f"Deploy, run {engine.session(n).start('Deploy').id[:8]}" for n in "ab"]
+
+    def heard(topic):
+        return [m["title"] for m in told(by_topic[topic], receiver) if m["topic"] == topic]
+
+    receiver.statuses = [403] * 2
+    assert heard("closed") == titles[:1]
+    assert heard("closed") == titles[:1] * 2
+    assert heard("oncall") == titles
+    clock.advance(24 * 3600)
+    receiver.statuses = [403] * 9
+    assert heard("closed") == heard("closed") == [*titles[:1] * 3, titles[1]]
 
 
 def test_a_damaged_run_holds_up_no_later_message(notifier, receiver, engine, db):
