@@ -13,7 +13,7 @@ from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import Progress, Wait
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line, quoted
-from bythebook.projections import pages, todo, views
+from bythebook.projections import paging, todo, views
 from bythebook.projections.views import Move
 
 _STEPS_BEHIND = 1
@@ -139,7 +139,7 @@ def _details(run: ProtocolRun, step: str, heading: str) -> list[str]:
     if not spec.description:
         return []
     how = how_to_read(run, one_line(spec.title), run.instances[step].source)
-    return [heading, *pages.excerpt(run.fill(spec.description, step), _DETAILS, how)]
+    return [heading, *paging.excerpt(run.fill(spec.description, step), _DETAILS, how)]
 
 
 def how_to_read(run: ProtocolRun, section: str, source: str = "") -> str:

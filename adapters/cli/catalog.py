@@ -20,7 +20,7 @@ from bythebook.projections import contents, keys, outline
 from bythebook.projections.catalog import Entry, Listing, Proposal, Stamp
 from bythebook.projections.diagram import mermaid
 from bythebook.projections.diff import Difference
-from bythebook.projections.pages import Page
+from bythebook.projections.paging import Page
 
 _proposal = click.argument("proposal_id", metavar="PROPOSAL", shell_complete=completion.proposals)
 _reason = options.reason("Why, for the record.")

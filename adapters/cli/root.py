@@ -16,8 +16,7 @@ _SECTIONS = {
     "operator": ("Operators", "holds answer waive note move field sweep role group"),
     "audit": ("What happened", "runs log replay stats feed spans"),
     "proof": ("Proof and upkeep", "verify checkpoint export attachment erase copy rebuild"),
-    "hosts": ("Agents' hosts", "install uninstall mcp hook"),
-    "doctor": ("Checking the set-up", "doctor"),
+    "hosts": ("Agents' hosts", "install uninstall doctor mcp hook"),
     "server": ("Servers", "serve token demo worker"),
 }
 COMMANDS = {module: names.split() for module, (_, names) in _SECTIONS.items()}

@@ -220,14 +220,12 @@ def demo(cli: Invocation, serve: bool, port: int) -> None:
     if cli.db is not None:
         raise click.UsageError("The demo makes a store of its own, so it takes no --db.")
     if serve:
-        with TemporaryDirectory(prefix=_PREFIX) as folder, Story(Path(folder, "demo.db")) as story:
+        with TemporaryDirectory(prefix=_PREFIX) as folder:
             cli.db, cli.user = f"{folder}/demo.db", cli.user or OPERATOR
-            story.tell()
-            with story.going_on():
-                _serve(cli, story.engine, "127.0.0.1", port, f"{_MADE_UP} Ctrl-C ends it.")
+            with (story := Story(Path(cli.db))).engine as engine, story.going_on():
+                _serve(cli, engine, "127.0.0.1", port, f"{_MADE_UP} Ctrl-C ends it.")
         return
-    with Story(db := Path(mkdtemp(prefix=_PREFIX), "demo.db")) as story:
-        story.tell()
+    Story(db := Path(mkdtemp(prefix=_PREFIX), "demo.db")).engine.close()
     look = f"Look at it with: bythebook runs --db {shlex.quote(str(db))}"
     cli.show({"db": str(db)}, _MADE_UP, look, "For the web pages: bythebook demo --serve")
 

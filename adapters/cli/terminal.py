@@ -14,9 +14,8 @@ from typing import Any
 
 import click
 from pydantic_core import to_jsonable_python
-from wcwidth import wcswidth
 
-from bythebook.audit.archive import Progress
+from bythebook.audit.archive import OnProgress
 from bythebook.domain.text import one_line, printable, printable_json
 
 
@@ -54,10 +53,13 @@ def as_json(data: object, indent: int | None = 2) -> str:
     return printable_json(json.dumps(to_jsonable_python(data), ensure_ascii=False, indent=indent))
 
 
+_CLEAR_LINE = "\r\x1b[K"
 _SECONDS_BETWEEN_LINES = 5
 
 
 def table(rows: Iterable[Sequence[object]]) -> list[str]:
+    from wcwidth import wcswidth  # slow to load, and most commands print no table
+
     cells = [[one_line(str(value), 60) for value in row] for row in rows]
     widths = [max(map(wcswidth, column)) for column in zip(*cells, strict=True)]
     return [
@@ -97,33 +99,20 @@ def print_json_list(items: Iterable[object]) -> None:
 
 
 @contextmanager
-def showing_progress() -> Iterator[Progress]:
+def showing_progress() -> Iterator[OnProgress]:
     """On standard error: a running count at a terminal, and elsewhere a line every few seconds."""
-    if not sys.stderr.isatty():
-        yield _occasional_lines()
-        return
-    try:
-        yield lambda doing, done, total: _redraw(_count(doing, done, total))
-    finally:
-        _redraw("")
-
-
-def _redraw(line: str) -> None:
-    sys.stderr.write(f"\r\x1b[K{line}")
-    sys.stderr.flush()
-
-
-def _count(doing: str, done: int, total: int) -> str:
-    return f"{doing}: {done:,}" + (f" of {total:,}" if total else "")
-
-
-def _occasional_lines() -> Progress:
-    due = time.monotonic() + _SECONDS_BETWEEN_LINES
+    at_terminal, due = sys.stderr.isatty(), time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def show(doing: str, done: int, total: int) -> None:
         nonlocal due
-        if time.monotonic() >= due:
+        count = f"{doing}: {done:,}" + (f" of {total:,}" if total else "")
+        if at_terminal:
+            write(_CLEAR_LINE + count, err=True, nl=False)
+        elif time.monotonic() >= due:
             due = time.monotonic() + _SECONDS_BETWEEN_LINES
-            say(_count(doing, done, total), err=True)
+            say(count, err=True)
 
-    return show
+    try:
+        yield show
+    finally:
+        write(_CLEAR_LINE * at_terminal, err=True, nl=False)

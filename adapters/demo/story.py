@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from itertools import count
 from pathlib import Path
-from typing import Self
 
 from bythebook.clock import Clock
 from bythebook.commands.runner import Command, CommandResult
@@ -17,6 +16,23 @@ from bythebook.engine import Engine
 from bythebook.projections.views import Run
 from bythebook.session import Session
 
+OPERATOR = "ops"
+STEP_SECONDS = 6
+
+_FOLDER = "/srv/platform"
+_DEPLOY = "Deploy a service"
+_DBA = "dba-on-call"
+_CANARY = """\
+  - title: Send 5% of traffic to a canary
+    run: ./canary start "$PARAM_SERVICE" "$PARAM_TAG" --share 5
+    check: ./canary healthy "$PARAM_SERVICE" --for 5m
+"""
+_REASONS = {
+    "make smoke": "A smoke test still fails on a second try. Nothing reached production.",
+    "canary healthy": "The canary's errors stayed over the limit, so I stopped it.",
+    "backups compare": "The backup lacks rows. I have opened a ticket for the data team.",
+    "replicas lag": "A replica fell behind, and did not catch up.",
+}
 # By a word of the command: what it prints when it passes, and when it does not.
 _OUTPUT = {
     "staging --set": ("Release upgraded. 3 of 3 pods are ready.", ""),
@@ -58,91 +74,33 @@ class Rewound(Clock):
         self._time += timedelta(milliseconds=40)
         return self._time
 
-    def go_back(self, age: timedelta | None) -> None:
-        self._time = None if age is None else datetime.now(UTC) - age
+    def go_back(self, **age: float) -> None:
+        self._time = datetime.now(UTC) - timedelta(**age) if age else None
 
     def pass_seconds(self, seconds: float) -> None:
         if self._time is not None:
             self._time += timedelta(seconds=seconds)
 
 
-class Cast:
-    def __init__(self) -> None:
-        self.clock = Rewound()
-        self.chance = random.Random(8)
-        self.failing = ""  # a word of the commands that do not pass for now
-
-    def shell(self, command: Command) -> CommandResult:
-        self.clock.pass_seconds(self.chance.uniform(4, 50))
-        word = next((word for word in _OUTPUT if word in command.text), None)
-        if word is None:
-            return CommandResult(0)
-        fails = word == self.failing
-        return CommandResult(int(fails), _OUTPUT[word][fails])
-
-    def take_step(self, session: Session, run: Run) -> Refused | None:
-        """Does what is next in the run. Gives the engine's refusal, if there is one."""
-        self.clock.pass_seconds(self.chance.uniform(5, 60))
-        step = next((step for step in run.steps if step.step_id in run.next.steps), None)
-        try:
-            if run.question:
-                session.decide(False, "An index that is built concurrently takes no such lock.")
-            elif step is None:
-                session.finish("Every step is closed, and nothing unexpected came up.")
-            elif step.command:
-                session.execute()
-            else:
-                note = next((note for word, note in _NOTES.items() if word in step.text), "Done.")
-                outputs = {name: _OUTPUT_VALUES[name] for name in step.asks_for}
-                session.update(step.index, "done", note, outputs=outputs)
-        except Refused as refusal:
-            return refusal
-        return None
-
-
-OPERATOR = "ops"
-STEP_SECONDS = 6
-
-_FOLDER = "/srv/platform"
-_DEPLOY = "Deploy a service"
-_DBA = "dba-on-call"
-_CANARY = """\
-  - title: Send 5% of traffic to a canary
-    run: ./canary start "$PARAM_SERVICE" "$PARAM_TAG" --share 5
-    check: ./canary healthy "$PARAM_SERVICE" --for 5m
-"""
-_REASONS = {
-    "make smoke": "A smoke test still fails on a second try. Nothing reached production.",
-    "canary healthy": "The canary's errors stayed over the limit, so I stopped it.",
-    "backups compare": "The backup lacks rows. I have opened a ticket for the data team.",
-    "replicas lag": "A replica fell behind, and did not catch up.",
-}
-
-
 class Story:
+    """It is told into the store as it is made. Whoever makes it closes its `engine`."""
+
     def __init__(self, db: Path) -> None:
-        self._cast = cast = Cast()
-        self.engine = Engine(db, user=OPERATOR, channel="cli", runner=cast.shell, clock=cast.clock)
+        self.clock, self.chance = Rewound(), random.Random(8)
+        self.failing = ""  # a word of the commands that do not pass for now
+        self.engine = Engine(db, user=OPERATOR, channel="cli", runner=self._shell, clock=self.clock)
         self._numbers = count(1)
         self._open: list[Session] = []
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.engine.close()
-
-    def tell(self) -> None:
         self._first_weeks()
         self._last_weeks()
         self._today()
-        self._cast.clock.go_back(None)
+        self.clock.go_back()
 
     def carry_on(self) -> None:
         """Each open run that is not held takes a step, so an approval has its effect."""
         for session in self._open:
             if (run := session.status()) and not run.holds:
-                self._cast.take_step(session, run)
+                self._take_step(session, run)
 
     @contextmanager
     def going_on(self) -> Iterator[None]:
@@ -161,7 +119,7 @@ class Story:
             thread.join()
 
     def _first_weeks(self) -> None:
-        self._go_back(days=29)
+        self.clock.go_back(days=29)
         self.engine.catalog.add(_document("deploy").replace(_CANARY, ""))
         for name in ("rotate", "triage", "restore", "migrate", "incident-update", "query-plans"):
             self.engine.catalog.add(_document(name))
@@ -170,24 +128,23 @@ class Story:
             self._day(day, {26: "make smoke", 20: "make smoke", 22: "backups compare"}.get(day, ""))
 
     def _last_weeks(self) -> None:
-        self._go_back(days=14, hours=3)
+        self.clock.go_back(days=14, hours=3)
         proposal = self._as("release-bot").catalog.propose(_document("deploy"))
-        self._go_back(days=14, hours=1)
+        self.clock.go_back(days=14, hours=1)
         self.engine.acting_as(OPERATOR, "web").catalog.accept(proposal.id)
         for day in range(13, 0, -1):
             self._day(day, {9: "canary healthy", 2: "canary healthy"}.get(day, ""))
         for day, failing in ((11, ""), (6, "replicas lag"), (4, "")):
-            self._go_back(days=day, minutes=10)
+            self.clock.go_back(days=day, minutes=10)
             self._play(self._migrate(), failing)
 
     def _day(self, day: int, failing: str) -> None:
-        chance = self._cast.chance
-        self._go_back(days=day, minutes=chance.randrange(200, 300))
+        self.clock.go_back(days=day, minutes=self.chance.randrange(200, 300))
         self._play(self._deploy(), failing, stumble="make smoke" if day % 5 == 3 else "")
-        self._go_back(days=day, minutes=chance.randrange(30, 150))
-        database = chance.choice(["orders", "accounts"])
+        self.clock.go_back(days=day, minutes=self.chance.randrange(30, 150))
+        database = self.chance.choice(["orders", "accounts"])
         if day % 3 == 0:
-            alert = chance.choice(["HighLatency", "QueueBacklog", "DiskFilling"])
+            alert = self.chance.choice(["HighLatency", "QueueBacklog", "DiskFilling"])
             session = self._start("on-call", "pager", "Triage an alert", alert=alert)
             if day % 9 == 3:
                 self._play(session, steps=2)
@@ -199,7 +156,7 @@ class Story:
             self._play(self._rotate(database), stumble="credentials unused" if day > 10 else "")
 
     def _today(self) -> None:
-        self._go_back(minutes=95)
+        self.clock.go_back(minutes=95)
         slower = _document("deploy").replace("--for 5m", "--for 15m")
         migrations = (
             "  - title: Find no migration that is still to be applied\n"
@@ -210,19 +167,19 @@ class Story:
         )
         self._as("security-bot").catalog.propose(_document("offboard"))
 
-        self._go_back(minutes=50)
+        self.clock.go_back(minutes=50)
         self._open.append(self._rotate("orders"))
         self._play(self._open[-1], approving=False)
-        self._go_back(minutes=25)
+        self.clock.go_back(minutes=25)
         self._open.append(self._deploy())
         self._play(self._open[-1], stumble="make smoke", approving=False)
-        self._go_back(minutes=15)
+        self.clock.go_back(minutes=15)
         self._open.append(migrating := self._migrate())
         self._play(migrating, approving=False)
         self._call(migrating, "Bash", command="psql orders -c 'SELECT count(*) FROM invoices'")
         waiting = self.engine.holds()[-1]
         self.engine.acting_as(_DBA, "web").answer(waiting.id, "approve", note="The plan is sound.")
-        self._go_back(seconds=20)
+        self.clock.go_back(seconds=20)
         self._open.append(self._deploy())
 
     def _play(
@@ -235,24 +192,50 @@ class Story:
         approving: bool = True,
     ) -> None:
         """A check that is `failing` ends the run. One that is a `stumble` passes next time."""
-        cast = self._cast
-        cast.failing = failing or stumble
+        self.failing = failing or stumble
         for _ in range(steps):
             run = session.status()
             if run is None or (run.holds and not approving):
                 break
             if run.holds:
-                cast.clock.pass_seconds(cast.chance.uniform(60, 600))
+                self.clock.pass_seconds(self.chance.uniform(60, 600))
                 approver = _DBA if run.holds[0].approvals else OPERATOR
                 self.engine.acting_as(approver, "web").answer(run.holds[0].id, "approve")
-            elif (refusal := cast.take_step(session, run)) and refusal.code != "held":
-                cast.failing = ""
+            elif (refusal := self._take_step(session, run)) and refusal.code != "held":
+                self.failing = ""
                 if failing:
                     session.fail(_REASONS[failing])
-        cast.failing = ""
+        self.failing = ""
+
+    def _shell(self, command: Command) -> CommandResult:
+        self.clock.pass_seconds(self.chance.uniform(4, 50))
+        word = next((word for word in _OUTPUT if word in command.text), None)
+        if word is None:
+            return CommandResult(0)
+        fails = word == self.failing
+        return CommandResult(int(fails), _OUTPUT[word][fails])
+
+    def _take_step(self, session: Session, run: Run) -> Refused | None:
+        """Does what is next in the run. Gives the engine's refusal, if there is one."""
+        self.clock.pass_seconds(self.chance.uniform(5, 60))
+        step = next((step for step in run.steps if step.step_id in run.next.steps), None)
+        try:
+            if run.question:
+                session.decide(False, "An index that is built concurrently takes no such lock.")
+            elif step is None:
+                session.finish("Every step is closed, and nothing unexpected came up.")
+            elif step.command:
+                session.execute()
+            else:
+                note = next((note for word, note in _NOTES.items() if word in step.text), "Done.")
+                outputs = {name: _OUTPUT_VALUES[name] for name in step.asks_for}
+                session.update(step.index, "done", note, outputs=outputs)
+        except Refused as refusal:
+            return refusal
+        return None
 
     def _deploy(self) -> Session:
-        service = self._cast.chance.choice(["checkout", "search", "billing"])
+        service = self.chance.choice(["checkout", "search", "billing"])
         tag = f"2.{next(self._numbers)}.0"
         return self._start("release-bot", "release", _DEPLOY, service=service, tag=tag)
 
@@ -272,16 +255,13 @@ class Story:
             session.after_tool(tool, args)
 
     def _start(self, user: str, kind: str, name: str, **params: str) -> Session:
-        session_id = f"{kind}-{self._cast.chance.randrange(16**4):04x}"
+        session_id = f"{kind}-{self.chance.randrange(16**4):04x}"
         session = self._as(user).session(session_id, folder=_FOLDER, watched=user == "schema-bot")
         session.start(name, params)
         return session
 
     def _as(self, user: str) -> Engine:
         return self.engine.acting_as(user, "mcp")
-
-    def _go_back(self, **age: float) -> None:
-        self._cast.clock.go_back(timedelta(**age))
 
 
 def _document(name: str) -> str:

@@ -10,7 +10,9 @@ from bythebook.projections.tables import Row
 
 T = TypeVar("T")
 
-Progress = Callable[[str, int, int], None]  # what is being done, how many so far, of how many or 0
+OnProgress = Callable[
+    [str, int, int], None
+]  # what is being done, how many so far, of how many or 0
 
 
 class Chains(Protocol):
@@ -76,15 +78,15 @@ def events_of(archive: Chains, *stream_ids: str) -> Iterator[ChainedEvent]:
     return starmap(ChainedEvent, chain.from_iterable(archive.scan(stream_ids)))
 
 
-def all_columns(archive: Chains, doing: str, progress: Progress) -> Iterator[Columns]:
+def all_columns(archive: Chains, doing: str, progress: OnProgress) -> Iterator[Columns]:
     return reported(archive.scan(), doing, archive.size(), progress)
 
 
-def all_events(archive: Chains, doing: str, progress: Progress) -> Iterator[ChainedEvent]:
+def all_events(archive: Chains, doing: str, progress: OnProgress) -> Iterator[ChainedEvent]:
     return starmap(ChainedEvent, all_columns(archive, doing, progress))
 
 
-def reported(pages: Iterable[list[T]], doing: str, total: int, progress: Progress) -> Iterator[T]:
+def reported(pages: Iterable[list[T]], doing: str, total: int, progress: OnProgress) -> Iterator[T]:
     done = 0
     for page in pages:
         yield from page

@@ -8,28 +8,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from bythebook import lookup, wiring
-from bythebook.audit import (
-    copying,
-    drift,
-    erasing,
-    exporting,
-    feed,
-    history,
-    listing,
-    replay,
-    verifying,
-)
-from bythebook.audit.archive import Archive, Chains, Progress, no_progress
-from bythebook.audit.copying import Copied
-from bythebook.audit.drift import Rebuilt
-from bythebook.audit.erasing import Erasure
+from bythebook.audit import copying, drift, erasing, exporting, feed, history, listing, verifying
+from bythebook.audit.archive import Archive, Chains, OnProgress, no_progress
 from bythebook.audit.feed import FeedPage
-from bythebook.audit.history import STREAM_ID
-from bythebook.audit.listing import RunPage, pages
-from bythebook.audit.replay import Past, Provenance, Replay, no_such_session
+from bythebook.audit.replay import Past, Provenance, Replay, no_such_session, provenance
 from bythebook.audit.served import ServedChains
 from bythebook.audit.verdict import Checkpoint, FilePath, Verdict
-from bythebook.audit.verifying import Verifier
 from bythebook.dispatch import (
     ANYBODY,
     OPERATORS,
@@ -44,9 +28,7 @@ from bythebook.dispatch import (
     operation,
 )
 from bythebook.domain import parameters
-from bythebook.domain.attachments import ATTACHMENT
 from bythebook.domain.errors import BrokenChain, Refused, stop_at
-from bythebook.domain.events import Aggregate
 from bythebook.domain.run.state import RUN
 from bythebook.persistence.mapper import decode
 from bythebook.projections import calls, stats
@@ -67,7 +49,7 @@ def _pairs(_: Transport, params: object) -> list[str]:
 
 _PAIRS = Annotated[list[str], Field(description="As name=value. Repeat it for each.")]
 Params = Annotated[Mapping[str, object] | None, Sent(_pairs, _PAIRS, "param")]
-Told = Annotated[Progress, Unsent()]
+Told = Annotated[OnProgress, Unsent()]
 SessionId = Annotated[str, Name("session id")]
 User = Annotated[str | None, Name("user")]
 
@@ -98,7 +80,7 @@ class Audit(Facade):
         open_for: timedelta | None = None,
         after: Id | None = None,
         limit: int = lookup.DEFAULT_PAGE,
-    ) -> RunPage:
+    ) -> listing.RunPage:
         """Newest first. `since` and `until` bound the start, and `after` is a page's `next`.
 
         `user` started it, has it or has had it. With `open_for`, the runs that have been running
@@ -149,7 +131,7 @@ class Audit(Facade):
     def provenance(self, run_id: Id) -> Provenance:
         """The document that ran, who published it, and its diff against today's."""
         run = history.load_run(self._archive, self._here.run_id(run_id))
-        return replay.provenance(self._archive, run)
+        return provenance(self._archive, run)
 
     @operation("GET /runs/{run_id}/replay", READERS)
     def replay(self, run_id: Id, *, event: int | None = None, at: datetime | None = None) -> Replay:
@@ -206,7 +188,7 @@ class Audit(Facade):
         checkpoint: FilePath | None = None,
         public_key: FilePath | None = None,
         chain_only: bool = False,
-        progress: Progress = no_progress,
+        progress: OnProgress = no_progress,
     ) -> Verdict:
         """One run, or the whole store. A break is a finding, not an exception.
 
@@ -216,7 +198,7 @@ class Audit(Facade):
         if signed and self._transport.server:
             # A server that could rewrite the record could also lie about the comparison.
             id_ = run_id and self._whole_id(run_id)
-            return Verifier(self._chains(), progress).verify(id_, signed)
+            return verifying.Verifier(self._chains(), progress).verify(id_, signed)
         return self._verify(run_id, chain_only, signed, progress)
 
     @operation("GET /verify", READERS, slow=True)
@@ -228,7 +210,7 @@ class Audit(Facade):
         progress: Told = no_progress,
     ) -> Verdict:
         """A server gives its own word. For proof against it, hash its stored rows yourself."""
-        verifier = Verifier(self._archive, progress, self._here.repository.store)
+        verifier = verifying.Verifier(self._archive, progress, self._here.repository.store)
         id_ = None if run_id is None else self._here.run_id(run_id)
         return verifier.verify(id_, signed, chain_only)
 
@@ -242,7 +224,9 @@ class Audit(Facade):
     def _whole_id(self, run_id: str) -> str:
         """A whole id is not looked up, so that a run which the server has dropped is a finding."""
         given = str(run_id).lower()
-        return given if STREAM_ID.fullmatch(given) else Operator(self._transport).run(given).id
+        return (
+            given if history.STREAM_ID.fullmatch(given) else Operator(self._transport).run(given).id
+        )
 
     def checkpoint(
         self,
@@ -251,7 +235,7 @@ class Audit(Facade):
         key: FilePath | None = None,
         after: FilePath | None = None,
         fresh: bool = False,
-        progress: Progress = no_progress,
+        progress: OnProgress = no_progress,
     ) -> Checkpoint:
         """Signs every stream's head, if the store extends `after`, or else its last checkpoint.
 
@@ -262,7 +246,9 @@ class Audit(Facade):
         chains, notary, sender = self._chains(), wiring.notary(key), self._transport
         before = None if fresh else after or notary.last(chains.name(), out)
         last = None if before is None else notary.read(before, None)
-        return Verifier(chains, progress).sign(notary, out, last, sender.clock.now(), sender.who())
+        return verifying.Verifier(chains, progress).sign(
+            notary, out, last, sender.clock.now(), sender.who()
+        )
 
     @operation("GET /runs/{run_id}/export", READERS)
     def export(self, run_id: Id, format: str = "bundle") -> str:
@@ -271,10 +257,10 @@ class Audit(Facade):
         return exporting.export(store, id_, format)
 
     def export_runs(
-        self, out: FilePath, *, progress: Progress = no_progress, **wanted: Any
+        self, out: FilePath, *, progress: OnProgress = no_progress, **wanted: Any
     ) -> list[str]:
         """Writes one file for `verify_bundle`, of all that `runs` finds. Returns their ids."""
-        found = pages(self.runs, **wanted | {"limit": lookup.LARGEST_PAGE})
+        found = listing.pages(self.runs, **wanted | {"limit": lookup.LARGEST_PAGE})
         ids = [run.id for page in found for run in page.items]
         exporting.write_many(out, wanted, ids, self.export, progress)
         return ids
@@ -282,34 +268,26 @@ class Audit(Facade):
     # An operator's upkeep
 
     @operation("POST /runs/{run_id}/erase", OPERATORS, slow=True)
-    def erase(self, run_id: Id, reason: Reason) -> Erasure:
+    def erase(self, run_id: Id, reason: Reason) -> erasing.Erasure:
         """Removes an ended run's free text for good. Its structure stays, and still verifies."""
-        return self._erase({self._here.run_id(run_id): RUN}, reason)
+        return erasing.erase(self._here, {self._here.run_id(run_id): RUN}, reason)
 
     @operation("POST /sessions/{session}/erase", OPERATORS, slow=True)
-    def erase_session(self, session: SessionId, reason: Reason, *, user: User = None) -> Erasure:
+    def erase_session(
+        self, session: SessionId, reason: Reason, *, user: User = None
+    ) -> erasing.Erasure:
         """A whole conversation: its runs, plan, scratchpad and tasks, and its sub-agents'."""
         owner = user or self._here.user, session
         if not (streams := streams_of(self._here.repository, *owner)):
             raise no_such_session(*owner)
-        return self._erase(streams, reason, owner)
+        return erasing.erase(self._here, streams, reason, owner)
 
-    def _erase(
-        self, streams: dict[str, Aggregate[Any]], reason: str, owner: tuple[str, str] | None = None
-    ) -> Erasure:
-        """It rewrites rows, which no commit does."""
-        here, repository = self._here, self._here.repository
-        runs = [here.read_run(id_) for id_, kind in streams.items() if kind is RUN]
-        files = [id_ for run in runs for id_ in history.files_of(run)]
-        streams = {**dict.fromkeys(repository.store.events.heads(files), ATTACHMENT), **streams}
-        return erasing.erase(repository, streams, reason, here.metadata(), owner)
-
-    def copy(self, to: FilePath, *, progress: Progress = no_progress) -> Copied:
+    def copy(self, to: FilePath, *, progress: OnProgress = no_progress) -> copying.Copied:
         """To a store that is empty or holds an earlier copy, which is then verified."""
         source = self._archive
         with closing(wiring.open_store(to, copying.PATIENCE_SECONDS)) as store:
             return copying.copy(source, store, progress)
 
-    def rebuild(self, *, progress: Progress = no_progress) -> Rebuilt:
+    def rebuild(self, *, progress: OnProgress = no_progress) -> drift.Rebuilt:
         """Makes the projections and snapshots what the events say. Writers may carry on."""
         return drift.rebuild(self._here.repository.store, self._archive, progress)

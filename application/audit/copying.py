@@ -11,7 +11,7 @@ from itertools import islice
 
 from bythebook import wiring
 from bythebook.audit import drift, verifying
-from bythebook.audit.archive import Archive, Progress, no_progress, reported
+from bythebook.audit.archive import Archive, OnProgress, no_progress, reported
 from bythebook.audit.verdict import Verdict
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.events import Erased
@@ -30,7 +30,7 @@ class Copied(View):
     verdict: Verdict  # on the target
 
 
-def copy(source: Archive, store: Store, progress: Progress) -> Copied:
+def copy(source: Archive, store: Store, progress: OnProgress) -> Copied:
     target = wiring.archive_of(store)
     events = _in_order(source, "Copying", progress)
     already_there, copied = _shared(_in_order(target), events), 0
@@ -73,7 +73,7 @@ def _append(target: Archive, events: list[ChainedEvent]) -> None:
 
 
 def _in_order(
-    archive: Archive, doing: str = "", progress: Progress = no_progress
+    archive: Archive, doing: str = "", progress: OnProgress = no_progress
 ) -> Iterator[ChainedEvent]:
     return reported(_pages(archive), doing, archive.size(), progress)
 

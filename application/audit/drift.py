@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from bythebook.audit import history
-from bythebook.audit.archive import Archive, Progress, all_events, events_of
+from bythebook.audit.archive import Archive, OnProgress, all_events, events_of
 from bythebook.audit.verdict import Finding
 from bythebook.domain.errors import BrokenChain, StoreUnavailable
 from bythebook.persistence import snapshots
@@ -47,7 +47,7 @@ class Comparison(NamedTuple):
 Material = tuple[str, Iterator[ChainedEvent], list[Row]]  # a stream's id, events and stored rows
 
 
-def by_stream(archive: Archive, doing: str, progress: Progress) -> Iterator[Material]:
+def by_stream(archive: Archive, doing: str, progress: OnProgress) -> Iterator[Material]:
     """Joins the events to every table, all being in the order of their streams.
 
     The parts are read at different moments, so a difference means nothing until `confirm` agrees.
@@ -131,7 +131,7 @@ class Rebuilt(View):
     skipped: list[Finding] = field(default_factory=list)  # streams whose events are broken
 
 
-def rebuild(store: Store, archive: Archive, progress: Progress) -> Rebuilt:
+def rebuild(store: Store, archive: Archive, progress: OnProgress) -> Rebuilt:
     """Only wrong rows are written, and none over a writer's, so writers may carry on.
 
     A missing row goes in only if its id is still free, and a wrong one changes only if it is still
@@ -144,7 +144,7 @@ def rebuild(store: Store, archive: Archive, progress: Progress) -> Rebuilt:
     return rebuilt
 
 
-def _one_pass(store: Store, archive: Archive, progress: Progress) -> Rebuilt:
+def _one_pass(store: Store, archive: Archive, progress: OnProgress) -> Rebuilt:
     rebuilt = Rebuilt()
     missing: list[Row] = []
     for stream_id, events, stored in by_stream(archive, "Rebuilding projections", progress):

@@ -12,7 +12,9 @@ from bythebook import wiring
 from bythebook.audit import drift, history, listing
 from bythebook.audit.archive import Archive, events_of
 from bythebook.audit.listing import Filter
+from bythebook.dispatch import Dispatcher
 from bythebook.domain import erasure
+from bythebook.domain.attachments import ATTACHMENT
 from bythebook.domain.catalog.entries import Published
 from bythebook.domain.catalog.proposals import PROPOSAL, ProposalStatus
 from bythebook.domain.errors import StoreUnavailable
@@ -193,17 +195,20 @@ class Erasure(View):
 
 
 def erase(
-    repository: Repository,
+    here: Dispatcher,
     streams: Mapping[str, Aggregate[Any]],
     reason: str,
-    metadata: EventMetadata,
     session: tuple[str, str] | None = None,
 ) -> Erasure:
     """Each stream is one commit. If it is interrupted, the same call does the rest.
 
     `session` is the user and the session id, if the streams are a whole conversation's.
     """
+    repository, metadata = here.repository, here.metadata()
     archive = wiring.archive_of(repository.store)
+    runs = [stream_id for stream_id, kind in streams.items() if kind is RUN]
+    files = [file for run in map(here.read_run, runs) for file in history.files_of(run)]
+    streams = {**dict.fromkeys(repository.store.events.heads(files), ATTACHMENT), **streams}
     states = [repository.load(kind, stream_id).state for stream_id, kind in streams.items()]
     for state in states:
         erasure.erase(state, reason, metadata)  # a refusal must come before anything is gone
@@ -211,7 +216,6 @@ def erase(
         _erase_stream(archive, stream_id, reason, metadata)
         repository.load(kind, stream_id)  # which drops the text from this engine's cache
     archive.scrub()
-    runs = [stream_id for stream_id, kind in streams.items() if kind is RUN]
     search = _Search(repository, archive)
     copies, quoted_by = search.of_session(Owner(*session)) if session else search.of_runs(runs)
     return Erasure(runs, len(streams), quoted_by, copies)

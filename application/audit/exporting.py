@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from bythebook import wiring
 from bythebook.audit import history, replay, verifying
-from bythebook.audit.archive import Archive, Chains, Progress
+from bythebook.audit.archive import Archive, Chains, OnProgress
 from bythebook.audit.verdict import FilePath, Verdict
 from bythebook.domain.documents import Value
 from bythebook.domain.errors import BrokenChain, Refused
@@ -165,7 +165,7 @@ def write_many(
     wanted: Mapping[str, object],
     run_ids: list[str],
     export_one: Callable[[str], str],
-    progress: Progress,
+    progress: OnProgress,
 ) -> None:
     if not run_ids:
         raise Refused("no_such_run", "No run matches, so nothing was written.")

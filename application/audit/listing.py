@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from bythebook import lookup, wiring
 from bythebook.audit import history
-from bythebook.audit.archive import Progress, events_of, no_progress
+from bythebook.audit.archive import OnProgress, events_of, no_progress
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.errors import BrokenChain, Refused, stop_at
@@ -100,7 +100,7 @@ def histories(
     repository: Repository,
     wanted: Filter,
     most: int | None = None,
-    progress: Progress = no_progress,
+    progress: OnProgress = no_progress,
     on_damage: Callable[[BrokenChain], None] = stop_at,
 ) -> Iterator[Iterator[Event]]:
     """The events of each run that matches, or of the newest `most`."""

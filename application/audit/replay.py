@@ -18,7 +18,7 @@ from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.mapper import Recorded
 from bythebook.persistence.streams import MISSING, Stream, empty, fold
 from bythebook.persistence.unit_of_work import UnitOfWork
-from bythebook.projections import reminder
+from bythebook.projections import replies
 from bythebook.projections.views import Run, Step, View
 from bythebook.sessions import planning
 
@@ -71,7 +71,7 @@ class Past:
             user,
             session,
             planning.listed(context, uow),
-            reminder.reminder(now),
+            replies.reminder(now),
             lookup.view_of(uow, run_id) if run_id else None,
             uow.seen[run_id].version if run_id else 0,
             len(self._history(run_id)) if run_id else 0,

@@ -11,7 +11,7 @@ from typing import Any
 
 from bythebook import wiring
 from bythebook.audit import drift, history
-from bythebook.audit.archive import Chains, Progress, all_columns, no_progress
+from bythebook.audit.archive import Chains, OnProgress, all_columns, no_progress
 from bythebook.audit.verdict import (
     Checkpoint,
     FilePath,
@@ -41,7 +41,7 @@ class Verifier:
     """Each pass adds to the `verdict`. Given the `store`, it also compares its tables."""
 
     def __init__(
-        self, chains: Chains, progress: Progress = no_progress, store: Store | None = None
+        self, chains: Chains, progress: OnProgress = no_progress, store: Store | None = None
     ) -> None:
         self._progress, self._store = progress, store
         self._counted: set[str] = set()

@@ -13,7 +13,7 @@ from bythebook.domain.plan.events import RestartNoticed, StopBlocked
 from bythebook.domain.plan.state import PLAN
 from bythebook.domain.run import answers
 from bythebook.logs import log
-from bythebook.projections import reminder, replies
+from bythebook.projections import replies
 from bythebook.runs import attention
 
 R = TypeVar("R")
@@ -40,14 +40,14 @@ class Turns(Facade):
     def reminder(self) -> str | None:
         """What to tell the model before each call, while a run is open."""
         now = attention.look(self._here)
-        return reminder.reminder(now, self._here.executes(now))
+        return replies.reminder(now, self._here.executes(now))
 
     @_never_raising
     @in_session("POST /stop")
     def stop_nudge(self) -> str | None:
         """Call when the model would end its turn. If there is a text, give it that and go on."""
         tx = self._commit(_try_to_stop)
-        return reminder.stop_nudge(tx.state, self._here.executes(tx.state)) if tx.outcome else None
+        return replies.stop_nudge(tx.state, self._here.executes(tx.state)) if tx.outcome else None
 
     @_never_raising
     @in_session("POST /turn")

@@ -9,7 +9,7 @@ from bythebook.catalog import changes, searching, versions
 from bythebook.dispatch import Dispatcher, RequestId, Text, Transaction, operation
 from bythebook.domain.catalog.entries import ENTRY, Entry
 from bythebook.domain.errors import Refused
-from bythebook.projections import catalog_replies
+from bythebook.projections import contents
 from bythebook.projections.catalog import listing
 from bythebook.projections.passages import not_carried
 from bythebook.tools.handler import Agent, Arguments, Handler, Reply
@@ -72,7 +72,7 @@ def _search(agent: Agent, given: SkillsArguments) -> Reply:
     where = searching.offered_to_agents(where)
     rows = searching.search(agent.here.repository.store, given.query, where, _HITS + 1)
     hits = [listing(row) for row in rows[:_HITS]]
-    lines = catalog_replies.found(hits, more=len(rows) > _HITS)
+    lines = contents.found(hits, more=len(rows) > _HITS)
     return Reply(agent.here.look(), lines, {"results": [hit.to_dict() for hit in hits]})
 
 
@@ -82,7 +82,7 @@ def _load(agent: Agent, given: SkillsArguments) -> Reply:
     entry = versions.resolve(agent.here.repository, name, agent.here.user, retired=False)
     return Reply(
         agent.here.look(),
-        catalog_replies.loaded(entry, given.section, given.page or 1),
+        contents.loaded(entry, given.section, given.page or 1),
         _identity(entry),
     )
 
@@ -98,7 +98,7 @@ def _update(agent: Agent, given: SkillsArguments) -> Reply:
 def _lint(agent: Agent, given: SkillsArguments) -> Reply:
     document, warnings = wiring.lint_document(_content(given))
     lost = not_carried(given.original, document)
-    lines = catalog_replies.linted(document, warnings, lost)
+    lines = contents.linted(document, warnings, lost)
     return Reply(agent.here.look(), lines, {"warnings": warnings, "not_carried": lost})
 
 
@@ -106,7 +106,7 @@ def _propose(agent: Agent, given: SkillsArguments) -> Reply:
     tx = _written(agent, "propose", given)
     proposal = changes.proposed(tx.uow)
     data = {"proposal_id": proposal.id, "name": proposal.document.name, "status": proposal.status}
-    return Reply(tx.state, catalog_replies.proposed(proposal), data)
+    return Reply(tx.state, contents.proposed(proposal), data)
 
 
 def _written(agent: Agent, how: str, given: SkillsArguments) -> Transaction:
@@ -123,7 +123,7 @@ def _content(given: SkillsArguments) -> str:
 def _saved(tx: Transaction) -> Reply:
     assert tx.uow.subject
     entry = tx.uow.get(ENTRY, tx.uow.subject)
-    return Reply(tx.state, catalog_replies.saved(entry), _identity(entry))
+    return Reply(tx.state, contents.saved(entry), _identity(entry))
 
 
 def _identity(entry: Entry) -> dict[str, Any]:

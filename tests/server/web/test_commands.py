@@ -52,9 +52,7 @@ def test_the_demo_refuses_to_be_given_a_store(cli, db):
 
 
 def test_the_demos_store_is_sound_and_an_approval_has_its_effect(tmp_path):
-    with Story(tmp_path / "demo.db") as story:
-        story.tell()
-        engine = story.engine
+    with (story := Story(tmp_path / "demo.db")).engine as engine:
         assert engine.audit.verify().ok
         assert {run.status for run in engine.runs(200)} == {
             "running",

@@ -221,6 +221,6 @@ def test_a_file_past_the_limit_is_refused(ops, engine, declared):
     page = Html(
         ops.http.post(request.url, content=body if declared else iter([body]), headers=kind)
     )
-    assert (page.status, "at most 10 MiB" in page.text) == (413, True)
+    assert (page.status, "(10 MiB)" in page.text) == (413, True)
     with refused("no_such_attachment"):
         engine.audit.attachment(run.id, "big")
