@@ -127,6 +127,7 @@ class _Reader:
                 before = self._folders = seen if pipeline.after == "||" else self._folders
                 given = place.given
                 for stage in pipeline.stages:
+                    self._folders = before  # each stage of a pipe is a shell of its own
                     given = given if stage.input is None else stage.input
                     self._stage(stage, place._replace(given=given))
                     given = _printed(stage, given)

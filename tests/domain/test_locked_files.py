@@ -29,6 +29,7 @@ def call(tool, **args):
             "rm docs/policies",
         ),
         ("Edit(policies/**)", "git apply <<E\n+++ b/policies/a\nE", "cat <<E\n+++ b/policies/a\nE"),
+        ("Edit(policies/**)", "cd /tmp | rm policies/a", "cd /tmp && ls | rm policies/a"),
         ("Edit(policies/**)", "rm -r pol*", "rm *.pyc"),
         ("Edit(policies/**)", "find policies -delete", "find policies -name a"),
         ("Edit(app/policies/**)", "rm -r app", "rm -r app/src"),

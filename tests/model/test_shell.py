@@ -101,7 +101,7 @@ def test_bash_agrees_on_generated_lines(tmp_path, folder, status):
     env = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin", "BIN": f"{tmp_path}/bin", "HOME": str(folder)}
     seen = set()
     for text in (line(rng, rng.randint(1, 3)) for _ in range(ROUNDS)):
-        shutil.rmtree(kept, ignore_errors=True)
+        shutil.rmtree(kept) if kept.is_dir() else kept.unlink(missing_ok=True)
         kept.mkdir()
         for path, content in ((kept / "a", "secret\n"), (folder / "b", "b"), (log, "")):
             path.write_text(content)
