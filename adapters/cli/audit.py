@@ -1,6 +1,6 @@
 """The commands that say what happened, to a person or to another system."""
 
-import shlex
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import fields
@@ -16,21 +16,16 @@ from bythebook.adapters.cli.command import Invocation, command
 from bythebook.adapters.cli.terminal import nobody_reads, say, write
 from bythebook.adapters.files import explaining_errors, read_bytes, replacing
 from bythebook.audit.feed import FeedPage
-from bythebook.audit.listing import RunSummary, pages
+from bythebook.audit.listing import RunSummary, csv_lines, pages
 from bythebook.audit.replay import Provenance
 from bythebook.domain.text import one_line, quoted
 from bythebook.lookup import DEFAULT_PAGE, LARGEST_PAGE
+from bythebook.projections import sheet
 from bythebook.projections.stats import ProtocolStats
 from bythebook.projections.timeline import ENDINGS, LogEntry
-from bythebook.projections.views import Run
 
 _POLL_SECONDS = 0.5
 _STEPS_SHOWN = 10
-_CSV_COLUMNS = (
-    *("id", "protocol_id", "name", "version", "status", "user", "session", "started_at"),
-    *("ended_at", "held", "report", "reason", "interrupted", "started_by", "requested_by"),
-    *("params", "approved_by", "deviated", "deviations", "rollback", "source"),
-)
 
 _csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 
@@ -51,13 +46,14 @@ _csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 def runs(cli: Invocation, every: bool, as_csv: bool, **wanted: Any) -> None:
     """List runs, newest first. With --user, those that the person started or was handed."""
     wanted = filter_of(cli, wanted) | ({"limit": LARGEST_PAGE} if every else {})
-    first = next(later := pages(cli.engine.audit.runs, **wanted))
+    first = next(later := pages(cli.engine.audit.runs, details=as_csv, **wanted))
     shown = chain([first], takewhile(lambda _: not nobody_reads(), later) if every else ())
     found = (run for page in shown for run in page.items)
     if cli.as_json:
         terminal.print_json_list(found)
     elif as_csv:
-        terminal.print_csv(_CSV_COLUMNS, _csv_rows(cli, found))
+        for line in csv_lines(found):
+            write(line, nl=False)
     else:
         for page in shown:
             cli.show(None, *(_run_table(page.items) if page.items else ["No run matches."]))
@@ -65,7 +61,7 @@ def runs(cli: Invocation, every: bool, as_csv: bool, **wanted: Any) -> None:
         say(f"There are more: add --after {first.next[:13]}, or --all.", err=True)
 
 
-@command("log b51ab7bc", "log b51ab7bc --document")
+@command("log Release", "log b51ab7bc --document")
 @options.run
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
 @click.option("--document", is_flag=True, help="Print the exact document that ran instead.")
@@ -74,7 +70,13 @@ def runs(cli: Invocation, every: bool, as_csv: bool, **wanted: Any) -> None:
 def log(
     cli: Invocation, run_id: str, follow: bool, document: bool, diff: bool, as_csv: bool
 ) -> None:
-    """Show what happened in RUN: who did what, through which channel, on what evidence."""
+    """Show what happened in RUN: who did what, through which channel, on what evidence.
+
+    RUN is an id, or a protocol's name for its newest run.
+    """
+    if not re.fullmatch(r"[0-9a-fA-F-]+", run_id):
+        newest = cli.engine.audit.runs(protocol=run_id, limit=1).items
+        run_id = newest[0].id if newest else run_id
     run = cli.engine.run(run_id)
     origin = cli.engine.audit.provenance(run.id)
     entries = _entries(cli, run.id, follow)
@@ -88,7 +90,8 @@ def log(
     elif cli.as_json:
         cli.show({"run": run, "provenance": origin, "entries": list(entries)})
     elif as_csv:
-        terminal.print_csv([f.name for f in fields(LogEntry)], (each.to_dict() for each in entries))
+        for line in sheet.lines([f.name for f in fields(LogEntry)], map(LogEntry.to_dict, entries)):
+            write(line, nl=False)
     else:
         cli.show(None, render.headline(run), *_origin_lines(origin), "")
         for entry in entries:
@@ -130,30 +133,6 @@ def stats(cli: Invocation, protocol: str | None, **wanted: Any) -> None:
     cli.show(
         found, "\n\n".join("\n".join(_stats_lines(each)) for each in found) or "No run matches."
     )
-
-
-def _csv_rows(cli: Invocation, found: Iterator[RunSummary]) -> Iterator[dict[str, object]]:
-    sources: dict[tuple[str, int], object] = {}
-    for each in found:
-        if (version := (each.protocol_id, each.version)) not in sources:
-            sources[version] = cli.engine.audit.provenance(each.id).source
-        yield _csv_row(each, cli.engine.run(each.id)) | {"source": sources[version]}
-
-
-def _csv_row(summary: RunSummary, run: Run) -> dict[str, object]:
-    departures = (
-        f"{each.step_id} {each.text}: {each.how}, by {each.by}: {each.reason}"
-        for each in run.deviations
-    )
-    return summary.to_dict() | {
-        "report": run.report,
-        "reason": run.reason,
-        "params": " ".join(f"{name}={shlex.quote(value)}" for name, value in run.params.items()),
-        "approved_by": "; ".join(summary.approved_by),
-        "deviated": bool(run.deviations),
-        "deviations": "\n".join(one_line(each, 2000) for each in departures),
-        "rollback": run.rollback,
-    }
 
 
 def _run_table(found: list[RunSummary]) -> list[str]:

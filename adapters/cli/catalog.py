@@ -118,18 +118,18 @@ def proposals(cli: Invocation, proposal_id: str | None, every: bool) -> None:
     if proposal_id is None:
         found = catalog.proposals(None if every else "pending")
     else:
-        found = [catalog.proposal(proposal_id)]
+        found = [catalog.proposal(_pending(cli, proposal_id))]
     lines = [line for proposal in found for line in ("", *proposal_lines(proposal))]
     show_diff(cli, found, lines[1:] or ["No proposal is waiting."])
 
 
-@command("accept 5d0c9a1e")
+@command("accept Release", "accept 5d0c9a1e")
 @_proposal
 @click.option("--against", type=int, help="If the entry has moved on: the version in your diff.")
 @_reason
 def accept(cli: Invocation, proposal_id: str, against: int | None, reason: str) -> None:
-    """Make PROPOSAL the latest version of its entry."""
-    entry = cli.engine.catalog.accept(proposal_id, reason, against=against)
+    """Make PROPOSAL the latest version of its entry. Give its id, or its document's name."""
+    entry = cli.engine.catalog.accept(_pending(cli, proposal_id), reason, against=against)
     cli.show(entry, *version_lines(entry))
 
 
@@ -138,7 +138,7 @@ def accept(cli: Invocation, proposal_id: str, against: int | None, reason: str) 
 @_reason
 def reject(cli: Invocation, proposal_id: str, reason: str) -> None:
     """Turn PROPOSAL down. It stays on the record."""
-    proposal = cli.engine.catalog.reject(proposal_id, reason)
+    proposal = cli.engine.catalog.reject(_pending(cli, proposal_id), reason)
     cli.show(proposal, f"Proposal {proposal.id[:8]} is rejected.")
 
 
@@ -166,6 +166,13 @@ _MARKS = (
     *("if", "for_each", "repeat", "uses", "wait", "run", "check", "approval", "outputs"),
     *("unlocks", "done_by", "forbids"),
 )
+
+
+def _pending(cli: Invocation, typed: str) -> str:
+    waiting = cli.engine.catalog.proposals
+    return options.id_of(
+        typed, "proposal", lambda: ((p.id, p.name, f"by {p.proposed_by}") for p in waiting())
+    )
 
 
 def show_diff(cli: Invocation, data: object, lines: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ from bythebook.adapters.cli.command import DEFAULT_SESSION, Invocation, command
 from bythebook.domain.errors import Refused
 from bythebook.domain.groups import group_key
 from bythebook.domain.ids import is_own_session
+from bythebook.domain.text import one_line
 from bythebook.projections.views import Run
 
 
@@ -19,7 +20,7 @@ def holds(cli: Invocation) -> None:
 
 
 @command(
-    "answer 1baf5ec8 approve",
+    "answer Release approve",
     'answer 1baf5ec8 done --note "The restore is complete"',
     'answer 1baf5ec8 --note "Ask the on-call first"',
 )
@@ -30,13 +31,20 @@ def holds(cli: Invocation) -> None:
 def answer(
     cli: Invocation, hold_id: str, choice: str | None, note: str | None, outputs: dict[str, str]
 ) -> None:
-    """Answer HOLD with one of its choices."""
+    """Answer HOLD with one of its choices. HOLD is its id, or its protocol's name."""
+    hold_id = options.id_of(
+        hold_id, "hold", lambda: ((each.id, each.name, each.reason) for each in cli.engine.holds())
+    )
     hold = cli.engine.answer(hold_id, choice, note=note, outputs=outputs)
     said = f"answered: {choice}" if choice else "stays open, with your guidance"
     if choice and hold.status == "open":
         said = f"has {len(hold.approvals)} of the {hold.count} approvals that it needs"
     run = cli.engine.run(hold.run_id)
-    lines = [f"Hold {hold.id[:8]} {said}.", render.headline(run)]
+    lines = [
+        f"Hold {hold.id[:8]} {said}.",
+        render.indented(one_line(hold.reason, 2000)),
+        render.headline(run),
+    ]
     if run.status == "running" and not run.holds:
         if is_own_session(run.session):
             lines.append(f"Unless a worker has it, carry on with: bythebook resume {run.id[:8]}")

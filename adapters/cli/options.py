@@ -1,7 +1,7 @@
 """Arguments and options that several commands take, so that each has one name everywhere."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import reduce
@@ -11,7 +11,10 @@ from typing import Any
 import click
 
 from bythebook.adapters.cli import completion
+from bythebook.domain.catalog.entries import name_key
+from bythebook.domain.errors import Refused
 from bythebook.domain.run.state import RunStatus
+from bythebook.domain.text import one_line
 
 Decorator = Callable[[Any], Any]
 
@@ -123,3 +126,18 @@ filters = together(
     click.option("--held", is_flag=True, default=None, help="Only runs that wait for a person."),
     click.option("--deviated", is_flag=True, default=None, help="Only runs with a deviation."),
 )
+
+
+def id_of(typed: str, what: str, candidates: Callable[[], Iterable[tuple[str, str, str]]]) -> str:
+    """An id as it was typed, or that of the one candidate (id, name, about) with this name."""
+    if re.fullmatch(r"[0-9a-fA-F-]{8,}", typed):
+        return typed
+    found = [
+        (id_, about)
+        for id_, name, about in candidates()
+        if name_key(name) == name_key(typed) or id_.startswith(typed)
+    ]
+    if len(found) > 1:
+        listed = "".join(f"\n  {id_[:8]}  {one_line(about)}" for id_, about in found)
+        raise Refused("ambiguous_id", f"That fits more than one {what}. Give its id:{listed}")
+    return found[0][0] if found else typed

@@ -1,6 +1,5 @@
 """Whatever a command prints passes here: text, tables, CSV, JSON and progress."""
 
-import csv
 import json
 import os
 import select
@@ -8,8 +7,6 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import click
@@ -75,18 +72,6 @@ def duration(seconds: float | None) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.1f}{unit}"
     return f"{seconds:.1f}s"
-
-
-def print_csv(columns: Sequence[str], records: Iterable[dict[str, object]]) -> None:
-    writer = csv.writer(SimpleNamespace(write=partial(write, nl=False)))
-    writer.writerow(columns)
-    writer.writerows([_cell(record[name]) for name in columns] for record in records)
-
-
-def _cell(value: object) -> str:
-    """A spreadsheet would run what begins like a formula, so that gets a quote first."""
-    text = "" if value is None else printable(str(value))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def print_json_list(items: Iterable[object]) -> None:

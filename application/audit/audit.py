@@ -80,11 +80,13 @@ class Audit(Facade):
         open_for: timedelta | None = None,
         after: Id | None = None,
         limit: int = lookup.DEFAULT_PAGE,
+        details: bool = False,
     ) -> listing.RunPage:
         """Newest first. `since` and `until` bound the start, and `after` is a page's `next`.
 
         `user` started it, has it or has had it. With `open_for`, the runs that have been running
         for at least so long, oldest first. An agent's token is given its own person's only.
+        `details` adds each run's parameters, deviations, report and source.
         """
         here, oldest_first = self._here, open_for is not None
         if user not in (None, here.user):
@@ -107,7 +109,10 @@ class Audit(Facade):
             wanted = listing.left_open(wanted, here.clock.now(), open_for)
         after = after and here.run_id(after)
         attention.see_to_all(here)
-        return listing.page(here.repository, wanted, after, limit, oldest_first)
+        found = listing.page(here.repository, wanted, after, limit, oldest_first)
+        if details:
+            listing.add_details(here.repository, found.items)
+        return found
 
     @operation(
         "GET /runs/{run_id}/log", ANYBODY, name="run_log", order=lambda entry: f"{entry.number:010}"

@@ -1,9 +1,11 @@
 """Finding runs in the run log. A page costs the same however many runs there are."""
 
+import shlex
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -12,20 +14,26 @@ from bythebook import lookup, wiring
 from bythebook.audit import history
 from bythebook.audit.archive import OnProgress, events_of, no_progress
 from bythebook.domain import limits
-from bythebook.domain.catalog.entries import name_key
+from bythebook.domain.catalog.entries import SourceFile, name_key
 from bythebook.domain.errors import BrokenChain, Refused, stop_at
 from bythebook.domain.events import Event
-from bythebook.domain.run.state import RunStatus
+from bythebook.domain.run.state import RUN, RunStatus
+from bythebook.domain.text import one_line
 from bythebook.lookup import UnknownName
 from bythebook.persistence.mapper import decode
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.store import Query
-from bythebook.projections import tags
+from bythebook.projections import sheet, tags
 from bythebook.projections.tables import EntryRow, RunRow, TagRow
-from bythebook.projections.views import View
+from bythebook.projections.views import Deviation, View, run_view
 
 Condition = tuple[Any, ...]
 
+_CSV_COLUMNS = (
+    *("id", "protocol_id", "name", "version", "status", "user", "session", "started_at"),
+    *("ended_at", "held", "report", "reason", "interrupted", "started_by", "requested_by"),
+    *("params", "approved_by", "deviated", "deviations", "rollback", "source"),
+)
 _MOST_PARAMS = 20
 # Postgres would turn an EXISTS into a join, and find every match before it takes a page.
 _HAS_TAG = (
@@ -50,6 +58,18 @@ class Filter(NamedTuple):
 
 
 @dataclass
+class Details(View):
+    """What the run log's own rows do not hold."""
+
+    report: str | None
+    reason: str | None
+    params: dict[str, str]
+    deviations: list[Deviation]
+    rollback: str | None
+    source: SourceFile | None  # of the version that ran
+
+
+@dataclass
 class RunSummary(View):
     id: str
     protocol_id: str
@@ -66,6 +86,7 @@ class RunSummary(View):
     requested_by: str | None = None
     approved_by: tuple[str, ...] = ()
     deviations: int = 0
+    details: Details | None = None  # if they were asked for
 
     @property
     def standing(self) -> str:
@@ -87,6 +108,34 @@ def page(
     rows = _Finder(repository, wanted, oldest_first).rows(last, size + 1)
     items = list(map(_summary, rows[:size]))
     return RunPage(items, items[-1].id if len(rows) > size else None)
+
+
+def add_details(repository: Repository, runs: list[RunSummary]) -> None:
+    versions = cache(partial(history.versions, wiring.archive_of(repository.store)))
+    for summary in runs:
+        run, entry = repository.read(RUN, summary.id), versions(summary.protocol_id)
+        source = entry[run.version].origin.source if run.version in entry else None
+        summary.details = Details.of(run, deviations=run_view(run, []).deviations, source=source)
+
+
+def csv_lines(runs: Iterable[RunSummary]) -> Iterator[str]:
+    """Of runs that were found with their details."""
+    return sheet.lines(_CSV_COLUMNS, map(_csv_record, runs))
+
+
+def _csv_record(run: RunSummary) -> dict[str, object]:
+    details = run.details
+    assert details
+    departures = (
+        f"{d.step_id} {d.text}: {d.how}, by {d.by}: {d.reason}" for d in details.deviations
+    )
+    cells = {
+        "params": " ".join(f"{name}={shlex.quote(text)}" for name, text in details.params.items()),
+        "approved_by": "; ".join(run.approved_by),
+        "deviated": bool(details.deviations),
+        "deviations": "\n".join(one_line(each, 2000) for each in departures),
+    }
+    return run.to_dict() | vars(details) | cells
 
 
 def pages(find: Callable[..., RunPage], **wanted: Any) -> Iterator[RunPage]:

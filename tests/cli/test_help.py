@@ -83,3 +83,20 @@ def test_completing_makes_no_store_and_reports_no_error():
     for db in ("typo.db", "notes.txt"):
         assert offered("bash", "run", "--db", db, "") == []
     assert not Path("typo.db").exists()
+
+
+def test_a_name_does_for_an_id_only_where_it_fits_one(cli, engine):
+    engine.catalog.add(protocol({"title": "Go", "approval": True}, name="Rotate logs"))
+    first, second = (engine.session(each).start("Rotate logs") for each in ("a", "b"))
+    refusal = cli("answer", "rotate logs", "approve", exits=1)
+    assert [hold.id[:8] in refusal for hold in engine.holds()] == [True, True]
+    cli("answer", first.holds[0].id[:8], "approve")
+    assert second.holds[0].id[:8] in cli("answer", "rotate logs", "approve")
+    assert engine.holds() == []
+    assert second.id[:8] in cli("log", "Rotate logs")
+
+    for title in ("One", "Two"):
+        proposal = engine.catalog.propose(protocol(title, name="Rotate logs"))
+    assert proposal.id[:8] in cli("accept", "Rotate logs", exits=1)
+    cli("reject", proposal.id)
+    assert cli("accept", "Rotate logs", "--json")["document"]["steps"][0]["title"] == "One"

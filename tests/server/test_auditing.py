@@ -3,9 +3,11 @@
 import pytest
 
 from bythebook import StoreUnavailable
+from bythebook.adapters.remote.connection import Connection
 from bythebook.adapters.store import archive
 from bythebook.audit.audit import Audit
 from support import tampering
+from support.helpers import protocol
 from support.stories import release
 
 
@@ -61,3 +63,16 @@ def test_a_server_that_repeats_a_page_is_not_believed(audit, monkeypatch):
     monkeypatch.setattr(archive.SqlTables, "scan_after", always_the_first)
     with pytest.raises(StoreUnavailable, match="other events"):
         audit.verify(checkpoint="checkpoint.jsonl")
+
+
+def test_a_sheet_of_runs_takes_one_request_however_many_they_are(server, engine, cli, monkeypatch):
+    engine.catalog.add(protocol(params={"tag": {}}))
+    for number in range(12):
+        engine.session(f"chat-{number}").start("Deploy", {"tag": f"v{number}"})
+    here = cli("runs", "--csv")
+    monkeypatch.setenv("BYTHEBOOK_TOKEN", server.token("cy", "auditor"))
+    sent, send = [], Connection._exchange
+    monkeypatch.setattr(Connection, "_exchange", lambda *a: sent.append(a) or send(*a))
+    monkeypatch.delenv("BYTHEBOOK_USER", raising=False)
+    assert cli("runs", "--csv", "--db", server.url) == here
+    assert (len(here.splitlines()), "tag=v11" in here, len(sent)) == (13, True, 1)
