@@ -1,9 +1,22 @@
 """Asking git where a file comes from."""
 
 import subprocess
+from configparser import ConfigParser, Error
+from contextlib import suppress
 from pathlib import Path
 
+from bythebook.adapters import locations
 from bythebook.domain.catalog.entries import SourceFile
+
+
+def origin_of(folder: str) -> str:
+    """The URL of its repository's origin, if any. It runs no git, as a host waits for this."""
+    config = ConfigParser(strict=False, interpolation=None, allow_no_value=True)
+    with suppress(OSError, Error, ValueError):
+        if repository := locations.repository_around(folder):
+            lines = Path(repository, "config").read_text().splitlines()
+            config.read_file(map(str.strip, lines))
+    return config.get('remote "origin"', "url", fallback="").strip('"')
 
 
 def source_of(path: str) -> SourceFile | None:

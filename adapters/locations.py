@@ -1,7 +1,7 @@
 """Which store and which user, when nobody says. Hooks import this, so it must stay light."""
 
 # pathlib is slow to load.
-# ruff: noqa: PTH103, PTH109, PTH111, PTH112, PTH117, PTH118, PTH120, PTH110, PTH119, PTH123
+# ruff: noqa: PTH100, PTH103, PTH109, PTH111, PTH112, PTH117, PTH118, PTH120, PTH110, PTH119, PTH123
 
 import os
 from collections.abc import Callable
@@ -53,6 +53,15 @@ def _shared_by_worktrees(here: str, project: str | None) -> str | None:
     return twin if os.path.isdir(_store_folder(twin)) else None
 
 
+def repository_around(folder: str) -> str | None:
+    """The git folder that has the settings of the work tree, or submodule, that a folder is in."""
+    if (tree := _nearest(folder, ".git", os.path.exists)) is None:
+        return None
+    if os.path.isdir(own := os.path.join(tree, ".git")):
+        return own
+    return _repository_of(tree) or os.path.join(tree, _line(own).removeprefix("gitdir: "))
+
+
 def _repository_of(tree: str) -> str | None:
     """A linked worktree's .git is a file. So is a submodule's, but that has no `commondir`."""
     try:
@@ -79,6 +88,11 @@ def _data_folder() -> str:
 def is_file(db: str) -> bool:
     """Whether the location is plainly a path, and not a URL or Postgres's keywords."""
     return os.path.isabs(db) or not (":" in db or "=" in db)
+
+
+def whole(db: str) -> str:
+    """The same for a store from any folder."""
+    return ascii(os.path.abspath(os.path.expanduser(db)) if is_file(db) else db.rstrip("/"))
 
 
 def is_missing(db: str) -> bool:

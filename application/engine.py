@@ -9,7 +9,6 @@ from bythebook.clock import Clock
 from bythebook.commands.runner import Runner
 from bythebook.commands.step_runner import StepRunner
 from bythebook.dispatch.dispatcher import Dispatcher
-from bythebook.dispatch.transport import LockMemory
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
@@ -55,7 +54,8 @@ class Engine(Operator):
         if wiring.is_server(db):
             from bythebook.adapters.remote.transport import connect
 
-            self._transport = connect(db, token, timeout, clock, steps).acting_as(user)
+            remote = connect(db, token, timeout, clock, steps).acting_as(user)
+            self._transport = replace(remote, place=wiring.place_of(db))
             return
         if token is not None:
             raise Refused("invalid_argument", "A token is for a server. Give its http(s):// URL.")
@@ -66,6 +66,7 @@ class Engine(Operator):
             steps=steps,
             repository=Repository(wiring.open_store(db, timeout), timeout),
             opened_at=clock.now(),
+            place=wiring.place_of(db),
         )
 
     def __enter__(self) -> Self:
@@ -83,10 +84,6 @@ class Engine(Operator):
         """This engine, with its connections and its cache, on behalf of somebody else."""
         other = self._transport.acting_as(user)
         return self._over(replace(other, channel=channel) if channel else other)
-
-    def keeping_locks_in(self, memory: LockMemory) -> Self:
-        """This engine, with the locks that it last knew kept in a place that outlives it."""
-        return self._over(replace(self._transport, known_locks=memory))
 
     def session(
         self,

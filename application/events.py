@@ -15,9 +15,10 @@ from bythebook.domain import (
     tokens,
 )
 from bythebook.domain import events as stream
-from bythebook.domain.calls import standing
 from bythebook.domain.catalog import entries, proposals
 from bythebook.domain.events import Event as Event
+from bythebook.domain.guard import counters, memory, standing
+from bythebook.domain.guard import holds as call_holds
 from bythebook.domain.offers import state as offers
 from bythebook.domain.plan import events as plan
 from bythebook.domain.run.events import *  # noqa: F403
@@ -27,6 +28,20 @@ from bythebook.following import subscribe as subscribe
 AttachmentPieceStored = attachments.PieceStored
 BookmarkMoved = bookmarks.Moved
 StandingLocksChanged = standing.LocksChanged
+CallsOpened = memory.Opened
+CallsBegan = memory.Began
+CallsEnded = memory.Ended
+CallsAsked = memory.Asked
+CallsFactsUnset = memory.FactsUnset
+CallsLocksKept = memory.LocksKept
+CallsUserWrote = memory.UserWrote
+CallsRefused = memory.CallRefused
+CallHoldOpened = call_holds.Opened
+CallHoldAnswered = call_holds.Answered
+CallHoldExpired = call_holds.Expired
+CallHoldUsed = call_holds.Used
+CounterCounted = counters.Counted
+CounterGivenBack = counters.GivenBack
 EntryPublished = entries.Published
 EntryRestored = entries.Restored
 EntryRetired = entries.Retired

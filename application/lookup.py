@@ -67,7 +67,7 @@ def held_runs(
     repository: Repository, on_damage: Callable[[BrokenChain], None] = stop_at
 ) -> Iterator[ProtocolRun]:
     rows = repository.store.select(
-        Query(HoldRow, [("status = ?", HoldStatus.OPEN)], "opened_at, id")
+        Query(HoldRow, [("status = ? AND id <> run_id", HoldStatus.OPEN)], "opened_at, id")
     )
     for run_id in dict.fromkeys(row.run_id for row in rows):
         try:

@@ -1,15 +1,20 @@
 """A session has the operations on its plan, its run and its turns, and the way to the rest."""
 
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from bythebook.dispatch import local
+from bythebook.domain.calls.record import outcome_of
+from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.sessions.planning import Planning
 from bythebook.sessions.running import Running
 from bythebook.sessions.turns import Turns
 
 if TYPE_CHECKING:
+    from bythebook.domain.guard.judge import Asking
+    from bythebook.projections.verdicts import Verdict
     from bythebook.sessions.offers import Offers
     from bythebook.sessions.scratchpad import Scratchpad
     from bythebook.tasks.tasks import Tasks
@@ -71,9 +76,29 @@ class Session(Planning, Running, Turns):
 
         `call_id` tells apart like calls that overlap. `cwd` is where relative paths begin.
         """
-        from bythebook.sessions import watching
+        return self.judge(tool, args, call_id=call_id, cwd=cwd).text
 
-        return watching.before(self._transport, tool, args, call_id, cwd)
+    def judge(
+        self,
+        tool: str,
+        args: object = None,
+        *,
+        call_id: str | None = None,
+        cwd: str | None = None,
+        asking: "Asking" = "hold",
+    ) -> "Verdict":
+        """Like `before_tool`, for a host that can ask its own user or end the model's turn."""
+        from bythebook.guard.watching import Seen, before
+
+        return before(Seen(self._transport, tool, args, call_id, cwd, asking))
+
+    def explain(
+        self, tool: str, args: object = None, *, cwd: str | None = None, asking: "Asking" = "hold"
+    ) -> "Verdict":
+        """What `judge` would say now. It records nothing."""
+        from bythebook.guard.watching import Seen, before
+
+        return before(Seen(self._transport, tool, args, None, cwd, asking, dry=True))
 
     def after_tool(
         self,
@@ -84,17 +109,37 @@ class Session(Planning, Running, Turns):
         *,
         call_id: str | None = None,
         cwd: str | None = None,
+        made: bool = True,
     ) -> str | None:
-        """Records how a call ended: `ok` is None if nobody knows. Add any text to its result."""
-        from bythebook.sessions import watching
+        """Records how a call ended. Add any text to its result.
 
-        return watching.after(self._transport, tool, args, ok, result, call_id, cwd)
+        `ok` is False for a plain failure, and None if nobody knows. `made` is False for a call
+        that was allowed and then never began.
+        """
+        from bythebook.guard.watching import Seen, after
+
+        ended = outcome_of(ok, made)
+        return after(Seen(self._transport, tool, args, call_id, cwd, outcome=ended, result=result))
+
+    def has_rules(self) -> bool:
+        """Whether any lock or policy may be in force."""
+        from bythebook.guard.watching import learn
+
+        book = learn(self._transport)
+        return book is None or bool(book.shelf.entries or book.runs.sources)
 
     # Tools
 
     def tools(self) -> "list[Tool]":
-        """The tools to offer the model, each with a name, a description and a schema."""
+        """The tools to offer the model, each with a name, a description and a schema.
+
+        There are none if the catalog holds only policies, which ask nothing of the model.
+        """
         from bythebook.tools import toolbox
+
+        with suppress(Refused, StoreUnavailable):
+            if toolbox.has_only_policies(self._transport):
+                return []
 
         return toolbox.offered(to_sub_agent=bool(self._transport.session.sub_agent))
 

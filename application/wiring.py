@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from bythebook.adapters.hosts.memos import Memo
     from bythebook.audit.archive import Archive
     from bythebook.audit.verdict import Notary
     from bythebook.commands.runner import Command, CommandResult, Processes
-    from bythebook.domain.documents import Protocol, Skill
+    from bythebook.domain.documents import Document
     from bythebook.domain.tasks.reports import TaskReport
     from bythebook.persistence.store import Store
 
@@ -19,6 +20,24 @@ def open_store(db: str | os.PathLike[str] | None, timeout: float) -> "Store":
 
     db = locations.default_store() if db is None else db
     return store.open_store(db, timeout)
+
+
+def place_of(db: str | os.PathLike[str] | None) -> str:
+    from bythebook.adapters import locations
+
+    return locations.whole(locations.default_store() if db is None else os.fspath(db))
+
+
+def memo(*key: str) -> "Memo":
+    from bythebook.adapters.hosts.memos import Memo
+
+    return Memo(*key)
+
+
+def origin_of(folder: str) -> str:
+    from bythebook.adapters import git
+
+    return git.origin_of(folder)
 
 
 def store_in_memory() -> "Store":
@@ -89,13 +108,13 @@ def digest_files(folder: str, patterns: tuple[str, ...]) -> str | None:
     return files.digest_files(folder, patterns)
 
 
-def read_document(text: str | bytes) -> "Protocol | Skill":
+def read_document(text: str | bytes) -> "Document":
     from bythebook.adapters import formats
 
     return formats.read(text).document
 
 
-def lint_document(text: str) -> "tuple[Protocol | Skill, list[str]]":
+def lint_document(text: str) -> "tuple[Document, list[str]]":
     """The document and its warnings."""
     from bythebook.adapters import formats
 
@@ -103,7 +122,7 @@ def lint_document(text: str) -> "tuple[Protocol | Skill, list[str]]":
     return reading.document, list(map(str, reading.warnings))
 
 
-def write_document(document: "Protocol | Skill") -> str:
+def write_document(document: "Document") -> str:
     from bythebook.adapters import formats
 
     return formats.write(document)

@@ -172,6 +172,11 @@ class Step(Value):
         """A heading takes no place in the plan. The steps inside it do."""
         return bool(self.steps or self.one_of or self.uses)
 
+    @property
+    def is_behind_approval(self) -> bool:
+        inner = self.steps + self.one_of
+        return bool(self.approval or (inner and all(each.is_behind_approval for each in inner)))
+
     def walk(self) -> Iterator["Step"]:
         """This step, and every step that is written inside it."""
         yield self
@@ -223,6 +228,13 @@ class Protocol(Binding):
     forbids: tuple[CallPattern, ...] = ()
     # With none, what an approval unlocks is locked always, and the rest only during a run.
     locks: Literal["run", "always"] | None = None
+
+    @property
+    def has_standing_locks(self) -> bool:
+        """Whether it may lock a call while no run of it is open."""
+        if self.locks is None:
+            return any(step.unlocks and step.is_behind_approval for step in self.walk())
+        return self.locks == "always"
 
     def walk(self) -> Iterator[Step]:
         """Every step that is written in it, at any depth."""

@@ -2,8 +2,9 @@
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Erased, EventMetadata
+from bythebook.domain.guard.holds import CallHold
 from bythebook.domain.plan.state import Plan
-from bythebook.domain.run.state import ProtocolRun
+from bythebook.domain.run.state import HoldStatus, ProtocolRun
 
 
 def erase(state: object, reason: str, metadata: EventMetadata) -> Erased:
@@ -17,4 +18,6 @@ def erase(state: object, reason: str, metadata: EventMetadata) -> Erased:
         raise Refused(
             "run_open", f"Run {open_run[:8]} is still open. Finish, cancel or fail it, then erase."
         )
+    if isinstance(state, CallHold) and state.status is HoldStatus.OPEN:
+        raise Refused("held", f"Hold {state.id[:8]} still shows a call. Answer it, then erase.")
     return Erased(**metadata, reason=reason)

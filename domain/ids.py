@@ -12,6 +12,10 @@ def derived_id(*parts: str) -> str:
 STANDING_LOCKS_ID = derived_id("standing locks")
 
 
+def memory_id(user: str, session: str) -> str:
+    return derived_id("calls", user, session)
+
+
 def plan_id(user: str, session: str, *sub_agents: str) -> str:
     return derived_id("plan", user, session, *sub_agents)
 

@@ -4,11 +4,14 @@ from typing import Any
 
 from bythebook.domain.attachments import ATTACHMENT
 from bythebook.domain.bookmarks import BOOKMARK
-from bythebook.domain.calls.standing import STANDING_LOCKS
 from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.catalog.proposals import PROPOSAL
 from bythebook.domain.events import Aggregate
 from bythebook.domain.groups import GROUPS
+from bythebook.domain.guard.counters import COUNTER
+from bythebook.domain.guard.holds import CALL_HOLD
+from bythebook.domain.guard.memory import MEMORY
+from bythebook.domain.guard.standing import STANDING
 from bythebook.domain.offers.state import OFFERS
 from bythebook.domain.plan import events as _plan_events  # noqa: F401
 from bythebook.domain.plan.state import PLAN
@@ -28,7 +31,10 @@ KINDS: dict[str, Aggregate[Any]] = {
         ATTACHMENT,
         BOOKMARK,
         GROUPS,
-        STANDING_LOCKS,
+        STANDING,
+        MEMORY,
+        CALL_HOLD,
+        COUNTER,
         ENTRY,
         SUB_AGENTS,
         PROTOCOL_LOCK,

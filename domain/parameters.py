@@ -79,7 +79,8 @@ def checked(name: str, spec: Parameter, given: object) -> str:
             "and was given up on. Use a shorter value, or have the pattern made simpler."
         ) from None
     vouched_for = spec.pattern is not None or spec.choices or spec.secret or value == spec.default
-    if value.startswith("-") and not vouched_for:
+    is_observed_number = spec.from_ and value[1:2].isdecimal()
+    if value.startswith("-") and not (vouched_for or is_observed_number):
         raise _invalid(
             f"{name} starts with '-', which a command would read as an option. Use another "
             "value, or give the parameter a pattern that allows it."

@@ -13,6 +13,10 @@ from bythebook.domain.catalog.entries import ENTRY, Entry, name_key
 from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Protocol
 from bythebook.domain.events import Aggregate
+from bythebook.domain.guard import standing
+from bythebook.domain.guard.holds import CALL_HOLD
+from bythebook.domain.guard.memory import MEMORY, Memory
+from bythebook.domain.ids import memory_id
 from bythebook.domain.run.state import RUN, HoldKind, ProtocolRun
 from bythebook.domain.tasks.state import TASKS, BackgroundTasks, board_id
 from bythebook.domain.tokens import TOKEN
@@ -43,6 +47,7 @@ class RunRow(NamedTuple):
     interrupted: bool
     approved_by: str  # a line for each person
     deviations: int
+    watched: bool
 
 
 class TagRow(NamedTuple):
@@ -66,9 +71,31 @@ class AttentionRow(NamedTuple):
 
 class HoldRow(NamedTuple):
     id: str
-    run_id: str
+    run_id: str  # or its own id, as a call's hold is a stream by itself
     status: str
     opened_at: datetime
+
+
+class SessionRow(NamedTuple):
+    """Finds the sessions that have had a call that a rule was about."""
+
+    id: str
+    user_name: str
+    session_id: str
+
+
+class TallyRow(NamedTuple):
+    """What one rule has refused in one session, or would have."""
+
+    id: str
+    calls_id: str
+    entry_id: str
+    entry: str
+    version: int
+    rule_key: str
+    number: int
+    refused: int
+    would_refuse: int
 
 
 # In place of the triggers of an entry that no agent is to come upon. No message has this term.
@@ -88,6 +115,7 @@ class EntryRow(NamedTuple):
     area_key: str
     trigger_terms: str  # a line for each trigger, or NOT_OFFERED
     retired: bool
+    binds: bool  # it has rules that hold with no run open
 
 
 class SearchRow(NamedTuple):
@@ -147,6 +175,8 @@ TABLES: dict[type[Row], Table] = {
     ),
     AttentionRow: Table("bythebook_attention", ("at_work", "due_at", "protocol_id, interrupted")),
     HoldRow: Table("bythebook_holds", ("status, opened_at", "run_id"), stream="run_id"),
+    SessionRow: Table("bythebook_sessions", ("session_id",)),
+    TallyRow: Table("bythebook_tallies", ("entry_id", "calls_id"), stream="calls_id"),
     EntryRow: Table("bythebook_entries", ("name_key",)),
     SearchRow: Table("bythebook_search"),
     ProposalRow: Table("bythebook_proposals", ("status, proposed_at",)),
@@ -175,6 +205,7 @@ def _run_rows(run: ProtocolRun) -> Sequence[Row]:
         _is_interrupted(run),
         "\n".join(run.approvers),
         len(run.deviations),
+        run.watched,
     )
     return [
         row,
@@ -219,6 +250,7 @@ def _entry_rows(entry: Entry) -> Sequence[Row]:
             if document.disable_model_invocation or document.kind == "policy"
             else "\n".join(map(" ".join, triggers)),
             entry.retired is not None,
+            standing.binds(entry),
         ),
         SearchRow(
             entry.id,
@@ -228,6 +260,17 @@ def _entry_rows(entry: Entry) -> Sequence[Row]:
             search_terms.indexed([*(step.title for step in steps), *details, document.body]),
         ),
     ]
+
+
+def _memory_rows(memory: Memory) -> Sequence[Row]:
+    id_ = memory_id(memory.user, memory.session)
+    tallies = [
+        TallyRow(
+            f"{id_} {name}", id_, it.entry_id, it.entry, it.version, it.key, it.number, *counts
+        )
+        for name, (it, *counts) in memory.tallies.items()
+    ]
+    return [SessionRow(id_, memory.user, memory.session), *tallies] if memory.session else []
 
 
 def _proposal_rows(proposal: Proposal) -> Sequence[Row]:
@@ -244,6 +287,8 @@ def _manifest_rows(background: BackgroundTasks) -> Sequence[Row]:
 _ROWS: dict[Aggregate[Any], Callable[[Any], Sequence[Row]]] = {
     RUN: _run_rows,
     ENTRY: _entry_rows,
+    MEMORY: _memory_rows,
+    CALL_HOLD: lambda hold: [HoldRow(hold.id, hold.id, hold.status, hold.opened_at)],
     PROPOSAL: _proposal_rows,
     TASKS: _manifest_rows,
     TOKEN: lambda token: [TokenRow(token.id, token.created_at)],

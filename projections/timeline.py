@@ -1,12 +1,13 @@
 """A run's events as a story: who did what, through which channel, and on what evidence."""
 
+import json
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from bythebook.domain.events import Erased, Event
+from bythebook.domain.events import ERASED, Erased, Event
 from bythebook.domain.progress import Artifact, Evidence
 from bythebook.domain.run import events as e
 from bythebook.domain.run.guards import Result
@@ -194,10 +195,17 @@ def _stopped(event: e.Cancelled | e.Failed, run: ProtocolRun) -> Told:
     return summary, "\n".join([event.reason, *(f"Left undone: {t}" for t in left_undone(run))])
 
 
+def _facts(event: e.FactsChanged) -> str:
+    return ", ".join(f"{each.fact.split()[0]} ({each.how})" for each in event.changes) or ERASED
+
+
 def _call(what: str, event: e.CallBegan | e.CallEnded | e.CallRefused, run: ProtocolRun) -> Told:
     marks = ", while held" * getattr(event, "while_held", False)
     marks += ", in spite of its lock" * getattr(event, "despite_lock", False)
-    return f"Call of {event.tool} {what}{marks}: {_named(run, event.step)}", event.summary
+    marks += ", which a rule would refuse" * getattr(event, "would_refuse", False)
+    marks += f" [{rule}]" if (rule := getattr(event, "rule", None)) else ""
+    args = json.dumps(args, ensure_ascii=False) if (args := getattr(event, "args", None)) else ""
+    return f"Call of {event.tool} {what}{marks}: {_named(run, event.step)}", event.summary or args
 
 
 def _produced(event: e.StepClosed | e.StepNoted) -> str:
@@ -258,6 +266,7 @@ _TELLERS: dict[type[Event], Told | Callable[[Any, ProtocolRun], Told]] = {
     e.CallBegan: lambda it, run: _call("began", it, run),
     e.CallEnded: lambda it, run: _call(f"ended ({it.outcome})", it, run),
     e.CallRefused: lambda it, run: _call(f"was refused ({it.cause.replace('_', ' ')})", it, run),
+    e.FactsChanged: lambda it, _: (f"Facts changed: {_facts(it)}", ""),
     e.CallCounted: lambda _, run: (f"Call {run.calls:,} was counted, and not recorded", ""),
     e.HandedOver: ("Handed over to session {it.session} of {it.user}", ""),
     e.LeftOpen: lambda it, _: ("The agent's turn ended with the run open", _LEFT_OPEN[it.cause]),

@@ -163,6 +163,10 @@ class Hold(View):
     approvals: list[Answer] = dataclasses.field(default_factory=list)  # so far, of `count`
     expires_at: datetime | None = None
     requested_by: str | None = None
+    # These are for the approval of one exact call, whose `run_id` is empty if no run was open.
+    session: str | None = None
+    tool: str | None = None
+    args: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclass

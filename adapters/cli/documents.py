@@ -22,6 +22,7 @@ from bythebook.domain import limits, validation
 from bythebook.domain.catalog.entries import SourceFile, name_key
 from bythebook.domain.documents import Binding, Document, Protocol, Step, content_hash, step_id
 from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.guard import examples
 from bythebook.domain.text import counted, one_line
 from bythebook.domain.validation.finding import Finding, located_steps
 
@@ -329,6 +330,7 @@ class Library:
         if isinstance(document, Protocol):
             used = validation.used_by(document, lambda name: self._find(name, Path(path).parent))
             found += validation.findings(document, used) if used else []
+            found += examples.findings(document, used) if used else []
             for at, step in located_steps(document):
                 if step.uses and step.uses not in used:
                     cause = f'"{step.uses}" was not found, so its use is not checked'

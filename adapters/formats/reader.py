@@ -20,7 +20,7 @@ from bythebook.adapters.formats.source import (
     suffix_of,
 )
 from bythebook.domain import validation
-from bythebook.domain.documents import Document, Protocol
+from bythebook.domain.documents import Binding, Document, Protocol
 
 Kind = Literal["protocol", "skill", "policy"]
 
@@ -92,6 +92,12 @@ class _Reader:
                 finding = replace(finding, fix=_CONVERT_FIRST)
             report.add(finding)
         report.raise_errors()
+        if isinstance(document, Binding) and document.examples:
+            from bythebook.domain.guard import examples  # few documents need the judge
+
+            for finding in examples.findings(document):
+                report.add(finding)
+            report.raise_errors()
         return Reading(document, tuple(report.warnings), report.lines, more)
 
     def _own(self, header: Header, front_matter: Passage, body: Passage) -> Document | None:

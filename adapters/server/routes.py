@@ -8,16 +8,17 @@ from bythebook.catalog.catalog import Catalog
 from bythebook.dispatch import Dispatcher
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.executor import Executor
+from bythebook.guard import routes as guard
 from bythebook.runs import work
 from bythebook.runs.operator import Operator
 from bythebook.session import Session
-from bythebook.sessions import calls, executing
+from bythebook.sessions import executing
 from bythebook.sessions.scratchpad import Scratchpad
 from bythebook.tasks.tasks import Tasks
 from bythebook.tools import toolbox
 
 _HOMES: dict[str, list[Any]] = {
-    "sessions": [Session, executing, calls, toolbox],
+    "sessions": [Session, executing, guard, toolbox],
     "long work": [Scratchpad, Tasks],
     "runs and holds": [Operator],
     "driving a run": [Executor, work],

@@ -161,7 +161,7 @@ class SqlArchive(SqlTables, ABC):
                 " WHERE originator_id = ? AND originator_version = ?)"
             )
         found = self._query(
-            f"SELECT {self._columns}, CAST(idempotency_key AS text), {self.SETTLED}"
+            f"SELECT {self._columns}, CAST(repeat_key AS text), {self.SETTLED}"
             f" FROM bythebook_events WHERE {where} ORDER BY {order} LIMIT ?",
             (after.originator_id, after.originator_version, limit) if after else (limit,),
         )

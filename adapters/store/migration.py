@@ -19,9 +19,9 @@ _ROWS_AT_ONCE = 500
 
 def migrate(session: Session, found: int) -> None:
     """Runs inside the transaction that raises the format's number."""
-    if found == 1:
-        # Every write of 0.1.0 names this column, so one that is still connected can only read.
-        session.query("ALTER TABLE bythebook_events RENAME COLUMN request_key TO idempotency_key")
+    # Every write names this column, so an older process that is still connected can make none.
+    old = {1: "request_key", 2: "idempotency_key"}[found]
+    session.query(f"ALTER TABLE bythebook_events RENAME COLUMN {old} TO repeat_key")
     for row in TABLES:
         _reshape(session, row)
     _refill(SqlTables(session))

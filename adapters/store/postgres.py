@@ -70,7 +70,7 @@ class Postgres:
                 state bytea NOT NULL,
                 free_text bytea,
                 link bytea NOT NULL,
-                idempotency_key uuid,
+                repeat_key uuid,
                 PRIMARY KEY (originator_id, originator_version))""",
             "CREATE INDEX IF NOT EXISTS bythebook_events_feed"
             " ON bythebook_events (era, transaction_id, position)",

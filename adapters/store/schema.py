@@ -38,9 +38,9 @@ class Database(Session, Protocol):
     def close(self) -> None: ...
 
 
-FORMAT = 2
+FORMAT = 3
 READ_FORMAT = "SELECT max(version) FROM bythebook_format"
-EVENT_COLUMNS = "originator_id, originator_version, topic, state, free_text, link, idempotency_key"
+EVENT_COLUMNS = "originator_id, originator_version, topic, state, free_text, link, repeat_key"
 HEAD_LINK = (
     "(SELECT link FROM bythebook_events WHERE originator_id = ?"
     " ORDER BY originator_version DESC LIMIT 1)"

@@ -63,7 +63,7 @@ class SqlRecorder(Recorder):
     def find_request(self, request_key: str) -> ChainedEvent | None:
         found = self._database.query(
             "SELECT CAST(originator_id AS text), originator_version, topic, state, free_text, link"
-            " FROM bythebook_events WHERE idempotency_key = ?",
+            " FROM bythebook_events WHERE repeat_key = ?",
             (request_key,),
         )
         return ChainedEvent(*found[0]) if found else None

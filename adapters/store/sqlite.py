@@ -60,7 +60,7 @@ class Sqlite:
                 state blob NOT NULL,
                 free_text blob,
                 link blob NOT NULL,
-                idempotency_key text,
+                repeat_key text,
                 UNIQUE (originator_id, originator_version))"""
         ],
         now="((julianday('now') - 2440587.5) * 86400)",

@@ -33,7 +33,7 @@ def _new_store(dialect: Dialect) -> Iterator[str]:
     yield from dialect.events_ddl
     yield (
         "CREATE UNIQUE INDEX IF NOT EXISTS bythebook_events_request"
-        " ON bythebook_events (idempotency_key) WHERE idempotency_key IS NOT NULL"
+        " ON bythebook_events (repeat_key) WHERE repeat_key IS NOT NULL"
     )
     yield (
         "CREATE TABLE IF NOT EXISTS bythebook_heartbeats"

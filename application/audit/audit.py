@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -31,9 +32,11 @@ from bythebook.domain import parameters
 from bythebook.domain.errors import BrokenChain, Refused, stop_at
 from bythebook.domain.run.state import RUN
 from bythebook.persistence.mapper import decode
+from bythebook.persistence.store import Query
 from bythebook.projections import calls, stats
 from bythebook.projections.calls import Call
 from bythebook.projections.stats import ProtocolStats
+from bythebook.projections.tables import SessionRow
 from bythebook.projections.timeline import LogEntry
 from bythebook.runs import attention
 from bythebook.runs.operator import Operator
@@ -121,10 +124,40 @@ class Audit(Facade):
         """Everything that happened to a run, in order, or only after the entry number `since`."""
         return history.log(self._here.repository, self._archive, self._here.run_id(run_id), since)
 
-    @operation("GET /runs/{run_id}/calls", ANYBODY, name="run_calls")
-    def calls(self, run_id: Id) -> list[Call]:
+    def calls(
+        self, run_id: str | None = None, *, session: str | None = None, user: str | None = None
+    ) -> list[Call]:
+        """The agent's own tool calls during a run or, of a session's, those that a rule was about.
+
+        `user` is needed only if several people have a session of that name.
+        """
+        if (run_id is None) == (session is None):
+            raise Refused("invalid_argument", "Give either a run's id, or a session.")
+        return self._run_calls(run_id) if run_id else self._session_calls(session or "", user)
+
+    @operation("GET /runs/{run_id}/calls", ANYBODY)
+    def _run_calls(self, run_id: Id) -> list[Call]:
         """The agent's own tool calls during a run, in order."""
-        return calls.calls(map(decode, history.of_run(self._archive, self._here.run_id(run_id))))
+        return list(self._calls_of(self._here.run_id(run_id)).values())
+
+    @operation("GET /sessions/{session}/calls", ANYBODY)
+    def _session_calls(
+        self, session: Annotated[str, Name("session id")], user: str | None = None
+    ) -> list[Call]:
+        """Each call of a session that a rule was about, in a run or not."""
+        where = [("session_id = ?", session), *self._here.visible_runs()]
+        where += [("user_name = ?", user)] if user else []
+        rows = self._here.repository.store.select(Query(SessionRow, where))
+        if len(rows := [row for row in rows if row.user_name == self._here.user] or rows) > 1:
+            people = ", ".join(row.user_name for row in rows[:10])
+            raise Refused("ambiguous_id", f"{people} each have such a session. Name the user.")
+        events = (
+            e.event for row in rows for e in history.recorded(history.read(self._archive, row.id))
+        )
+        return calls.of_session(events, cache(self._calls_of))
+
+    def _calls_of(self, run_id: str) -> dict[int, Call]:
+        return calls.of_run(map(decode, history.of_run(self._archive, run_id)))
 
     @operation("GET /runs/{run_id}/attachments/{which}", ANYBODY)
     def attachment(self, run_id: Id, which: Annotated[str, Name("attachment's name")]) -> File:

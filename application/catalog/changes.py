@@ -1,6 +1,6 @@
 """The changes to the catalog that an operator and the `skills` tool share."""
 
-from itertools import count
+from itertools import chain, count
 
 from bythebook import wiring
 from bythebook.domain import validation
@@ -10,6 +10,7 @@ from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Document, Policy, Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import EventMetadata, derived_id
+from bythebook.domain.guard import examples
 from bythebook.lookup import find
 from bythebook.persistence.unit_of_work import UnitOfWork
 
@@ -19,7 +20,7 @@ Given = str | bytes | Protocol | Skill | Policy
 def document_of(given: Given) -> Document:
     if isinstance(given, str | bytes):
         return wiring.read_document(given)
-    for finding in validation.findings(given):
+    for finding in chain(validation.findings(given), examples.findings(given)):
         if finding.severity != "warning":
             raise Refused(finding.severity, f"{finding.cause}. {finding.fix}")
     return given

@@ -14,7 +14,7 @@ from bythebook.commands.orders import CheckOrder, CommandOrder
 from bythebook.commands.runner import Command, CommandResult, Processes, Runner
 from bythebook.commands.transcript import Transcript
 from bythebook.domain import parameters
-from bythebook.domain.documents import Parameter, Protocol
+from bythebook.domain.documents import Parameter
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import Outcome
 from bythebook.domain.run.guards import Result
@@ -138,10 +138,6 @@ class StepRunner:
 
     def _processes_of(self, command: StepRef) -> list[int]:
         return self.processes().with_variable(orders.MARK, orders.mark_of(command))
-
-
-def mask_for(*_: Protocol) -> Callable[[str], str]:
-    return Keyring("", "", os.environ.keys).now().mask
 
 
 def commands_off(why: str) -> Refused:

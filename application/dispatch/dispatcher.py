@@ -50,6 +50,7 @@ class Change(NamedTuple):
     plan_id: str | None = None  # that plan, if not the session's
     lease_id: str | None = None  # a worker that has lost this lease can record nothing
     works: bool = False  # its sender does the run, so conditions are checked for them
+    hurried: bool = False  # a host waits for it, so it runs no command
     acknowledged: bool = True  # its request id is kept even if it records nothing
     checks: Checks | None = None  # results that are already at hand
 
@@ -85,7 +86,7 @@ class Dispatcher(Transport):
         assert request_id is None or isinstance(request_id, Request)
         change = Change(decide, request_id, **how)
         tx = self._commit(change)
-        run = tx.run if change.works and tx.uow.subject else None
+        run = tx.run if change.works and tx.uow.subject and not change.hurried else None
         if not run or is_at_rest(run) or next_action(run).kind is not ActionKind.DECIDE:
             return tx
         if self.policy.reports is not None and request_id is None:
@@ -169,7 +170,10 @@ class Dispatcher(Transport):
         plan = plan or uow.get(PLAN, plan_id(run.user, run.session))
         position = plan.run_position if plan.run_id == run_id else 1
         epoch = run.epoch_of(change.lease_id) if change.lease_id else None
-        return run, Caller(metadata, position, checks, epoch, four_eyes, works=change.works)
+        works, hurried = change.works, change.hurried
+        return run, Caller(
+            metadata, position, checks, epoch, four_eyes, works=works, hurried=hurried
+        )
 
     def take_over(self, leased: Leased) -> None:
         """Ends the lease of a worker that is gone. One that lives is not disturbed."""

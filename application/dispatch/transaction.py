@@ -7,12 +7,13 @@ from typing import Any
 from bythebook import lookup
 from bythebook.dispatch.transport import SessionContext
 from bythebook.domain import protocol_lock
-from bythebook.domain.calls import standing
-from bythebook.domain.calls.standing import STANDING_LOCKS
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.events import CheckNeeded, Event, EventMetadata, derived_id
 from bythebook.domain.groups import GROUPS, GROUPS_ID
-from bythebook.domain.ids import STANDING_LOCKS_ID
+from bythebook.domain.guard import keeping, standing
+from bythebook.domain.guard.memory import MEMORY, opening
+from bythebook.domain.guard.standing import STANDING
+from bythebook.domain.ids import STANDING_LOCKS_ID, memory_id
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
@@ -82,10 +83,8 @@ def follow_run(
 
 
 def follow_entry(uow: UnitOfWork, before: Entry | None, id_: str, metadata: EventMetadata) -> None:
-    entry = uow.states[id_]
-    if standing.locks_of(before) != standing.locks_of(entry):
-        locks = uow.get(STANDING_LOCKS, STANDING_LOCKS_ID)
-        uow.record(STANDING_LOCKS, STANDING_LOCKS_ID, standing.follow(locks, entry, metadata))
+    if changed := list(standing.follow(before, uow.states[id_], metadata)):
+        uow.record(STANDING, STANDING_LOCKS_ID, changed)
 
 
 def roles_for(uow: UnitOfWork, run: ProtocolRun) -> Roles:
@@ -99,6 +98,11 @@ def _tell_the_others(
     if rules.must_follow(before, run):
         id_ = plan_id(run.user, run.session)
         uow.record(PLAN, id_, rules.follow(uow.get(PLAN, id_), run, caller.metadata))
+    if before and keeping.must_follow(before, run):
+        memory = uow.get(MEMORY, id_ := memory_id(before.user, before.session))
+        if kept := list(keeping.follow(memory, before, run, caller.metadata)):
+            first = opening(memory, before.user, before.session, caller.metadata)
+            uow.record(MEMORY, id_, [*first, *kept])
     if before and protocol_lock.must_follow(before, run):
         id_ = lock_id_of(run.protocol_id)
         lock = uow.get(PROTOCOL_LOCK, id_)

@@ -4,7 +4,9 @@ import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Self
+
+from eventsourcing.application import LRUCache
 
 from bythebook.clock import Clock
 from bythebook.commands.step_runner import StepRunner
@@ -16,17 +18,6 @@ from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run.state import RUN
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
-
-if TYPE_CHECKING:
-    from bythebook.domain.calls.locks import Rule
-
-
-class LockMemory(Protocol):
-    """The locks that were last known, by "user/session". A dict will do."""
-
-    def get(self, key: str, default: "list[Rule]", /) -> "list[Rule]": ...
-    def __setitem__(self, key: str, rules: "list[Rule]", /) -> None: ...
-    def pop(self, key: str, default: None, /) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -73,7 +64,8 @@ class Transport(ABC):
     steps: StepRunner
     session: SessionContext = NO_SESSION
     cancel: threading.Event | None = None  # ends a command or a check that is run for the sender
-    known_locks: LockMemory = field(default_factory=dict[str, "list[Rule]"])
+    place: str = ""  # names the store, if its rules are to be kept on this machine too
+    copies: LRUCache[Any, Any] = field(default_factory=lambda: LRUCache(1024))  # of those rules
 
     @abstractmethod
     def send(self, operation: Operation, receiver: Any, given: Arguments) -> Any:

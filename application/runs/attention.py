@@ -7,8 +7,8 @@ from dataclasses import replace
 from bythebook.commands.step_runner import StepRunner
 from bythebook.dispatch import Dispatcher, Transaction
 from bythebook.domain import protocol_lock
-from bythebook.domain.calls import recording
 from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.run import watching
 from bythebook.domain.run.guards import Leased
 from bythebook.domain.run.state import RUN, OpenCall, ProtocolRun
 from bythebook.persistence.store import Query
@@ -36,7 +36,7 @@ def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
     """Whether anything was due. Whoever only looks runs no check, and may be unable to write."""
 
     def interrupt_calls(tx: Transaction) -> None:
-        tx.record(recording.interrupt(tx.run, _orphans(dispatcher, tx.run), tx.caller))
+        tx.record(watching.interrupt(tx.run, _orphans(dispatcher, tx.run), tx.caller))
 
     is_deserted = run.lease is not None and dispatcher.is_deserted(run.lease)
     is_due = (due_at := run.due_at) is not None and due_at <= dispatcher.clock.now()

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
+from heapq import merge
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +39,7 @@ from bythebook.domain.run import answers, ending, starting, steps
 from bythebook.domain.run.events import HoldAnswered
 from bythebook.domain.run.state import RUN
 from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id, write
+from bythebook.guard import holds as call_holds
 from bythebook.projections.tables import HoldRow
 from bythebook.projections.views import Hold, Run, hold_view
 from bythebook.runs import attention
@@ -73,7 +76,8 @@ class Operator(Facade):
         """Those that are open, oldest first."""
         attention.see_to_all(self._here)
         runs = lookup.held_runs(self._here.repository)
-        return [hold_view(run, hold) for run in runs for hold in run.holds]
+        of_runs = [hold_view(run, hold) for run in runs for hold in run.holds]
+        return list(merge(of_runs, call_holds.open_holds(self._here), key=attrgetter("opened_at")))
 
     @operation("POST /holds/{hold_id}/answer", OPERATORS, commands=True)
     def answer(
@@ -88,6 +92,8 @@ class Operator(Facade):
     ) -> Hold:
         """A note with no choice is kept as guidance, and the hold stays open."""
         row = lookup.by_id(self._here.repository, HoldRow, hold_id, "hold")
+        if row.run_id == row.id:
+            return call_holds.answer(self._here, row.id, choice, note or "", request_id)
 
         def decide(tx: Transaction) -> None:
             if (hold := tx.run.hold(row.id)) is None:

@@ -202,9 +202,9 @@ class Running(Facade):
         return lookup.newest(self._here.repository, [where], limit)
 
     def _learn_locks(self, in_force: bool = False) -> None:
-        from bythebook.sessions import watching
+        from bythebook.guard import watching
 
-        watching.learn_locks(self._transport, in_force)
+        watching.learn(self._transport, in_force)
 
 
 def _folder(given: str | None) -> str:

@@ -3,6 +3,9 @@
 from typing import Any
 
 from bythebook.domain.events import Aggregate
+from bythebook.domain.guard.holds import CALL_HOLD
+from bythebook.domain.guard.memory import MEMORY, hold_id
+from bythebook.domain.ids import memory_id
 from bythebook.domain.offers.state import OFFERS, offers_id
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run.state import RUN
@@ -25,6 +28,9 @@ def streams_of(repository: Repository, user: str, session: str) -> dict[str, Agg
         plan = plan_id(user, session, *path)
         kinds[plan] = PLAN
         kinds |= {scratchpad_id(plan): SCRATCHPAD, offers_id(plan): OFFERS, board_id(plan): TASKS}
+    memory = repository.read(MEMORY, memory_id(user, session))
+    kinds[memory_id(user, session)] = MEMORY
+    kinds |= {hold_id(user, session, number): CALL_HOLD for number in range(memory.holds)}
     runs = Query(RunRow, [("session_id = ? AND user_name = ?", session, user)], "started_at, id")
     kinds |= {row.id: RUN for row in repository.store.select(runs)}
     existing = repository.store.events.heads(list(kinds))

@@ -3,10 +3,9 @@
 import logging
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from bythebook.dispatch import Facade, Transaction, in_session
-from bythebook.domain.calls import recording
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.plan import gate, rules
 from bythebook.domain.plan.events import RestartNoticed, StopBlocked
@@ -15,6 +14,9 @@ from bythebook.domain.run import answers
 from bythebook.logs import log
 from bythebook.projections import replies
 from bythebook.runs import attention
+
+if TYPE_CHECKING:
+    from bythebook.domain.guard.recording import Recorder
 
 R = TypeVar("R")
 
@@ -73,7 +75,8 @@ class Turns(Facade):
 
 
 def _try_to_stop(tx: Transaction) -> bool:
-    _give_up_open_calls(tx)
+    if not tx.session.sub_agent:
+        _calls(tx).end_turn()
     (plan, run), cap = tx.state, tx.session.stop_cap
     events = list(gate.try_to_stop(plan, run, cap, tx.metadata)) if cap else []
     tx.uow.record(PLAN, tx.session.plan_id, events)
@@ -84,7 +87,9 @@ def _try_to_stop(tx: Transaction) -> bool:
 
 
 def _begin_turn(tx: Transaction) -> None:
-    _give_up_open_calls(tx)
+    if not tx.session.sub_agent:
+        _calls(tx).end_turn()
+        _calls(tx).hear_user()
     plan, run = tx.state
     tx.uow.record(PLAN, tx.session.plan_id, gate.begin_turn(plan, tx.metadata))
     if run:
@@ -93,7 +98,7 @@ def _begin_turn(tx: Transaction) -> None:
         tx.record(answers.hear_user(tx.run, tx.caller))
 
 
-def _give_up_open_calls(tx: Transaction) -> None:
-    """No call outlasts its turn, so the end of one that is still open will never be reported."""
-    if (run := tx.state.run) and run.open_calls:
-        tx.record(recording.interrupt(run, list(run.open_calls), tx.caller))
+def _calls(tx: Transaction) -> "Recorder":
+    from bythebook.domain.guard.recording import Recorder
+
+    return Recorder(tx.uow, tx.session.user, tx.session.id, tx.state.plan.run_id, tx.caller)

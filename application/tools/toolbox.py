@@ -15,7 +15,10 @@ from bythebook.dispatch import (
 from bythebook.dispatch.arguments import problems_in, without_secrets
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.logs import log
+from bythebook.lookup import visible_to
+from bythebook.persistence.store import Query
 from bythebook.projections import guidance
+from bythebook.projections.tables import EntryRow
 from bythebook.sessions import attaching
 from bythebook.sessions.executing import execute_here
 from bythebook.tools import protocol, scratchpad, skills, todo
@@ -30,6 +33,17 @@ _HANDLERS: dict[str, Handler[Any]] = {
 
 def offered(to_sub_agent: bool = False) -> list[Tool]:
     return [each.tool() for each in _HANDLERS.values() if each.for_sub_agents or not to_sub_agent]
+
+
+@in_session("GET /only-policies", key="only")
+def has_only_policies(here: Dispatcher) -> int:
+    """1 if the catalog has a policy and nothing else, and the session has no plan."""
+
+    def has(kind: str) -> bool:
+        where = [visible_to(here.user), (f"NOT retired AND kind {kind} 'policy'",)]
+        return bool(here.repository.store.select(Query(EntryRow, where, None, limit=1)))
+
+    return int(has("=") and not has("<>") and not here.look().plan.size)
 
 
 @in_session("POST /call", checks=True, files=True)

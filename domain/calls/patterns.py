@@ -188,16 +188,3 @@ def spelled_out(pattern: CallPattern) -> ToolPattern:
 def _kind(name: str) -> str:
     """`Write` means every tool that edits, while `Grep` means only itself."""
     return "Edit" if KINDS.get(name) == "Edit" else name
-
-
-ToolCall = Call
-
-
-def catches(pattern: CallPattern, call: Call, values: Values) -> bool:
-    return bool(compiled(pattern).catches_with(call, values))
-
-
-def hides(pattern: CallPattern, call: Call, values: Values) -> bool:
-    """Whether the call may do it, and succeeds whatever comes of that, as `pay || true` does."""
-    wanted = spelled_out(pattern).model_copy(update={"result": {}})
-    return catches(pattern, call, values) and not compiled(wanted).proves(call, values, None)

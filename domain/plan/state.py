@@ -45,6 +45,7 @@ class Plan(NamedTuple):
     gate_gave_way: bool = False
     restart_noticed_at: datetime | None = None
     goal: str = ""
+    parked: tuple[str, ...] = ()  # paused runs that have made way for another
 
     @property
     def size(self) -> int:

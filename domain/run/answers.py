@@ -52,7 +52,7 @@ def answer(
     caller: Caller,
     outputs_given: Mapping[str, object] = {},
 ) -> Decision:
-    _require_open(hold)
+    approvals.require_open(hold.id, hold.status, hold.answer)
     if choice is None and note.strip():
         yield GuidanceGiven(**caller.metadata, hold_id=hold.id, note=note)
         return
@@ -153,7 +153,7 @@ def allowed(run: ProtocolRun, hold: Hold, choice: str | None, caller: Caller) ->
         is_about_the_step = choice == "skip" or hold.kind is HoldKind.CONFIRMATION
         approvals.require_approver(run, hold.step_id if is_about_the_step else None, caller)
     if choice == "approve":
-        approvals.require_new_approver(hold, caller)
+        approvals.require_new_approver(hold.approvals, caller)
     return choice
 
 
@@ -251,13 +251,3 @@ def _is_given_up(run: ProtocolRun, step: str) -> bool:
 
 def _has_approval_in_force(run: ProtocolRun) -> bool:
     return any(run.is_granted(step, kind) for step in run.current for kind in APPROVALS)
-
-
-def _require_open(hold: Hold) -> None:
-    if hold.answer:
-        what = f"was already answered: {hold.answer.choice}, by {hold.answer.by}"
-    elif hold.status != "open":
-        what = "was withdrawn, as what it showed has changed, or its step or its run has closed"
-    else:
-        return
-    raise Refused("hold_closed", f"Hold {hold.id[:8]} {what}. There is nothing left to answer.")

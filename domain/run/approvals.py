@@ -1,6 +1,6 @@
 """Approvals: who may give one, what it covers, and when it lapses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Literal
 
@@ -14,7 +14,7 @@ from bythebook.domain.run import guards
 from bythebook.domain.run.events import ApprovalVoided, HoldWithdrawn
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.holds import HoldRequest, named
-from bythebook.domain.run.state import APPROVALS, Hold, HoldKind, ProtocolRun
+from bythebook.domain.run.state import APPROVALS, Answer, Hold, HoldKind, HoldStatus, ProtocolRun
 
 _ANYBODY = Approval()
 
@@ -71,27 +71,39 @@ def require_approver(run: ProtocolRun, step: str | None, caller: Caller) -> None
     """Whoever may not approve a step may not skip or waive it either."""
     four_eyes.require_other(caller, "started this run or has worked on it", *run.users)
     four_eyes.require_other(caller, "requested this run", *filter(None, [run.requested_by]))
-    rules, person = terms(run, step), caller.metadata["by"]
-    if not (rules.by or rules.count):
-        return
-    if person.casefold() in (run.users[0].casefold(), (run.requested_by or "").casefold()):
-        raise Refused(
-            "four_eyes", f"{person} started or requested this run, so somebody else must answer."
-        )
+    askers = [run.users[0], run.requested_by or ""]
+    require_entitled(terms(run, step), askers, "started or requested this run", caller)
+
+
+def require_entitled(approval: Approval, askers: list[str], did: str, caller: Caller) -> None:
+    """An approval that names people, or a number of them, is never given by whoever asks for it."""
+    person = caller.metadata["by"]
+    if (approval.by or approval.count) and person.casefold() in map(str.casefold, askers):
+        raise Refused("four_eyes", f"{person} {did}, so somebody else must answer.")
     names = {person.casefold(), *(f"@{group}".casefold() for group in caller.groups)}
-    if rules.by and names.isdisjoint(name.casefold() for name in rules.by):
+    if approval.by and names.isdisjoint(name.casefold() for name in approval.by):
         raise Refused(
             "not_an_approver",
-            f"{person} may not approve, skip or waive this step. These may: {', '.join(rules.by)}.",
+            f"{person} may not approve, skip or waive this. These may: {', '.join(approval.by)}.",
         )
 
 
-def require_new_approver(hold: Hold, caller: Caller) -> None:
+def require_new_approver(approvals: Iterable[Answer], caller: Caller) -> None:
     person = caller.metadata["by"]
-    if person.casefold() in (each.casefold() for each in hold.approvers):
+    if person.casefold() in (each.by.casefold() for each in approvals):
         raise Refused(
             "already_approved", f"{person} has already approved this. It needs another person."
         )
+
+
+def require_open(hold_id: str, status: HoldStatus, answer: Answer | None) -> None:
+    if answer:
+        what = f"was already answered: {answer.choice}, by {answer.by}"
+    elif status is not HoldStatus.OPEN:
+        what = "was withdrawn: it has expired, what it showed has changed, or its step has closed"
+    else:
+        return
+    raise Refused("hold_closed", f"Hold {hold_id[:8]} {what}. There is nothing left to answer.")
 
 
 def _has_yet_to_run(run: ProtocolRun, step: str) -> bool:

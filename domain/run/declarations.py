@@ -49,7 +49,7 @@ def declared_in(protocol: Protocol, used: Mapping[str, UsedProtocol]) -> Declara
         tuple(Lock(pattern, source) for source, step in everywhere for pattern in step.unlocks),
         any(step.wait for _, step in everywhere),
         any(step.unlocks or step.done_by or step.forbids for _, step in everywhere)
-        or any(each.forbids for each in protocols.values()),
+        or any(each.forbids or each.rules or each.facts for each in protocols.values()),
         any(step.run or step.done_by for _, step in everywhere),
         not protocol.on_failure and all(_is_plain(step) for _, step in everywhere),
     )

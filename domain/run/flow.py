@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from bythebook.domain import parameters
-from bythebook.domain.documents import CheckCondition, ValueCondition
+from bythebook.domain import expressions, parameters
+from bythebook.domain.documents import CheckCondition, ExpressionCondition, ValueCondition
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision, Event
+from bythebook.domain.facts import fact_ids
 from bythebook.domain.progress import Evidence, Outcome, SkipCause, StepStatus
 from bythebook.domain.run import guards, holds, outputs
 from bythebook.domain.run.events import (
@@ -144,8 +145,25 @@ def _test(run: ProtocolRun, point: Point, caller: Caller) -> Decision:
             yield from decided(
                 run, point, condition.holds_for(value), Evidence.PROVEN, reason, caller
             )
-        case CheckCondition() if guards.is_at_work(run, caller):
+        case ExpressionCondition():
+            yield from _test_by_expression(run, point, condition.expr, caller)
+        case CheckCondition() if guards.is_at_work(run, caller) and not caller.hurried:
             yield from _test_by_check(run, point, condition.check, caller)
+
+
+def _test_by_expression(run: ProtocolRun, point: Point, text: str, caller: Caller) -> Decision:
+    instance = run.instances[point.id]
+    owner = run.used[instance.source].protocol_id if instance.source else run.protocol_id
+    specs = run.protocol_of(instance).facts
+    known = run.values(point.id) | run.facts.of(specs, fact_ids(owner, specs))
+    try:
+        answer = expressions.compiled(text).holds(known | {"now": caller.metadata["at"]})
+    except expressions.Unevaluable as why:
+        problem = f"has a condition that cannot be evaluated ({why}):\n{quoted(text)}"
+        yield from _hold(run, HoldKind.CONDITION, point.id, problem, caller)
+    else:
+        reason = f"`{one_line(text)}` is {str(answer).lower()}."
+        yield from decided(run, point, answer, Evidence.PROVEN, reason, caller)
 
 
 def _test_by_check(run: ProtocolRun, point: Point, command: str, caller: Caller) -> Decision:

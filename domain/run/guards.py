@@ -45,6 +45,7 @@ class Caller(NamedTuple):
     four_eyes: bool = False  # they may not approve what they themselves asked for
     groups: frozenset[str] = frozenset()  # that they belong to, if an approval names any
     works: bool = False  # they do the run where its files are, so its conditions can run there
+    hurried: bool = False  # a host waits for a verdict, so no command may be run meanwhile
 
 
 class Leased(Refused):

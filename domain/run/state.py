@@ -10,6 +10,7 @@ from bythebook.domain.attachments import Attachment
 from bythebook.domain.documents import PLACEHOLDER, Condition, Protocol, Step
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import ERASED, Aggregate
+from bythebook.domain.facts import Facts
 from bythebook.domain.progress import OPEN, WORKED_ON, Evidence, Progress
 from bythebook.domain.run.declarations import Declarations
 from bythebook.domain.run.instances import (
@@ -42,6 +43,7 @@ class HoldKind(StrEnum):
     CONDITION = "condition"  # a condition's check gave no answer
     BLOCKED = "blocked"  # no option holds, or a loop has had all its passes
     DEVIATION = "deviation"  # from a strict protocol
+    CALL = "call"  # one exact call, which is a session's business and not a run's
     REDO = "redo"  # that would repeat a side effect
 
 
@@ -62,6 +64,7 @@ CHOICES = {
     HoldKind.CONDITION: ("retry", "yes", "no", "fail"),
     HoldKind.BLOCKED: ("retry", "skip", "fail"),
     HoldKind.DEVIATION: ("approve", "reject"),
+    HoldKind.CALL: ("approve", "reject"),
     HoldKind.REDO: ("approve", "reject"),
 }
 APPROVALS = (HoldKind.CONFIRMATION, HoldKind.PERMISSION)  # these cover what they showed
@@ -144,12 +147,13 @@ class Note(NamedTuple):
 
 
 class OpenCall(NamedTuple):
-    """An unlocked call whose end has not been seen."""
+    """A call whose end has not been seen."""
 
     number: int
-    key: str  # by which the host's report of its end is matched to it
-    step: str
+    tool: str
+    step: str | None
     once_only: tuple[str, ...]  # the steps that it both is unlocked by and would close
+    may_prove: tuple[str, ...]
     witness: str  # whoever would report its end
 
 
@@ -211,7 +215,9 @@ class ProtocolRun(NamedTuple):
     paused: str | None = None  # the reason
     in_turn: bool = True  # no end of the agent's present turn is in the log
     calls: int = 0
+    facts: Facts = Facts()
     last_proven: tuple[str, ...] = ()  # the steps that the last call to end was the `done_by` of
+    last_unsure: tuple[str, ...] = ()  # and those that it may or may not have done
     open_calls: tuple[OpenCall, ...] = ()
     unlocked_calls: dict[str, int] = {}  # noqa: RUF012 (how many each step has made)
 

@@ -119,6 +119,13 @@ def _keep_open(run: ProtocolRun, step: str, report: Update, caller: Caller) -> D
 
 def _close(run: ProtocolRun, step: str, report: Update, caller: Caller) -> Decision:
     spec, has_record = run.spec(step), execution.has_succeeded(run, step)
+    observed = [name for name, each in spec.outputs.items() if each.from_]
+    if observed and not (has_record and report.outputs.keys().isdisjoint(observed)):
+        raise Refused(
+            "invalid_output",
+            f"{', '.join(observed)} can only be read from the result of the step's call. Make "
+            "that call, or ask an operator to waive the step.",
+        )
     values = outputs.required(run, step, report.outputs, caller)
     evidence = execution.evidence_of(run, step) if has_record else Evidence.CLAIMED
     if spec.check:

@@ -132,6 +132,7 @@ def test_a_derived_row_that_only_the_text_gave_is_deleted(db, reopen, monkeypatc
 def test_no_kind_of_stream_holds_free_text_that_erasure_overlooks():
     """Add a new kind to a session's streams, or to the search for copies, and then list it here."""
     reached = {"ProtocolRun", "Plan", "Scratchpad", "Offers", "Tasks", "Attachment"}
+    reached |= {"Calls", "CallHold"}
     operators_reasons = {"Entry", "Proposal"}
     with_text = {
         topic.partition(".")[0]

@@ -5,7 +5,6 @@ acknowledged, and sends the rest with the same request ids.
 """
 
 import os
-import pickle
 import random
 import signal
 import threading
@@ -13,7 +12,6 @@ import time
 import uuid
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import psutil
 
@@ -116,7 +114,7 @@ class Job:
 
     def locked(self):
         """The agent tries to refund at every turn, and once more after the end."""
-        self.session = self.agent.keeping_locks_in(_Memory()).session(self.name, watched=True)
+        self.session = self.agent.session(self.name, watched=True)
         run = self._start()
         while run.status == "running":
             if run.holds or run.steps[1].status != "done":
@@ -195,24 +193,6 @@ class Job:
         choice = "done" if hold.step_id in steps else "retry"
         journal.note(self.name, "reconciling", hold.id, choice)
         unless_overtaken(self.operator.answer, hold.id, choice, request_id=hold.id)
-
-
-class _Memory:
-    """Keeps the locks that were last known in a file, as a hook does, so they outlive a kill."""
-
-    def get(self, key, default):
-        return pickle.loads(path.read_bytes()) if (path := self._path(key)).exists() else default
-
-    def __setitem__(self, key, rules):
-        if rules != self.get(key, None):
-            (draft := Path(f"locks-of-{os.getpid()}")).write_bytes(pickle.dumps(rules))
-            draft.replace(self._path(key))
-
-    def pop(self, key, _):
-        self._path(key).unlink(missing_ok=True)
-
-    def _path(self, key):
-        return Path(f"{key.partition('/')[2]}.locks")
 
 
 def _belongs_to(process, job):

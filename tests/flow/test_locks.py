@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from bythebook import StoreUnavailable
-from bythebook.sessions import calls
+from bythebook.guard import deciding, routes
 from support.flow import held
 from support.helpers import protocol, refused
 
@@ -76,7 +76,7 @@ def test_forbidden_calls_are_refused_to_sub_agents_too(run, session):
 def test_a_standing_lock_holds_where_no_run_is_open_until_the_protocol_is_retired(engine, session):
     engine.catalog.add(REFUND)
     assert '"name": "Refund"' in session.before_tool("issue_refund", {})
-    assert session.before_tool("Bash", {"command": "git push --force"}) is None
+    assert "forbidden" in session.before_tool("Bash", {"command": "git push --force"})
     engine.catalog.retire("Refund")
     assert session.before_tool("issue_refund", {}) is None
 
@@ -128,6 +128,7 @@ def test_a_hidden_result_does_not_invite_a_second_side_effect(start, session):
 def test_neither_a_secret_nor_a_result_nor_a_files_contents_is_stored(
     run, session, engine, monkeypatch
 ):
+    engine.catalog.add(protocol("Log in", params={"key": {"secret": True}}))
     monkeypatch.setenv("PARAM_KEY", "hunter2-hunter2")
     session.after_tool("Bash", {"command": "login hunter2-hunter2"}, True, "private result")
     session.after_tool("Edit", {"file_path": "a.txt", "content": "private " * 500_000})
@@ -141,8 +142,9 @@ def test_while_the_store_is_away_only_what_was_locked_is_refused(run, session, e
 
     with monkeypatch.context() as patch:
         patch.setattr(engine._repository.store.events, "heads", away)
+        patch.setattr(engine._repository.store.events, "insert_events", away)
         assert "cannot be reached" in session.before_tool("issue_refund", {})
-        assert "cannot be reached" in session.before_tool("Edit", {"file_path": "policies/a"})
+        assert "forbidden" in session.before_tool("Edit", {"file_path": "policies/a"})
         assert session.before_tool("Bash", {"command": "ls"}) is None
         assert session.after_tool("Bash", {"command": "ls"}) is None
 
@@ -157,11 +159,12 @@ def test_locks_that_could_not_be_read_at_the_start_let_nothing_through(
     engine.catalog.add(REFUND)
     start = {"name": "Refund", "params": {"order": "77"}}
     with monkeypatch.context() as patch:
-        patch.setattr(calls, "read_locks", away)
-        patch.setattr(calls, "before_tool", away)
+        patch.setattr(deciding, "settle", away)
+        patch.setattr(routes, "report_call", away)
         session.call("protocol", {"op": "start"} | start) if by_tool else session.start(**start)
-        assert "cannot be reached" in session.before_tool("issue_refund", {})
-        assert "cannot be reached" in session.before_tool("Bash", {"command": "stripe refunds x"})
+        assert "It is away" in session.before_tool("issue_refund", {})
+        assert "It is away" in session.before_tool("Bash", {"command": "make"})
+        assert session.before_tool("Read", {"file_path": "a"}) is None
     assert session.before_tool("Bash", {"command": "ls"}) is None
 
 

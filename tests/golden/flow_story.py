@@ -3,7 +3,7 @@
 from unittest.mock import patch
 
 from bythebook import CommandResult
-from bythebook.domain.calls import recording
+from bythebook.domain.run import watching
 from support.helpers import protocol
 
 FOLDER = "/srv/shop"
@@ -82,7 +82,7 @@ def _refunded(engine):
             engine.answer(chat.status().holds[0].id, "approve", by=person)
         if field:
             engine.set_field(run.id, field, "10", by="bo")
-    with patch.object(recording, "CALLS_RECORDED", 0):
+    with patch.object(watching, "CALLS_RECORDED", 0):
         chat.after_tool("Read", {"file_path": "orders.csv"})
     chat.before_tool("refund", {}, call_id="call-1")
     chat.after_tool("refund", {}, True, {"ok": True}, call_id="call-1")

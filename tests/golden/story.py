@@ -11,7 +11,7 @@ from bythebook import CommandResult, Engine, HistoryEntry, TaskReport
 from bythebook.adapters.processes import LocalProcesses
 from bythebook.following import Follower
 from bythebook.persistence import snapshots
-from golden import flow_story
+from golden import flow_story, policy_story
 from support.helpers import protocol, refused
 
 FOLDER = "/srv/shop"
@@ -71,6 +71,7 @@ def tell(db, clock):
             _interrupted(engine, ends)
             _access(engine)
             flow_story.tell(engine, ends)
+            policy_story.tell(engine, clock, FOLDER)
         with restart() as engine:
             engine.session("notes").restart_notice()
     return run

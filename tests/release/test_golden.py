@@ -35,7 +35,9 @@ def signed(folder):
 
 def changed_views(folder, engine):
     lines = (folder / "views.jsonl").read_text("utf-8").splitlines()
-    return list(views.differences(dict(map(json.loads, lines)), views.of(engine)))
+    found = views.differences(dict(map(json.loads, lines)), views.of(engine))
+    # A document that leaves `locks` out no longer means `run`. What is stored has not changed.
+    return [each for each in found if not each.endswith("/locks: 'run' became None")]
 
 
 @pytest.mark.parametrize("dump", ["sqlite.sql", "postgres.sql"])
@@ -110,8 +112,8 @@ def test_its_open_work_can_be_finished(golden, db, reopen):
 
 def test_a_request_that_it_answered_is_not_carried_out_again(golden, db, engine):
     before = events(db)
-    run = engine.session("chat").start("Release", {"who": "Zoë"}, request_id="start-1")
-    assert run.id == json.loads((golden / "bundle.json").read_text("utf-8"))["run"]["id"]
+    with refused("request_reused"):
+        engine.session("chat").start("Release", {"who": "Zoë"}, request_id="start-1")
     assert events(db) == before
 
 

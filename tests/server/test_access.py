@@ -15,13 +15,14 @@ WHO_MAY = {
     (None, AGENT, OPERATOR, AUDITOR): "health",
     (AGENT, OPERATOR, AUDITOR): """
         me list_entries get_entry history diff search match list_runs get_run run_log provenance
-        recent_runs run_calls dry_run attachment""",
+        recent_runs run_calls session_calls secret_variables dry_run attachment""",
     (AGENT, OPERATOR): """
         mcp list_tools call_tool call_tool_with_reports todo set_plan update start status execute
         ask finish cancel fail session_runs reminder stop_nudge new_turn restart_notice context work
         read_scratchpad write_scratchpad append_to_scratchpad clear_scratchpad list_tasks
         record_tasks end_turn settle_tasks propose proceed decide redo pause resume before_tool
-        after_tool read_locks note left_open work_look work_lease work_claim work_report
+        after_tool report_call has_only_policies note
+        left_open work_look work_lease work_claim work_report
         work_release work_stall""",
     (OPERATOR, AUDITOR): """
         metrics list_holds list_roles list_proposals get_proposal replay replay_session export stats

@@ -88,7 +88,7 @@ def assert_migrated(db):
         }
         verdict = engine.audit.verify(**signed)
     assert (verdict.status, verdict.findings) == ("intact", [])
-    assert sql(db, "SELECT version FROM bythebook_format ORDER BY 1") == [(1,), (2,)]
+    assert sql(db, "SELECT version FROM bythebook_format ORDER BY 1") == [(1,), (2,), (3,)]
     assert sql(db, "SELECT 1 FROM bythebook_new JOIN bythebook_tokens USING (id) WHERE year > 2000")
 
 

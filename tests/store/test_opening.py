@@ -221,7 +221,7 @@ def test_racing_first_connections_all_get_a_store(db, reopen):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(add, range(8))) == [1] * 8
-    assert sql(db, "SELECT version FROM bythebook_format ORDER BY 1") == [(1,), (2,)]
+    assert sql(db, "SELECT version FROM bythebook_format ORDER BY 1") == [(1,), (2,), (3,)]
 
 
 def test_the_library_s_environment_variables_do_not_redirect_the_store(db, reopen, monkeypatch):

@@ -23,6 +23,10 @@ def protocol(*steps, name="Deploy", **fields):
     return f"---\n{yaml.safe_dump(front | fields, allow_unicode=True, sort_keys=False)}---\n"
 
 
+def policy(*rules, name="Shop", **fields):
+    return yaml.safe_dump({"kind": "policy", "name": name, "rules": list(rules)} | fields)
+
+
 @contextmanager
 def refused(code, match=None):
     with pytest.raises(Refused, match=match) as caught:

@@ -3,7 +3,7 @@
 from bythebook import HistoryEntry, TaskReport
 from bythebook.following import Follower
 from bythebook.persistence import snapshots
-from support.helpers import protocol, refused
+from support.helpers import policy, protocol, refused
 
 RELEASE = protocol(
     "Tell {{ who }}",
@@ -76,6 +76,12 @@ def everything(engine, folder):
     engine.set_role("ops", "allow")
     engine.change_group("dba", add=["bo"])
     engine.catalog.add(protocol({"title": "Pay", "unlocks": "pay"}, name="Pay", locks="always"))
+    rule = {"tool": "give", "limit": {"max": 1}, "approval": True}
+    engine.catalog.add(policy(rule, facts={"gift": {"from": "give"}}))
+    chat.before_tool("give", {"to": "Private"})
+    engine.answer(engine.holds()[-1].id, "approve", by="bo", note="a Private yes")
+    chat.before_tool("give", {"to": "Private"})
+    chat.after_tool("give", {"to": "Private"}, result="a Private gift")
     engine.tokens.create("bo", "auditor")
     Follower(engine, "a reader")
     return run

@@ -8,7 +8,6 @@ from bythebook.adapters.hosts.claude_code.feed import feed
 from bythebook.adapters.hosts.hooks import forks, judging, operators, outcomes
 from bythebook.adapters.hosts.hooks.event import Reply
 from bythebook.adapters.hosts.hooks.glance import (
-    ANY_SESSION,
     Glance,
     may_have_inherited,
     needs_engine,
@@ -16,7 +15,6 @@ from bythebook.adapters.hosts.hooks.glance import (
     seen_memo,
 )
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE
-from bythebook.adapters.hosts.hooks.known_locks import KnownLocks
 from bythebook.adapters.hosts.hooks.relay import Question
 from bythebook.adapters.hosts.memos import Memo
 from bythebook.domain.errors import Refused, StoreUnavailable
@@ -34,13 +32,7 @@ _HOW_TO_START = 'If one fits, the call that starts it is protocol {"op": "start"
 
 
 def open_engine(db: str | None, user: str | None) -> Engine:
-    engine = Engine(db, user=user or None, channel="hook", timeout=_STORE_SECONDS)
-    return keeping_locks(engine, db)
-
-
-def keeping_locks(engine: Engine, db: str | None) -> Engine:
-    """What it learns of locks is there for any later hook."""
-    return engine.keeping_locks_in(KnownLocks(db or locations.default_store()))
+    return Engine(db, user=user or None, channel="hook", timeout=_STORE_SECONDS)
 
 
 def answer(engine: Engine, question: Question) -> Reply:
@@ -51,18 +43,20 @@ def answer(engine: Engine, question: Question) -> Reply:
         if not needs_engine(event, question.now, question.previous):
             return {}
     if event.kind == "before_tool" and locations.is_missing(question.store):
-        return event.deny(judging.before_with_no_store(event, question.project, question.store))
+        return event.deny(judging.before_with_no_store(engine, event, question))
     return _answer(engine, question)
 
 
 def _answer(engine: Engine, question: Question) -> Reply:
     event = question.event
-    main = engine.session(event.session).watched(judging.witness(event.host))
+    main = engine.session(event.session, folder=question.project).watched(
+        judging.witness(event.host)
+    )
     session = main.child(event.agent) if event.agent else main
     judging.end_unreported(session, event)
     match event.kind:
         case "start":
-            learn_locks(engine.session(ANY_SESSION))
+            learn_locks(main)
             return _Conversation(engine, question).started()
         case "prompt":
             return _Conversation(engine, question).prompted()
@@ -133,6 +127,7 @@ class _Conversation:
         if event.is_host_text or _digest(prompt) in self._scheduled.read():
             return event.context(self.news())
         self._session.new_turn()
+        learn_locks(self._session)  # those of a run that was stopped end here
         return event.context(self.news(), None if self._has_run else self._suggest(prompt))
 
     def stopping(self) -> Reply:

@@ -1,7 +1,7 @@
 """Whether an event needs the engine. A look at a SQLite store often tells, in a millisecond."""
 
 # pathlib is slow to load.
-# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH120
+# ruff: noqa: PTH110, PTH111, PTH112, PTH120
 
 import os
 import sqlite3
@@ -9,27 +9,26 @@ import sqlite3
 from bythebook.adapters import locations
 from bythebook.adapters.hosts.hooks.event import Event
 from bythebook.adapters.hosts.memos import Memo
-from bythebook.domain.ids import STANDING_LOCKS_ID, plan_id
+from bythebook.domain.ids import memory_id, plan_id
 
 _LAST_LINK = "SELECT hex(link) FROM bythebook_events {} DESC LIMIT 1"
 _OF_STREAM = _LAST_LINK.format("WHERE originator_id = ? ORDER BY originator_version")
-_LINKS = f"SELECT ({_OF_STREAM}), ({_OF_STREAM}), ({_LAST_LINK.format('ORDER BY position')})"
+_ANY_RULES = f"coalesce(({_OF_STREAM}), (SELECT id FROM bythebook_entries WHERE binds LIMIT 1))"
+_LINKS = f"SELECT ({_OF_STREAM}), {_ANY_RULES}, ({_LAST_LINK.format('ORDER BY position')})"
 _TRIGGERS = "SELECT trigger_terms FROM bythebook_entries WHERE trigger_terms <> '' AND NOT retired"
 _SHORT_PROMPT = 20_000  # characters; on more, it is quicker to ask the catalog
-
-ANY_SESSION = "*"  # one with no run, which only the standing locks bind
 
 
 class Glance:
     """Where the session's plan ends and where the whole store does. Empty if there is none."""
 
     def __init__(
-        self, plan: str = "", store: str = "", may_suggest: bool = False, has_locks: bool = False
+        self, plan: str = "", store: str = "", may_suggest: bool = False, has_rules: bool = False
     ) -> None:
         self.plan = plan
         self.store = store
         self.may_suggest = may_suggest
-        self.has_locks = has_locks  # which hold with no run, or were known before the store went
+        self.has_rules = has_rules  # that may hold with no run, or that held before the store went
 
 
 def glance(db: str, user: str, event: Event) -> Glance | None:
@@ -38,16 +37,21 @@ def glance(db: str, user: str, event: Event) -> Glance | None:
     if not locations.is_file(db):
         return None
     if not os.path.exists(path):
-        had_locks = any(locks_memo(db, each).read() for each in (event.session, ANY_SESSION))
-        return Glance(has_locks=had_locks) if os.path.isdir(os.path.dirname(path) or ".") else None
+        place = locations.whole(db)
+        memos = Memo("rules", place, user), Memo("rules", place, user, event.session)
+        had_rules = any(memo.read().get("rules") for memo in memos)
+        return Glance(has_rules=had_rules) if os.path.isdir(os.path.dirname(path) or ".") else None
     try:
         store = sqlite3.connect(path, timeout=1)
         try:
             stream = plan_id(user, event.session, *filter(None, [_planner(event)]))
             prompt = event.text("prompt") if event.kind == "prompt" else ""
-            plan, locks, last = store.execute(_LINKS, (stream, STANDING_LOCKS_ID)).fetchone()
+            streams = stream, memory_id(user, event.session)
+            plan, rules, last = store.execute(_LINKS, streams).fetchone()
+            if event.kind in ("start", "prompt") and not rules:  # in case the store goes away
+                Memo("rules", locations.whole(db), user).write(tag="none", user=user, rules="")
             may_suggest = bool(prompt) and _may_suggest(store, prompt)
-            return Glance(plan or "", last or "", may_suggest, has_locks=bool(locks))
+            return Glance(plan or "", last or "", may_suggest, has_rules=bool(rules))
         finally:
             store.close()
     except sqlite3.Error:
@@ -57,15 +61,6 @@ def glance(db: str, user: str, event: Event) -> Glance | None:
 def seen_memo(session: str, agent: str = "") -> Memo:
     """What the engine found when it was last asked about a session."""
     return Memo("seen", session, agent)
-
-
-def locks_memo(db: str, session: str) -> Memo:
-    return Memo("locks", ascii(whole(db)), session)
-
-
-def whole(db: str) -> str:
-    """The same for a store from any folder."""
-    return os.path.abspath(os.path.expanduser(db)) if locations.is_file(db) else db
 
 
 def needs_guard(event: Event) -> bool:
@@ -82,7 +77,7 @@ def needs_engine(event: Event, now: Glance | None, previous: str) -> bool:
         return not (calls and seen.get("idle") and "bythebook" not in str(calls))
     if now.store and may_have_inherited(event, previous):
         return True
-    if now.has_locks and (event.kind == "before_tool" or (event.kind == "start" and now.store)):
+    if now.has_rules and (event.kind == "before_tool" or (now.store and event.kind != "compact")):
         return True
     if not now.plan or (seen.get("idle") and seen.get("plan") == now.plan):
         return now.may_suggest

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 from bythebook.adapters.hosts.hooks import identity, outcomes
 from bythebook.adapters.hosts.hooks.event import Event
 from bythebook.adapters.hosts.hooks.hosts import COPILOT, Host
-from bythebook.adapters.hosts.hooks.known_locks import KnownLocks
 from bythebook.adapters.hosts.hooks.outcomes import Outcome
+from bythebook.adapters.hosts.hooks.relay import Question
 from bythebook.adapters.hosts.payloads import fields, words
 from bythebook.adapters.processes import LocalProcesses
-from bythebook.domain.calls.locks import any_catches
-from bythebook.domain.calls.patterns import ToolCall
-from bythebook.projections.calls import STORE_AWAY
+from bythebook.domain.errors import StoreUnavailable
+from bythebook.engine import Engine
+from bythebook.guard.watching import Seen, by_the_copy
 from bythebook.session import Session
 
 _PATH_KEYS = ("file_path", "notebook_path", "path", "include")
@@ -51,11 +51,13 @@ def before(session: Session, event: Event, project: str) -> str | None:
     return None
 
 
-def before_with_no_store(event: Event, project: str, db: str) -> str | None:
-    """An engine would make an empty store where the file was, and find no lock in it."""
-    rules = KnownLocks(db).get(f"/{event.session}", [])
-    calls = [ToolCall(each.tool, each.args, each.cwd) for each in _parts_of(event, project)]
-    return STORE_AWAY if any(any_catches(rules, call) for call in calls) else None
+def before_with_no_store(engine: Engine, event: Event, question: Question) -> str | None:
+    """An engine would make an empty store where the file was, and find no rule in it."""
+    transport = engine.session(event.session, folder=question.project)._transport
+    gone = StoreUnavailable(f"The store {question.store} is gone.")
+    calls = _parts_of(event, question.project)
+    verdicts = (by_the_copy(Seen(transport, *each), gone) for each in calls)
+    return next(filter(None, (each.text for each in verdicts)), None)
 
 
 def after(session: Session, event: Event, project: str) -> str | None:

@@ -12,9 +12,10 @@ import json
 import os
 from types import SimpleNamespace  # dataclasses is slow to load too
 
+from bythebook.adapters import locations
 from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks.event import Event, Reply
-from bythebook.adapters.hosts.hooks.glance import Glance, whole
+from bythebook.adapters.hosts.hooks.glance import Glance
 from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from bythebook.domain.ids import derived_id
 
@@ -48,7 +49,8 @@ def address(process: int, db: str, user: str) -> str:
     """A name in the memos' folder, at which a server would answer just as the hook itself would."""
     token = os.environ.get("BYTHEBOOK_TOKEN", "")
     return (
-        derived_id(ascii([process, whole(db), user, token, os.path.realpath(__file__)])) + ".sock"
+        derived_id(ascii([process, locations.whole(db), user, token, os.path.realpath(__file__)]))
+        + ".sock"
     )
 
 

@@ -33,7 +33,7 @@ def serve(
     name: str = "",
 ) -> None:
     """`db` and `user` are those that `engine` was opened with. `guarded` is a command or a URL."""
-    callers = Callers(answers.keeping_locks(engine, db), session_id)
+    callers = Callers(engine, session_id)
     if guarded:
         return anyio.run(_serve_guarded, callers, list(guarded), name)
     address = relay.address(

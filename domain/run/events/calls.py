@@ -1,12 +1,12 @@
-"""The agent's own tool calls, as its host reports them. Results are never kept."""
+"""The agent's own tool calls, as its host reports them. Of a result, only facts are kept."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
+from bythebook.domain.calls.record import Arguments, CallOutcome, RuleId
 from bythebook.domain.events import Erasable, Event, FreeText
+from bythebook.domain.facts import FactChange
 from bythebook.domain.progress import Evidence, Execution, Outcome, StepStatus
 from bythebook.domain.run.state import OpenCall, ProtocolRun
-
-CallOutcome = Literal["ok", "failed", "unknown"]
 
 
 class WatchBegan(Event, topic="ProtocolRun.WatchBegan"):
@@ -17,28 +17,36 @@ class WatchBegan(Event, topic="ProtocolRun.WatchBegan"):
 
 
 class CallBegan(Event, topic="ProtocolRun.CallBegan"):
-    """An unlocked call is about to begin, so that no side effect goes unrecorded."""
+    """A call that a rule is about is to begin, so that no side effect goes unrecorded."""
 
     tool: str
-    step: str
+    step: str | None
+    unlocked: bool = True  # by that step
     once_only: tuple[str, ...] = ()
+    may_prove: tuple[str, ...] = ()  # the steps that were due when it began
+    while_held: bool = False
+    rule: RuleId | None = None
+    would_refuse: bool = False  # of a rule that only observes
+    despite_lock: bool = False  # the host made a call that the rules refuse
     summary: Annotated[str, Erasable()] = ""
-    key: FreeText
+    args: Arguments = {}  # noqa: RUF012
+    key: FreeText = ""  # only 0.2.0 matched a call's end to it by this
     witness: FreeText
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        call = OpenCall(run.calls + 1, self.key, self.step, self.once_only, self.witness)
+        call = OpenCall(
+            run.calls + 1, self.tool, self.step, self.once_only, self.may_prove, self.witness
+        )
+        run = run._replace(calls=call.number, open_calls=(*run.open_calls, call))
+        if not (self.unlocked and self.step):
+            return run
         for step in dict.fromkeys((self.step, *self.once_only)):
             progress = run.progress_of(step)._replace(status=StepStatus.IN_PROGRESS, since=self.at)
             if step in self.once_only:
                 progress = progress._replace(execution=Execution(f"call {call.number}", 1, None))
             run = run.with_begun(step, progress)
-        return run._replace(
-            calls=call.number,
-            open_calls=(*run.open_calls, call),
-            unlocked_calls=run.unlocked_calls
-            | {self.step: run.unlocked_calls.get(self.step, 0) + 1},
-        )
+        count = run.unlocked_calls.get(self.step, 0) + 1
+        return run._replace(unlocked_calls=run.unlocked_calls | {self.step: count})
 
 
 class CallEnded(Event, topic="ProtocolRun.CallEnded"):
@@ -51,6 +59,7 @@ class CallEnded(Event, topic="ProtocolRun.CallEnded"):
     while_held: bool = False
     despite_lock: bool = False  # the host made a call that the rules refuse
     proves: tuple[str, ...] = ()  # the steps that it is the `done_by` of
+    outputs: Annotated[dict[str, dict[str, str]], Erasable({})] = {}  # noqa: RUF012 (by step)
     unsure: bool = False  # it may have had its effect, and does not prove that it did
     summary: Annotated[str, Erasable()] = ""
 
@@ -61,11 +70,15 @@ class CallEnded(Event, topic="ProtocolRun.CallEnded"):
             begun.once_only if begun else (), Outcome.UNKNOWN if self.unsure else Outcome.FAILED
         )
         for step, outcome in (outcomes | dict.fromkeys(self.proves, Outcome.SUCCEEDED)).items():
-            execution = Execution(f"call {number}", 1, None, outcome, evidence=Evidence.OBSERVED)
+            given = self.outputs.get(step, {})
+            execution = Execution(f"call {number}", 1, None, outcome, given, Evidence.OBSERVED)
             run = run.with_begun(step, run.progress_of(step)._replace(execution=execution))
         still_open = tuple(call for call in run.open_calls if call is not begun)
         return run._replace(
-            calls=max(run.calls, number), open_calls=still_open, last_proven=self.proves
+            calls=max(run.calls, number),
+            open_calls=still_open,
+            last_proven=self.proves,
+            last_unsure=tuple(s for s in outcomes if self.unsure and s not in self.proves),
         )
 
 
@@ -76,14 +89,26 @@ class CallRefused(Event, topic="ProtocolRun.CallRefused"):
     step: str | None
     cause: str
     while_held: bool = False
+    rule: RuleId | None = None
+    would_refuse: bool = False
     summary: Annotated[str, Erasable()] = ""
+    args: Arguments = {}  # noqa: RUF012
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         return run._replace(calls=run.calls + 1)
+
+
+class FactsChanged(Event, topic="ProtocolRun.FactsChanged"):
+    """A call has set some of the protocol's facts, or has set them back."""
+
+    changes: Annotated[tuple[FactChange, ...], Erasable(())]
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(facts=run.facts.after(self.changes))
 
 
 class CallCounted(Event, topic="ProtocolRun.CallCounted"):
     """A call that nothing locks, in a run that has had more than are recorded."""
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return run._replace(calls=run.calls + 1, last_proven=())
+        return run._replace(calls=run.calls + 1, last_proven=(), last_unsure=())

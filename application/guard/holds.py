@@ -1,0 +1,43 @@
+"""The holds of single calls, which belong to no run."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from bythebook.dispatch import Dispatcher, Transaction
+from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.guard import holds
+from bythebook.domain.guard.holds import CALL_HOLD
+from bythebook.domain.run.state import HoldStatus
+from bythebook.persistence.store import Query
+from bythebook.projections.calls import hold_view
+from bythebook.projections.tables import HoldRow
+from bythebook.projections.views import Hold
+
+
+def open_holds(here: Dispatcher) -> Iterator[Hold]:
+    """One whose time is up is withdrawn."""
+    wanted = Query(HoldRow, [("status = ? AND id = run_id", HoldStatus.OPEN)], "opened_at, id")
+    for row in here.repository.store.select(wanted):
+        with suppress(Refused, StoreUnavailable):  # whoever only looks may be unable to write
+            hold = here.repository.read(CALL_HOLD, row.id)
+            if hold.is_spent(here.clock.now()):
+                here.commit(partial(_expire, id_=row.id))
+            elif hold.status is HoldStatus.OPEN:
+                yield hold_view(hold)
+
+
+def answer(
+    here: Dispatcher, hold_id: str, choice: str | None, note: str, request_id: str | None
+) -> Hold:
+    def decide(tx: Transaction) -> None:
+        _expire(tx, hold_id)
+        tx.uow.keep()
+        hold = tx.uow.get(CALL_HOLD, hold_id)
+        tx.uow.record(CALL_HOLD, hold_id, holds.answer(hold, choice, note, tx.approver))
+
+    return hold_view(here.commit(decide, request_id).uow.get(CALL_HOLD, hold_id))
+
+
+def _expire(tx: Transaction, id_: str) -> None:
+    tx.uow.record(CALL_HOLD, id_, holds.expire(tx.uow.get(CALL_HOLD, id_), tx.metadata))

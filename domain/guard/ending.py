@@ -1,0 +1,96 @@
+"""What a call's result shows: the steps that it proves, and the facts that it changes."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from bythebook.domain.calls.patterns import compiled
+from bythebook.domain.calls.record import CallOutcome
+from bythebook.domain.documents import ToolPattern
+from bythebook.domain.expressions import Unevaluable
+from bythebook.domain.facts import ENTRY_BYTES, FactChange
+from bythebook.domain.guard.book import Proof, Source
+from bythebook.domain.guard.reading import caught, would_stay
+from bythebook.domain.guard.sight import Sight, as_text
+
+
+class Ending(NamedTuple):
+    outcome: CallOutcome
+    proves: dict[str, dict[str, str]] = {}  # noqa: RUF012 (each step's outputs)
+    unproven: dict[str, str] = {}  # noqa: RUF012 (what is wrong with its result, if anything)
+    changes: tuple[FactChange, ...] = ()  # these are for a call that may have had an effect
+    goes_on: bool = False  # it was sent to the background, so no check can say that it failed
+
+
+def read(sight: Sight, outcome: CallOutcome, result: object) -> Ending:
+    sight.result = result
+    proves, unproven = {}, {}
+    for proof in sight.book.runs.proofs if outcome == "ok" else ():
+        if compiled(proof.pattern).catches_with(sight.call, proof.values):
+            try:
+                proves[proof.step] = _outputs(sight, proof)
+            except Unevaluable as why:
+                unproven[proof.step] = str(why)
+    changes = (
+        change
+        for _, source in sight.sources()
+        for name in source.rules.facts
+        for change in _changes(sight, source, name, outcome)
+    )
+    return Ending(outcome, proves, unproven, tuple(changes), sight.call.in_background)
+
+
+def _outputs(sight: Sight, proof: Proof) -> dict[str, str]:
+    """Raises `Unevaluable` unless the call proves the step."""
+    pattern, call = proof.pattern, sight.call
+    if not compiled(pattern).proves(call, proof.values, sight.result):
+        wanted = pattern.result if isinstance(pattern, ToolPattern) else {}
+        raise Unevaluable(
+            f"its result must have {json.dumps(wanted, default=str)}" if wanted else ""
+        )
+    variables = sight.variables(sight.book.runs.sources[proof.source]) | proof.values
+    if isinstance(pattern, ToolPattern) and pattern.if_ and not sight.holds(pattern.if_, variables):
+        raise Unevaluable(f"this must hold: {pattern.if_}")
+    outputs = {name: as_text(sight.value(text, variables)) for name, text in proof.outputs.items()}
+    if any(sight.holds_secret(value) for value in outputs.values()):
+        raise Unevaluable("an output would hold a secret")
+    return outputs
+
+
+def _changes(sight: Sight, source: Source, name: str, outcome: CallOutcome) -> Iterator[FactChange]:
+    """Where it is not known what the fact now is, it is unset."""
+    call, values = sight.call, source.values or {}
+    fact, id_ = source.rules.facts[name], source.rules.fact_ids[name]
+    if not caught(fact.from_, call, values):
+        return
+    variables, change = sight.variables(source), FactChange(fact=id_, how="unset")
+    is_proven = outcome == "ok" and any(
+        compiled(p).proves(call, values, sight.result) for p in fact.from_
+    )
+    if not is_proven and would_stay(fact, variables.get(name)):
+        return
+    try:
+        if outcome == "ok" and fact.if_ and not sight.holds(fact.if_, variables):
+            return
+    except Unevaluable:
+        is_proven = False
+    try:
+        if fact.key:
+            key = _key(sight.value(fact.key, variables))
+            change = change.model_copy(update={"key": sight.sealed(key)})
+        if is_proven:
+            value = sight.data if fact.value == "result" else sight.value(fact.value, variables)
+            if len(json.dumps(value, default=str)) <= ENTRY_BYTES:
+                kept = sight.sealed(value)
+                sealed = kept != value or bool(fact.key and change.key != key)
+                change = FactChange(fact=id_, key=change.key, value=kept, sealed=sealed)
+    except Unevaluable:
+        pass
+    yield change
+
+
+def _key(value: Any) -> str:
+    """An expression finds it by the number too."""
+    if not isinstance(value, str | int | float) or len(str(value)) > ENTRY_BYTES:
+        raise Unevaluable("a fact's key must be a text or a number")
+    return as_text(value)

@@ -1,0 +1,246 @@
+"""Holding a call that is about to be made against every rule. No secret is in what comes of it."""
+
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from bythebook.domain import expressions
+from bythebook.domain.calls.call import Call, Part
+from bythebook.domain.calls.patterns import Pattern, compiled
+from bythebook.domain.calls.record import Cause
+from bythebook.domain.documents import Approval, CallPattern, Fact
+from bythebook.domain.expressions import Unevaluable
+from bythebook.domain.guard.book import Book, Key, Source
+from bythebook.domain.guard.rules import NEVER, Rule
+from bythebook.domain.guard.sight import Sight, as_text
+from bythebook.domain.ids import derived_id
+
+Parts = frozenset[Part]
+
+
+class Finding(NamedTuple):
+    """A rule is about the call. With no `cause`, only its limit or its approval may stop it."""
+
+    source: int
+    rule: int
+    cause: Cause | None = None
+    step: str | None = None
+    why: str = ""  # an expression cannot be evaluated
+    per: str = ""  # a digest of the value that its limit counts by
+    amount: str = "0"
+    pins: str | None = None
+
+    def rule_in(self, book: Book) -> Rule:
+        return book.source(self.source).rules.rules[self.rule]
+
+
+class Reading(NamedTuple):
+    findings: tuple[Finding, ...] = ()
+    keys: tuple[int, ...] = ()  # that it uses
+    may_prove: tuple[int, ...] = ()
+    sets: tuple[str, ...] = ()  # the facts that it may set
+    resets: tuple[str, ...] = ()
+    fails_plainly: bool = True
+    matters: bool = False  # something is about it, so its beginning is recorded
+
+
+class _Touch(NamedTuple):
+    """The parts of a call that may change one fact."""
+
+    sets: Parts
+    resets: Parts
+
+
+def read(sight: Sight) -> Reading:
+    return _Reader(sight).read()
+
+
+def caught(patterns: Iterable[CallPattern], call: Call, values: dict[str, str] | None) -> Parts:
+    """The parts that may really do what a pattern names. A dry run does only if that names one."""
+    return frozenset(
+        part
+        for pattern in map(compiled, patterns)
+        for part in pattern.catches_with(call, values or {})
+        if not call.is_idle(part) or pattern.proves(call, values or {}, None)
+    )
+
+
+class _Reader:
+    def __init__(self, sight: Sight) -> None:
+        self.sight, self.call, self.runs = sight, sight.call, sight.book.runs
+        self.keys: dict[int, None] = {}
+        self.parts: set[Part] = set()  # whose effect matters
+        self.proving = [caught([p.pattern], self.call, p.values) for p in self.runs.proofs]
+
+    def read(self) -> Reading:
+        findings: list[Finding] = []
+        sets: dict[str, None] = {}
+        resets: dict[str, None] = {}
+        for place, source in self.sight.sources():
+            touches = {n: self._touch(source, fact) for n, fact in source.rules.facts.items()}
+            for name, touch in touches.items():
+                sets |= {source.rules.fact_ids[name]: None} if touch.sets else {}
+                resets |= {source.rules.fact_ids[name]: None} if touch.resets else {}
+                self.parts |= touch.sets | touch.resets
+            findings += self._findings(place, source, touches) if source.in_force else ()
+        proofs = zip(self.runs.proofs, self.proving, strict=True)
+        may_prove = [at for at, (proof, parts) in enumerate(proofs) if parts and proof.due]
+        return Reading(
+            tuple(findings),
+            tuple(self.keys),
+            tuple(may_prove),
+            tuple(sets),
+            tuple(resets),
+            all(map(self.call.failed_plainly, self.parts)),
+            bool(findings or sets or resets or caught(self.runs.done_by, self.call, None)),
+        )
+
+    def _touch(self, source: Source, fact: Fact) -> _Touch:
+        return _Touch(
+            *(caught(each, self.call, source.values) for each in (fact.from_, fact.until))
+        )
+
+    def _findings(
+        self, place: int, source: Source, touches: dict[str, _Touch]
+    ) -> Iterator[Finding]:
+        known: dict[str, Any] | None = None
+        for number in source.rules.index.find(self.call):
+            rule = source.rules.rules[number]
+            parts = frozenset().union(*(self._catches(source, rule, p) for p in rule.patterns))
+            if not parts:
+                continue
+            finding = Finding(place, number, step=source.step)
+            if rule.lock:
+                cause, step = self._against_lock(rule, parts)
+                yield finding._replace(cause=cause, step=step)
+                continue
+            known = self.sight.variables(source) if known is None else known
+            variables = known | self._changed_beside(source, touches, parts, known)
+            if rule.if_ is None or self.sight.may_hold(rule.if_, variables):
+                yield self._against_data(finding, rule, parts, variables)
+
+    def _catches(self, source: Source, rule: Rule, pattern: Pattern) -> Parts:
+        if source.values is not None:
+            return pattern.catches_with(self.call, source.values)
+        # The open run knows the values that the catalog's copy of its `forbids` can only guess.
+        if rule.id.key == "forbids" and rule.tool in self._restated(rule.id.entry_id):
+            return frozenset()
+        return pattern.catches(self.call, source.rules.params)
+
+    def _restated(self, entry_id: str) -> Iterator[tuple[CallPattern, ...]]:
+        for source in self.runs.sources:
+            if source.run_id == self.runs.run_id and not source.rules.observes:
+                forbids = (rule for rule in source.rules.rules if rule.id.key == "forbids")
+                yield from (rule.tool for rule in forbids if rule.id.entry_id == entry_id)
+
+    def _changed_beside(
+        self, source: Source, touches: dict[str, _Touch], parts: Parts, known: dict[str, Any]
+    ) -> dict[str, Any]:
+        """One line may edit a file and then push, so what the rest of it changes is changed."""
+        changed: dict[str, Any] = {}
+        for name, touch in touches.items():
+            fact = source.rules.facts[name]
+            if touch.resets - parts:
+                changed[name] = {} if fact.key else fact.initial
+            elif touch.sets - parts and not would_stay(fact, known.get(name)):
+                changed[name] = {} if fact.key else None
+        return changed
+
+    def _against_data(
+        self, finding: Finding, rule: Rule, parts: Parts, variables: dict[str, Any]
+    ) -> Finding:
+        if rule.limit:  # first, as a call that is made in spite of `require` must count too
+            try:
+                finding = self._counted(finding, rule, parts, variables)
+            except Unevaluable as error:
+                finding = finding._replace(cause=Cause.UNEVALUABLE, why=str(error))
+        if rule.require == NEVER:
+            return finding._replace(cause=Cause.FORBIDDEN)
+        try:
+            if rule.require and not self.sight.holds(rule.require, variables):
+                return finding._replace(cause=Cause.REQUIRED)
+        except Unevaluable as error:
+            return finding._replace(cause=Cause.UNEVALUABLE, why=str(error))
+        if isinstance(rule.approval, Approval) and rule.approval.pins:
+            if any(map(self.call.changes_before, parts)):
+                return finding._replace(cause=Cause.NOT_ALONE)
+            if (pins := self.sight.pins(rule.approval.pins)) is None:
+                return finding._replace(cause=Cause.UNEVALUABLE, why="its pins cannot be read")
+            finding = finding._replace(pins=pins)
+        return finding
+
+    def _counted(
+        self, finding: Finding, rule: Rule, parts: Parts, variables: dict[str, Any]
+    ) -> Finding:
+        assert rule.limit
+        real = [part for part in parts if not self.call.is_idle(part)]
+        if any(map(self.call.may_repeat, real)):
+            return finding._replace(cause=Cause.NOT_ALONE)
+        self.parts.update(real)
+        per = self.sight.value(rule.limit.per, variables) if rule.limit.per else ""
+        each = _amount(self.sight.value(rule.limit.of, variables)) if rule.limit.of else 1
+        return finding._replace(per=derived_id(ascii(as_text(per))), amount=str(each * len(real)))
+
+    def _against_lock(self, rule: Rule, parts: Parts) -> tuple[Cause | None, str | None]:
+        """Each part that the lock catches needs a key."""
+        fitting = [(at, key) for at, key in enumerate(self.runs.keys) if _fits(key, rule)]
+        for part in parts:
+            tried = [(self._fault(key, rule, part), at) for at, key in fitting]
+            faults = [(cause, at) for cause, at in tried if cause is not Cause.LOCKED]
+            if not faults:
+                return Cause.LOCKED, None
+            cause, at = min(faults, key=lambda each: self._precedence(each[0], each[1], part))
+            if cause:
+                return cause, self.runs.keys[at].step
+            if not self.call.is_idle(part) or part in self._closing(self.runs.keys[at].step):
+                self.keys[at] = None
+                self.parts.add(part)
+        return None, None
+
+    def _precedence(self, cause: Cause | None, at: int, part: Part) -> tuple[bool, bool, bool]:
+        """A step that the call would close decides first, so another's key cannot repeat it."""
+        is_its_own = part in self._closing(self.runs.keys[at].step)
+        return cause is Cause.OTHER_VALUES, not is_its_own, cause is not None
+
+    def _fault(self, key: Key, rule: Rule, part: Part) -> Cause | None:
+        """Why the key does not open this part. `LOCKED` if it is for other calls altogether."""
+        assert rule.lock
+        call, pattern = self.call, compiled(key.pattern)
+        if part not in pattern.permits(call, key.values):
+            return Cause.OTHER_VALUES if part in pattern.catches(call) else Cause.LOCKED
+        if rule.lock.approved and not key.approved:
+            return Cause.UNAPPROVED
+        closing = self._closing(key.step)
+        if part in closing and any(p.spent for p in self.runs.proofs if p.step == key.step):
+            return Cause.REPEAT
+        if key.unusable:
+            return key.unusable
+        is_repeated = part in closing and (len(closing) > 1 or call.may_repeat(part))
+        return (
+            Cause.NOT_ALONE if is_repeated or (key.pinned and call.changes_before(part)) else None
+        )
+
+    def _closing(self, step: str) -> Parts:
+        proofs = zip(self.runs.proofs, self.proving, strict=True)
+        return frozenset().union(*(parts for proof, parts in proofs if proof.step == step))
+
+
+def _fits(key: Key, rule: Rule) -> bool:
+    assert rule.lock
+    return key.entry_id == rule.id.entry_id or (key.standing and rule.lock.standing)
+
+
+def would_stay(fact: Fact, value: Any) -> bool:
+    """Whether the fact already has the one value that a call can give it."""
+    expression = expressions.compiled(fact.value)
+    return not (fact.key or expression.names) and expression.value({}) == value
+
+
+def _amount(value: Any) -> Decimal:
+    """A negative amount would make room under the limit."""
+    try:
+        if (amount := Decimal(as_text(value))).is_finite() and 0 <= amount < 10**24:
+            return amount
+    except ArithmeticError:
+        pass
+    raise Unevaluable("`of` must give a number that is not negative")

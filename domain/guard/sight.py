@@ -1,0 +1,123 @@
+"""A call as it is seen where it is made, with its data whole and its files at hand."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from bythebook.domain import expressions
+from bythebook.domain.calls import results
+from bythebook.domain.calls.call import Call
+from bythebook.domain.expressions import Unevaluable
+from bythebook.domain.facts import Facts
+from bythebook.domain.guard.book import Book, Source
+from bythebook.domain.ids import derived_id
+
+
+@dataclass
+class Sight:
+    call: Call
+    book: Book
+    now: datetime
+    session: Callable[[], Mapping[str, str]]  # asked only if an expression uses it
+    mask: Callable[[Any], Any]
+    holds_secret: Callable[[str], bool]  # surely, where `mask` also guesses
+    pins: Callable[[tuple[str, ...]], str | None]
+    result: object = None
+
+    @cached_property
+    def data(self) -> Any:
+        return results.data(self.result)
+
+    def sources(self) -> Iterator[tuple[int, Source]]:
+        """Those that may be about the call, each with its place in the book."""
+        own = self.book.runs.sources
+        yield from enumerate(own)
+        for place in self.book.shelf.index.find(self.call):
+            source = Source(self.book.shelf.entries[place])
+            if source.rules.where is None or self.may_hold(source.rules.where, {}):
+                yield len(own) + place, source
+
+    def facts_of(self, source: Source) -> Facts | None:
+        return self.book.runs.facts if source.run_id and self.book.facts else self.book.facts
+
+    def variables(self, source: Source) -> dict[str, Any]:
+        """Its run's values and its facts."""
+        rules, facts = source.rules, self.facts_of(source)
+        known = facts.of(rules.facts, rules.fact_ids) if facts and rules.facts else {}
+        if facts and facts.sealed:
+            known = _replaced(known, self._secrets)
+        return (source.values or {}) | known
+
+    def value(self, text: str, variables: Mapping[str, Any]) -> Any:
+        expression = expressions.compiled(text)
+        return expression.value(self._for(expression, variables))
+
+    def holds(self, text: str, variables: Mapping[str, Any]) -> bool:
+        expression = expressions.compiled(text)
+        return expression.holds(self._for(expression, variables))
+
+    def may_hold(self, text: str, variables: Mapping[str, Any]) -> bool:
+        try:
+            return self.holds(text, variables)
+        except Unevaluable:
+            return True
+
+    def sealed(self, value: Any) -> Any:
+        """With a digest after each text that masking changes, so that it can still be compared."""
+        return _sealed(value, self.mask(value))
+
+    @cached_property
+    def _secrets(self) -> dict[str, str]:
+        """A sealed fact is whole again for a call that brings the same secret."""
+        return {_seal(text): text for text in _texts(self.call.args)}
+
+    def _for(
+        self, expression: expressions.Expression, variables: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        known = {**variables, "args": self.call.args, "now": self.now}
+        known |= {"session": self.session()} if "session" in expression.names else {}
+        return known | ({"result": self.data} if "result" in expression.names else {})
+
+
+def as_text(value: Any) -> str:
+    """7, 7.0 and "7" are one, as a model sends any of them."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
+
+
+def _seal(secret: str) -> str:
+    return f" sealed:{derived_id('secret', ascii(secret))}"
+
+
+_SEAL = len(_seal(""))
+
+
+def _sealed(value: Any, masked: Any) -> Any:
+    if value == masked:
+        return value
+    if isinstance(value, dict) and isinstance(masked, dict):
+        pairs = zip(value.values(), masked.items(), strict=False)
+        return {key: _sealed(whole, hidden) for whole, (key, hidden) in pairs}
+    if isinstance(value, list) and isinstance(masked, list):
+        return list(map(_sealed, value, masked))
+    return f"{masked}{_seal(value)}" if isinstance(value, str) else masked
+
+
+def _replaced(value: Any, secrets: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {_replaced(key, secrets): _replaced(each, secrets) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_replaced(each, secrets) for each in value]
+    return secrets.get(value[-_SEAL:], value) if isinstance(value, str) else value
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(each)
