@@ -30,6 +30,7 @@ PAYMENTS = [
 ]
 WRAPPERS = [
     *("%s", "%s", "%s", "env A=1 %s", "A=1 %s", "nice -n 1 %s", "timeout 9 %s", "command %s"),
+    *("%s | cat", "%s || true", "%s; true"),
     *("again %s", "env -C .. %s", "time %s", "echo 1 | xargs %s", "! %s", "exec %s", "echo %s"),
 ]
 OTHERS = [
