@@ -60,7 +60,7 @@ class Engine(Operator):
         if token is not None:
             raise Refused("invalid_argument", "A token is for a server. Give its http(s):// URL.")
         self._transport = Dispatcher(
-            user=limits.name(wiring.default_user() if user is None else user, "user"),
+            user=limits.name(wiring.locations.default_user() if user is None else user, "user"),
             channel=limits.name(channel, "channel"),
             clock=clock,
             steps=steps,

@@ -8,20 +8,20 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, derived_id
 
 
-class Policy(StrEnum):
+class RolePolicy(StrEnum):
     ALLOW = "allow"
     ASK = "ask"
     DENY = "deny"
 
 
 class Roles(NamedTuple):
-    policies: dict[str, Policy]
+    policies: dict[str, RolePolicy]
 
-    def policy_for(self, step: Step) -> Policy:
+    def policy_for(self, step: Step) -> RolePolicy:
         """A role that has no policy asks, so that a mistyped one cannot grant anything."""
         if step.role is None or step.run is None:
-            return Policy.ALLOW
-        return self.policies.get(step.role, Policy.ASK)
+            return RolePolicy.ALLOW
+        return self.policies.get(step.role, RolePolicy.ASK)
 
 
 NO_ROLES = Roles({})
@@ -33,14 +33,14 @@ class PolicySet(Event, topic="Roles.PolicySet"):
     """An operator has said whether steps with this role may run commands."""
 
     role: str
-    policy: Policy
+    policy: RolePolicy
 
     def mutate(self, roles: Roles) -> Roles:
         return Roles({**roles.policies, self.role: self.policy})
 
 
 def set_policy(roles: Roles, role: str, policy: str, metadata: EventMetadata) -> Decision:
-    if policy not in tuple(Policy):
-        raise Refused("invalid_argument", f"A role's policy is one of: {', '.join(Policy)}.")
+    if policy not in tuple(RolePolicy):
+        raise Refused("invalid_argument", f"A role's policy is one of: {', '.join(RolePolicy)}.")
     if roles.policies.get(role) != policy:
-        yield PolicySet(**metadata, role=role, policy=Policy(policy))
+        yield PolicySet(**metadata, role=role, policy=RolePolicy(policy))

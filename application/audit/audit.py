@@ -281,7 +281,7 @@ class Audit(Facade):
         """
         if fresh and after is not None:
             raise Refused("invalid_argument", "A fresh checkpoint follows no other. Choose one.")
-        chains, notary, sender = self._chains(), wiring.notary(key), self._transport
+        chains, notary, sender = self._chains(), wiring.notary.FileNotary(key), self._transport
         before = None if fresh else after or notary.last(chains.name(), out)
         last = None if before is None else notary.read(before, None)
         return verifying.Verifier(chains, progress).sign(

@@ -173,7 +173,7 @@ def write_many(
     def line(data: object) -> bytes:
         return printable_json(json.dumps(data, ensure_ascii=False)).encode() + b"\n"
 
-    with wiring.replacing(out) as file:
+    with wiring.files.explaining_errors(), wiring.files.replacing(out) as file:
         file.write(line({"format": MANY, "filter": to_jsonable_python(wanted), "runs": run_ids}))
         for done, run_id in enumerate(run_ids, 1):
             file.write(line(json.loads(export_one(run_id))))
@@ -187,7 +187,7 @@ def verify_bundle(
     signed = verifying.signed(checkpoint, public_key)
     heads, verifier = dict(signed.heads() if signed else ()), verifying.Verifier(_Bundled([]))
     try:
-        with wiring.reading(path) as file, verifier.noting_breaks():
+        with wiring.files.reading(path) as file, verifier.noting_breaks():
             for bundle in _bundles_in(file, verifier.verdict):
                 verifier.verdict.exported_runs += 1
                 with verifier.noting_breaks():

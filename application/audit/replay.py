@@ -137,10 +137,10 @@ def provenance(archive: Archive, run: ProtocolRun) -> Provenance:
     published = history.versions(archive, run.protocol_id)
     history.check_frozen(run.id, run, published)
     ran, current = published[run.version], published[max(published)]
-    text = wiring.write_document(run.protocol)
+    text = wiring.formats.write(run.protocol)
     diff = difflib.unified_diff(
         text.splitlines(),
-        wiring.write_document(current.document).splitlines(),
+        wiring.formats.write(current.document).splitlines(),
         f"version {ran.version}",
         f"version {current.version}",
         lineterm="",

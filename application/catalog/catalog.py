@@ -52,7 +52,7 @@ def _document(given: object) -> object:
 def _as_sent(transport: Transport, given: object) -> object:
     """A server takes only text, so that every document passes its reader."""
     if transport.server and isinstance(given, changes.Given) and not isinstance(given, str):
-        return wiring.write_document(changes.document_of(given))
+        return wiring.formats.write(changes.document_of(given))
     return given
 
 

@@ -19,7 +19,7 @@ Given = str | bytes | Protocol | Skill | Policy
 
 def document_of(given: Given) -> Document:
     if isinstance(given, str | bytes):
-        return wiring.read_document(given)
+        return wiring.formats.read(given).document
     for finding in chain(validation.findings(given), examples.findings(given)):
         if finding.severity != "warning":
             raise Refused(finding.severity, f"{finding.cause}. {finding.fix}")

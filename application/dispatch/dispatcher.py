@@ -1,58 +1,36 @@
 """The dispatcher runs operations against the store. Every change takes the same steps."""
 
 import logging
-import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from bythebook import lookup
 from bythebook.commands import orders
 from bythebook.dispatch.arguments import without_secrets
+from bythebook.dispatch.change import Change, Checks
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.dispatch.policy import CallerPolicy
-from bythebook.dispatch.transaction import Transaction, follow_entry, follow_run
+from bythebook.dispatch.transaction import Transaction
 from bythebook.dispatch.transport import Transport, needs_database
-from bythebook.domain import sub_agents
-from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import (
-    Acknowledged,
     CheckNeeded,
     EventMetadata,
 )
-from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run import execution
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.advance import is_at_rest
-from bythebook.domain.run.guards import Caller, Leased, Result
+from bythebook.domain.run.guards import Leased, Result
 from bythebook.domain.run.state import RUN, Lease, ProtocolRun, StepRef
-from bythebook.domain.sub_agents import SUB_AGENTS, sub_agents_id
 from bythebook.logs import log, may_be_heard
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.requests import Request, request
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
 from bythebook.projections.tables import RunRow
-
-Checks = dict[CheckNeeded, Result | None]
-
-
-class Change(NamedTuple):
-    """What `commit` is asked for."""
-
-    decide: Callable[[Transaction], object]
-    request: Request | None = None
-    run_id: str | None = None  # the run that it acts on, if not that of the plan
-    plan_id: str | None = None  # that plan, if not the session's
-    lease_id: str | None = None  # a worker that has lost this lease can record nothing
-    works: bool = False  # its sender does the run, so conditions are checked for them
-    hurried: bool = False  # a host waits for it, so it runs no command
-    acknowledged: bool = True  # its request id is kept even if it records nothing
-    checks: Checks | None = None  # results that are already at hand
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,7 +62,9 @@ class Dispatcher(Transport):
         cannot lose what was decided. `how` is the rest of a `Change`.
         """
         assert request_id is None or isinstance(request_id, Request)
-        change = Change(decide, request_id, **how)
+        change = Change(
+            self.session, self.metadata, self.policy.four_eyes, decide, request_id, **how
+        )
         tx = self._commit(change)
         run = tx.run if change.works and tx.uow.subject and not change.hurried else None
         if not run or is_at_rest(run) or next_action(run).kind is not ActionKind.DECIDE:
@@ -92,7 +72,7 @@ class Dispatcher(Transport):
         if self.policy.reports is not None and request_id is None:
             return tx  # a client that is ordered to run a check would have the command done twice
         with suppress(Refused):  # as for a missing secret. The command stands, and the next is told
-            go_on = Change(_nothing, run_id=run.id, lease_id=change.lease_id, works=True)
+            go_on = replace(change, decide=_nothing, request=None, run_id=run.id, checks={})
             tx.uow = self._commit(go_on).uow
         return tx
 
@@ -102,12 +82,9 @@ class Dispatcher(Transport):
 
     def _commit(self, change: Change) -> Transaction:
         """Decides a change until it lacks no check, and commits what it decided."""
-        checks = dict(change.checks or {})
-        attempts: list[Transaction] = []
-        decide = partial(self._decide, change, checks, attempts)
         while True:
             try:
-                uow = self.repository.transact(decide, change.request)
+                uow = self.repository.transact(change.attempt, change.request)
             except Leased as leased:
                 self.take_over(leased)
                 continue
@@ -119,61 +96,11 @@ class Dispatcher(Transport):
             if uow.awaited is None:
                 break
             need, run = uow.awaited
-            assert need not in checks, "A rule asked again for a result that it was given."
-            checks[need] = self.check(run, need)
+            assert need not in change.checks, "A rule asked again for a result that it was given."
+            change.checks[need] = self.check(run, need)
         if may_be_heard():
             _log(uow)
-        return Transaction(self.session, uow, attempts[-1].caller) if uow.repeated else attempts[-1]
-
-    def _decide(
-        self, change: Change, checks: Checks, attempts: list[Transaction], uow: UnitOfWork
-    ) -> None:
-        session, asked = self.session, change.request
-        seed = attempts[0].seed if attempts else asked.key if asked else os.urandom(16).hex()
-        run, caller = self._run_and_caller(change, checks, uow)
-        attempts.append(tx := Transaction(session, uow, caller, seed))
-
-        # Time has passed since the last change. What follows from that stands, come what may.
-        if run:
-            uow.subject = run.id
-            need = follow_run(uow, run.id, run, caller)
-            uow.keep()
-            if need:
-                tx.record([need])
-                return
-
-        before = dict(uow.states)
-        tx.outcome = change.decide(tx)
-        caller = caller._replace(works=False)
-        for each in uow.changed(RUN):
-            follow_run(uow, each.id, before.get(each.id, each.state), caller)
-        for entry in uow.changed(ENTRY):
-            follow_entry(uow, entry.state, entry.id, tx.metadata)
-
-        if asked and session and not uow.events and change.acknowledged:
-            uow.record(PLAN, session.plan_id, [Acknowledged(**tx.metadata)])
-        if session.sub_agent and uow.events:
-            id_ = sub_agents_id(session.user, session.id)
-            joined = sub_agents.join(uow.get(SUB_AGENTS, id_), session.sub_agent, tx.metadata)
-            uow.record(SUB_AGENTS, id_, joined)
-
-    def _run_and_caller(
-        self, change: Change, checks: Checks, uow: UnitOfWork
-    ) -> tuple[ProtocolRun | None, Caller]:
-        """The caller has the run's place in its plan, for messages, and the epoch of its lease."""
-        metadata, four_eyes = self.metadata(), self.policy.four_eyes
-        plan_id_ = change.plan_id or (self.session.plan_id if self.session else None)
-        plan = uow.get(PLAN, plan_id_) if plan_id_ else None
-        if not (run_id := change.run_id or (plan and plan.run_id)):
-            return None, Caller(metadata, 1, checks, None, four_eyes)
-        run = uow.get(RUN, run_id)
-        plan = plan or uow.get(PLAN, plan_id(run.user, run.session))
-        position = plan.run_position if plan.run_id == run_id else 1
-        epoch = run.epoch_of(change.lease_id) if change.lease_id else None
-        works, hurried = change.works, change.hurried
-        return run, Caller(
-            metadata, position, checks, epoch, four_eyes, works=works, hurried=hurried
-        )
+        return Transaction(self.session, uow, change.tx.caller) if uow.repeated else change.tx
 
     def take_over(self, leased: Leased) -> None:
         """Ends the lease of a worker that is gone. One that lives is not disturbed."""

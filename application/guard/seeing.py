@@ -84,7 +84,9 @@ class Seen:
             lambda: self._session(book, folder),
             lambda value: secrets.now().mask_data(value),
             lambda text: secrets.now().found_in(text),
-            lambda pins: wiring.digest_files(folder, pins) if folder and self.is_here else None,
+            lambda pins: (
+                wiring.files.digest_files(folder, pins) if folder and self.is_here else None
+            ),
         )
 
     @cached_property
@@ -99,7 +101,7 @@ class Seen:
         """What is not known is left out, so that an entry that asks for it binds."""
         known = {"id": self.transport.session.id, "user": book.user}
         known |= {"folder": folder} if folder else {}
-        return known | ({"repo": wiring.origin_of(folder)} if folder and self.is_here else {})
+        return known | ({"repo": wiring.git.origin_of(folder)} if folder and self.is_here else {})
 
     def _shown(self, sight: Sight, read: Reading) -> Shown:
         call, book, transport = sight.call, sight.book, self.transport

@@ -34,7 +34,7 @@ from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.events import RunMovedAway
 from bythebook.domain.plan.state import PLAN, plan_id
-from bythebook.domain.roles import ROLES, ROLES_ID, Policy
+from bythebook.domain.roles import ROLES, ROLES_ID, RolePolicy
 from bythebook.domain.run import answers, ending, starting, steps
 from bythebook.domain.run.events import HoldAnswered
 from bythebook.domain.run.state import RUN
@@ -204,7 +204,7 @@ class Operator(Facade):
         return sum(isinstance(event, HoldAnswered) for event in events)
 
     @operation("GET /roles", READERS, name="list_roles")
-    def roles(self) -> dict[str, Policy]:
+    def roles(self) -> dict[str, RolePolicy]:
         """Whether steps with each role may run commands."""
         return dict(self._here.repository.read(ROLES, ROLES_ID).policies)
 

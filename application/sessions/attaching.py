@@ -1,7 +1,10 @@
-"""Files on their way into a run. A path is read where the caller is, and never by a server."""
+"""A step's files. An artifact is only named and digested, and an attachment is kept.
+
+A path is read where the caller is, and never by a server.
+"""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +16,7 @@ from bythebook.dispatch import Dispatcher, Sent, Transaction, Transport, Verbati
 from bythebook.domain import attachments, limits
 from bythebook.domain.attachments import ATTACHMENT, MOST_BYTES, MOST_FILES
 from bythebook.domain.errors import Refused
+from bythebook.domain.progress import Artifact
 from bythebook.domain.run import steps
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.projections.views import View
@@ -101,7 +105,7 @@ def _from_path(transport: Transport, path: Path, room: int) -> File:
     if isinstance(transport, Dispatcher) and transport.policy.remote:
         raise path_not_read()
     try:
-        content = wiring.read_bytes(path, room + 1, regular=True)
+        content = wiring.files.read_bytes(path, room + 1, regular=True)
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", error)
         raise Refused("unusable_file", f"{str(path)!r:.300} cannot be attached: {why}.") from None
@@ -110,3 +114,56 @@ def _from_path(transport: Transport, path: Path, room: int) -> File:
 
 def _malformed() -> Refused:
     return Refused("invalid_argument", "`attach` is a list of paths, or of (name, bytes) pairs.")
+
+
+_MOST_ARTIFACTS = 100  # in one update
+_REQUIRED = {"name", "path", "type"}
+
+
+def parsed(given: object) -> list[dict[str, str]]:
+    """A digest is a result, and so never an argument."""
+    if isinstance(given, str) or not isinstance(given, Sequence):
+        raise _no_artifacts()
+    if len(given) > _MOST_ARTIFACTS:
+        raise Refused(
+            "too_large",
+            f"That is {len(given):,} artifacts; the limit is {_MOST_ARTIFACTS}. Name a folder.",
+        )
+    return list(map(_artifact, given))
+
+
+def digested(here: Dispatcher, artifacts: Sequence[Mapping[str, str]]) -> tuple[Artifact, ...]:
+    """A server is not where the files are, and must not tell a caller about its own."""
+    if here.policy.remote or here.steps.runner is None:
+        found = [{**each, "unverified": "not_read"} for each in artifacts]
+    else:
+        run = here.look().run
+        folder = Path(run.folder if run else here.session.folder or "")
+        found = [{**each, **_found_at(folder / each["path"])} for each in artifacts]
+    return tuple(map(Artifact.model_validate, found))
+
+
+def _found_at(path: Path) -> dict[str, str]:
+    if digest := wiring.files.sha256_of(path):
+        return {"sha256": digest}
+    return {"unverified": "not_found" if wiring.files.is_missing(path) else "not_read"}
+
+
+def _artifact(given: object) -> dict[str, str]:
+    if not isinstance(given, Mapping) or set(given) - {"description"} != _REQUIRED:
+        raise _no_artifacts()
+    if not limits.note(given["path"], "artifact's path").strip():
+        raise _no_artifacts()
+    return {
+        "name": limits.name(given["name"], "artifact's name"),
+        "path": given["path"],
+        "type": limits.name(given["type"], "artifact's type"),
+        "description": limits.note(given.get("description") or "", "artifact's description"),
+    }
+
+
+def _no_artifacts() -> Refused:
+    return Refused(
+        "invalid_argument",
+        "Artifacts are a list of {name, path, type}, each with an optional description.",
+    )

@@ -34,7 +34,6 @@ from bythebook.projections import context, todo
 from bythebook.projections.context import Work
 from bythebook.projections.guidance import SessionState
 from bythebook.projections.views import Step
-from bythebook.sessions import artifacts as produced
 from bythebook.sessions import attaching
 from bythebook.sessions.attaching import Attached
 
@@ -95,7 +94,7 @@ Tasks = Annotated[Sequence[TaskLike], Sent(kind=Annotated[Sequence[Any], _TASKS,
 Status = Annotated[str, Sent(lambda _, word: step_status(word), StepStatus)]
 Artifacts = Annotated[
     Sequence[Mapping[str, str]],
-    BeforeValidator(produced.parsed),
+    BeforeValidator(attaching.parsed),
     Text(keep=("sha256", "unverified")),
     Field(description="Each {name, path, type}."),
 ]
@@ -151,7 +150,7 @@ class Planning(Facade):
             StepStatus(status),
             validation or "",
             summary,
-            produced.digested(self._here, artifacts) if artifacts else (),
+            attaching.digested(self._here, artifacts) if artifacts else (),
             needs_approval,
             outputs or {},
             SkipCause(cause) if cause else None,

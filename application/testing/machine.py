@@ -89,7 +89,7 @@ class ProtocolMachine(RuleBasedStateMachine):
 
 
 def _read(source: Source) -> Protocol:
-    document = document_of(wiring.read_bytes(source) if isinstance(source, Path) else source)
+    document = document_of(wiring.files.read_bytes(source) if isinstance(source, Path) else source)
     if not isinstance(document, Protocol):
         raise Refused("not_a_protocol", f'"{document.name}" is a skill, which has no run to test.')
     return document

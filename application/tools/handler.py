@@ -1,4 +1,4 @@
-"""What stands behind a tool: a manual, a model of its arguments, and a function for each op."""
+"""What stands behind a tool: a manual, its arguments as the model meant them, and its ops."""
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from bythebook.dispatch import Dispatcher, Text, Transaction, Verbatim
+from bythebook.domain.text import maybe_json
 from bythebook.projections.guidance import SessionState
 from bythebook.sessions.planning import Planning
 from bythebook.sessions.running import Running
@@ -101,3 +102,26 @@ def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any
     if "properties" in schema:
         plain["properties"] = {k: _plain(v, definitions) for k, v in schema["properties"].items()}
     return plain
+
+
+def as_object(arguments: object) -> object:
+    """The arguments as a whole may be JSON text. What is not is left for the tool to refuse."""
+    if not isinstance(arguments, str | bytes):
+        return arguments
+    return fields if isinstance(fields := maybe_json(arguments), dict) else ""
+
+
+def as_meant(given: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Some hosts send objects and lists as JSON text, and some send null or "" for unused ones."""
+    declared = schema["properties"]
+    meant = {name: _as_meant(value, declared.get(name, {})) for name, value in given.items()}
+    return {name: value for name, value in meant.items() if value is not None}
+
+
+def _as_meant(value: object, schema: Mapping[str, Any]) -> object:
+    types = {option.get("type") for option in schema.get("anyOf", [schema])}
+    if not isinstance(value, str) or (types <= {"string", None} and "enum" not in schema):
+        return value
+    if value.strip() in ("", "null"):
+        return None
+    return maybe_json(value) if types & {"object", "array"} else value

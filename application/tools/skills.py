@@ -96,7 +96,8 @@ def _update(agent: Agent, given: SkillsArguments) -> Reply:
 
 
 def _lint(agent: Agent, given: SkillsArguments) -> Reply:
-    document, warnings = wiring.lint_document(_content(given))
+    reading = wiring.formats.read(_content(given))
+    document, warnings = reading.document, list(map(str, reading.warnings))
     lost = not_carried(given.original, document)
     lines = contents.linted(document, warnings, lost)
     return Reply(agent.here.look(), lines, {"warnings": warnings, "not_carried": lost})

@@ -22,8 +22,7 @@ from bythebook.projections.tables import EntryRow
 from bythebook.sessions import attaching
 from bythebook.sessions.executing import execute_here
 from bythebook.tools import protocol, scratchpad, skills, todo
-from bythebook.tools.arguments import as_meant, as_object
-from bythebook.tools.handler import Agent, Handler, Reply, schema_of
+from bythebook.tools.handler import Agent, Handler, Reply, as_meant, as_object, schema_of
 from bythebook.tools.tool import TRY_AGAIN, Tool, ToolResult
 
 _HANDLERS: dict[str, Handler[Any]] = {

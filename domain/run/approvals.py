@@ -9,7 +9,7 @@ from bythebook.domain.documents import Approval
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision
 from bythebook.domain.progress import Outcome
-from bythebook.domain.roles import Policy, Roles
+from bythebook.domain.roles import RolePolicy, Roles
 from bythebook.domain.run import guards
 from bythebook.domain.run.events import ApprovalVoided, HoldWithdrawn
 from bythebook.domain.run.guards import Caller
@@ -40,7 +40,7 @@ def asked_for(run: ProtocolRun, step: str, roles: Roles, caller: Caller) -> Iter
         # Only whoever does the run has its files, so anybody else leaves the asking to them.
         if not rules.pins or _pins_of(run, step) in caller.checks:
             yield HoldRequest(HoldKind.CONFIRMATION, step, reason, pins=pins, expires_at=expires_at)
-    if roles.policy_for(spec) is Policy.ASK and not run.is_granted(step, HoldKind.PERMISSION):
+    if roles.policy_for(spec) is RolePolicy.ASK and not run.is_granted(step, HoldKind.PERMISSION):
         reason = f"{named(run, step)} runs a command, and its role, {spec.role}, must ask first."
         yield HoldRequest(HoldKind.PERMISSION, step, reason, spec.wait_for)
 

@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from bythebook.domain.documents import CallPattern, Parameter, Protocol, Step
+from bythebook.domain.documents import CallPattern, Parameter, Protocol
 from bythebook.domain.run.instances import UsedProtocol
-
-_PLAIN_KEYS = ("title", "description", "check", "timeout", "parallel")
 
 
 class Lock(NamedTuple):
@@ -21,7 +19,6 @@ class Declarations(NamedTuple):
     waits: bool
     needs_watching: bool  # some rule is about the agent's own tool calls
     has_effects: bool  # some command or call may be interrupted
-    is_plain: bool  # it is a list of steps and checks, in which nothing happens by itself
 
     def defaults(self, source: str) -> dict[str, str]:
         specs = self.outputs.get(source, {})
@@ -51,9 +48,4 @@ def declared_in(protocol: Protocol, used: Mapping[str, UsedProtocol]) -> Declara
         any(step.unlocks or step.done_by or step.forbids for _, step in everywhere)
         or any(each.forbids or each.rules or each.facts for each in protocols.values()),
         any(step.run or step.done_by for _, step in everywhere),
-        not protocol.on_failure and all(_is_plain(step) for _, step in everywhere),
     )
-
-
-def _is_plain(step: Step) -> bool:
-    return not any(value for name, value in step if name not in _PLAIN_KEYS)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision, derived_id
 from bythebook.domain.progress import Evidence, Execution, Outcome, StepStatus
-from bythebook.domain.roles import Policy, Roles
+from bythebook.domain.roles import RolePolicy, Roles
 from bythebook.domain.run import guards, holds, outputs, proof
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.events import (
@@ -258,9 +258,9 @@ def _require_allowed_roles(run: ProtocolRun, roles: Roles, caller: Caller) -> No
     """No member of a group starts while any lacks its role's leave."""
     for step in run.current:
         policy = roles.policy_for(run.spec(step))
-        if policy is Policy.ASK and not run.is_granted(step, HoldKind.PERMISSION):
+        if policy is RolePolicy.ASK and not run.is_granted(step, HoldKind.PERMISSION):
             raise Refused("held", f"First, {guards.label(run, step, caller)} needs permission.")
-        if policy is Policy.DENY:
+        if policy is RolePolicy.DENY:
             code = "role_denied"
             raise guards.Blocked(
                 code,

@@ -6,7 +6,7 @@ import pytest
 
 from bythebook.domain.ids import derived_id
 from bythebook.domain.progress import Outcome, Progress
-from bythebook.domain.roles import Policy, Roles
+from bythebook.domain.roles import RolePolicy, Roles
 from bythebook.domain.run import execution, guards, holds, starting, steps
 from bythebook.domain.run.events import CallBegan
 from bythebook.domain.run.guards import Leased, Result
@@ -172,7 +172,9 @@ def test_an_execution_id_is_one_step_s_own_and_outlasts_a_crash():
 
 
 def test_a_denied_role_stops_its_whole_group():
-    run = leased(MAKE | GROUP, MAKE | GROUP | {"role": "dba"}, roles=Roles({"dba": Policy.DENY}))
+    run = leased(
+        MAKE | GROUP, MAKE | GROUP | {"role": "dba"}, roles=Roles({"dba": RolePolicy.DENY})
+    )
     with refused("role_denied", "role dba", 'step 2 "No. 2"'):
         run.start_command("s1")
     assert [(e.code, e.step, e.attempted) for e in run.log] == [("role_denied", "s2", "execute")]
@@ -297,7 +299,7 @@ def test_a_command_that_never_began_has_no_end():
 
 
 def test_a_policy_that_begins_to_ask_stops_a_worker_until_it_has_permission():
-    run = leased(MAKE | {"role": "dba"}, roles=Roles({"dba": Policy.ALLOW}))
+    run = leased(MAKE | {"role": "dba"}, roles=Roles({"dba": RolePolicy.ALLOW}))
     run.roles = Roles({})
     with refused("held", 'First, step 1 "No. 1" needs permission.'):
         run.start_command("s1")

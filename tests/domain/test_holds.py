@@ -5,7 +5,7 @@ import pytest
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import derived_id
 from bythebook.domain.progress import Progress
-from bythebook.domain.roles import Policy, Roles
+from bythebook.domain.roles import RolePolicy, Roles
 from bythebook.domain.run import answers, ending, holds, starting, steps
 from bythebook.domain.run.actions import next_action
 from bythebook.domain.run.events import FieldSet
@@ -117,12 +117,12 @@ def test_a_role_asks_unless_it_has_a_policy():
     assert run.holds[0].reason.startswith('Step s1 "No. 1" runs a command, and its role, dba,')
     run.answer("approve")
     assert run.holds == ()
-    assert Run(DBA, roles=Roles({"dba": Policy.ALLOW})).holds == ()
+    assert Run(DBA, roles=Roles({"dba": RolePolicy.ALLOW})).holds == ()
     assert Run({"role": "dba"}).holds == ()
 
 
 def test_each_kind_of_hold_needs_its_own_answer():
-    run = Run(APPROVED | DBA, roles=Roles({"dba": Policy.ALLOW}))
+    run = Run(APPROVED | DBA, roles=Roles({"dba": RolePolicy.ALLOW}))
     run.roles = Roles({})
     run.answer("approve")
     assert run.held == [("permission", "s1")]
@@ -356,7 +356,7 @@ def test_a_person_s_word_for_a_check_that_nobody_may_run_goes_to_review_too(note
 
 def test_a_stall_on_a_denied_role_holds_that_role_s_step():
     member = {"run": "make", "parallel": "g"}
-    run = Run(member, member | {"role": "dba"}, roles=Roles({"dba": Policy.DENY}))
+    run = Run(member, member | {"role": "dba"}, roles=Roles({"dba": RolePolicy.DENY}))
     with pytest.raises(Refused) as denied:
         run.start_command("s1")
     run.do(holds.stalled, denied.value)

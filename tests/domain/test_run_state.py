@@ -65,7 +65,7 @@ def test_a_run_s_approvers_include_those_of_a_hold_that_needs_more():
 @pytest.mark.parametrize(
     ("spec", "declares"),
     [
-        ({"check": "true", "description": "More", "timeout": 1} | GROUP, ["is_plain"]),
+        ({"check": "true", "description": "More", "timeout": 1} | GROUP, []),
         ({"run": "make"}, ["has_effects"]),
         ({"wait": 60}, ["waits"]),
         ({"wait_for": "tag"}, ["fields"]),
@@ -81,7 +81,6 @@ def test_what_a_step_declares(spec, declares):
 
 def test_a_protocol_s_own_keys_count_too():
     assert Run(forbids=["pay"]).declared.needs_watching
-    assert not Run(on_failure=[{"title": "Tell"}]).declared.is_plain
 
 
 def test_a_lock_is_known_with_the_protocol_that_has_it():
