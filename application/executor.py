@@ -20,12 +20,11 @@ from bythebook.dispatch import (
 )
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.events import Event
-from bythebook.domain.ids import OWN_SESSION, SERVERS_SESSION
 from bythebook.domain.progress import OPEN
 from bythebook.domain.run import starting
 from bythebook.domain.run.actions import ActionKind
 from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.state import RunStatus
+from bythebook.domain.run.state import Driver, RunStatus
 from bythebook.logs import log
 from bythebook.projections.views import Run, run_view
 from bythebook.runs import work
@@ -58,31 +57,30 @@ class Executor(Facade):
         through_holds: bool = False,
     ) -> Run:
         """Starts a protocol, in a session of its own unless one is given, and drives it."""
-        session = self.session_for_a_run(session or None)
-        chat = Running(self._transport.in_session(session))
+        chat = self.session_for_a_run(session or None)
         run = chat.start(name, params, from_run=from_run, requested_by=requested_by)
         return self.resume(run.id, watcher=watcher, through_holds=through_holds)
 
-    def session_for_a_run(self, session: str | None = None) -> str:
-        """Where `run` would start one. It refuses if nobody could drive that run.
+    def session_for_a_run(
+        self, id: str | None = None, folder: str | None = None, *, queued: bool = False
+    ) -> Running:
+        """Where `run` would start one. Unless it is `queued`, somebody must be able to drive it.
 
         A token that may run no commands leaves the run to its server, if that runs them.
         """
-        transport = self._transport
-        if (
-            session is None
-            and transport.server_runs_commands()
-            and not transport.reports_commands()
-        ):
-            return own_session(SERVERS_SESSION)
-        transport.require_commands()
-        return own_session() if session is None else session
+        transport, driver = self._transport, Driver.AGENT if id else Driver.EXECUTOR
+        if not (queued or id or transport.reports_commands()) and transport.server_runs_commands():
+            driver = Driver.SERVER
+        elif not queued:
+            transport.require_commands()
+        transport = transport.in_session(id or f"executor-{uuid.uuid4().hex[:12]}", folder=folder)
+        return Running(replace(transport, session=replace(transport.session, driver=driver)))
 
     @operation("GET /left-open", WORKERS)
     def left_open(self) -> list[Run]:
         """This user's open runs in sessions of their own, newest first."""
         dispatcher = self._here
-        own = ("user_name = ? AND session_id LIKE ?", dispatcher.user, f"{OWN_SESSION}%")
+        own = ("user_name = ? AND driver <> ?", dispatcher.user, Driver.AGENT)
         where = [("status = ?", RunStatus.RUNNING), own]
         return lookup.newest(dispatcher.repository, where, lookup.DEFAULT_PAGE)
 
@@ -129,7 +127,7 @@ class Executor(Facade):
 
         if transport.server_runs_commands():
             run = Operator(transport).run(run_id)
-            if run.session.startswith(SERVERS_SESSION):
+            if run.driver is Driver.SERVER:
                 return _watch(
                     transport,
                     run,
@@ -155,10 +153,6 @@ class Executor(Facade):
                     break
                 clock.sleep(nap, leave)
             return Operator(transport).run(run_id)
-
-
-def own_session(prefix: str = OWN_SESSION) -> str:
-    return f"{prefix}{uuid.uuid4().hex[:12]}"
 
 
 def _nap(worker: Worker, now: datetime, through_holds: bool, unattended: bool) -> float | None:

@@ -18,11 +18,3 @@ def memory_id(user: str, session: str) -> str:
 
 def plan_id(user: str, session: str, *sub_agents: str) -> str:
     return derived_id("plan", user, session, *sub_agents)
-
-
-OWN_SESSION = "executor-"  # how the id begins of a session that the executor makes for one run
-SERVERS_SESSION = f"{OWN_SESSION}server-"  # and of one whose run is left to a server to drive
-
-
-def is_own_session(session: str) -> bool:
-    return session.startswith(OWN_SESSION)

@@ -94,16 +94,16 @@ def found(hits: Sequence[Listing], more: bool) -> list[str]:
     return [*lines, *rest, 'To read one, call skills {"op": "load", "name": "..."}.']
 
 
-def loaded(entry: Entry, section: str = "", page: int = 1) -> list[str]:
-    shown = page(entry.document, section, page)
+def loaded(entry: Entry, section: str = "", number: int = 1) -> list[str]:
+    shown = page(entry.document, section, number)
     lines = [f"Loaded {_headline(entry)}", *shown.lines]
     if entry.document.disable_model_invocation:
         lines.insert(1, "Use this only if the user asked for it by name.")
     if shown.number < shown.count:
         lines.append(f"Page {shown.number} of {shown.count}. {shown.left_out()}")
-        more = f'"page": {page + 1}' + ("" if section else ', or with "section": its title')
+        more = f'"page": {number + 1}' + ("" if section else ', or with "section": its title')
         lines.append(f"To read on, repeat this call with {more}.")
-    if isinstance(entry.document, Protocol) and not section and page == 1:
+    if isinstance(entry.document, Protocol) and not section and number == 1:
         lines.append("Nothing has started. To follow it, start it with the protocol tool.")
     return lines
 

@@ -48,6 +48,7 @@ class RunRow(NamedTuple):
     approved_by: str  # a line for each person
     deviations: int
     watched: bool
+    driver: str
 
 
 class TagRow(NamedTuple):
@@ -206,6 +207,7 @@ def _run_rows(run: ProtocolRun) -> Sequence[Row]:
         "\n".join(run.approvers),
         len(run.deviations),
         run.watched,
+        run.driver,
     )
     return [
         row,

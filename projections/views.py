@@ -32,6 +32,7 @@ from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.instances import Instance, Point
 from bythebook.domain.run.state import (
     APPROVALS,
+    Driver,
     HoldKind,
     HoldStatus,
     ProtocolRun,
@@ -272,6 +273,7 @@ class Run(View):
     left: list[str] = field(default_factory=list)  # the titles of the undos that were not done
     on_blocked: str = ""
     watched: bool = False  # the agent's host reports its tool calls
+    driver: Driver = Driver.AGENT
     has_locks: bool = False  # some rule is about those calls
     requested_by: str | None = None
     paused: str | None = None  # the reason

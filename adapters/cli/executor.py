@@ -20,7 +20,6 @@ from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import OPEN
 from bythebook.domain.text import one_line
-from bythebook.executor import own_session
 from bythebook.projections.views import Hold, Move, Run, Step
 from bythebook.runs.worker import Watcher
 
@@ -70,14 +69,11 @@ def run(
         preview.folder = str(Path(folder or "").absolute())
         cli.show(preview, *_preview_lines(preview))
         return Exit.DONE
-    executor, workers = cli.engine.executor, _workers(cli, wait, **queueing)
-    session_id = cli.session_id if workers else executor.session_for_a_run(cli.session_id)
+    workers = _workers(cli, wait, **queueing)
     # When nothing is run here, only the workers need the protocol's secrets.
     engine = cli.open_engine(runner=None) if workers and not from_run else cli.engine
-    session_id = own_session() if session_id is None else session_id
-    started = engine.session(session_id, folder=folder).start(
-        name, params, from_run=from_run, requested_by=requested_by
-    )
+    session = engine.executor.session_for_a_run(cli.session_id, folder, queued=bool(workers))
+    started = session.start(name, params, from_run=from_run, requested_by=requested_by)
     for text in started.preconditions:
         say(f"Before you begin: {one_line(text, 1000)}", err=cli.as_json)
     return _carry_on(cli, started, workers, math.inf if wait else 0)

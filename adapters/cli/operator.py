@@ -6,7 +6,7 @@ from bythebook.adapters.cli import completion, options, render
 from bythebook.adapters.cli.command import DEFAULT_SESSION, Invocation, command
 from bythebook.domain.errors import Refused
 from bythebook.domain.groups import group_key
-from bythebook.domain.ids import is_own_session
+from bythebook.domain.run.state import Driver
 from bythebook.domain.text import one_line
 from bythebook.projections.views import Run
 
@@ -46,7 +46,7 @@ def answer(
         render.headline(run),
     ]
     if run.status == "running" and not run.holds:
-        if is_own_session(run.session):
+        if run.driver is not Driver.AGENT:
             lines.append(f"Unless a worker has it, carry on with: bythebook resume {run.id[:8]}")
         elif run.session == DEFAULT_SESSION:
             lines += render.next_lines(run, cli.on_a_server)

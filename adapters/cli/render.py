@@ -8,8 +8,8 @@ from datetime import datetime
 
 from bythebook.adapters.cli.command import DEFAULT_SESSION
 from bythebook.domain.documents import Protocol
-from bythebook.domain.ids import is_own_session
 from bythebook.domain.progress import StepStatus
+from bythebook.domain.run.state import Driver
 from bythebook.domain.text import one_line
 from bythebook.projections.views import ROLLBACKS, Heading, Hold, Move, Run, Step, after
 
@@ -85,7 +85,7 @@ def next_lines(run: Run, on_a_server: bool) -> list[str]:
     if run.holds:
         return [line for hold in run.holds for line in ("", *hold_lines(hold))]
     resume = f"Next: bythebook resume {run.id[:8]}"
-    is_the_executors = is_own_session(run.session)
+    is_the_executors = run.driver is not Driver.AGENT
     match move := run.next.move:
         case Move.FAIL:
             return ["", _next(run, "fail --reason '...'")]

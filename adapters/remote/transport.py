@@ -28,6 +28,7 @@ from bythebook.domain import limits
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.progress import Outcome
+from bythebook.domain.run.state import Driver
 
 _MOST_ATTEMPTS = 3  # at one check
 
@@ -157,6 +158,7 @@ def _context(session: SessionContext, here: str, opened_at: datetime) -> str:
             "child": session.sub_agent,
             "stop_cap": None if cap == DEFAULT_CAP else cap,
             "watched": session.watched or None,
+            "driver": None if session.driver is Driver.AGENT else session.driver,
             "folder": folder if folder.is_absolute() else None,
             "opened_at": opened_at,
         }

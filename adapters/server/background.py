@@ -16,8 +16,7 @@ from bythebook.adapters.server.webhooks import Webhook
 from bythebook.dispatch.dispatcher import Dispatcher, local
 from bythebook.dispatch.policy import CallerPolicy
 from bythebook.domain.errors import Refused, StoreUnavailable
-from bythebook.domain.ids import SERVERS_SESSION
-from bythebook.domain.run.state import RunStatus
+from bythebook.domain.run.state import Driver, RunStatus
 from bythebook.domain.tokens import Role
 from bythebook.engine import Engine
 from bythebook.executor import Executor
@@ -33,7 +32,7 @@ SLOTS = 32
 
 _OPEN = Query(
     RunRow,
-    [("status = ?", RunStatus.RUNNING), ("session_id LIKE ?", f"{SERVERS_SESSION}%")],
+    [("status = ?", RunStatus.RUNNING), ("driver = ?", Driver.SERVER)],
     "started_at, id",
 )
 

@@ -22,7 +22,7 @@ from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.dispatch.policy import may_not_run_commands
 from bythebook.domain import attachments
 from bythebook.domain.errors import Refused
-from bythebook.domain.ids import SERVERS_SESSION
+from bythebook.domain.run.state import Driver
 from bythebook.persistence.repository import Repository
 
 _BODY_BYTES_WITH_FILES = attachments.MOST_BYTES * 4 // 3 + BODY_BYTES // 4  # they come in Base64
@@ -122,7 +122,7 @@ class Endpoint:
             # A run begins in the caller's folder, unless the server is to run its commands.
             is_theirs = reports is not None and principal.reports_checks
             if (ours := self._access.settings.commands_in) and (
-                not is_theirs or session_id.startswith(SERVERS_SESSION)
+                not is_theirs or query.driver is Driver.SERVER
             ):
                 more["session"] = replace(more["session"], folder=ours)
             more |= {"opened_at": query.opened_at} if query.opened_at else {}

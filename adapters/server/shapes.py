@@ -16,6 +16,7 @@ from bythebook.dispatch.transport import SessionContext
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
+from bythebook.domain.run.state import Driver
 from bythebook.lookup import LARGEST_PAGE
 
 T = TypeVar("T")
@@ -57,10 +58,16 @@ class InOwnSession(InSession):
         default=None, description="When the caller started, to notice a restart."
     )
     watched: bool = Field(default=False, description="The host reports the agent's tool calls.")
+    driver: Driver = Field(default=Driver.AGENT, description="Who is to drive a run that starts.")
 
     def session(self, user: str, id: str, **more: Any) -> SessionContext:
         return super().session(
-            user, id, folder=self.folder, stop_cap=self.stop_cap, watched=self.watched
+            user,
+            id,
+            folder=self.folder,
+            stop_cap=self.stop_cap,
+            watched=self.watched,
+            driver=self.driver,
         )
 
 

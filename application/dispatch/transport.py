@@ -15,7 +15,7 @@ from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.plan.state import PLAN, plan_id
-from bythebook.domain.run.state import RUN
+from bythebook.domain.run.state import RUN, Driver
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
 
@@ -30,6 +30,7 @@ class SessionContext:
     folder: str | None = None  # where commands run; with none, the working folder at start
     sub_agent: tuple[str, ...] = ()  # the names that lead from the main agent to this one
     watched: bool = False  # the host reports the agent's tool calls
+    driver: Driver = Driver.AGENT  # of the runs that are started in it
     witness: str = ""  # who reports them, if that outlives this engine
 
     def __bool__(self) -> bool:

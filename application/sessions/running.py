@@ -103,6 +103,7 @@ class Running(Facade):
                 used=versions.used_by(here.repository, uow, entry),
                 requested_by=requested_by,
                 watched=tx.session.watched,
+                driver=tx.session.driver,
             )
             run = uow.record(RUN, id_, began)
             if here.runs_commands_of(run):

@@ -12,7 +12,7 @@ from bythebook.domain.run import carrying, flow, guards
 from bythebook.domain.run.events import HandedOver, Paused, Resumed, Started
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import UsedProtocol
-from bythebook.domain.run.state import ProtocolRun
+from bythebook.domain.run.state import Driver, ProtocolRun
 from bythebook.domain.validation import size
 
 
@@ -42,6 +42,7 @@ def start(
     used: Mapping[str, Entry] = {},
     requested_by: str | None = None,
     watched: bool = False,
+    driver: Driver = Driver.AGENT,
 ) -> Decision:
     """`used` has all that the protocol uses, directly or not, by the text of `uses`."""
     protocol = runnable(entry)
@@ -64,6 +65,7 @@ def start(
         used={text: _frozen(each) for text, each in used.items()},
         requested_by=requested_by or (earlier.requested_by if earlier else None),
         watched=watched,
+        driver=driver,
         first_run_id=earlier.first_run_id if earlier else None,
         fields=earlier.fields if earlier else {},
     )

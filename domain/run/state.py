@@ -32,6 +32,14 @@ class RunStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
+class Driver(StrEnum):
+    """Who moves a run on when nothing holds it."""
+
+    AGENT = "agent"  # whoever works in its session
+    EXECUTOR = "executor"  # in a session that was made for this run alone
+    SERVER = "server"  # likewise, and its starter has left that to the team's server
+
+
 class HoldKind(StrEnum):
     CONFIRMATION = "confirmation"
     PERMISSION = "permission"
@@ -182,6 +190,7 @@ class ProtocolRun(NamedTuple):
     first_run_id: str  # of the runs that were carried over into this one, or its own
     requested_by: str | None
     watched: bool  # the agent's host reports its tool calls
+    driver: Driver = Driver.AGENT
     status: RunStatus = RunStatus.RUNNING
     closed_steps: int = 0  # kept, so that a step costs the same in a long run
     failed_step: str | None = None

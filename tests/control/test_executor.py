@@ -233,3 +233,11 @@ def test_waiving_what_blocks_an_unattended_run_releases_it(engine):
         assert hold.step_id == blocked
         engine.waive(hold.run_id, blocked, "Not tonight")
     assert (resume().status, log()) == ("done", ["a"])
+
+
+def test_a_session_s_name_does_not_make_its_run_the_executor_s(engine):
+    engine.catalog.add(protocol("One"))
+    theirs = engine.session("executor-server-1").start("Deploy")
+    ours = engine.executor.run("Deploy")
+    assert (theirs.driver, ours.driver) == ("agent", "executor")
+    assert [run.id for run in engine.executor.left_open()] == [ours.id]

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 import pytest
 
-from bythebook.domain import chain, history, ids, tokens
+from bythebook.domain import chain, history, tokens
 from bythebook.domain.attachments import attachment_id
 from bythebook.domain.catalog.entries import entry_id
 from bythebook.domain.documents import content_hash
@@ -16,6 +16,7 @@ from bythebook.domain.kinds import kind_of
 from bythebook.domain.offers.state import offers_id
 from bythebook.domain.plan.state import plan_id
 from bythebook.domain.protocol_lock import lock_id_of
+from bythebook.domain.run.events import Started
 from bythebook.domain.scratchpad import scratchpad_id
 from bythebook.domain.sub_agents import sub_agents_id
 from bythebook.domain.tasks.state import board_id, task_id
@@ -83,7 +84,9 @@ def test_a_digest_does_not_depend_on_the_order_of_keys():
     assert history.digest([{"a": 1, "b": 2}]) == history.digest([{"b": 2, "a": 1}])
 
 
-def test_the_executor_s_sessions_are_known_by_their_ids():
-    assert ids.is_own_session("executor-1")
-    assert ids.is_own_session(f"{ids.SERVERS_SESSION}1")
-    assert not ids.is_own_session("my-executor-1")
+@pytest.mark.parametrize(
+    ("session", "driver"),
+    [("executor-1", "executor"), ("executor-server-1", "server"), ("my-executor-1", None)],
+)
+def test_an_earlier_run_s_driver_is_read_from_its_session_s_id(session, driver):
+    assert Started.upcast({"session": session}, 2).get("driver") == driver

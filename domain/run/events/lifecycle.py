@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import chain
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -21,18 +21,13 @@ from bythebook.domain.run.events.holds import withdraw
 from bythebook.domain.run.events.steps import keep_outputs_seen
 from bythebook.domain.run.instances import Point, PointKind, UsedProtocol
 from bythebook.domain.run.layout import Layout
-from bythebook.domain.run.state import (
-    HoldKind,
-    Note,
-    ProtocolRun,
-    RunStatus,
-)
+from bythebook.domain.run.state import Driver, HoldKind, Note, ProtocolRun, RunStatus
 
 
 class Started(Event, topic="ProtocolRun.Started"):
     """A run has begun, with a frozen protocol that later edits do not reach."""
 
-    SCHEMA_VERSION = 2  # 0.1.0 drops keys that it does not know, so it must not read this
+    SCHEMA_VERSION = 3
 
     run_id: str
     session: str
@@ -48,6 +43,15 @@ class Started(Event, topic="ProtocolRun.Started"):
     watched: bool = False
     first_run_id: str | None = None
     fields: Annotated[dict[str, str], Erasable({})] = Field(default={})  # those carried over
+    driver: Driver = Driver.AGENT
+
+    @classmethod
+    def upcast(cls, fields: dict[str, Any], schema_version: int) -> dict[str, Any]:
+        """Until version 3, the beginning of the session's id said who drives the run."""
+        if not fields["session"].startswith("executor-"):
+            return fields
+        is_the_servers = fields["session"].startswith("executor-server-")
+        return fields | {"driver": Driver.SERVER if is_the_servers else Driver.EXECUTOR}
 
     def mutate(self, _: None) -> ProtocolRun:
         run = ProtocolRun(
@@ -75,6 +79,7 @@ class Started(Event, topic="ProtocolRun.Started"):
             first_run_id=self.first_run_id or self.carried_from or self.run_id,
             requested_by=self.requested_by,
             watched=self.watched,
+            driver=self.driver,
         )
         layout = Layout(run)
         run = layout.insert([*layout.listed("steps"), *layout.listed("post_checks")])
@@ -150,7 +155,9 @@ class HandedOver(Event, topic="ProtocolRun.HandedOver"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         users = (*run.users, self.user)
-        return run._replace(user=self.user, users=users, session=self.session, watched=False)
+        return run._replace(
+            user=self.user, users=users, session=self.session, watched=False, driver=Driver.AGENT
+        )
 
 
 class LeftOpen(Event, topic="ProtocolRun.LeftOpen"):
