@@ -13,6 +13,7 @@ from bythebook.sessions.running import Running
 from bythebook.sessions.turns import Turns
 
 if TYPE_CHECKING:
+    from bythebook.domain.guard.book import Book
     from bythebook.domain.guard.judge import Asking
     from bythebook.projections.verdicts import Verdict
     from bythebook.sessions.offers import Offers
@@ -123,10 +124,13 @@ class Session(Planning, Running, Turns):
 
     def has_rules(self) -> bool:
         """Whether any lock or policy may be in force."""
+        book = self._book()
+        return book is None or bool(book.shelf.entries or book.runs.sources)
+
+    def _book(self) -> "Book | None":
         from bythebook.guard.watching import learn
 
-        book = learn(self._transport)
-        return book is None or bool(book.shelf.entries or book.runs.sources)
+        return learn(self._transport)
 
     # Tools
 

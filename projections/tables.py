@@ -90,6 +90,8 @@ class TallyRow(NamedTuple):
 
     id: str
     calls_id: str
+    user_name: str
+    session_id: str
     entry_id: str
     entry: str
     version: int
@@ -265,14 +267,14 @@ def _entry_rows(entry: Entry) -> Sequence[Row]:
 
 
 def _memory_rows(memory: Memory) -> Sequence[Row]:
-    id_ = memory_id(memory.user, memory.session)
+    id_, *_ = session = SessionRow(memory_id(memory.user, memory.session), *memory[:2])
     tallies = [
         TallyRow(
-            f"{id_} {name}", id_, it.entry_id, it.entry, it.version, it.key, it.number, *counts
+            f"{id_} {name}", *session, it.entry_id, it.entry, it.version, it.key, it.number, *n
         )
-        for name, (it, *counts) in memory.tallies.items()
+        for name, (it, *n) in memory.tallies.items()
     ]
-    return [SessionRow(id_, memory.user, memory.session), *tallies] if memory.session else []
+    return [session, *tallies] if memory.session else []
 
 
 def _proposal_rows(proposal: Proposal) -> Sequence[Row]:

@@ -30,6 +30,7 @@ class Verdict(NamedTuple):
     rule: RuleId | None = None
     ends_turn: bool = False  # the model keeps repeating a call that waits for a person
     asks: bool = False  # all that it lacks is somebody's approval
+    would_refuse: bool = False  # its `rule` is against it, and only observes
 
 
 ALLOWED = Verdict("allow")
@@ -46,7 +47,7 @@ def verdict(
     if judgment.decision == "ask" and judgment.for_user:
         return begun(call, "prompt")._replace(rule=judgment.for_user.rule.id)
     rules = [each.rule.id for each in judgment.observed] + judgment.rules
-    return Verdict("allow", rule=next(iter(rules), None))
+    return Verdict("allow", rule=next(iter(rules), None), would_refuse=bool(judgment.observed))
 
 
 def begun(call: Shown, consent: Consent | None) -> Verdict:

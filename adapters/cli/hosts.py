@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,7 +17,9 @@ from bythebook.adapters.hosts.hooks import identity
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, HOSTS
 from bythebook.adapters.hosts.setup import checkup, settings
 from bythebook.adapters.hosts.setup.checkup import Finding
+from bythebook.domain.calls.patterns import describe
 from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.text import one_line
 
 _HAS_A_SECRET = re.compile(r"://[^/@]*:[^/]*@|https?://[^/]*@|password\s*=")
 
@@ -117,7 +120,9 @@ def doctor(cli: Invocation) -> Exit:
     cli.db = cli.db or checkup.store_named(Path.cwd()) or locations.default_store()
     versions = f"bythebook {version('bythebook')} on Python {platform.python_version()}."
     store = _store(cli, cli.db)
-    findings = [Finding("version", "ok", versions), store, *checkup.check(Path.cwd())]
+    findings = [Finding("version", "ok", versions), store]
+    findings += _standing(cli) if store.status == "ok" else []
+    findings += checkup.check(Path.cwd())
     well = all(finding.status != "problem" for finding in findings)
     lines = [f"{each.status:8} {each.check:12} {each.text}" for each in findings]
     cli.show({"ok": well, "findings": findings}, *lines)
@@ -131,14 +136,28 @@ def _store(cli: Invocation, db: str) -> Finding:
     if locations.is_missing(db) and os.access(path.parent, os.W_OK):
         return Finding("store", "warning", f"{db} does not exist yet. `bythebook add` makes it.")
     try:
-        protocols = len(cli.engine.catalog.list(kind="protocol"))
+        protocols = sum(each.kind != "skill" for each in cli.engine.catalog.list())
     except (Refused, StoreUnavailable) as error:
         return Finding("store", "problem", str(error))
     if locations.is_file(db) and not all(os.access(each, os.W_OK) for each in (path, path.parent)):
         return Finding("store", "problem", f"{db} or its folder is read-only. Allow writing.")
     if not protocols:
-        return Finding("store", "warning", f"{_shown(db)} has no protocols. Run `bythebook add`.")
-    return Finding("store", "ok", f"{_shown(db)} answers. Protocols: {protocols}.")
+        return Finding(
+            "store", "warning", f"{_shown(db)} has no protocol or policy. Run `bythebook add`."
+        )
+    return Finding("store", "ok", f"{_shown(db)} answers. Protocols and policies: {protocols}.")
+
+
+def _standing(cli: Invocation) -> Iterator[Finding]:
+    """What is refused while no run is open, which an upgrade or a new entry may have changed."""
+    book = cli.session._book()
+    for each in book.shelf.entries if book else ():
+        tools = dict.fromkeys(describe(one, {}) for rule in each.rules for one in rule.tool)
+        for first in each.rules[:1]:
+            does = "observes" if each.observes else "locks" if first.id.key != "rules" else "judges"
+            where = f" Only where {each.where}." if each.where else ""
+            text = f'With no run open, "{first.id.entry}" {does}: {", ".join(tools)}.{where}'
+            yield Finding("rules", "ok", one_line(text, 1000))
 
 
 def _shown(db: str) -> str:

@@ -31,7 +31,7 @@ def holds(cli: Invocation) -> None:
 def answer(
     cli: Invocation, hold_id: str, choice: str | None, note: str | None, outputs: dict[str, str]
 ) -> None:
-    """Answer HOLD with one of its choices. HOLD is its id, or its protocol's name."""
+    """Answer HOLD with one of its choices. HOLD is its id, or its protocol's or policy's name."""
     hold_id = options.id_of(
         hold_id, "hold", lambda: ((each.id, each.name, each.reason) for each in cli.engine.holds())
     )
@@ -39,12 +39,13 @@ def answer(
     said = f"answered: {choice}" if choice else "stays open, with your guidance"
     if choice and hold.status == "open":
         said = f"has {len(hold.approvals)} of the {hold.count} approvals that it needs"
+    lines = [f"Hold {hold.id[:8]} {said}.", render.indented(one_line(hold.reason, 2000))]
+    if hold.tool:
+        is_approved = hold.answer and choice == "approve"
+        cli.show(hold, *lines, *["The agent may now make that call, once."] * bool(is_approved))
+        return
     run = cli.engine.run(hold.run_id)
-    lines = [
-        f"Hold {hold.id[:8]} {said}.",
-        render.indented(one_line(hold.reason, 2000)),
-        render.headline(run),
-    ]
+    lines.append(render.headline(run))
     if run.status == "running" and not run.holds:
         if run.driver is not Driver.AGENT:
             lines.append(f"Unless a worker has it, carry on with: bythebook resume {run.id[:8]}")

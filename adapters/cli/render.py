@@ -1,5 +1,6 @@
 """Runs, steps and holds, laid out for a person at a terminal."""
 
+import json
 import os
 import shlex
 import textwrap
@@ -139,8 +140,14 @@ def hold_lines(hold: Hold) -> list[str]:
     note += "".join(f" --output {name}=..." for name in hold.asks_for if hold.kind == "manual")
     approvers = f"{hold.count} of {', '.join(hold.by) or 'the operators'}" if hold.not_by else ""
     waits_for = hold.field if hold.kind == "waiting" else None
+    run = f"{one_line(hold.name)} version {hold.version}, {hold.run_id[:8]}, of {hold.user}"
     facts = [
-        ("run", f"{one_line(hold.name)} version {hold.version}, {hold.run_id[:8]}, of {hold.user}"),
+        ("session", f"{hold.session}, of {hold.user}") if hold.tool else ("run", run),
+        ("tool", hold.tool),
+        *(
+            ("arg", f"{name}={json.dumps(it, ensure_ascii=False)}")
+            for name, it in hold.args.items()
+        ),
         ("details", hold.description),
         ("command", hold.command),
         ("check", hold.check),

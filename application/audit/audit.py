@@ -3,18 +3,28 @@
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from datetime import datetime, timedelta
-from functools import cache
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from bythebook import lookup, wiring
-from bythebook.audit import copying, drift, erasing, exporting, feed, history, listing, verifying
+from bythebook.audit import (
+    copying,
+    drift,
+    erasing,
+    exporting,
+    feed,
+    history,
+    judged,
+    listing,
+    verifying,
+)
 from bythebook.audit.archive import Archive, Chains, OnProgress, no_progress
 from bythebook.audit.feed import FeedPage
 from bythebook.audit.replay import Past, Provenance, Replay, no_such_session, provenance
 from bythebook.audit.served import ServedChains
 from bythebook.audit.verdict import Checkpoint, FilePath, Verdict
+from bythebook.catalog import versions
 from bythebook.dispatch import (
     ANYBODY,
     OPERATORS,
@@ -31,12 +41,9 @@ from bythebook.dispatch import (
 from bythebook.domain import parameters
 from bythebook.domain.errors import BrokenChain, Refused, stop_at
 from bythebook.domain.run.state import RUN
-from bythebook.persistence.mapper import decode
-from bythebook.persistence.store import Query
-from bythebook.projections import calls, stats
+from bythebook.projections import stats
 from bythebook.projections.calls import Call
 from bythebook.projections.stats import ProtocolStats
-from bythebook.projections.tables import SessionRow
 from bythebook.projections.timeline import LogEntry
 from bythebook.runs import attention
 from bythebook.runs.operator import Operator
@@ -138,26 +145,20 @@ class Audit(Facade):
     @operation("GET /runs/{run_id}/calls", ANYBODY)
     def _run_calls(self, run_id: Id) -> list[Call]:
         """The agent's own tool calls during a run, in order."""
-        return list(self._calls_of(self._here.run_id(run_id)).values())
+        return list(judged.of_run(self._archive, self._here.run_id(run_id)).values())
 
     @operation("GET /sessions/{session}/calls", ANYBODY)
     def _session_calls(
         self, session: Annotated[str, Name("session id")], user: str | None = None
     ) -> list[Call]:
         """Each call of a session that a rule was about, in a run or not."""
-        where = [("session_id = ?", session), *self._here.visible_runs()]
-        where += [("user_name = ?", user)] if user else []
-        rows = self._here.repository.store.select(Query(SessionRow, where))
-        if len(rows := [row for row in rows if row.user_name == self._here.user] or rows) > 1:
-            people = ", ".join(row.user_name for row in rows[:10])
-            raise Refused("ambiguous_id", f"{people} each have such a session. Name the user.")
-        events = (
-            e.event for row in rows for e in history.recorded(history.read(self._archive, row.id))
-        )
-        return calls.of_session(events, cache(self._calls_of))
+        return judged.of_session(self._here, self._archive, session, user)
 
-    def _calls_of(self, run_id: str) -> dict[int, Call]:
-        return calls.of_run(map(decode, history.of_run(self._archive, run_id)))
+    @operation("GET /refusals", READERS)
+    def refusals(self, name: str | None = None) -> list[judged.Refusals]:
+        """What each rule of an entry, or of any, has refused or would have, by session."""
+        entry = name and versions.latest(self._here.repository, name, self._here.user)
+        return judged.refusals(self._here, entry.id if entry else None)
 
     @operation("GET /runs/{run_id}/attachments/{which}", ANYBODY)
     def attachment(self, run_id: Id, which: Annotated[str, Name("attachment's name")]) -> File:

@@ -5,6 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
+from bythebook.domain.calls.patterns import describe
 from bythebook.domain.documents import Limit
 from bythebook.domain.events import Aggregate, Event
 from bythebook.domain.guard.rules import Rule
@@ -32,7 +33,12 @@ COUNTER = Aggregate("Counter", Counter, Counter())
 def counter_id(rule: Rule, per: str) -> str:
     """A new version goes on counting, unless it changes which calls count or for how much."""
     assert rule.limit
-    meaning = [*sorted(map(str, rule.patterns)), rule.if_, rule.limit.per, rule.limit.of]
+    meaning = [
+        *sorted(describe(each, {}) for each in rule.tool),
+        rule.if_,
+        rule.limit.per,
+        rule.limit.of,
+    ]
     return derived_id("counter", rule.id.entry_id, *map(str, meaning), per)
 
 

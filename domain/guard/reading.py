@@ -70,6 +70,7 @@ class _Reader:
         self.sight, self.call, self.runs = sight, sight.call, sight.book.runs
         self.keys: dict[int, None] = {}
         self.parts: set[Part] = set()  # whose effect matters
+        self.is_wrapped = False
         self.proving = [caught([p.pattern], self.call, p.values) for p in self.runs.proofs]
 
     def read(self) -> Reading:
@@ -91,7 +92,7 @@ class _Reader:
             tuple(may_prove),
             tuple(sets),
             tuple(resets),
-            all(map(self.call.failed_plainly, self.parts)),
+            all(map(self.call.failed_plainly, self.parts)) and not self.is_wrapped,
             bool(findings or sets or resets or caught(self.runs.done_by, self.call, None)),
         )
 
@@ -173,7 +174,10 @@ class _Reader:
         self, finding: Finding, rule: Rule, parts: Parts, variables: dict[str, Any]
     ) -> Finding:
         assert rule.limit
-        real = [part for part in parts if not self.call.is_idle(part)]
+        # Behind an unknown wrapper, neither a dry run nor a failure is surely the command's own.
+        sure = frozenset().union(*(each.permits(self.call, {}) for each in rule.patterns))
+        real = [part for part in parts if not (part in sure and self.call.is_idle(part))]
+        self.is_wrapped |= bool(self.call.commands) and not parts <= sure
         if any(map(self.call.may_repeat, real)):
             return finding._replace(cause=Cause.NOT_ALONE)
         self.parts.update(real)

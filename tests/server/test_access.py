@@ -26,7 +26,7 @@ WHO_MAY = {
         work_release work_stall""",
     (OPERATOR, AUDITOR): """
         metrics list_holds list_roles list_proposals get_proposal replay replay_session export stats
-        read_feed feed_end find_cursor stored_rows verify list_groups""",
+        refusals read_feed feed_end find_cursor stored_rows verify list_groups""",
     (OPERATOR,): """
         answer sweep set_role waive set_field hand_over give_feedback add retire accept reject erase
         erase_session cancel_run fail_run move change_group""",
