@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from bythebook import Engine
 from bythebook.adapters.cli.root import bythebook
 from bythebook.testing import ManualClock, sandbox  # noqa: F401 (it is a fixture)
+from support import remotely
 from support.faults import Faults
 from support.postgres import Postgres
 from support.released import unpack_release
@@ -36,7 +37,15 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    items[:] = [item for item in items if not needs_no_postgres(item)]
+    items[:] = [it for it in items if not (needs_no_postgres(it) or remotely.needs_no_server(it))]
+    for item in items:
+        remotely.expect_differences(item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    with remotely.skipping_what_needs_the_database(item):
+        return (yield)
 
 
 def pytest_collection_finish():
@@ -108,13 +117,39 @@ def faults():
         yield installed
 
 
+@pytest.fixture(scope="session")
+def listening(tmp_path_factory):
+    """A server, which each test switches to its own store."""
+    from support.server import Served  # it is slow to import
+
+    with Engine(tmp_path_factory.mktemp("idle") / "store.db") as idle, Served(idle) as served:
+        yield served
+
+
+@pytest.fixture(params=["local", "remote"], ids=[pytest.HIDDEN_PARAM, "remote"])
+def place(request, db, clock, monkeypatch):
+    """Where an engine is opened: on the store, and then on a server in front of it."""
+    if request.param == "local":
+        yield db
+        return
+    monkeypatch.setenv("BYTHEBOOK_TOKEN", "anybody")
+    with remotely.serving(request.getfixturevalue("listening"), db, clock) as url:
+        yield url
+
+
 @pytest.fixture
-def reopen(db, clock):
+def strongest(place, db):
+    """The best evidence that a command or a check can give there."""
+    return "proven" if place == db else "reported"
+
+
+@pytest.fixture
+def reopen(place, clock):
     """Opens another engine on the same store, as after a restart."""
     engines = []
 
     def open_engine(**options):
-        engines.append(Engine(db, **{"clock": clock} | options))
+        engines.append(Engine(place, **{"clock": clock} | options))
         return engines[-1]
 
     yield open_engine
@@ -133,9 +168,9 @@ def session(engine):
 
 
 @pytest.fixture
-def cli(db, monkeypatch):
+def cli(place, monkeypatch):
     """Runs a command in this process, checks its exit code and returns what it printed."""
-    monkeypatch.setenv("BYTHEBOOK_DB", db)
+    monkeypatch.setenv("BYTHEBOOK_DB", place)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
 
     def run(*arguments, exits=0, input=None):

@@ -56,7 +56,7 @@ def test_what_comes_after_a_checkpoint_is_an_unsigned_tail(engine, run, tmp_path
     engine.audit.erase(run.id, "asked to")
     verdict = engine.audit.verify(checkpoint="signed")
     assert (verdict.status, verdict.ok, verdict.unsigned_events) == ("unsigned_tail", True, 13)
-    assert "13 events" in verdict.not_proven[0]
+    assert "13 events" in str(verdict.not_proven)
     assert engine.audit.verify(later.id, checkpoint="signed").unsigned_events == 10
 
     assert engine.audit.checkpoint("signed").extends == first.at
@@ -79,7 +79,7 @@ def test_a_checkpoint_counts_only_under_a_key_that_is_trusted(engine, db, run, m
     recompute(db, run)
     engine.audit.checkpoint("forged", key="theirs", fresh=True)
 
-    assert "Who signed" in engine.audit.verify(checkpoint="forged").not_proven[0]
+    assert "Who signed" in str(engine.audit.verify(checkpoint="forged").not_proven)
     for key in ("ours.pub", honest.public_key):
         with refused("wrong_key"):
             engine.audit.verify(checkpoint="forged", public_key=key)

@@ -46,21 +46,21 @@ def attributes(span):
     return {each.key: each.value.string_value or each.value.int_value for each in span.attributes}
 
 
-def test_an_ended_run_becomes_a_trace_with_no_free_text(cli, run, collector):
+def test_an_ended_run_becomes_a_trace_with_no_free_text(cli, run, collector, strongest):
     assert cli("spans", "--cursor-file", "cursor", "--json") == {"runs": 1}
     root, *steps = spans(collector)
     assert (root.name, root.trace_id.hex()) == ("Release", run.id.replace("-", ""))
     assert attributes(root)["bythebook.protocol.version"] == 1
     assert [step.name for step in steps] == ["Release s1", "Release s2", "Release s3"]
     assert {step.parent_span_id for step in steps} == {root.span_id}
-    assert attributes(steps[1])["bythebook.step.evidence"] == "proven"
+    assert attributes(steps[1])["bythebook.step.evidence"] == strongest
     assert [event.name for event in steps[2].events][1:3] == ["HoldOpened", "HoldAnswered"]
     starts = [step.start_time_unix_nano for step in steps]
     assert starts == [root.start_time_unix_nano, *(s.end_time_unix_nano for s in steps[:-1])]
     assert b"Private" not in collector.bodies[0]
 
 
-def test_a_trace_shows_the_path_that_was_taken(cli, engine, collector):
+def test_a_trace_shows_the_path_that_was_taken(cli, engine, collector, strongest):
     copy = {"title": "Copy {{ item }}", "run": "true", "undo": {"title": "Remove", "run": "true"}}
     loop = {
         "title": "Each",
@@ -74,7 +74,7 @@ def test_a_trace_shows_the_path_that_was_taken(cli, engine, collector):
     root, *steps = spans(collector)
     assert attributes(root)["bythebook.run.rollback"] == "done"
     decided = attributes(next(each for each in root.events if each.name == "ConditionDecided"))
-    assert (decided["bythebook.choice"], decided["bythebook.evidence"]) == ("yes", "proven")
+    assert (decided["bythebook.choice"], decided["bythebook.evidence"]) == ("yes", strongest)
     path = [
         (a["bythebook.step.kind"], a.get("bythebook.step.pass")) for a in map(attributes, steps)
     ]

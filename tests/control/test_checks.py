@@ -19,12 +19,12 @@ def checks(db, run):
     return [event for event in events(db, run.id) if event["topic"] == "CheckRan"]
 
 
-def test_a_step_closes_only_when_its_check_passes(db, engine, session):
+def test_a_step_closes_only_when_its_check_passes(db, engine, session, strongest):
     run = start(engine, {"title": "Build", "check": "echo looking; cat built"})
     with refused("check_failed", r"(?s)exited 1.*\| looking.*No such file"):
         session.update(1, "done", "It is certainly built.")
     Path("built").write_text("ok")
-    assert session.update(1, "done", "Now it is.").evidence == "proven"
+    assert session.update(1, "done", "Now it is.").evidence == strongest
     failed, passed = checks(db, run)
     assert (failed["exit_code"], passed["exit_code"], passed["output"]) == (1, 0, "looking\nok")
     assert passed["seconds"] >= 0
@@ -84,7 +84,7 @@ def test_a_repeated_request_does_not_run_the_check_again(engine, reopen, session
     assert Path("log").read_text() == "ran\n"
 
 
-def test_every_post_check_must_pass_at_the_end(engine, session):
+def test_every_post_check_must_pass_at_the_end(engine, session, strongest):
     post_checks = [{"title": name, "check": f"test -e {name}"} for name in "ab"]
     start(engine, "One", post_checks=[*post_checks, "It feels right"])
     session.update(1, "done", "seen")
@@ -96,7 +96,7 @@ def test_every_post_check_must_pass_at_the_end(engine, session):
         session.finish("All pass.")
     Path("a").touch()
     ended = session.finish("All pass.")
-    assert [step.evidence for step in ended.post_checks] == ["proven", "proven", "claimed"]
+    assert [step.evidence for step in ended.post_checks] == [strongest, strongest, "claimed"]
 
 
 @pytest.mark.parametrize("status", ["done", "skipped"])
@@ -134,7 +134,7 @@ def test_with_commands_off_a_checked_step_is_held_for_review(reopen):
     assert statuses(engine.session("chat").todo()) == ["pending"]
 
 
-def test_a_runner_of_ones_own_is_called_outside_any_transaction(reopen):
+def test_a_runner_of_ones_own_is_called_outside_any_transaction(reopen, strongest):
     seen = []
 
     def runner(command):
@@ -144,7 +144,7 @@ def test_a_runner_of_ones_own_is_called_outside_any_transaction(reopen):
 
     engine = reopen(runner=runner)
     start(engine, {"title": "Build", "check": "anything"}, params={"who": {"default": "ops"}})
-    assert engine.session("chat").update(1, "done", "seen").evidence == "proven"
+    assert engine.session("chat").update(1, "done", "seen").evidence == strongest
     assert seen == [("anything", "ops", str(Path.cwd()), 300)]
 
 

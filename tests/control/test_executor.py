@@ -22,12 +22,12 @@ def run(engine, *steps, **fields):
     return engine.executor.run("Deploy")
 
 
-def test_the_executor_runs_commands_in_order_and_writes_the_report(engine):
+def test_the_executor_runs_commands_in_order_and_writes_the_report(engine, strongest):
     ended = run(
         engine, logs("a"), logs("b"), post_checks=[{"title": "Logged", "check": "test -s log"}]
     )
     assert (ended.status, log()) == ("done", ["a", "b"])
-    assert ended.report == 'Steps: 2 done (proven).\nPost-check p1 "Logged": its check passed'
+    assert ended.report == f'Steps: 2 done ({strongest}).\nPost-check p1 "Logged": its check passed'
 
 
 def test_output_is_shown_while_the_command_runs(engine):

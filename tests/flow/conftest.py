@@ -2,10 +2,8 @@
 
 import pytest
 
-from bythebook import Engine
 from support.flow import outline
 from support.helpers import protocol
-from support.server import Served
 
 
 @pytest.fixture
@@ -13,17 +11,11 @@ def db(tmp_path):
     return str(tmp_path / "store.db")
 
 
-@pytest.fixture(scope="session")
-def flow_server(tmp_path_factory):
-    with Engine(tmp_path_factory.mktemp("idle") / "store.db") as idle, Served(idle) as served:
-        yield served
-
-
 @pytest.fixture(params=["local", "remote"])
 def client(request, engine, clock):
     if request.param == "local":
         return engine
-    server = request.getfixturevalue("flow_server").switch(engine)
+    server = request.getfixturevalue("listening").switch(engine)
     return server.remote("ana", "operator", runs_commands=True, clock=clock)
 
 

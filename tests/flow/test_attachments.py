@@ -111,11 +111,11 @@ def test_an_agent_attaches_by_path(client, session, run):
     assert todo.schema["properties"]["attach"]["items"] == {"type": "string"}
 
 
-def test_a_server_reads_no_path_that_a_caller_names(engine, flow_server, db):
+def test_a_server_reads_no_path_that_a_caller_names(engine, listening, db):
     Path("shot.png").write_bytes(PICTURE)
     engine.catalog.add(protocol())
     run = engine.session("chat").start("Deploy")
-    http = flow_server.switch(engine, commands_in=str(Path.cwd())).http()
+    http = listening.switch(engine, commands_in=str(Path.cwd())).http()
     update = {"index": 1, "status": "in_progress", "attach": [str(Path("shot.png").absolute())]}
     call = {"op": "update"} | update
     assert http.post("/v1/sessions/chat/update", json=update).status_code == 422

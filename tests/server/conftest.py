@@ -2,20 +2,11 @@ from functools import partial
 
 import pytest
 
-from bythebook import Engine
-from support.server import Served
-
 
 @pytest.fixture
 def db(tmp_path):
     """The server is the same on either store. Schemathesis and two servers use Postgres."""
     return str(tmp_path / "store.db")
-
-
-@pytest.fixture(scope="session")
-def listening(tmp_path_factory):
-    with Engine(tmp_path_factory.mktemp("idle") / "store.db") as idle, Served(idle) as served:
-        yield served
 
 
 @pytest.fixture

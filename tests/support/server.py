@@ -96,8 +96,3 @@ class _Receiving(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
-
-
-def contents(module):
-    """A module's tests and fixtures, for another module to run under its own conftest."""
-    return {name: value for name, value in vars(module).items() if not name.startswith("__")}

@@ -18,7 +18,9 @@ def connect(*options, name="a-client", **variables):
 
 def connect_in_process(engine, session, name="a-client"):
     """The same server, without the second or two that a process takes to start."""
-    return Client(Callers(engine, session).server, client_info=Implementation(name=name, version="1"))
+    return Client(
+        Callers(engine, session).server, client_info=Implementation(name=name, version="1")
+    )
 
 
 def text_of(result):

@@ -17,9 +17,9 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def hook(db, monkeypatch):
+def hook(place, monkeypatch):
     """Gives the hook an event, in this process, and returns its reply with nothing nested."""
-    monkeypatch.setenv("BYTHEBOOK_DB", db)
+    monkeypatch.setenv("BYTHEBOOK_DB", place)
 
     def send(name, *options, host="claude-code", session_id="chat", **fields):
         event = json.dumps({"hook_event_name": name, "session_id": session_id, **fields})
