@@ -4,7 +4,8 @@ RUN := $(UV) run --all-extras
 # The tests start many processes, each of which would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format docs golden bench soak chaos mutants adherence test-postgres test-programs
+.PHONY: demo test lint format docs golden bench soak chaos mutants adherence test-postgres test-programs \
+  test-old-docs
 
 demo: | $(UV)
 	$(UV) run --no-dev python examples/demo.py
@@ -49,6 +50,11 @@ test-postgres: $(POSTGRES:%=.tools/postgres-%) | $(UV)
 	    $(or $(ARGS),tests/store tests/faults tests/model tests/audit) || exit; \
 	done
 
+# The examples in the last release's manual, on today's code.
+RELEASE ?= 1bb69b3
+test-old-docs: .tools/docs-$(RELEASE) | $(UV)
+	BYTHEBOOK_TEST_DOCS=$(abspath $<) $(RUN) pytest -n auto tests/test_docs.py -k examples_run $(ARGS)
+
 # The real coding agents, against scripted APIs on loopback. It needs npm, and no account.
 PROGRAMS ?= @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
   @github/copilot@1.0.102
@@ -63,6 +69,10 @@ adherence: | $(UV)
 
 mutants: | $(UV)
 	$(RUN) --group mutants python tests/mutants.py $(ARGS)
+
+.tools/docs-%:
+	mkdir -p .tools && git archive --output $@.tar --prefix $@/ $* README.md docs examples
+	tar -xf $@.tar && rm $@.tar
 
 .tools/postgres-%:
 	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge postgresql=$*

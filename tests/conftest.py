@@ -36,6 +36,14 @@ def pytest_configure():
         tempfile.tempdir = None  # it has already looked
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    if isinstance(collector, pytest.Module | pytest.Class) and report.passed and not report.result:
+        report.outcome, report.longrepr = "failed", f"{collector.nodeid} has no test that runs."
+    return report
+
+
 def pytest_collection_modifyitems(items):
     items[:] = [it for it in items if not (needs_no_postgres(it) or remotely.needs_no_server(it))]
     for item in items:
@@ -78,9 +86,9 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """A folder from which `import bythebook` gives 0.1.0."""
-    return unpack_release(tmp_path_factory.mktemp("released"))
+def released(request, tmp_path_factory):
+    """A folder from which `import bythebook` gives 0.1.0, or the release that a test asks for."""
+    return unpack_release(tmp_path_factory.mktemp("released"), getattr(request, "param", "0.1.0"))
 
 
 @pytest.fixture(scope="session")

@@ -21,9 +21,14 @@ from markdown_it import MarkdownIt
 
 from support.server import server_processes
 
-ROOT = Path(__file__).parents[1]
+# `make test-old-docs` names a folder that has an earlier release's.
+ROOT = Path(os.environ.get("BYTHEBOOK_TEST_DOCS") or Path(__file__).parents[1])
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+WITH_EXAMPLES = [p for p in PAGES if re.search(r"```(python|sh)\b(?!.*no-run)", p.read_text())]
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 @pytest.fixture
@@ -34,7 +39,7 @@ def server(tmp_path, monkeypatch):
         yield
 
 
-@each_page
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=name_of)
 def test_the_examples_run(page, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / ".bythebook").mkdir()
@@ -59,8 +64,15 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
             assert ran.returncode == int(options.get("exits", 0)), where
 
 
-@each_page
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_the_links_lead_somewhere(page):
     prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text())
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors_in(target), f"{name}#{anchor}"
+
+
+def anchors_in(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text().lower())
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]

@@ -20,6 +20,8 @@ jobs:
       UV_PYTHON: ${{ matrix.python }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade tests run earlier releases
       - uses: astral-sh/setup-uv@v6
       - uses: mamba-org/setup-micromamba@v2 # the tests install Temporal's server with it
       - run: sudo apt-get update && sudo apt-get install -y postgresql pgbouncer

@@ -8,15 +8,15 @@ from support.helpers import protocol, refused, statuses
 from support.stories import RELEASE, quick, release
 
 
-def test_the_log_tells_who_did_what_and_on_what_evidence(engine, tmp_path, strongest):
+def test_the_log_tells_who_did_what_and_on_what_evidence(engine, tmp_path):
     log = engine.audit.log(release(engine, tmp_path).id[:8])
     assert [(e.kind, e.step_id, e.by, e.evidence, e.refused) for e in log] == [
         ("Started", None, "ana", None, False),
         ("AttemptRefused", "s3", "ana", None, True),
         ("StepClosed", "s1", "ana", "claimed", False),
-        ("CheckRan", "s2", "ana", strongest, True),
-        ("CheckRan", "s2", "ana", strongest, False),
-        ("StepClosed", "s2", "ana", strongest, False),
+        ("CheckRan", "s2", "ana", "proven", True),
+        ("CheckRan", "s2", "ana", "proven", False),
+        ("StepClosed", "s2", "ana", "proven", False),
         ("HoldOpened", "s3", "ana", None, False),
         ("HoldAnswered", "s3", "bo", None, False),
         ("StepClosed", "s3", "ana", "claimed", False),

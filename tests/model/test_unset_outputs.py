@@ -2,7 +2,7 @@
 
 import itertools
 
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from bythebook.domain.documents import PLACEHOLDER, Step, ValueCondition
@@ -61,10 +61,17 @@ def one_pass(each, states):
     )
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.lists(flows(2), min_size=1, max_size=3), conditions)
-def test_no_path_through_an_accepted_protocol_uses_an_unset_output(steps, last):
-    declared = step(if_="Maybe", outputs={"x": {}})
-    checked = protocol(*steps, reads(if_=last), declared)
-    if not faults(checked):
+def test_no_path_through_an_accepted_protocol_uses_an_unset_output():
+    walked = []
+
+    @settings(max_examples=100)
+    @given(st.lists(flows(2), min_size=1, max_size=3), conditions)
+    def walk(steps, last):
+        declared = step(if_="Maybe", outputs={"x": {}})
+        checked = protocol(*steps, reads(if_=last), declared)
+        assume(not faults(checked))
         outcomes(checked.steps, set(itertools.product(["dev", "live"], [False], "a")))
+        walked.append(checked)
+
+    walk()
+    assert len(walked) >= 100

@@ -1,10 +1,10 @@
 """docs/reference.md agrees with the code. Its tables of tools and commands are made from it."""
 
+import ast
 import inspect
 import pkgutil
 import re
 from operator import attrgetter
-from pathlib import Path
 
 import click
 
@@ -91,13 +91,45 @@ def test_commands():
     assert_current(PAGE, "commands", table(("Command", "Options"), *rows))
 
 
-def test_every_error_code_and_variable_is_explained():
-    page = (ROOT / PAGE).read_text()
-    source = "".join(path.read_text() for path in Path(bythebook.__file__).parent.rglob("*.py"))
-    given = (
-        r'(?:Refused\(|Refused\.__init__\(self,|super\(\)\.__init__\(|\bcode ?= ?)\s*"([a-z_]+)"'
+LAYERS = ("domain", "projections", "application", "adapters")
+SOURCES = [path.read_text() for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
+
+
+def error_codes():
+    """The text that is first given to a kind of refusal, or that is set as a `code`."""
+    nodes = [node for source in SOURCES for node in ast.walk(ast.parse(source))]
+    kinds = {"Refused"}
+    for _ in range(3):  # a kind may be met before its base
+        classes = (node for node in nodes if isinstance(node, ast.ClassDef))
+        kinds |= {each.name for each in classes if kinds & set(map(last_name, each.bases))}
+    for node in nodes:
+        if isinstance(node, ast.Call) and last_name(node.func) in {*kinds, "__init__"}:
+            yield from texts_of(next((a for a in node.args if last_name(a) != "self"), None))
+        elif isinstance(node, ast.Assign) and last_name(node.targets[0]) == "code":
+            yield from texts_of(node.value)
+
+
+def last_name(node):
+    return getattr(node, "id", None) or getattr(node, "attr", None)
+
+
+def texts_of(node):
+    if isinstance(node, ast.IfExp):
+        return texts_of(node.body) + texts_of(node.orelse)
+    return (
+        re.findall(r"\A[a-z][a-z_]+\Z", str(node.value)) if isinstance(node, ast.Constant) else []
     )
-    listed = set(re.findall(r"`([a-z_]+)`", page.partition("## Error codes")[2]))
-    assert sorted(set(re.findall(given, source)) - listed) == []
-    read = set(re.findall(r"\$(BYTHEBOOK_\w+)", source))
+
+
+def test_every_error_code_is_explained():
+    page = (ROOT / PAGE).read_text().partition("## Error codes")[2]
+    codes = set(error_codes())
+    assert {"outputs_required", "command_failed", "store_unavailable"} <= codes
+    assert sorted(codes - set(re.findall(r"`([a-z_]+)`", page))) == []
+
+
+def test_every_variable_is_explained():
+    page = (ROOT / PAGE).read_text()
+    read = set(re.findall(r"\bBYTHEBOOK_[A-Z_]*[A-Z]\b", "".join(SOURCES)))
+    assert "BYTHEBOOK_DB" in read
     assert sorted(name for name in read if f"`{name}`" not in page) == []

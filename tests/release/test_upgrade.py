@@ -1,21 +1,24 @@
-"""A store that 0.1.0 itself wrote goes on under this release."""
+"""A store that an earlier release itself wrote goes on under this one."""
 
 import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from bythebook import Engine
+from bythebook import Engine, Refused
+from bythebook.adapters.store.schema import FORMAT
 from support.helpers import protocol, refused, sql
 
 PRELUDE = """
 import os, sys
+import bythebook
 from bythebook import Engine
 
-assert not hasattr(Engine, "groups"), "This is not 0.1.0."
+assert bythebook.__file__.startswith(os.environ["PYTHONPATH"]), "This is not the release."
 """
 
 DEPLOY = protocol(
@@ -32,7 +35,7 @@ PAY = protocol(
 
 
 @pytest.fixture
-def in_0_1_0(released):
+def in_release(released):
     """Runs a script, and returns its exit code."""
 
     def run(script, *arguments):
@@ -49,7 +52,7 @@ for document in sys.argv[2:]:
 for name in ("erased", "open", "held"):
     session = engine.session(name)
     run = session.start("Deploy", {"who": f"Mr {name}"})
-    session.update(1, "done", "by 0.1.0")
+    session.update(1, "done", "by the release")
     if name == "held":
         session.update(2, "done", "tested")
     if name == "erased":
@@ -71,11 +74,14 @@ Engine(sys.argv[1]).runs()
 """
 
 
-def test_the_store_of_a_killed_worker_goes_on_after_a_killed_migration(db, in_0_1_0):
-    assert in_0_1_0(WRITES_AND_DIES, db, DEPLOY, PAY) == -signal.SIGKILL
+@pytest.mark.parametrize(
+    ("released", "its_format"), [("0.1.0", 1), ("0.2.0", 2)], indirect=["released"]
+)
+def test_the_store_of_a_killed_worker_goes_on_after_a_killed_migration(db, in_release, its_format):
+    assert in_release(WRITES_AND_DIES, db, DEPLOY, PAY) == -signal.SIGKILL
     migrating = subprocess.run([sys.executable, "-c", MIGRATES_AND_DIES, db])
-    assert migrating.returncode == -signal.SIGKILL
-    assert sql(db, "SELECT version FROM bythebook_format") == [(1,)]
+    assert migrating.returncode == (-signal.SIGKILL if its_format < FORMAT else 0)
+    assert sql(db, "SELECT max(version) FROM bythebook_format") == [(its_format,)]
 
     with Engine(db) as engine:
         verdict = engine.audit.verify(checkpoint="checkpoints", public_key="key.pub")
@@ -98,6 +104,43 @@ def test_the_store_of_a_killed_worker_goes_on_after_a_killed_migration(db, in_0_
                 session.update(3, "done", "shipped")
             engine.answer(hold.id, "approve")
             session.update(3, "done", "shipped")
-            assert session.finish("Live").steps[0].validation == "by 0.1.0"
+            assert session.finish("Live").steps[0].validation == "by the release"
         assert [run.status for run in engine.runs()].count("done") == 3
         assert engine.audit.verify(checkpoint="checkpoints", public_key="key.pub").ok
+
+
+LEAVES_FLOW_AND_A_CALL_OPEN = """
+engine = Engine(sys.argv[1])
+engine.catalog.add(sys.argv[2])
+session = engine.session("chat", watched=True)
+session.start("Deploy", request_id="start")
+session.execute(request_id="execute")
+session.execute()
+engine.answer(engine.holds()[0].id, "approve", by="ben")
+assert session.before_tool("refund", {}, call_id="lost") is None
+"""
+FLOW = protocol(
+    {
+        "title": "Take {{ seat }}",
+        "for_each": {"seat": ["a", "b"]},
+        "run": 'echo "took $PARAM_SEAT" >> ledger',
+        "undo": {"title": "Free it", "run": 'echo "freed $PARAM_SEAT" >> ledger'},
+    },
+    {"title": "Refund", "approval": True, "unlocks": "refund", "done_by": "refund"},
+)
+
+
+@pytest.mark.parametrize("released", ["0.2.0"], indirect=True)
+def test_what_a_release_began_is_not_repeated_and_can_be_rolled_back(db, in_release):
+    assert in_release(LEAVES_FLOW_AND_A_CALL_OPEN, db, FLOW) == 0
+    with Engine(db) as engine:
+        session = engine.session("chat", watched=True)
+        with suppress(Refused):  # a request from before the upgrade is answered or refused
+            session.execute(request_id="execute")
+        assert session.before_tool("refund", {}, call_id="again")
+        (hold,) = engine.holds()
+        assert hold.kind == "interrupted"
+        engine.answer(hold.id, "fail")
+        assert engine.executor.resume(hold.run_id).rollback == "done"
+        assert Path("ledger").read_text() == "took a\ntook b\nfreed b\nfreed a\n"
+        assert engine.audit.verify().ok

@@ -1,4 +1,4 @@
-"""An earlier release itself, from the repository's history."""
+"""The releases themselves, from the repository's history."""
 
 import subprocess
 
@@ -10,11 +10,10 @@ COMMITS = {"0.1.0": "772c0be", "0.2.0": "1bb69b3"}
 
 
 def unpack_release(folder, version="0.1.0"):
-    """Fills a folder so that, on PYTHONPATH, `import bythebook` gives that version."""
-    commit = COMMITS[version]
-    archive = subprocess.run(["git", "-C", ROOT, "archive", commit], capture_output=True)
+    """Fills a folder so that, on PYTHONPATH, `import bythebook` gives that release."""
+    archive = subprocess.run(["git", "-C", ROOT, "archive", COMMITS[version]], capture_output=True)
     if archive.returncode:
-        pytest.skip(f"This checkout's history lacks {version}, which is commit {commit}.")
+        pytest.fail(f"This checkout's history lacks {version}. Run: git fetch --unshallow")
     subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
     package = (folder / "application").rename(folder / "bythebook")
     for layer in ("domain", "projections", "adapters"):

@@ -34,6 +34,7 @@ LOCAL_ONLY = {
         audit/test_commands.py::test_log_names_the_version
         audit/test_commands.py::test_erase_must_be_meant
         audit/test_export.py::test_a_report_answers
+        audit/test_log.py::test_the_log_tells_who
         catalog/test_catalog_cli.py::test_versions_can_be_read_back
         catalog/test_entries.py::test_changed_content_is_a_new_version
         catalog/test_proposals.py::test_a_proposal_is_nothing_until
