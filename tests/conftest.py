@@ -56,6 +56,9 @@ def pytest_runtest_call(item):
         return (yield)
 
 
+pytest_runtest_setup = pytest_runtest_call
+
+
 def pytest_collection_finish():
     gc.freeze()
 

@@ -18,11 +18,15 @@ LOCAL_ONLY = {
         audit/test_copy_and_rebuild.py
         audit/test_verify.py::test_an_edited_
         audit/test_verify.py::test_a_write_during_a_verify
+        hosts/hooks/test_locks.py::test_known_locks_hold_while_the_store_is_away
     """,
     "It starts servers or workers of its own": """
         server/ temporal/
         control/test_endings.py::test_stopping_the_team_server
         long_work/test_processes.py
+    """,
+    "It is about this machine's settings, programs or imports": """
+        hosts/hooks/test_install.py hosts/hooks/test_hook_process.py hosts/test_programs.py
     """,
     "The `client` fixture there gives each test its remote twin, with a real token": "flow/",
     "A server does not offer it": "long_work/test_offers.py catalog/test_sync.py",
