@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
+from itertools import takewhile
 from typing import Any, cast
 
 from anyio import CapacityLimiter, to_thread
@@ -15,22 +16,26 @@ from langchain.agents.middleware import (
     hook_config,
 )
 from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage, merge_content
-from langchain_core.tools import StructuredTool
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime, get_runtime
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
+from bythebook.adapters.hosts.endings import Ending, after_exit, after_failure
 from bythebook.adapters.hosts.frameworks.sessions import (
-    Ending,
     Sessions,
     Source,
-    observed,
+    admit_remote_tools,
     order_matters,
-    settled,
     tools_beside,
 )
 from bythebook.adapters.hosts.frameworks.turnstile import Turnstile
+from bythebook.adapters.hosts.frameworks.uses import Use, settled
+from bythebook.adapters.hosts.payloads import fields, items, mcp_name, translated
 from bythebook.aio import in_thread
 from bythebook.projections.repeats import is_news
+from bythebook.projections.verdicts import Verdict
 from bythebook.session import Session
 from bythebook.tools.tool import Tool
 
@@ -39,6 +44,9 @@ ToolOutput = ToolMessage | Command[Any]
 Handler = Callable[[ToolCallRequest], Any]
 
 _OURS = "bythebook"  # the name on our messages, which tells them from a person's
+_ENDS_TURN = {"bythebook": "ends the turn"}  # the artifact of a refusal after which the model waits
+# LangChain's own tools, by the names of their schemas, since the shell's own name can be chosen.
+KINDS = {"_ShellToolInput": "Bash", "grep_search": "Grep", "glob_search": "Glob"}
 
 
 class ByTheBook(AgentMiddleware[State, Any, Any]):
@@ -64,7 +72,7 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         request, added = self._briefed(request)
-        return _keeping(added, handler(request))
+        return _last_word(request) or _keeping(added, handler(request))
 
     async def awrap_model_call(
         self,
@@ -72,7 +80,7 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         request, added = await in_thread(self._briefed, request)
-        return _keeping(added, await handler(request))
+        return _last_word(request) or _keeping(added, await handler(request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> ToolOutput:
         """With nothing to wait for, the coroutine ends at its first step, and needs no loop."""
@@ -107,6 +115,8 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
     def _briefed(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], list[HumanMessage]]:
         """The tools are added for each request, since they depend on the session."""
         session = self._session(request.runtime)
+        remote = [str(t.get("type")) for t in request.tools if isinstance(t, dict)]
+        admit_remote_tools(session, {kind: kind.startswith("mcp") for kind in remote})
         taken = [t.get("name") if isinstance(t, dict) else t.name for t in request.tools]
         ours = [_declared(tool) for tool in tools_beside(session, taken)]
         reminder, added = session.reminder(), []
@@ -117,7 +127,7 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
 
     async def _make(self, request: ToolCallRequest, handler: Handler, wait: Any) -> ToolOutput:
         asked, session = request.tool_call, await wait(self._session, get_runtime())
-        name, arguments, call_id = call = asked["name"], asked["args"], asked["id"]
+        name, call_id = asked["name"], asked["id"]
         response, queue = await wait(_queue, request, session)
         with self._turnstile.arrived(response, queue, call_id) as turn:
             await wait(turn)
@@ -125,14 +135,69 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
             if request.tool is None and name in ours:
                 tool = _bound(ours[name], session, asked)
                 return cast(ToolOutput, await settled(handler(request.override(tool=tool))))
-            if refusal := await wait(session.before_tool, name, arguments, call_id=call_id):
-                return _answer(asked, refusal, ok=False)
-            ending = partial(_ending, call_id)
-            output, news = await observed(session, call, lambda: handler(request), ending, wait)
+            use = Use(session, *_translated(request), call_id, wait=wait)
+            if (verdict := await _judged(use, asked)).decision != "allow":
+                refusal = _answer(asked, verdict.text or "", ok=False)
+                refusal.artifact = _ENDS_TURN if verdict.ends_turn else None
+                return refusal
+            returned: list[object] = []
+            request = request.override(
+                tool=request.tool and _keeping_results(request.tool, returned)
+            )
+            ending = partial(_ending, use, returned)
+            output = await use.make(lambda: handler(request), ending, pauses=(GraphInterrupt,))
         # Without a result for the news to follow, the reminder brings it.
-        if news and (message := _result_in(output, call_id)):
-            message.content = merge_content(message.content, f"\n\n{news}")
+        if use.news and (message := _result_in(output, call_id)):
+            message.content = merge_content(message.content, f"\n\n{use.news}")
         return cast(ToolOutput, output)
+
+
+def _translated(request: ToolCallRequest) -> tuple[str, object]:
+    name, tool = request.tool_call["name"], request.tool
+    about = fields(fields(tool and tool.metadata).get("mcp"))
+    if server := fields(about.get("server")).get("name"):
+        name = mcp_name(server, name)
+    kind = KINDS.get(getattr(tool and tool.args_schema, "__name__", ""))
+    name, args = translated(kind, name, request.tool_call["args"])
+    if kind in ("Grep", "Glob"):  # their "/" is the folder that they search
+        args["path"] = str(args.get("path", "")).lstrip("/")
+    return name, args
+
+
+async def _judged(use: Use, asked: ToolCall) -> Verdict:
+    """The user is asked as `HumanInTheLoopMiddleware` asks, which takes a checkpointer."""
+    can_pause = get_config().get("configurable", {}).get("__pregel_checkpointer")
+    verdict = await use.judge("interrupt" if can_pause else "hold")
+    if verdict.decision != "ask":
+        return verdict
+    action = {"name": asked["name"], "args": asked["args"], "description": verdict.text}
+    review = {"action_name": asked["name"], "allowed_decisions": ["approve", "reject"]}
+    answer = interrupt({"action_requests": [action], "review_configs": [review]})
+    decisions = [each.get("type") for each in items(fields(answer).get("decisions"))]
+    return await use.judge("approved" if answer is True or decisions == ["approve"] else "declined")
+
+
+def _keeping_results(tool: BaseTool, returned: list[object]) -> BaseTool:
+    """A copy that notes what the tool returns, since its message may hold only a repr."""
+
+    @wraps(tool._run)
+    def run(*given: Any, **named: Any) -> object:
+        returned.append(tool._run(*given, **named))
+        return returned[-1]
+
+    @wraps(tool._arun)
+    async def arun(*given: Any, **named: Any) -> object:
+        returned.append(await tool._arun(*given, **named))
+        return returned[-1]
+
+    return tool.model_copy(update={"_run": run, "_arun": arun})
+
+
+def _last_word(request: ModelRequest[Any]) -> ModelResponse[Any] | None:
+    said = (m for m in reversed(request.messages) if m.name != _OURS)
+    results = takewhile(lambda message: isinstance(message, ToolMessage), said)
+    last = (m for m in results if fields(getattr(m, "artifact", None)).keys() == _ENDS_TURN.keys())
+    return next((ModelResponse([AIMessage(refusal.text)]) for refusal in last), None)
 
 
 async def _on_this_thread(work: Callable[..., Any], *given: object, **named: object) -> Any:
@@ -172,9 +237,16 @@ def _answer(asked: ToolCall, text: str, ok: bool) -> ToolMessage:
     return ToolMessage(text, tool_call_id=asked["id"], name=asked["name"], status=status)
 
 
-def _ending(call_id: str | None, output: ToolOutput) -> Ending:
-    message = _result_in(output, call_id)
-    return (message.status == "success", str(message.text)) if message else (True, None)
+def _ending(use: Use, returned: list[object], output: ToolOutput) -> Ending:
+    if not (message := _result_in(output, use.id)):
+        return True, None
+    text, artifact = str(message.text), fields(message.artifact)
+    if use.tool.startswith("Bash:"):
+        return after_exit(artifact.get("exit_code"), text), text
+    if message.status != "success":
+        return after_failure(text), text
+    reprs = (each for each in returned if str(each) == text)
+    return True, artifact.get("structured_content") or next(reprs, text)
 
 
 def _result_in(output: ToolOutput, call_id: str | None) -> ToolMessage | None:

@@ -1,21 +1,15 @@
 """A pydantic-ai capability."""
 
 from collections.abc import AsyncIterable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import (
     AbstractToolset,
-    CallDeferred,
     DeferredToolRequests,
     FunctionToolset,
     RunContext,
     Tool,
-    ToolFailed,
-    ToolReturn,
-    ToolsetTool,
-    WrapperToolset,
 )
 from pydantic_ai.capabilities import AbstractCapability, AgentNode, CapabilityOrdering, NodeResult
 from pydantic_ai.messages import (
@@ -26,16 +20,14 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestContext
-from pydantic_ai.output import PendingModelResponse
-from pydantic_core import to_jsonable_python
+from pydantic_ai.output import OutputContext, PendingModelResponse
 from pydantic_graph import End
 
 import bythebook
+from bythebook.adapters.hosts.frameworks.pydantic_tools import Watch
 from bythebook.adapters.hosts.frameworks.sessions import (
-    Ending,
     Sessions,
     Source,
-    observed,
     order_matters,
     warn_of_escape,
 )
@@ -78,6 +70,7 @@ class _Turn(AbstractCapability[Any]):
     def __init__(self, session: AsyncSession, tools: list[bythebook.Tool]) -> None:
         self._session = session
         self._toolset = FunctionToolset[Any]([self._offer(tool) for tool in tools])
+        self._watch = Watch(session.sync, set(self._toolset.tools))
         self._declared_final = False  # in the node that is running
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -87,9 +80,15 @@ class _Turn(AbstractCapability[Any]):
         return self._toolset
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _Watched(toolset, self._session.sync, set(self._toolset.tools))
+        return self._watch.around(toolset)
+
+    async def wrap_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any, handler: Any
+    ) -> Any:
+        return await self._watch.output(ctx, output_context, output, handler)
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
+        self._watch.expect(ctx.messages)
         if _has_human_input(ctx):
             await self._session.new_turn()
 
@@ -97,6 +96,7 @@ class _Turn(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         requests = [m for m in request_context.messages if isinstance(m, ModelRequest)]
+        await self._watch.before_request(ctx, request_context)
         told = (str(getattr(part, "content", "")) for request in requests for part in request.parts)
         if (reminder := await self._session.reminder()) and is_news(reminder, told):
             # As plain user text: the first framed or system part changes the system prompt.
@@ -158,41 +158,6 @@ class _Turn(AbstractCapability[Any]):
             return (await self._session.call(tool.name, arguments)).text
 
         return Tool.from_schema(call, tool.name, tool.description, tool.schema, sequential=True)
-
-
-@dataclass
-class _Watched(WrapperToolset[Any]):
-    """Hooks run outside it, so it sees the arguments that a tool gets, and how it really ended."""
-
-    session: bythebook.Session
-    ours: set[str]
-
-    async def call_tool(
-        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
-    ) -> Any:
-        act = partial(super().call_tool, name, tool_args, ctx, tool)
-        if name in self.ours:
-            return await act()
-        given = to_jsonable_python(_as_declared(tool_args, tool), fallback=str, bytes_mode="base64")
-        call = name, given, ctx.tool_call_id
-        if refusal := await in_thread(self.session.before_tool, name, given, call_id=call[2]):
-            raise ToolFailed(refusal)  # unlike ModelRetry, it spends none of the tool's retries
-        result, news = await observed(self.session, call, act, _ending, pauses=(CallDeferred,))
-        if news:
-            ctx.enqueue(news)
-        return result
-
-
-def _ending(result: object) -> Ending:
-    return True, result.return_value if isinstance(result, ToolReturn) else result
-
-
-def _as_declared(arguments: dict[str, Any], tool: ToolsetTool[Any]) -> object:
-    """A function whose one parameter is an object is offered with that object's fields."""
-    declared = tool.tool_def.parameters_json_schema.get("properties")
-    if declared and len(arguments) == 1 and not arguments.keys() & declared.keys():
-        return next(iter(arguments.values()))
-    return arguments
 
 
 def _has_human_input(ctx: RunContext[Any]) -> bool:

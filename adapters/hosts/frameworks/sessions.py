@@ -1,12 +1,11 @@
-"""What the frameworks share: finding a conversation's session, and telling it of tool calls."""
+"""What the frameworks share: finding a conversation's session, and what it asks of a run."""
 
 import logging
 import warnings
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from inspect import isawaitable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from bythebook.aio import AsyncEngine, AsyncSession, in_thread
+from bythebook.aio import AsyncEngine, AsyncSession
 from bythebook.domain.errors import Refused
 from bythebook.engine import Engine
 from bythebook.logs import log
@@ -15,7 +14,6 @@ from bythebook.tools.tool import Tool
 
 Context = TypeVar("Context")
 Source = Engine | AsyncEngine | Session | AsyncSession | Callable[[Context], Session | AsyncSession]
-Ending = tuple[bool | None, object]  # whether a call worked, if that is known, and its result
 
 
 class GateWarning(RuntimeWarning):
@@ -53,34 +51,6 @@ class Sessions:
         return cast(Session, found.watched())
 
 
-async def observed(
-    session: Session,
-    call: tuple[str, object, str | None],
-    act: Callable[[], Any],
-    ending: Callable[[Any], Ending],
-    wait: Callable[..., Awaitable[Any]] = in_thread,
-    pauses: tuple[type[Exception], ...] = (),
-) -> tuple[Any, str | None]:
-    """Makes a call that was let through, given as tool, arguments and id. Gives result and news.
-
-    One that is cancelled or timed out is never ended, since it may have had its effect.
-    """
-    tool, arguments, call_id = call
-    try:
-        result = await settled(act())
-    except pauses:  # it goes on elsewhere, and its end is not seen
-        raise
-    except Exception:
-        await wait(session.after_tool, tool, arguments, False, call_id=call_id)
-        raise
-    return result, await wait(session.after_tool, tool, arguments, *ending(result), call_id=call_id)
-
-
-async def settled(value: Any) -> Any:
-    """A framework's callbacks may be plain or async."""
-    return await value if isawaitable(value) else value
-
-
 def order_matters(tools: Sequence[str], session: Session) -> bool:
     """Whether one of a response's calls could close a step, and so unlock a later one.
 
@@ -99,6 +69,20 @@ def tools_beside(session: Session, taken: Iterable[object]) -> list[Tool]:
             f"The agent already has a tool named {clash[0]!r}, as bythebook does. Rename yours.",
         )
     return tools
+
+
+def admit_remote_tools(session: Session, tools: Mapping[str, bool]) -> None:
+    """No call of a tool that the model's provider runs can be judged, so no rule may be about one.
+
+    Each name has whether the tool reaches further, to a shell or a server that any rule may mean.
+    """
+    for name, reaches_further in tools.items():
+        if session.has_rules() if reaches_further else session.explain(name).rule:
+            raise Refused(
+                "invalid_argument",
+                f"A lock or a policy may be about {name!r:.80}, which runs where no call can be "
+                "judged. Take that tool away, or give the agent one that runs on this machine.",
+            )
 
 
 def warn_of_escape(session: Session, how: str) -> None:

@@ -1,7 +1,6 @@
 """Another server's tools beside ours: each call is judged, forwarded if allowed, and observed."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -19,8 +18,8 @@ from bythebook.adapters.hosts import endings
 from bythebook.adapters.hosts.mcp.questions import Asker, Rounds
 from bythebook.adapters.hosts.mcp.server import Caller, Request, in_worker, server
 from bythebook.adapters.hosts.mcp.upstream import LOST, Upstream
-from bythebook.adapters.hosts.payloads import OUR_TOOLS
-from bythebook.adapters.hosts.verdicts import Verdict, judge
+from bythebook.adapters.hosts.payloads import OUR_TOOLS, mcp_name
+from bythebook.projections.verdicts import Verdict
 from bythebook.session import Session
 
 # Each list's result, and the field that holds its items.
@@ -86,8 +85,7 @@ class Guard:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with self._upstream.running() as client:
-            own_name = client.server_info.name if client.server_info else "server"
-            self._name = self._name or re.sub(r"[^\w-]+", "_", own_name)
+            self._name = self._name or (client.server_info.name if client.server_info else "server")
             told = self.server.instructions, client.instructions
             self.server.instructions = "\n\n".join(filter(None, told))
             for method, (params, _, capability) in _PASSED_ON.items():
@@ -106,14 +104,14 @@ class Guard:
 
     async def _make(self, call: types.CallToolRequestParams, asker: Asker) -> types.CallToolResult:
         client = await self._upstream.client()  # first, or a call would be begun and never sent
-        told = f"mcp__{self._name}__{call.name}", call.arguments or {}
+        told = mcp_name(self._name, call.name), call.arguments or {}
         call_id, asking = uuid4().hex, "interrupt" if asker.can_confirm else "hold"
 
-        def judged(asking: str) -> tuple[Session | None, Verdict | None]:
+        def judged(asking: Any) -> tuple[Session | None, Verdict | None]:
             caller = self._identify(asker.request)
             if caller.is_judged:
                 return None, None
-            return caller.session, judge(caller.session, *told, call_id=call_id, asking=asking)
+            return caller.session, caller.session.judge(*told, call_id=call_id, asking=asking)
 
         session, verdict = await in_worker(judged, asking)
         if verdict and verdict.decision == "ask":

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
+import agents
 from agents import (
     Agent,
     ModelResponse,
@@ -21,7 +22,12 @@ from agents import (
 )
 from agents.run import CallModelData, ModelInputData
 
-from bythebook.adapters.hosts.frameworks.sessions import order_matters, settled, warn_of_escape
+from bythebook.adapters.hosts.frameworks.sessions import (
+    admit_remote_tools,
+    order_matters,
+    warn_of_escape,
+)
+from bythebook.adapters.hosts.frameworks.uses import Use, asks_the_user, settled
 from bythebook.aio import in_thread
 from bythebook.projections.repeats import is_news, is_reminded_of_the_run
 from bythebook.session import Session
@@ -29,6 +35,12 @@ from bythebook.session import Session
 Items = list[TResponseInputItem]
 
 _HOOKS = [name for name in dir(RunHooks()) if name.startswith("on_")]
+# What OpenAI runs itself, and no pattern means but by its name. Any other may reach anything.
+SELF_CONTAINED = (
+    *(agents.WebSearchTool, agents.FileSearchTool, agents.ImageGenerationTool, agents.ComputerTool),
+    *(agents.CodeInterpreterTool, agents.ToolSearchTool, agents.ProgrammaticToolCallingTool),
+)
+
 # It is unset in a run that was not begun by `ByTheBook`.
 CURRENT: "ContextVar[Conversation | None]" = ContextVar("bythebook_conversation", default=None)
 
@@ -52,6 +64,9 @@ class Conversation:
         self.session = session
         self._kept_by_server = kept_by_server  # then a request holds only what is new
         self.news: list[str | None] = []  # of calls that have ended, for the next result to bring
+        self.approved: set[str | None] = set()  # the ids of calls, by the user
+        self.running: dict[str, Use] = {}  # commands that go on in a sandbox, by its ids for them
+        self._agent: Agent[Any] | None = None
         self._told: list[str] = []
         self._inserted: list[tuple[Items, TResponseInputItem]] = []
 
@@ -68,6 +83,13 @@ class Conversation:
         reminder = self._reminder_after(texts_of(items))
         return [*items, message(reminder)] if reminder else input
 
+    async def refusal(self, use: Use) -> str | None:
+        verdict = await use.judge("approved" if use.id in self.approved else "hold")
+        self.approved.discard(use.id)
+        if verdict.ends_turn and self._agent:
+            self._agent.tool_use_behavior = "stop_on_first_tool"
+        return verdict.text
+
     def addition(self, result: str = "") -> str:
         """What follows a tool's result: the news, and the reminder if that says more."""
         news, self.news = list(filter(None, self.news)), []
@@ -79,12 +101,18 @@ class Conversation:
         execution = replace(theirs, max_function_tool_concurrency=1)  # for calls that are resumed
 
         async def filter_input(data: CallModelData[Any]) -> ModelInputData:
+            remote = [tool for tool in data.agent.tools if not hasattr(tool, "_watching")]
+            reach = {tool.name: not isinstance(tool, SELF_CONTAINED) for tool in remote}
+            await in_thread(admit_remote_tools, self.session, reach)
             is_ours = isinstance(data.agent.instructions, Instructions)
+            self._agent = data.agent if is_ours else self._agent
             return await (self._request if is_ours else _filtered)(data, config)
 
         async def pace(context: Any, agent: Agent[Any], response: ModelResponse) -> None:
-            names = [item.name for item in response.output if item.type == "function_call"]
-            ordered = await in_thread(order_matters, names, self.session)
+            calls = [item for item in response.output if item.type == "function_call"]
+            ordered = await in_thread(order_matters, [each.name for each in calls], self.session)
+            if isinstance(agent.instructions, Instructions):
+                await in_thread(self._have_asked, agent, calls)
             most = 1 if ordered else theirs.max_function_tool_concurrency
             execution.max_function_tool_concurrency = most
             await hooks.on_llm_end(context, agent, response)
@@ -93,6 +121,16 @@ class Conversation:
         vars(ours).update({name: getattr(hooks, name) for name in _HOOKS}, on_llm_end=pace)
         paced = replace(config, call_model_input_filter=filter_input, tool_execution=execution)
         return {"run_config": paced, "hooks": ours}
+
+    def _have_asked(self, agent: Agent[Any], calls: list[Any]) -> None:
+        """Given a function to decide, the SDK also asks about any arguments that it converts."""
+        for twin in agent.tools:
+            if isinstance(twin, agents.FunctionTool) and (
+                found := getattr(twin, "_watching", None)
+            ):
+                given = (call.arguments for call in calls if call.name == twin.name)
+                asks = any(asks_the_user(self.session, twin.name, each) for each in given)
+                twin.needs_approval = asks or found[0].needs_approval
 
     def _reminder_after(self, texts: Iterable[str]) -> str | None:
         self._told += texts

@@ -4,6 +4,7 @@ from copy import copy
 from typing import Any
 
 from agents import Agent, FunctionTool, Handoff, RunContextWrapper
+from agents.sandbox import SandboxAgent
 
 from bythebook.adapters.hosts.frameworks.openai_agents.conversation import Instructions
 from bythebook.adapters.hosts.frameworks.openai_agents.twins import bring_news, watched
@@ -14,7 +15,7 @@ from bythebook.tools.tool import Tool
 
 
 class _OurTool(FunctionTool):
-    pass
+    _watching = ()  # the session hears of its calls anyway
 
 
 class Equipment:
@@ -29,6 +30,7 @@ class Equipment:
                 return agent
             agent = agent.clone(
                 instructions=fitted_as.original.instructions,
+                tool_use_behavior=fitted_as.original.tool_use_behavior,
                 handoffs=fitted_as.original.handoffs,
                 tools=[tool for tool in agent.tools if not isinstance(tool, _OurTool)],
             )
@@ -48,6 +50,8 @@ class Equipment:
     def _watch(self, agent: Agent[Any], tells: bool) -> None:
         agent.tools = [t if isinstance(t, _OurTool) else watched(t, tells) for t in agent.tools]
         agent.mcp_servers = [watched(server, tells) for server in agent.mcp_servers]
+        if isinstance(agent, SandboxAgent):
+            agent.capabilities = [watched(each, tells) for each in agent.capabilities]
         for tool in agent.tools:
             self._bind(getattr(tool, "_agent_instance", None))
 

@@ -23,7 +23,9 @@ from bythebook.adapters.hosts.frameworks.openai_agents.conversation import (
 )
 from bythebook.adapters.hosts.frameworks.openai_agents.equipment import Equipment
 from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
+from bythebook.adapters.hosts.frameworks.uses import record_a_no
 from bythebook.aio import in_thread
+from bythebook.domain.errors import Refused
 from bythebook.session import Session
 
 Input = str | Items | RunState[Any]
@@ -140,19 +142,15 @@ class Turn:
         latest = [message(input)] if isinstance(input, str) else input
         if isinstance(latest, list) and any(item.get("role") == "user" for item in latest[-1:]):
             session.new_turn()
-        if not isinstance(input, RunState):
+        if isinstance(input, RunState):
+            self._resume(input)
+        else:
             input = self.conversation.with_reminder(input)
         ours = self.conversation.options(config, options.get("hooks") or RunHooks())
         self.arguments = {"starting_agent": agent, "input": input, **options, **ours}
 
     def goes_on(self, result: RunResult | RunResultStreaming) -> bool:
         result.context_wrapper.usage.add(self._spent)
-        if not isinstance(result.last_agent.instructions, Instructions):
-            warn_of_escape(
-                self.session,
-                "a saved run went on without tools, reminder or locks. Restore it with "
-                "RunState.from_json(book.equip(agent, session=...), saved).",
-            )
         if result.interruptions or not (nudge := self.session.stop_nudge()):
             return False
         self._spent = result.context_wrapper.usage
@@ -165,3 +163,21 @@ class Turn:
         given["starting_agent"] = self._equipment.fit(result.last_agent)
         given["context"] = result.context_wrapper.context
         return True
+
+    def _resume(self, saved: RunState[Any]) -> None:
+        if not isinstance(getattr(saved._current_agent, "instructions", None), Instructions):
+            how = (
+                "a saved run has no tools, reminder or locks. Restore it with "
+                "RunState.from_json(book.equip(agent, session=...), saved)."
+            )
+            if self.session.has_rules():
+                raise Refused("invalid_argument", f"No call could be judged, since {how}")
+            warn_of_escape(self.session, how)
+        assert saved._context
+        for item in saved.get_interruptions():
+            name, call_id = item.name or "", item.call_id or ""
+            answer = saved._context.get_approval_status(name, call_id, existing_pending=item)
+            if answer:
+                self.conversation.approved.add(call_id)
+            elif answer is False:
+                record_a_no(self.session, name, item.arguments)

@@ -3,23 +3,36 @@
 They hold no session: each call finds its conversation, and outside one they are the plain tools.
 """
 
+import re
 import shlex
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import agents
 from agents import ShellResult, ToolGuardrailFunctionOutput
 from agents.editor import ApplyPatchOperation, ApplyPatchResult
 from agents.mcp import MCPServer
+from agents.sandbox.capabilities import Capability
 from agents.tool import _FailureHandlingFunctionToolInvoker
 from mcp_types import CallToolResult, TextContent
 
-from bythebook.adapters.hosts.frameworks.openai_agents.conversation import CURRENT, texts_of
-from bythebook.adapters.hosts.frameworks.sessions import Ending, observed, settled
+from bythebook.adapters.hosts.endings import Ending, after_exit, after_failure
+from bythebook.adapters.hosts.frameworks.openai_agents.conversation import (
+    CURRENT,
+    Conversation,
+    texts_of,
+)
+from bythebook.adapters.hosts.frameworks.uses import Use, settled
+from bythebook.adapters.hosts.payloads import fields, mcp_name, translated
 from bythebook.aio import in_thread
+from bythebook.domain.text import maybe_json
+
+# The tools that a sandbox agent is given as its run begins.
+KINDS = {"exec_command": "Bash", "write_stdin": "Bash", "view_image": "Read", "apply_patch": "Edit"}
+_SANDBOX_STATUS = re.compile(r"Process (?:exited with code (-?\d+)|running with session ID (\d+))")
 
 
 def watched(given: Any, tells: bool) -> Any:
@@ -34,6 +47,8 @@ def watched(given: Any, tells: bool) -> Any:
     match tool:
         case MCPServer():
             pass
+        case Capability():
+            twin.__class__ = _giving_watched_tools(type(tool), tells)
         case agents.FunctionTool():
             _watch_function(twin, tells)
         case agents.ShellTool(executor=execute) if execute:
@@ -48,8 +63,18 @@ def watched(given: Any, tells: bool) -> Any:
             )
         case _:
             return tool
-    twin._watching = tool, tells
+    vars(twin)["_watching"] = tool, tells
     return twin
+
+
+@cache
+def _giving_watched_tools(capability: Any, tells: bool) -> type:
+    """It makes its tools once the sandbox is up, on a copy of itself."""
+
+    def tools(self: Any) -> list[Any]:
+        return [watched(tool, tells) for tool in capability.tools(self)]
+
+    return type(capability.__name__, (capability,), {"tools": tools, "__module__": __name__})
 
 
 def _watch_function(twin: agents.FunctionTool, tells: bool) -> None:
@@ -67,9 +92,7 @@ def _watch_function(twin: agents.FunctionTool, tells: bool) -> None:
 @agents.tool_input_guardrail(name="bythebook")
 async def _judge(data: agents.ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
     if conversation := CURRENT.get():
-        asked, judge = data.context, conversation.session.before_tool
-        given = asked.tool_name, asked.tool_arguments
-        if refusal := await in_thread(judge, *given, call_id=asked.tool_call_id):
+        if refusal := await conversation.refusal(_use(conversation, data.context)):
             return ToolGuardrailFunctionOutput.reject_content(refusal)
     return ToolGuardrailFunctionOutput.allow()
 
@@ -78,16 +101,42 @@ def _observing(invoke: Any) -> Any:
     async def observe(asked: Any, arguments: str) -> Any:
         if not (conversation := CURRENT.get()):
             return await invoke(asked, arguments)
-        call, act = (
-            (asked.tool_name, arguments, asked.tool_call_id),
-            partial(invoke, asked, arguments),
-        )
-        result, news = await observed(conversation.session, call, act, _TEXT.outcome)
-        conversation.news.append(news)
+        use = _use(conversation, asked)
+        result = await use.make(partial(invoke, asked, arguments), partial(_ending, use))
+        if use.tool.startswith("Bash:"):
+            use = await _follow(conversation, use, str(result))
+        conversation.news.append(use.news)
         return result
 
     vars(observe).update(getattr(invoke, "__dict__", {}))  # the SDK marks its functions
     return observe
+
+
+def _use(conversation: Conversation, asked: Any) -> Use:
+    name, given = asked.tool_name, maybe_json(asked.tool_arguments)
+    tool, args = translated(KINDS.get(name), name, given)
+    return Use(conversation.session, tool, args, asked.tool_call_id, args.get("workdir"))
+
+
+def _ending(use: Use, result: object) -> Ending | None:
+    if not use.tool.startswith("Bash:"):
+        return True, result
+    status = _SANDBOX_STATUS.search(str(result).partition("Output:")[0])
+    if not status or use.tool == "Bash:write_stdin":  # whose exit code is another command's
+        return None, None
+    return (after_exit(int(status[1]), result), result) if status[1] else None
+
+
+async def _follow(conversation: Conversation, use: Use, result: str) -> Use:
+    """A sandbox's slow command ends in the result of `write_stdin`. Gives the call that ended."""
+    code, handle = found.groups() if (found := _SANDBOX_STATUS.search(result)) else (None, None)
+    if use.tool == "Bash:exec_command" and handle:
+        conversation.running[handle] = use
+    elif code and (polled := str(fields(use.arguments).get("session_id"))) in conversation.running:
+        slow = conversation.running.pop(polled)
+        await slow.end(after_exit(int(code), result), result)
+        return slow
+    return use
 
 
 @agents.tool_output_guardrail(name="bythebook")
@@ -114,19 +163,21 @@ class _Kind:
     async def make(self, tool: str, arguments: object, act: Callable[[], Any], tells: bool) -> Any:
         if not (conversation := CURRENT.get()):
             return await settled(act())
-        if refusal := await in_thread(conversation.session.before_tool, tool, arguments):
+        use = Use(conversation.session, tool, arguments)
+        if refusal := await conversation.refusal(use):
             return self.refusal(refusal)
-        call = tool, arguments, None
-        result, news = await observed(conversation.session, call, act, self.outcome)
-        conversation.news.append(news)
+        result = await use.make(act, self.outcome)
+        conversation.news.append(use.news)
         added = await in_thread(conversation.addition) if tells else ""
         return self.extended(result, added) if added else result
 
 
 def _shell_outcome(result: object) -> Ending:
     """Plain text has no exit code, so it proves nothing."""
-    codes = [each.exit_code for each in result.output] if isinstance(result, ShellResult) else []
-    return not any(codes) if codes and None not in codes else None, None
+    ran = result.output if isinstance(result, ShellResult) else []
+    oks = {after_exit(each.exit_code, each.stderr) for each in ran}
+    # Of several commands, one that failed leaves the others done.
+    return oks.pop() if len(oks) == 1 else None, "".join(each.stdout for each in ran)
 
 
 def _shell_extended(result: ShellResult | str, text: str) -> ShellResult | str:
@@ -141,11 +192,6 @@ def _edit_extended(result: ApplyPatchResult | str | None, text: str) -> ApplyPat
     return replace(whole, output=f"{whole.output or ''}\n\n{text}")
 
 
-def _mcp_outcome(result: CallToolResult) -> Ending:
-    texts = [part.text for part in result.content if isinstance(part, TextContent)]
-    return not result.is_error, result.structured_content or "\n".join(texts)
-
-
 _TEXT = _Kind(str, lambda result: (True, result), "{}\n\n{}".format)
 _SHELL = _Kind(str, _shell_outcome, _shell_extended)
 _EDIT = _Kind(
@@ -155,7 +201,7 @@ _EDIT = _Kind(
 )
 _MCP = _Kind(
     lambda text: CallToolResult(content=[TextContent(text=text)], is_error=True),
-    _mcp_outcome,
+    lambda result: (not result.is_error or after_failure(result.content), result),
     lambda result, text: result.model_copy(
         update={"content": [*result.content, TextContent(text=text)]}
     ),
@@ -177,14 +223,12 @@ class _Editor:
         if name not in ("create_file", "update_file", "delete_file"):
             return apply
 
-        def edit(operation: ApplyPatchOperation, path: str, *more: str) -> Any:
-            def act() -> Any:
-                return edit(operation, *more) if more else apply(operation)
+        def edit(operation: ApplyPatchOperation) -> Any:
+            paths = [*filter(None, [operation.path, operation.move_to])]
+            given = {"file_path": paths if operation.move_to else operation.path}
+            return _EDIT.make("Edit", given, lambda: apply(operation), self._tells)
 
-            return _EDIT.make("Edit", {"file_path": path}, act, self._tells and not more)
-
-        # A move is an edit of both places.
-        return lambda operation: edit(operation, *filter(None, [operation.path, operation.move_to]))
+        return edit
 
 
 class _Server:
@@ -202,7 +246,7 @@ class _Server:
         return getattr(self._server, name)
 
     async def call_tool(self, name: str, arguments: Any, *more: Any, **options: Any) -> Any:
-        def act() -> Any:
-            return self._server.call_tool(name, arguments, *more, **options)
-
-        return await _MCP.make(name, arguments, act, self._tells)
+        act, server = partial(self._server.call_tool, name, arguments, *more, **options), self.name
+        if ": " in server:  # it was given no name, so the SDK made one of its command or its URL
+            server = getattr(self.session.server_info, "name", "server")
+        return await _MCP.make(mcp_name(server, name), arguments, act, self._tells)
