@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from support.conformance import frameworks, guard, hooks, journal
-from support.generated import keep_current
+from support.generated import assert_current
 from support.helpers import protocol, refused, statuses
 
 RIGS = (*hooks.RIGS, *frameworks.RIGS, *guard.RIGS)
@@ -221,4 +221,4 @@ def test_the_manual_has_this_table():
 
     lines = [["", *(rig.title for rig in RIGS)], ["---"] * (len(RIGS) + 1)]
     lines += [[row, *(cell(row, rig) for rig in RIGS)] for row in TABLE]
-    keep_current("docs/hosts.md", "conformance", "\n".join(f"| {' | '.join(it)} |" for it in lines))
+    assert_current("docs/hosts.md", "conformance", "\n".join(f"| {' | '.join(it)} |" for it in lines))
