@@ -14,6 +14,7 @@ import time
 
 from bythebook.domain.ids import derived_id
 
+BACKGROUND = "background"  # with a session's id: its commands whose ends are awaited
 _KEPT_SECONDS = 7 * 24 * 3600
 
 

@@ -76,6 +76,8 @@ class Seen:
         )
         if is_elsewhere and call.kind in ("Edit", "Read"):
             call.root = cwd  # as in another work tree of the project
+        elif call.kind in ("Edit", "Read") and f"{self._folder}".startswith(f"{folder}/"):
+            call.root = self._folder  # as in a work tree that is kept within it
         secrets = self.transport.steps.secrets
         return Sight(
             call,

@@ -1,6 +1,7 @@
 """One table of situations, on every host. What counts is the journal of what really happened."""
 
 import json
+import re
 from pathlib import Path
 from typing import get_args
 
@@ -192,11 +193,11 @@ def test_a_tool_that_cannot_be_judged_is_refused_at_the_start(rig, rule):
 
 
 def test_the_frameworks_have_no_tool_that_is_new_to_us():
-    """Decide how a new one is judged, and give it a case above. test_programs.py has the agents'."""
+    """Decide how a new one is judged, and give it a case. test_programs.py has the agents'."""
     import agents
     from agents.sandbox.capabilities import tools as sandbox
     from langchain.agents import middleware
-    from pydantic_ai.tools import ToolKind
+    from pydantic_ai.tools import ToolDefinitionKind
 
     from bythebook.adapters.hosts.frameworks.openai_agents.conversation import SELF_CONTAINED
 
@@ -209,10 +210,9 @@ def test_the_frameworks_have_no_tool_that_is_new_to_us():
         *("ExecCommandTool", "WriteStdinTool", "ViewImageTool", "SandboxApplyPatchTool")
     }
     modules = Path(middleware.__file__).parent.glob("*.py")
-    assert {each.stem for each in modules if "self.tools = " in each.read_text()} == {
-        *("shell_tool", "file_search", "todo", "tool_search")
-    }
-    assert set(get_args(ToolKind)) == {"function", "output", "external", "unapproved"}
+    with_tools = {it.stem for it in modules if re.search(r"self.tools = (?!\[\])", it.read_text())}
+    assert with_tools == {"shell_tool", "file_search", "todo"}
+    assert set(get_args(ToolDefinitionKind)) == {"function", "output", "external", "unapproved"}
 
 
 def test_the_manual_has_this_table():
@@ -221,4 +221,5 @@ def test_the_manual_has_this_table():
 
     lines = [["", *(rig.title for rig in RIGS)], ["---"] * (len(RIGS) + 1)]
     lines += [[row, *(cell(row, rig) for rig in RIGS)] for row in TABLE]
-    assert_current("docs/hosts.md", "conformance", "\n".join(f"| {' | '.join(it)} |" for it in lines))
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    assert_current("docs/hosts.md", "conformance", table)

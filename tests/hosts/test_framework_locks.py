@@ -46,7 +46,7 @@ def turn(driver, route, engine, db, entered):
         time.sleep(0.05)  # a call that did not wait for this one would overtake it
         entered.append(f"check {id}")
         if id == "broken":
-            raise ConnectionError("The shop is down")
+            raise LookupError("There is no such order")
         return {"refundable": id != "13"}
 
     def issue_refund() -> str:

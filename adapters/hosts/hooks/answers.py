@@ -11,7 +11,6 @@ from bythebook.adapters.hosts.hooks.glance import (
     Glance,
     may_have_inherited,
     needs_engine,
-    needs_guard,
     seen_memo,
 )
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE
@@ -37,8 +36,10 @@ def open_engine(db: str | None, user: str | None) -> Engine:
 
 def answer(engine: Engine, question: Question) -> Reply:
     event = question.event
-    if needs_guard(event):
-        if reason := operators.objection(event.script, sub_agent=bool(event.agent)):
+    if event.may_reach_us:
+        if reason := operators.objection(
+            judging.call_of(event, question.project), bool(event.agent)
+        ):
             return event.deny(reason)
         if not needs_engine(event, question.now, question.previous):
             return {}
@@ -49,11 +50,10 @@ def answer(engine: Engine, question: Question) -> Reply:
 
 def _answer(engine: Engine, question: Question) -> Reply:
     event = question.event
-    main = engine.session(event.session, folder=question.project).watched(
-        judging.witness(event.host)
-    )
+    main = engine.session(event.session, folder=judging.folder(event, question.project))
+    main = main.watched(judging.witness(event.host))
     session = main.child(event.agent) if event.agent else main
-    judging.end_unreported(session, event)
+    late = judging.end_unreported(session, event)
     match event.kind:
         case "start":
             learn_locks(main)
@@ -61,9 +61,9 @@ def _answer(engine: Engine, question: Question) -> Reply:
         case "prompt":
             return _Conversation(engine, question).prompted()
         case "before_tool" if not event.is_our_tool:
-            return event.deny(judging.before(session, event, question.project))
+            return judging.before(session, event, question)
         case "after_tool":
-            return _after_tool(engine, question, session)
+            return _after_tool(engine, question, session, late)
         case "after_batch" if event.reminds:
             return event.context(_Conversation(engine, question).news())
         case "delegate":
@@ -73,9 +73,10 @@ def _answer(engine: Engine, question: Question) -> Reply:
     return {}
 
 
-def _after_tool(engine: Engine, question: Question, session: Session) -> Reply:
+def _after_tool(engine: Engine, question: Question, session: Session, late: str | None) -> Reply:
     event, reminder = question.event, None
     news = None if event.is_our_tool else judging.after(session, event, question.project)
+    news = news or late
     # Given an error, the hook would try for itself, and record the call again.
     with suppress(Refused, StoreUnavailable, ValueError):
         reminder = _Conversation(engine, question).news(news or "") if event.reminds else None

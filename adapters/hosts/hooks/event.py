@@ -1,5 +1,7 @@
 """What a host writes to a hook, and what the hook writes back."""
 
+import re
+
 from bythebook.adapters.hosts.hooks.hosts import Host
 from bythebook.adapters.hosts.payloads import OUR_TOOLS, fields, items, words
 
@@ -10,10 +12,10 @@ if TYPE_CHECKING:
 Reply = dict[str, object]
 
 # Some hosts submit the gate's text as the next prompt. By this mark it begins no new turn.
-_GATE = "[bythebook] "
+MARK = "[bythebook] "
 # Hosts submit these as prompts too, and no field tells them from a person's.
 _HOST_TEXT = (
-    _GATE,
+    MARK,
     "<task-notification",
     "<agent-message",
     "<cross-session-message",
@@ -22,6 +24,12 @@ _HOST_TEXT = (
     "<system_notification",
     "Another Claude session sent a message",
     "Stop hook feedback",
+)
+
+# A call that has none of these words reaches neither our program nor a host's settings.
+_NEAR_US = re.compile(
+    r"bythebook|(settings|hooks|mcp|config|requirements)[\w.*-]*\.(json|toml)|\.claude\.json|"
+    r"\.(claude|codex|gemini|copilot|github)(/hooks)?/?(?![\w/-])"
 )
 
 # At about 10,000, Claude Code and Codex show only a preview, and Copilot CLI cuts the text.
@@ -53,6 +61,10 @@ class Event:
     def each(self, field: str) -> "list[dict[str, Any]]":
         return items(self.fields.get(field))
 
+    def of_call(self, call: "dict[str, Any]") -> "Event":
+        """As if it were about another call of its conversation."""
+        return Event(self.host, {"hook_event_name": self.name, "session_id": self.session, **call})
+
     @property
     def is_our_tool(self) -> bool:
         return is_ours(self.tool)
@@ -60,8 +72,15 @@ class Event:
     @property
     def script(self) -> str:
         """The command line, if this is a call of the host's shell."""
-        is_shell = self.tool in self.host.shell_tools
+        is_shell = self.host.tools.get(self.tool) == "Bash"
         return str(fields(self.arguments).get("command", "")) if is_shell else ""
+
+    @property
+    def may_reach_us(self) -> bool:
+        given = fields(self.arguments)
+        paths = [given.get(key) for key in ("file_path", "path") if key in given]
+        is_asked = self.kind == "before_tool" and self.tool not in ("Read", "read_file")
+        return is_asked and bool(_NEAR_US.search(str(paths or self.arguments)))
 
     @property
     def is_host_text(self) -> bool:
@@ -93,16 +112,21 @@ class Event:
             return self._nested(additionalContext=text)
         return {"additionalContext": text}
 
-    def deny(self, reason: str | None) -> Reply:
+    def deny(self, reason: str | None, ends_turn: bool = False) -> Reply:
         """With no reason it says nothing, so that the host's own permissions decide."""
-        if not reason:
+        if not (reason := _fitted(reason or "")):
             return {}
+        ending = {"continue": False, "stopReason": reason}
+        reply: Reply = ending if ends_turn and self.host.can_end_turn else {}
         if self.host.nests_denial:
-            return self._nested(permissionDecision="deny", permissionDecisionReason=_fitted(reason))
-        return {"decision": "deny", "reason": _fitted(reason)}
+            return reply | self._nested(permissionDecision="deny", permissionDecisionReason=reason)
+        return reply | {"decision": "deny", "reason": reason}
+
+    def ask(self, question: str) -> Reply:
+        return self._nested(permissionDecision="ask", permissionDecisionReason=MARK + question)
 
     def block(self, reason: str) -> Reply:
-        return {"decision": "block", "reason": _fitted(_GATE + reason)}
+        return {"decision": "block", "reason": _fitted(MARK + reason)}
 
     def _nested(self, **output: str) -> Reply:
         return {"hookSpecificOutput": {"hookEventName": self.name, **output}}

@@ -63,10 +63,6 @@ def seen_memo(session: str, agent: str = "") -> Memo:
     return Memo("seen", session, agent)
 
 
-def needs_guard(event: Event) -> bool:
-    return event.kind == "before_tool" and "bythebook" in event.script
-
-
 def needs_engine(event: Event, now: Glance | None, previous: str) -> bool:
     if event.kind == "after_tool" and event.is_our_tool and not event.reminds:
         return False

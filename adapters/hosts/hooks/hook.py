@@ -12,7 +12,7 @@ from bythebook.adapters import locations
 from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks import identity, relay
 from bythebook.adapters.hosts.hooks.event import Event, Reply
-from bythebook.adapters.hosts.hooks.glance import glance, needs_engine, needs_guard, seen_memo
+from bythebook.adapters.hosts.hooks.glance import glance, needs_engine, seen_memo
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, COPILOT, HOSTS, Host
 
 
@@ -27,7 +27,7 @@ def run_and_exit(arguments: list[str]) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    """Whatever goes wrong, the agent carries on: another exit code could block it."""
+    """Whatever goes wrong, the turn carries on: another exit code could trap the agent."""
     event = None
     try:
         named, options = _parse(arguments)
@@ -47,6 +47,8 @@ def main(arguments: list[str]) -> None:
 def _failure(event: Event | None, error: Exception) -> Reply:
     problem = f"bythebook's hook did nothing: {error} (`bythebook doctor` checks the set-up)"
     print(problem, file=sys.stderr)
+    if event and event.kind == "before_tool" and not event.is_our_tool:
+        return event.deny(f"Refused, since this call could not be judged. {problem} Tell the user.")
     # Hosts hide stderr. The user hears of it once, and not at every step.
     return {"systemMessage": problem} if event and event.kind == "start" else {}
 
@@ -60,14 +62,14 @@ def _answer(event: Event, options: dict[str, str]) -> Reply:
         if event.host.tells_of_failures:
             return {}
     if event.kind == "after_tool" and event.call_id:
-        identity.call_memo(event.call_id).forget()
+        identity.call_memo(event).forget()
     previous = _begin(event) if event.kind == "start" else ""
 
     db = options.get("--db") or locations.default_store()
     user = options.get("--user") or locations.default_user()
     cap = options.get("--stop-cap") or os.environ.get("BYTHEBOOK_STOP_CAP", "")
     now = glance(db, user, event)
-    if not (needs_guard(event) or needs_engine(event, now, previous)):
+    if not (event.may_reach_us or needs_engine(event, now, previous)):
         return {}
     question = relay.Question(event=event, now=now, stop_cap=cap, previous=previous)
     question.store, question.names_store, question.project = db, "--db" in options, os.getcwd()

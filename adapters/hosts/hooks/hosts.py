@@ -6,6 +6,7 @@
 import os
 import sys
 
+SCOPES = ("user", "project", "managed")
 _CALL_SECONDS = 3600  # a tool call may run a step's command
 # The hooks get the user's whole environment, and the server must find the same store and memos.
 _OUR_VARIABLES = ["BYTHEBOOK_DB", "BYTHEBOOK_TOKEN", "BYTHEBOOK_USER"]
@@ -19,12 +20,15 @@ class Host:
     name: str  # on the command line
     title: str
     events: dict[str, str]
-    shell_tools: tuple[str, ...] = ("Bash",)
-    file_tools: dict[str, str]  # those that write or read a file, and what a pattern calls each
+    tools: dict[str, str]  # what patterns call those that run, write or read, if not by their names
     project_variable = ""  # names the project's folder, where a hook may start in another
     process_variable = ""  # names the host's process, where a shell may stand in between
     nests_context = True  # under `hookSpecificOutput`
     nests_denial = True
+    asks_in: tuple[
+        str, ...
+    ] = ()  # the modes in which its prompt surely reaches a person, or denies
+    can_end_turn = False  # Codex takes that answer for a failed hook, and makes the call
     tells_of_compaction = True
     tells_of_failures = True  # with a hook after the call
     project_files: tuple[str, str]  # the settings of its hooks, and of its MCP servers
@@ -64,8 +68,8 @@ class ClaudeCode(Host):
         "SubagentStart": "delegate",
         "SubagentStop": "stop",
     }
-    shell_tools = ("Bash", "Monitor", "PowerShell")
-    file_tools = {name: name for name in ("Edit", "MultiEdit", "NotebookEdit", "Read", "Write")}
+    tools = {"Bash": "Bash", "Monitor": "Bash", "PowerShell": "Bash"}
+    asks_in, can_end_turn = ("", "default", "acceptEdits", "plan"), True
     project_variable = "CLAUDE_PROJECT_DIR"
     process_variable = "CLAUDE_PID"
     project_files = (".claude/settings.json", ".mcp.json")
@@ -90,7 +94,7 @@ class Codex(Host):
         "SubagentStart": "delegate",
         "SubagentStop": "stop",
     }
-    file_tools = {"apply_patch": "Edit", "view_image": "Read"}
+    tools = {"Bash": "Bash", "apply_patch": "Edit", "view_image": "Read"}
     tells_of_failures = False
     project_files = user_files = (".codex/hooks.json", ".codex/config.toml")
     managed_files = ("/etc/codex/requirements.toml", "/etc/codex/config.toml")
@@ -110,8 +114,11 @@ class Gemini(Host):
         "AfterTool": "after_tool",
         "AfterAgent": "stop",
     }
-    shell_tools = ("run_shell_command",)
-    file_tools = {
+    can_end_turn = True
+    tools = {
+        "run_shell_command": "Bash",
+        "grep_search": "Grep",
+        "glob": "Glob",
         "write_file": "Write",
         "replace": "Edit",
         "read_file": "Read",
@@ -142,7 +149,14 @@ class Copilot(Host):
         "PreCompact": "compact",
         "Stop": "stop",
     }
-    file_tools = {"Write": "Write", "Edit": "Edit", "apply_patch": "Edit", "Read": "Read"}
+    tools = {
+        "Bash": "Bash",
+        "write_bash": "Bash",
+        "Edit": "Edit",
+        "apply_patch": "Edit",
+        "Grep": "Grep",
+        "Glob": "Glob",
+    }
     project_variable = "COPILOT_PROJECT_DIR"
     nests_context = False
     # It reads every file in a folder, so our hooks have one to themselves.

@@ -12,6 +12,7 @@ import json
 import os
 import time
 from collections.abc import Iterator
+from functools import cache
 
 from bythebook.adapters.hosts.hooks.event import Event
 from bythebook.adapters.hosts.hooks.hosts import Host
@@ -30,28 +31,22 @@ def in_its_conversation(event: Event) -> Event:
     return Event(event.host, event.fields | {"session_id": session})
 
 
-def call_memo(call_id: object) -> Memo:
-    return Memo("call", str(call_id))
+def call_memo(event: Event) -> Memo:
+    """It lasts from the hook before a call until the call is known to have ended."""
+    return _call_memo(event.call_id, event.arguments)
 
 
-def announce_call(event: Event) -> None:
-    if event.call_id:
-        memo = call_memo(event.call_id)
-    else:
-        memo = _unnumbered_call_memo(host_process(), event.arguments)
+def announce_call(event: Event, **more: str) -> None:
+    if not event.call_id:
         announce_session(event)
-    memo.write(
-        host=event.host.name,
-        session=event.session,
-        agent=event.agent,
-        folder=worktree(event.text("cwd"), os.getcwd()),
-    )
+    folder = worktree(event.text("cwd"), os.getcwd())
+    who = {"host": event.host.name, "session": event.session, "agent": event.agent}
+    call_memo(event).write(**who, folder=folder, **more)
 
 
-def announced_call(meta: dict[str, object], arguments: object, process: int) -> dict[str, str]:
+def announced_call(meta: dict[str, object], arguments: object) -> Memo:
     """What a hook noted of the call that a server has been sent. Empty if no hook heard of it."""
-    call_id = next(filter(None, map(meta.get, _CALL_IDS)), None)
-    return (call_memo(call_id) if call_id else _unnumbered_call_memo(process, arguments)).read()
+    return _call_memo(next(filter(None, map(meta.get, _CALL_IDS)), None), arguments)
 
 
 def announce_session(event: Event) -> str:
@@ -85,6 +80,7 @@ def likely_hosts(host: Host) -> Iterator[int]:
         yield found
 
 
+@cache
 def host_process() -> int:
     """The program that started this hook or server, perhaps through a shell or a launcher."""
     import psutil
@@ -113,5 +109,7 @@ def worktree(folder: str, project: str) -> str:
         return ""
 
 
-def _unnumbered_call_memo(process: int, arguments: object) -> Memo:
-    return Memo("call", str(process), json.dumps(arguments or {}, sort_keys=True))
+def _call_memo(call_id: object, arguments: object) -> Memo:
+    if call_id:
+        return Memo("call", str(call_id))
+    return Memo("call", str(host_process()), json.dumps(arguments or {}, sort_keys=True))

@@ -2,33 +2,25 @@
 
 import json
 import os.path
-import re
-from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from bythebook.adapters import locations
 from bythebook.adapters.hosts.hooks import identity, outcomes
-from bythebook.adapters.hosts.hooks.event import Event
+from bythebook.adapters.hosts.hooks.event import Event, Reply
 from bythebook.adapters.hosts.hooks.hosts import COPILOT, Host
 from bythebook.adapters.hosts.hooks.outcomes import Outcome
 from bythebook.adapters.hosts.hooks.relay import Question
-from bythebook.adapters.hosts.payloads import fields, words
+from bythebook.adapters.hosts.memos import BACKGROUND, Memo
+from bythebook.adapters.hosts.payloads import fields, translated, words
 from bythebook.adapters.processes import LocalProcesses
+from bythebook.domain.calls.call import Call
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.engine import Engine
 from bythebook.guard.watching import Seen, by_the_copy
 from bythebook.session import Session
-
-_PATH_KEYS = ("file_path", "notebook_path", "path", "include")
-_PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.MULTILINE)
-
-
-class _Part(NamedTuple):
-    tool: str
-    args: Mapping[str, Any]
-    call_id: str | None
-    cwd: str | None
 
 
 @cache
@@ -37,85 +29,87 @@ def witness(host: Host) -> str:
     return f"{host.name} {LocalProcesses().identity(identity.host_process())}"
 
 
-def before(session: Session, event: Event, project: str) -> str | None:
-    """The refusal, if there is one."""
-    calls = _parts_of(event, project)
-    for at, (tool, args, call_id, cwd) in enumerate(calls):
-        if refusal := session.before_tool(tool, args, call_id=call_id, cwd=cwd):
-            _end(session, calls[:at], Outcome(False))  # no part of a patch is applied
-            return refusal
-    if event.call_id:
-        # Only a file's path is kept: a command or another argument may hold a secret.
-        kept = [each._replace(args={"file_path": each.args.get("file_path")}) for each in calls]
-        identity.call_memo(event.call_id).write(session=event.session, calls=json.dumps(kept))
-    return None
+def folder(event: Event, project: str) -> str:
+    """Where patterns' paths begin: the agent's work tree, unless the call leaves it."""
+    tree = identity.worktree(event.text("cwd"), project)
+    is_within = tree and all(f.path.startswith(tree) for f in call_of(event, project).files)
+    return tree if is_within else project
+
+
+def before(session: Session, event: Event, question: Question) -> Reply:
+    tool, args, call_id, cwd = _told(event, question.project)
+    asks = event.text("permission_mode") in event.host.asks_in
+    verdict = session.judge(
+        tool, args, call_id=call_id, cwd=cwd, asking="prompt" if asks else "hold"
+    )
+    if verdict.decision == "deny":
+        return event.deny(verdict.text, verdict.ends_turn)
+    # Only a file's path is kept: a command or another argument may hold a secret.
+    path = "" if (call := Call(tool, args)).kind == "Bash" else call.summary
+    began = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")[:-3]
+    store = locations.whole(question.store)
+    identity.announce_call(event, tool=tool, path=path, began=began, judged_in=store)
+    return event.ask(verdict.text or "") if verdict.decision == "ask" else {}
 
 
 def before_with_no_store(engine: Engine, event: Event, question: Question) -> str | None:
     """An engine would make an empty store where the file was, and find no rule in it."""
-    transport = engine.session(event.session, folder=question.project)._transport
+    transport = engine.session(event.session, folder=folder(event, question.project))._transport
     gone = StoreUnavailable(f"The store {question.store} is gone.")
-    calls = _parts_of(event, question.project)
-    verdicts = (by_the_copy(Seen(transport, *each), gone) for each in calls)
-    return next(filter(None, (each.text for each in verdicts)), None)
+    return by_the_copy(Seen(transport, *_told(event, question.project)), gone).text
 
 
 def after(session: Session, event: Event, project: str) -> str | None:
     """The news, if the call closed a step or should have."""
-    return _end(session, _parts_of(event, project), outcomes.outcome(event))
+    tool, args, call_id, cwd = _told(event, project)
+    if (outcome := outcomes.outcome(event)) is outcomes.TOLD_AGAIN:
+        return None
+    identity.call_memo(event).forget()
+    if not outcome.goes_on:
+        return _end(session, outcome, tool, args, call_id, cwd)
+    args.pop("run_in_background", None)  # its end will be seen, so it can prove a step
+    kept = session._transport.steps.secrets.now().mask_data([tool, args, call_id, cwd])
+    Memo(BACKGROUND, event.session).update(**{outcome.goes_on: json.dumps(kept)})
+    return None
 
 
-def end_unreported(session: Session, event: Event) -> None:
-    """No hook follows a call that the host itself refused or, on Codex, one that failed."""
-    for call_id, how in outcomes.ended_lately(event):
-        memo = identity.call_memo(call_id)
-        noted = memo.read()
-        is_open = "calls" in noted and noted["session"] == event.session
-        if is_open and (outcome := how()) and memo.forget():
-            _end(session, [_Part(*each) for each in json.loads(noted["calls"])], outcome)
+def end_unreported(session: Session, event: Event) -> str | None:
+    """No hook follows a call that the host refused, or a command that ended in the background."""
+    news = None
+    for ended, how in outcomes.ended_lately(event):
+        noted = (memo := identity.call_memo(ended)).read()
+        is_open = "began" in noted and noted["session"] == event.session
+        if is_open and (outcome := how(noted["began"])) and memo.forget():
+            args = translated(event.host.tools.get(ended.tool), "", ended.arguments)[1]
+            args = args or ({"file_path": noted["path"]} if noted["path"] else {})
+            _end(session, outcome, noted["tool"], args, ended.call_id or None, None)
+    if going := (memo := Memo(BACKGROUND, event.session)).read():
+        for name, outcome in outcomes.ended_in_the_background(event):
+            if told := going.pop(name, None):
+                memo.write(**going)
+                news = _end(session, outcome, *json.loads(told)) or news
+    return news
 
 
-def _end(session: Session, calls: list[_Part], outcome: Outcome) -> str | None:
-    news = [
-        session.after_tool(tool, args, *outcome, call_id=call_id, cwd=cwd)
-        for tool, args, call_id, cwd in calls
-    ]
-    return next(filter(None, reversed(news)), None)
+def call_of(event: Event, project: str) -> Call:
+    tool, args, _, cwd = _told(event, project)
+    return Call(tool, args, cwd, project, str(Path.home()), os.path.realpath)
 
 
-def _parts_of(event: Event, project: str) -> list[_Part]:
-    """One, or one for each file that a patch touches."""
-    args, call_id = fields(event.arguments), event.call_id or None
-    if event.tool in event.host.shell_tools:
-        cwd = Path(event.text("cwd") or project, words(args.get("dir_path")))
-        return [_Part("Bash", args, call_id, str(cwd))]
-    kind = event.host.file_tools.get(event.tool, event.tool)
-    paths = list(dict.fromkeys(_paths(event))) if event.tool in event.host.file_tools else []
-    return [
-        _on_file(event, kind, path, project, call_id and call_id + (f"/{at}" if at else ""))
-        for at, path in enumerate(paths)
-    ] or [_Part(_of_a_server(event, project) or kind, args, call_id, event.text("cwd") or None)]
+def _end(
+    session: Session, outcome: Outcome, tool: str, args: object, id_: str | None, cwd: str | None
+) -> str | None:
+    ok, result, made, _ = outcome
+    return session.after_tool(tool, args, ok, result, call_id=id_, cwd=cwd, made=made)
 
 
-def _paths(event: Event) -> Iterator[str]:
-    args = fields(event.arguments)
-    if named := next(filter(None, map(args.get, _PATH_KEYS)), None):
-        yield from map(str, named if isinstance(named, list) else [named])
-    else:
-        for patch in args.values() or [event.arguments]:
-            yield from _PATCHED.findall(words(patch))
-
-
-def _on_file(event: Event, kind: str, path: str, project: str, call_id: str | None) -> _Part:
-    """A pattern's path begins at the project's folder, wherever the agent's shell has gone."""
-    cwd = event.text("cwd") or project
-    whole = os.path.normpath(Path(cwd, path))
-    tree = identity.worktree(cwd, project)
-    root = next(
-        (each for each in (tree, project) if each and Path(whole).is_relative_to(each)), cwd
-    )
-    given = path if root == cwd else whole
-    return _Part(kind, {**fields(event.arguments), "file_path": given}, call_id, root)
+def _told(event: Event, project: str) -> tuple[str, dict[str, Any], str | None, str]:
+    """The tool, its arguments, the call's id and its folder."""
+    kind, cwd = event.host.tools.get(event.tool), event.text("cwd") or project
+    tool, args = translated(kind, _of_a_server(event, project) or event.tool, event.arguments)
+    if kind == "Bash":
+        cwd = str(Path(cwd, words(args.get("dir_path"))))
+    return tool, args, event.call_id or None, cwd
 
 
 def _of_a_server(event: Event, project: str) -> str | None:

@@ -24,11 +24,13 @@ def listening(name: str, engine: Engine) -> Iterator[None]:
 
     class Handler(StreamRequestHandler):
         def handle(self) -> None:
-            # Given no answer, the hook tries for itself on a new connection to the store, and
-            # reports what goes wrong. So one of ours that has died in silence opens no gate.
+            # Given `null`, the hook tries for itself on a new connection to the store, and reports
+            # what goes wrong. So one of ours that has died in silence opens no gate.
+            reply = None
             with suppress(Exception):
                 self.wfile.write(READY)
                 reply = answer(engine, Question.from_bytes(self.rfile.read()))
+            with suppress(OSError):
                 self.wfile.write(json.dumps(reply).encode())
 
     path = Path(memos.folder(), name)

@@ -1,4 +1,4 @@
-"""Keeps the agent's shell away from an operator's commands.
+"""Keeps the agent away from an operator's commands, and from the settings of its own hooks.
 
 This is a guard rail and not a boundary. An agent with a shell has its user's powers, and a script
 or a variable gets past it. It stops the agent that is only trying to be helpful.
@@ -7,7 +7,9 @@ or a variable gets past it. It stops the agent that is only trying to be helpful
 from collections.abc import Iterator
 from itertools import pairwise
 
-from bythebook.domain.shell.commands import commands_in
+from bythebook.adapters.hosts.hooks.hosts import HOSTS, SCOPES
+from bythebook.domain.calls.call import Call
+from bythebook.domain.calls.patterns import compiled
 from bythebook.domain.shell.syntax import Words
 from bythebook.domain.shell.wrappers import program
 
@@ -27,8 +29,13 @@ _TAKE_A_VALUE = {"--db", "--token"}
 _MOST_WORDS = 50
 
 
-def objection(script: str, sub_agent: bool) -> str | None:
-    for name in _subcommands(script):
+def objection(call: Call, sub_agent: bool) -> str | None:
+    if any(compiled(f"Edit({path})").catches(call) for path in _settings(call.base)):
+        return (
+            "That would change settings which hold bythebook's hooks, so it is left to a person. "
+            "Tell the user what to change."
+        )
+    for name in _subcommands(call):
         if name in _OWN_RUN and sub_agent:
             return f"`bythebook {name}` acts on a run, which a sub-agent leaves to its parent."
         if name not in _READING | _AUTHORING | _OWN_RUN:
@@ -39,11 +46,19 @@ def objection(script: str, sub_agent: bool) -> str | None:
     return None
 
 
-def _subcommands(script: str) -> Iterator[str]:
-    starts = (each for command in commands_in(script) for each in command.starts)
-    for words in ((*words[at : at + _MOST_WORDS],) for words, at in starts):
-        if program(words).partition("@")[0] == "bythebook":  # uvx takes bythebook@VERSION
-            yield from _subcommand(words[1:])
+def _settings(project: str) -> Iterator[str]:
+    """Of every host, since one may read another's."""
+    for host in HOSTS.values():
+        paths = [path for scope in SCOPES for path in host.files(scope, project)]
+        yield from (f"/{path}" for path in paths if path)
+        yield from filter(None, [host.local_file, *host.other_files])
+
+
+def _subcommands(call: Call) -> Iterator[str]:
+    for words, at in (each for command in call.commands.values() for each in command.starts):
+        named = (*words[at : at + _MOST_WORDS],)
+        if program(named).partition("@")[0] == "bythebook":  # uvx takes bythebook@VERSION
+            yield from _subcommand(named[1:])
 
 
 def _subcommand(arguments: Words) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """How a tool call ended. Each host says so in its own way, and calls some failures a success.
 
-None means that it is not known, as of a command that went on in the background.
+None means that it is not known.
 """
 
 import json
@@ -13,16 +13,23 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from bythebook.adapters import files
+from bythebook.adapters.hosts.claude_code.messages import read_notices
+from bythebook.adapters.hosts.claude_code.transcripts import read_transcript
+from bythebook.adapters.hosts.endings import after_exit, after_failure
 from bythebook.adapters.hosts.hooks.event import Event, is_ours
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, CODEX, COPILOT, GEMINI, Host
 from bythebook.adapters.hosts.payloads import fields, items, text_of, words
 
-_TAIL_BYTES = 4_000_000  # of Codex's transcript, where a call's record also holds its output
+_TAIL_BYTES = 4_000_000  # of a transcript, where a call's record also holds its output
 _LATE_CALLS = 16
-_CUT_OFF = re.compile(r"timed out|connection closed|transport closed|aborted", re.IGNORECASE)
-_NOT_MADE = re.compile(r"permission|doesn't want to proceed|denied|blocked", re.IGNORECASE)
+# Of a call that the user stopped half way, Claude Code says what it says of one that was declined.
+_MAYBE_MADE = re.compile(r"doesn't want to proceed|interrupted", re.IGNORECASE)
+_NOT_MADE = re.compile(r"permission|denied|blocked|rejected by|\A\[bythebook\] ", re.IGNORECASE)
+_DECLINED_ON_GEMINI = re.compile(r"Reason: User denied execution|denied by policy")
+_EXIT_CODE = re.compile(r"(?:\AExit code|\nExit Code:|exited with code) (-?\d+)")
 _MOVED_TO_THE_BACKGROUND = re.compile(r'MCP tool "[^"]*" .{0,80}\bbackground\b')
-_COPILOT_EXIT = re.compile(r"<(?:shellId: \S+ completed|exited) with exit code (-?\d+)>\s*\Z")
+_COPILOT_EXIT = re.compile(r"<(?:shellId: (\S+) completed|exited) with exit code (-?\d+)>\s*\Z")
+_COPILOT_GOES_ON = re.compile(r"<command [^<>]*shellId: ([^\s>]+)[^<>]*>\s*\Z")
 _GEMINI_WRAPPER = re.compile(r"\A<untrusted_context>\n|\n</untrusted_context>\Z")
 _GEMINI_FAILURE = re.compile(
     r"\n(?:Exit Code|Signal): .*(?:\n(?:Background PIDs|Process Group PGID): .*)*\Z"
@@ -32,12 +39,17 @@ _GEMINI_FAILURE = re.compile(
 class Outcome(NamedTuple):
     ok: bool | None
     result: object = None
+    made: bool = True
+    goes_on: str = ""  # the host's name for a command that it will tell the end of later
+
+
+NOT_MADE = Outcome(False, made=False)
+TOLD_AGAIN = Outcome(None)  # Gemini CLI asks the user to widen its sandbox, and tries once more
 
 
 def outcome(event: Event) -> Outcome:
     if event.name == "PostToolUseFailure":
-        was_cut_off = event.fields.get("is_interrupt") or _is_cut_off(event.text("error"))
-        return Outcome(None if was_cut_off else False)
+        return Outcome(None if event.fields.get("is_interrupt") else _failed(event.text("error")))
     return _READERS[event.host](event)
 
 
@@ -49,41 +61,74 @@ def our_replies(event: Event) -> list[str]:
     return [text_of(each.get("tool_response")) for each in calls]
 
 
-def ended_lately(event: Event) -> Iterator[tuple[str, Callable[[], Outcome | None]]]:
-    """The ids of calls that have their results, and how each ended if no hook was told."""
+def ended_lately(event: Event) -> Iterator[tuple[Event, Callable[[str], Outcome | None]]]:
+    """Calls that have their results, and how each ended, given when it began, if no hook heard."""
+    transcript = event.text("transcript_path")
     for call in event.each("tool_calls"):
-        yield words(call.get("tool_use_id")), partial(_of_a_batch, call)
-    if not event.host.tells_of_failures:
-        transcript = event.text("transcript_path")
+        yield event.of_call(call), partial(_of_a_batch, call)
+    if event.host is CODEX:
         for result in islice(_codex_records(transcript, '_call_output"'), _LATE_CALLS):
-            call_id = words(result.get("call_id"))
-            yield call_id, partial(_of_a_codex_result, transcript, result)
+            call = {"tool_use_id": result.get("call_id")}
+            yield event.of_call(call), partial(_of_a_codex_result, transcript, result)
+    if event.host is GEMINI:
+        lines = islice(_records(transcript, '"toolCalls"'), _LATE_CALLS)
+        for made in (each for line in lines for each in items(line.get("toolCalls"))):
+            call = {"tool_name": made.get("name"), "tool_input": made.get("args")}
+            yield event.of_call(call), partial(_of_a_gemini_record, made)
 
 
-def _of_a_batch(call: Mapping[str, Any]) -> Outcome:
-    return Outcome(False if _NOT_MADE.search(text_of(call.get("tool_response"))) else None)
+def ended_in_the_background(event: Event) -> Iterator[tuple[str, Outcome]]:
+    """Commands, by what `goes_on` was."""
+    if event.host is CLAUDE_CODE:  # a notice in the middle of a turn may reach no hook
+        reports = [
+            *read_notices(event.text("prompt")),
+            *read_transcript(event.text("transcript_path")),
+        ]
+        for report in (each for each in reports if each.kind == "notice"):
+            code = re.search(r"exit code (-?\d+)\)?\Z", report.summary)
+            yield report.ref, Outcome(after_exit(code and int(code[1])))
+    text = words(fields(event.fields.get("tool_result")).get("text_result_for_llm"))
+    if event.tool in ("read_bash", "write_bash") and (ended := _COPILOT_EXIT.search(text)):
+        yield ended[1] or words(event.fields["tool_input"].get("shellId")), _exited(ended)
 
 
-def _of_a_codex_result(transcript: str, result: Mapping[str, Any]) -> Outcome | None:
+def _of_a_batch(call: Mapping[str, Any], _: str) -> Outcome:
+    said = text_of(call.get("tool_response"))
+    return NOT_MADE if _NOT_MADE.search(said) and not _MAYBE_MADE.search(said) else Outcome(None)
+
+
+def _of_a_codex_result(transcript: str, result: Mapping[str, Any], _: str) -> Outcome | None:
     """None for a command that goes on. Its hook comes when it ends."""
-    if "Process running with session ID" in str(result.get("output"))[:300]:
+    if "Process running with session ID" in (said := str(result.get("output")))[:300]:
         return None
+    if "rejected by user" in said[:100]:
+        return NOT_MADE
     item = _codex_item(transcript, words(result.get("call_id")))
-    is_unsure = item.get("status") == "completed" or _is_cut_off(result.get("output"))
-    return Outcome(None if is_unsure else False)
+    return Outcome(None if item.get("status") == "completed" else _failed(said))
 
 
-def _is_cut_off(error: object) -> bool:
-    """Such a call may have had its effect."""
-    return bool(_CUT_OFF.search(str(error)[:300]))
+def _of_a_gemini_record(made: Mapping[str, Any], began: str) -> Outcome | None:
+    """Calls have no ids here, so a record from before the call began is of an earlier one."""
+    is_over = made.get("status") in ("cancelled", "error")
+    if not is_over or words(made.get("timestamp"))[: len(began)] < began:
+        return None
+    return NOT_MADE if _DECLINED_ON_GEMINI.search(str(made.get("result"))[:400]) else Outcome(None)
+
+
+def _failed(said: str) -> bool | None:
+    code = _EXIT_CODE.search(said)
+    return after_exit(int(code[1]) or 1, said) if code else after_failure(said)
 
 
 def _of_claude_code(event: Event) -> Outcome:
     response = event.fields.get("tool_response")
     got = fields(response)
-    goes_on = got.get("backgroundTaskId") or got.get("status") == "async_launched"
-    goes_on = goes_on or _MOVED_TO_THE_BACKGROUND.match(text_of(response))
-    if goes_on or got.get("interrupted") or event.tool == "Monitor":
+    if task := words(got.get("backgroundTaskId")):
+        return Outcome(None, goes_on=task)
+    is_moved = got.get("status") == "async_launched" or _MOVED_TO_THE_BACKGROUND.match(
+        text_of(response)
+    )
+    if is_moved or got.get("interrupted") or event.tool == "Monitor":
         return Outcome(None)
     if event.script:  # it explains an exit code that it does not count as an error, such as grep's
         return Outcome(not got.get("returnCodeInterpretation"), _value(got.get("stdout")))
@@ -93,34 +138,42 @@ def _of_claude_code(event: Event) -> Outcome:
 def _of_codex(event: Event) -> Outcome:
     """Its hook gets a command's output, and only its transcript has the exit code."""
     response = event.fields.get("tool_response")
-    status = _codex_item(event.text("transcript_path"), event.call_id).get("status")
-    if status is None and event.script:
-        return Outcome(None)
-    is_ok = status in (None, "completed") and not fields(response).get("isError")
-    return Outcome(is_ok, _value(response))
+    item = _codex_item(event.text("transcript_path"), event.call_id)
+    if event.script and item.get("status") != "completed":
+        return Outcome(after_exit(item.get("exit_code", 1 if item else None) or None, response))
+    is_ok = item.get("status") in (None, "completed") and not fields(response).get("isError")
+    return Outcome(is_ok or after_failure(response), _value(response))
 
 
 def _of_gemini(event: Event) -> Outcome:
     got = fields(event.fields.get("tool_response"))
     parts = [part.get("text") for part in items(got.get("llmContent"))] or [got.get("llmContent")]
     text = "\n".join(_GEMINI_WRAPPER.sub("", words(part)) for part in parts)
-    if _is_cut_off(got.get("error")):
-        return Outcome(None)
+    if fields(error := got.get("error")).get("type") == "sandbox_expansion_required":
+        return TOLD_AGAIN
     if not event.script:
-        return Outcome(not got.get("error"), _value(text))
-    if not text.startswith("Output: "):  # it was cancelled, or goes on
+        return Outcome(not error or after_failure(error), _value(text))
+    if not text.startswith("Output: ") or "\nSignal: " in text[-200:]:  # it was stopped, or goes on
         return Outcome(None)
-    is_ok = not (got.get("error") or _GEMINI_FAILURE.search(text))
+    is_ok = not (error or _GEMINI_FAILURE.search(text)) or _failed(f"{text}\n{error or ''}")
     return Outcome(is_ok, _value(got.get("returnDisplay")))
 
 
 def _of_copilot(event: Event) -> Outcome:
     got = fields(event.fields.get("tool_result"))
     text = words(got.get("text_result_for_llm"))
-    if not event.script:
-        return Outcome(got.get("result_type") == "success", _value(text))
-    ended = _COPILOT_EXIT.search(text)
-    return Outcome(ended[1] == "0", _value(text[: ended.start()])) if ended else Outcome(None)
+    if event.host.tools.get(event.tool) != "Bash":
+        return Outcome(got.get("result_type") == "success" or after_failure(text), _value(text))
+    if not event.script:  # it typed into another command, whose exit code this would be
+        return Outcome(None)
+    if ended := _COPILOT_EXIT.search(text):
+        return _exited(ended)
+    return Outcome(None, goes_on=going[1] if (going := _COPILOT_GOES_ON.search(text)) else "")
+
+
+def _exited(ended: re.Match[str]) -> Outcome:
+    output = ended.string[: ended.start()]
+    return Outcome(after_exit(int(ended[2]), output), _value(output))
 
 
 _READERS: dict[Host, Callable[[Event], Outcome]] = {
@@ -153,7 +206,11 @@ def _codex_item(transcript: str, call_id: str) -> Mapping[str, Any]:
 
 
 def _codex_records(transcript: str, text: str) -> Iterator[Mapping[str, Any]]:
-    """The latest that hold the text, newest first."""
+    return ({"type": "", **fields(line.get("payload"))} for line in _records(transcript, text))
+
+
+def _records(transcript: str, text: str) -> Iterator[Mapping[str, Any]]:
+    """The latest lines that hold the text, newest first."""
     lines = []
     with suppress(OSError, ValueError), files.reading(transcript, regular=True) as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
@@ -161,4 +218,4 @@ def _codex_records(transcript: str, text: str) -> Iterator[Mapping[str, Any]]:
     for line in reversed(lines):
         if text.encode() in line:
             with suppress(ValueError):  # the first and the last may be torn
-                yield {"type": "", **fields(fields(json.loads(line)).get("payload"))}
+                yield fields(json.loads(line))

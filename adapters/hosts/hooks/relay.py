@@ -66,9 +66,12 @@ def ask(name: str, question: Question) -> Reply | None:
         server.settimeout(None)  # it may run a step's check
         server.sendall(question.to_bytes())
         server.shutdown(_socket.SHUT_WR)
-        return dict(json.loads(b"".join(iter(lambda: server.recv(65536), b""))))
+        reply: Reply | None = json.loads(b"".join(iter(lambda: server.recv(65536), b"")))
     except (OSError, ValueError):
-        return None
+        # One that died may have recorded the call's end, and a call with no end is only unknown.
+        return {} if server.gettimeout() is None and question.event.kind == "after_tool" else None
+    else:
+        return reply
     finally:
         os.chdir(here)
         server.close()

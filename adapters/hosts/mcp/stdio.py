@@ -33,7 +33,7 @@ def serve(
     name: str = "",
 ) -> None:
     """`db` and `user` are those that `engine` was opened with. `guarded` is a command or a URL."""
-    callers = Callers(engine, session_id)
+    callers = Callers(engine, session_id, locations.whole(db or locations.default_store()))
     if guarded:
         return anyio.run(_serve_guarded, callers, list(guarded), name)
     address = relay.address(
@@ -53,8 +53,8 @@ async def _serve_guarded(callers: "Callers", command: list[str], name: str) -> N
 class Callers:
     """The conversation that each request belongs to."""
 
-    def __init__(self, engine: Engine, session_id: str | None) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, session_id: str | None, store: str = "") -> None:
+        self._engine, self._store = engine, store
         self._given = session_id
         if session_id is not None:
             engine.session(session_id)  # a bad id is refused now, where a person sees it
@@ -69,7 +69,7 @@ class Callers:
             session = self._engine.session(heard["session"], folder=heard["folder"] or None)
             session = session.watched(judging.witness(HOSTS[heard["host"]]))
             session = session.child(agent) if agent else session
-            return Caller(self._engine, session, True, bool(heard.get("judged")))
+            return Caller(self._engine, session, True, heard.get("judged_in") == self._store)
         named = named_session(request)
         if named is None:
             named = self._given or self._current_session() or self._seat
@@ -79,7 +79,10 @@ class Callers:
         if request.method != "tools/call":
             return {}
         arguments = (request.params or {}).get("arguments")
-        return identity.announced_call(dict(request.meta or {}), arguments, self.process)
+        memo = identity.announced_call(dict(request.meta or {}), arguments)
+        if "judged_in" in (heard := memo.read()):
+            memo.update(judged_in="-")  # a hook's verdict covers one call
+        return heard
 
     def _current_session(self) -> str | None:
         return identity.current_session(self.process, self._since)

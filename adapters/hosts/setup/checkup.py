@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bythebook.adapters.hosts import memos
-from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, GEMINI, HOSTS, Host
+from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, GEMINI, HOSTS, SCOPES, Host
 from bythebook.adapters.hosts.settings_files import SettingsFile
 from bythebook.adapters.hosts.setup import settings
-from bythebook.adapters.hosts.setup.settings import SCOPES, SERVER, Settings, our_hooks
+from bythebook.adapters.hosts.setup.settings import SERVER, Settings, our_hooks
 from bythebook.domain.errors import Refused
 
 _DECLINED = f'The server was declined. Take "{SERVER}" out of {{}}.'

@@ -16,7 +16,6 @@ from bythebook.adapters.hosts.payloads import fields, items
 from bythebook.adapters.hosts.settings_files import SettingsFile
 
 SERVER = "bythebook"
-SCOPES = ("user", "project", "managed")
 
 _HOOK_SECONDS = 20
 _CHECK_SECONDS = 600  # a call that closes a step also runs its check

@@ -64,3 +64,24 @@ def test_anything_else_is_left_to_the_users_own_permissions(hook, script):
 def test_a_sub_agents_shell_cannot_move_its_parents_run(hook):
     assert decision(hook, "bythebook done 1 -m seen", agent_id="a1") == "deny"
     assert decision(hook, "bythebook status", agent_id="a1") is None
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "is_denied"),
+    [
+        ("Edit", {"file_path": ".claude/settings.json"}, True),
+        ("Write", {"file_path": ".claude/settings.local.json"}, True),
+        ("Write", {"file_path": "~/.codex/config.toml"}, True),
+        ("Write", {"file_path": ".github/hooks/bythebook.json"}, True),
+        ("Bash", {"command": "echo '{}' > ~/.claude/settings.json"}, True),
+        ("Bash", {"command": "cd .gemini && sed -i s/a/b/ settings.json"}, True),
+        ("Bash", {"command": "rm -rf .claude"}, True),
+        ("Read", {"file_path": ".claude/settings.json"}, False),
+        ("Bash", {"command": "cat .claude/settings.json; git add .claude"}, False),
+        ("Bash", {"command": "mkdir -p .github .claude/commands"}, False),
+        ("Write", {"file_path": ".claude/commands/a.md", "content": "settings.json"}, False),
+        ("Edit", {"file_path": ".vscode/settings.json"}, False),
+    ],
+)
+def test_the_hooks_own_settings_are_left_to_a_person(hook, tool, given, is_denied):
+    assert ("deny" in hook("PreToolUse", tool_name=tool, tool_input=given).values()) is is_denied

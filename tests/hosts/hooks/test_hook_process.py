@@ -143,3 +143,10 @@ def test_old_notes_are_cleared_away(hook):
     os.utime(memos.path("old"), (0, 0))
     hook("SessionStart")
     assert (old.read(), new.read()) == ({}, {"a": "2"})
+
+
+def test_a_call_that_the_hook_fails_to_judge_is_refused():
+    reply, _ = piped(
+        event("PreToolUse", **READ[0] | {"tool_name": "Edit"}), BYTHEBOOK_DB="gopher://x"
+    )
+    assert reply["hookSpecificOutput"]["permissionDecision"] == "deny"

@@ -1,5 +1,6 @@
 """Locks and the record of calls, where a hook differs from a host in one process."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -10,7 +11,9 @@ import pytest
 
 from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from support.helpers import BYTHEBOOK, protocol, statuses
+from support.programs import bank
 from support.server import Served
+from support.stdio import connect
 
 PAY = {"title": "Pay", "unlocks": "Bash(pay *)", "done_by": "Bash(pay *)"}
 
@@ -77,11 +80,41 @@ def test_a_path_begins_at_the_project_wherever_the_shell_is(hook, begin):
     assert hook("PreToolUse", tool_input={"file_path": "policies/a"}, **edit) == {}
 
 
+def test_or_at_the_work_tree_that_the_agent_has_moved_to(hook, begin):
+    begin(forbids="Edit(policies/**)")
+    (tree := Path(".claude/worktrees/fix").absolute()).mkdir(parents=True)
+    (tree / ".git").write_text("gitdir: ../../../.git/worktrees/fix")
+    for path, denied in ("policies/a", True), ("../../../policies/a", True), ("src/a", False):
+        given = {"file_path": str((tree / path).resolve())}
+        reply = hook("PreToolUse", tool_name="Edit", tool_input=given, cwd=str(tree))
+        assert is_denied(reply) is denied
+
+
+@pytest.mark.parametrize("mode", ["bypassPermissions", "dontAsk", "auto"])
+def test_where_claude_codes_prompt_may_reach_nobody_a_hold_opens(hook, engine, mode):
+    engine.catalog.add("kind: policy\nname: P\nrules: [{tool: Bash(pay *), approval: user}]")
+    assert is_denied(hook("PreToolUse", **shell("pay 7", permission_mode=mode)))
+    assert len(engine.holds()) == 1
+
+
+def test_a_guard_does_not_judge_again_what_the_hook_has(hook, begin, db):
+    begin({"title": "Pay", "unlocks": "pay", "done_by": "pay"})
+    assert hook("PreToolUse", tool_name="mcp__bank__pay", tool_input={}, tool_use_id="t1") == {}
+
+    async def pay_twice():
+        async with connect("--db", db, "--guard", "--", sys.executable, bank.__file__) as client:
+            for _ in range(2):
+                await client.call_tool("pay", meta={"claudecode/toolUseId": "t1"})
+
+    asyncio.run(pay_twice())
+    assert bank.journal() == ["pay"]
+
+
 def test_a_refused_patch_leaves_no_part_of_it_open(hook, begin, engine):
     run = begin({"title": "Edit", "unlocks": "Edit(a)", "done_by": "Edit(a)"}, forbids="Edit(b)")
     fields = {"host": "codex", "tool_name": "apply_patch", "tool_use_id": "t1"}
     assert is_denied(hook("PreToolUse", tool_input={"command": patch("a", "b")}, **fields))
-    assert outcomes(engine, run) == [("a", "failed"), ("b", "refused")]
+    assert outcomes(engine, run) == [("a b", "refused")]
     assert hook("PreToolUse", tool_input={"command": patch("a")}, **fields) == {}
 
 
@@ -104,15 +137,6 @@ def test_a_call_whose_end_is_unclear_proves_nothing_and_is_not_repeated(
     assert is_denied(hook("PreToolUse", **pay))
     assert outcomes(engine, run) == [("pay 7", "unknown"), ("pay 7", "refused")]
     assert statuses(engine.run(run.id).steps) != ["done"]
-
-
-def test_a_call_that_claude_code_itself_refused_may_be_tried_again(hook, begin, engine):
-    run, pay = begin(PAY), shell("pay 7", tool_use_id="t1")
-    assert hook("PreToolUse", **pay) == {}
-    refused = pay | {"tool_response": "Permission to use Bash has been denied."}
-    hook("PostToolBatch", tool_calls=[refused])
-    assert outcomes(engine, run) == [("pay 7", "failed")]
-    assert hook("PreToolUse", **pay | {"tool_use_id": "t2"}) == {}
 
 
 def test_a_call_whose_host_died_holds_the_run_and_is_not_made_again(hook, begin, engine, db):

@@ -13,7 +13,7 @@ import pytest
 from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks import answers, relay
 from bythebook.adapters.hosts.hooks.listener import listening
-from support.helpers import BYTHEBOOK, spawn, sql, wait_until
+from support.helpers import BYTHEBOOK, protocol, spawn, sql, wait_until
 
 STOP = json.dumps({"hook_event_name": "Stop", "session_id": "chat"})
 
@@ -74,3 +74,22 @@ def test_a_connection_that_has_gone_silent_opens_no_gate(hook, session, db, monk
             assert hook("Stop")["decision"] == "block"
         finally:
             os.kill(backend, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+def test_a_call_is_not_recorded_again_when_the_server_dies_in_its_check(
+    hook, engine, session, db, monkeypatch
+):
+    monkeypatch.setenv("BYTHEBOOK_DB", db)
+    monkeypatch.setenv("CLAUDE_PID", str(os.getpid()))
+    check = "kill -9 $(cat server.pid)"
+    engine.catalog.add(
+        protocol({"title": "Pay", "unlocks": "pay", "done_by": "pay", "check": check})
+    )
+    run, pay = session.start("Deploy"), {"tool_name": "pay", "tool_use_id": "t1"}
+    monkeypatch.setattr(relay, "address", lambda *_: socket.name)
+    with mcp_server() as (server, socket):
+        Path("server.pid").write_text(str(server.pid))
+        hook("PreToolUse", **pay), hook("PostToolUse", **pay)
+        assert server.wait(30) == -signal.SIGKILL
+    assert [call.outcome for call in engine.audit.calls(run.id)] == ["ok"]

@@ -286,9 +286,9 @@ class OpenAiAgents(Framework):
         self.in_a_sandbox(Polling(slow, poll, "Done."))
 
     def pay_by_mcp(self):
-        from agents.mcp import MCPServerStdio
-
         import sys
+
+        from agents.mcp import MCPServerStdio
 
         program = "from support.conformance.frameworks import bank; bank().run()"
         here = {"PYTHONPATH": str(Path(__file__).parents[2])}

@@ -1,4 +1,4 @@
-"""Any MCP client, with `bythebook mcp --guard` in front of a server. All three are in this process."""
+"""Any MCP client, with `bythebook mcp --guard` in front of a server. All are in this process."""
 
 import asyncio
 from contextlib import suppress

@@ -146,13 +146,15 @@ class ClaudeCode(_EndsTurns):
         )
 
     def pay_once_asked(self, agrees):
-        assert self.decision(call := self.payment(permission_mode="default")) == "ask"
+        call = self.payment(permission_mode="default")
+        assert self.decision(call) == "ask"
         if agrees:
             happen("paid")
         self.after(call, "ok" if agrees else "declined", "Paid")
 
     def run_slowly(self, command, meanwhile):
-        assert self.decision(call := self.call("Bash", {"command": command})) == "allow"
+        call = self.call("Bash", {"command": command})
+        assert self.decision(call) == "allow"
         self.hook("PostToolUse", **call, tool_response={"backgroundTaskId": "b1"})
         meanwhile()
         notice = "<task-notification><task-id>b1</task-id><status>completed</status>"
@@ -189,7 +191,8 @@ class Codex(Hooked):
         self.hook("stop")
 
     def run_slowly(self, command, meanwhile):
-        assert self.decision(call := self.call("Bash", {"command": command})) == "allow"
+        call = self.call("Bash", {"command": command})
+        assert self.decision(call) == "allow"
         output = {"call_id": call["tool_use_id"], "output": "Process running with session ID 7"}
         self.record({"payload": {"type": "function_call_output", **output}})
         self.hook("prompt", prompt="Well?")
@@ -266,7 +269,8 @@ class Copilot(Hooked):
         return self.hook("after_tool", **call, tool_result=result)
 
     def run_slowly(self, command, meanwhile):
-        assert self.decision(call := self.call("Bash", {"command": command})) == "allow"
+        call = self.call("Bash", {"command": command})
+        assert self.decision(call) == "allow"
         self.after(call, "ok", "...\n<command with shellId: 0 is still running after 30 seconds>")
         meanwhile()
         look = self.call("read_bash", {"shellId": "0"})

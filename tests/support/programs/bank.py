@@ -23,6 +23,13 @@ def _write(line):
         print(line, file=file)
 
 
+def giving(result):
+    async def give(*_):
+        return result
+
+    return give
+
+
 def bank(names=TOOLS):
     names = list(names)
 
@@ -59,12 +66,6 @@ def bank(names=TOOLS):
             structured_content={"given": call.arguments, "meta": (call.meta or {}).get("trace")},
             is_error=call.name == "decline",
         )
-
-    def giving(result):
-        async def give(*_):
-            return result
-
-        return give
 
     rates = types.TextResourceContents(uri="bank://rates", text="3%")
     greeting = types.PromptMessage(role="user", content=types.TextContent(text="Hello"))

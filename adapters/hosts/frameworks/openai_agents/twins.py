@@ -91,9 +91,9 @@ def _watch_function(twin: agents.FunctionTool, tells: bool) -> None:
 
 @agents.tool_input_guardrail(name="bythebook")
 async def _judge(data: agents.ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
-    if conversation := CURRENT.get():
-        if refusal := await conversation.refusal(_use(conversation, data.context)):
-            return ToolGuardrailFunctionOutput.reject_content(refusal)
+    conversation = CURRENT.get()
+    if conversation and (refusal := await conversation.refusal(_use(conversation, data.context))):
+        return ToolGuardrailFunctionOutput.reject_content(refusal)
     return ToolGuardrailFunctionOutput.allow()
 
 
