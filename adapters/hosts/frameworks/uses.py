@@ -1,6 +1,8 @@
 """One use of an agent's own tool, which its session hears of before and after."""
 
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from inspect import isawaitable
 from typing import Any
@@ -43,7 +45,7 @@ class Use:
         except goes_on:
             raise
         except BaseException as error:
-            with CancelScope(shield=True):
+            with CancelScope(shield=True) if isinstance(error, CancelledError) else nullcontext():
                 is_paused = isinstance(error, pauses)
                 await self.end(False if is_paused else after_error(error), made=not is_paused)
             raise

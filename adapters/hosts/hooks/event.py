@@ -29,7 +29,7 @@ _HOST_TEXT = (
 # A call that has none of these words reaches neither our program nor a host's settings.
 _NEAR_US = re.compile(
     r"bythebook|(settings|hooks|mcp|config|requirements)[\w.*-]*\.(json|toml)|\.claude\.json|"
-    r"\.(claude|codex|gemini|copilot|github)(/hooks)?/?(?![\w/-])"
+    r"\b(rm|mv) .*\.(claude|codex|gemini|copilot|github)(/hooks)?/?(?![\w/-])"
 )
 
 # At about 10,000, Claude Code and Codex show only a preview, and Copilot CLI cuts the text.

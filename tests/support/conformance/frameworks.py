@@ -159,9 +159,12 @@ class LangChain(Framework):
             """Pays, if somebody agrees."""
             return interrupt("May I?") and transfer()
 
-        return (
-            self.play([pay], call("pay")) if ending == "declined" else super().pay(ending, result)
-        )
+        if ending == "interrupt":
+            return super().pay(ending)
+        # With no event loop. The other situations have one.
+        tool = pay if ending == "declined" else payer(ending, result)
+        agent = self.agent([tool], Script(call("pay"), "Done."))
+        return agent.invoke({"messages": ["Go"]}, {"configurable": {"thread_id": "chat"}})
 
     def use(self, kind, subject):
         from langchain.agents.middleware import FilesystemFileSearchMiddleware, ShellToolMiddleware
