@@ -52,6 +52,7 @@ def _settings(project: str) -> Iterator[str]:
         paths = [path for scope in SCOPES for path in host.files(scope, project)]
         yield from (f"/{path}" for path in paths if path)
         yield from filter(None, [host.local_file, *host.other_files])
+        yield from (f"~/{name}" for name in host.user_files)  # which another terminal may use
 
 
 def _subcommands(call: Call) -> Iterator[str]:
