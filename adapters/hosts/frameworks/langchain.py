@@ -141,9 +141,8 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
                 refusal.artifact = _ENDS_TURN if verdict.ends_turn else None
                 return refusal
             returned: list[object] = []
-            request = request.override(
-                tool=request.tool and _keeping_results(request.tool, returned)
-            )
+            if request.tool:
+                request = request.override(tool=_keeping_results(request.tool, returned))
             ending = partial(_ending, use, returned)
             output = await use.make(lambda: handler(request), ending, pauses=(GraphInterrupt,))
         # Without a result for the news to follow, the reminder brings it.

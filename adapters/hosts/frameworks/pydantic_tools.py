@@ -60,7 +60,8 @@ class Watch:
         call, name = about.tool_call, about.function_name or "final_result"
         if call and not call.tool_name.startswith("final_result"):
             name = call.tool_name
-        use = Use(self.session, name, call.args if call else given, call and call.tool_call_id)
+        told = (call.args, call.tool_call_id) if call else (given, None)
+        use = Use(self.session, name, *told)
         if ctx.partial_output:  # a stream has the function called on each part of its arguments
             if (await in_thread(self.session.explain, name, use.arguments)).rule:
                 raise ai.ModelRetry("Only the whole call can be judged.")
