@@ -141,6 +141,8 @@ def _sources(run: ProtocolRun, parts: dict[str, _Compiled]) -> Iterator[Source]:
     for step in around:
         spec, version = run.spec(step), parts[run.instances[step].source].version
         if spec.forbids:
+            # The compiled version may be another run's copy, which does not hold this very step.
+            version = version._replace(document=run.protocol_of(run.instances[step]))
             forbids = tuple(rules.forbidding(version, spec))
             own = Rules(rules=forbids, observes=parts[""].forbids.observes)
             yield Source(own, run.id, run.values(step), step)

@@ -73,6 +73,12 @@ def test_forbidden_calls_are_refused_to_sub_agents_too(run, session):
         assert agent.before_tool("Bash", {"command": "echo 'git push --force'"}) is None
 
 
+def test_a_step_forbids_in_every_engine_that_reads_its_run(start, session, reopen):
+    start({"title": "Look", "forbids": "peek"})
+    for agent in (session, reopen().session("chat")):
+        assert "forbidden during step 1" in agent.before_tool("peek", {})
+
+
 def test_a_standing_lock_holds_where_no_run_is_open_until_the_protocol_is_retired(engine, session):
     engine.catalog.add(REFUND)
     assert '"name": "Refund"' in session.before_tool("issue_refund", {})
