@@ -30,7 +30,7 @@ golden: | $(UV)
 	PYTHONPATH=tests $(RUN) python -m golden $(ARGS)
 
 # The rest are too slow for CI, which runs a short version of soak and chaos.
-BENCH ?= release remote flow calls shell hook text peers growth history_page search memory startup
+BENCH ?= release remote policy flow calls shell hook text peers growth history_page search memory startup
 bench: | $(UV)
 	for name in $(BENCH); do $(RUN) --group bench python benchmarks/$$name.py $(ARGS) || exit; done
 

@@ -35,8 +35,8 @@ steps:
       - Turn off monitoring
       - title: Destroy it
         approval: true
-        unlocks: Bash(terraform destroy *)
-        done_by: Bash(terraform destroy *)
+        unlocks: Bash(./destroy-site {{ site }})
+        done_by: Bash(./destroy-site {{ site }})
   - title: Announce it
     one_of:
       - {title: Post in the channel, if: The team has a channel}
@@ -46,6 +46,8 @@ post_checks:
     check: '! grep -qx "$PARAM_SITE" sites.txt'
 on_failure: [Tell the site's owner what state it is in]
 forbids: Bash(git push --force*)
+examples:
+  - {calls: [Bash(./destroy-site shop)], expect: refused}
 ---
 Background, and rules that hold throughout.
 """
@@ -63,8 +65,10 @@ number and warning.
    - Give a step a `check` where a command that changes nothing can prove it: exit 0 is a pass. \
 A command gets a parameter as "$PARAM_NAME", never as {{{{ name }}}}.
    - Give `approval` to what needs a person's consent or cannot be undone. Name a dangerous \
-call in its step's `unlocks`, so that it is refused before then, and in `forbids` what is never \
-to be done.
+call in its step's `unlocks` and, the same way, in its `done_by`, so that it is refused before \
+then and allowed once. Put the run's values in the pattern. Behind an approval it is refused even \
+with no run open, so name no everyday command. Put in `forbids` what is never to be done, and \
+give `examples` of a call that must be refused and of one that must not.
    - Invent no command, host or name. Where the runbook is unclear, ask me.
 3. Call the skills tool with op "lint", the protocol as content, and the runbook's whole text, \
 unchanged, as original. Fix each problem, and put back each passage that it lists, unless the \

@@ -1,0 +1,33 @@
+kind: policy
+name: Coding agent
+description: Keeps a coding agent from the mistakes that cannot be taken back.
+facts:
+  tested:
+    from: [Bash(pytest *), Bash(npm test *), Bash(make test *), Bash(cargo test *), Bash(go test *)]
+    value: 'true'
+    initial: false
+    until: Edit(**)
+rules:
+  - tool: [Bash(git push --force *), Bash(git push --mirror *), Bash(git push * +*)]
+    require: 'false'
+    else: Never overwrite what is on the remote. Push a new commit, or use --force-with-lease.
+  - tool: Bash(git push *)
+    require: tested
+    else: Run the tests after your last edit, with no pipe after them. Then push.
+  - tool: [Bash(git commit --no-verify *), Bash(git push --no-verify *)]
+    require: 'false'
+    else: The hooks must run. Fix what they report.
+  - tool: [Read(.env), Read(*.pem), Read(~/.ssh/**), Read(~/.aws/**)]
+    require: 'false'
+    else: That file holds credentials. Ask the user for what you need from it.
+  - tool: [Bash(git reset --hard *), Bash(git clean -f *), Edit(.github/workflows/**)]
+    approval: user
+examples:
+  - {calls: [Bash(git status), Edit(src/app.py)], expect: allowed}
+  - {calls: [Bash(pytest -q), Bash(git push)], expect: allowed}
+  - {calls: [Bash(pytest -q), Bash(git push --force-with-lease)], expect: allowed}
+  - {calls: [Bash(pytest -q), Edit(src/app.py), Bash(git push)], expect: refused}
+  - {calls: [Bash(pytest -q), Bash(git push origin main -f)], expect: refused}
+  - {calls: [Bash(pytest -q), Bash(git push origin +main)], expect: refused}
+  - {calls: [Bash(cat .env)], expect: refused}
+  - {calls: [Bash(git clean -fdx)], expect: asked}
