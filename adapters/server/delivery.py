@@ -1,4 +1,4 @@
-"""Passing on what happens to runs, to one receiver: in order, and tried for a day."""
+"""Passing on news of runs and of held calls, to one receiver: in order, and tried for a day."""
 
 import logging
 import threading
@@ -10,6 +10,9 @@ from bythebook import lookup
 from bythebook.adapters.server.metrics import Metrics
 from bythebook.adapters.server.settings import Settings
 from bythebook.audit.feed import FeedEvent
+from bythebook.domain.errors import BrokenChain
+from bythebook.domain.guard.holds import CALL_HOLD, CallHold
+from bythebook.domain.kinds import kind_of
 from bythebook.engine import Engine
 from bythebook.following import Follower
 from bythebook.logs import log
@@ -41,7 +44,7 @@ class Delivery(ABC):
         self._backoff = POLL_SECONDS
 
     @abstractmethod
-    def send(self, event: FeedEvent, run: RunRow, link: str) -> bool:
+    def send(self, event: FeedEvent, about: RunRow | CallHold, link: str) -> bool:
         """False if the event is not one to tell of."""
 
     def run(self, stop: threading.Event) -> None:
@@ -63,16 +66,22 @@ class Delivery(ABC):
     def _deliver(self, event: FeedEvent) -> bool:
         if event.topic not in self.TOPICS:
             return False
-        # Its row is enough, and a run that is damaged would otherwise hold up every later message.
-        run = lookup.by_id(self._engine._repository, RunRow, event.stream_id, "run")
         try:
-            if not self.send(event, run, f"{self._settings.url}/runs/{run.id}"):
+            if not self.send(event, *self._about(event)):
                 return False
             self._attempts.labels("delivered").inc()
-        except Undelivered as error:
-            if self._engine._transport.clock.now() < event.at + self.patience:
+        except (Undelivered, BrokenChain) as error:
+            is_early = self._engine._transport.clock.now() < event.at + self.patience
+            if is_early and isinstance(error, Undelivered):
                 raise
-            log(f"{self.KIND}_dropped", logging.ERROR, error=str(error), run=run.id)
+            log(f"{self.KIND}_dropped", logging.ERROR, error=str(error), run=event.stream_id)
             self._attempts.labels("dropped").inc()
         self._backoff = POLL_SECONDS
         return True
+
+    def _about(self, event: FeedEvent) -> tuple[RunRow | CallHold, str]:
+        """A run's row is enough, so that one which is damaged is still told of."""
+        repository, id_, url = self._engine._repository, event.stream_id, self._settings.url
+        if kind_of(event.topic) is CALL_HOLD:
+            return repository.read(CALL_HOLD, id_), f"{url}/holds/{id_}"
+        return lookup.by_id(repository, RunRow, id_, "run"), f"{url}/runs/{id_}"

@@ -1,4 +1,4 @@
-"""Telling people that a run needs them, by chat, mail or whatever else Apprise can reach."""
+"""Telling people that they are needed, by chat, mail or whatever else Apprise can reach."""
 
 from datetime import timedelta
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from bythebook.adapters.server.metrics import Metrics
 from bythebook.adapters.server.settings import Settings
 from bythebook.audit.feed import FeedEvent
 from bythebook.domain.errors import Refused
+from bythebook.domain.guard.holds import CallHold, Expired, Opened
 from bythebook.domain.run.events import Failed, HandedOver, HoldOpened, HoldWithdrawn, RollbackBegan
 from bythebook.domain.run.state import APPROVALS, HoldKind
 from bythebook.engine import Engine
@@ -34,7 +35,8 @@ class Recipient(NamedTuple):
 class Notifier(Delivery):
     KIND = "notification"
     TOPICS = frozenset(
-        event.TOPIC for event in (HoldOpened, HoldWithdrawn, HandedOver, RollbackBegan, Failed)
+        event.TOPIC
+        for event in (HoldOpened, HoldWithdrawn, HandedOver, RollbackBegan, Failed, Opened, Expired)
     )
 
     def __init__(
@@ -45,11 +47,12 @@ class Notifier(Delivery):
             self.patience = timedelta(0)
         super().__init__(engine, recipient.name, settings, metrics)
 
-    def send(self, event: FeedEvent, run: RunRow, link: str) -> bool:
+    def send(self, event: FeedEvent, about: RunRow | CallHold, link: str) -> bool:
         if (news := _news(event)) is None:
             return False
         kind, sentence = news
-        title = f"{run.name}, run {run.id[:8]}"
+        title = f"{about.name}, run" if isinstance(about, RunRow) else f"{about.rule}, hold"
+        title += f" {about.id[:8]}"
         if not self._service.notify(f"{sentence}\n{link}", title, kind, NotifyFormat.TEXT):
             raise Undelivered(f"{self._scheme}:// did not take it")
         return True
@@ -88,7 +91,9 @@ def _news(event: FeedEvent) -> tuple[NotifyType, str] | None:
             return _of_hold(
                 HoldKind(data["kind"]), f"Step {data['step']}" if data["step"] else "It"
             )
-        case HoldWithdrawn.TOPIC if data["cause"] == "expired":
+        case Opened.TOPIC:
+            return NotifyType.INFO, f"A call in a session of {data['user']} needs approval."
+        case HoldWithdrawn.TOPIC | Expired.TOPIC if data.get("cause", "expired") == "expired":
             return NotifyType.WARNING, "An approval expired before it was given."
         case HandedOver.TOPIC:
             return NotifyType.INFO, f"It was handed over to {data['user']}."

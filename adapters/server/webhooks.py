@@ -1,4 +1,4 @@
-"""Telling other systems that a hold opened or a run closed."""
+"""Telling other systems that a hold opened or expired, or that a run closed."""
 
 import json
 import threading
@@ -15,13 +15,16 @@ from bythebook.adapters.server.metrics import Metrics
 from bythebook.adapters.server.settings import Settings
 from bythebook.audit.feed import FeedEvent
 from bythebook.domain.events import derived_id
-from bythebook.domain.run.events import Cancelled, Failed, Finished, HoldOpened
+from bythebook.domain.guard.holds import CallHold, Expired, Opened
+from bythebook.domain.run.events import Cancelled, Failed, Finished, HoldOpened, HoldWithdrawn
+from bythebook.domain.run.state import HoldKind
 from bythebook.engine import Engine
 from bythebook.projections.tables import RunRow
 
 _TIMEOUT = 10.0
 _TYPES = {
-    HoldOpened.TOPIC: "hold.opened",
+    **dict.fromkeys([HoldOpened.TOPIC, Opened.TOPIC], "hold.opened"),
+    **dict.fromkeys([HoldWithdrawn.TOPIC, Expired.TOPIC], "hold.expired"),
     **dict.fromkeys([Finished.TOPIC, Failed.TOPIC, Cancelled.TOPIC], "run.closed"),
 }
 
@@ -39,8 +42,12 @@ class Webhook(Delivery):
         with self._client:
             super().run(stop)
 
-    def send(self, event: FeedEvent, run: RunRow, link: str) -> bool:
-        body = json.dumps(_message(event, run, link)).encode()
+    def send(self, event: FeedEvent, about: RunRow | CallHold, link: str) -> bool:
+        if event.topic == HoldWithdrawn.TOPIC and event.data["cause"] != "expired":
+            return False
+        data = _of_run(event, about) if isinstance(about, RunRow) else _of_call(about)
+        message = {"type": _TYPES[event.topic], "timestamp": event.at.isoformat()}
+        body = json.dumps(message | {"data": data | {"url": link}}).encode()
         message_id, now = derived_id("webhook", event.cursor), datetime.now(UTC)
         headers = {
             "Content-Type": "application/json",
@@ -57,12 +64,15 @@ class Webhook(Delivery):
         return True
 
 
-def _message(event: FeedEvent, run: RunRow, link: str) -> dict[str, Any]:
+def _of_run(event: FeedEvent, run: RunRow) -> dict[str, Any]:
     data = {"run_id": run.id, "name": run.name, "version": run.version, "user": run.user_name}
-    data["url"] = link
+    hold = event.data
     if event.topic == HoldOpened.TOPIC:
-        hold = event.data
-        data |= {"hold_id": hold["hold_id"], "kind": hold["kind"], "step_id": hold["step"]}
-    else:
-        data["status"] = run.status
-    return {"type": _TYPES[event.topic], "timestamp": event.at.isoformat(), "data": data}
+        return data | {"hold_id": hold["hold_id"], "kind": hold["kind"], "step_id": hold["step"]}
+    return data | ({"hold_id": hold["hold_id"]} if "hold_id" in hold else {"status": run.status})
+
+
+def _of_call(hold: CallHold) -> dict[str, Any]:
+    rule = hold.rule
+    data = {"run_id": hold.run_id, "name": rule.entry, "version": rule.version, "user": hold.user}
+    return data | {"hold_id": hold.id, "kind": HoldKind.CALL, "step_id": None, "rule": rule.number}

@@ -7,7 +7,7 @@ import pytest
 from bythebook.adapters.server.metrics import Metrics
 from bythebook.adapters.server.notifications import Notifier, recipients
 from bythebook.adapters.server.settings import Settings
-from support.helpers import protocol, sql
+from support.helpers import policy, protocol, sql
 from support.server import Receiver
 
 PRIVATE = "only-ana-knows-this"
@@ -57,6 +57,21 @@ def test_a_hold_a_hand_over_an_expiry_and_a_failure(notifier, receiver, engine, 
     for each in messages:
         assert each["title"] == f"Deploy, run {run.id[:8]}"
         assert each["message"].splitlines()[1:] == [f"https://runs.example/runs/{run.id}"]
+
+
+def test_a_calls_hold_and_its_expiry(notifier, receiver, engine, session, clock):
+    engine.catalog.add(policy({"tool": "Bash(pay *)", "approval": {"expires": "1h"}}))
+    sending = notifier()
+    assert session.before_tool("Bash", {"command": f"pay {PRIVATE}"})
+    (hold,) = engine.holds()
+    clock.advance(3600)
+    engine.holds()
+    link = f"https://runs.example/holds/{hold.id}"
+    title = f"Shop@1 rule 1, hold {hold.id[:8]}"
+    assert [(each["title"], each["message"]) for each in told(sending, receiver)] == [
+        (title, f"A call in a session of ana needs approval.\n{link}"),
+        (title, f"An approval expired before it was given.\n{link}"),
+    ]
 
 
 def test_an_interrupted_step_and_a_rollback(notifier, receiver, engine):

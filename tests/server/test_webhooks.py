@@ -10,7 +10,7 @@ from bythebook.adapters.server import webhooks
 from bythebook.adapters.server.delivery import LONGEST_PAUSE
 from bythebook.adapters.server.metrics import Metrics
 from bythebook.adapters.server.settings import Settings
-from support.helpers import protocol
+from support.helpers import policy, protocol
 from support.server import Receiver
 
 KEY = os.urandom(32)
@@ -97,3 +97,29 @@ def test_each_url_keeps_its_own_place(sender, receiver, session):
     for sending in senders:
         drain(sending)
     assert len(messages(receiver)) == 4
+
+
+def test_a_calls_hold_and_any_expiry_are_posted(sender, receiver, session, engine, clock):
+    hour = {"approval": {"expires": "1h"}}
+    engine.catalog.add(policy({"tool": "refund"} | hour))
+    engine.catalog.add(protocol({"title": "Go"} | hour))
+    sending = sender()
+    assert session.before_tool("refund", {"to": "private"})
+    (hold,) = engine.holds()
+    run = session.start("Deploy")
+    clock.advance(3600)
+    engine.holds()
+    drain(sending)
+    about = {"run_id": None, "name": "Shop", "version": 1, "rule": 1, "user": "ana"}
+    about |= {"hold_id": hold.id, "kind": "call", "step_id": None}
+    about["url"] = f"{Settings().url}/holds/{hold.id}"
+    told = [(each["type"], each["data"]) for each in messages(receiver)]
+    assert [each for each in told if not each[1]["run_id"]] == [
+        ("hold.opened", about),
+        ("hold.expired", about),
+    ]
+    assert [(kind, data.get("hold_id")) for kind, data in told if data["run_id"]] == [
+        ("hold.opened", run.holds[0].id),
+        ("hold.expired", run.holds[0].id),
+        ("run.closed", None),
+    ]
