@@ -11,6 +11,7 @@ from bythebook.domain import (
     protocol_lock,
     roles,
     scratchpad,
+    sign_ins,
     sub_agents,
     tokens,
 )
@@ -79,6 +80,9 @@ RolesPolicySet = roles.PolicySet
 ScratchpadAppended = scratchpad.Appended
 ScratchpadCleared = scratchpad.Cleared
 ScratchpadWritten = scratchpad.Written
+SignInBegan = sign_ins.Began
+SignInEnded = sign_ins.Ended
+PeopleRecognised = sign_ins.Recognised
 FamilyChildJoined = sub_agents.ChildJoined
 TasksClosed = tasks.Closed
 TasksManifestRecorded = tasks.ManifestRecorded

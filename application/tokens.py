@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from datetime import timedelta
 from typing import Annotated
 
 from bythebook import lookup
@@ -24,6 +25,7 @@ class Tokens(Facade):
         reports_checks: bool = False,
         runs_commands: bool = False,
         label: Annotated[str, Text()] = "",
+        expires: timedelta | None = tokens.LIFE,
     ) -> tuple[str, Token]:
         """Returns the secret, which cannot be had again, and the token's record."""
         secret = f"btb_{secrets.token_hex(32)}"
@@ -31,7 +33,7 @@ class Tokens(Facade):
 
         def decide(tx: Transaction) -> Token:
             rights = person, role, reports_checks
-            issued = tokens.issue(digest, *rights, label, tx.metadata, runs_commands)
+            issued = tokens.issue(digest, *rights, label, tx.metadata, runs_commands, expires)
             return tx.uow.record(TOKEN, tokens.token_id(digest), issued)
 
         return secret, self._commit(decide).outcome
@@ -51,7 +53,7 @@ class Tokens(Facade):
         return self._commit(decide).uow.get(TOKEN, found.id)
 
     def find(self, secret: str) -> Token | None:
-        """The token with this secret, unless it is revoked."""
+        """The token with this secret, unless it is revoked or has expired."""
         if not SECRET.fullmatch(secret):
             return None
         digest = tokens.digest_of(secret)
@@ -59,6 +61,6 @@ class Tokens(Facade):
         return token if token and secrets.compare_digest(token.digest, digest) else None
 
     def live(self, token_id: str) -> Token | None:
-        """The token with this whole id, unless it is revoked."""
+        """The token with this whole id, unless it is revoked or has expired."""
         token = self._here.repository.load(TOKEN, token_id).state
-        return token if token and token.revoked_at is None else None
+        return token if token and token.lives(self._here.clock.now()) else None

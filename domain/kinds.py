@@ -20,6 +20,7 @@ from bythebook.domain.roles import ROLES
 from bythebook.domain.run import events as _run_events  # noqa: F401
 from bythebook.domain.run.state import RUN
 from bythebook.domain.scratchpad import SCRATCHPAD
+from bythebook.domain.sign_ins import PEOPLE, SIGN_IN
 from bythebook.domain.sub_agents import SUB_AGENTS
 from bythebook.domain.tasks import events as _task_events  # noqa: F401
 from bythebook.domain.tasks.state import TASKS
@@ -44,6 +45,8 @@ KINDS: dict[str, Aggregate[Any]] = {
         ROLES,
         RUN,
         SCRATCHPAD,
+        SIGN_IN,
+        PEOPLE,
         TASKS,
         TOKEN,
     )

@@ -1,18 +1,22 @@
 """Tokens: who may use the server, as whom, and for what. Only a digest of the secret is kept."""
 
 import hashlib
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, derived_id
+from bythebook.domain.text import encodable
+
+LIFE = timedelta(days=90)  # unless its maker says otherwise
 
 
 class Role(StrEnum):
     AGENT = "agent"  # the tools, in its own person's sessions
     OPERATOR = "operator"  # also holds and the catalog, and it reads everybody's runs
     AUDITOR = "auditor"  # reads everything, and changes nothing
+    APPROVER = "approver"  # answers holds, and reads the runs that it is asked about
 
 
 class Token(NamedTuple):
@@ -26,6 +30,10 @@ class Token(NamedTuple):
     created_at: datetime
     revoked_at: datetime | None = None
     runs_commands: bool = False  # its holder may also drive a run, and report its commands
+    expires_at: datetime | None = None
+
+    def lives(self, now: datetime) -> bool:
+        return self.revoked_at is None and (self.expires_at is None or now < self.expires_at)
 
 
 TOKEN = Aggregate("Token", Token)
@@ -33,7 +41,7 @@ TOKEN = Aggregate("Token", Token)
 
 def digest_of(secret: str) -> str:
     """A secret is 256 random bits, so a slow hash would add nothing."""
-    return hashlib.sha256(secret.encode()).hexdigest()
+    return hashlib.sha256(encodable(secret).encode()).hexdigest()
 
 
 def token_id(digest: str) -> str:
@@ -50,6 +58,7 @@ class Issued(Event, topic="Token.Issued"):
     reports_checks: bool = False
     label: str = ""
     runs_commands: bool = False
+    expires_at: datetime | None = None
 
     def mutate(self, _: None) -> Token:
         return Token(
@@ -62,6 +71,7 @@ class Issued(Event, topic="Token.Issued"):
             self.by,
             self.at,
             runs_commands=self.runs_commands,
+            expires_at=self.expires_at,
         )
 
 
@@ -80,12 +90,15 @@ def issue(
     label: str,
     metadata: EventMetadata,
     runs_commands: bool = False,
+    life: timedelta | None = LIFE,
 ) -> Decision:
     if role not in tuple(Role):
         raise Refused("invalid_argument", f"A token's role is one of: {', '.join(Role)}.")
     reports_checks |= runs_commands
-    if reports_checks and role == Role.AUDITOR:
-        raise Refused("invalid_argument", "An auditor only reads, so it cannot report checks.")
+    if reports_checks and role in (Role.AUDITOR, Role.APPROVER):
+        raise Refused("invalid_argument", f"An {role} does no work, so it cannot report checks.")
+    if life is not None and not timedelta(0) < life <= timedelta(days=36_500):
+        raise Refused("invalid_argument", "A token's life is more than 0, and at most 100 years.")
     yield Issued(
         **metadata,
         digest=digest,
@@ -94,6 +107,7 @@ def issue(
         reports_checks=reports_checks,
         label=label,
         runs_commands=runs_commands,
+        expires_at=metadata["at"] + life if life else None,
     )
 
 

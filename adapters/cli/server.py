@@ -19,16 +19,16 @@ import click
 import structlog
 
 from bythebook.adapters import locations
-from bythebook.adapters.cli import render, signals
+from bythebook.adapters.cli import options, render, signals
 from bythebook.adapters.cli.command import Invocation, command
 from bythebook.adapters.cli.executor import DEFAULT_QUEUE
 from bythebook.adapters.cli.terminal import say
 from bythebook.adapters.demo.story import OPERATOR, Story
 from bythebook.adapters.extras import needs
-from bythebook.adapters.server.settings import Settings
+from bythebook.adapters.server.settings import Provider, Settings
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
-from bythebook.domain.tokens import Role, Token
+from bythebook.domain.tokens import LIFE, Role, Token
 from bythebook.engine import Engine
 
 _PORT = click.IntRange(0, 65535)
@@ -45,6 +45,22 @@ def _receivers(_: click.Context, __: click.Parameter, urls: tuple[str, ...]) -> 
     if not all(re.fullmatch(rf"https?://(\S+@)?{_HOST}([/?][!-~]*)?", url) for url in urls):
         raise click.BadParameter("write it as https://host/path")
     return urls
+
+
+def _issuer(_: click.Context, __: click.Parameter, url: str | None) -> str | None:
+    """Its keys come from there, so only one on this machine can do without TLS."""
+    if url is not None and not re.match(
+        r"https://\w|http://(localhost|127\.0\.0\.1)(:\d+)?(/|$)", url
+    ):
+        raise click.BadParameter("write it as https://host or https://host/path")
+    return url
+
+
+def _grants(_: object, __: object, given: tuple[str, ...]) -> tuple[tuple[Role, str], ...]:
+    pairs = [each.partition("=") for each in given]
+    if not all(role in tuple(Role) and who for role, _, who in pairs):
+        raise click.BadParameter(f"write it as operator=@admins. The roles: {', '.join(Role)}")
+    return tuple((Role(role), who) for role, _, who in pairs)
 
 
 def _webhook_key() -> bytes:
@@ -110,9 +126,42 @@ def _guarded(_: object, __: object, given: tuple[str, ...]) -> dict[str, tuple[l
     metavar="NAME=URL",
     help="An MCP server to guard at /mcp/NAME, with its token in $BYTHEBOOK_GUARD_TOKEN_NAME.",
 )
+@click.option(
+    "--oidc", callback=_issuer, metavar="ISSUER", help="Sign people in by OpenID Connect."
+)
+@click.option(
+    "--oidc-client",
+    default=Provider.client_id,
+    show_default=True,
+    help="Its id there. The secret is $BYTHEBOOK_OIDC_SECRET.",
+)
+@click.option(
+    "--oidc-role",
+    multiple=True,
+    callback=_grants,
+    metavar="ROLE=WHO",
+    help="Gives a role to a name, a @group or *. With none, the claim `roles` does.",
+)
+@click.option(
+    "--oidc-name",
+    default=Provider.name_claim,
+    show_default=True,
+    help="The claim that names a person.",
+)
+@click.option(
+    "--oidc-groups",
+    default=Provider.groups_claim,
+    show_default=True,
+    help="The claim that lists groups.",
+)
 def serve(cli: Invocation, host: str, port: int, allow_host: tuple[str, ...], **given: Any) -> None:
     """Serve the API, MCP and the web pages."""
     key = _webhook_key() if given["webhooks"] else b""
+    issuer, secret = given.pop("oidc"), os.environ.pop("BYTHEBOOK_OIDC_SECRET", "").strip()
+    client_id, grants, *claims = (
+        given.pop(f"oidc_{n}") for n in ("client", "role", "name", "groups")
+    )
+    given["provider"] = issuer and Provider(issuer, client_id, secret, grants, *claims)
     cli.engine.tokens.list()  # a store that cannot be reached is reported now
     for command_or_url, token in given["guarded"].values():  # and so is a guarded server
         from bythebook.adapters.hosts.mcp.upstream import check
@@ -159,10 +208,20 @@ def _serve(
 @click.option("--checks", is_flag=True, help="Let its holder run checks and report the results.")
 @click.option("--commands", is_flag=True, help="Let it also run protocols' commands, as in CI.")
 @click.option("--label", default="", help="What it is for, such as a machine's name.")
-def create(cli: Invocation, role: str, name: str, checks: bool, commands: bool, label: str) -> None:
+@click.option(
+    "--expires",
+    default=f"{LIFE.days}d",
+    show_default=True,
+    type=lambda text: None if text == "never" else options.age(text),
+    metavar="AGE",
+    help="How long it lives, such as 12h or 30d, or never.",
+)
+def create(
+    cli: Invocation, role: str, name: str, checks: bool, commands: bool, **more: Any
+) -> None:
     """Make a token. Its secret is printed once, and is not stored."""
     secret, made = cli.engine.tokens.create(
-        name, role, reports_checks=checks, runs_commands=commands, label=label
+        name, role, reports_checks=checks, runs_commands=commands, **more
     )
     cli.show({"token": secret, **_data(made)}, secret)
 
@@ -203,6 +262,7 @@ def _line(token: Token) -> str:
         "runs commands" if token.runs_commands else "",
         token.label,
         f"made {render.when(token.created_at)}",
+        f"ends {render.when(token.expires_at)}" if token.expires_at else "",
         f"revoked {render.when(token.revoked_at)}" if token.revoked_at else "",
     ]
     return f"{token.id[:8]}  {token.person}: {', '.join(filter(None, facts))}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -24,14 +25,17 @@ from bythebook.engine import Engine
 from bythebook.persistence import requests
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.sign_ins import SignIns
 
 
 class Principal(NamedTuple):
     person: str
     role: Role
-    token_id: str | None = None  # none for whoever followed the link that `serve` printed
+    token_id: str | None = None
     reports_checks: bool = False
     runs_commands: bool = False
+    groups: tuple[str, ...] = ()  # as a provider of single sign-on gave them
+    by_link: bool = False  # they followed the link that `serve` printed
 
     @classmethod
     def of(cls, token: Token) -> "Principal":
@@ -50,6 +54,7 @@ class Access:
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self.engine = engine
         self.settings = settings
+        self.sign_ins = SignIns(engine.acting_as("server", "web")._transport)
         engine._transport.steps.unset = ("BYTHEBOOK_DB", "BYTHEBOOK_NOTIFY", "BYTHEBOOK_WEBHOOKS")
         self.guesses = Guesses(lambda: [t.id for t in engine.tokens.list() if not t.revoked_at])
         self._seen: dict[str, Principal] = {}  # by the digests of their tokens
@@ -61,6 +66,19 @@ class Access:
             self.guesses.missed()
             raise _unknown_token()
         return Principal.of(token)
+
+    def visitor(self, secret: str) -> Principal | None:
+        """Who a browser is signed in as. The store is asked each time, of any token too."""
+        if (found := self.sign_ins.find(secret)) is None:
+            return None
+        if found.token_id:
+            token = self.engine.tokens.live(found.token_id)
+            return token and Principal.of(token)
+        if found.role:
+            return Principal(found.person, found.role, groups=found.groups)
+        # The link's name is only a login's, which four eyes would take for a second person.
+        role = Role.AUDITOR if self.settings.four_eyes else Role.OPERATOR
+        return Principal(found.person, role, by_link=True)
 
     def bearer(self, headers: Headers) -> Principal:
         """Whose token a program sent. The store is asked each time, so revoking works at once."""
@@ -98,6 +116,7 @@ class Access:
             self.settings.commands_in,
             Reports(reports) if reports is not None and principal.reports_checks else None,
             may_execute=principal.runs_commands,
+            groups=frozenset(principal.groups),
         )
         dispatcher = local(self.engine._transport)
         return replace(dispatcher, user=principal.person, channel=channel, policy=policy, **changes)
@@ -106,15 +125,15 @@ class Access:
 class WhileTokenLives(Repository):
     """The repository for one request. The token's stream guards each commit, to save a query."""
 
-    def __init__(self, shared: Repository, token_id: str) -> None:
+    def __init__(self, shared: Repository, token_id: str, now: datetime) -> None:
         vars(self).update(vars(shared))
-        self._token_id, self.has_confirmed = token_id, False
+        self._token_id, self._now, self.has_confirmed = token_id, now, False
 
     def transact(
         self, command: Callable[[UnitOfWork], object], request: requests.Request | None = None
     ) -> UnitOfWork:
         def guarded(uow: UnitOfWork) -> None:
-            if uow.get(TOKEN, self._token_id).revoked_at:
+            if not uow.get(TOKEN, self._token_id).lives(self._now):
                 raise _unknown_token()
             command(uow)
 
@@ -126,7 +145,8 @@ class WhileTokenLives(Repository):
 def _unknown_token() -> Refused:
     return Refused(
         "unauthorized",
-        "The token is not known, or was revoked. `bythebook token create` makes one.",
+        "The token is not known, has expired or was revoked. Make one on the Tokens page, or with "
+        "`bythebook token create --role ROLE --name NAME`.",
     )
 
 

@@ -45,10 +45,10 @@ class Endpoint:
 
     def _answer(self, principal: Principal, request: Request, body: bytes) -> Response:
         """Nothing is recorded or answered until the store has said that the token still lives."""
-        repository = self._access.engine._repository
+        repository = (engine := self._access.engine)._repository
         if not (self._operation.in_own_session and principal.token_id):
             return self._serve(self._access.bearer(request.headers), repository, request, body)
-        guarded = WhileTokenLives(repository, principal.token_id)
+        guarded = WhileTokenLives(repository, principal.token_id, engine._transport.clock.now())
         try:
             return self._serve(principal, guarded, request, body)
         finally:

@@ -4,6 +4,19 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from bythebook.adapters.remote import LOOPBACK
+from bythebook.domain.tokens import Role
+
+
+@dataclass(frozen=True)
+class Provider:
+    """Of single sign-on, by OpenID Connect."""
+
+    issuer: str
+    client_id: str = "bythebook"
+    secret: str = field(default="", repr=False)
+    grants: tuple[tuple[Role, str], ...] = ()  # with none, the claim `roles` gives the role
+    name_claim: str = "email"
+    groups_claim: str = "groups"
 
 
 @dataclass(frozen=True)
@@ -17,6 +30,7 @@ class Settings:
     notify: tuple[str, ...] = field(default=(), repr=False)  # Apprise's URLs
     # The MCP servers that it guards, by name: each one's command or URL, and its token.
     guarded: dict[str, tuple[list[str], str]] = field(default_factory=dict, repr=False)
+    provider: Provider | None = None
 
     @property
     def hosts(self) -> frozenset[str]:

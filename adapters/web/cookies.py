@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from itsdangerous import BadData, URLSafeSerializer
 
 from bythebook.adapters.server.access import access_of
-from bythebook.adapters.web.link import VISIT_SECONDS
+from bythebook.domain import sign_ins
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import encodable
 
@@ -40,7 +40,8 @@ class Cookie(NamedTuple):
         return f"{prefix}bythebook-{self.purpose}{f'-{port}' if port else ''}"
 
 
-VISIT = Cookie("visit", VISIT_SECONDS)  # a token, the link's secret, or a guest's mark
+VISIT = Cookie("visit", sign_ins.LIFE.seconds)  # a sign-in's secret, or a guest's mark
+FLOW = Cookie("flow", 600)  # what must come back from a provider of single sign-on
 NOTICE = Cookie("notice", 60)  # the message that the next page opens with
 
 

@@ -74,6 +74,7 @@ def render(request: Request, template: str, status: int = 200, **given: object) 
     shared = {
         "visitor": visitor,
         "may_act": visitor is not None and visitor.role is Role.OPERATOR,
+        "home": home_of(visitor and visitor.role),
         "settings": access_of(request).settings,
         "db_option": _db_option(request, visitor),
         "csrf": cookies.form_key(cookies.VISIT.get(request)),
@@ -88,6 +89,10 @@ def render(request: Request, template: str, status: int = 200, **given: object) 
     if shared["notice"]:
         cookies.NOTICE.set(request, response, "")
     return response
+
+
+def home_of(role: Role | None) -> str:
+    return {Role.APPROVER: "/approvals", Role.AGENT: "/tokens"}.get(role or Role.OPERATOR, "/")
 
 
 def redirect(request: Request, to: str, notice: str = "") -> Response:
@@ -108,7 +113,7 @@ def download(content: str | bytes, name: str) -> Response:
 
 def _db_option(request: Request, visitor: Principal | None) -> str:
     """Only whoever started the server, and so followed its link, is told where the store is."""
-    file = request.app.state.store_file if visitor and visitor.token_id is None else None
+    file = request.app.state.store_file if visitor and visitor.by_link else None
     return f"--db {shlex.quote(file or 'STORE')}"
 
 
@@ -187,7 +192,7 @@ def _to_sign_in(request: Request) -> Response:
     response = redirect(
         request, f"/sign-in?{urlencode({'next': wanted})}" if onward else "/sign-in"
     )
-    if cookies.why_a_guest(request) is None:  # a revoked token would count as a guess each time
+    if cookies.why_a_guest(request) is None:
         cookies.VISIT.set(request, response, cookies.guest_mark("ended"))
     return response
 

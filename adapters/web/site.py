@@ -9,9 +9,18 @@ from bythebook.adapters import locations
 from bythebook.adapters.server import problems
 from bythebook.adapters.web import routing
 from bythebook.adapters.web.link import Link
-from bythebook.adapters.web.pages import acting, approvals, catalog, editor, history, run, sign_in
+from bythebook.adapters.web.pages import (
+    acting,
+    approvals,
+    catalog,
+    editor,
+    history,
+    run,
+    sign_in,
+    tokens,
+)
 
-PARTS = (routing, sign_in, history, acting, run, approvals, editor, catalog)
+PARTS = (routing, sign_in, history, acting, run, approvals, editor, catalog, tokens)
 
 
 def install(app: FastAPI) -> None:

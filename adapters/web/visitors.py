@@ -9,13 +9,11 @@ from fastapi import Depends, Request, Response
 
 from bythebook.adapters.server.access import READERS, Principal, access_of
 from bythebook.adapters.web.cookies import VISIT
-from bythebook.adapters.web.link import Link, role_of_link
 from bythebook.adapters.web.routing import redirect, render
 from bythebook.dispatch.dispatcher import Dispatcher
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
 from bythebook.engine import Engine
-from bythebook.tokens import SECRET
 
 
 @dataclass
@@ -42,24 +40,11 @@ class Visit:
         self.request.state.show_refusal = partial(show, self, *given)
 
 
-def link_of(request: Request) -> Link:
-    link: Link = request.app.state.link
-    return link
-
-
-def _identify(request: Request) -> Principal:
-    """A token is looked up on every request, so revoking it signs its browsers out."""
-    secret = VISIT.get(request)
-    if person := link_of(request).visitor(secret):
-        return Principal(person, role_of_link(access_of(request).settings))
-    if not SECRET.fullmatch(secret):
-        raise Refused("unauthorized", "You are not signed in, or your sign-in has expired.")
-    return access_of(request).authenticate(secret)
-
-
 def _visit_of(*roles: Role) -> Callable[[Request], Visit]:
     def visit(request: Request) -> Visit:
-        visitor = request.state.visitor = _identify(request)
+        visitor = request.state.visitor = access_of(request).visitor(VISIT.get(request))
+        if visitor is None:
+            raise Refused("unauthorized", "You are not signed in, or your sign-in has ended.")
         visitor.require(*roles)
         return Visit(request, visitor, access_of(request).engine_for(visitor, "web"))
 
@@ -67,5 +52,6 @@ def _visit_of(*roles: Role) -> Callable[[Request], Visit]:
 
 
 # A page takes one of these, so that it cannot reach the engine without naming who may see it.
+AsAnybody = Annotated[Visit, Depends(_visit_of(*Role))]
 AsReader = Annotated[Visit, Depends(_visit_of(*READERS))]
 AsOperator = Annotated[Visit, Depends(_visit_of(Role.OPERATOR))]

@@ -6,7 +6,10 @@ from bythebook.commands.reports import Reports
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
 
-ANYBODY = tuple(Role)
+ANYBODY = (Role.AGENT, Role.OPERATOR, Role.AUDITOR)  # an approver has only what names it
+RUN_READERS = tuple(Role)  # each of the runs that it may see
+HOLD_READERS = (Role.OPERATOR, Role.AUDITOR, Role.APPROVER)
+ANSWERERS = (Role.OPERATOR, Role.APPROVER)
 WORKERS = (Role.AGENT, Role.OPERATOR)
 READERS = (Role.OPERATOR, Role.AUDITOR)
 OPERATORS = (Role.OPERATOR,)
@@ -19,6 +22,7 @@ class CallerPolicy(NamedTuple):
     reports: Reports | None = None  # with none, the caller runs no checks
     executes: bool = False  # the caller runs the commands too, and says how they ended
     may_execute: bool = False  # its token lets it do so
+    groups: frozenset[str] = frozenset()  # that a provider of single sign-on puts the caller in
 
     @property
     def remote(self) -> bool:

@@ -18,7 +18,7 @@ def test_revoking_reaches_an_engine_that_has_the_token_cached(engine, reopen):
 def test_a_token_needs_a_role_that_exists_and_an_auditor_reports_nothing(engine):
     with refused("invalid_argument", "agent, operator, auditor"):
         engine.tokens.create("ben", "admin")
-    with refused("invalid_argument", "only reads"):
+    with refused("invalid_argument", "does no work"):
         engine.tokens.create("ben", "auditor", reports_checks=True)
     assert engine.tokens.list() == []
 
@@ -34,6 +34,26 @@ def test_the_command_line_makes_lists_and_revokes_tokens(cli):
 
 
 def test_a_token_that_runs_commands_says_so_in_the_list(cli, engine):
-    secret = cli("token", "create", "--role", "agent", "--name", "ci", "--commands").split()[0]
-    assert engine.tokens.find(secret).runs_commands
+    cli("token", "create", "--role", "agent", "--name", "ci", "--commands")
+    assert engine.tokens.list()[0].runs_commands
     assert "ci: agent, reports checks, runs commands" in cli("token", "list")
+
+
+def test_a_token_lives_for_90_days_unless_its_maker_says_otherwise(cli, server, engine, clock):
+    def made(*options):
+        token = cli("token", "create", "--role", "agent", "--name", "ci", *options, "--json")
+        return next(each for each in engine.tokens.list() if each.id == token["id"])
+
+    usual, short, lasting = made(), made("--expires", "30d"), made("--expires", "never")
+    assert [(t.expires_at - t.created_at).days for t in (usual, short)] == [90, 30]
+    assert lasting.expires_at is None
+    assert "more than 0" in cli(
+        "token", "create", "--role", "agent", "--name", "a", "--expires", "0d", exits=1
+    )
+
+    agent = server.remote()
+    agent.session("chat").set_plan(["One"])
+    clock.advance(90 * 86_400)
+    with refused("unauthorized", "has expired"):
+        agent.session("chat").update(1, "done", "seen")
+    assert engine.session("chat").todo()[0].status == "pending"

@@ -107,10 +107,10 @@ async function slide() {
 }
 
 async function count() {
-  if (document.hidden || !one("[data-count]")) return;
+  if (document.hidden || !one("[data-count=approvals]")) return;
   const response = await fetch("/waiting", { redirect: "error" }).catch(() => null);
   for (const [name, number] of Object.entries(response?.ok ? await response.json() : {})) {
-    Object.assign(one(`[data-count=${name}]`), { textContent: number, hidden: !number });
+    Object.assign(one(`[data-count=${name}]`) ?? {}, { textContent: number, hidden: !number });
   }
 }
 

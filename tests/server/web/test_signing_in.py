@@ -1,8 +1,11 @@
+from datetime import timedelta
+
 import pytest
 
+from bythebook.adapters.server.access import Access
 from bythebook.adapters.server.settings import Settings
 from bythebook.adapters.web import site
-from bythebook.adapters.web.link import LINK_SECONDS, VISIT_SECONDS, Link
+from bythebook.adapters.web.link import LINK_SECONDS, Link
 from support.browsing import Visitor
 from support.server import Served
 
@@ -32,27 +35,48 @@ def test_a_wrong_link_does_not_spend_the_right_one(server, guest):
     assert guest.get(link).path == "/"
 
 
-def test_the_link_and_its_visit_expire():
+def test_the_link_expires():
     now = [0.0]
     link = Link(lambda: now[0])
     secret = link.issue("owner")
     now[0] += LINK_SECONDS
     assert link.redeem(secret) is None
 
-    visit = link.redeem(link.issue("owner"))
-    now[0] += VISIT_SECONDS - 1
-    assert link.visitor(visit) == "owner"
-    now[0] += 1
-    assert link.visitor(visit) is None
+
+@pytest.mark.parametrize("way_in", ["link", "token"])
+@pytest.mark.parametrize("end", ["sign-out", "expiry", "another sign-in"])
+def test_a_sign_in_ends_on_every_server_for_whoever_copied_its_cookie(
+    server, guest, reopen, clock, way_in, end
+):
+    token = server.token("ops", "operator")
+    if way_in == "link":
+        guest.get(site.sign_in_link(server.app, "owner"))
+    else:
+        guest.post("/sign-in", token=token)
+    elsewhere, (cookie,) = Access(reopen(), Settings()), guest.http.cookies.values()
+    clock.advance(12 * 3600 - 60)
+    assert elsewhere.visitor(cookie).role == "operator"
+    assert (
+        server.http(role=None).get("/v1/me", headers={"Authorization": f"Bearer {cookie}"}).is_error
+    )
+    if end == "expiry":
+        clock.advance(60)
+    else:
+        guest.post("/sign-out") if end == "sign-out" else guest.post("/sign-in", token=token)
+    assert elsewhere.visitor(cookie) is None
 
 
-def test_signing_out_ends_the_links_visit_for_whoever_copied_its_cookie(server, guest):
-    guest.get(site.sign_in_link(server.app, "owner"))
-    copy = Visitor(server, role=None)
-    copy.http.cookies.update(guest.http.cookies)
-    assert copy.get("/").path == "/"
-    assert "You are signed out" in guest.post("/sign-out").text
-    assert [guest.get("/").path, copy.get("/").path] == ["/sign-in"] * 2
+def test_no_cookie_holds_a_token_and_a_token_is_no_cookie(server, ops):
+    assert ops.token not in ops.http.cookies.values()
+    ops.http.cookies = dict.fromkeys(ops.http.cookies, ops.token)
+    assert ops.get("/").path == "/sign-in"
+
+
+def test_a_sign_in_ends_when_its_token_expires(server, guest, clock):
+    guest.post("/sign-in", token=server.token("ops", "operator", expires=timedelta(hours=1)))
+    assert guest.get("/").path == "/"
+    clock.advance(3600)
+    assert "Your sign-in has ended" in guest.get("/").text
 
 
 def test_a_token_leads_on_to_the_page_that_was_wanted(server, guest):
@@ -94,7 +118,6 @@ def test_wrong_tokens_in_the_form_count_towards_the_servers_limit(server, guest)
 def test_revoking_a_token_signs_its_browser_out(ops, engine):
     engine.tokens.revoke(engine.tokens.find(ops.token).id)
     assert ops.get("/approvals").path == "/sign-in"
-    assert ops.token not in ops.http.cookies.values()
 
 
 def test_what_was_typed_is_given_back_when_the_sign_in_has_ended(ops, engine):
