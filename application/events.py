@@ -7,6 +7,7 @@ from bythebook.audit.feed import FeedEvent as FeedEvent
 from bythebook.domain import (
     attachments,
     bookmarks,
+    four_eyes,
     groups,
     protocol_lock,
     roles,
@@ -26,6 +27,8 @@ from bythebook.domain.run.events import *  # noqa: F403
 from bythebook.domain.tasks import events as tasks
 from bythebook.following import subscribe as subscribe
 
+ActAsked = four_eyes.Asked
+ActSeconded = four_eyes.Seconded
 AttachmentPieceStored = attachments.PieceStored
 BookmarkMoved = bookmarks.Moved
 StandingLocksChanged = standing.LocksChanged

@@ -9,6 +9,8 @@ from bythebook.domain import limits
 from bythebook.domain.catalog.entries import ENTRY, ENTRY_ID, Entry, entry_id, name_key
 from bythebook.domain.errors import BrokenChain, Refused, stop_at
 from bythebook.domain.plan.state import PLAN, plan_id
+from bythebook.domain.run import approvals
+from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, HoldStatus, ProtocolRun
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.store import Query, R
@@ -36,13 +38,25 @@ def by_id(
         starts = ("id >= ? AND id < ?", prefix, prefix + "~")
         found = repository.store.select(Query(row, [starts, *where], limit=2))
     if not found:
-        way_on = f"`bythebook {listing or what + 's'}` lists them."
-        raise Refused(f"no_such_{what}", f"There is no {what} {given!r:.60}. {way_on}")
+        raise no_such(what, given, listing)
     if len(found) > 1:
         raise Refused(
             "ambiguous_id", f"More than one {what} begins with {prefix}. Give more of its id."
         )
     return found[0]
+
+
+def no_such(what: str, given: str, listing: str = "") -> Refused:
+    way_on = f"`bythebook {listing or what + 's'}` lists them."
+    return Refused(f"no_such_{what}", f"There is no {what} {given!r:.60}. {way_on}")
+
+
+def asked_about(repository: Repository, given: str, approver: Caller) -> str:
+    """The whole id of a run that has a hold for the approver, or had one that they answered."""
+    run = repository.read(RUN, by_id(repository, RunRow, given, "run", "holds").id)
+    if not approvals.is_asked_about(run, approver):
+        raise no_such("run", given, "holds")
+    return run.id
 
 
 def view_of(uow: UnitOfWork, run_id: str) -> Run:

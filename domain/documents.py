@@ -228,6 +228,7 @@ class Protocol(Binding):
     forbids: tuple[CallPattern, ...] = ()
     # With none, what an approval unlocks is locked always, and the rest only during a run.
     locks: Literal["run", "always"] | None = None
+    started_by: tuple[str, ...] = ()  # people and @groups; with none, anybody
 
     @property
     def has_standing_locks(self) -> bool:

@@ -1,10 +1,13 @@
 """Four eyes: whoever asked for something is not the one who approves it."""
 
-from typing import Protocol
+from datetime import datetime, timedelta
+from typing import NamedTuple, Protocol
 
 from bythebook.domain.documents import Binding, Document
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import EventMetadata
+from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata
+
+_STANDS = timedelta(days=1)
 
 
 class Approver(Protocol):
@@ -33,3 +36,47 @@ def require_proposal(caller: Approver, document: Document) -> None:
             f"The rule of four eyes applies, so a {document.kind} is not added directly. Propose "
             "it, and have another operator accept it.",
         )
+
+
+class Act(NamedTuple):
+    """Something that weakens a control. Its stream's id comes from the words for it."""
+
+    asked_by: str = ""
+    lapses_at: datetime | None = None
+
+
+ACT = Aggregate("Act", Act, Act())
+
+
+class Asked(Event, topic="Act.Asked"):
+    """An operator wants to do something that takes two people. It is not done yet."""
+
+    act: str
+    lapses_at: datetime
+
+    def mutate(self, _: Act) -> Act:
+        return Act(self.by, self.lapses_at)
+
+
+class Seconded(Event, topic="Act.Seconded"):
+    """A second operator has asked for the same, and so it may be done, once."""
+
+    act: str
+    asked_by: str
+
+    def mutate(self, _: Act) -> Act:
+        return Act()
+
+
+def second(known: Act, act: str, caller: Approver) -> Decision:
+    """The first to ask is refused, on the record. The next person to ask for the same does it."""
+    person, now = caller.metadata["by"], caller.metadata["at"]
+    stands = known.lapses_at is not None and now < known.lapses_at
+    if stands and known.asked_by.casefold() != person.casefold():
+        yield Seconded(**caller.metadata, act=act, asked_by=known.asked_by)
+        return
+    raise Refused(
+        "four_eyes",
+        f"Under four eyes it takes two people to {act}, so nothing has changed yet. Your request "
+        "is recorded. It is done when another operator gives the same command, within a day.",
+    ).recording([] if stands else [Asked(**caller.metadata, act=act, lapses_at=now + _STANDS)])

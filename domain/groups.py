@@ -1,10 +1,9 @@
 """Groups of people, which an approval names as `@group`. A store has one set of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from bythebook.domain import four_eyes
-from bythebook.domain.events import Aggregate, Decision, Event, derived_id
+from bythebook.domain.events import Aggregate, Event, EventMetadata, derived_id
 
 
 class Groups(NamedTuple):
@@ -41,19 +40,26 @@ class MemberRemoved(Event, topic="Groups.MemberRemoved"):
 
 
 def change(
-    groups: Groups, name: str, add: Iterable[str], remove: Iterable[str], caller: four_eyes.Approver
-) -> Decision:
-    group, metadata = group_key(name), caller.metadata
+    groups: Groups, name: str, add: Iterable[str], remove: Iterable[str], metadata: EventMetadata
+) -> Iterator[MemberAdded | MemberRemoved]:
+    group = group_key(name)
     people = list(groups.members.get(group, ()))
     for person in add:
         if not _among(person, people):
-            four_eyes.require_other(caller, "would join this group", person)
             people.append(person)
             yield MemberAdded(**metadata, group=group, person=person)
     for person in remove:
         if _among(person, people):
             people = [each for each in people if not _among(each, [person])]
             yield MemberRemoved(**metadata, group=group, person=person)
+
+
+def in_words(changes: Iterable[MemberAdded | MemberRemoved]) -> str:
+    """The same for the same changes, in whichever order and case they were given."""
+    words = {MemberAdded: "add {!r} to @{}", MemberRemoved: "remove {!r} from @{}"}
+    return ", ".join(
+        sorted(words[type(it)].format(it.person.casefold(), it.group) for it in changes)
+    )
 
 
 def group_key(name: str) -> str:

@@ -7,6 +7,7 @@ from bythebook.domain.bookmarks import BOOKMARK
 from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.catalog.proposals import PROPOSAL
 from bythebook.domain.events import Aggregate
+from bythebook.domain.four_eyes import ACT
 from bythebook.domain.groups import GROUPS
 from bythebook.domain.guard.counters import COUNTER
 from bythebook.domain.guard.holds import CALL_HOLD
@@ -29,6 +30,7 @@ from bythebook.domain.tokens import TOKEN
 KINDS: dict[str, Aggregate[Any]] = {
     kind.name: kind
     for kind in (
+        ACT,
         ATTACHMENT,
         BOOKMARK,
         GROUPS,

@@ -1,6 +1,7 @@
 """Which roles may run commands. A store has one set of policies, so every route agrees."""
 
 from enum import StrEnum
+from itertools import takewhile
 from typing import NamedTuple
 
 from bythebook.domain.documents import Step
@@ -9,6 +10,8 @@ from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, d
 
 
 class RolePolicy(StrEnum):
+    """From the weakest to the strictest."""
+
     ALLOW = "allow"
     ASK = "ask"
     DENY = "deny"
@@ -22,6 +25,10 @@ class Roles(NamedTuple):
         if step.role is None or step.run is None:
             return RolePolicy.ALLOW
         return self.policies.get(step.role, RolePolicy.ASK)
+
+    def is_weakened_by(self, role: str, policy: str) -> bool:
+        weaker = takewhile(lambda each: each != self.policies.get(role, RolePolicy.ASK), RolePolicy)
+        return policy in list(weaker)
 
 
 NO_ROLES = Roles({})

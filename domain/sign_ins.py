@@ -75,6 +75,12 @@ class Person(NamedTuple):
 class People(NamedTuple):
     by_identity: dict[str, Person]
 
+    def groups_of(self, name: str) -> frozenset[str]:
+        named = (
+            each for each in self.by_identity.values() if each.name.casefold() == name.casefold()
+        )
+        return frozenset(group for person in named for group in person.groups)
+
 
 PEOPLE = Aggregate("People", People, People({}))
 PEOPLE_ID = derived_id("people")

@@ -11,7 +11,7 @@ from bythebook.projections.catalog import Listing
 from bythebook.projections.paging import Line
 
 _HEADINGS = {"step": "Steps", "post-check": "Post-checks", "failure step": "If the run fails"}
-_RULES = ("exclusive", "strict", "shell", "forbids", "locks", "where", "mode")
+_RULES = ("started_by", "exclusive", "strict", "shell", "forbids", "locks", "where", "mode")
 _WHOLE = 10**9  # a long line is wrapped when it is paged, so nothing is cut here
 
 

@@ -17,7 +17,7 @@ from bythebook.projections.keys import Key
 
 _BACKTICKS = re.compile(r"`([^`\n]+)`")
 _SAFEGUARDS = frozenset(
-    "approval role wait_for exclusive strict unlocks forbids done_by locks undo".split()  # noqa: SIM905
+    "approval role wait_for exclusive strict unlocks forbids done_by locks undo started_by".split()  # noqa: SIM905
 )
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 

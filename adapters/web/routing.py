@@ -22,6 +22,7 @@ from bythebook.adapters.server.access import Principal, access_of
 from bythebook.adapters.server.guard import limited
 from bythebook.adapters.server.problems import status_of
 from bythebook.adapters.web import cookies, formatting, forms
+from bythebook.dispatch.policy import ANSWERERS
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.text import encodable, one_line
 from bythebook.domain.tokens import Role
@@ -74,6 +75,7 @@ def render(request: Request, template: str, status: int = 200, **given: object) 
     shared = {
         "visitor": visitor,
         "may_act": visitor is not None and visitor.role is Role.OPERATOR,
+        "may_answer": visitor is not None and visitor.role in ANSWERERS,
         "home": home_of(visitor and visitor.role),
         "settings": access_of(request).settings,
         "db_option": _db_option(request, visitor),

@@ -11,6 +11,7 @@ from bythebook.adapters.server.access import READERS, Principal, access_of
 from bythebook.adapters.web.cookies import VISIT
 from bythebook.adapters.web.routing import redirect, render
 from bythebook.dispatch.dispatcher import Dispatcher
+from bythebook.dispatch.policy import ANSWERERS, HOLD_READERS
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
 from bythebook.engine import Engine
@@ -53,5 +54,7 @@ def _visit_of(*roles: Role) -> Callable[[Request], Visit]:
 
 # A page takes one of these, so that it cannot reach the engine without naming who may see it.
 AsAnybody = Annotated[Visit, Depends(_visit_of(*Role))]
+AsHoldReader = Annotated[Visit, Depends(_visit_of(*HOLD_READERS))]
+AsAnswerer = Annotated[Visit, Depends(_visit_of(*ANSWERERS))]
 AsReader = Annotated[Visit, Depends(_visit_of(*READERS))]
 AsOperator = Annotated[Visit, Depends(_visit_of(Role.OPERATOR))]

@@ -38,6 +38,7 @@ from bythebook.dispatch import (
     Unsent,
     operation,
 )
+from bythebook.dispatch.policy import RUN_READERS
 from bythebook.domain import parameters
 from bythebook.domain.errors import BrokenChain, Refused, stop_at
 from bythebook.domain.run.state import RUN
@@ -125,7 +126,10 @@ class Audit(Facade):
         return found
 
     @operation(
-        "GET /runs/{run_id}/log", ANYBODY, name="run_log", order=lambda entry: f"{entry.number:010}"
+        "GET /runs/{run_id}/log",
+        RUN_READERS,
+        name="run_log",
+        order=lambda entry: f"{entry.number:010}",
     )
     def log(self, run_id: Id, *, since: int = 0) -> list[LogEntry]:
         """Everything that happened to a run, in order, or only after the entry number `since`."""
@@ -142,7 +146,7 @@ class Audit(Facade):
             raise Refused("invalid_argument", "Give either a run's id, or a session.")
         return self._run_calls(run_id) if run_id else self._session_calls(session or "", user)
 
-    @operation("GET /runs/{run_id}/calls", ANYBODY)
+    @operation("GET /runs/{run_id}/calls", RUN_READERS)
     def _run_calls(self, run_id: Id) -> list[Call]:
         """The agent's own tool calls during a run, in order."""
         return list(judged.of_run(self._archive, self._here.run_id(run_id)).values())
@@ -160,13 +164,13 @@ class Audit(Facade):
         entry = name and versions.latest(self._here.repository, name, self._here.user)
         return judged.refusals(self._here, entry.id if entry else None)
 
-    @operation("GET /runs/{run_id}/attachments/{which}", ANYBODY)
+    @operation("GET /runs/{run_id}/attachments/{which}", RUN_READERS)
     def attachment(self, run_id: Id, which: Annotated[str, Name("attachment's name")]) -> File:
         """The `name` and `content` of a run's file, by its name or its SHA-256."""
         run = history.load_run(self._archive, self._here.run_id(run_id))
         return File(*history.file(self._archive, run, which))
 
-    @operation("GET /runs/{run_id}/provenance", ANYBODY)
+    @operation("GET /runs/{run_id}/provenance", RUN_READERS)
     def provenance(self, run_id: Id) -> Provenance:
         """The document that ran, who published it, and its diff against today's."""
         run = history.load_run(self._archive, self._here.run_id(run_id))
@@ -309,7 +313,9 @@ class Audit(Facade):
     @operation("POST /runs/{run_id}/erase", OPERATORS, slow=True)
     def erase(self, run_id: Id, reason: Reason) -> erasing.Erasure:
         """Removes an ended run's free text for good. Its structure stays, and still verifies."""
-        return erasing.erase(self._here, {self._here.run_id(run_id): RUN}, reason)
+        run_id = self._here.run_id(run_id)
+        self._commit(lambda tx: tx.require_second(f"erase run {run_id}"))
+        return erasing.erase(self._here, {run_id: RUN}, reason)
 
     @operation("POST /sessions/{session}/erase", OPERATORS, slow=True)
     def erase_session(
@@ -319,6 +325,7 @@ class Audit(Facade):
         owner = user or self._here.user, session
         if not (streams := streams_of(self._here.repository, *owner)):
             raise no_such_session(*owner)
+        self._commit(lambda tx: tx.require_second(f"erase {owner[0]}'s session {session!r}"))
         return erasing.erase(self._here, streams, reason, owner)
 
     def copy(self, to: FilePath, *, progress: OnProgress = no_progress) -> copying.Copied:

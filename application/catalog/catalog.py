@@ -27,7 +27,9 @@ from bythebook.domain import four_eyes
 from bythebook.domain.catalog import entries, proposals
 from bythebook.domain.catalog.entries import ENTRY, SourceFile
 from bythebook.domain.catalog.proposals import PROPOSAL, ProposalStatus
+from bythebook.domain.documents import Binding
 from bythebook.domain.errors import Refused
+from bythebook.domain.tokens import Role
 from bythebook.lookup import find, visible_to
 from bythebook.persistence.store import Query
 from bythebook.projections.catalog import (
@@ -125,7 +127,7 @@ class Catalog(Facade):
         earlier = versions.history(self._here.repository, first.id)[: first.version - 1]
         return compare(earlier[-1].document if earlier else None, first.document)
 
-    @operation("GET /secret-variables", ANYBODY, key="variables")
+    @operation("GET /secret-variables", tuple(Role), key="variables")
     def _secret_variables(self) -> builtins.list[str]:
         """The environment variables that any version of any protocol reads as secrets."""
         return versions.secret_variables(self._here.repository)
@@ -165,6 +167,9 @@ class Catalog(Facade):
         def decide(tx: Transaction) -> None:
             entry = find(tx.uow, name, self._here.user, retired=True)
             tx.uow.subject = entry.id
+            # A personal one binds only its owner, and nobody else can see it.
+            if isinstance(entry.document, Binding) and not (entry.owner or entry.retired):
+                tx.require_second(f"retire {entry.document.name}, at version {entry.version}")
             tx.uow.record(ENTRY, entry.id, entries.retire(entry, reason, tx.metadata))
 
         return _entry(self._commit(decide, request_id))

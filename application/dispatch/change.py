@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from bythebook.dispatch.policy import CallerPolicy
 from bythebook.dispatch.transaction import Transaction, follow_entry, follow_run
 from bythebook.dispatch.transport import SessionContext
 from bythebook.domain import sub_agents
@@ -27,7 +28,7 @@ Checks = dict[CheckNeeded, Result | None]
 class Change:
     session: SessionContext
     metadata: Callable[[], EventMetadata]
-    four_eyes: bool
+    policy: CallerPolicy
     decide: Callable[[Transaction], object]
     request: Request | None = None
     run_id: str | None = None  # the run that it acts on, if not that of the plan
@@ -72,15 +73,16 @@ class Change:
 
     def _run_and_caller(self, uow: UnitOfWork) -> tuple[ProtocolRun | None, Caller]:
         """The caller has the run's place in its plan, for messages, and the epoch of its lease."""
-        metadata, checks, four_eyes = self.metadata(), self.checks, self.four_eyes
+        metadata, checks, four_eyes = self.metadata(), self.checks, self.policy.four_eyes
+        groups = self.policy.groups
         id_ = self.plan_id or (self.session.plan_id if self.session else None)
         plan = uow.get(PLAN, id_) if id_ else None
         if not (run_id := self.run_id or (plan and plan.run_id)):
-            return None, Caller(metadata, 1, checks, None, four_eyes)
+            return None, Caller(metadata, 1, checks, None, four_eyes, groups)
         run = uow.get(RUN, run_id)
         plan = plan or uow.get(PLAN, plan_id(run.user, run.session))
         position = plan.run_position if plan.run_id == run_id else 1
         epoch = run.epoch_of(self.lease_id) if self.lease_id else None
         return run, Caller(
-            metadata, position, checks, epoch, four_eyes, works=self.works, hurried=self.hurried
+            metadata, position, checks, epoch, four_eyes, groups, self.works, self.hurried
         )

@@ -20,11 +20,13 @@ from bythebook.domain.events import (
     CheckNeeded,
     EventMetadata,
 )
+from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.run import execution
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.advance import is_at_rest
-from bythebook.domain.run.guards import Leased, Result
+from bythebook.domain.run.guards import Caller, Leased, Result
 from bythebook.domain.run.state import RUN, Lease, ProtocolRun, StepRef
+from bythebook.domain.tokens import Role
 from bythebook.logs import log, may_be_heard
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.requests import Request, request
@@ -62,9 +64,7 @@ class Dispatcher(Transport):
         cannot lose what was decided. `how` is the rest of a `Change`.
         """
         assert request_id is None or isinstance(request_id, Request)
-        change = Change(
-            self.session, self.metadata, self.policy.four_eyes, decide, request_id, **how
-        )
+        change = Change(self.session, self.metadata, self.policy, decide, request_id, **how)
         tx = self._commit(change)
         run = tx.run if change.works and tx.uow.subject and not change.hurried else None
         if not run or is_at_rest(run) or next_action(run).kind is not ActionKind.DECIDE:
@@ -156,7 +156,14 @@ class Dispatcher(Transport):
 
     def run_id(self, given: str) -> str:
         """The whole id of a run that the sender may see."""
+        if self.policy.role is Role.APPROVER:
+            return lookup.asked_about(self.repository, given, self.approver())
         return lookup.by_id(self.repository, RunRow, given, "run", where=self.visible_runs()).id
+
+    def approver(self) -> Caller:
+        """The sender as the rules see them, for questions that record nothing."""
+        groups = self.policy.groups | self.repository.read(GROUPS, GROUPS_ID).of(self.user)
+        return Caller(self.metadata(), four_eyes=self.policy.four_eyes, groups=groups)
 
     def runs_commands_of(self, run: ProtocolRun) -> bool:
         return self.steps.runner is not None and self.policy.allows_commands_in(run.folder)

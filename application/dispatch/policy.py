@@ -23,6 +23,7 @@ class CallerPolicy(NamedTuple):
     executes: bool = False  # the caller runs the commands too, and says how they ended
     may_execute: bool = False  # its token lets it do so
     groups: frozenset[str] = frozenset()  # that a provider of single sign-on puts the caller in
+    rehearses: bool = False  # nothing is real, so the caller stands in for whoever may start a run
 
     @property
     def remote(self) -> bool:

@@ -6,9 +6,10 @@ from typing import Any
 
 from bythebook import lookup
 from bythebook.dispatch.transport import SessionContext
-from bythebook.domain import protocol_lock
+from bythebook.domain import four_eyes, protocol_lock
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.events import CheckNeeded, Event, EventMetadata, derived_id
+from bythebook.domain.four_eyes import ACT
 from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.guard import keeping, standing
 from bythebook.domain.guard.memory import MEMORY, opening
@@ -54,7 +55,14 @@ class Transaction:
     @property
     def approver(self) -> Caller:
         """The caller with their groups, which only an answer or a waiver needs."""
-        return self.caller._replace(groups=self.uow.get(GROUPS, GROUPS_ID).of(self.metadata["by"]))
+        kept = self.uow.get(GROUPS, GROUPS_ID).of(self.metadata["by"])
+        return self.caller._replace(groups=self.caller.groups | kept)
+
+    def require_second(self, act: str) -> None:
+        """For whatever weakens a control. `act` says all that two people must agree on."""
+        if self.caller.four_eyes:
+            id_ = derived_id("act", act)
+            self.uow.record(ACT, id_, four_eyes.second(self.uow.get(ACT, id_), act, self.caller))
 
     def new_run_id(self) -> str:
         """It is the same when the command is decided again with the result of a check."""

@@ -4,18 +4,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from bythebook import lookup
 from bythebook.dispatch import Dispatcher, Transaction
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.guard import holds
-from bythebook.domain.guard.holds import CALL_HOLD
+from bythebook.domain.guard.holds import CALL_HOLD, CallHold
 from bythebook.domain.run.state import HoldStatus
+from bythebook.domain.tokens import Role
 from bythebook.persistence.store import Query
 from bythebook.projections.calls import hold_view
 from bythebook.projections.tables import HoldRow
 from bythebook.projections.views import Hold
 
 
-def open_holds(here: Dispatcher) -> Iterator[Hold]:
+def open_holds(here: Dispatcher) -> Iterator[CallHold]:
     """One whose time is up is withdrawn."""
     wanted = Query(HoldRow, [("status = ? AND id = run_id", HoldStatus.OPEN)], "opened_at, id")
     for row in here.repository.store.select(wanted):
@@ -24,13 +26,16 @@ def open_holds(here: Dispatcher) -> Iterator[Hold]:
             if hold.is_spent(here.clock.now()):
                 here.commit(partial(_expire, id_=row.id))
             elif hold.status is HoldStatus.OPEN:
-                yield hold_view(hold)
+                yield hold
 
 
 def answer(
     here: Dispatcher, hold_id: str, choice: str | None, note: str, request_id: str | None
 ) -> Hold:
     def decide(tx: Transaction) -> None:
+        is_asked = holds.is_asked(tx.uow.get(CALL_HOLD, hold_id), tx.approver)
+        if here.policy.role is Role.APPROVER and not is_asked:
+            raise lookup.no_such("hold", hold_id)
         _expire(tx, hold_id)
         tx.uow.keep()
         hold = tx.uow.get(CALL_HOLD, hold_id)

@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from heapq import merge
-from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +25,7 @@ from bythebook.dispatch import (
     operation,
 )
 from bythebook.dispatch.arguments import Outputs
+from bythebook.dispatch.policy import ANSWERERS, HOLD_READERS, RUN_READERS
 from bythebook.domain import groups, limits, roles
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
@@ -42,7 +41,7 @@ from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id, write
 from bythebook.guard import holds as call_holds
 from bythebook.projections.tables import HoldRow
 from bythebook.projections.views import Hold, Run, hold_view
-from bythebook.runs import attention
+from bythebook.runs import attention, options
 
 Folder = Annotated[
     str | os.PathLike[str],
@@ -59,7 +58,7 @@ def _hold_order(hold: Hold) -> str:
 class Operator(Facade):
     """Ids may be shortened."""
 
-    @operation("GET /runs/{run_id}", ANYBODY, name="get_run")
+    @operation("GET /runs/{run_id}", RUN_READERS, name="get_run")
     def run(self, run_id: Id) -> Run:
         here, run_id = self._here, self._here.run_id(run_id)
         attention.see_to(here, here.read_run(run_id))
@@ -71,15 +70,12 @@ class Operator(Facade):
         attention.see_to_all(self._here)
         return lookup.newest(self._here.repository, self._here.visible_runs(), limit)
 
-    @operation("GET /holds", READERS, name="list_holds", order=_hold_order)
+    @operation("GET /holds", HOLD_READERS, name="list_holds", order=_hold_order)
     def holds(self) -> list[Hold]:
         """Those that are open, oldest first."""
-        attention.see_to_all(self._here)
-        runs = lookup.held_runs(self._here.repository)
-        of_runs = [hold_view(run, hold) for run in runs for hold in run.holds]
-        return list(merge(of_runs, call_holds.open_holds(self._here), key=attrgetter("opened_at")))
+        return [each.hold for each in options.open_holds(self._here)]
 
-    @operation("POST /holds/{hold_id}/answer", OPERATORS, commands=True)
+    @operation("POST /holds/{hold_id}/answer", ANSWERERS, commands=True)
     def answer(
         self,
         hold_id: Id,
@@ -100,7 +96,7 @@ class Operator(Facade):
                 raise Refused("no_such_hold", f"Run {row.run_id[:8]} has no hold {row.id[:8]}.")
             tx.record(answers.answer(tx.run, hold, choice, note or "", tx.approver, outputs or {}))
 
-        run = self._commit(decide, request_id, run_id=row.run_id).run
+        run = self._commit(decide, request_id, run_id=self._here.run_id(row.run_id)).run
         answered = run.hold(row.id)
         assert answered
         return hold_view(run, answered)
@@ -216,6 +212,8 @@ class Operator(Facade):
 
         def decide(tx: Transaction) -> None:
             known = tx.uow.get(ROLES, ROLES_ID)
+            if known.is_weakened_by(role, policy):
+                tx.require_second(f"set the role {role} to {policy}")
             tx.uow.record(ROLES, ROLES_ID, roles.set_policy(known, role, policy, tx.metadata))
 
         self._commit(decide)
@@ -239,7 +237,9 @@ class Operator(Facade):
 
         def decide(tx: Transaction) -> None:
             known = tx.uow.get(GROUPS, GROUPS_ID)
-            tx.uow.record(GROUPS, GROUPS_ID, groups.change(known, group, add, remove, tx.caller))
+            if changes := list(groups.change(known, group, add, remove, tx.metadata)):
+                tx.require_second(groups.in_words(changes))
+                tx.uow.record(GROUPS, GROUPS_ID, changes)
 
         self._commit(decide)
 

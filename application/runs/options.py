@@ -1,15 +1,19 @@
 """What the rules would let one person do, so that a page offers nothing that can only fail."""
 
 from collections.abc import Callable
+from functools import partial
+from heapq import merge
 from typing import NamedTuple
 
 from bythebook import lookup
 from bythebook.dispatch.dispatcher import Dispatcher
-from bythebook.domain.errors import BrokenChain, Refused
-from bythebook.domain.groups import GROUPS, GROUPS_ID
+from bythebook.domain.errors import BrokenChain, Refused, stop_at
+from bythebook.domain.guard import holds as call_rules
 from bythebook.domain.run import answers, approvals
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import ProtocolRun
+from bythebook.guard import holds as call_holds
+from bythebook.projections import calls
 from bythebook.projections.views import Hold, Run, hold_view
 from bythebook.runs import attention
 
@@ -38,15 +42,33 @@ class Options(NamedTuple):
 
 
 def inbox(dispatcher: Dispatcher) -> Inbox:
+    damaged = list[BrokenChain]()
+    holds = sorted(
+        open_holds(dispatcher, damaged.append), key=lambda it: (not it.names_them, bool(it.barred))
+    )
+    return Inbox(holds, damaged)
+
+
+def open_holds(
+    dispatcher: Dispatcher, on_damage: Callable[[BrokenChain], None] = stop_at
+) -> list[Asked]:
+    """Of runs and of single calls, oldest first. An approver has only those that ask for them."""
     attention.see_to_all(dispatcher)
-    caller, damaged = _caller(dispatcher), list[BrokenChain]()
-    runs = lookup.held_runs(dispatcher.repository, damaged.append)
-    holds = [each for run in runs for each in _asked(run, caller)]
-    return Inbox(sorted(holds, key=lambda it: (not it.names_them, bool(it.barred))), damaged)
+    caller, sees_all = dispatcher.approver(), dispatcher.policy.sees_all_runs
+    runs = lookup.held_runs(dispatcher.repository, on_damage)
+    of_runs = [
+        it for run in runs for it in _asked(run, caller) if sees_all or caller.is_among(it.hold.by)
+    ]
+    of_calls = [
+        _put(calls.hold_view(hold), partial(call_rules.allowed, hold), caller)
+        for hold in call_holds.open_holds(dispatcher)
+        if sees_all or call_rules.is_asked(hold, caller)
+    ]
+    return list(merge(of_runs, of_calls, key=lambda it: it.hold.opened_at))
 
 
 def in_run(dispatcher: Dispatcher, run_id: str) -> Options:
-    run, caller = dispatcher.read_run(run_id), _caller(dispatcher)
+    run, caller = dispatcher.read_run(run_id), dispatcher.approver()
     steps = filter(run.is_open, (*run.step_ids, *run.post_check_ids))
     waivable = {s for s in steps if not _objection(approvals.require_approver, run, s, caller)}
     return Options(_asked(run, caller), waivable, dispatcher.runs_commands_of(run))
@@ -57,17 +79,13 @@ def as_it_was(run: Run) -> Options:
     return Options([Asked(hold, {}) for hold in run.holds], set(), False)
 
 
-def _caller(dispatcher: Dispatcher) -> Caller:
-    groups = dispatcher.repository.read(GROUPS, GROUPS_ID).of(dispatcher.user)
-    return Caller(dispatcher.metadata(), four_eyes=dispatcher.policy.four_eyes, groups=groups)
-
-
 def _asked(run: ProtocolRun, caller: Caller) -> list[Asked]:
-    found = []
-    for hold in run.holds:
-        why = {c: _objection(answers.allowed, run, hold, c, caller) for c in run.choices(hold)}
-        found.append(Asked(hold_view(run, hold), {c: text for c, text in why.items() if text}))
-    return found
+    return [_put(hold_view(run, it), partial(answers.allowed, run, it), caller) for it in run.holds]
+
+
+def _put(hold: Hold, allowed: Callable[[str, Caller], object], caller: Caller) -> Asked:
+    why = {choice: _objection(allowed, choice, caller) for choice in hold.choices}
+    return Asked(hold, {choice: text for choice, text in why.items() if text})
 
 
 def _objection(rule: Callable[..., object], *given: object) -> str | None:

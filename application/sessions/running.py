@@ -29,6 +29,7 @@ from bythebook.domain.plan.state import PLAN
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.run import carrying, ending, flow, holds, redo, starting
 from bythebook.domain.run.state import RUN
+from bythebook.domain.sign_ins import PEOPLE, PEOPLE_ID
 from bythebook.lookup import find
 from bythebook.projections.views import Hold, Run, hold_view
 from bythebook.runs import attention
@@ -106,6 +107,10 @@ class Running(Facade):
                 driver=tx.session.driver,
             )
             run = uow.record(RUN, id_, began)
+            if any(each.started_by for each in run.protocols) and not here.policy.rehearses:
+                # An agent's token has no sign-in, so the groups are those of its person's last.
+                groups = tx.approver.groups | uow.get(PEOPLE, PEOPLE_ID).groups_of(here.user)
+                starting.require_starter(run.protocols, caller._replace(groups=groups))
             if here.runs_commands_of(run):
                 parameters.secrets(secrets_of(*run.protocols), os.environ)
             uow.record(PLAN, tx.session.plan_id, rules.insert(plan, run, after, tx.metadata))

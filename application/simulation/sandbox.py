@@ -12,6 +12,7 @@ from bythebook.commands.runner import Command, CommandResult
 from bythebook.commands.step_runner import Job, StepRunner
 from bythebook.dispatch import Dispatcher, Transaction
 from bythebook.dispatch.declaration import Arguments, Operation
+from bythebook.dispatch.policy import CallerPolicy
 from bythebook.domain.errors import Refused
 from bythebook.domain.run.guards import Result
 from bythebook.engine import Engine
@@ -98,6 +99,7 @@ class _Engine(Engine):
             steps=_Steps(process),
             repository=_Repository(process),
             opened_at=clock.now(),
+            policy=CallerPolicy(rehearses=True),
         )
 
 

@@ -23,6 +23,8 @@ def weakens(was: Value | None, now: Value | None) -> bool:
             pattern not in now.forbids for pattern in was.forbids
         ) or now.locks not in (was.locks, "always"):
             return True
+        case Protocol(), Protocol() if not _names_no_more(was.started_by, now.started_by):
+            return True
         case Binding(), Binding():
             return now.where not in (was.where, None) or now.mode not in (was.mode, "enforce")
     return False
@@ -55,8 +57,13 @@ def _asks(was: bool | str | Approval, now: bool | str | Approval) -> bool:
     if not (isinstance(old, Approval) and isinstance(new, Approval)):
         return old in (False, new)
     return (
-        (not old.by or (bool(new.by) and set(new.by) <= set(old.by)))
+        _names_no_more(old.by, new.by)
         and (new.count or 1) >= (old.count or 1)
         and (new.expires or math.inf) <= (old.expires or math.inf)
         and set(new.pins) >= set(old.pins)
     )
+
+
+def _names_no_more(was: tuple[str, ...], now: tuple[str, ...]) -> bool:
+    """An empty list stands for anybody."""
+    return not was or (bool(now) and set(now) <= set(was))

@@ -119,6 +119,13 @@ def answer(hold: CallHold, choice: str | None, note: str, caller: Caller) -> Dec
     if choice is None and note.strip():
         yield Answered(**caller.metadata, choice=None, note=note)
         return
+    allowed(hold, choice, caller)
+    closes = choice == "reject" or len(hold.approvals) + 1 >= (hold.approval.count or 1)
+    chosen: Any = choice
+    yield Answered(**caller.metadata, choice=chosen, note=note, closes=closes)
+
+
+def allowed(hold: CallHold, choice: str | None, caller: Caller) -> None:
     if choice not in CHOICES[HoldKind.CALL]:
         raise Refused("unknown_choice", "A call's hold is answered with approve or reject.")
     if hold.terms != "user":
@@ -126,6 +133,7 @@ def answer(hold: CallHold, choice: str | None, note: str, caller: Caller) -> Dec
         approvals.require_entitled(hold.terms, [hold.user], _ASKS, caller)
     if choice == "approve":
         approvals.require_new_approver(hold.approvals, caller)
-    closes = choice == "reject" or len(hold.approvals) + 1 >= (hold.approval.count or 1)
-    chosen: Any = choice
-    yield Answered(**caller.metadata, choice=chosen, note=note, closes=closes)
+
+
+def is_asked(hold: CallHold, caller: Caller) -> bool:
+    return caller.is_among([hold.user] if hold.terms == "user" else hold.terms.by)

@@ -149,7 +149,7 @@ def allowed(run: ProtocolRun, hold: Hold, choice: str | None, caller: Caller) ->
             f"A {hold.kind} hold is answered with one of: {', '.join(choices)}. "
             "A note with no choice is kept as guidance.",
         )
-    if choice in ("approve", "skip") or (hold.kind, choice) in _OVERRIDES:
+    if choice in ("approve", "reject", "skip") or (hold.kind, choice) in _OVERRIDES:
         is_about_the_step = choice == "skip" or hold.kind is HoldKind.CONFIRMATION
         approvals.require_approver(run, hold.step_id if is_about_the_step else None, caller)
     if choice == "approve":

@@ -68,7 +68,7 @@ def expired(run: ProtocolRun, caller: Caller) -> Hold | None:
 
 
 def require_approver(run: ProtocolRun, step: str | None, caller: Caller) -> None:
-    """Whoever may not approve a step may not skip or waive it either."""
+    """Whoever may not approve a step may not reject, skip or waive it either."""
     four_eyes.require_other(caller, "started this run or has worked on it", *run.users)
     four_eyes.require_other(caller, "requested this run", *filter(None, [run.requested_by]))
     askers = [run.users[0], run.requested_by or ""]
@@ -80,12 +80,20 @@ def require_entitled(approval: Approval, askers: list[str], did: str, caller: Ca
     person = caller.metadata["by"]
     if (approval.by or approval.count) and person.casefold() in map(str.casefold, askers):
         raise Refused("four_eyes", f"{person} {did}, so somebody else must answer.")
-    names = {person.casefold(), *(f"@{group}".casefold() for group in caller.groups)}
-    if approval.by and names.isdisjoint(name.casefold() for name in approval.by):
+    if not caller.is_among(approval.by):
         raise Refused(
             "not_an_approver",
-            f"{person} may not approve, skip or waive this. These may: {', '.join(approval.by)}.",
+            f"{person} may not approve, reject, skip or waive this. These may: "
+            f"{', '.join(approval.by)}.",
         )
+
+
+def is_asked_about(run: ProtocolRun, caller: Caller) -> bool:
+    """A hold that names nobody asks everybody. Whoever has answered one can look back at it."""
+    steps = (hold.step_id if hold.kind is HoldKind.CONFIRMATION else None for hold in run.holds)
+    answers = (each for hold in run.past_holds for each in (*hold.approvals, hold.answer) if each)
+    has_answered = any(caller.is_among([each.by]) for each in answers)
+    return has_answered or any(caller.is_among(terms(run, step).by) for step in steps)
 
 
 def require_new_approver(approvals: Iterable[Answer], caller: Caller) -> None:

@@ -1,6 +1,6 @@
 """What must be true before anybody moves a run, whichever command they use."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bythebook.domain.errors import Refused
@@ -46,6 +46,11 @@ class Caller(NamedTuple):
     groups: frozenset[str] = frozenset()  # that they belong to, if an approval names any
     works: bool = False  # they do the run where its files are, so its conditions can run there
     hurried: bool = False  # a host waits for a verdict, so no command may be run meanwhile
+
+    def is_among(self, people: Sequence[str]) -> bool:
+        """`people` are names and `@groups`. An empty list stands for anybody."""
+        mine = {self.metadata["by"].casefold(), *(f"@{each}".casefold() for each in self.groups)}
+        return not people or not mine.isdisjoint(map(str.casefold, people))
 
 
 class Leased(Refused):

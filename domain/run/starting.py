@@ -1,6 +1,6 @@
 """Starting a run, pausing it, and moving it to another session."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 
 from bythebook.domain import parameters, validation
@@ -77,6 +77,17 @@ def start(
         while listed := next(flow.list_settled(run, caller), None):
             yield listed
             run = listed.mutate(run)
+
+
+def require_starter(protocols: Iterable[Protocol], caller: Caller) -> None:
+    """Whoever may not start a protocol may not start one that uses it either."""
+    for protocol in protocols:
+        if not caller.is_among(protocol.started_by):
+            raise Refused(
+                "forbidden",
+                f'{caller.metadata["by"]} may not start "{protocol.name}". These may: '
+                f"{', '.join(protocol.started_by)}.",
+            )
 
 
 def pause(run: ProtocolRun, reason: str, caller: Caller) -> Decision:

@@ -47,6 +47,7 @@ def findings(document: Document, used: Used = MappingProxyType({})) -> Iterator[
     if isinstance(document, Protocol):
         yield from _outline(document)
         yield from values.parameters(document.params)
+        yield from steps.named(document.started_by, ("started_by",), "a person")
         for at, step in located_steps(document):
             yield from steps.findings(step, at)
         yield from commands.findings(document)

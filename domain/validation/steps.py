@@ -148,13 +148,17 @@ def _condition(condition: Condition | None, at: KeyPath) -> Iterator[Finding]:
                 yield from never_filled(text, at, "To compare two values, use {check: COMMAND}.")
 
 
-def approval(wanted: Approval, at: KeyPath) -> Iterator[Finding]:
-    for number, name in enumerate(wanted.by):
-        here = (*at, "by", number)
-        yield from identifier(name.removeprefix("@"), here, "name of an approver")
+def named(people: tuple[str, ...], at: KeyPath, what: str) -> Iterator[Finding]:
+    for number, name in enumerate(people):
+        here = (*at, number)
+        yield from identifier(name.removeprefix("@"), here, f"name of {what}")
         yield from never_filled(name, here, "Name the person, or a group as '@name'.")
         if "," in name:
             yield Finding(here, f"{name!r} would be one person", "Write a list such as [a, b].")
+
+
+def approval(wanted: Approval, at: KeyPath) -> Iterator[Finding]:
+    yield from named(wanted.by, (*at, "by"), "an approver")
     people = set(wanted.by)
     if wanted.count is not None and wanted.count < 1:
         yield Finding((*at, "count"), "`count` needs nobody", "Write 1 or more.")

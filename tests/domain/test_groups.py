@@ -2,10 +2,9 @@
 
 from bythebook.domain import groups
 from bythebook.domain.groups import Groups
-from bythebook.domain.run.guards import Caller
-from support.rules import ACT, after, names, refused
+from support.rules import ACT, after, names
 
-NOBODY, ANA = Groups({}), Caller(ACT)
+NOBODY, ANA = Groups({}), ACT
 TEAMS = Groups({"dba": ("Ben", "cho"), "ops": ("ben",)})
 
 
@@ -43,11 +42,3 @@ def test_a_person_who_is_named_twice_joins_or_leaves_once():
         ("MemberRemoved", "cho"),
         ("MemberRemoved", "eve"),
     ]
-
-
-def test_with_four_eyes_nobody_adds_themselves():
-    ana = Caller(ACT, four_eyes=True)
-    with refused("four_eyes", "ana would join this group"):
-        list(groups.change(NOBODY, "dba", ["Ana"], [], ana))
-    assert names(groups.change(NOBODY, "dba", ["ben"], [], ana)) == ["MemberAdded"]
-    assert changed(NOBODY, "dba", ["ana"]).of("ana") == {"dba"}

@@ -4,13 +4,18 @@ Nothing in it comes from the machine: the clock, the folder, the runner and the 
 made up, and the tokens' secrets are thrown away.
 """
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
-from bythebook import CommandResult, Engine, HistoryEntry, TaskReport
+from bythebook import CommandResult, Engine, HistoryEntry, Refused, TaskReport
 from bythebook.adapters.processes import LocalProcesses
+from bythebook.dispatch.policy import CallerPolicy
+from bythebook.domain.sign_ins import Claims
 from bythebook.following import Follower
 from bythebook.persistence import snapshots
+from bythebook.sign_ins import SignIns
 from golden import flow_story, policy_story
 from support.helpers import protocol, refused
 
@@ -184,4 +189,11 @@ def _interrupted(engine, ends):
 def _access(engine):
     engine.tokens.create("bo", "agent", reports_checks=True, label="laptop")
     engine.tokens.revoke(engine.tokens.create("cy", "auditor")[1].id)
+    sign_ins = SignIns(engine._transport)
+    di = sign_ins.recognise(Claims("https://id.example", "7", "di", ("leads",), ("approver",)), ())
+    sign_ins.end(sign_ins.begin(di.name, di.role, di.groups))
+    strict = replace(engine._transport, policy=CallerPolicy(four_eyes=True))
+    with suppress(Refused):
+        engine._over(strict).change_group("leads", add=["di"])
+    engine._over(strict).change_group("leads", add=["di"], by="ben")
     Follower(engine, "webhook https://example.org/hook")  # as `serve` does for a webhook

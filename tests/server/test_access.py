@@ -8,14 +8,18 @@ import pytest
 from bythebook.adapters.server.api import openapi
 from support.helpers import events, protocol
 
-AGENT, OPERATOR, AUDITOR = "agent", "operator", "auditor"
+AGENT, OPERATOR, AUDITOR, APPROVER = "agent", "operator", "auditor", "approver"
 
 # Written out, so that a new route fails the walk until somebody has said who may call it.
 WHO_MAY = {
-    (None, AGENT, OPERATOR, AUDITOR): "health",
+    (None, AGENT, OPERATOR, AUDITOR, APPROVER): "health",
+    (AGENT, OPERATOR, AUDITOR, APPROVER): """
+        me get_run run_log run_calls provenance attachment secret_variables""",
+    (OPERATOR, AUDITOR, APPROVER): "list_holds",
+    (OPERATOR, APPROVER): "answer",
     (AGENT, OPERATOR, AUDITOR): """
-        me list_entries get_entry history diff search match list_runs get_run run_log provenance
-        recent_runs run_calls session_calls secret_variables dry_run attachment""",
+        list_entries get_entry history diff search match list_runs
+        recent_runs session_calls dry_run""",
     (AGENT, OPERATOR): """
         mcp list_tools call_tool call_tool_with_reports todo set_plan update start status execute
         ask finish cancel fail session_runs reminder stop_nudge new_turn restart_notice context work
@@ -25,10 +29,10 @@ WHO_MAY = {
         left_open work_look work_lease work_claim work_report
         work_release work_stall""",
     (OPERATOR, AUDITOR): """
-        metrics list_holds list_roles list_proposals get_proposal replay replay_session export stats
+        metrics list_roles list_proposals get_proposal replay replay_session export stats
         refusals read_feed feed_end find_cursor stored_rows verify list_groups""",
     (OPERATOR,): """
-        answer sweep set_role waive set_field hand_over give_feedback add retire accept reject erase
+        sweep set_role waive set_field hand_over give_feedback add retire accept reject erase
         erase_session cancel_run fail_run move change_group""",
 }
 ALLOWED = {name: roles for roles, names in WHO_MAY.items() for name in names.split()}
@@ -44,9 +48,9 @@ def routes(server):
     ]
 
 
-@pytest.mark.parametrize("role", [None, AGENT, OPERATOR, AUDITOR])
+@pytest.mark.parametrize("role", [None, AGENT, OPERATOR, AUDITOR, APPROVER])
 def test_each_route_lets_in_exactly_its_roles(server, role):
-    client = server.http("ana", role, runs_commands=role != AUDITOR)
+    client = server.http("ana", role, runs_commands=role in (AGENT, OPERATOR))
     assert {name for _, _, name in routes(server)} == set(ALLOWED)
     for verb, path, name in routes(server):
         status = client.request(verb, re.sub(r"{\w+}", "a", path), json={}).status_code
@@ -67,7 +71,7 @@ def test_only_a_token_that_may_run_commands_drives_a_run(server):
 @pytest.fixture
 def bens(engine):
     """A held run, a failed one, a personal entry, a proposal and a scratchpad, all ben's."""
-    ben, steps = engine.acting_as("ben"), ["One", {"title": "Two", "approval": True}]
+    ben, steps = engine.acting_as("ben"), ["One", {"title": "Two", "approval": {"by": ["cho"]}}]
     ben.catalog.add(protocol(*steps, params={"p": {"default": "x"}}))
     entry = ben.catalog.add(protocol(PRIVATE, name="Mine", description=PRIVATE), personal=True)
     proposal = ben.catalog.propose(protocol(PRIVATE, name="New"))
@@ -98,8 +102,11 @@ def everything_asked_by(client, server, ids):
             yield name, client.request(verb, url, params=query, json=sent)
 
 
-def test_an_agent_neither_reads_nor_changes_another_persons_data(server, engine, db, bens):
-    agent, before = server.http("ana", runs_commands=True), len(events(db))
+@pytest.mark.parametrize("role", [AGENT, APPROVER])
+def test_nobody_who_is_not_asked_reads_or_changes_another_persons_data(
+    server, engine, db, bens, role
+):
+    agent, before = server.http("ana", role, runs_commands=role == AGENT), len(events(db))
     run = engine.run(bens["run_id"])
     for name, answer in everything_asked_by(agent, server, bens):
         assert PRIVATE not in answer.text, name

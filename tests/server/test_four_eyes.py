@@ -3,7 +3,7 @@
 import pytest
 
 from bythebook.adapters.server.access import Principal
-from support.helpers import protocol, refused
+from support.helpers import events, protocol, refused, topics
 
 
 @pytest.fixture
@@ -43,11 +43,12 @@ def test_the_approver_sees_the_fields_that_the_command_will_get(server, run, cli
     assert "target=staging" in cli("holds")
 
 
-def test_the_starter_may_still_advise_and_reject(server, run):
+def test_the_starter_may_advise_and_cancel_but_not_reject(server, run):
     ana = server.remote("ana", "operator")
     assert ana.answer(run.holds[0].id, note="Mind the cache.").status == "open"
-    ana.answer(run.holds[0].id, "reject")
-    assert ana.run(run.id).status == "failed"
+    with refused("four_eyes"):
+        ana.answer(run.holds[0].id, "reject")
+    assert ana.cancel(run.id, "Not today").status == "cancelled"
 
 
 def test_a_protocol_changes_only_by_one_persons_proposal_that_another_accepts(server):
@@ -66,3 +67,47 @@ def test_it_holds_on_every_channel_and_is_off_by_default(serve, server, run):
     with refused("four_eyes"):
         access.engine_for(Principal("ana", "operator"), "web").answer(run.holds[0].id, "approve")
     assert serve().remote("ana", "operator").answer(run.holds[0].id, "approve").answer
+
+
+WEAKENINGS = {
+    "retire": lambda it, run: it.catalog.retire("Deploy"),
+    "retire a policy": lambda it, run: it.catalog.retire("Shop"),
+    "erase": lambda it, run: it.audit.erase(run.id[:8], "Asked"),
+    "erase a session": lambda it, run: it.audit.erase_session("chat", "Asked", user="ana"),
+    "add to a group": lambda it, run: it.change_group("leads", add=["cy"]),
+    "remove from a group": lambda it, run: it.change_group("leads", remove=["di"]),
+    "allow a role": lambda it, run: it.set_role("intern", "allow"),
+}
+
+
+@pytest.mark.parametrize("act", WEAKENINGS.values(), ids=WEAKENINGS)
+def test_what_weakens_a_control_takes_two_people_within_a_day(server, engine, db, run, clock, act):
+    engine.catalog.add("kind: policy\nname: Shop\nrules: [{tool: refund, require: 'false'}]")
+    engine.change_group("leads", add=["di"])
+    engine.cancel(run.id, "Over")
+    ana, ana_again, ben = (server.remote(name, "operator") for name in ("ana", "Ana", "ben"))
+    before = len(topics(db))
+    for operator, later in [(ben, 86_400), (ana, 60), (ana_again, 0)]:
+        with refused("four_eyes", "two people"):
+            act(operator, run)
+        clock.advance(later)
+    assert topics(db)[before:] == ["Asked"] * 2
+    act(ben, run)
+    seconded, *done = events(db)[before + 2 :]
+    assert (seconded["by"], seconded["asked_by"], bool(done)) == ("ben", "ana", True)
+
+
+def test_a_second_agrees_to_one_exact_act_once_and_tightening_takes_one(server, engine):
+    ana, ben = (server.remote(name, "operator") for name in ("ana", "ben"))
+    for operator, people in [(ana, ["cy", "di"]), (ben, ["cy", "eve"])]:
+        with refused("four_eyes"):
+            operator.change_group("leads", add=people)
+    ben.change_group("@Leads", add=["Di", "cy"])
+    assert engine.groups() == {"leads": ["Di", "cy"]}
+    with refused("four_eyes"):
+        ana.set_role("intern", "allow")
+    ben.set_role("intern", "allow")
+    ben.set_role("intern", "deny")
+    for policy in ("allow", "ask"):
+        with refused("four_eyes"):
+            ben.set_role("intern", policy)

@@ -51,7 +51,7 @@ class Visitor:
         self.http = server.http(role=None)
         if role:
             self.token = server.token(person, role)
-            assert self.post("/sign-in", token=self.token).path == "/"
+            assert self.post("/sign-in", token=self.token).path != "/sign-in"
 
     def get(self, path, **query):
         return Html(self.http.get(path, params=query or None, follow_redirects=True))

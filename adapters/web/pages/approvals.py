@@ -9,7 +9,7 @@ from bythebook.adapters.web.formatting import in_quotes
 from bythebook.adapters.web.forms import Field, Fields, Text, prefixed
 from bythebook.adapters.web.pages.run import show_run
 from bythebook.adapters.web.routing import page_router
-from bythebook.adapters.web.visitors import AsOperator, AsReader
+from bythebook.adapters.web.visitors import AsAnswerer, AsHoldReader
 from bythebook.catalog.catalog import proposal_ids
 from bythebook.domain.catalog.proposals import ProposalStatus
 from bythebook.domain.errors import Refused
@@ -40,7 +40,7 @@ _NEED_A_NOTE = {
 
 
 @router.get("/approvals")
-def inbox(visit: AsReader, seen: str = "") -> Response:
+def inbox(visit: AsHoldReader, seen: str = "") -> Response:
     holds, damaged = found = options.inbox(visit.dispatcher)
     stamp = sha256(repr(found).encode()).hexdigest()
     if seen == stamp:
@@ -52,7 +52,7 @@ def inbox(visit: AsReader, seen: str = "") -> Response:
 
 @router.post("/approvals/{hold_id}")
 def answer(
-    visit: AsOperator,
+    visit: AsAnswerer,
     hold_id: str,
     form: Fields,
     choice: Annotated[str | None, Form()] = None,
@@ -72,11 +72,14 @@ def answer(
 
 
 @router.get("/waiting")
-def waiting(visit: AsReader) -> dict[str, int]:
+def waiting(visit: AsHoldReader) -> dict[str, int]:
     """The menu's counts. They are fetched apart, so that no page's cost grows with them."""
+    is_reader = visit.dispatcher.policy.sees_all_runs
     return {
         "approvals": len(options.inbox(visit.dispatcher).holds),
-        "proposals": len(proposal_ids(visit.dispatcher, ProposalStatus.PENDING)),
+        "proposals": len(proposal_ids(visit.dispatcher, ProposalStatus.PENDING))
+        if is_reader
+        else 0,
     }
 
 

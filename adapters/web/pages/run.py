@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 from fastapi import Response
 
 from bythebook.adapters.web.routing import download, page_router
-from bythebook.adapters.web.visitors import AsReader, Visit
+from bythebook.adapters.web.visitors import AsHoldReader, AsReader, Visit
 from bythebook.domain.attachments import MOST_BYTES
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.progress import OPEN, SkipCause, StepStatus
@@ -26,7 +26,7 @@ _SUFFIXES = {"bundle": "json", "markdown": "md", "html": "html"}
 
 @router.get("/runs/{run_id}")
 def run_page(
-    visit: AsReader,
+    visit: AsHoldReader,
     run_id: str,
     event: int | None = None,
     moment: int | None = None,
@@ -48,7 +48,7 @@ def export(
 
 
 @router.get("/runs/{run_id}/files/{digest}")
-def attachment(visit: AsReader, run_id: str, digest: str) -> Response:
+def attachment(visit: AsHoldReader, run_id: str, digest: str) -> Response:
     file = visit.engine.audit.attachment(run_id, digest)
     return download(file.content, file.name)
 

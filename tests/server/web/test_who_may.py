@@ -7,24 +7,27 @@ from bythebook.adapters.web.cookies import form_key
 from support.browsing import Html, Visitor
 from support.helpers import protocol, topics
 
-ANYBODY, READERS, OPERATORS = (
-    (None, "agent", "auditor", "operator"),
-    ("auditor", "operator"),
-    ("operator",),
-)
+OPERATORS = ("operator",)
+ANSWERERS, READERS = ("approver", *OPERATORS), ("auditor", *OPERATORS)
+HOLD_READERS = ("approver", *READERS)
+SIGNED_IN = ("agent", *HOLD_READERS)
+ANYBODY = (None, *SIGNED_IN)
 
 # In an order in which an operator can do them all.
 ROUTES = {
     "GET /static/{name}": ANYBODY,
     "GET /sign-in": ANYBODY,
-    "GET /sign-in/{secret}": ANYBODY,
-    "POST /sign-in": ANYBODY,
+    "GET /oidc/start": ANYBODY,
+    "GET /oidc/callback": ANYBODY,
+    "GET /tokens": SIGNED_IN,
+    "POST /tokens": ("agent", *ANSWERERS),
+    "POST /tokens/{token_id}/revoke": ("agent", *ANSWERERS),
     "GET /": READERS,
-    "GET /runs/{run_id}": READERS,
+    "GET /runs/{run_id}": HOLD_READERS,
     "GET /runs/{run_id}/export": READERS,
-    "GET /runs/{other_run_id}/files/{digest}": READERS,
-    "GET /approvals": READERS,
-    "GET /waiting": READERS,
+    "GET /runs/{other_run_id}/files/{digest}": HOLD_READERS,
+    "GET /approvals": HOLD_READERS,
+    "GET /waiting": HOLD_READERS,
     "GET /catalog": READERS,
     "GET /catalog/{reference}": READERS,
     "GET /catalog/{reference}/diff": READERS,
@@ -34,7 +37,7 @@ ROUTES = {
     "GET /editor": OPERATORS,
     "GET /catalog/{reference}/start": OPERATORS,
     "POST /catalog/{reference}/start": OPERATORS,
-    "POST /approvals/{hold_id}": OPERATORS,
+    "POST /approvals/{hold_id}": ANSWERERS,
     "POST /runs/{other_run_id}/hand-over": OPERATORS,
     "POST /runs/{other_run_id}/go-on": OPERATORS,
     "POST /runs/{other_run_id}/go-back": OPERATORS,
@@ -48,6 +51,8 @@ ROUTES = {
     "POST /proposals/{other_proposal_id}/reject": OPERATORS,
     "POST /editor": OPERATORS,
     "POST /sign-out": ANYBODY,
+    "GET /sign-in/{secret}": ANYBODY,
+    "POST /sign-in": ANYBODY,
 }
 
 
@@ -76,6 +81,7 @@ def send(server, engine, work):
         "other_run_id": chore.id,
         "digest": done.attachments[0].sha256,
         "reference": work.entry.id,
+        "token_id": engine.tokens.create("somebody", "agent")[1].id,
         "hold_id": work.hold.id,
         "proposal_id": work.proposal.id,
         "other_proposal_id": other.id,
@@ -107,13 +113,15 @@ def test_the_table_names_every_route():
 
 @pytest.mark.parametrize("role", ANYBODY)
 def test_each_role_reaches_its_own_routes_and_no_other(server, send, db, role):
-    """An agent cannot sign in, so its token is put in the cookie by hand."""
-    visit = server.token("somebody", role) if role else "guest"
+    """They are signed in as a provider's people are, and the server has no provider."""
+    visit = server.app.state.access.sign_ins.begin("somebody", role) if role else "guest"
     before = topics(db)
     for route, allowed in ROUTES.items():
         response = send(route, visit, form_key(visit))
         to_sign_in = response.headers.get("location", "").startswith("/sign-in")
-        if role in allowed:
+        if "/oidc/" in route or (role == "approver" and "/files/" in route):  # it is not asked
+            assert response.status_code == 404, route
+        elif role in allowed:
             assert response.status_code in (200, 303), route
             assert to_sign_in == (route == "POST /sign-out"), route
         else:
@@ -127,11 +135,15 @@ def test_each_role_reaches_its_own_routes_and_no_other(server, send, db, role):
     done = set(topics(db)[len(before) :])
     acts = {"Started", "HoldAnswered", "HandedOver", "StepClosed", "Finished", "Cancelled"}
     acts |= {"Redone", "ConditionDecided", "Noted"}
-    assert done >= {*acts, "Accepted", "Rejected"} if role == "operator" else not done
+    if role == "operator":
+        assert done >= {*acts, "Accepted", "Rejected"}
+    else:
+        own = {"agent": {"Issued", "Revoked"}, "approver": {"Issued", "Revoked", "HoldAnswered"}}
+        assert done - {"Began", "Ended"} == own.get(role, set())
 
 
 def test_a_form_from_anywhere_else_does_nothing(server, send, db):
-    visit, others = server.token("ops", "operator"), server.token("other", "operator")
+    visit, others = (server.app.state.access.sign_ins.begin(n, "operator") for n in ("ops", "cy"))
     before = topics(db)
     for route in (route for route in ROUTES if route.startswith("POST")):
         for key in ("", "ü", form_key(""), form_key(others)):
@@ -173,3 +185,14 @@ def test_under_four_eyes_the_link_is_no_second_person(serve, work, engine):
     assert guest.get(site.sign_in_link(server.app, "root")).path == "/"
     assert guest.post(f"/approvals/{work.hold.id}", choice="approve").status == 403
     assert engine.holds() == [work.hold]
+
+
+def test_an_approvers_token_answers_on_the_pages_and_makes_no_other_token(server, work, engine):
+    approver = Visitor(server, "ben", "approver")
+    page = approver.get(f"/runs/{work.run.id}")
+    posts = {a["action"] for tag, a in page.elements if tag == "form" and a.get("method")}
+    assert posts == {"/sign-out", f"/approvals/{work.hold.id}"}
+    assert {
+        approver.get(path).status for path in page.links("/(approvals|tokens|runs|catalog|$)")
+    } == {200}
+    assert approver.post("/tokens").status == 403
