@@ -1,5 +1,7 @@
 """What an approver may do, who may reject, and who may start a protocol."""
 
+from pathlib import Path
+
 import pytest
 
 from bythebook.domain.sign_ins import Claims
@@ -71,7 +73,7 @@ def test_a_protocol_says_who_may_start_it_or_one_that_uses_it(server, engine, na
     engine.change_group("release", add=["cy"])
     claims = Claims("https://id.example", "4", "di", ("Release",), ("agent",))
     server.app.state.access.sign_ins.recognise(claims, ())
-    with refused("forbidden", 'ana may not start "Deploy"', "Ben, @release"):
+    with refused("forbidden", 'ana may not start "Deploy". These may: Ben, @release'):
         server.remote("ana", "operator").session("chat").start(name, requested_by="ben")
     assert engine.runs() == []
     for person in ("ben", "cy", "di"):
@@ -82,4 +84,5 @@ def test_anybody_can_rehearse_it_and_a_diff_marks_a_longer_list(engine, cli):
     for people in (["ben"], ["ben", "cy"]):
         engine.catalog.add(protocol({"title": "Go", "run": "true"}, started_by=people))
     assert [each.weakened for each in engine.catalog.diff("Deploy")] == [True]
-    assert "done" in cli("simulate", "Deploy")
+    Path("deploy.md").write_text(protocol({"title": "Go", "run": "true"}, started_by=["ben"]))
+    assert "done" in cli("simulate", "deploy.md")

@@ -7,14 +7,20 @@ from operator import attrgetter
 import httpx2
 import oidc_provider_mock
 from authlib.oauth2.rfc6749 import OAuth2Request
+from oidc_provider_mock._app import OpenIDCode
 from werkzeug.serving import make_server
 
 from support.browsing import Html, Visitor
 
-# The provider reads these where Authlib had them before 1.10.
-for _name in ("redirect_uri", "scope", "data"):
-    if not hasattr(OAuth2Request, _name):
-        setattr(OAuth2Request, _name, property(attrgetter(f"payload.{_name}")))
+# The provider was written for an older Authlib than users install, so it is bridged to today's.
+for _name in ("redirect_uri", "data"):
+    setattr(OAuth2Request, _name, property(attrgetter(f"payload.{_name}")))
+OpenIDCode.resolve_client_private_key = lambda self, _: self.get_jwt_config(None)["key"]
+OpenIDCode.get_client_algorithm = lambda self, _: self.get_jwt_config(None)["alg"]
+OpenIDCode.get_client_claims = lambda self, client: {
+    "iss": self.get_jwt_config(None)["iss"],
+    "aud": [client.get_client_id()],
+}
 
 
 class Issuer:

@@ -9,7 +9,7 @@ from bythebook import Engine
 from bythebook.adapters.server.settings import Provider
 from support.browsing import Visitor, go, press
 from support.helpers import protocol, refused, topics
-from support.provider import provider
+from support.provider import OpenIDCode, provider
 
 GRANTS = (("operator", "@admins"), ("approver", "@leads"), ("auditor", "ida@example.com"))
 
@@ -87,8 +87,9 @@ def test_with_no_grants_the_claim_gives_the_role_and_a_stranger_leaves_no_trace(
     serve_with, issuer, db
 ):
     server = serve_with()
+    server.token()
     stranger, page = issuer.sign_in(server, "eve", groups=["operator"])
-    assert (page.status, "--oidc-role" in page.text, topics(db)) == (403, True, [])
+    assert (page.status, "--oidc-role" in page.text, topics(db)) == (403, True, ["Issued"])
     assert stranger.get("/tokens").path == "/sign-in"
     assert name_on(issuer.sign_in(server, "eve", roles=["auditor"])[1])[1] == "auditor"
 
@@ -119,6 +120,17 @@ def test_the_way_back_works_once_and_only_in_the_browser_that_set_out(server, is
     assert first.get(back).path == "/"
     other.http.cookies = flow
     assert (other.get(back).status, other.get("/").path) == (401, "/sign-in")
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"iss": "https://other.invalid"}, {"aud": ["other"]}, {"exp": 1}, {"nonce": "old"}]
+)
+def test_an_id_token_that_is_not_for_this_sign_in_is_refused(server, issuer, monkeypatch, wrong):
+    said = OpenIDCode.generate_user_info
+    monkeypatch.setattr(OpenIDCode, "generate_user_info", lambda *given: said(*given) | wrong)
+    visitor, page = issuer.sign_in(server, "cy", groups=["admins"])
+    assert (page.status, *(name in page.text for name in wrong)) == (401, True)
+    assert visitor.get("/").path == "/sign-in"
 
 
 def test_a_provider_that_is_away_is_named_and_tokens_still_sign_in(serve, issuer):
