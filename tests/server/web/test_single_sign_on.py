@@ -126,8 +126,10 @@ def test_the_way_back_works_once_and_only_in_the_browser_that_set_out(server, is
     "wrong", [{"iss": "https://other.invalid"}, {"aud": ["other"]}, {"exp": 1}, {"nonce": "old"}]
 )
 def test_an_id_token_that_is_not_for_this_sign_in_is_refused(server, issuer, monkeypatch, wrong):
-    said = OpenIDCode.generate_user_info
-    monkeypatch.setattr(OpenIDCode, "generate_user_info", lambda *given: said(*given) | wrong)
+    said = OpenIDCode.get_authorization_code_claims
+    monkeypatch.setattr(
+        OpenIDCode, "get_authorization_code_claims", lambda *given: said(*given) | wrong
+    )
     visitor, page = issuer.sign_in(server, "cy", groups=["admins"])
     assert (page.status, *(name in page.text for name in wrong)) == (401, True)
     assert visitor.get("/").path == "/sign-in"
