@@ -18,7 +18,7 @@ CALLS_A_SESSION = 100  # Edictum refuses a session's calls after a few hundred
 
 def ours(engine: Engine, rules: int, session_of):
     listed = [{"tool": f"tool{n}", "require": "args.amount <= 100"} for n in range(rules)]
-    engine.catalog.add(json.dumps({"kind": "policy", "name": "Bench", "rules": listed}))
+    engine.catalog.add(f"kind: policy\nname: Bench\nrules: {json.dumps(listed)}")
     assert engine.session("proof").before_tool("tool3", {"amount": 500})
     numbers = count()
 

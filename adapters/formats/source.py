@@ -13,7 +13,7 @@ _NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _OPENING = re.compile(r"\n*---\xa0*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)\xa0*$", re.MULTILINE)
 _FIRST_KEY = re.compile(r"""(?:\n|[ ]*\#.*\n)*+[ ]*(?:\{|["']?[\w.-][\w .-]*["']?:)""")
-_POLICY = re.compile(r"""^["']?kind["']?:\s+["']?policy\b""", re.MULTILINE)
+_POLICY = re.compile(r"""(?:^|\A\s*\{\s*)["']?kind["']?:\s+["']?policy\b""", re.MULTILINE)
 _NO_BREAK = "\xa0\u2007\u202f"
 # Where YAML needs a real space: in an indent, or after a dash, a key or a comma between brackets.
 _MISPLACED = re.compile(
