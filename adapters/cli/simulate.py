@@ -1,6 +1,8 @@
-"""Trying a protocol's file with no store: `simulate`, and `run --dry-run` when it names a file."""
+"""Trying a document's file with no store: `simulate`, and `run --dry-run` when it names a file."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 import click
 
@@ -9,7 +11,7 @@ from bythebook.adapters.cli import completion, options
 from bythebook.adapters.cli.command import Invocation, command
 from bythebook.adapters.cli.documents import Library
 from bythebook.adapters.cli.terminal import table
-from bythebook.domain.documents import Protocol
+from bythebook.domain.documents import Policy, Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.text import one_line
 from bythebook.projections.views import Run
@@ -21,16 +23,52 @@ from bythebook.simulation.what_if import Case, Named, Simulation
 _IDS_SHOWN = 6
 
 
-@command("simulate migrate.md", "simulate migrate.md -p env=production")
-@click.argument("path", metavar="FILE", shell_complete=completion.files)
+@command("simulate migrate.md -p env=production", "simulate shop.yaml --calls chats/*.json")
+@click.argument("paths", metavar="FILE", nargs=-1, required=True, shell_complete=completion.files)
 @options.params
-def simulate(cli: Invocation, path: str, params: dict[str, str]) -> None:
+@click.option(
+    "--calls",
+    metavar="FILE...",
+    multiple=True,
+    shell_complete=completion.files,
+    help="Recorded conversations to try a policy on.",
+)
+def simulate(cli: Invocation, paths: list[str], params: dict[str, str], calls: list[str]) -> None:
     """Show where each branch of the protocol in FILE leads, and each failure, crash or rejection.
 
-    It runs the real rules, but no command. Values that you leave out are made up.
+    It runs the real rules, but no command. Values that you leave out are made up. With --calls,
+    FILE is a policy, and this shows what it would have refused.
     """
-    found = what_if.simulate(_protocols(cli, path), params)
-    cli.show(found, *_lines(found))
+    path, *more = paths  # an option takes one value, so the other recordings come here
+    if calls:
+        _replay(cli, path, [*calls, *more])
+    elif more:
+        raise click.UsageError("Give one FILE, and put --calls before recorded conversations.")
+    else:
+        found = what_if.simulate(_protocols(cli, path), params)
+        cli.show(found, *_lines(found))
+
+
+def _replay(cli: Invocation, path: str, recordings: list[str]) -> None:
+    from bythebook.adapters.transcripts.replay import recorded_in, replay
+
+    policy = formats.read_file(path).document
+    if not isinstance(policy, Policy):
+        raise Refused(
+            "invalid_argument",
+            f"{one_line(path)} is a {policy.kind}, and --calls tries a policy. `bythebook new "
+            "NAME --as policy` starts one.",
+        )
+    calls, objections = replay(policy, recorded_in(recordings))
+    lines = []
+    for file, found in groupby(objections, lambda each: each.file):
+        lines.append(one_line(file, 4096))
+        for _, call, tool, rule, reason in found:
+            lines.append(one_line(f"  Call {call}, {tool}, rule {rule}: {reason}", 400))
+    counts = Counter(each.rule for each in objections)
+    lines.append(f"Calls: {calls:,}. Refused or held: {len(objections):,}.")
+    lines += [f"  Rule {n}: {counts[n]:,}" for n in range(1, len(policy.rules) + 1)]
+    cli.show([each._asdict() for each in objections], *lines)
 
 
 def dry_run_of_file(cli: Invocation, path: str, params: dict[str, str]) -> Run:
@@ -45,6 +83,11 @@ def dry_run_of_file(cli: Invocation, path: str, params: dict[str, str]) -> Run:
 
 def _protocols(cli: Invocation, path: str) -> list[Protocol]:
     reading = formats.read_file(path)
+    if isinstance(reading.document, Policy):
+        raise Refused(
+            "not_a_protocol",
+            f"{one_line(path)} is a policy. Give it recorded conversations, with --calls FILE...",
+        )
     if not isinstance(reading.document, Protocol):
         raise Refused(
             "not_a_protocol",

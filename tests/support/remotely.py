@@ -29,6 +29,7 @@ LOCAL_ONLY = {
         hosts/hooks/test_install.py hosts/hooks/test_hook_process.py hosts/test_programs.py
     """,
     "The `client` fixture there gives each test its remote twin, with a real token": "flow/",
+    "It uses no store": "simulation/test_transcripts.py",
     "A server does not offer it": "long_work/test_offers.py catalog/test_sync.py",
     "It tampers behind a cache, and a new client does not empty the server's": """
         audit/test_verify.py::test_a_break_is_named

@@ -1,0 +1,1 @@
+"""Trying a policy on recorded conversations."""
