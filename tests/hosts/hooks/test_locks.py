@@ -97,12 +97,12 @@ def test_where_claude_codes_prompt_may_reach_nobody_a_hold_opens(hook, engine, m
     assert len(engine.holds()) == 1
 
 
-def test_a_guard_does_not_judge_again_what_the_hook_has(hook, begin, db):
+def test_a_guard_does_not_judge_again_what_the_hook_has(hook, begin, place):
     begin({"title": "Pay", "unlocks": "pay", "done_by": "pay"})
     assert hook("PreToolUse", tool_name="mcp__bank__pay", tool_input={}, tool_use_id="t1") == {}
 
     async def pay_twice():
-        async with connect("--db", db, "--guard", "--", sys.executable, bank.__file__) as client:
+        async with connect("--db", place, "--guard", "--", sys.executable, bank.__file__) as client:
             for _ in range(2):
                 await client.call_tool("pay", meta={"claudecode/toolUseId": "t1"})
 
