@@ -6,6 +6,7 @@ They are compiled on first use, so that a hook that needs none starts quickly.
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 Span = tuple[int, int]
 
@@ -98,6 +99,7 @@ def likely(text: str) -> Iterator[Span]:
         yield from filter(None, map(_credential_in, _passed(text)))
 
 
+@lru_cache(maxsize=1024)
 def is_name(name: str) -> bool:
     return re.search(rf"{_NAME}\Z", name[-40:]) is not None
 

@@ -96,6 +96,8 @@ class Secrets:
 
     def mask_data(self, value: Any, is_secret: bool = False) -> Any:
         """JSON-like data, in which a key such as `password` also marks what is under it."""
+        if isinstance(value, str) and not is_secret:
+            return self.mask(value)
         if isinstance(value, Mapping):
             is_pair = credentials.is_name(str(value.get("name", "")))  # as headers may be listed
             return {

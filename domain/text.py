@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_JSON_BEGINS = re.compile(r'\s*[{["\d\-tfnNI]')  # an exception costs far more than this
 _C1_CONTROL = re.compile(r"[\x7f-\x9f]")
 
 
@@ -36,7 +37,7 @@ def encodable(text: str) -> str:
 
 def maybe_json(value: object) -> object:
     """The data that the value spells if it is JSON text, and otherwise the value itself."""
-    if isinstance(value, str | bytes):
+    if isinstance(value, bytes) or (isinstance(value, str) and _JSON_BEGINS.match(value)):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
     return value

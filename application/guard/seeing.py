@@ -13,6 +13,7 @@ from bythebook.domain.calls.call import Call
 from bythebook.domain.calls.record import CallOutcome
 from bythebook.domain.guard import ending, reading
 from bythebook.domain.guard.book import Book
+from bythebook.domain.guard.ending import Ending
 from bythebook.domain.guard.judge import Asking, Shown
 from bythebook.domain.guard.reading import Reading
 from bythebook.domain.guard.sight import Sight
@@ -57,6 +58,8 @@ class Seen:
         return self.report(scene.book, has_begun)
 
     def report(self, book: Book, has_begun: bool = False) -> Report:
+        if self.outcome and has_begun and not (book.runs.run_id or book.has_facts):
+            return Report(Shown("", key=self.key), Reading(), Ending(self.outcome))
         sight, end = self.sight(book), None
         read = Reading() if has_begun else reading.read(sight)
         if self.outcome:
@@ -110,7 +113,10 @@ class Seen:
         is_asked = any(each.rule_in(book).approval for each in read.findings)
         most = _SHOWN_FOR_APPROVAL if is_asked else _RECORDED
         args = call.args if is_asked or (read.matters and not call.summary) else {}
-        tool, summary, folder, args = sight.mask([call.tool, call.summary, call.cwd or "", args])
+        tool, summary, folder, args = (
+            each and sight.mask(each)
+            for each in (call.tool, call.summary, call.cwd or "" if is_asked else "", args)
+        )
         if len(written := json.dumps(args := _cut(args, most), default=str)) > 4 * most:
             written = json.dumps({"(cut)": _cut(written, 4 * most)})
         return Shown(

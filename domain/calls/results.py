@@ -30,6 +30,8 @@ def is_error(result: object) -> bool:
 
 def plain(value: object, depth: int = 50) -> object:
     """Whatever is nested deeper than that is left out, so a cycle ends."""
+    if type(value) in (str, int, float, bool):
+        return value
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, BaseModel):
