@@ -20,6 +20,7 @@ from urllib3.util import Url, parse_url
 from bythebook.adapters.remote import LOOPBACK, RELEASE, RELEASE_HEADER, SAME_RELEASE
 from bythebook.commands.orders import CheckOrder
 from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.run.guards import Blocked
 from bythebook.masking import MASK
 
 _ATTEMPTS = 5
@@ -131,6 +132,8 @@ class Connection:
             return answer
         if "check" in answer:
             return CheckOrder.model_validate(answer["check"])
+        if "step" in answer:
+            raise Blocked(answer["code"], answer["detail"], answer["step"])
         if response.status < 500:
             raise Refused(answer["code"], answer["detail"])
         error = StoreUnavailable(answer["detail"])

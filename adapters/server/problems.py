@@ -10,6 +10,7 @@ from starlette.responses import Response
 from bythebook.adapters.remote import RELEASE, SAME_RELEASE
 from bythebook.commands.orders import CheckOrder
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
+from bythebook.domain.run.guards import Blocked
 from bythebook.domain.text import encodable
 from bythebook.logs import log
 
@@ -45,6 +46,7 @@ class Problem(BaseModel):
     code: str
     detail: str
     check: CheckOrder | None = None  # with the code `check_ordered`
+    step: str | None = None  # the step that somebody must do something about
 
 
 def status_of(error: Refused | StoreUnavailable) -> int:
@@ -70,8 +72,11 @@ def response(
         code = HTTPStatus(status).name.lower()
     else:
         status, code, detail = status_of(error), error.code, detail_of(error)
+    step = error.step if isinstance(error, Blocked) else None
     title = HTTPStatus(status).phrase
-    body = Problem(title=title, status=status, code=code, detail=encodable(detail), check=check)
+    body = Problem(
+        title=title, status=status, code=code, detail=encodable(detail), check=check, step=step
+    )
     return Response(
         body.model_dump_json(exclude_none=True), status, _HEADERS.get(status), MEDIA_TYPE
     )

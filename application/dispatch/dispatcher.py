@@ -109,7 +109,9 @@ class Dispatcher(Transport):
         if not self.is_deserted(lease):
             raise Refused(leased.code, leased.message) from None
         in_doubt = {step: [StepRef(run.id, step)] for step in run.current if run.in_doubt(step)}
-        self.end_lease(run.id, lease.id, self.steps.survivors(in_doubt))
+        # The sender's own command is under way, so they are ordered to run no check for advice.
+        here = replace(self, policy=self.policy._replace(reports=None))
+        here.end_lease(run.id, lease.id, self.steps.survivors(in_doubt))
 
     def end_lease(
         self, run_id: str, ended: str, survivors: dict[str, list[int]], lease_id: str | None = None
@@ -119,11 +121,12 @@ class Dispatcher(Transport):
         if run.lease and run.lease.id == ended:
             advice: Checks = {}
             for step in filter(run.in_doubt, run.current):
-                spec = run.spec(step)
-                if spec.check and not spec.idempotent and self.runs_commands_of(run):
+                if run.spec(step).check and not run.spec(step).idempotent:
                     need = CheckNeeded(run.id, step)
                     with suppress(Refused):  # as when a secret is missing: then there is no advice
                         advice[need] = self.check(run, need)
+            if self.policy.reports and self.policy.reports.wanted:
+                return  # the request comes again, with that report
             self.commit(
                 lambda tx: tx.record(execution.end_lease(tx.run, ended, survivors, tx.caller)),
                 run_id=run_id,

@@ -219,7 +219,7 @@ def report(
     return StepStanding.of(tx.run, step, here.clock.now())
 
 
-@_to_drive("release")
+@_to_drive("release", checks=True)
 def release(
     here: Dispatcher, run_id: Id, ended: LeaseId, survivors: Survivors, lease_id: str | None = None
 ) -> None:

@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -185,7 +186,12 @@ class Worker:
     def _release(self, lease_id: str) -> None:
         alive = self._steps.survivors(self.look().interrupted)
         sender = replace(self._transport, cancel=None)
-        work.release(sender, self._run_id, lease_id, alive, self._lease_id)
+        try:
+            work.release(sender, self._run_id, lease_id, alive, self._lease_id)
+        except Refused:  # a server's order for a check, as advice, could not be carried out
+            sender = replace(sender, steps=copy(self._steps))
+            sender.steps.runner = None
+            work.release(sender, self._run_id, lease_id, alive, self._lease_id)
 
     def _renew(self, lease_id: str, stop: threading.Event) -> None:
         while not stop.wait(work.LEASE_SECONDS / 3):

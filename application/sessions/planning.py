@@ -173,7 +173,8 @@ class Planning(Facade):
 
     def give_feedback(self, index: int | str, text: str, *, by: str | None = None) -> Step:
         """An operator's words on a step, shown when it is current. They replace earlier ones."""
-        return self._give_feedback(index, text, self._transport.session.user or None, by)
+        user = self._transport.session.user or self._transport.who()
+        return self._give_feedback(index, text, user, by)
 
     @in_session("POST /feedback", OPERATORS)
     def _give_feedback(

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from urllib3.exceptions import ProtocolError
 
-from bythebook import StoreUnavailable
+from bythebook import CommandResult, StoreUnavailable
 from bythebook.runs import worker as worker_module
 from support.helpers import events, protocol, sql, statuses, topics
 from support.journal import journal, marks
@@ -173,3 +173,14 @@ def test_a_death_at_any_request_repeats_nothing(
             engine.answer(hold.id, "done" if hold.text in journal() else "retry", note="I looked")
         assert (run.status, journal()) == ("done", ["a", "b"])
     assert last > 15
+
+
+def test_a_lease_ends_though_the_check_that_would_advise_cannot_be_run(server, engine, monkeypatch):
+    def interrupted(_):
+        monkeypatch.delenv("PARAM_KEY")
+        return CommandResult(None)
+
+    monkeypatch.setenv("PARAM_KEY", "hunter2")
+    engine.catalog.add(protocol(LAST, params={"key": {"secret": True}}))
+    (hold,) = server.remote(runs_commands=True, runner=interrupted).executor.run("Deploy").holds
+    assert (hold.kind, "As advice" in hold.reason) == ("interrupted", False)

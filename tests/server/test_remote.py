@@ -1,6 +1,8 @@
 """A remote engine: what it has in common with a local one is in remotely/, and the rest is here."""
 
 import socket
+import ssl
+import subprocess
 from datetime import timedelta
 
 import pytest
@@ -190,3 +192,30 @@ async def test_it_can_be_awaited(server, remote):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+def test_a_proxy_is_used_with_its_password_but_never_for_this_machine(server, monkeypatch):
+    with Receiver() as proxy:
+        monkeypatch.setenv("http_proxy", f"http://ana:a%40b@127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", "")
+        assert server.remote(role="operator").sweep() == 0
+        with Engine("http://runs.invalid/under", token="t") as far, pytest.raises(StoreUnavailable):
+            far.sweep()
+    ((headers, _),) = proxy.requests
+    assert (headers["Host"], headers["Proxy-Authorization"]) == ("runs.invalid", "Basic YW5hOmFAYg==")
+
+
+def test_a_certificate_is_checked_and_ssl_cert_file_can_vouch_for_it(monkeypatch):
+    made = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *made.split(), "-keyout", "key", "-out", "cert"], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert", "key")
+    with Receiver() as other:
+        accept = other.get_request
+        other.get_request = lambda: (context.wrap_socket((it := accept())[0], server_side=True), it[1])
+        for said in ("certificate verify failed", "status 200"):
+            url = other.url.replace("http:", "https:")
+            with Engine(url, token="t") as remote, pytest.raises(StoreUnavailable, match=said):
+                remote.sweep()
+            monkeypatch.setenv("SSL_CERT_FILE", "cert")
+    assert len(other.requests) == 1

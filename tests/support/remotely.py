@@ -64,15 +64,7 @@ DIFFERENCES = {
     "An answer of done does not run the step's check on the client": """
         control/test_executor.py::test_what_has_no_command
         runs/test_migration.py::test_a_rollback_survives_a_kill
-    """,
-    "An interrupted hold lacks the advice of its check": """
-        control/test_interruptions.py::test_a_killed_workers_step_is_held
-    """,
-    "The hold is on a parallel group's first step, not on the one that is denied": """
-        control/test_executor.py::test_waiving_what_blocks
-    """,
-    "Feedback looks for the session of its author": """
-        long_work/test_replanning.py::test_feedback_is_shown
+        control/test_interruptions.py::test_a_killed_workers_step_is_held_and_reruns_only_on_retry[remote-sqlite-done
     """,
 }
 
