@@ -34,7 +34,9 @@ MOST_FINDINGS = 1000
 def signed(checkpoint: FilePath | None, public_key: FilePath | None) -> Signed | None:
     if checkpoint is None and public_key is not None:
         raise Refused("invalid_argument", "A public key checks a checkpoint. Give one too.")
-    return None if checkpoint is None else wiring.notary.FileNotary(None).read(checkpoint, public_key)
+    return (
+        None if checkpoint is None else wiring.notary.FileNotary(None).read(checkpoint, public_key)
+    )
 
 
 class Verifier:

@@ -202,17 +202,27 @@ def test_a_proxy_is_used_with_its_password_but_never_for_this_machine(server, mo
         with Engine("http://runs.invalid/under", token="t") as far, pytest.raises(StoreUnavailable):
             far.sweep()
     ((headers, _),) = proxy.requests
-    assert (headers["Host"], headers["Proxy-Authorization"]) == ("runs.invalid", "Basic YW5hOmFAYg==")
+    assert (headers["Host"], headers["proxy-authorization"]) == (
+        "runs.invalid",
+        "Basic YW5hOmFAYg==",
+    )
 
 
 def test_a_certificate_is_checked_and_ssl_cert_file_can_vouch_for_it(monkeypatch):
     made = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(["openssl", *made.split(), "-keyout", "key", "-out", "cert"], check=True, capture_output=True)
+    subprocess.run(
+        ["openssl", *made.split(), "-keyout", "key", "-out", "cert"],
+        check=True,
+        capture_output=True,
+    )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("cert", "key")
     with Receiver() as other:
         accept = other.get_request
-        other.get_request = lambda: (context.wrap_socket((it := accept())[0], server_side=True), it[1])
+        other.get_request = lambda: (
+            context.wrap_socket((it := accept())[0], server_side=True),
+            it[1],
+        )
         for said in ("certificate verify failed", "status 200"):
             url = other.url.replace("http:", "https:")
             with Engine(url, token="t") as remote, pytest.raises(StoreUnavailable, match=said):
