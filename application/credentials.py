@@ -65,11 +65,11 @@ _SHORT_OPTIONS = {
     "redis-cli": "-a ",
 }
 
-# Most texts have none of these, and are passed over in a microsecond.
-_SIGN_OF_SURE = r"(?a)[\w-]{11}|://"
-_SIGN_OF_LIKELY = (  # in lower case
-    "pass(?!ed)|pwd|auth|secret|credential|cookie|token|key|bearer|identified|://"
-    "|curl|mysql|mariadb|twine|mongo|login|redis"
+# In lower case. Most texts have none of these, and are passed over in a microsecond.
+_SIGN = re.compile(
+    r"[\w-]{11}|://|btb_|pass(?!ed)|pwd|auth|secret|cookie|token|key|bearer|identified"
+    r"|curl|mysql|mariadb|twine|mongo|login|redis",
+    re.ASCII,
 )
 
 _NO_VALUE = r"(?i)true|false|null|none|nil|undefined|yes|no|on|off|[01]|\W*"
@@ -84,18 +84,15 @@ _WORD = (
 _UNFINISHED = rf"(?:{_KEY_BEGINS}(?s:(.{{0,160}}))|://([^\s/]*)|[?&]\w[\w-]*=([\w%+/=-]*))\Z"
 
 
-def sure(text: str) -> Iterator[Span]:
-    """Where the text has what can only be a credential."""
-    if re.search(_SIGN_OF_SURE, text):
-        for pattern in _SURE:
-            yield from (found.span(1) for found in re.finditer(pattern, text))
+def may_be_in(text: str) -> bool:
+    return _SIGN.search(text.lower()) is not None
 
 
-def likely(text: str) -> Iterator[Span]:
-    """Where it has what is passed as one."""
-    if re.search(_SIGN_OF_LIKELY, text.lower()):
-        for pattern in _LIKELY:
-            yield from (found.span(1) for found in re.finditer(pattern, text))
+def spans(text: str, guess: bool) -> Iterator[Span]:
+    """Where the text has what can only be a credential or, by a `guess`, is passed as one."""
+    for pattern in _SURE + _LIKELY * guess:
+        yield from (found.span(1) for found in re.finditer(pattern, text))
+    if guess:
         yield from filter(None, map(_credential_in, _passed(text)))
 
 

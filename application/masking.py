@@ -57,7 +57,9 @@ class Keyring:
         if raw != self._read[0]:
             self._read = dict(raw), *self._from(dict(os.environ))
         _, held, variables = self._read
-        return Secrets(held.union(more), variables, self._declared)
+        if held or variables or more:
+            return Secrets(held.union(more), variables, self._declared)
+        return _UNDECLARED
 
     def _from(self, environment: Mapping[str, str]) -> tuple[frozenset[str], dict[str, str]]:
         held = self._own | _passwords(environment.get("BYTHEBOOK_DB", ""))
@@ -88,7 +90,7 @@ class Secrets:
         return _CONTEXT + max((len(known.value) for known, _ in self._known), default=0)
 
     def mask(self, text: str) -> str:
-        return masked(text, self.spans(text))
+        return masked(text, spans) if (spans := self.spans(text)) else text
 
     def mask_sure(self, text: str) -> str:
         """For text that a wrong guess would spoil."""
@@ -121,6 +123,8 @@ class Secrets:
 
     def spans(self, text: str, guess: bool = True) -> list[Span]:
         """Where they are, in order. Those that touch are one."""
+        if not (has_sign := credentials.may_be_in(text)) and not self._known:
+            return []
         bare = _bare(text)
         found, laid_out = [], [token.span() for token in _TOKEN.finditer(bare)]
         for known, variable in self._known:
@@ -131,8 +135,7 @@ class Secrets:
         if laid_out:
             places = _places(text)
             found += [(places[start][0], places[end - 1][1]) for start, end in laid_out]
-        found += credentials.sure(text)
-        found += credentials.likely(text) if guess else ()
+        found += credentials.spans(text, guess) if has_sign else ()
         joined: list[Span] = []
         for start, end in sorted(found):
             if joined and start <= joined[-1][1]:
@@ -181,6 +184,7 @@ class _Known:
 
 
 _known = lru_cache(maxsize=256)(_Known)
+_UNDECLARED = Secrets()
 
 
 def _is_secret_option(item: object) -> bool:
