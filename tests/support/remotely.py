@@ -53,6 +53,9 @@ LOCAL_ONLY = {
     "It adds a document that no text can give, and a server is sent text": """
         runs/test_runs.py::test_a_protocol_with_no_steps
     """,
+    "A server lists the holds that opened together on a step by their ids, which are random": """
+        control/test_holds.py::test_guidance_leaves_each_kind
+    """,
     "A server does not say what is wrong with its store": """
         audit/test_commands.py::test_a_run_log_that_cannot_be_read
         audit/test_commands.py::test_verify_exits_1

@@ -246,7 +246,10 @@ def a_finished_run_did_what_its_protocol_calls_for(world, run):
     if run.status != "done":
         return
     assert not [s for s in (*run.steps, *run.post_checks) if s.status not in ("done", "skipped")]
-    if not (run.id in world.journal.redone or run.deviations or run.carried_from):
+    went_back = run.id in world.journal.redone or world.journal.answers(
+        run.id, to="blocked", choice="retry"
+    )
+    if not (went_back or run.deviations or run.carried_from):
         world.reached["law", "a finished run is read again"] += 1
         Reading(world, run).check()
 
