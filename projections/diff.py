@@ -1,12 +1,13 @@
 """What differs between two documents, step by step and rule by rule."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from typing import Literal
 
 from bythebook.domain.catalog.weakening import weakens
-from bythebook.domain.documents import Document, Protocol, Value
+from bythebook.domain.documents import Document, Protocol, Step, Value
 from bythebook.projections import keys, outline
 from bythebook.projections.views import View
 
@@ -93,7 +94,7 @@ def _numbered(part: Part, old: Sequence[Value], new: Sequence[Value]) -> Iterato
 
 
 def _steps(old: outline.Branch, new: outline.Branch, within: list[str]) -> Iterator[Difference]:
-    for i, j, moved in _pairs([s.title for s in old.steps], [s.title for s in new.steps]):
+    for i, j, moved in _pairs(_names(old.steps, new.steps), [s.title for s in new.steps]):
         was, now = None if i is None else old.steps[i], None if j is None else new.steps[j]
         step = now or was
         assert step
@@ -113,6 +114,21 @@ def _steps(old: outline.Branch, new: outline.Branch, within: list[str]) -> Itera
         ):
             if any(branch.steps for branch in branches):
                 yield from _steps(*branches, within=[*within, step.title])
+
+
+def _names(old: Sequence[Step], new: Sequence[Step]) -> list[str]:
+    """The old titles. A step that was renamed is known by its command or the steps inside it."""
+
+    def marks(step: Step) -> set[str | None]:
+        return {step.run, *(inner.title for inner in (*step.steps, *step.one_of))} - {None}
+
+    before, after = ({step.title for step in steps} for steps in (old, new))
+    fresh = {mark: s.title for s in new if s.title not in before for mark in marks(s)}
+    likely = (Counter(fresh[mark] for mark in marks(s) if mark in fresh) for s in old)
+    return [
+        max(sorted(found), key=found.__getitem__) if found and s.title not in after else s.title
+        for s, found in zip(old, likely, strict=True)
+    ]
 
 
 def _pairs(old: list[str], new: list[str]) -> Iterator[tuple[int | None, int | None, bool]]:

@@ -4,12 +4,13 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from math import ceil
 from typing import Any, Literal, NamedTuple, get_args
 
 from bythebook.domain.events import Event
 from bythebook.domain.progress import SkipCause, StepStatus
-from bythebook.domain.run.events import AttemptRefused, CheckRan, Failed
+from bythebook.domain.run.events import AttemptRefused, CheckRan, Failed, RollbackBegan
 from bythebook.domain.run.layout import LETTERS
 from bythebook.domain.run.state import ProtocolRun, RunStatus
 from bythebook.projections.timeline import step_of
@@ -29,7 +30,9 @@ class StepStats(View):
     Each number counts runs, so that one looping agent cannot outweigh the rest.
     """
 
-    step_id: str  # its place in the protocol: s4.2 is the second step inside the fourth
+    step_id: (
+        str  # its place in the protocol: s4.2 is the second inside the fourth, s4.undo its undo
+    )
     title: str  # with its placeholders
     failed: int  # it failed, or the run was rejected or failed while it was current
     skipped: int  # as already done or waived; not because the run was abandoned
@@ -38,7 +41,7 @@ class StepStats(View):
     waiting: int = 0  # of those that were held, the ones that still are
     not_applicable: int = 0
     repeated: int = 0  # it was done more than once, in a loop or after going back
-    median_wait_seconds: float | None = None  # like the next, of the runs that were released
+    median_wait_seconds: float | None = None  # like the next, with the waits that have not ended
     max_wait_seconds: float | None = None
     run_ids: dict[str, list[str]] = field(default_factory=dict)  # for each figure, the newest
 
@@ -54,12 +57,13 @@ class ProtocolStats(View):
     p95_seconds: float | None
     max_seconds: float | None
     steps: list[StepStats]  # those with any figure, first the one at which most runs stalled
+    since: datetime | None = None  # when the oldest run that is counted started
 
 
-def stats(runs: Iterable[Iterable[Event]]) -> list[ProtocolStats]:
+def stats(runs: Iterable[Iterable[Event]], now: datetime) -> list[ProtocolStats]:
     """Takes each run's events. Gives protocols by name, each with its newest version first."""
     tallies: dict[tuple[str, int], _VersionTally] = {}
-    for course in map(_Course, runs):
+    for course in (_Course(events, now) for events in runs):
         key = course.run.protocol_id, course.run.version
         if key not in tallies:
             tallies[key] = _VersionTally(course.run)
@@ -76,15 +80,20 @@ class _Written(NamedTuple):
 
 
 def _written(run: ProtocolRun, step: str) -> _Written:
-    first, *rest = run.instances[step].path
-    numbers = (str(key + 1) for key in rest if isinstance(key, int))
-    return _Written(LETTERS[str(first)] + ".".join(numbers), run.spec(step).title)
+    """A step of a protocol that is used is numbered inside the step that uses it."""
+    instance = run.instances[step]
+    first, *rest = instance.path
+    letter, frame = LETTERS[str(first)], instance.frame
+    start = f"{_written(run, frame).step_id}.{letter.strip('s')}" if frame else letter
+    keys = (key for key in rest if key not in ("steps", "one_of"))
+    place = ".".join(str(key + 1) if isinstance(key, int) else key for key in keys)
+    return _Written(start + place, run.spec(step).title)
 
 
 class _Course:
     """One run, with what only its events tell: refusals, waits, and where it stood as it failed."""
 
-    def __init__(self, events: Iterable[Event]) -> None:
+    def __init__(self, events: Iterable[Event], now: datetime) -> None:
         self.waited: dict[str, float] = defaultdict(float)
         self._noted: set[tuple[str, Figure]] = set()
         run: Any = None
@@ -92,12 +101,16 @@ class _Course:
         touched = None
         for event in events:
             if run:
-                for step in {hold.step_id for hold in run.holds if hold.step_id}:
-                    self.waited[step] += max((event.at - previous.at).total_seconds(), 0)
+                self._wait(run, event.at - previous.at)
                 touched = step_of(event, run) or touched
                 self._note(event, run, touched)
             run, previous = event.mutate(run), event
+        self._wait(run, now - previous.at)
         self.run: ProtocolRun = run
+
+    def _wait(self, run: ProtocolRun, time: timedelta) -> None:
+        for step in {hold.step_id for hold in run.holds if hold.step_id}:
+            self.waited[step] += max(time.total_seconds(), 0)
 
     def figures(self) -> Iterator[tuple[str, Figure]]:
         run = self.run
@@ -121,7 +134,7 @@ class _Course:
         failed_check = type(event) is CheckRan and event.outcome != "succeeded"
         if (failed_check or type(event) is AttemptRefused) and (step := step_of(event, before)):
             self._noted.add((step, "refused"))
-        elif type(event) is Failed and not before.failed_step:
+        elif type(event) in (Failed, RollbackBegan) and not (before.failed_step or before.rollback):
             # Among parallel steps or post-checks, it is the one that was last dealt with.
             candidates = before.current or list(filter(before.is_open, before.post_check_ids))
             if stopped_at := touched if touched in candidates else next(iter(before.current), None):
@@ -141,7 +154,7 @@ class _StepTally:
         for figure in filter(figures.__contains__, FIGURES):
             if self.counts[figure] <= RUNS_NAMED:
                 self.run_ids[figure].append(run_id)
-        if "held" in figures and "waiting" not in figures:
+        if "held" in figures:
             self.waits.append(waited)
 
     def severity(self) -> tuple[float, ...]:
@@ -163,12 +176,13 @@ class _VersionTally:
     def __init__(self, run: ProtocolRun) -> None:
         self.protocol_id, self.name, self.version = run.protocol_id, run.protocol.name, run.version
         self.outcomes = {status.value: 0 for status in RunStatus}
-        self.seconds = array("d")
+        self.since, self.seconds = run.started_at, array("d")
         self.steps: dict[_Written, _StepTally] = defaultdict(_StepTally)
 
     def add(self, course: _Course) -> None:
         run = course.run
         self.outcomes[run.status] += 1
+        self.since = min(self.since, run.started_at)
         if run.status is RunStatus.DONE and run.ended_at:
             self.seconds.append((run.ended_at - run.started_at).total_seconds())
         figures: dict[_Written, set[Figure]] = defaultdict(set)
@@ -195,6 +209,7 @@ class _VersionTally:
             p95,
             longest,
             [self.steps[step].view(step) for step in worst_first],
+            self.since,
         )
 
 

@@ -140,7 +140,7 @@ def _started(event: e.Started, run: ProtocolRun) -> Told:
     return (
         f'Started "{event.protocol.name}" version {event.version} in session '
         f"{event.session}{origin}",
-        "\n".join([*params, f"in {event.folder}", *facts]),
+        "\n".join([*params, *([f"in {event.folder}"] if event.folder else []), *facts]),
     )
 
 

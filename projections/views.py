@@ -1,6 +1,7 @@
 """Steps, runs and holds as callers see them. These classes are public."""
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -115,6 +116,7 @@ class Step(View):
     carried_from: str | None = None  # the run in which it was done, if that is an earlier one
     attachments: tuple[Attachment, ...] = ()
     skipped_after: str = ""  # what had been done all the same, as in "its command succeeded"
+    replaced: bool = False  # the run went back to before it, so it no longer counts
 
 
 @dataclass
@@ -414,16 +416,30 @@ def _decision(run: ProtocolRun, ruling: Ruling) -> Decision:
     )
 
 
+def _replaced(run: ProtocolRun) -> Iterator[str]:
+    """The plan is in the protocol's order, but for the steps that a redo has put after these."""
+    earliest = None
+    if any(each.name != each.id for each in run.instances.values()):
+        for step in (s for s in reversed(run.step_ids) if not run.instances[s].in_rollback):
+            if earliest is not None and run.place(step) >= earliest:
+                yield step
+            else:
+                earliest = run.place(step)
+
+
 def run_view(run: ProtocolRun, positions: list[int]) -> Run:
     """With no positions, as once a run's steps have left the plan, they count from 1."""
     indexes = positions or range(1, len(run.step_ids) + 1)
+    steps = [run_step_view(run, *step) for step in zip(run.step_ids, indexes, strict=True)]
+    for step in _replaced(run):
+        steps[run.number(step) - 1].replaced = True
     return Run.of(
         run,
         name=run.protocol.name,
         params=dict(run.params),
         fields=dict(run.fields),
         preconditions=[run.fill(text) for text in run.protocol.preconditions],
-        steps=[run_step_view(run, *step) for step in zip(run.step_ids, indexes, strict=True)],
+        steps=steps,
         post_checks=[run_step_view(run, p, n) for n, p in enumerate(run.post_check_ids, 1)],
         holds=[hold_view(run, hold) for hold in run.holds],
         question_id=run.undecided.id if run.undecided and run.question is not None else None,

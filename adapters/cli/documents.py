@@ -16,15 +16,14 @@ from bythebook.adapters import formats, git, locations
 from bythebook.adapters.cli import catalog, completion, options
 from bythebook.adapters.cli.command import Exit, Invocation, command
 from bythebook.adapters.cli.terminal import say, write
+from bythebook.adapters.formats.company import in_company
 from bythebook.adapters.formats.problems import Report, listed
 from bythebook.adapters.formats.scripts import ways_round
 from bythebook.domain import limits, validation
 from bythebook.domain.catalog.entries import SourceFile, name_key
 from bythebook.domain.documents import Binding, Document, Protocol, Step, content_hash, step_id
 from bythebook.domain.errors import Refused, StoreUnavailable
-from bythebook.domain.guard import examples
 from bythebook.domain.text import counted, one_line
-from bythebook.domain.validation.finding import Finding, located_steps
 
 _FIRST_NAME = "Say hello"
 _SUFFIXES = {"protocol": ".md", "policy": ".yaml"}
@@ -325,24 +324,9 @@ class Library:
 
     def check(self, path: str, reading: formats.Reading) -> Report:
         """The problems that reading the file alone could not show."""
-        document, report = reading.document, Report(path, lines=dict(reading.lines))
-        found = list(ways_round(document, Path())) if isinstance(document, Binding) else []
-        if isinstance(document, Protocol):
-            used = validation.used_by(document, lambda name: self._find(name, Path(path).parent))
-            found += validation.findings(document, used) if used else []
-            found += examples.findings(document, used) if used else []
-            for at, step in located_steps(document):
-                if step.uses and step.uses not in used:
-                    cause = f'"{step.uses}" was not found, so its use is not checked'
-                    fix = "Check the name, and add that protocol before a run starts."
-                    found.append(Finding((*at, "uses"), cause, fix, "warning"))
-        try:
-            for finding in found:
-                report.add(finding)
-        except formats.InvalidDocument as invalid:
-            report.errors = list(invalid.problems)
-        report.warnings = [each for each in report.warnings if each not in reading.warnings]
-        return report
+        document = reading.document
+        scripts = ways_round(document, Path()) if isinstance(document, Binding) else ()
+        return in_company(reading, path, lambda name: self._find(name, Path(path).parent), scripts)
 
     def with_used(self, path: str, protocol: Protocol) -> list[Protocol]:
         """The protocol and those that it uses, each under the name by which it is used."""

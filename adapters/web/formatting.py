@@ -14,11 +14,10 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.text import counted, one_line, printable
 from bythebook.projections.diff import Edit
 from bythebook.projections.keys import Key
+from bythebook.projections.views import worded
 
 _BACKTICKS = re.compile(r"`([^`\n]+)`")
-_SAFEGUARDS = frozenset(
-    "approval role wait_for exclusive strict unlocks forbids done_by locks undo started_by".split()  # noqa: SIM905
-)
+_PROSE = ("title", "name", "kind", "description", "body", "area", "tags", "triggers")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 # An image would be a request to another host, so it is left as a link.
@@ -48,6 +47,14 @@ def markdown(text: str) -> Markup:
 
 def with_placeholders(title: str) -> Markup:
     return _marked(PLACEHOLDER, title, "var")
+
+
+def title_markup(title: str) -> Markup:
+    """A title as it is written: with its emphasis, code and placeholders, and links as text."""
+    (line,) = _markdown.parseInline(printable(title))
+    tokens = [token for token in line.children or () if not token.type.startswith("link_")]
+    html = _markdown.renderer.render(tokens, _markdown.options, {})
+    return Markup(PLACEHOLDER.sub(r"<var>\1</var>", html))
 
 
 def with_code(message: str) -> Markup:
@@ -96,10 +103,10 @@ def by_key(flat: dict[str, Key]) -> dict[str, dict[str, Key]]:
 
 
 def caution(edit: Edit) -> str | None:
-    """What kind of change it is, if it is one that a reviewer must not miss."""
+    """What kind of change it is, if it is one that a reviewer must not miss: any but prose."""
     if edit.is_command:
         return "command"
-    return "safeguard" if edit.key.partition(".")[0] in _SAFEGUARDS else None
+    return None if edit.key in _PROSE or edit.key.endswith(".description") else "safeguard"
 
 
 _BY_CODE = {
@@ -142,7 +149,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each
     for each in (
         *(markdown, with_placeholders, with_code, when, duration, counted, words),
-        *(by_key, caution),
+        *(title_markup, worded, by_key, caution),
         *(for_a_person, with_store, fix_in_the_editor),
     )
 }

@@ -8,7 +8,7 @@ from starlette.datastructures import FormData, UploadFile
 
 MIB = 1024 * 1024
 
-_TYPED = ("text", "note", "reason", "report")  # a form has at most one
+_TYPED = ("text", "note", "reason", "report", "value")  # a form has at most one
 
 
 def unix_lines(text: str) -> str:
@@ -39,7 +39,10 @@ def prefixed(form: FormData, prefix: str) -> dict[str, str]:
     }
 
 
-def files_in(form: FormData) -> list[tuple[str, bytes]]:
+def chosen(form: FormData) -> list[UploadFile]:
     """A field in which no file was chosen is sent too, with no name."""
-    chosen = (each for each in form.getlist("files") if isinstance(each, UploadFile))
-    return [(each.filename, each.file.read()) for each in chosen if each.filename]
+    return [f for f in form.getlist("files") if isinstance(f, UploadFile) and f.filename]
+
+
+def files_in(form: FormData) -> list[tuple[str, bytes]]:
+    return [(each.filename or "", each.file.read()) for each in chosen(form)]

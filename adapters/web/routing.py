@@ -1,7 +1,7 @@
 """What every page's route does: it checks forms, guards the browser and renders templates."""
 
 import shlex
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from functools import cache
 from hashlib import sha256
 from http import HTTPStatus
@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.concurrency import run_in_threadpool
@@ -82,6 +82,7 @@ def render(request: Request, template: str, status: int = 200, **given: object) 
         "csrf": cookies.form_key(cookies.VISIT.get(request)),
         "notice": "" if is_update else cookies.notice_of(request),
         "typed": getattr(request.state, "typed", ""),
+        "files": getattr(request.state, "files", []),
         "refusal": None,
     }
     if isinstance(refusal := given.get("refusal"), Refused):
@@ -97,20 +98,20 @@ def home_of(role: Role | None) -> str:
     return {Role.APPROVER: "/approvals", Role.AGENT: "/tokens"}.get(role or Role.OPERATOR, "/")
 
 
-def redirect(request: Request, to: str, notice: str = "") -> Response:
+def redirect(request: Request, to: str, notice: str = "", tone: str = "good") -> Response:
     """The `notice` says what was done."""
     response = RedirectResponse(to, 303)
     if notice:
-        cookies.leave_notice(request, response, one_line(notice, _NOTICE_CHARACTERS))
+        cookies.leave_notice(request, response, one_line(f"{tone} {notice}", _NOTICE_CHARACTERS))
     return response
 
 
-def download(content: str | bytes, name: str) -> Response:
+def download(parts: Iterable[str] | Iterable[bytes], name: str) -> Response:
     """Whatever it holds, a browser saves it and never shows it as one of our pages."""
     packed = quote(encodable(name), safe="")
     named = f'filename="{name}"' if packed == name else f"filename*=UTF-8''{packed}"
     headers = {"Content-Disposition": f"attachment; {named}"}
-    return Response(content, headers=headers, media_type="application/octet-stream")
+    return StreamingResponse(parts, headers=headers, media_type="application/octet-stream")
 
 
 def _db_option(request: Request, visitor: Principal | None) -> str:
@@ -144,6 +145,7 @@ def page_router(body_bytes: int = 2 * forms.MIB) -> APIRouter:
                         request = limited(request, body_bytes)
                         form = await request.form(max_part_size=body_bytes)
                         request.state.typed = forms.typed_in(form)
+                        request.state.files = [each.filename for each in forms.chosen(form)]
                         cookies.require_own_form(request, str(form.get("csrf", "")))
                     return _with_headers(await _answer(handle, request))
                 except (Refused, StoreUnavailable, HTTPException, RequestValidationError) as error:
@@ -160,7 +162,8 @@ async def _answer(handle: Handler, request: Request) -> Response:
     try:
         return await handle(request)
     except Refused as refusal:
-        if show := getattr(request.state, "show_refusal", None):
+        show: Callable[..., Response] | None = getattr(request.state, "show_refusal", None)
+        if show:
             return await run_in_threadpool(show, refusal=refusal)
         raise
 

@@ -30,11 +30,11 @@ class Visit:
         """For what only the pages ask, which the engine has no method for."""
         return access_of(self.request).dispatcher_for(self.visitor, "web")
 
-    def render(self, template: str, status: int = 200, **given: object) -> Response:
+    def render(self, template: str, status: int = 200, /, **given: object) -> Response:
         return render(self.request, template, status, **given)
 
-    def done(self, to: str, notice: str) -> Response:
-        return redirect(self.request, to, notice)
+    def done(self, to: str, notice: str, tone: str = "good") -> Response:
+        return redirect(self.request, to, notice, tone)
 
     def if_refused(self, show: Callable[..., Response], *given: object) -> None:
         """From here on, a refusal is shown on the page `show(self, *given, refusal=...)`."""

@@ -205,7 +205,7 @@ class Audit(Facade):
         """It reads every event of the runs that it counts. `last` counts only the newest."""
         wanted = listing.Filter(protocol, since=since, until=until)
         found = listing.histories(self._here.repository, wanted, last, progress, on_damage)
-        return stats.stats(found)
+        return stats.stats(found, self._here.clock.now())
 
     @operation("GET /feed", READERS, name="read_feed")
     def feed(self, cursor: Id | None = None, limit: int = feed.DEFAULT_PAGE) -> FeedPage:
@@ -303,9 +303,10 @@ class Audit(Facade):
         self, out: FilePath, *, progress: OnProgress = no_progress, **wanted: Any
     ) -> list[str]:
         """Writes one file for `verify_bundle`, of all that `runs` finds. Returns their ids."""
-        found = listing.pages(self.runs, **wanted | {"limit": lookup.LARGEST_PAGE})
-        ids = [run.id for page in found for run in page.items]
-        exporting.write_many(out, wanted, ids, self.export, progress)
+        ids = [run.id for run in listing.every(self.runs, **wanted)]
+        lines = exporting.many(wanted, ids, self.export, progress)
+        with wiring.files.explaining_errors(), wiring.files.replacing(out) as file:
+            file.writelines(lines)
         return ids
 
     # An operator's upkeep

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import starmap, zip_longest
+from itertools import chain, starmap, zip_longest
 from typing import IO, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError
@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from bythebook import wiring
 from bythebook.audit import history, replay, verifying
-from bythebook.audit.archive import Archive, Chains, OnProgress
+from bythebook.audit.archive import Archive, Chains, OnProgress, no_progress, reported
 from bythebook.audit.verdict import FilePath, Verdict
 from bythebook.domain.documents import Value
 from bythebook.domain.errors import BrokenChain, Refused
@@ -160,24 +160,19 @@ def _bundle(archive: Chains, run_id: str) -> str:
     return printable_json(bundle.model_dump_json(indent=1, exclude_defaults=True)) + "\n"
 
 
-def write_many(
-    out: FilePath,
+def many(
     wanted: Mapping[str, object],
     run_ids: list[str],
     export_one: Callable[[str], str],
-    progress: OnProgress,
-) -> None:
+    progress: OnProgress = no_progress,
+) -> Iterator[bytes]:
+    """The lines of one file for all these runs. Each run is read only as its line is."""
     if not run_ids:
         raise Refused("no_such_run", "No run matches, so nothing was written.")
-
-    def line(data: object) -> bytes:
-        return printable_json(json.dumps(data, ensure_ascii=False)).encode() + b"\n"
-
-    with wiring.files.explaining_errors(), wiring.files.replacing(out) as file:
-        file.write(line({"format": MANY, "filter": to_jsonable_python(wanted), "runs": run_ids}))
-        for done, run_id in enumerate(run_ids, 1):
-            file.write(line(json.loads(export_one(run_id))))
-            progress("Exporting runs", done, len(run_ids))
+    first = {"format": MANY, "filter": to_jsonable_python(wanted), "runs": run_ids}
+    ids = reported(([each] for each in run_ids), "Exporting runs", len(run_ids), progress)
+    parts = chain([first], (json.loads(export_one(each)) for each in ids))
+    return (printable_json(json.dumps(part, ensure_ascii=False)).encode() + b"\n" for part in parts)
 
 
 def verify_bundle(

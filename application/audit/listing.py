@@ -145,6 +145,11 @@ def pages(find: Callable[..., RunPage], **wanted: Any) -> Iterator[RunPage]:
         yield (found := find(**wanted | {"after": found.next}))
 
 
+def every(find: Callable[..., RunPage], **wanted: Any) -> Iterator[RunSummary]:
+    found = pages(find, **{"limit": lookup.LARGEST_PAGE} | wanted)
+    return (run for page in found for run in page.items)
+
+
 def histories(
     repository: Repository,
     wanted: Filter,

@@ -19,6 +19,7 @@ from bythebook.persistence.mapper import Recorded
 from bythebook.persistence.streams import MISSING, Stream, empty, fold
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import replies
+from bythebook.projections.calls import Call, of_run
 from bythebook.projections.views import Run, Step, View
 from bythebook.sessions import planning
 
@@ -33,6 +34,7 @@ class Replay(View):
     run: Run | None
     event: int  # how many of that run's events had happened
     events: int  # how many it has now
+    calls: list[Call]  # the agent's own in that run, as far as they had got
 
 
 class Past:
@@ -66,15 +68,18 @@ class Past:
         context = SessionContext(user, session)
         now = context.state(uow)
         run_id = run_id or now.plan.run_id
+        run = lookup.view_of(uow, run_id) if run_id else None
+        events, event = (self._history(run_id), uow.seen[run_id].version) if run_id else ([], 0)
         return Replay(
             at,
             user,
             session,
             planning.listed(context, uow),
             replies.reminder(now),
-            lookup.view_of(uow, run_id) if run_id else None,
-            uow.seen[run_id].version if run_id else 0,
-            len(self._history(run_id)) if run_id else 0,
+            run,
+            event,
+            len(events),
+            list(of_run(each.event for each in events[:event]).values()),
         )
 
     def _stream(

@@ -258,8 +258,8 @@ class Catalog(Facade):
 
 def proposal_ids(dispatcher: Dispatcher, status: str) -> list[str]:
     """Oldest first. It reads no document, so counting them is cheap."""
-    where = [visible_to(dispatcher.user), ("status = ?", status)]
-    query = Query(ProposalRow, where[:1] if status == "all" else where, "proposed_at, id")
+    where = [*_visible(dispatcher), *([] if status == "all" else [("status = ?", status)])]
+    query = Query(ProposalRow, where, "proposed_at, id")
     return [row.id for row in dispatcher.repository.store.select(query)]
 
 
@@ -276,8 +276,13 @@ def _entry(tx: Transaction) -> Entry:
     return entry_view(uow.get(ENTRY, uow.subject), uow.repeated or bool(uow.changed(ENTRY)))
 
 
+def _visible(dispatcher: Dispatcher) -> list[tuple[str, str]]:
+    """Under four eyes, a change to a personal entry needs somebody else to accept it too."""
+    return [] if dispatcher.policy.four_eyes else [visible_to(dispatcher.user)]
+
+
 def _proposal_id(dispatcher: Dispatcher, given: str) -> str:
-    mine = [visible_to(dispatcher.user)]
+    mine = _visible(dispatcher)
     return lookup.by_id(dispatcher.repository, ProposalRow, given, "proposal", where=mine).id
 
 

@@ -39,6 +39,7 @@ class Options(NamedTuple):
     holds: list[Asked]
     waivable: set[str]
     runs_commands: bool
+    not_begun: list[str]  # the steps in hand that have an undo, which is owed once they are begun
 
 
 def inbox(dispatcher: Dispatcher) -> Inbox:
@@ -71,12 +72,18 @@ def in_run(dispatcher: Dispatcher, run_id: str) -> Options:
     run, caller = dispatcher.read_run(run_id), dispatcher.approver()
     steps = filter(run.is_open, (*run.step_ids, *run.post_check_ids))
     waivable = {s for s in steps if not _objection(approvals.require_approver, run, s, caller)}
-    return Options(_asked(run, caller), waivable, dispatcher.runs_commands_of(run))
+    not_begun = [
+        step
+        for step in ([] if run.rollback else run.current)
+        if not (run.spec(step).run or run.progress_of(step).begun)
+        if any(run.definition_of(each).undo for each in run.lineage(step))
+    ]
+    return Options(_asked(run, caller), waivable, dispatcher.runs_commands_of(run), not_begun)
 
 
 def as_it_was(run: Run) -> Options:
     """Nothing can be done about the past."""
-    return Options([Asked(hold, {}) for hold in run.holds], set(), False)
+    return Options([Asked(hold, {}) for hold in run.holds], set(), False, [])
 
 
 def _asked(run: ProtocolRun, caller: Caller) -> list[Asked]:

@@ -115,7 +115,7 @@ def expire(hold: CallHold, metadata: EventMetadata) -> Decision:
 
 
 def answer(hold: CallHold, choice: str | None, note: str, caller: Caller) -> Decision:
-    approvals.require_open(hold.id, hold.status, hold.answer)
+    approvals.require_open(hold.id, hold.status, hold.answer, hold.status is HoldStatus.WITHDRAWN)
     if choice is None and note.strip():
         yield Answered(**caller.metadata, choice=None, note=note)
         return

@@ -52,7 +52,7 @@ def answer(
     caller: Caller,
     outputs_given: Mapping[str, object] = {},
 ) -> Decision:
-    approvals.require_open(hold.id, hold.status, hold.answer)
+    approvals.require_open(hold.id, hold.status, hold.answer, hold.expired)
     if choice is None and note.strip():
         yield GuidanceGiven(**caller.metadata, hold_id=hold.id, note=note)
         return

@@ -69,7 +69,8 @@ def expired(run: ProtocolRun, caller: Caller) -> Hold | None:
 
 def require_approver(run: ProtocolRun, step: str | None, caller: Caller) -> None:
     """Whoever may not approve a step may not reject, skip or waive it either."""
-    four_eyes.require_other(caller, "started this run or has worked on it", *run.users)
+    workers = (*run.worked_on_by, run.user)
+    four_eyes.require_other(caller, "started this run or has worked on it", *workers)
     four_eyes.require_other(caller, "requested this run", *filter(None, [run.requested_by]))
     askers = [run.users[0], run.requested_by or ""]
     require_entitled(terms(run, step), askers, "started or requested this run", caller)
@@ -104,11 +105,13 @@ def require_new_approver(approvals: Iterable[Answer], caller: Caller) -> None:
         )
 
 
-def require_open(hold_id: str, status: HoldStatus, answer: Answer | None) -> None:
+def require_open(hold_id: str, status: HoldStatus, answer: Answer | None, expired: bool) -> None:
     if answer:
         what = f"was already answered: {answer.choice}, by {answer.by}"
+    elif expired:
+        what = "expired before it was approved"
     elif status is not HoldStatus.OPEN:
-        what = "was withdrawn: it has expired, what it showed has changed, or its step has closed"
+        what = "was withdrawn, as what it showed has changed, or its step or its run has closed"
     else:
         return
     raise Refused("hold_closed", f"Hold {hold_id[:8]} {what}. There is nothing left to answer.")

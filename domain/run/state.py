@@ -109,6 +109,7 @@ class Hold(NamedTuple):
     pins: str | None = None  # a line for each pinned file; with none, they could not be read
     expires_at: datetime | None = None
     approvals: tuple[Answer, ...] = ()  # those before the last that was needed
+    expired: bool = False
     claim: str = ""  # the reason that was given for a deviation or a redo
 
     @property
@@ -222,6 +223,8 @@ class ProtocolRun(NamedTuple):
     stopped: Lease | None = None  # of the worker from whom a cancel or a fail took the run
     reconciled: tuple[str, ...] = ()  # interrupted steps that a later run has answered for
     paused: str | None = None  # the reason
+    worked_on_by: tuple[str, ...] = ()  # those who had it, unless nothing was done meanwhile
+    work_when_handed: tuple[int, ...] = ()
     in_turn: bool = True  # no end of the agent's present turn is in the log
     calls: int = 0
     facts: Facts = Facts()
@@ -233,6 +236,12 @@ class ProtocolRun(NamedTuple):
     @property
     def running(self) -> bool:
         return self.status is RunStatus.RUNNING
+
+    @property
+    def work(self) -> tuple[int, ...]:
+        """Counts, of which one moves whenever somebody does anything in the run."""
+        grown = (self.step_ids, self.rulings, self.attachments, self.holds + self.past_holds)
+        return (self.closed_steps, self.steps_begun, self.calls, self.epoch, *map(len, grown))
 
     @property
     def protocols(self) -> list[Protocol]:

@@ -60,6 +60,10 @@ class Visitor:
         return self.get("/sign-in").field("csrf")
 
     def post(self, path, **form):
+        """A form about a run says that its page was up to date, unless it is given `shown`."""
+        if (about := re.match(r"/runs/[^/]+", path)) and "shown" not in form:
+            fields = (attrs for _, attrs in self.get(about[0]).elements)
+            form["shown"] = next((f["value"] for f in fields if f.get("name") == "shown"), "")
         return Html(self.http.post(path, data={"csrf": self.csrf()} | form, follow_redirects=True))
 
 

@@ -11,7 +11,7 @@ from fastapi import Depends, Form, Response
 from bythebook.adapters.server.access import access_of
 from bythebook.adapters.web.formatting import in_quotes
 from bythebook.adapters.web.forms import MIB, Field, Fields, Text, files_in, prefixed
-from bythebook.adapters.web.pages.run import name_of_question, show_run
+from bythebook.adapters.web.pages.run import people, show_run, state_of
 from bythebook.adapters.web.routing import page_router
 from bythebook.adapters.web.visitors import AsOperator, Visit
 from bythebook.domain.attachments import MOST_BYTES
@@ -26,6 +26,8 @@ _UPDATES = {
     "done": ("done", None, "Done:"),
     "already_done": ("skipped", None, "Skipped, as already done:"),
     "not_applicable": ("skipped", "not_applicable", "Skipped, as not applicable:"),
+    "failed": ("failed", None, "Marked as failed:"),
+    "begun": ("in_progress", None, "Begun:"),
     "attach": ("in_progress", None, "Attached to"),
 }
 
@@ -36,11 +38,18 @@ class Act:
 
     visit: AsOperator
     run_id: str
+    shown: Field = ""  # the state that the form's page showed
 
     def __post_init__(self) -> None:
         self.engine = self.visit.engine
         self.run = self.engine.run(self.run_id)
         self.visit.if_refused(show_run, self.run.id)
+        if self.shown != state_of(self.run):
+            raise Refused(
+                "out_of_date",
+                "The run changed after that page was shown, so nothing was done. This is how it "
+                "stands now.",
+            )
 
     @property
     def session(self) -> Session:
@@ -58,10 +67,12 @@ class Act:
             raise Refused("no_such_step", f"The run has no step {step_id!r:.50}.")
         return step
 
-    def done(self, notice: str) -> Response:
-        return self.visit.done(f"/runs/{self.run.id}", notice)
+    def done(self, notice: str, tone: str = "good") -> Response:
+        return self.visit.done(f"/runs/{self.run.id}", notice, tone)
 
-    def unless_held(self, request: Callable[[], object], notice: str) -> Response:
+    def unless_held(
+        self, request: Callable[[], object], notice: str, tone: str = "good"
+    ) -> Response:
         """A deviation or a redo may be held for an approval, which then carries it out."""
         try:
             request()
@@ -70,7 +81,8 @@ class Act:
             if not new & {HoldKind.DEVIATION, HoldKind.REDO}:
                 raise
             notice = "That needs an operator's approval, and takes effect once it is given."
-        return self.done(notice)
+            tone = "warn"
+        return self.done(notice, tone)
 
 
 OnRun = Annotated[Act, Depends()]
@@ -81,7 +93,10 @@ def update_step(
     on: OnRun,
     step_id: str,
     form: Fields,
-    act: Annotated[Literal["done", "already_done", "not_applicable", "attach", "execute"], Form()],
+    act: Annotated[
+        Literal["done", "already_done", "not_applicable", "failed", "begun", "attach", "execute"],
+        Form(),
+    ],
     note: Text = "",
 ) -> Response:
     session, named, files = on.session, in_quotes(on.step(step_id).text), files_in(form)
@@ -94,28 +109,24 @@ def update_step(
             why = f"{named} is not done. The timeline has what its command printed."
             raise Refused("command_failed", why)
         return on.done(f"Ran the command of {named}.")
-    if not (files if act == "attach" else note.strip()):
+    if files:  # apart, so that they are kept if what follows is refused or held
+        session.update(step_id, on.step(step_id).status, attach=files)
+        on.visit.request.state.files = []
+    if not (files if act == "attach" else note.strip() or act == "begun"):
         lacks = "Choose a file to attach." if act == "attach" else "Say in a note how you know."
         raise Refused("invalid_argument", lacks)
     status, cause, did = _UPDATES[act]
     outputs = prefixed(form, "output.") if act in ("done", "already_done") else None
-    given = partial(session.update, outputs=outputs, cause=cause, attach=files)
-    return on.unless_held(partial(given, step_id, status, note), f"{did} {named}.")
+    update = partial(session.update, step_id, status, note, outputs=outputs, cause=cause)
+    return on.unless_held(update, f"{did} {named}.", "warn" if act == "failed" else "good")
 
 
 @router.post("/runs/{run_id}/decide")
 def decide(
-    on: OnRun,
-    answer: Annotated[Literal["yes", "no"], Form()],
-    question: Field = "",
-    reason: Text = "",
+    on: OnRun, answer: Annotated[Literal["yes", "no"], Form()], reason: Text = ""
 ) -> Response:
-    """`question` names the one that the page showed, so that an old page answers no other."""
-    session = on.session
-    if on.run.question is None or question != name_of_question(on.run):
-        raise Refused("no_question", "That question has been answered, so nothing was done.")
-    session.decide(answer == "yes", reason)
-    return on.done(f"Answered {answer} to {in_quotes(on.run.question)}.")
+    on.session.decide(answer == "yes", reason)
+    return on.done(f"Answered {answer} to {in_quotes(on.run.question or '')}.")
 
 
 @router.post("/runs/{run_id}/go-on")
@@ -149,24 +160,33 @@ def waive(on: OnRun, step: Field = "", reason: Text = "") -> Response:
 def hand_over(on: OnRun, user: Field = "", session: Field = "") -> Response:
     """With no user, the visitor takes it over."""
     to = user or on.visit.visitor.person
+    if to not in (known := people(on.visit)):
+        raise Refused("not_found", f"{to} cannot work on a run. These can: {', '.join(known)}.")
     moved = on.engine.hand_over(on.run.id, session or _new_session(), user=to)
     return on.done(f"Handed over to {moved.user}, in the session {moved.session}.")
 
 
 @router.post("/runs/{run_id}/note")
-def add_note(on: OnRun, text: Text = "") -> Response:
-    on.engine.note(on.run.id, text)
-    return on.done("Your note is in the log.")
+def add_note(visit: AsOperator, run_id: str, text: Text = "") -> Response:
+    """A remark changes no outcome, so it holds in any state."""
+    visit.if_refused(show_run, run_id)
+    return visit.done(f"/runs/{visit.engine.note(run_id, text).id}", "Your note is in the log.")
 
 
 @router.post("/runs/{run_id}/stop")
 def stop(
-    on: OnRun, act: Annotated[Literal["fail", "cancel"], Form()], reason: Text = ""
+    on: OnRun,
+    act: Annotated[Literal["fail", "cancel"], Form()],
+    reason: Text = "",
+    begun: Annotated[tuple[str, ...], Form()] = (),
 ) -> Response:
+    """`begun` has the steps in hand that may have had an effect, so that their undos are owed."""
+    for step in begun if reason.strip() else ():
+        on.session.update(step, "in_progress")
     after = (on.engine.fail if act == "fail" else on.engine.cancel)(on.run.id, reason)
     if after.status == "running":
-        return on.done("The run has failed, and stays open until it has been rolled back.")
-    return on.done(f"The run has ended as {after.status}.")
+        return on.done("The run has failed, and stays open until it has been rolled back.", "warn")
+    return on.done(f"The run has ended as {after.status}.", "warn")
 
 
 def _new_session() -> str:
@@ -183,6 +203,9 @@ def start_form(visit: AsOperator, reference: str) -> Response:
 def start(visit: AsOperator, reference: str, form: Fields, session: Field) -> Response:
     """`reference` has the version that the form was made from. Sent twice, it starts one run."""
     catalog, params = visit.engine.catalog, prefixed(form, "param.")
+    for first in visit.engine.audit.runs(session=session, user=visit.visitor.person).items:
+        notice = "That form had already started this run, with the values that it had then."
+        return visit.done(f"/runs/{first.id}", notice, "warn")
     shown, latest = catalog.get(reference), catalog.history(reference)[-1]
     visit.if_refused(_show_start, reference, params)
     if shown.version != latest.version:

@@ -9,10 +9,12 @@ from bythebook.adapters.web.formatting import in_quotes
 from bythebook.adapters.web.forms import Field, Fields, Text, prefixed
 from bythebook.adapters.web.pages.run import show_run
 from bythebook.adapters.web.routing import page_router
-from bythebook.adapters.web.visitors import AsAnswerer, AsHoldReader
+from bythebook.adapters.web.visitors import AsAnswerer, AsHoldReader, AsOperator, Visit
+from bythebook.audit.listing import RunSummary, every
 from bythebook.catalog.catalog import proposal_ids
 from bythebook.domain.catalog.proposals import ProposalStatus
 from bythebook.domain.errors import Refused
+from bythebook.domain.tokens import Role
 from bythebook.projections.views import Hold
 from bythebook.runs import options
 
@@ -31,6 +33,7 @@ _DONE = {
     "yes": "Answered yes for",
     "no": "Answered no for",
 }
+_STOPPING = ("reject", "fail")
 _NEED_A_NOTE = {
     None: "Type a note to send.",
     "skip": "Say in a note why the step is waived.",
@@ -42,11 +45,17 @@ _NEED_A_NOTE = {
 @router.get("/approvals")
 def inbox(visit: AsHoldReader, seen: str = "") -> Response:
     holds, damaged = found = options.inbox(visit.dispatcher)
-    stamp = sha256(repr(found).encode()).hexdigest()
+    handed = _handed_to(visit)
+    stamp = sha256(repr((found, handed)).encode()).hexdigest()
     if seen == stamp:
         return Response(status_code=204)
     return visit.render(
-        "approvals", holds=holds[:SHOWN], waiting=len(holds), damaged=damaged, stamp=stamp
+        "approvals",
+        holds=holds[:SHOWN],
+        waiting=len(holds),
+        damaged=damaged,
+        handed=handed,
+        stamp=stamp,
     )
 
 
@@ -68,19 +77,44 @@ def answer(
     outputs = prefixed(form, "output.") if choice == "done" else None
     hold = visit.engine.answer(hold_id, choice, note=note, outputs=outputs)
     back = f"/runs/{hold.run_id}" if on_run else "/approvals"
-    return visit.done(back, _receipt(hold, choice))
+    return visit.done(back, _receipt(hold, choice), "warn" if choice in _STOPPING else "good")
+
+
+@router.post("/approvals/{hold_id}/value")
+def give_value(
+    visit: AsOperator,
+    hold_id: str,
+    run: Field,
+    value: Text = "",
+    on_run: Annotated[bool, Form()] = False,
+) -> Response:
+    visit.if_refused(show_run, run)
+    held = visit.engine.run(run)
+    name = next((hold.field for hold in held.holds if hold.id == hold_id), None)
+    if name is None:
+        raise Refused("hold_closed", "The run no longer waits for that value, so it was not set.")
+    visit.engine.set_field(held.id, name, value.strip())
+    return visit.done(f"/runs/{held.id}" if on_run else "/approvals", f"Set {name}.")
 
 
 @router.get("/waiting")
 def waiting(visit: AsHoldReader) -> dict[str, int]:
     """The menu's counts. They are fetched apart, so that no page's cost grows with them."""
+    holds = options.inbox(visit.dispatcher).holds if visit.visitor.role is not Role.AUDITOR else []
     is_reader = visit.dispatcher.policy.sees_all_runs
+    pending = proposal_ids(visit.dispatcher, ProposalStatus.PENDING) if is_reader else []
     return {
-        "approvals": len(options.inbox(visit.dispatcher).holds),
-        "proposals": len(proposal_ids(visit.dispatcher, ProposalStatus.PENDING))
-        if is_reader
-        else 0,
+        "approvals": sum(not each.barred for each in holds) + len(_handed_to(visit)),
+        "proposals": len(pending),
     }
+
+
+def _handed_to(visit: Visit) -> list[RunSummary]:
+    if visit.visitor.role is not Role.OPERATOR:
+        return []
+    me = visit.visitor.person
+    had = every(visit.engine.audit.runs, status="running", user=me)
+    return [run for run in had if run.user == me != run.started_by]
 
 
 def _receipt(hold: Hold, choice: str | None) -> str:

@@ -83,7 +83,10 @@ def accept(
 ) -> Response:
     """`against` is the version that the page compared it with."""
     visit.if_refused(_show_proposal, proposal_id)
-    return show_published(visit, visit.engine.catalog.accept(proposal_id, reason, against=against))
+    entry = visit.engine.catalog.accept(proposal_id, reason, against=against)
+    if entry.owner not in (None, visit.visitor.person):  # only its owner can open it
+        return visit.done(f"/proposals/{entry.proposal_id}", f"Published version {entry.version}.")
+    return show_published(visit, entry)
 
 
 @router.post("/proposals/{proposal_id}/reject")

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import Form, Response
 
 from bythebook.adapters import formats
+from bythebook.adapters.formats.company import in_company
 from bythebook.adapters.web.forms import MIB, Field, Text
 from bythebook.adapters.web.pages.catalog import show_published
 from bythebook.adapters.web.routing import page_router
@@ -17,10 +19,12 @@ from bythebook.domain import limits
 from bythebook.domain.catalog.entries import entry_id
 from bythebook.domain.documents import Document
 from bythebook.domain.errors import Refused
+from bythebook.domain.validation.finding import Finding
 from bythebook.projections.catalog import Entry
 from bythebook.projections.diff import Difference, compare
 
 _OWN_FORMAT = re.compile(r"^(kind|steps):", re.MULTILINE)
+_FENCED = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)", re.MULTILINE | re.DOTALL)
 
 
 class Surprise(NamedTuple):
@@ -43,12 +47,18 @@ class Draft(NamedTuple):
             reading = formats.read(text)
         except formats.InvalidDocument as invalid:
             return cls(text, edited, invalid.problems)
-        draft = cls(text, edited, reading.warnings, reading.document)
+        document, current, found = reading.document, None, list[Finding]()
         with suppress(Refused):
-            current = catalog.get(entry_id(reading.document.name, edited.owner if edited else None))
-            differences = tuple(compare(current.document, reading.document))
-            return draft._replace(current=current, differences=differences)
-        return draft
+            current = catalog.get(entry_id(document.name, edited.owner if edited else None))
+        if current and current.kind != document.kind:
+            cause = f"“{current.name}” is a {current.kind}, and an entry's kind never changes"
+            found.append(Finding(("kind",), cause, "Change it back, or choose another name."))
+        report = in_company(reading, None, partial(_usable, catalog), found)
+        if report.errors:
+            return cls(text, edited, tuple(report.errors))
+        differences = tuple(compare(current.document, document)) if current else ()
+        warnings = (*reading.warnings, *report.warnings)
+        return cls(text, edited, warnings, document, current, differences)
 
     @property
     def is_personal(self) -> bool:
@@ -57,7 +67,7 @@ class Draft(NamedTuple):
     @property
     def is_foreign(self) -> bool:
         """Whether the text may be a runbook, as it does not say what kind of document it is."""
-        return not _OWN_FORMAT.search(self.text)
+        return not _OWN_FORMAT.search(_FENCED.sub("", self.text))
 
     @property
     def against(self) -> int:
@@ -131,7 +141,7 @@ def submit(
     if act == "check":
         return _show(visit, text, edited)
     if act == "convert":
-        reading = formats.read(text, kind="protocol", section=section or None)
+        reading = formats.read(text, kind="protocol", section=section or None, structure=True)
         converted = formats.write(reading.document)
         return _show(visit, converted, edited, original=text, left_out=reading.warnings)
     draft = Draft.of(catalog, text, edited)
@@ -148,3 +158,9 @@ def submit(
 def _show(visit: Visit, text: str, edited: Entry | None, **given: Any) -> Response:
     draft = Draft.of(visit.engine.catalog, text, edited)
     return visit.render("editor", draft=draft, most_bytes=limits.DOCUMENT_BYTES, **given)
+
+
+def _usable(catalog: Catalog, name: str) -> Document | None:
+    with suppress(Refused):
+        return None if (entry := catalog.get(name)).retired else entry.document
+    return None

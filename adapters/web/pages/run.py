@@ -4,16 +4,21 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
+from hashlib import sha256
 from itertools import pairwise
 from typing import Literal, TypeVar
 
 from fastapi import Response
 
+from bythebook.adapters.server.access import access_of
 from bythebook.adapters.web.routing import download, page_router
 from bythebook.adapters.web.visitors import AsHoldReader, AsReader, Visit
 from bythebook.domain.attachments import MOST_BYTES
-from bythebook.domain.errors import BrokenChain, Refused
+from bythebook.domain.errors import BrokenChain
 from bythebook.domain.progress import OPEN, SkipCause, StepStatus
+from bythebook.domain.tokens import Role
+from bythebook.lookup import LARGEST_PAGE
 from bythebook.projections.calls import Call
 from bythebook.projections.timeline import LogEntry
 from bythebook.projections.views import Decision, Heading, Hold, Run, Step
@@ -44,13 +49,16 @@ def export(
     visit: AsReader, run_id: str, format: Literal["bundle", "markdown", "html"] = "bundle"
 ) -> Response:
     name = f"run-{visit.engine.run(run_id).id[:8]}.{_SUFFIXES[format]}"
-    return download(visit.engine.audit.export(run_id, format), name)
+    return download([visit.engine.audit.export(run_id, format)], name)
 
 
 @router.get("/runs/{run_id}/files/{digest}")
-def attachment(visit: AsHoldReader, run_id: str, digest: str) -> Response:
+def attachment(visit: AsHoldReader, run_id: str, digest: str, name: str = "") -> Response:
+    """The same bytes may be attached under several names, and `name` picks one of those."""
     file = visit.engine.audit.attachment(run_id, digest)
-    return download(file.content, file.name)
+    run = visit.engine.run(run_id)
+    names = {each.name for step in run.steps for each in step.attachments if each.sha256 == digest}
+    return download([file.content], name if name in names else file.name)
 
 
 def show_run(
@@ -59,13 +67,11 @@ def show_run(
     event: int | None = None,
     moment: int | None = None,
     seen: str = "",
-    refusal: Refused | None = None,
+    **given: object,
 ) -> Response:
     audit = visit.engine.audit
     try:
-        now = visit.engine.run(
-            run_id
-        )  # first, as this notices a dead worker and a time that has come
+        now = visit.engine.run(run_id)  # first, as it notices a dead worker or a time that is up
         log = audit.log(now.id)
         if seen == str(len(log)):
             return Response(status_code=204)
@@ -75,7 +81,7 @@ def show_run(
         past = None if event is None else audit.replay(run_id, event=event)
         past = past if past and past.event < past.events else None
         run = past.run if past and past.run else visit.engine.run(now.id)  # no older than the log
-        provenance, calls = audit.provenance(run.id), [] if past else audit.calls(run.id)
+        provenance, calls = audit.provenance(run.id), past.calls if past else audit.calls(run.id)
         offered = options.as_it_was(run) if past else options.in_run(visit.dispatcher, run.id)
     except BrokenChain as broken:
         return visit.render("broken", 409, broken=broken, run_id=run_id)
@@ -85,7 +91,8 @@ def show_run(
         tree=step_tree(run, calls),
         offered=offered,
         redoable=redoable(run),
-        question=name_of_question(run),
+        shown_state=state_of(run),
+        people=partial(people, visit),
         most_bytes=MOST_BYTES,
         log=log,
         past=past,
@@ -93,13 +100,24 @@ def show_run(
         moment=bisect_left(moments, past.event) + 1 if past else len(moments),
         provenance=provenance,
         verdict=audit.verify(run_id),
-        refusal=refusal,
+        **given,
     )
 
 
-def name_of_question(run: Run) -> str:
-    """A loop asks the same question after each pass, so the id alone does not tell them apart."""
-    return f"{run.question_id}-{len(run.decisions)}"
+def state_of(run: Run) -> str:
+    """What a form about the run takes for granted. Steps and holds have ids of their own."""
+    shown = (run.status, run.rollback, run.user, run.session, len(run.steps), len(run.decisions))
+    return sha256(" ".join(map(str, shown)).encode()).hexdigest()[:16]
+
+
+def people(visit: Visit) -> list[str]:
+    """Those who can work on a run, in a browser or through an agent."""
+    now, able = visit.dispatcher.clock.now(), (Role.OPERATOR, Role.AGENT)
+    recent = visit.engine.audit.runs(limit=LARGEST_PAGE).items  # on one machine, they need no token
+    names = {visit.visitor.person, *(run.started_by for run in recent)}
+    names |= {t.person for t in visit.engine.tokens.list() if t.role in able and t.lives(now)}
+    names |= {p.name for p in access_of(visit.request).sign_ins.people() if p.role in able}
+    return sorted(names)
 
 
 def _moments(log: list[LogEntry]) -> list[int]:
@@ -173,6 +191,7 @@ def redoable(run: Run) -> list[Step]:
     return [
         step
         for step in ([] if run.rollback else run.steps)
+        if not step.replaced
         if step.status is StepStatus.DONE
         or step.skip_cause is SkipCause.ALREADY_DONE
         or (step.step_id in departed and step.status not in OPEN)

@@ -5,6 +5,7 @@ const PAUSE_MS = 350;
 const form = document.querySelector("#editor");
 const text = form.elements.text;
 const gutter = form.querySelector(".gutter");
+const restored = form.querySelector("#restored");
 let timer;
 let submitting = false;
 
@@ -40,9 +41,23 @@ addEventListener("beforeunload", (event) => {
   if (isUnsaved() && !submitting) event.preventDefault();
   submitting = false;
 });
-// On Back, the browser puts the text back after the server has rendered the findings.
+
+function discardDraft() {
+  text.value = text.defaultValue;
+  restored.hidden = true;
+  text.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+// The forms' script has put a draft back, but the server's answer to that draft is newer.
+if ("unsaved" in form.dataset) {
+  text.value = text.defaultValue;
+  text.dispatchEvent(new Event("change", { bubbles: true }));
+}
+restored.querySelector("button").addEventListener("click", discardDraft);
+// A draft, or on Back the browser, puts the text back after the server has rendered the findings.
 addEventListener("pageshow", () => {
   numberLines();
+  restored.hidden = text.value === text.defaultValue;
   if (text.value !== text.defaultValue) lint();
 });
 addEventListener("click", ({ target }) => target.dataset.line && goTo(Number(target.dataset.line)));

@@ -127,6 +127,13 @@ addEventListener("render", async ({ target: form }) => {
   if (page) swap(page);
 });
 
+// Another script has sent a form without leaving the page.
+addEventListener("answered", ({ detail: page }) => {
+  latest++;
+  swap(page);
+  slider.value = slider.max = one("#moment", page).max;
+});
+
 // A refused form is answered at the address that it was sent to, which is no page's own.
 const address = one("[data-address]")?.dataset.address;
 if (address) history.replaceState(null, "", address);

@@ -5,14 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from bythebook.domain.events import Erasable, Event, FreeText
-from bythebook.domain.run.state import (
-    Answer,
-    Hold,
-    HoldKind,
-    HoldStatus,
-    ProtocolRun,
-    StepRef,
-)
+from bythebook.domain.run.state import Answer, Hold, HoldKind, HoldStatus, ProtocolRun, StepRef
 
 
 class HoldOpened(Event, topic="ProtocolRun.HoldOpened"):
@@ -87,7 +80,8 @@ class HoldWithdrawn(Event, topic="ProtocolRun.HoldWithdrawn"):
     cause: Literal["fields", "folder", "pins", "expired", "watched", "ended"]
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return withdraw(run, [hold for hold in run.holds if hold.id == self.hold_id])
+        closed = (hold for hold in run.holds if hold.id == self.hold_id)
+        return withdraw(run, [hold._replace(expired=self.cause == "expired") for hold in closed])
 
 
 class ApprovalVoided(Event, topic="ProtocolRun.ApprovalVoided"):

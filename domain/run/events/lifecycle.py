@@ -9,13 +9,7 @@ from pydantic import Field
 
 from bythebook.domain.documents import Protocol
 from bythebook.domain.events import Erasable, Event, FreeText
-from bythebook.domain.progress import (
-    OPEN,
-    Evidence,
-    Progress,
-    SkipCause,
-    StepStatus,
-)
+from bythebook.domain.progress import OPEN, Evidence, Progress, SkipCause, StepStatus
 from bythebook.domain.run.declarations import declared_in
 from bythebook.domain.run.events.holds import withdraw
 from bythebook.domain.run.events.steps import keep_outputs_seen
@@ -154,6 +148,9 @@ class HandedOver(Event, topic="ProtocolRun.HandedOver"):
     session: str
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        if run.work != run.work_when_handed:
+            workers = (*run.worked_on_by, run.user)
+            run = run._replace(worked_on_by=workers, work_when_handed=run.work)
         users = (*run.users, self.user)
         return run._replace(
             user=self.user, users=users, session=self.session, watched=False, driver=Driver.AGENT

@@ -26,10 +26,11 @@ def test_an_empty_store_says_what_to_do_next(ops):
     assert "Nothing to chart yet" in ops.get("/charts").text
 
 
-def test_history_is_filtered_by_each_field(ops, engine, clock, work):
+def test_history_is_filtered_by_each_field(server, engine, clock, work):
     engine.catalog.add(protocol(name="Backup"))
     engine.catalog.add(protocol("Another step", name="Backup"))
     clock.advance(86400)
+    ops = Visitor(server)
     session = engine.session("cron", "nightly")
     later, first = session.start("Backup").id, work.run.id
     session.fail("The disk is full")

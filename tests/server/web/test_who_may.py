@@ -4,6 +4,7 @@ import pytest
 
 from bythebook.adapters.web import site
 from bythebook.adapters.web.cookies import form_key
+from bythebook.adapters.web.pages.run import state_of
 from support.browsing import Html, Visitor
 from support.helpers import protocol, topics
 
@@ -23,6 +24,7 @@ ROUTES = {
     "POST /tokens": ("agent", *ANSWERERS),
     "POST /tokens/{token_id}/revoke": ("agent", *ANSWERERS),
     "GET /": READERS,
+    "GET /export": READERS,
     "GET /runs/{run_id}": HOLD_READERS,
     "GET /runs/{run_id}/export": READERS,
     "GET /runs/{other_run_id}/files/{digest}": HOLD_READERS,
@@ -37,6 +39,7 @@ ROUTES = {
     "GET /editor": OPERATORS,
     "GET /catalog/{reference}/start": OPERATORS,
     "POST /catalog/{reference}/start": OPERATORS,
+    "POST /approvals/{other_hold_id}/value": OPERATORS,
     "POST /approvals/{hold_id}": ANSWERERS,
     "POST /runs/{other_run_id}/hand-over": OPERATORS,
     "POST /runs/{other_run_id}/go-on": OPERATORS,
@@ -64,11 +67,12 @@ def send(server, engine, work):
     engine.catalog.add(protocol("One", {"title": "Two", "if": "It is due"}, name="Chore"))
     chore = engine.session("chore").start("Chore")
     done = engine.session("chore").update(1, "done", "Did it", attach=[("log.txt", b"ok")])
+    engine.catalog.add(protocol({"title": "Wait", "wait_for": "ticket"}, name="Waiting"))
+    waiting = engine.session("waiting").start("Waiting")
     acts = {"POST /editor": "publish", "POST /runs/{run_id}/stop": "cancel"}
     form = {
-        **dict.fromkeys(("note", "reason", "report", "param.tag"), "Text"),
+        **dict.fromkeys(("note", "reason", "report", "param.tag", "value"), "Text"),
         "answer": "yes",
-        "question": "s2-0",
         "token": server.token("ops", "operator"),
         "choice": "approve",
         "against": 1,
@@ -83,6 +87,7 @@ def send(server, engine, work):
         "reference": work.entry.id,
         "token_id": engine.tokens.create("somebody", "agent")[1].id,
         "hold_id": work.hold.id,
+        "other_hold_id": waiting.holds[0].id,
         "proposal_id": work.proposal.id,
         "other_proposal_id": other.id,
     }
@@ -95,6 +100,8 @@ def send(server, engine, work):
         headers["Cookie"] = f"bythebook-visit-{port}={visit}"
         own = {"csrf": key, "act": acts.get(route, "done"), "session": path[-9:]}
         own["step"] = "s1" if route.endswith("go-back") else step
+        own["shown"] = state_of(engine.run(work.run.id if "{run_id}" in route else chore.id))
+        own |= {"run": waiting.id} if route.endswith("value") else {}
         data = form | own if method == "POST" else None
         return client.request(method, path, data=data, headers=headers)
 
