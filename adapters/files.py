@@ -110,19 +110,19 @@ _NAMED = 40  # files; the rest share one digest, so that the whole fits in a che
 
 
 def digest_files(folder: str, patterns: Iterable[str]) -> str | None:
-    """A line for each file, as `sha256sum` prints it. None if any of it is unreadable."""
+    """A line for each file, as `sha256sum` prints it. None if one is unreadable or missing."""
     if not Path(folder).is_dir():
         return None
     found = {pattern: _files(folder, pattern) for pattern in patterns}
     names = sorted({name for each in found.values() for name in each})
     digests = {name: sha256_of(Path(folder, name)) for name in names}
-    if None in digests.values():
+    if None in digests.values() or not all(found.values()):
         return None
     lines = [f"{digest}  {_shown(name)}" for name, digest in digests.items()]
     if rest := lines[_NAMED:]:
         together = hashlib.sha256("\n".join(rest).encode()).hexdigest()
         lines[_NAMED:] = [f"{together}  (and {len(rest):,} more)"]
-    return "\n".join([*lines, *(f"No file matches {p}" for p, each in found.items() if not each)])
+    return "\n".join(lines)
 
 
 def _files(folder: str, pattern: str) -> list[str]:

@@ -3,12 +3,13 @@
 Most protocols never write to this stream, so their runs do not contend for it.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, derived_id
 from bythebook.domain.run import ending
-from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, StepRef
+from bythebook.domain.run.state import Hold, HoldKind, OpenCall, ProtocolRun, StepRef
 
 
 class ProtocolLock(NamedTuple):
@@ -70,12 +71,12 @@ def enter(lock: ProtocolLock, run: ProtocolRun, metadata: EventMetadata) -> Deci
         yield Claimed(**metadata, run_id=run.id)
 
 
-def interrupted_in(run: ProtocolRun) -> list[str]:
+def interrupted_in(run: ProtocolRun, lost: Iterable[OpenCall] = ()) -> list[str]:
     """The steps that may or may not have taken effect, and that nobody has answered for."""
     if run.running:
         held = (h for h in run.holds if h.kind is HoldKind.INTERRUPTED and not h.inherited_from)
         steps = [hold.step_id for hold in held if hold.step_id]
-        steps += [s for call in run.open_calls for s in call.once_only if s not in steps]
+        steps += [s for call in lost for s in call.once_only if s not in steps]
     else:
         steps = ending.abandoned(run)
     unsafe = (step for step in steps if run.in_doubt(step) and not run.spec(step).idempotent)

@@ -90,6 +90,14 @@ def hold_lines(run: ProtocolRun) -> list[str]:
     return lines + ([f"({len(run.holds) - 2} more holds)"] if len(run.holds) > 2 else [])
 
 
+def parked_lines(plan: Plan) -> list[str]:
+    return [
+        f"Run {id_[:8]} is parked, with its locks in force. When the user says to go on with it, "
+        f'call protocol {{"op": "resume", "id": "{id_[:8]}"}}.'
+        for id_ in plan.parked[-_NAMED:]
+    ]
+
+
 def current_step_lines(now: SessionState, run: ProtocolRun) -> list[str]:
     """The full text of what is to be done now."""
     if run.failed_step:

@@ -26,6 +26,7 @@ def started(now: SessionState, run: ProtocolRun) -> list[str]:
         *guidance.post_check_lines(run, whole=True),
         *fallbacks(run.protocol, run.fill),
         *_locks(run),
+        *guidance.parked_lines(now.plan),
         *guidance.current_step_lines(now, run),
     ]
 
@@ -33,13 +34,14 @@ def started(now: SessionState, run: ProtocolRun) -> list[str]:
 def status(now: SessionState) -> list[str]:
     run = now.run
     if run is None:
-        return ["No protocol is running in this session."]
+        return ["No protocol is running in this session.", *guidance.parked_lines(now.plan)]
     return [
         f"Running {guidance.headline(run)}",
         f"Started at {run.started_at.isoformat(timespec='seconds')}.",
         *guidance.step_lines(now, run, whole=True),
         *guidance.post_check_lines(run, whole=True),
         *fallbacks(run.protocol, run.fill),
+        *guidance.parked_lines(now.plan),
         *guidance.current_step_lines(now, run),
     ]
 
@@ -149,7 +151,7 @@ _PAUSE = ' If the user told you to wait, call protocol {"op": "pause", "reason":
 def reminder(now: SessionState, executes: bool = True) -> str | None:
     run = now.run
     if run is None:
-        return None
+        return "\n".join(guidance.parked_lines(now.plan)) or None
     state = [
         f"PROTOCOL ACTIVE: {guidance.headline(run)}",
         *guidance.step_lines(now, run),

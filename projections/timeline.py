@@ -241,6 +241,7 @@ _TELLERS: dict[type[Event], Told | Callable[[Any, ProtocolRun], Told]] = {
     e.Failed: _stopped,
     e.RollbackBegan: ("Failed, and began to roll back", "{it.reason}"),
     e.Paused: ("Paused, as the agent says the user asked", "{it.reason}"),
+    e.Parked: ("Parked for run {it.for_run:.8}, with its locks in force", ""),
     e.Resumed: ("Resumed", ""),
     e.Noted: ("Added a note", "{it.text}"),
     e.ConditionDecided: _decided,

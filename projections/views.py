@@ -279,6 +279,7 @@ class Run(View):
     has_locks: bool = False  # some rule is about those calls
     requested_by: str | None = None
     paused: str | None = None  # the reason
+    parked: bool = False  # its session has gone on to another run
     due_at: datetime | None = None  # when a wait ends or an approval expires
     next_action: ActionKind = ActionKind.WAIT
     next: Next = field(default_factory=lambda: Next(Move.WAIT))
@@ -470,6 +471,7 @@ def hold_view(run: ProtocolRun, hold: state.Hold) -> Hold:
     return Hold.of(
         hold,
         choices=run.choices(hold),
+        reason=approvals.reason_of(run, hold),
         run_id=run.id,
         name=run.protocol.name,
         version=run.version,

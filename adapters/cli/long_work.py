@@ -82,6 +82,8 @@ def _session(cli: Invocation, run_id: str | None) -> Session:
     if run_id is None:
         return cli.session
     run = cli.open_run(run_id)
+    if run.parked:
+        raise Refused("no_run", f"Run {run.id[:8]} is parked. Resume it first.")
     return cli.engine.session(run.session, run.user)
 
 

@@ -43,8 +43,8 @@ def step_line(step: Step) -> str:
 
 
 def headline(run: Run) -> str:
-    rollback = f" ({ROLLBACKS[run.rollback]})" if run.rollback else ""
-    return f"{one_line(run.name)} version {run.version}, run {run.id[:8]}: {run.status}{rollback}"
+    how = f" ({ROLLBACKS[run.rollback]})" if run.rollback else " (parked)" * run.parked
+    return f"{one_line(run.name)} version {run.version}, run {run.id[:8]}: {run.status}{how}"
 
 
 def outline(steps: list[Step], lines_of: Callable[[Step], Iterable[str]]) -> Iterator[str]:
@@ -88,8 +88,9 @@ def next_lines(run: Run, on_a_server: bool) -> list[str]:
     resume = f"Next: bythebook resume {run.id[:8]}"
     is_the_executors = run.driver is not Driver.AGENT
     match move := run.next.move:
-        case Move.FAIL:
-            return ["", _next(run, "fail --reason '...'")]
+        case _ if run.parked or move is Move.FAIL:
+            unpark = f"""call protocol '{{"op": "resume", "id": "{run.id[:8]}"}}'"""
+            return ["", _next(run, unpark if run.parked else "fail --reason '...'")]
         case Move.ANSWER:
             asked = f"Does this hold: {one_line(run.question or '', 2000)}"
             return ["", asked, _next(run, "decide yes|no --reason '...'")]

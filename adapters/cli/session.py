@@ -129,11 +129,13 @@ def fail(cli: Invocation, run_id: str | None, reason: str) -> None:
 
 
 def _session_of(cli: Invocation, run_id: str | None) -> Session | None:
-    """None for another person's run, which only an operator may stop."""
+    """None for another person's run, which only an operator may stop, and for a parked one."""
     if run_id is None:
         return cli.session
     run = cli.open_run(run_id)
-    return cli.engine.session(run.session) if run.user == cli.session.user else None
+    return (
+        cli.engine.session(run.session) if run.user == cli.session.user and not run.parked else None
+    )
 
 
 def _close(cli: Invocation, index: int | str, status: str, **said: Any) -> None:

@@ -57,7 +57,10 @@ def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
 def interrupted_in_open_runs(
     dispatcher: Dispatcher, uow: UnitOfWork, protocol_id: str
 ) -> Iterator[tuple[ProtocolRun, str]]:
-    """A dead worker's run is taken over first, and the command is then decided again."""
+    """A dead worker's run is taken over first, and the command is then decided again.
+
+    A call that is under way counts only if whoever would report its end has died.
+    """
     repository = dispatcher.repository
     where = ("protocol_id = ? AND (at_work OR interrupted)", protocol_id)
     for row in repository.store.select(Query(AttentionRow, [where], "id")):
@@ -65,9 +68,10 @@ def interrupted_in_open_runs(
         assert run
         if run.lease and dispatcher.is_deserted(run.lease):
             raise Leased(run)
-        if run.running and protocol_lock.interrupted_in(run):
+        if run.running and protocol_lock.interrupted_in(run, _orphans(dispatcher, run)):
             run = uow.get(RUN, row.id)
-            yield from ((run, step) for step in protocol_lock.interrupted_in(run))
+            steps = protocol_lock.interrupted_in(run, _orphans(dispatcher, run))
+            yield from ((run, step) for step in steps)
 
 
 def _orphans(dispatcher: Dispatcher, run: ProtocolRun) -> list[OpenCall]:

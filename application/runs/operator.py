@@ -31,7 +31,6 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.plan import rules
-from bythebook.domain.plan.events import RunMovedAway
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.roles import ROLES, ROLES_ID, RolePolicy
 from bythebook.domain.run import answers, ending, starting, steps
@@ -171,7 +170,7 @@ class Operator(Facade):
             plan = uow.get(PLAN, new)
             running = uow.get(RUN, plan.run_id) if plan.run_id else None
             rules.require_no_run(running, f"Session {session}")
-            uow.record(PLAN, old, [RunMovedAway(**tx.metadata)])
+            uow.record(PLAN, old, rules.let_go(uow.get(PLAN, old), run, tx.metadata))
             uow.record(PLAN, new, rules.insert(plan, moved, None, tx.metadata))
             if scratchpad:
                 theirs, ours = (uow.get(SCRATCHPAD, scratchpad_id(id_)) for id_ in (new, old))

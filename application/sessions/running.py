@@ -25,7 +25,8 @@ from bythebook.dispatch import (
 from bythebook.domain import limits, parameters, protocol_lock
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan import rules
-from bythebook.domain.plan.state import PLAN
+from bythebook.domain.plan.events import RunParked
+from bythebook.domain.plan.state import PLAN, Plan
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.run import carrying, ending, flow, holds, redo, starting
 from bythebook.domain.run.state import RUN
@@ -82,17 +83,18 @@ class Running(Facade):
 
         `after` is the position that they follow. `from_run` names a failed or cancelled run whose
         done steps are carried over. `requested_by` is the person behind a run that a job starts.
+        A paused run is parked, with its locks in force, until it is resumed.
         """
         here = self._here
         here.session.require_main_agent()
         earlier_id = here.run_id(from_run) if from_run else None
 
         def decide(tx: Transaction) -> None:
-            uow, caller, (plan, running) = tx.uow, tx.caller, tx.state
-            rules.require_no_run(running)
+            uow, caller, id_ = tx.uow, tx.caller, tx.new_run_id()
+            plan = _make_way(tx, id_)
             entry, folder = find(uow, name, tx.session.user), _folder(tx.session.folder)
             earlier = uow.get(RUN, earlier_id) if earlier_id else None
-            uow.subject = id_ = tx.new_run_id()
+            uow.subject = id_
             began = starting.start(
                 id_,
                 entry,
@@ -166,9 +168,22 @@ class Running(Facade):
         """Lets the turn end, as the user said to wait. Going on with the run ends the pause."""
         return self._apply(starting.pause, reason, request_id=request_id).run_view()
 
+    @_minding_locks
     @in_session("POST /resume", checks=True)
-    def resume(self, *, request_id: RequestId = None) -> Run:
-        return self._apply(starting.resume, request_id=request_id, works=True).run_view()
+    def resume(self, run_id: Id | None = None, *, request_id: RequestId = None) -> Run:
+        """Goes on with the paused run, or with a parked one: by default the latest."""
+
+        def decide(tx: Transaction) -> None:
+            plan = tx.state.plan
+            if not (plan.run_id and plan.run_id.startswith(run_id or "")):
+                id_ = rules.parked_run(plan, run_id)
+                plan, tx.uow.subject = _make_way(tx, id_), id_
+                tx.uow.record(
+                    PLAN, tx.session.plan_id, rules.insert(plan, tx.run, None, tx.metadata)
+                )
+            tx.record(starting.resume(tx.run, tx.caller))
+
+        return self._commit(decide, request_id, works=True).run_view()
 
     @in_session("POST /ask")
     def ask(
@@ -211,6 +226,16 @@ class Running(Facade):
         from bythebook.guard import watching
 
         watching.learn(self._transport, in_force)
+
+
+def _make_way(tx: Transaction, run_id: str) -> Plan:
+    """The plan, once it is free for that run."""
+    plan, running = tx.state
+    if running is None or running.paused is None:
+        rules.require_no_run(running)
+        return plan
+    tx.uow.record(RUN, running.id, starting.park(running, run_id, tx.caller))
+    return tx.uow.record(PLAN, tx.session.plan_id, [RunParked(**tx.metadata)])
 
 
 def _folder(given: str | None) -> str:

@@ -11,7 +11,7 @@ from bythebook.domain.run import ending
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import quoted
-from bythebook.projections import replies
+from bythebook.projections import guidance, replies
 from bythebook.runs.operator import Operator
 from bythebook.sessions import executing
 from bythebook.tools.handler import OR_JSON_TEXT, Agent, Arguments, Handler, Reply, StepIndex
@@ -24,7 +24,7 @@ Run an agreed procedure as written: close its steps in order, with evidence, the
 - decide: reason, answer; for the run's question
 - redo: reason, index; go back to a closed step
 - ask: question; holds for the user's reply, a field that an operator sets, or a review
-- pause: reason, if the user says to wait; then resume
+- pause: reason, if the user says to wait or wants another run first; then resume
 - note: text; a remark or correction
 - finish: report, covering each post-check
 - fail, cancel: reason. Fail if a step cannot be done; cancel if no longer wanted
@@ -102,8 +102,8 @@ def _pause(agent: Agent, given: ProtocolArguments) -> Reply:
     return Reply(agent.tx.state, ["The run is paused, and the turn may end."], {"run_id": run.id})
 
 
-def _resume(agent: Agent, _: ProtocolArguments) -> Reply:
-    agent.resume(request_id=agent.request_id)
+def _resume(agent: Agent, given: ProtocolArguments) -> Reply:
+    agent.resume(given.id or None, request_id=agent.request_id)
     return _moved(agent.tx, "The run goes on.")
 
 
@@ -147,9 +147,8 @@ def _ended(tx: Transaction) -> Reply:
     positions = now.plan.positions_of(run.id)
     skipped = [positions[run.number(step) - 1] for step in ending.abandoned(run)]
     data = _identity(run) | {"status": run.status.value, "skipped_indexes": skipped}
-    return Reply(
-        now, replies.ended(run, skipped) + (replies.progress(now, run) if run.running else []), data
-    )
+    more = replies.progress(now, run) if run.running else guidance.parked_lines(now.plan)
+    return Reply(now, replies.ended(run, skipped) + more, data)
 
 
 def _identity(run: ProtocolRun) -> dict[str, Any]:

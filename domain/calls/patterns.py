@@ -185,6 +185,10 @@ def spelled_out(pattern: CallPattern) -> ToolPattern:
     return ToolPattern(tool=_kind(name))
 
 
+def is_about_files(pattern: CallPattern) -> bool:
+    return spelled_out(pattern).tool in ("Edit", "Read")
+
+
 def _kind(name: str) -> str:
     """`Write` means every tool that edits, while `Grep` means only itself."""
     return "Edit" if KINDS.get(name) == "Edit" else name

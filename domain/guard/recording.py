@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from bythebook.domain.calls.patterns import is_about_files
 from bythebook.domain.calls.record import Cause
 from bythebook.domain.documents import Approval
 from bythebook.domain.events import Event, EventMetadata
@@ -197,6 +198,7 @@ class Recorder:
         against = judgment.grounds + [each for each in judgment.observed if each.rule.lock]
         keys = [] if against else [book.runs.keys[at].step for at in reading.keys]
         may_prove = [] if against else [book.runs.proofs[at].step for at in reading.may_prove]
+        locked = [pattern for each in against if each.rule.lock for pattern in each.rule.tool]
         deciding = [each.rule.id for each in judgment.grounds + judgment.observed] + judgment.rules
         began = run_events.CallBegan(
             **self.metadata,
@@ -204,12 +206,15 @@ class Recorder:
             tool=call.tool,
             step=keys[0] if keys else watching.step_in_hand(run),
             unlocked=bool(keys),
+            only_edits=bool(keys)
+            and all(is_about_files(book.runs.keys[at].pattern) for at in reading.keys),
             once_only=tuple(dict.fromkeys(step for step in keys if step in may_prove)),
             may_prove=tuple(dict.fromkeys(may_prove)),
             while_held=bool(run.holds),
             rule=next(iter(deciding), None),
             would_refuse=bool(judgment.observed),
             despite_lock=bool(judgment.grounds),
+            ahead_of=watching.steps_unlocking(run, locked) if locked else (),
             witness=call.witness,
         )
         return InRun(run_id=run.id, number=self.streams.record(RUN, run.id, [began]).calls)

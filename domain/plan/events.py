@@ -147,6 +147,7 @@ class StepInserted(Event, topic="Plan.StepInserted"):
             run_id=self.run_id,
             run_position=self.after + 1,
             run_size=self.size,
+            parked=tuple(each for each in plan.parked if each != self.run_id),
         )
 
 
@@ -177,8 +178,23 @@ class RunMovedAway(Event, topic="Plan.RunMovedAway"):
     """The session's run was handed over to another session."""
 
     def mutate(self, plan: Plan) -> Plan:
-        blocks = tuple(block for block in plan.blocks if block.run_id != plan.run_id)
-        return plan._replace(blocks=blocks, run_id=None, run_position=0, run_size=0)
+        return _without_run(plan)
+
+
+class RunParked(Event, topic="Plan.RunParked"):
+    """The paused run's steps leave the plan, until it is resumed."""
+
+    def mutate(self, plan: Plan) -> Plan:
+        return _without_run(plan)._replace(parked=(*plan.parked, plan.run_id or ""))
+
+
+class ParkedRunLeft(Event, topic="Plan.ParkedRunLeft"):
+    """A parked run has ended, or was handed over."""
+
+    run_id: str
+
+    def mutate(self, plan: Plan) -> Plan:
+        return plan._replace(parked=tuple(each for each in plan.parked if each != self.run_id))
 
 
 class StopBlocked(Event, topic="Plan.StopBlocked"):
@@ -207,3 +223,8 @@ class RestartNoticed(Event, topic="Plan.RestartNoticed"):
 
     def mutate(self, plan: Plan) -> Plan:
         return plan._replace(restart_noticed_at=self.at)
+
+
+def _without_run(plan: Plan) -> Plan:
+    blocks = tuple(block for block in plan.blocks if block.run_id != plan.run_id)
+    return plan._replace(blocks=blocks, run_id=None, run_position=0, run_size=0)

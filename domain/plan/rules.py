@@ -13,10 +13,12 @@ from bythebook.domain.plan.events import (
     FeedbackGiven,
     GoalSet,
     OwnStepUpdated,
+    ParkedRunLeft,
     Planned,
     PlannedStep,
     RunEnded,
     RunGrew,
+    RunMovedAway,
     StepInserted,
 )
 from bythebook.domain.plan.state import Plan
@@ -87,8 +89,18 @@ def require_no_run(run: ProtocolRun | None, session: str = "This session") -> No
         raise Refused(
             "run_active",
             f'{session} is already running "{run.protocol.name}" version {run.version} '
-            f"(run {run.id}). Finish, cancel or fail it first.",
+            f"(run {run.id}). Finish, cancel or fail it first. If the user wants it to wait, "
+            "pause it.",
         )
+
+
+def parked_run(plan: Plan, given: str | None) -> str:
+    """The one whose id begins that way, or else the latest."""
+    for run_id in reversed(plan.parked):
+        if run_id.startswith((given or "").lower()):
+            return run_id
+    known = ", ".join(each[:8] for each in plan.parked) or "none"
+    raise Refused("no_run", f"There is no such run to resume. This session has parked: {known}.")
 
 
 def require_run(run: ProtocolRun | None) -> ProtocolRun:
@@ -119,6 +131,17 @@ def follow(plan: Plan, run: ProtocolRun, metadata: EventMetadata) -> Decision:
         yield RunGrew(**metadata, size=len(run.step_ids))
     if plan.run_id == run.id and not run.running:
         yield RunEnded(**metadata, reached=run.reached)
+    if run.id in plan.parked and not run.running:
+        yield ParkedRunLeft(**metadata, run_id=run.id)
+
+
+def let_go(plan: Plan, run: ProtocolRun, metadata: EventMetadata) -> Decision:
+    """The run is handed over to another session."""
+    yield (
+        RunMovedAway(**metadata)
+        if plan.run_id == run.id
+        else ParkedRunLeft(**metadata, run_id=run.id)
+    )
 
 
 def stale_positions(plan: Plan, run: ProtocolRun | None, restarted_at: datetime) -> list[int]:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from bythebook.domain.events import CheckNeeded, Decision, Event
 from bythebook.domain.progress import Evidence, Outcome, StepStatus
 from bythebook.domain.roles import Roles
-from bythebook.domain.run import approvals, ending, execution, flow, holds, outputs
+from bythebook.domain.run import approvals, ending, execution, flow, holds, outputs, proof
 from bythebook.domain.run.events import HoldWithdrawn, StepClosed, WaitBegan, WaitEnded
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.holds import HoldRequest
@@ -65,6 +65,9 @@ def _hold(run: ProtocolRun, roles: Roles, caller: Caller) -> Decision:
     current = run.current
     needs = [need for step in current for need in _needs(run, step, roles, caller)]
     if needs and not (run.lease and any(map(run.in_doubt, current))):
+        for step in (need.step for need in needs if need.kind is HoldKind.CONFIRMATION):
+            if step and (passed := approvals.checked_ahead(run, step, caller)):
+                yield proof.check_ran(step, passed, caller)
         yield from holds.opened(run, needs, caller)
 
 

@@ -10,13 +10,15 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision
 from bythebook.domain.progress import Outcome
 from bythebook.domain.roles import RolePolicy, Roles
-from bythebook.domain.run import guards
+from bythebook.domain.run import guards, outputs
 from bythebook.domain.run.events import ApprovalVoided, HoldWithdrawn
-from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.holds import HoldRequest, named
+from bythebook.domain.run.instances import Point, PointKind
 from bythebook.domain.run.state import APPROVALS, Answer, Hold, HoldKind, HoldStatus, ProtocolRun
 
 _ANYBODY = Approval()
+_UNREAD = ""  # the pins of a hold that waits until they can be read
 
 
 def terms(run: ProtocolRun, step: str | None) -> Approval:
@@ -30,16 +32,11 @@ def needed(run: ProtocolRun, hold: Hold) -> int:
 
 
 def asked_for(run: ProtocolRun, step: str, roles: Roles, caller: Caller) -> Iterator[HoldRequest]:
-    spec, rules = run.spec(step), terms(run, step)
-    if spec.approval and not run.is_granted(step, HoldKind.CONFIRMATION):
-        reason, pins = f"{named(run, step)} needs approval.", _pins(run, step, caller)
-        if rules.pins and pins is None:
-            reason += " Its pinned files cannot be read here, so this does not cover them."
-        lasts = timedelta(seconds=rules.expires) if rules.expires else None
-        expires_at = caller.metadata["at"] + lasts if lasts else None
-        # Only whoever does the run has its files, so anybody else leaves the asking to them.
-        if not rules.pins or _pins_of(run, step) in caller.checks:
-            yield HoldRequest(HoldKind.CONFIRMATION, step, reason, pins=pins, expires_at=expires_at)
+    spec = run.spec(step)
+    if _is_unasked(run, step):
+        if any(need not in caller.checks for need in _looks_at(run, step)):
+            return  # only whoever does the run has its files, so the asking is left to them
+        yield _request(run, step, caller)
     if roles.policy_for(spec) is RolePolicy.ASK and not run.is_granted(step, HoldKind.PERMISSION):
         reason = f"{named(run, step)} runs a command, and its role, {spec.role}, must ask first."
         yield HoldRequest(HoldKind.PERMISSION, step, reason, spec.wait_for)
@@ -49,10 +46,11 @@ def lapse(run: ProtocolRun, caller: Caller) -> Decision:
     """An approval covers what was shown. If that changes before the step has run, ask again."""
     steps = [step for step in run.current if _has_yet_to_run(run, step)]
     if guards.is_at_work(run, caller):
-        unread = (_pins_of(run, step) for step in steps if terms(run, step).pins)
-        if need := next((need for need in unread if need not in caller.checks), None):
-            yield need
-            return
+        looks = (need for step in steps for need in _looks_at(run, step))
+        for need in (each for each in looks if each.of == "pins" or not caller.hurried):
+            if need not in caller.checks:
+                yield need
+                return
     for hold in run.holds:
         if cause := _change_under(run, hold, caller):
             yield HoldWithdrawn(**caller.metadata, hold_id=hold.id, cause=cause)
@@ -60,6 +58,19 @@ def lapse(run: ProtocolRun, caller: Caller) -> Decision:
         for hold in run.granted.get(step, ()):
             if cause := _change_under(run, hold, caller):
                 yield ApprovalVoided(**caller.metadata, hold_id=hold.id, step=step, cause=cause)
+
+
+def checked_ahead(run: ProtocolRun, step: str, caller: Caller) -> Result | None:
+    """The step's check, if it passes before anybody has been asked to approve the step."""
+    need = CheckNeeded(run.id, step)
+    result = caller.checks.get(need) if need in _looks_at(run, step) else None
+    return result if result and result.outcome is Outcome.SUCCEEDED else None
+
+
+def reason_of(run: ProtocolRun, hold: Hold) -> str:
+    """A host may make a locked call at any time, also while its approver is being asked."""
+    is_late = hold.kind is HoldKind.CONFIRMATION and hold.step_id in run.called_early
+    return hold.reason + " Its call has already been made, in spite of its lock." * is_late
 
 
 def expired(run: ProtocolRun, caller: Caller) -> Hold | None:
@@ -117,6 +128,42 @@ def require_open(hold_id: str, status: HoldStatus, answer: Answer | None, expire
     raise Refused("hold_closed", f"Hold {hold_id[:8]} {what}. There is nothing left to answer.")
 
 
+def _is_unasked(run: ProtocolRun, step: str) -> bool:
+    is_held = any((hold.kind, hold.step_id) == (HoldKind.CONFIRMATION, step) for hold in run.holds)
+    return bool(run.spec(step).approval) and not (
+        is_held or run.is_granted(step, HoldKind.CONFIRMATION)
+    )
+
+
+def _looks_at(run: ProtocolRun, step: str) -> Iterator[CheckNeeded]:
+    """What an approver is told of. A check cannot be run while a value that it reads is unset."""
+    if terms(run, step).pins:
+        yield _pins_of(run, step)
+    spec, unset = run.spec(step), outputs.holds_for_unset(run, Point(PointKind.DO, step))
+    if spec.check and _is_unasked(run, step) and not (spec.outputs or any(unset)):
+        yield CheckNeeded(run.id, step)
+
+
+def _request(run: ProtocolRun, step: str, caller: Caller) -> HoldRequest:
+    rules, pins = terms(run, step), _pins(run, step, caller)
+    if rules.pins and pins is None:
+        why = (
+            "each pattern must match a file that can be read"
+            if caller.checks[_pins_of(run, step)]
+            else "nobody here may read them, which takes a token made with --commands"
+        )
+        reason = (
+            f"{named(run, step)} cannot be put to an approver until its pins can be read "
+            f"({run.fill(', '.join(rules.pins), step)}): {why}. Answer resolved to try again."
+        )
+        return HoldRequest(HoldKind.WAITING, step, reason, pins=_UNREAD)
+    reason = f"{named(run, step)} needs approval."
+    if checked_ahead(run, step, caller):
+        reason += " Its check already passes, so it may have been done without one."
+    expires_at = caller.metadata["at"] + timedelta(seconds=rules.expires) if rules.expires else None
+    return HoldRequest(HoldKind.CONFIRMATION, step, reason, pins=pins, expires_at=expires_at)
+
+
 def _has_yet_to_run(run: ProtocolRun, step: str) -> bool:
     execution = run.progress_of(step).execution
     return execution is None or execution.outcome in (Outcome.FAILED, Outcome.NOT_BEGUN)
@@ -125,6 +172,8 @@ def _has_yet_to_run(run: ProtocolRun, step: str) -> bool:
 def _change_under(
     run: ProtocolRun, hold: Hold, caller: Caller
 ) -> Literal["fields", "folder", "pins"] | None:
+    if hold.pins == _UNREAD and hold.step_id:
+        return "pins" if _pins(run, hold.step_id, caller) else None
     if hold.kind not in APPROVALS or hold.step_id is None:
         return None
     if hold.fields != run.fields:
@@ -132,7 +181,9 @@ def _change_under(
     if hold.folder != run.folder:
         return "folder"
     was_read = hold.kind is HoldKind.CONFIRMATION and _pins_of(run, hold.step_id) in caller.checks
-    return "pins" if was_read and hold.pins != _pins(run, hold.step_id, caller) else None
+    return (
+        "pins" if was_read and hold.pins != (_pins(run, hold.step_id, caller) or _UNREAD) else None
+    )
 
 
 def _pins_of(run: ProtocolRun, step: str) -> CheckNeeded:

@@ -67,17 +67,18 @@ def require(
 
 
 def require_review_of_call(run: ProtocolRun, step: str, claim: str, caller: Caller) -> None:
-    """Where the host reports no calls, a person's approval stands in for seeing one."""
+    """Where no call was seen and there is no check, a person's approval stands in for both."""
     if run.is_granted(step, HoldKind.REVIEW):
         return
+    unseen = "none was seen" if run.watched else "this host reports none"
     reason = (
-        f"{holds.named(run, step)} is closed by a tool call, and this host reports none. "
+        f"{holds.named(run, step)} is closed by a tool call, and {unseen}. "
         f"{caller.metadata['by']} says: {one_line(claim, 1000)}"
     )
     raise Refused(
         "held",
-        f"This host cannot show the call that closes {label(run, step, caller)}, so the run is "
-        "held for review. Tell the user and wait. Once an operator has approved, call again.",
+        f"A call closes {label(run, step, caller)}, and {unseen}, so the run is held for review. "
+        "Tell the user and wait. Once an operator has approved, send this again.",
     ).recording(holds.opened(run, [holds.HoldRequest(HoldKind.REVIEW, step, reason)], caller))
 
 

@@ -1,5 +1,6 @@
 """Going back: a closed step and those after it are done again, as new instances."""
 
+from bythebook.domain.calls.patterns import is_about_files
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.progress import SkipCause
@@ -101,9 +102,6 @@ def _had_effect(run: ProtocolRun, step: str) -> bool:
     spec, progress = run.spec(step), run.progress_of(step)
     has_run = progress.begun and spec.run and not spec.idempotent
     # A host that reports no calls may have made the one that the step unlocks.
-    may_have_called = progress.begun and any(run.spec(e.id).unlocks for e in run.covering(step))
-    return bool(
-        has_run
-        or step in run.unlocked_calls
-        or (may_have_called and (progress.execution or not run.watched))
-    )
+    may_have_called = progress.begun and (progress.execution or not run.watched)
+    is_more_than_edits = not all(map(is_about_files, run.unlocks(step)))
+    return bool(has_run or run.unlocked_calls.get(step) or (may_have_called and is_more_than_edits))

@@ -9,7 +9,7 @@ from bythebook.domain.documents import Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.run import carrying, flow, guards
-from bythebook.domain.run.events import HandedOver, Paused, Resumed, Started
+from bythebook.domain.run.events import HandedOver, Parked, Paused, Resumed, Started
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import UsedProtocol
 from bythebook.domain.run.state import Driver, ProtocolRun
@@ -98,9 +98,21 @@ def pause(run: ProtocolRun, reason: str, caller: Caller) -> Decision:
         yield Paused(**caller.metadata, reason=reason)
 
 
+def park(run: ProtocolRun, for_run: str, caller: Caller) -> Decision:
+    """Only a paused run makes way, and only if nothing of it is still under way."""
+    guards.require_control(run, caller)
+    if any(run.in_doubt(step) or run.progress_of(step).waits for step in run.current):
+        raise Refused(
+            "run_active",
+            f'The work of a step of "{run.protocol.name}" has not been seen to end, so that run '
+            "cannot make way yet. Wait for it, or have its hold answered.",
+        )
+    yield Parked(**caller.metadata, for_run=for_run)
+
+
 def resume(run: ProtocolRun, caller: Caller) -> Decision:
     guards.require_running(run)
-    if run.paused is not None:
+    if run.paused is not None or run.parked:
         yield Resumed(**caller.metadata)
 
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from bythebook.domain.attachments import Attachment
-from bythebook.domain.documents import PLACEHOLDER, Condition, Protocol, Step
+from bythebook.domain.documents import PLACEHOLDER, CallPattern, Condition, Protocol, Step
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import ERASED, Aggregate
 from bythebook.domain.facts import Facts
@@ -225,13 +225,15 @@ class ProtocolRun(NamedTuple):
     paused: str | None = None  # the reason
     worked_on_by: tuple[str, ...] = ()  # those who had it, unless nothing was done meanwhile
     work_when_handed: tuple[int, ...] = ()
+    parked: bool = False  # its session has gone on to another run
     in_turn: bool = True  # no end of the agent's present turn is in the log
     calls: int = 0
     facts: Facts = Facts()
     last_proven: tuple[str, ...] = ()  # the steps that the last call to end was the `done_by` of
     last_unsure: tuple[str, ...] = ()  # and those that it may or may not have done
     open_calls: tuple[OpenCall, ...] = ()
-    unlocked_calls: dict[str, int] = {}  # noqa: RUF012 (how many each step has made)
+    unlocked_calls: dict[str, int] = {}  # noqa: RUF012 (how many each step has made, edits aside)
+    called_early: tuple[str, ...] = ()  # steps whose call was made in spite of its lock
 
     @property
     def running(self) -> bool:
@@ -363,6 +365,9 @@ class ProtocolRun(NamedTuple):
                 yield instance
             if instance.begins_rollback:
                 return
+
+    def unlocks(self, step: str) -> Iterator[CallPattern]:
+        return (call for each in self.covering(step) for call in self.definition_of(each).unlocks)
 
     def is_within(self, step: str, heading: str) -> bool:
         return any(each.id == heading for each in self.lineage(step))

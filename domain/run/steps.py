@@ -186,10 +186,13 @@ def _require_no_record_needed(run: ProtocolRun, step: str, report: Update, calle
         lack = (
             "has a command and no check. Have the engine execute it, or ask an operator to waive it"
         )
-    elif spec.done_by and run.watched:
+    elif spec.done_by and run.watched and report.cause is not SkipCause.ALREADY_DONE:
         calls = " or ".join(describe(pattern, run.values(step)) for pattern in spec.done_by)
         code = "call_required"
-        lack = f"closes by itself when this call succeeds: {one_line(calls)}"
+        lack = (
+            f"closes by itself when this call succeeds: {one_line(calls)}. If it was done by other "
+            'means, do not repeat it: skip it with the cause "already_done"'
+        )
     else:
         return
     raise Refused(

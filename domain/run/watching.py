@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from bythebook.domain.calls.record import CallOutcome
+from bythebook.domain.documents import CallPattern
 from bythebook.domain.events import CheckNeeded, Decision, Event
 from bythebook.domain.progress import Outcome, StepStatus
 from bythebook.domain.run import execution, holds, proof
@@ -108,6 +109,10 @@ def settle_by_check(run: ProtocolRun, step: str, may_go_on: bool, caller: Caller
     elif (result.outcome, result.exit_code) == (Outcome.FAILED, 1) and not may_go_on:
         yield HoldWithdrawn(**caller.metadata, hold_id=held[0].id, cause="ended")
         yield RerunAllowed(**caller.metadata, step=step)
+
+
+def steps_unlocking(run: ProtocolRun, patterns: list[CallPattern]) -> tuple[str, ...]:
+    return tuple(s for s in run.open_steps if any(each in patterns for each in run.unlocks(s)))
 
 
 def step_in_hand(run: ProtocolRun) -> str | None:

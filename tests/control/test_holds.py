@@ -31,7 +31,7 @@ def hold(engine, session):
 def test_reaching_a_step_that_needs_approval_holds_the_run(session, hold):
     assert (hold.kind, hold.status, hold.step_id) == ("confirmation", "open", "s2")
     assert (hold.run_id, hold.choices) == (session.status().id, ("approve", "skip", "reject"))
-    assert hold.reason == 'Step s2 "Delete old" needs approval.'
+    assert hold.reason.startswith('Step s2 "Delete old" needs approval.')
     assert (hold.command, hold.params, hold.folder) == (
         GUARDED["run"],
         {"dir": "old"},

@@ -237,12 +237,13 @@ def test_a_step_with_no_pins_has_no_files_read():
 
 
 @pytest.mark.parametrize("result", [None, FAILED])
-def test_the_approver_is_told_if_the_files_could_not_be_read(result):
+def test_nobody_is_asked_while_the_files_cannot_be_read(result):
     run = Run(PINNED)
     run.go_on(works=True, checks={("s1", "pins"): result})
-    (hold,) = run.holds
-    assert hold.pins is None
-    assert "needs approval. Its pinned files cannot be read here" in hold.reason
+    assert run.held == [("waiting", "s1")]
+    assert ("--commands" in run.holds[0].reason) == (result is None)
+    run.go_on(**reading("a.sql 1"))
+    assert run.held == [("confirmation", "s1")]
 
 
 def test_a_hold_stands_until_its_files_are_seen_to_have_changed():
@@ -261,8 +262,8 @@ def test_a_hold_stands_until_its_files_are_seen_to_have_changed():
 
 def test_a_changed_file_voids_the_approval_and_leaves_the_role_s_permission():
     run = Run(PINNED | DBA)
-    run.answer("approve")
     run.go_on(**reading("a.sql 1"))
+    run.answer("approve")
     run.answer("approve")
 
     run.go_on(**reading("a.sql 2"))

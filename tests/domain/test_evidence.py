@@ -156,7 +156,7 @@ def test_a_note_closes_any_other_step_of_such_a_run():
 
 def test_where_the_host_reports_no_calls_a_review_stands_in_for_one():
     run = Run(CALLED)
-    with refused("held", 'the call that closes step 1 "No. 1"'):
+    with refused("held", 'A call closes step 1 "No. 1"'):
         run.mark("s1", note="x" * 2_000)
     assert run.held == [("review", "s1")]
     assert run.holds[0].reason.startswith('Step s1 "No. 1" is closed by a tool call')

@@ -265,12 +265,13 @@ def test_settling_an_old_doubt_does_not_touch_a_step_that_is_closed():
     assert (run.holds, run.statuses) == ((), ["skipped", "pending"])
 
 
-def test_an_open_run_s_doubts_are_its_interrupted_steps_and_its_open_calls():
+def test_an_open_run_s_doubts_are_its_interrupted_steps_and_its_lost_calls():
     run = Run(MAKE | GROUP, {"unlocks": ["pay"], "done_by": ["pay"]} | GROUP)
     run.interrupt("s1")
     began = CallBegan(**ACT, tool="pay", step="s2", once_only=("s2",), key="1", witness="host")
+    run.happen(began)
     assert protocol_lock.interrupted_in(run.state) == ["s1"]
-    assert protocol_lock.interrupted_in(began.mutate(run.state)) == ["s1", "s2"]
+    assert protocol_lock.interrupted_in(run.state, run.open_calls) == ["s1", "s2"]
 
 
 def test_a_question_at_a_step_whose_call_is_running_makes_no_doubt_of_its_own():
@@ -278,7 +279,7 @@ def test_a_question_at_a_step_whose_call_is_running_makes_no_doubt_of_its_own():
     began = CallBegan(**ACT, tool="pay", step="s1", once_only=("s1",), key="1", witness="host")
     run.happen(began)
     run.do(holds.ask, "Is it slow?", None, False)
-    assert protocol_lock.interrupted_in(run.state) == ["s1"]
+    assert protocol_lock.interrupted_in(run.state) == []
 
 
 def test_a_doubt_is_settled_when_the_stopped_worker_says_how_its_command_ended():

@@ -76,7 +76,10 @@ def _refunded(engine):
     chat.pause("The user is at lunch")
     chat.stop_nudge()
     chat.new_turn()
-    chat.resume()
+    chat.start("Drain", {"host": "web1"})
+    chat.pause("The user is back")
+    chat.resume(run.id)
+    engine.cancel(chat.runs()[0].id, "It has drained by itself")
     for field in ("reason", "amount", None):
         for person in ("bo", "cy") if field != "reason" else ():
             engine.answer(chat.status().holds[0].id, "approve", by=person)

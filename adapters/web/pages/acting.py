@@ -59,6 +59,8 @@ class Act:
             raise Refused("run_closed", f"The run has ended as {run.status}.")
         if run.user != self.visit.visitor.person:
             raise Refused("forbidden", f"{run.user} has this run. Take it over to work on it.")
+        if run.parked:
+            raise Refused("no_run", "The run is parked. Take it over to work on it.")
         return self.engine.session(run.session)
 
     def step(self, step_id: str) -> Step:

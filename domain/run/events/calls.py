@@ -22,12 +22,14 @@ class CallBegan(Event, topic="ProtocolRun.CallBegan"):
     tool: str
     step: str | None
     unlocked: bool = True  # by that step
+    only_edits: bool = False  # what the step unlocks it as is files
     once_only: tuple[str, ...] = ()
     may_prove: tuple[str, ...] = ()  # the steps that were due when it began
     while_held: bool = False
     rule: RuleId | None = None
     would_refuse: bool = False  # of a rule that only observes
     despite_lock: bool = False  # the host made a call that the rules refuse
+    ahead_of: tuple[str, ...] = ()  # the open steps that it was locked until
     summary: Annotated[str, Erasable()] = ""
     args: Arguments = {}  # noqa: RUF012
     key: FreeText = ""  # only 0.2.0 matched a call's end to it by this
@@ -38,15 +40,18 @@ class CallBegan(Event, topic="ProtocolRun.CallBegan"):
             run.calls + 1, self.tool, self.step, self.once_only, self.may_prove, self.witness
         )
         run = run._replace(calls=call.number, open_calls=(*run.open_calls, call))
+        if self.ahead_of:
+            run = run._replace(called_early=tuple(sorted({*run.called_early, *self.ahead_of})))
         if not (self.unlocked and self.step):
             return run
         for step in dict.fromkeys((self.step, *self.once_only)):
             progress = run.progress_of(step)._replace(status=StepStatus.IN_PROGRESS, since=self.at)
             if step in self.once_only:
                 progress = progress._replace(execution=Execution(f"call {call.number}", 1, None))
+            count = run.unlocked_calls.get(step, 0) + (not self.only_edits)
             run = run.with_begun(step, progress)
-        count = run.unlocked_calls.get(self.step, 0) + 1
-        return run._replace(unlocked_calls=run.unlocked_calls | {self.step: count})
+            run = run._replace(unlocked_calls=run.unlocked_calls | {step: count})
+        return run
 
 
 class CallEnded(Event, topic="ProtocolRun.CallEnded"):

@@ -151,10 +151,8 @@ class HandedOver(Event, topic="ProtocolRun.HandedOver"):
         if run.work != run.work_when_handed:
             workers = (*run.worked_on_by, run.user)
             run = run._replace(worked_on_by=workers, work_when_handed=run.work)
-        users = (*run.users, self.user)
-        return run._replace(
-            user=self.user, users=users, session=self.session, watched=False, driver=Driver.AGENT
-        )
+        run = run._replace(user=self.user, users=(*run.users, self.user), session=self.session)
+        return run._replace(watched=False, parked=False, driver=Driver.AGENT)
 
 
 class LeftOpen(Event, topic="ProtocolRun.LeftOpen"):
@@ -182,11 +180,20 @@ class Paused(Event, topic="ProtocolRun.Paused"):
         return run._replace(paused=self.reason)
 
 
+class Parked(Event, topic="ProtocolRun.Parked"):
+    """The paused run has made way for another. Its locks stay in force."""
+
+    for_run: str
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(parked=True)
+
+
 class Resumed(Event, topic="ProtocolRun.Resumed"):
     """The paused run goes on."""
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return run._replace(paused=None)
+        return run._replace(paused=None, parked=False)
 
 
 class Noted(Event, topic="ProtocolRun.Noted"):
@@ -226,7 +233,7 @@ def _abandon(run: ProtocolRun, status: RunStatus, at: datetime, reason: str) -> 
 
 def _end(run: ProtocolRun, status: RunStatus, at: datetime) -> ProtocolRun:
     run = _without_worker(withdraw(run, run.holds))
-    return run._replace(status=status, ended_at=at, agenda=(), paused=None)
+    return run._replace(status=status, ended_at=at, agenda=(), paused=None, parked=False)
 
 
 def _without_worker(run: ProtocolRun) -> ProtocolRun:
