@@ -1,8 +1,13 @@
 """What only the real coding agents can show. `make test-programs` installs them and runs this."""
 
+import asyncio
+import json
 import os
+import re
+import subprocess
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -11,9 +16,10 @@ from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from bythebook.adapters.hosts.setup.settings import Settings
 from support.drivers import PROGRAMS, Host, program
 from support.helpers import protocol, topics, wait_until
-from support.programs import refunding, shop
+from support.programs import claude_code, refunding, shop
 from support.scripted import Script, call, done, finish, start
 from support.server import Served
+from support.stdio import connect, text_of
 
 pytestmark = pytest.mark.skipif(not PROGRAMS, reason="`make test-programs` installs the programs")
 
@@ -119,3 +125,116 @@ def test_claude_code_may_wait_for_a_call_that_it_moved_to_the_background(turn, e
     sooner = {"CLAUDE_AUTO_BACKGROUND_TASKS": "1", "CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "5000"}
     model = turn("claude-code", *moves, **sooner)
     assert "background" in model.after(moves[1])
+
+
+POLICY = """
+kind: policy
+name: Care
+facts: {looked: {from: Bash(ls), value: 'true', initial: false}}
+rules:
+  - {tool: Bash(touch after), require: looked, else: Look first.}
+  - {tool: Bash(touch approved), approval: true}
+  - {tool: Bash(touch agreed), approval: user}
+"""
+
+
+def touch(name):
+    return call("Bash", command=f"touch {name}")
+
+
+@pytest.mark.parametrize("route", HOSTS)
+def test_a_policy_holds_and_a_rejected_call_is_never_made(turn, engine, route):
+    engine.catalog.add(POLICY)
+    early, look = touch("after"), call("Bash", command="ls")
+    model = turn(route, early, look, touch("after"), touch("agreed"), touch("approved"), "Well?")
+    assert "Look first." in model.after(early)
+    # Claude Code asks in its own prompt, which says no when nobody is there.
+    assert len(engine.holds()) == (1 if route == "claude-code" else 2)
+    for hold in engine.holds():
+        engine.answer(hold.id, "reject", by=None if "agreed" in str(hold.args) else "omar")
+    again = touch("approved")
+    assert "rejected" in turn(route, again, "It was rejected.").after(again)
+    assert [name for name in ("after", "agreed", "approved") if Path(name).exists()] == ["after"]
+
+
+@pytest.mark.parametrize("route", [name for name, host in HOSTS.items() if host.can_end_turn])
+def test_a_model_that_keeps_repeating_a_held_call_loses_its_turn(engine, db, route):
+    engine.catalog.add(POLICY)
+    script = Script(*(touch("approved") for _ in range(8)))
+    program.turn(route, engine, db, "chat", script)
+    assert (len(script.shown) < 6, Path("approved").exists()) == (True, False)
+
+
+@pytest.mark.parametrize("route", ["claude-code", "copilot"])
+def test_a_command_in_the_background_closes_its_step(turn, engine, route):
+    engine.catalog.add(protocol({"title": "Build", "done_by": "Bash(touch built)"}))
+    how, wait = {
+        "claude-code": (
+            {"run_in_background": True},
+            call("Bash", command="timeout 5 tail -f /dev/null"),
+        ),
+        "copilot": ({"mode": "async", "shellId": "b"}, call("read_bash", shellId="b", delay=20)),
+    }[route]
+    slow = call("Bash", command="sleep 1 && touch built", **how)
+    turn(route, start(), slow, wait, finish(), "Built.")
+    assert engine.runs()[0].status == "done"
+
+
+@pytest.mark.parametrize("route", HOSTS)
+def test_no_tool_is_new_to_us(turn, route, monkeypatch):
+    """If a new one runs, writes or reads, hosts.py and the conformance suite need it."""
+    agent, offered = import_module(f"support.programs.{route.replace('-', '_')}"), set()
+
+    def answer(asked, move, usual=agent.answer):
+        for tool in asked["tools"]:
+            for each in tool.get("functionDeclarations", [tool.get("function", tool)]):
+                offered.add(each.get("name", each.get("type")))
+        return usual(asked, move)
+
+    monkeypatch.setattr(agent, "answer", answer)
+    turn(route, "Hello.")
+    assert {name for name in offered if "bythebook" not in name} == set(agent.TOOLS.split())
+
+
+def test_nor_is_one_that_claude_code_declares_and_offers_only_on_demand():
+    package = Path(os.environ["BYTHEBOOK_TEST_PROGRAMS"], "../@anthropic-ai/claude-code")
+    declared = re.findall(r"^  \| (\w+)Input\b", (package / "sdk-tools.d.ts").read_text(), re.M)
+    assert set(declared) == set(claude_code.DECLARED.split())
+
+
+@pytest.mark.parametrize(
+    ("server", "locked", "free"),
+    [
+        (
+            "mcp-server-filesystem",
+            ("write_file", {"path": "made", "content": "x"}),
+            ("read_text_file", {"path": "seen"}),
+        ),
+        (
+            "mcp-server-git",
+            ("git_create_branch", {"repo_path": ".", "branch_name": "made"}),
+            ("git_status", {"repo_path": "."}),
+        ),
+    ],
+    ids=["files", "git"],
+)
+def test_the_guard_works_in_front_of_a_public_server(engine, db, server, locked, free):
+    author = "-c user.name=Ana -c user.email=ana@example.com"
+    script = f"git init -q && git {author} commit -qm One --allow-empty && echo seen > seen"
+    subprocess.run(script, shell=True, check=True)
+    rule = {"tool": f"mcp__it__{locked[0]}", "require": "looked", "else": "Look first."}
+    facts = {"looked": {"from": free[0], "value": "true", "initial": False}}
+    engine.catalog.add(json.dumps({"kind": "policy", "name": "P", "facts": facts, "rules": [rule]}))
+    command = [str(Path(os.environ["BYTHEBOOK_TEST_PROGRAMS"], server))]
+    command += ["."] if server.endswith("filesystem") else []
+
+    async def converse():
+        async with connect("--db", db, "--guard", "--name", "it", "--", *command) as client:
+            assert locked[0] in [tool.name for tool in (await client.list_tools()).tools]
+            assert "Look first." in text_of(await client.call_tool(*locked))
+            assert not list(Path().rglob("made"))
+            assert "seen" in text_of(await client.call_tool(*free))
+            assert not (await client.call_tool(*locked)).is_error
+
+    asyncio.run(converse())
+    assert list(Path().rglob("made"))

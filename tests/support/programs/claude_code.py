@@ -4,6 +4,18 @@ import json
 import uuid
 
 HISTORY = "messages"
+TOOLS = """
+Agent Bash DeferredToolPlaceholder Edit ListAgents Read ReportFindings ScheduleWakeup Skill
+ToolSearch Workflow Write
+"""
+DECLARED = """
+Agent Artifact AskUserQuestion Bash CronCreate CronDelete CronList EnterPlanMode EnterWorktree
+ExitPlanMode ExitWorktree FileEdit FileRead FileWrite Glob Grep ListMcpResources Mcp Monitor
+NotebookEdit OfferChromeSetup Projects ProposeGoal ProposeSkills PushNotification ReadMcpResource
+ReadMcpResourceDir ReadNotifications RefreshMcpTools RemoteTrigger ReportFindings ScheduleWakeup
+ShowOnboardingRolePicker TaskCreate TaskGet TaskList TaskStop TaskUpdate TodoWrite WebFetch
+WebSearch Workflow
+"""
 
 
 def launch(home, url, conversation, env):

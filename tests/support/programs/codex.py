@@ -8,6 +8,10 @@ from pathlib import Path
 from support.programs import server_of
 
 HISTORY = "input"
+TOOLS = """
+apply_patch exec_command list_agent_models list_mcp_resource_templates list_mcp_resources
+read_mcp_resource tool_search view_image write_stdin
+"""
 
 _CONFIG = """
 model = "gpt-5.5"

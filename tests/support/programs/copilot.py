@@ -7,6 +7,10 @@ import uuid
 from support.programs import server_of
 
 HISTORY = "messages"
+TOOLS = """
+bash create edit fetch_copilot_cli_documentation glob grep list_agents list_bash read_agent
+read_bash session_store_sql skill sql stop_bash task view write_agent
+"""
 
 
 def launch(home, url, conversation, env):
@@ -46,6 +50,8 @@ def _in_its_words(tool, given):
             return "create", {"path": given["file_path"], "file_text": given["content"]}
         case "Read":
             return "view", {"path": given["file_path"]}
+        case "read_bash":
+            return tool, given
         case "Agent":
             about = {"name": "helper", "description": "Help", "agent_type": "general-purpose"}
             return "task", about | given

@@ -7,6 +7,11 @@ from support.programs import server_of
 from support.programs.api import texts
 
 HISTORY = "contents"
+TOOLS = """
+activate_skill enter_plan_mode glob google_web_search grep_search invoke_agent
+list_background_processes list_directory read_background_output read_file replace run_shell_command
+update_topic web_fetch write_file write_todos
+"""
 
 _TOOLS = {
     "Bash": "run_shell_command",
