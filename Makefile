@@ -30,7 +30,7 @@ golden: | $(UV)
 	PYTHONPATH=tests $(RUN) python -m golden $(ARGS)
 
 # The rest are too slow for CI, which runs a short version of soak and chaos.
-BENCH ?= release remote policy flow calls shell hook text peers growth history_page search memory startup
+BENCH ?= release remote policy flow calls shell hook mcp_guard text peers growth history_page search memory startup
 bench: | $(UV)
 	for name in $(BENCH); do $(RUN) --group bench python benchmarks/$$name.py $(ARGS) || exit; done
 
@@ -55,11 +55,13 @@ RELEASE ?= 1bb69b3
 test-old-docs: .tools/docs-$(RELEASE) | $(UV)
 	BYTHEBOOK_TEST_DOCS=$(abspath $<) $(RUN) pytest -n auto tests/test_docs.py -k examples_run $(ARGS)
 
-# The real coding agents, against scripted APIs on loopback. It needs npm, and no account.
+# The real coding agents, against scripted APIs on loopback, and two public MCP servers. It needs npm.
 PROGRAMS ?= @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
-  @github/copilot@1.0.102
+  @github/copilot@1.0.102 @modelcontextprotocol/server-filesystem@2026.8.31
 test-programs: | $(UV)
 	npm install --prefix .tools/programs --no-audit --no-fund $(PROGRAMS)
+	UV_TOOL_DIR=.tools/servers UV_TOOL_BIN_DIR=.tools/programs/node_modules/.bin \
+	  $(UV) tool install mcp-server-git==2026.10.19
 	BYTHEBOOK_TEST_PROGRAMS=$(abspath .tools/programs/node_modules/.bin) $(RUN) pytest \
 	  tests/hosts/test_programs.py tests/hosts/test_scenarios.py -k program $(ARGS)
 

@@ -1,4 +1,7 @@
-"""What the MCP guard adds to a call that no rule is about, beside the same call made directly."""
+"""What the MCP guard adds to a call that no rule is about, beside the same call made directly.
+
+On a busy machine, go by the guard's processor time: a call waits for it once, and for nothing else.
+"""
 
 import asyncio
 import os
@@ -7,6 +10,7 @@ import sys
 import time
 from contextlib import AsyncExitStack, chdir
 
+import psutil
 from mcp import Client, StdioServerParameters
 from measuring import folder_on_disk, protocol
 
@@ -19,7 +23,7 @@ BANK = [sys.executable, bank.__file__]
 RULES = "".join(f"  - {{tool: refund_{number}, approval: true}}\n" for number in range(100))
 
 
-async def measure(db: str) -> dict[str, float]:
+async def measure(db: str) -> None:
     guard = [BYTHEBOOK, "mcp", "--db", db, "--guard", "--session"]
     commands = {
         "Directly": BANK,
@@ -31,14 +35,25 @@ async def measure(db: str) -> dict[str, float]:
         for name, (program, *words) in commands.items():
             server = StdioServerParameters(command=program, args=words, env=dict(os.environ))
             clients[name] = await stack.enter_async_context(Client(server, mode="legacy"))
+        processes = sorted(psutil.Process().children(), key=lambda each: each.pid)
+        before = [sum(each.cpu_times()[:2]) for each in processes]
         for _ in range(ROUNDS):
             for name, client in clients.items():
                 began = time.perf_counter()
                 result = await client.call_tool("pay", {"to": "ben"})
                 samples[name].append(time.perf_counter() - began)
                 assert not result.is_error
+        used = [
+            sum(each.cpu_times()[:2]) - was for each, was in zip(processes, before, strict=True)
+        ]
     assert len(bank.journal()) == ROUNDS * len(commands)
-    return {name: statistics.median(taken) * 1000 for name, taken in samples.items()}
+    direct = statistics.median(samples["Directly"])
+    print("| A call | ms | added | ratio | processor ms of the client's server |")
+    print("|---|---|---|---|---|")
+    for (name, taken), cpu in zip(samples.items(), used, strict=True):
+        took = statistics.median(taken)
+        figures = took * 1000, (took - direct) * 1000, took / direct, cpu / ROUNDS * 1000
+        print(f"| {name} | {' | '.join(f'{each:.2f}' for each in figures)} |")
 
 
 with folder_on_disk() as folder, chdir(folder):
@@ -47,9 +62,4 @@ with folder_on_disk() as folder, chdir(folder):
         engine.catalog.add(f"kind: policy\nname: Shop\nrules:\n{RULES}")
         engine.catalog.add(protocol("Release", 3))
         engine.session("running", watched=True).start("Release")
-    medians = asyncio.run(measure(store))
-print("| A call | ms | added | ratio |\n|---|---|---|---|")
-for what, ms in medians.items():
-    print(
-        f"| {what} | {ms:.2f} | {ms - medians['Directly']:.2f} | {ms / medians['Directly']:.1f} |"
-    )
+    asyncio.run(measure(store))

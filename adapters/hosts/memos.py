@@ -35,7 +35,7 @@ class Memo:
 
     def read(self) -> dict[str, str]:
         try:
-            with open(path(*self._key), "rb") as file:
+            with open(os.path.join(folder(), derived_id(*self._key)), "rb") as file:
                 return dict(json.load(file))
         except (OSError, ValueError, TypeError):
             return {}

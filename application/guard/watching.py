@@ -63,6 +63,11 @@ def learn(transport: Transport, has_new_locks: bool = False) -> Book | None:
     return copy.held[0]
 
 
+def was_in_a_run(transport: Transport) -> bool:
+    """When a call was last judged. It asks no store."""
+    return bool(Copy.of(transport).held[0].runs.run_id)
+
+
 def by_the_copy(seen: Seen, cause: Exception) -> Verdict:
     """A call that would have to be recorded is refused, and so is one that cannot be judged."""
     copy = Copy.of(seen.transport)

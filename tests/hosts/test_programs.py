@@ -1,7 +1,6 @@
 """What only the real coding agents can show. `make test-programs` installs them and runs this."""
 
 import asyncio
-import json
 import os
 import re
 import subprocess
@@ -224,7 +223,7 @@ def test_the_guard_works_in_front_of_a_public_server(engine, db, server, locked,
     subprocess.run(script, shell=True, check=True)
     rule = {"tool": f"mcp__it__{locked[0]}", "require": "looked", "else": "Look first."}
     facts = {"looked": {"from": free[0], "value": "true", "initial": False}}
-    engine.catalog.add(json.dumps({"kind": "policy", "name": "P", "facts": facts, "rules": [rule]}))
+    engine.catalog.add(f"kind: policy\nname: P\nfacts: {facts}\nrules: [{rule}]")
     command = [str(Path(os.environ["BYTHEBOOK_TEST_PROGRAMS"], server))]
     command += ["."] if server.endswith("filesystem") else []
 

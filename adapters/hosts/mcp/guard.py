@@ -19,6 +19,7 @@ from bythebook.adapters.hosts.mcp.questions import Asker, Rounds
 from bythebook.adapters.hosts.mcp.server import Caller, Request, in_worker, server
 from bythebook.adapters.hosts.mcp.upstream import LOST, Upstream
 from bythebook.adapters.hosts.payloads import OUR_TOOLS, mcp_name
+from bythebook.guard.watching import was_in_a_run
 from bythebook.projections.verdicts import Verdict
 from bythebook.session import Session
 
@@ -59,9 +60,10 @@ class Guard:
         self, identify: Callable[[Request], Caller], upstream: Upstream, name: str, alone: bool
     ) -> None:
         self._identify_unwatched, self._upstream, self._name = identify, upstream, name
-        self._rounds, self._is_met = Rounds(), anyio.Event()
+        self._alone, self._rounds, self._is_met = alone, Rounds(), anyio.Event()
         self._latest: Asker  # once it is met
         self.server = served = server(self._identify, in_order=alone)
+        served.middleware.clear()  # its tracing would only repeat that of the other server
         self._ours = {m: e.handler for m in _EXTENDED if (e := served.get_request_handler(m))}
         served.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
         for method in _LISTS:
@@ -113,7 +115,8 @@ class Guard:
                 return None, None
             return caller.session, caller.session.judge(*told, call_id=call_id, asking=asking)
 
-        session, verdict = await in_worker(judged, asking)
+        # A trip to a thread takes as long as judging does, and a lone client delays only itself.
+        session, verdict = judged(asking) if self._alone else await in_worker(judged, asking)
         if verdict and verdict.decision == "ask":
             answer = "approved" if await asker.confirm(verdict.text or "") else "declined"
             session, verdict = await in_worker(judged, answer)
@@ -132,11 +135,16 @@ class Guard:
             if not isinstance(error, LOST):
                 raise
         finally:
-            with anyio.CancelScope(shield=True):  # a cancelled call may have had its effect too
-                end = session and partial(session.after_tool, *told, ok, result, call_id=call_id)
-                news = await in_worker(end) if end else None
+            news = session and await self._observe(session, *told, ok, result, call_id=call_id)
         result.content += [types.TextContent(text=news)] if news else []
         return result
+
+    async def _observe(self, session: Session, *told: Any, call_id: str) -> str | None:
+        observe = partial(session.after_tool, *told, call_id=call_id)
+        if self._alone and not was_in_a_run(session._transport):  # so no check can follow
+            return observe()
+        with anyio.CancelScope(shield=True):  # a cancelled call may have had its effect too
+            return await in_worker(observe)
 
     async def _list(self, request: Request, page: types.PaginatedRequestParams) -> Any:
         """Their pages, and ours from the last of them on."""

@@ -15,7 +15,7 @@ from mcp_types import JSONRPCRequest
 Incoming = SessionMessage | Exception
 
 
-async def serve_stdio(server: Server[Any]) -> None:
+async def serve_stdio(server: Server[Any], *streams: Any) -> None:
     """Until stdin closes. Meanwhile any other output goes to stderr."""
     forward, others = anyio.create_memory_object_stream[Incoming]()
 
@@ -27,7 +27,7 @@ async def serve_stdio(server: Server[Any]) -> None:
                 else:
                     await forward.send(each)
 
-    async with stdio_server() as (read, write), anyio.create_task_group() as group:
+    async with stdio_server(*streams) as (read, write), anyio.create_task_group() as group:
         group.start_soon(answer_probes)
         await server.run(others, write, server.create_initialization_options())
 

@@ -15,6 +15,7 @@ from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks import answers, identity, judging, relay
 from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from bythebook.adapters.hosts.hooks.listener import listening
+from bythebook.adapters.hosts.mcp import pipes
 from bythebook.adapters.hosts.mcp.guard import Guard
 from bythebook.adapters.hosts.mcp.probes import serve_stdio
 from bythebook.adapters.hosts.mcp.server import Caller, Request, named_session, server
@@ -47,7 +48,7 @@ async def _serve_guarded(callers: "Callers", command: list[str], name: str) -> N
     token = os.environ.get("BYTHEBOOK_GUARD_TOKEN", "")
     guard = Guard(callers.identify, Upstream(command, token), name, alone=True)
     async with guard.running():
-        await serve_stdio(guard.server)
+        await serve_stdio(guard.server, *await pipes.streams())
 
 
 class Callers:
