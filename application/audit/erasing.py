@@ -216,6 +216,8 @@ def erase(
         _erase_stream(archive, stream_id, reason, metadata)
         repository.load(kind, stream_id)  # which drops the text from this engine's cache
     archive.scrub()
+    for id_ in {*(here.read_run(run).session for run in runs), *(session or ())[1:]}:
+        wiring.memo("background", id_).forget()  # a hook's note of the commands that go on
     search = _Search(repository, archive)
     copies, quoted_by = search.of_session(Owner(*session)) if session else search.of_runs(runs)
     return Erasure(runs, len(streams), quoted_by, copies)

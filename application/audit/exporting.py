@@ -79,6 +79,7 @@ class _Summary(_Part):
     deviations: int | None = None
     rollback: str | None = None
     notes: int | None = None
+    watched: bool | None = None  # nor has one that 0.2.0 made this
 
 
 class _Event(_Part):
@@ -227,7 +228,8 @@ def _check(bundle: _Bundle, heads: dict[str, Head], verifier: verifying.Verifier
     if (run := verifier.run(bundle.run.id, signed.items())) is None:
         return
     is_old = json.loads(bundle.run.events[0].state)["schema"] == 1 and not bundle.summary.started_by
-    if bundle.summary != _summary(run, brief=is_old):
+    unsaid = {"watched": None} if bundle.summary.watched is None else {}
+    if bundle.summary != _summary(run, brief=is_old).model_copy(update=unsaid):
         raise BrokenChain(run.id, bundle.run.version, "the summary differs from the events")
     own = [run.id, run.protocol_id, *history.used_entries(run), *history.files_of(run)]
     if [stream.id for stream in bundle.streams] != own:
@@ -242,6 +244,7 @@ def _summary(run: ProtocolRun, brief: bool = False) -> _Summary:
         "deviations": len(run.deviations),
         "rollback": run.rollback,
         "notes": len(run.notes),
+        "watched": run.watched,
     }
     return _Summary(
         id=run.id,

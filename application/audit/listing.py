@@ -32,7 +32,7 @@ Condition = tuple[Any, ...]
 _CSV_COLUMNS = (
     *("id", "protocol_id", "name", "version", "status", "user", "session", "started_at"),
     *("ended_at", "held", "report", "reason", "interrupted", "started_by", "requested_by"),
-    *("params", "approved_by", "deviated", "deviations", "rollback", "source"),
+    *("params", "approved_by", "deviated", "deviations", "rollback", "source", "watched"),
 )
 _MOST_PARAMS = 20
 # Postgres would turn an EXISTS into a join, and find every match before it takes a page.
@@ -86,6 +86,7 @@ class RunSummary(View):
     requested_by: str | None = None
     approved_by: tuple[str, ...] = ()
     deviations: int = 0
+    watched: bool = False  # a host reported its calls, so its locks were enforced
     details: Details | None = None  # if they were asked for
 
     @property
@@ -183,6 +184,7 @@ def _summary(row: RunRow) -> RunSummary:
         started_by=row.started_by or "",
         approved_by=tuple(row.approved_by.split("\n")) if row.approved_by else (),
         deviations=row.deviations or 0,
+        watched=bool(row.watched),
     )
 
 

@@ -110,7 +110,8 @@ def test_a_bad_filter_is_refused(engine, given):
 def test_one_command_answers_the_auditor(cli, runs):
     text = cli("runs", "--param", "env=production", "--approved-by", "dan", "--deviated", "--csv")
     (row,) = csv.DictReader(io.StringIO(text))
-    assert {name: row[name] for name in list(row)[-8:]} == {
+    assert {name: row[name] for name in list(row)[-9:]} == {
+        "watched": "False",
         "started_by": "ana",
         "requested_by": "rita",
         "params": "env=production shards=4",

@@ -4,7 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, before_model, wrap_tool_call
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ToolRetryMiddleware,
+    before_model,
+    wrap_tool_call,
+)
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import ToolRuntime
 from langchain_core.messages import RemoveMessage, ToolMessage
@@ -92,6 +97,25 @@ def test_a_sub_agent_is_bound_by_its_parents_locks(route, engine):
     assert [
         each.outcome for each in engine.audit.calls(engine.runs()[0].id) if each.tool == "pay"
     ] == ["refused"]
+
+
+@both_ways
+def test_a_retry_by_later_middleware_does_not_repeat_a_locked_call(route, engine):
+    engine.catalog.add("kind: policy\nname: Once\nrules: [{tool: pay, limit: {max: 1}}]")
+    entered = []
+
+    def slow(name):
+        def act():
+            entered.append(name)
+            raise TimeoutError
+
+        return tool(name, description=name)(act)
+
+    model = Model(script=Script(call("pay"), call("pay"), call("look"), "Done."))
+    retries = ToolRetryMiddleware(max_retries=1, initial_delay=0)
+    tools, middleware = [slow("pay"), slow("look")], [ByTheBook(engine), retries]
+    run(route, create_agent(model, tools, middleware=middleware))
+    assert entered == ["pay", "look", "look"]
 
 
 def test_a_tool_that_returns_a_command_closes_its_step(engine):

@@ -7,7 +7,7 @@ from mcp import Client, MCPError
 
 from bythebook.adapters.hosts.mcp.server import Caller, named_session, server
 from support.helpers import events, protocol, spawn
-from support.stdio import connect
+from support.stdio import connect, connect_in_process
 
 START = {"op": "start", "name": "Deploy"}
 
@@ -177,3 +177,11 @@ def test_a_blank_session_is_refused_on_stderr(db):
     process = spawn("mcp", "--db", db, "--session", " ", "--json", stderr=subprocess.PIPE)
     printed, complaint = process.communicate()
     assert (process.returncode, printed, "not blank" in complaint) == (1, "", True)
+
+
+def test_the_argument_that_gemini_adds_for_itself_is_passed_over(engine):
+    async def read():
+        async with connect_in_process(engine, "chat") as client:
+            return await client.call_tool("todo", {"op": "read", "wait_for_previous": True})
+
+    assert not asyncio.run(read()).is_error

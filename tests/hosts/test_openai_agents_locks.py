@@ -10,11 +10,14 @@ from agents import (
     Agent,
     ApplyPatchTool,
     CustomTool,
+    FileSearchTool,
     Runner,
+    RunState,
     ShellCallOutcome,
     ShellCommandOutput,
     ShellResult,
     ShellTool,
+    WebSearchTool,
     function_tool,
 )
 from agents.mcp import MCPServerStdio
@@ -27,7 +30,7 @@ from openai.types.responses import (
 
 from bythebook.openai_agents import ByTheBook
 from support.drivers.openai_agents import run
-from support.helpers import protocol, statuses
+from support.helpers import protocol, refused, statuses
 
 
 @pytest.fixture
@@ -173,3 +176,18 @@ def test_other_agents_are_bound_too_but_only_in_our_runs(how, begin):
     helper.model = agent(named("pay", "3")).model
     asyncio.run(Runner.run(helper, "Pay"))
     assert entered == ["pay"]
+
+
+def test_a_run_that_was_restored_without_us_is_refused_while_there_are_rules(begin):
+    pay = function_tool(lambda: "Paid", name_override="pay", needs_approval=True)
+    book, operator = begin("Look", forbids="pay"), agent(named("pay", "1"), tools=[pay])
+    saved = run("run", book, operator).to_state().to_json()
+    with refused("invalid_argument", "book.equip"):
+        run("run", book, operator, asyncio.run(RunState.from_json(operator, saved)))
+
+
+def test_a_tool_that_openai_runs_is_refused_only_if_a_rule_is_about_it(begin):
+    book = begin("Look", forbids="web_search")
+    run("run", book, agent(tools=[FileSearchTool(["shelf"])]))
+    with refused("invalid_argument", "'web_search'"):
+        run("run", book, agent(tools=[WebSearchTool()]))

@@ -2,13 +2,23 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from itertools import pairwise
 
 import httpx2
 import pytest
 from anthropic import AsyncAnthropic
 from pydantic import BaseModel
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool, capture_run_messages
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ExternalToolset,
+    Tool,
+    ToolDefinition,
+    UnexpectedModelBehavior,
+    capture_run_messages,
+)
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
 from pydantic_ai.models.anthropic import AnthropicModel
@@ -174,3 +184,36 @@ def test_a_pause_for_a_deferred_tool_is_neither_a_stop_nor_a_new_turn(engine, db
 def test_a_path_in_place_of_an_engine_is_explained():
     with pytest.raises(TypeError, match=r"pass Engine\(db\)"):
         ByTheBook("store.db")
+
+
+@pytest.mark.parametrize("route", ["run", "run_stream"])
+def test_an_external_tool_is_judged_before_it_is_handed_over_and_its_result_counts(route, engine):
+    pay = {"title": "Pay", "unlocks": "pay", "done_by": {"tool": "pay", "result": {"paid": True}}}
+    engine.catalog.add(protocol("Look", pay, name="Pay"))
+    (session := engine.session("chat", stop_cap=0, watched=True)).start("Pay")
+    script = Script(early := call("pay"), done(1), asked := call("pay"), "Paid.")
+    options = {"toolsets": [ExternalToolset([ToolDefinition(name="pay")])]}
+    options |= {"output_type": [str, DeferredToolRequests], "capabilities": [ByTheBook(session)]}
+    clerk = Agent(model(script), **options)
+    with capture_run_messages() as history:
+        assert [each.tool_call_id for each in run(route, clerk).calls] == [asked.id]
+    assert "Refused" in script.after(early)
+    results = DeferredToolResults(calls={asked.id: {"paid": True}})
+    run(route, clerk, None, message_history=history, deferred_tool_results=results)
+    assert statuses(session.todo()) == ["done", "done"]
+
+
+@pytest.mark.parametrize("route", ["run", "run_stream"])
+def test_an_output_function_is_a_call_like_any_other(route, engine):
+    engine.catalog.add("kind: policy\nname: Small\nrules: [{tool: pay, require: args.amount < 9}]")
+    paid = []
+
+    def pay(amount: int, to: str = "ben") -> str:
+        paid.append(amount)
+        return "Paid."
+
+    script = Script(call("final_result", amount=99), call("final_result", amount=5))
+    clerk = Agent(model(script), output_type=pay, capabilities=[ByTheBook(engine)])
+    with suppress(UnexpectedModelBehavior):  # a stream cannot go back to the model
+        run(route, clerk)
+    assert paid == ([5] if route == "run" else [])

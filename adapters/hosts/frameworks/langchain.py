@@ -1,6 +1,6 @@
 """A LangChain middleware. Its async hooks are the plain ones, on a worker thread."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
 from functools import partial, wraps
 from itertools import takewhile
@@ -83,12 +83,7 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
         return _last_word(request) or _keeping(added, await handler(request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> ToolOutput:
-        """With nothing to wait for, the coroutine ends at its first step, and needs no loop."""
-        try:
-            self._make(request, handler, _on_this_thread).send(None)
-        except StopIteration as end:
-            return cast(ToolOutput, end.value)
-        raise AssertionError
+        return cast(ToolOutput, _at_once(self._make(request, handler, _on_this_thread)))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> ToolOutput:
         return await self._make(request, handler, _on_its_own_thread)
@@ -133,7 +128,7 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
             await wait(turn)
             ours = {tool.name: tool for tool in await wait(session.tools)}
             if request.tool is None and name in ours:
-                tool = _bound(ours[name], session, asked)
+                tool: BaseTool = _bound(ours[name], session, asked)
                 return cast(ToolOutput, await settled(handler(request.override(tool=tool))))
             use = Use(session, *_translated(request), call_id, wait=wait)
             if (verdict := await _judged(use, asked)).decision != "allow":
@@ -142,7 +137,8 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
                 return refusal
             returned: list[object] = []
             if request.tool:
-                request = request.override(tool=_keeping_results(request.tool, returned))
+                tool = _keeping_results(request.tool, returned, once=bool(verdict.rule))
+                request = request.override(tool=tool)
             ending = partial(_ending, use, returned)
             output = await use.make(lambda: handler(request), ending, pauses=(GraphInterrupt,))
         # Without a result for the news to follow, the reminder brings it.
@@ -176,20 +172,37 @@ async def _judged(use: Use, asked: ToolCall) -> Verdict:
     return await use.judge("approved" if answer is True or decisions == ["approve"] else "declined")
 
 
-def _keeping_results(tool: BaseTool, returned: list[object]) -> BaseTool:
-    """A copy that notes what the tool returns, since its message may hold only a repr."""
+def _keeping_results(tool: BaseTool, ended: list[Any], once: bool) -> BaseTool:
+    """A copy that notes what the tool returns or raises, since its message may hold only a repr.
 
-    @wraps(tool._run)
-    def run(*given: Any, **named: Any) -> object:
-        returned.append(tool._run(*given, **named))
-        return returned[-1]
+    With `once`, a retry by other middleware, which nobody would judge, gets the same again.
+    """
 
-    @wraps(tool._arun)
-    async def arun(*given: Any, **named: Any) -> object:
-        returned.append(await tool._arun(*given, **named))
-        return returned[-1]
+    def noting(act: Callable[..., Any]) -> Any:
+        @wraps(act)
+        async def note(*given: Any, **named: Any) -> object:
+            if not (once and ended):
+                try:
+                    ended.append(await settled(act(*given, **named)))
+                except Exception as error:
+                    ended.append(error)
+            if isinstance(ended[-1], Exception):
+                raise ended[-1]
+            return ended[-1]
 
-    return tool.model_copy(update={"_run": run, "_arun": arun})
+        return note
+
+    run = wraps(tool._run)(lambda *given, **named: _at_once(noting(tool._run)(*given, **named)))
+    return tool.model_copy(update={"_run": run, "_arun": noting(tool._arun)})
+
+
+def _at_once(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    """With nothing to wait for, it ends at its first step, and needs no event loop."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value
+    raise AssertionError
 
 
 def _last_word(request: ModelRequest[Any]) -> ModelResponse[Any] | None:

@@ -83,7 +83,8 @@ def end_unreported(session: Session, event: Event) -> str | None:
             args = translated(event.host.tools.get(ended.tool), "", ended.arguments)[1]
             args = args or ({"file_path": noted["path"]} if noted["path"] else {})
             _end(session, outcome, noted["tool"], args, ended.call_id or None, None)
-    if going := (memo := Memo(BACKGROUND, event.session)).read():
+    # A step that closes runs its check, and a host makes the call if the hook before it is slow.
+    if event.kind != "before_tool" and (going := (memo := Memo(BACKGROUND, event.session)).read()):
         for name, outcome in outcomes.ended_in_the_background(event):
             if told := going.pop(name, None):
                 memo.write(**going)

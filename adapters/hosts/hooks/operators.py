@@ -6,6 +6,7 @@ or a variable gets past it. It stops the agent that is only trying to be helpful
 
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
 
 from bythebook.adapters.hosts.hooks.hosts import HOSTS, SCOPES
 from bythebook.domain.calls.call import Call
@@ -59,7 +60,9 @@ def _subcommands(call: Call) -> Iterator[str]:
     for words, at in (each for command in call.commands.values() for each in command.starts):
         named = (*words[at : at + _MOST_WORDS],)
         if program(named).partition("@")[0] == "bythebook":  # uvx takes bythebook@VERSION
-            yield from _subcommand(named[1:])
+            # Behind a program that we do not know, as in `black bythebook tests`, it may be a path.
+            found = _subcommand(named[1:])
+            yield from (name for name in found if not (at and Path(call.absolute(name)).exists()))
 
 
 def _subcommand(arguments: Words) -> Iterator[str]:

@@ -79,7 +79,7 @@ def ended_lately(event: Event) -> Iterator[tuple[Event, Callable[[str], Outcome 
 
 def ended_in_the_background(event: Event) -> Iterator[tuple[str, Outcome]]:
     """Commands, by what `goes_on` was."""
-    if event.host is CLAUDE_CODE:  # a notice in the middle of a turn may reach no hook
+    if event.host is CLAUDE_CODE and not event.tool:  # a notice may reach only the transcript
         reports = [
             *read_notices(event.text("prompt")),
             *read_transcript(event.text("transcript_path")),

@@ -55,6 +55,7 @@ def test_an_operators_command_is_denied(hook, script):
         "cat > NOTES.md <<'END'\nbythebook add release.md\nEND",
         "make # and then bythebook waive 1a2b 2",
         "rg bythebook worker",
+        "black bythebook .",
     ],
 )
 def test_anything_else_is_left_to_the_users_own_permissions(hook, script):

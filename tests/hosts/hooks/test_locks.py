@@ -1,6 +1,7 @@
 """Locks and the record of calls, where a hook differs from a host in one process."""
 
 import asyncio
+import csv
 import json
 import os
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from support.helpers import BYTHEBOOK, protocol, statuses
 from support.programs import bank
@@ -108,6 +110,30 @@ def test_a_guard_does_not_judge_again_what_the_hook_has(hook, begin, place):
 
     asyncio.run(pay_twice())
     assert bank.journal() == ["pay"]
+
+
+def test_the_list_of_runs_and_each_export_say_whether_a_run_was_watched(begin, engine, cli):
+    run, unwatched = begin("Look", PAY), engine.session("plain").start("Deploy")
+    assert {it["id"]: it["watched"] for it in cli("runs", "--json")} == {
+        run.id: True,
+        unwatched.id: False,
+    }
+    assert [line.split()[-2] for line in cli("runs").splitlines()] == ["WATCHED", "no", "yes"]
+    rows = csv.DictReader(cli("runs", "--csv").splitlines())
+    assert [row["watched"].lower() for row in rows] == ["false", "true"]
+    assert json.loads(engine.audit.export(run.id))["summary"]["watched"] is True
+
+
+def test_erasing_reaches_the_memo_of_a_command_in_the_background(hook, begin, engine):
+    def kept():
+        return [path for path in Path(memos.folder()).iterdir() if "Zelda" in path.read_text()]
+
+    run = begin("Look")
+    hook("PostToolUse", **shell("find Zelda"), tool_response={"backgroundTaskId": "b1"})
+    assert kept()
+    engine.cancel(run.id, "Not now")
+    engine.audit.erase(run.id, "She asked")
+    assert not kept()
 
 
 def test_a_refused_patch_leaves_no_part_of_it_open(hook, begin, engine):
