@@ -116,7 +116,7 @@ def test_the_inbox_leads_with_what_asks_for_the_visitor(page, server, engine, he
     ):
         expect(mine).to_contain_text(shown)
     expect(theirs).to_contain_text("ops may not approve")
-    expect(theirs.get_by_role("button")).to_have_text(["Reject", "Send the note only"])
+    expect(theirs.get_by_role("button")).to_have_text(["Send the note only"])
 
     press(mine, "Approve")
     expect(page.locator("#notice")).to_contain_text("That makes 1 of the 2 it needs")
@@ -214,7 +214,7 @@ def test_charts_say_where_runs_fail_and_wait_and_lead_to_them(page, server, engi
 
     sign_in(page, server, "/charts")
     first, second = page.locator(".stalls tbody tr").all()[:2]
-    expect(first).to_contain_text(re.compile(r"s9 Ship.*10 min\s*at most 1 h 30 min", re.DOTALL))
+    expect(first).to_contain_text(re.compile(r"s9 Ship.*10 min\s*longest 1 h 30 min", re.DOTALL))
     expect(first.locator(".figure")).to_have_text([re.compile(r"1\s*$"), re.compile(r"3\s*$")])
     expect(page.locator(".stalls tbody tr")).to_have_count(9)
     second.locator(".figure").click()

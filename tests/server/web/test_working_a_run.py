@@ -81,7 +81,9 @@ def test_a_run_is_started_and_worked_by_touch(phone, server, engine):
     tap(phone, "No", "Answered no")
     photo = {"name": "slot 7 é.html", "mimeType": "text/html", "buffer": PAGE + bytes(3 * MIB)}
     phone.get_by_label("Files to keep").set_input_files(photo)
-    close(phone, "Done", "Done: “Swap the disk in slot 7”")
+    phone.get_by_label("What you did").fill("Seen to")
+    settled(phone.get_by_role("button", name="Done", exact=True)).tap()  # a file keeps the page
+    expect(phone.locator("#notice")).to_contain_text("Done: “Swap the disk in slot 7”")
     phone.get_by_label("Report").fill("The array is rebuilding")
     tap(phone, "Finish the run", "Finished")
     steer(phone, "note", "The old disk went to be shredded", "Add it", "Your note")
@@ -177,10 +179,10 @@ def test_an_old_page_answers_no_later_question(ops, engine):
     session = engine.session("web", "ops")
     run = session.start("Deploy")
     session.update(1, "done", "Wiped")
-    old = {"question": ops.get(f"/runs/{run.id}").field("question"), "reason": "I looked"}
+    old = {"shown": ops.get(f"/runs/{run.id}").field("shown"), "reason": "I looked"}
     assert ops.post(f"/runs/{run.id}/decide", answer="no", **old).status == 200
     session.update(2, "done", "Wiped again")
-    assert "has been answered" in ops.post(f"/runs/{run.id}/decide", answer="yes", **old).text
+    assert "The run changed" in ops.post(f"/runs/{run.id}/decide", answer="yes", **old).text
     assert engine.run(run.id).question == "It is clean"
 
 
