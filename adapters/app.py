@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from bythebook.adapters.server import api
 from bythebook.adapters.server.access import Access
@@ -26,8 +27,12 @@ def create_app(engine: Engine, settings: Settings) -> FastAPI:
         async with mcp.running(), background.running():
             yield
 
-    app = FastAPI(openapi_url=None, lifespan=lifespan)
+    class App(FastAPI):
+        def build_middleware_stack(self) -> ASGIApp:
+            """The API passes none of FastAPI's own layers, which are there for the pages."""
+            return Guard(super().build_middleware_stack(), api.router(access, mcp), access, metrics)
+
+    app = App(openapi_url=None, lifespan=lifespan)
     app.state.access, app.state.metrics, app.state.background = access, metrics, background
-    app.add_middleware(Guard, api.router(access, mcp), access, metrics)
     site.install(app)
     return app

@@ -5,19 +5,14 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from ssl import PROTOCOL_TLS_CLIENT
-from typing import Any, NamedTuple
-from urllib.parse import unquote
-from urllib.request import getproxies, proxy_bypass
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
 
 import tenacity
-import truststore
-import urllib3
 from pydantic_core import to_jsonable_python
-from urllib3.exceptions import ConnectTimeoutError, HTTPError
-from urllib3.util import Url, parse_url
 
-from bythebook.adapters.remote import LOOPBACK, RELEASE, RELEASE_HEADER, SAME_RELEASE
+from bythebook.adapters.remote import RELEASE, RELEASE_HEADER, SAME_RELEASE
+from bythebook.adapters.remote.http import Pool, Request, Response, Unreached
 from bythebook.commands.orders import CheckOrder
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.run.guards import Blocked
@@ -28,34 +23,26 @@ _PASSING = (429, 502, 503, 504)
 _SLOW_SECONDS = 3600.0  # for a server that may be running a command, or reading its whole store
 
 
-class Request(NamedTuple):
-    verb: str
-    target: str
-    body: bytes | None
-    headers: dict[str, str]
-    timeout: urllib3.Timeout
-
-
 class Connection:
     def __init__(self, url: str, token: str, timeout: float) -> None:
-        self._pool, self._prefix = _pool_for(_parsed(url))
+        self._pool = Pool(_parsed(url), timeout)
         self.url, self._token, self._timeout = url.rstrip("/"), token.strip(), timeout
         self._is_closed = False
         # One that never reached the server can always be sent again.
         self._once = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(ConnectTimeoutError),
+            retry=tenacity.retry_if_exception_type(Unreached),
             stop=tenacity.stop_after_attempt(_ATTEMPTS) | tenacity.stop_after_delay(timeout),
             wait=tenacity.wait_exponential(0.05),
             retry_error_callback=lambda last: last.outcome and last.outcome.result(),
         )
         self._until_answered = self._once.copy(
-            retry=tenacity.retry_if_exception_type(HTTPError)
+            retry=tenacity.retry_if_exception_type(OSError)
             | tenacity.retry_if_result(lambda response: response.status in _PASSING)
         )
 
     def close(self) -> None:
         self._is_closed = True
-        self._pool.__exit__(None, None, None)
+        self._pool.close()
 
     @cached_property
     def me(self) -> dict[str, Any]:
@@ -77,26 +64,23 @@ class Connection:
             raise StoreUnavailable("The engine has been closed. Open a new one.")
         request = Request(
             verb,
-            f"{self._prefix}/v1{target}",
-            None if body is None else self._json(body),
+            f"/v1{target}",
+            b"" if body is None else self._json(body),
             {**self._headers, **headers},
-            urllib3.Timeout(connect=self._timeout, read=_SLOW_SECONDS if slow else self._timeout),
+            _SLOW_SECONDS if slow else self._timeout,
         )
         repeatable |= verb in ("GET", "PUT") or "Idempotency-Key" in headers
         try:
             response = (self._until_answered if repeatable else self._once)(self._exchange, request)
-        except HTTPError as error:
+        except OSError as error:
             raise StoreUnavailable(
-                f"The server at {self.url} does not answer ({error.__cause__ or error}). "
+                f"The server at {self.url} does not answer ({error}). "
                 "Check the URL, and that it is running."
             ) from None
         return self._read(response)
 
-    def _exchange(self, request: Request) -> urllib3.BaseHTTPResponse:
-        verb, target, body, headers, timeout = request
-        return self._pool.urlopen(
-            verb, target, body=body, headers=headers, timeout=timeout, retries=False, redirect=False
-        )
+    def _exchange(self, request: Request) -> Response:
+        return self._pool.exchange(request)
 
     @cached_property
     def _headers(self) -> dict[str, str]:
@@ -121,13 +105,13 @@ class Connection:
             text.replace(self._token, MASK) if self._token.startswith("btb_") else text
         ).encode()
 
-    def _read(self, response: urllib3.BaseHTTPResponse) -> Any:
-        if RELEASE_HEADER not in response.headers:
+    def _read(self, response: Response) -> Any:
+        if RELEASE_HEADER.encode() not in response.headers:
             raise StoreUnavailable(
                 f"{self.url} answered with status {response.status}, and not as a server of "
                 f"bythebook {RELEASE} does. Check the URL. {SAME_RELEASE}"
             )
-        answer = json.loads(response.data or "null")
+        answer = json.loads(response.body or "null")
         if response.status < 300:
             return answer
         if "check" in answer:
@@ -153,28 +137,17 @@ def _plain(value: object) -> object:
     return dict(value) if isinstance(value, Mapping) else to_jsonable_python(value)
 
 
-def _parsed(url: str) -> Url:
+def _parsed(url: str) -> SplitResult:
     """The URL is not repeated in the error, as it may hold a secret."""
-    with suppress(HTTPError):
-        parts = parse_url(url.rstrip("/"))
-        if parts.host and not (parts.auth or parts.query or parts.fragment):
+    with suppress(ValueError):
+        parts = urlsplit(url.rstrip("/"))
+        if (
+            (parts.hostname or "").encode("idna")
+            and parts.port != 0
+            and not re.search(r"[@?#\s]", url)
+        ):
             return parts
     raise StoreUnavailable(
         "A server's URL is like https://host:port, with no user, password or query. Its token "
         "goes in $BYTHEBOOK_TOKEN."
     )
-
-
-def _pool_for(url: Url) -> tuple[urllib3.HTTPConnectionPool | urllib3.ProxyManager, str]:
-    """With what a request's target begins with. No proxy sees the token of a local server."""
-    options: dict[str, Any] = {"maxsize": 32}
-    if url.scheme == "https":
-        options["ssl_context"] = context = truststore.SSLContext(PROTOCOL_TLS_CLIENT)
-        context.set_default_verify_paths()  # for $SSL_CERT_FILE
-    host, proxies = str(url.host).strip("[]"), getproxies()
-    named = proxies.get(str(url.scheme)) or proxies.get("all")
-    if not named or host in LOOPBACK or proxy_bypass(host):
-        return urllib3.connection_from_url(url.url, **options), url.path or ""
-    proxy = parse_url(named if "://" in named else f"http://{named}")
-    login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
-    return urllib3.ProxyManager(proxy.url, proxy_headers=login, **options), url.url

@@ -82,7 +82,8 @@ def metrics(request: Request) -> Response:
 _SHAPES = [
     Shape(Route(vars(call_tool)["operation"], "sessions", None), whole="arguments"),
     Shape(Route(vars(list_tools)["operation"], "sessions", None)),
-    *map(Shape, ROUTES),
+    # Routes are tried in turn, so those of steps and calls come first.
+    *map(Shape, sorted(ROUTES, key=lambda route: not route.operation.checks)),
 ]
 
 

@@ -1,12 +1,14 @@
 """A request for an operation: who sent it, in which session, with which fields, and its answer."""
 
 import json
+from asyncio import get_running_loop
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import NoneType
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from anyio import to_thread
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
@@ -25,7 +27,11 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.run.state import Driver
 from bythebook.persistence.repository import Repository
 
+T = TypeVar("T")
+
 _BODY_BYTES_WITH_FILES = attachments.MOST_BYTES * 4 // 3 + BODY_BYTES // 4  # they come in Base64
+# They are made as they are needed, and a request that waits for a command keeps its own.
+_THREADS = ThreadPoolExecutor(512, "bythebook-request")
 
 
 class Endpoint:
@@ -38,9 +44,9 @@ class Endpoint:
         most = _BODY_BYTES_WITH_FILES if self._operation.files else BODY_BYTES
         request = limited(Request(scope, receive), most)
         # A stranger's body is never read.
-        principal = self._access.last_seen_with(request.headers)
-        principal = principal or await to_thread.run_sync(self._access.bearer, request.headers)
-        response = await to_thread.run_sync(self._answer, principal, request, await request.body())
+        if (principal := self._access.last_seen_with(request.headers)) is None:
+            principal = await _in_thread(self._access.bearer, request.headers)
+        response = await _in_thread(self._answer, principal, request, await request.body())
         await response(scope, receive, send)
 
     def _answer(self, principal: Principal, request: Request, body: bytes) -> Response:
@@ -142,3 +148,7 @@ class Endpoint:
         return Response(
             writer.dump_json(writer.validate_python(reply)), media_type="application/json"
         )
+
+
+def _in_thread(work: Callable[..., T], *given: object) -> Awaitable[T]:
+    return get_running_loop().run_in_executor(_THREADS, work, *given)

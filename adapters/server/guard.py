@@ -3,7 +3,6 @@
 import time
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -47,7 +46,7 @@ class Guard:
 
     def _app_for(self, scope: Scope) -> ASGIApp:
         if scope["path"] != "/healthz":  # a load balancer asks by address
-            headers = Headers(scope=scope)
+            headers = {key.decode("latin-1"): it.decode("latin-1") for key, it in scope["headers"]}
             _require_own_host(headers, self._access.settings)
             _require_own_origin(headers, self._access.settings)
         if not scope["path"].startswith(_FOR_PROGRAMS):
@@ -80,7 +79,7 @@ def limited(request: Request, most: int = BODY_BYTES) -> Request:
     return Request(request.scope, receive)
 
 
-def _require_own_host(headers: Headers, settings: Settings) -> None:
+def _require_own_host(headers: dict[str, str], settings: Settings) -> None:
     """Another site's name can be pointed at this address, and its pages would then reach us."""
     host = headers.get("host", "")
     try:
@@ -95,7 +94,7 @@ def _require_own_host(headers: Headers, settings: Settings) -> None:
         )
 
 
-def _require_own_origin(headers: Headers, settings: Settings) -> None:
+def _require_own_origin(headers: dict[str, str], settings: Settings) -> None:
     origin, host = headers.get("origin"), headers["host"].lower()
     if origin == "null" and headers.get("sec-fetch-site") == "same-origin":
         return  # a form on a page that sends no referrer

@@ -40,6 +40,7 @@ class Server(uvicorn.Server):
             app,
             log_level="warning",
             access_log=False,
+            proxy_headers=False,  # links come from --url, and nothing depends on a caller's address
             server_header=False,
             timeout_graceful_shutdown=5,
         )

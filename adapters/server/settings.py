@@ -1,6 +1,7 @@
 """How a server was started. No request can change any of it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from bythebook.adapters.remote import LOOPBACK
@@ -32,7 +33,7 @@ class Settings:
     guarded: dict[str, tuple[list[str], str]] = field(default_factory=dict, repr=False)
     provider: Provider | None = None
 
-    @property
+    @cached_property
     def hosts(self) -> frozenset[str]:
         names = (*LOOPBACK, urlsplit(self.url).hostname or "", *self.other_hosts)
         return frozenset(name.lower() for name in names if name)

@@ -12,7 +12,7 @@ SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 EXTRAS = SETTINGS["project"]["optional-dependencies"].values()
 REQUIRED = [*SETTINGS["project"]["dependencies"], *(each for extra in EXTRAS for each in extra)]
 # By FastAPI, by uvicorn, and by a loader that passes over the library's command line.
-USED_INDIRECTLY = {"python-multipart", "httptools", "uvloop", "common-expression-language"}
+USED_INDIRECTLY = {"python-multipart", "uvloop", "common-expression-language"}
 
 
 def imported_modules():

@@ -6,7 +6,6 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from urllib3.exceptions import ProtocolError
 
 from bythebook import CommandResult, StoreUnavailable
 from bythebook.runs import worker as worker_module
@@ -40,7 +39,7 @@ def lose_each_first_reply():
         answer = send(request)
         if not any(request is each for each in lost):
             lost.append(request)
-            raise ProtocolError("lost")
+            raise ConnectionError("lost")
         return answer
 
     lost = []
@@ -86,7 +85,7 @@ def test_a_command_whose_order_never_arrives_is_not_run_and_a_person_is_asked(
     def meddling(request, send):
         answer = send(request)
         if request.target.endswith("/claim"):
-            raise ProtocolError("lost")
+            raise ConnectionError("lost")
         return answer
 
     meddle(meddling)
@@ -101,7 +100,7 @@ def test_an_order_is_not_given_again_once_the_run_has_been_cancelled(worker, med
         answer = send(request)
         if request.target.endswith("/claim") and answer.status == 200:
             engine.cancel(engine.runs()[0].id, "Stop.")
-            raise ProtocolError("lost")
+            raise ConnectionError("lost")
         return answer
 
     meddle(meddling)
@@ -150,7 +149,7 @@ def test_a_death_at_any_request_repeats_nothing(
             return send(request)
         if number == last and arrives:
             send(request)
-        raise ProtocolError("gone")
+        raise ConnectionError("gone")
 
     client = worker._transport.connection
     client._until_answered = client._once

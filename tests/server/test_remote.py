@@ -3,10 +3,11 @@
 import socket
 import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from datetime import timedelta
 
 import pytest
-from urllib3.exceptions import ProtocolError
 
 from bythebook import AsyncEngine, Engine, StoreUnavailable
 from bythebook.domain.tasks.reports import TaskReport
@@ -137,7 +138,7 @@ def test_a_command_whose_answer_is_lost_happens_once(remote, db):
         answer = send(request)
         if request.verb == "POST" and not lost:
             lost.append(request)
-            raise ProtocolError("the connection broke")
+            raise ConnectionError("the connection broke")
         return answer
 
     connection, lost = remote._transport.connection, []
@@ -202,7 +203,7 @@ def test_a_proxy_is_used_with_its_password_but_never_for_this_machine(server, mo
         with Engine("http://runs.invalid/under", token="t") as far, pytest.raises(StoreUnavailable):
             far.sweep()
     ((headers, _),) = proxy.requests
-    assert (headers["Host"], headers["proxy-authorization"]) == (
+    assert (headers["Host"], headers["Proxy-Authorization"]) == (
         "runs.invalid",
         "Basic YW5hOmFAYg==",
     )
@@ -229,3 +230,47 @@ def test_a_certificate_is_checked_and_ssl_cert_file_can_vouch_for_it(monkeypatch
                 remote.sweep()
             monkeypatch.setenv("SSL_CERT_FILE", "cert")
     assert len(other.requests) == 1
+
+
+OURS = b"HTTP/1.1 200 OK\r\nbythebook-release: 0.3\r\n"
+RELEASED = b'{"released": 7}'
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_whole"),
+    [
+        (OURS + b"Content-Length: 15\r\n\r\n" + RELEASED, True),
+        (OURS + b"Transfer-Encoding: chunked\r\n\r\nf\r\n" + RELEASED + b"\r\n0\r\n\r\n", True),
+        (b"HTTP/1.1 103 Early Hints\r\n\r\n" + OURS + b"\r\n" + RELEASED, True),
+        (OURS + b"Content-Length: 16\r\n\r\n" + RELEASED, False),
+        (OURS + b"Transfer-Encoding: chunked\r\n\r\nf\r\n" + RELEASED, False),
+        (b"SSH-2.0\r\n", False),
+        (b"", False),
+    ],
+)
+def test_an_answer_counts_only_if_whole_and_a_closed_connection_is_not_used_again(answer, is_whole):
+    """A sweep has no request id, so it is never sent twice."""
+
+    def serve_one():
+        with listener.accept()[0] as connection:
+            assert connection.recv(9999).startswith(b"POST /v1/sweep ")
+            connection.sendall(answer)
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    with listener, ThreadPoolExecutor() as pool, Engine(url, token="t") as remote:
+        for _ in range(2):
+            served = pool.submit(serve_one)
+            with (
+                nullcontext()
+                if is_whole
+                else pytest.raises(StoreUnavailable, match="does not answer")
+            ):
+                assert remote.sweep() == 7
+            served.result()
+
+
+def test_a_body_that_is_refused_before_it_is_all_sent_leaves_the_engine_usable(remote):
+    with refused("too_large", "2 MiB"):
+        remote.catalog.add("x" * 20_000_000)
+    assert remote.sweep() == 0
