@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from bythebook.adapters.web import site
-from bythebook.adapters.web.link import LINK_SECONDS, VISIT_SECONDS
+from bythebook.adapters.web.link import LINK_SECONDS
 from support.browsing import go, press, sign_in
 from support.helpers import protocol, refused
 
@@ -128,7 +128,7 @@ def test_no_page_is_wider_than_a_phone_and_each_can_be_dark(page, server, engine
         expect(page.locator("body")).to_have_css("background-color", "rgb(17, 19, 24)")
 
 
-def test_the_link_and_the_cookie_expire(page, server, monkeypatch):
+def test_the_link_and_the_cookie_expire(page, server, clock, monkeypatch):
     now = [0.0]
     monkeypatch.setattr(server.app.state.link, "_now", lambda: now[0])
     late = site.sign_in_link(server.app, "ops")
@@ -138,7 +138,7 @@ def test_the_link_and_the_cookie_expire(page, server, monkeypatch):
 
     page.goto(site.sign_in_link(server.app, "ops"))
     (cookie,) = page.context.cookies()
-    assert cookie["expires"] - time.time() == pytest.approx(VISIT_SECONDS, abs=600)
-    now[0] += VISIT_SECONDS
+    assert cookie["expires"] - time.time() == pytest.approx(12 * 3600, abs=600)
+    clock.advance(12 * 3600)
     go(page, "Catalog")
     expect(page.get_by_role("alert")).to_contain_text("Your sign-in has ended")
