@@ -1,5 +1,6 @@
 """What has been kept of calls' results. A session holds its policies' facts, and a run its own."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import Any, Literal, NamedTuple
@@ -59,3 +60,12 @@ class Facts(NamedTuple):
             if change.how == "set" and sum(map(len, maps.values())) < MOST_ENTRIES:
                 entries[change.key] = change.value
         return Facts(single, maps, self.sealed or change.sealed)
+
+
+def by_name(*kept: Facts) -> dict[str, Any]:
+    """For a reader. Facts that share a name keep their whole ids."""
+    values = {id_: value for each in kept for id_, value in (each.single | each.maps).items()}
+    names = Counter(id_.split()[0] for id_ in values)
+    return {
+        id_ if names[id_.split()[0]] > 1 else id_.split()[0]: value for id_, value in values.items()
+    }

@@ -27,10 +27,10 @@ class Call(View):
     rule: RuleId | None = None  # the one that refused it or would have, or else the first about it
     would_refuse: bool = False  # a rule that only observes was against it
     cause: str | None = None
-    # The rest are known only in a session's list.
     rules: tuple[RuleId, ...] = ()  # all that were about it
-    run_id: str | None = None
     holds: tuple[str, ...] = ()  # the approvals that it used, or waits for
+    # The rest are known only in a session's list.
+    run_id: str | None = None
     consent: Consent | None = None
 
 
@@ -104,7 +104,8 @@ def _in_run(it: CallBegan | CallEnded | CallRefused) -> Call:
     if isinstance(it, CallEnded):
         return Call(it.tool, it.summary, it.step, it.outcome, it.while_held, it.at, it.despite_lock)
     call = Call(it.tool, it.summary, it.step, "unknown", it.while_held, it.at, args=it.args)
-    call.rule, call.would_refuse = it.rule, it.would_refuse
+    call.rules, call.holds = it.rules, it.holds
+    call.rule, call.would_refuse = next(iter(it.rules), None), it.would_refuse
     if isinstance(it, CallBegan):
         call.despite_lock = it.despite_lock
     else:
@@ -116,10 +117,10 @@ def _in_session(it: memory.Began | memory.CallRefused) -> Call:
     call = Call(it.tool, it.summary, None, "unknown", False, it.at, args=it.args, rules=it.rules)
     if isinstance(it, memory.Began):
         against = it.ignored + it.observed
-        call.despite_lock, call.holds, call.consent = bool(it.ignored), it.approvals, it.consent
+        call.despite_lock, call.consent = bool(it.ignored), it.consent
     else:
         against, call.outcome = it.objections, "refused"
-        call.holds = tuple(each.hold_id for each in against if each.hold_id)
+    call.holds = it.holds
     call.rule = against[0].rule if against else next(iter(it.rules), None)
     call.cause, call.would_refuse = against[0].cause if against else None, bool(it.observed)
     return call

@@ -14,10 +14,10 @@ from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Protocol
 from bythebook.domain.events import Aggregate
 from bythebook.domain.guard import standing
-from bythebook.domain.guard.holds import CALL_HOLD
+from bythebook.domain.guard.holds import CALL_HOLD, CallHold
 from bythebook.domain.guard.memory import MEMORY, Memory
 from bythebook.domain.ids import memory_id
-from bythebook.domain.run.state import RUN, HoldKind, ProtocolRun
+from bythebook.domain.run.state import RUN, HoldKind, HoldStatus, ProtocolRun
 from bythebook.domain.tasks.state import TASKS, BackgroundTasks, board_id
 from bythebook.domain.tokens import TOKEN
 from bythebook.projections import keys, search_terms, tags
@@ -64,7 +64,7 @@ class AttentionRow(NamedTuple):
     """Finds the open runs that may need seeing to when nobody gives a command."""
 
     id: str
-    protocol_id: str
+    protocol_id: str  # empty for a call's hold, which is here if it can expire
     at_work: bool  # a worker or a call that must not be repeated is under way, and may have died
     interrupted: bool
     due_at: datetime | None
@@ -277,6 +277,12 @@ def _memory_rows(memory: Memory) -> Sequence[Row]:
     return [session, *tallies] if memory.session else []
 
 
+def _call_hold_rows(hold: CallHold) -> Sequence[Row]:
+    due_at = hold.expires_at if hold.status is HoldStatus.OPEN else None
+    timed = [AttentionRow(hold.id, "", False, False, due_at)] if hold.expires_at else []
+    return [HoldRow(hold.id, hold.id, hold.status, hold.opened_at), *timed]
+
+
 def _proposal_rows(proposal: Proposal) -> Sequence[Row]:
     return [ProposalRow(proposal.id, proposal.owner or "", proposal.status, proposal.proposed_at)]
 
@@ -292,7 +298,7 @@ _ROWS: dict[Aggregate[Any], Callable[[Any], Sequence[Row]]] = {
     RUN: _run_rows,
     ENTRY: _entry_rows,
     MEMORY: _memory_rows,
-    CALL_HOLD: lambda hold: [HoldRow(hold.id, hold.id, hold.status, hold.opened_at)],
+    CALL_HOLD: _call_hold_rows,
     PROPOSAL: _proposal_rows,
     TASKS: _manifest_rows,
     TOKEN: lambda token: [TokenRow(token.id, token.created_at)],

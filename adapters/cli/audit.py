@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
 from datetime import datetime
 from itertools import chain, takewhile
@@ -12,10 +12,12 @@ from typing import Any
 import click
 
 from bythebook.adapters.cli import options, render, terminal
+from bythebook.adapters.cli.calls import call_lines
 from bythebook.adapters.cli.command import Invocation, command
 from bythebook.adapters.cli.terminal import nobody_reads, say, write
 from bythebook.adapters.files import explaining_errors, read_bytes, replacing
 from bythebook.audit.feed import FeedPage
+from bythebook.audit.judged import by_rule
 from bythebook.audit.listing import RunSummary, csv_lines, pages
 from bythebook.audit.replay import Provenance
 from bythebook.domain.text import one_line, quoted
@@ -118,6 +120,9 @@ def replay(
         lines.append(f"{render.headline(then.run)}, after event {then.event} of {then.events}")
     lines += ["", *(map(render.step_line, then.todo) if then.todo else ["The plan is empty."]), ""]
     lines += ["The reminder:", quoted(then.reminder)] if then.reminder else ["No reminder."]
+    lines += ["", *call_lines(then.judged)] if then.judged else []
+    for name, value in then.facts.items():
+        lines.append(one_line(f"Fact {name}: {terminal.as_json(value, indent=None)}", 2000))
     cli.show(then, *lines)
 
 
@@ -126,13 +131,20 @@ def replay(
 @options.since
 @options.until
 @click.option("--last", type=click.IntRange(1), help="Count only the newest so many runs.")
-def stats(cli: Invocation, protocol: str | None, **wanted: Any) -> None:
-    """Show outcomes, durations and troublesome steps, for each version of each protocol."""
+@click.option("--rules", "only_rules", is_flag=True, help="Only what each rule has refused.")
+def stats(
+    cli: Invocation, protocol: str | None, last: int | None, only_rules: bool, **period: Any
+) -> None:
+    """Show each protocol's outcomes, durations and troublesome steps, and each rule's refusals."""
+    audit = cli.engine.audit
     with terminal.showing_progress() as progress:
-        found = cli.engine.audit.stats(protocol, progress=progress, **wanted)
-    cli.show(
-        found, "\n\n".join("\n".join(_stats_lines(each)) for each in found) or "No run matches."
-    )
+        found = [] if only_rules else audit.stats(protocol, last=last, progress=progress, **period)
+    rules = [] if last else by_rule(audit.refusals(protocol, **period))
+    rows = [(each.rule, each.refused, each.would_refuse, len(each.sessions)) for each in rules]
+    parts: list[Iterable[str]] = [*map(_stats_lines, found)]
+    parts += [terminal.table([("RULE", "REFUSED", "WOULD REFUSE", "SESSIONS"), *rows])] * bool(rows)
+    nothing = "No rule has refused a call." if only_rules else "No run matches."
+    cli.show(rules if only_rules else found, "\n\n".join(map("\n".join, parts)) or nothing)
 
 
 def _run_table(found: list[RunSummary]) -> list[str]:

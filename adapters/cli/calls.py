@@ -65,8 +65,11 @@ def calls(cli: Invocation, run_id: str | None, of: str | None) -> None:
         )
         return
     found = audit.calls(run_id) if run_id else audit.calls(session=cli.session_id, user=of)
-    lines = terminal.table([("WHEN", "OUTCOME", "RULE", "CALL"), *map(_row, found)])
-    cli.show(found, *lines if found else ["No such call is on record."])
+    cli.show(found, *call_lines(found) or ["No such call is on record."])
+
+
+def call_lines(found: list[Call]) -> list[str]:
+    return terminal.table([("WHEN", "OUTCOME", "RULE", "CALL"), *map(_row, found)]) if found else []
 
 
 def _row(call: Call) -> tuple[object, ...]:

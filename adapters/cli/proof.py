@@ -1,5 +1,6 @@
 """The commands that prove the record, export it and look after it."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from bythebook.adapters.files import explaining_errors, reading
 from bythebook.audit.exporting import FORMATS, MANY, verify_bundle
 from bythebook.audit.verdict import Integrity, Verdict
 from bythebook.domain.errors import Refused
+from bythebook.domain.ids import memory_id
 from bythebook.domain.text import one_line
 
 _OPENING_BYTES = 16_384  # every format names its run within these
@@ -65,18 +67,21 @@ def checkpoint(cli: Invocation, out: Path, **how: Any) -> None:
     "export b51ab7bc --out run.json",
     "export b51ab7bc --out run.html",
     "export --protocol Release --since 4w --out runs.jsonl",
+    "export --session chat-1 --user ben --calls --out calls.json",
 )
 @options.optional_run
 @options.out("A new file, or an earlier export of RUN. By default, it is printed.")
 @click.option("--format", "form", type=click.Choice(FORMATS), help="By default, as FILE's suffix.")
 @options.filters
 @click.option("--all", "every", is_flag=True, help="Every run.")
+@click.option("--calls", is_flag=True, help="The calls of --session, with their holds and rules.")
 def export(
     cli: Invocation,
     run_id: str | None,
     out: Path | None,
     form: str | None,
     every: bool,
+    calls: bool,
     **given: Any,
 ) -> None:
     """Write RUN as a bundle that `verify` checks with no database, or as a report to read.
@@ -84,19 +89,28 @@ def export(
     With the filters of `runs` in place of RUN, one bundle holds every run that they find.
     """
     form = form or _BY_SUFFIX.get(out.suffix.lower() if out else "", "bundle")
-    if run_id is None:
-        _export_many(cli, out, form, filter_of(cli, given), every)
+    wanted = filter_of(cli, given) if run_id is None else given
+    of_session = wanted.keys() - {"user"} == {"session"} and form == "bundle"
+    if calls and not of_session:
+        raise click.UsageError("--calls makes a bundle of one --session, with no other filter.")
+    audit = cli.engine.audit
+    if of_session and (calls or not audit.runs(limit=1, **wanted).items):
+        text = audit.export_session(**wanted)
+        mark, what = memory_id(json.loads(text)["user"], wanted["session"]), "this session"
+    elif run_id is None:
+        _export_many(cli, out, form, wanted, every)
         return
-    if every or any(given.values()):
+    elif every or any(given.values()):
         raise click.UsageError("Name a RUN or give filters, not both.")
-    text = cli.engine.audit.export(run_id, form)
+    else:
+        text, mark, what = audit.export(run_id, form), cli.engine.run(run_id).id, "this run"
     if out is None and cli.as_json and form != "bundle":
         cli.show({"format": form, "text": text})
     elif out is None:
         write(text.encode(), nl=False)
     else:
         with explaining_errors():
-            _spare_other_files(out, cli.engine.run(run_id).id, "this run")
+            _spare_other_files(out, mark, what)
             out.write_text(text, encoding="utf-8")
         cli.show({"format": form, "path": out}, f"Wrote {out}.")
 

@@ -1,5 +1,6 @@
 """Values and the engine's words, as a page shows them. Users' text stays text."""
 
+import json
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -89,6 +90,10 @@ def duration(seconds: float | None) -> str:
     return " ".join(filter(None, parts[:2])) or "under 1 s"
 
 
+def as_json(value: object, indent: int | None = 2) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
 def words(name: str) -> str:
     return name.replace("_", " ").replace(".", " ").capitalize()
 
@@ -149,7 +154,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each
     for each in (
         *(markdown, with_placeholders, with_code, when, duration, counted, words),
-        *(title_markup, worded, by_key, caution),
+        *(title_markup, worded, by_key, caution, as_json),
         *(for_a_person, with_store, fix_in_the_editor),
     )
 }

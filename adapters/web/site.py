@@ -12,6 +12,7 @@ from bythebook.adapters.web.link import Link
 from bythebook.adapters.web.pages import (
     acting,
     approvals,
+    calls,
     catalog,
     editor,
     history,
@@ -20,7 +21,7 @@ from bythebook.adapters.web.pages import (
     tokens,
 )
 
-PARTS = (routing, sign_in, history, acting, run, approvals, editor, catalog, tokens)
+PARTS = (routing, sign_in, history, acting, run, approvals, editor, catalog, calls, tokens)
 
 
 def install(app: FastAPI) -> None:

@@ -24,7 +24,6 @@ from bythebook.audit.feed import FeedPage
 from bythebook.audit.replay import Past, Provenance, Replay, no_such_session, provenance
 from bythebook.audit.served import ServedChains
 from bythebook.audit.verdict import Checkpoint, FilePath, Verdict
-from bythebook.catalog import versions
 from bythebook.dispatch import (
     ANYBODY,
     OPERATORS,
@@ -159,10 +158,16 @@ class Audit(Facade):
         return judged.of_session(self._here, self._archive, session, user)
 
     @operation("GET /refusals", READERS)
-    def refusals(self, name: str | None = None) -> list[judged.Refusals]:
+    def refusals(
+        self,
+        name: str | None = None,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> list[judged.Refusals]:
         """What each rule of an entry, or of any, has refused or would have, by session."""
-        entry = name and versions.latest(self._here.repository, name, self._here.user)
-        return judged.refusals(self._here, entry.id if entry else None)
+        period = listing.moment(since, "since"), listing.moment(until, "until")
+        return judged.refusals(self._here, self._archive, name, *period)
 
     @operation("GET /runs/{run_id}/attachments/{which}", RUN_READERS)
     def attachment(self, run_id: Id, which: Annotated[str, Name("attachment's name")]) -> File:
@@ -298,6 +303,11 @@ class Audit(Facade):
         """A "bundle" for `verify_bundle`, or a report to read in "markdown" or "html"."""
         store, id_ = self._here.repository.store, self._here.run_id(run_id)
         return exporting.export(store, id_, format)
+
+    @operation("GET /sessions/{session}/export", READERS)
+    def export_session(self, session: SessionId, user: User = None) -> str:
+        """A bundle of its calls that a rule was about, with their holds, rules and runs."""
+        return exporting.export_session(self._archive, user or self._here.user, session)
 
     def export_runs(
         self, out: FilePath, *, progress: OnProgress = no_progress, **wanted: Any

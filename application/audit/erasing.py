@@ -19,6 +19,7 @@ from bythebook.domain.catalog.entries import Published
 from bythebook.domain.catalog.proposals import PROPOSAL, ProposalStatus
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.domain.events import Aggregate, Erased, Event, EventMetadata
+from bythebook.domain.guard.holds import CALL_HOLD
 from bythebook.domain.plan.events import StepInserted
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run.events import HandedOver, HoldOpened, Started
@@ -171,7 +172,7 @@ def _reached(starts: Iterable[T], onward: Callable[[T], Iterable[T]]) -> set[T]:
 _TRIES = 20
 _ADVICE = {
     "run": "Run {id:.8} shares some of it, so erase that too.",
-    "session": "Session {id} of {user} has notes that may repeat it. Erase that session too.",
+    "session": "Session {id} of {user} has notes or facts that may repeat it. Erase that too.",
     "proposal": "Proposal {id:.8}, by {user}, may repeat it. A document cannot be erased.",
     "entry": "Catalog entry {id}, by {user}, may repeat it. It can be retired, but not erased.",
 }
@@ -208,7 +209,10 @@ def erase(
     archive = wiring.archive_of(repository.store)
     runs = [stream_id for stream_id, kind in streams.items() if kind is RUN]
     files = [file for run in map(here.read_run, runs) for file in history.files_of(run)]
-    streams = {**dict.fromkeys(repository.store.events.heads(files), ATTACHMENT), **streams}
+    holds = [id_ for run in runs for id_ in history.cited(events_of(archive, run)).holds]
+    owned: dict[str, Aggregate[Any]] = dict.fromkeys(files, ATTACHMENT)
+    owned.update(dict.fromkeys(holds, CALL_HOLD))
+    streams = {**{id_: owned[id_] for id_ in repository.store.events.heads(list(owned))}, **streams}
     states = [repository.load(kind, stream_id).state for stream_id, kind in streams.items()]
     for state in states:
         erasure.erase(state, reason, metadata)  # a refusal must come before anything is gone

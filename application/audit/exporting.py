@@ -1,7 +1,7 @@
-"""A run's record as a report, or as a bundle that can be verified with no database."""
+"""A run as a report, and a run or a session's calls as a bundle to verify with no database."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, starmap, zip_longest
@@ -13,9 +13,12 @@ from pydantic_core import to_jsonable_python
 from bythebook import wiring
 from bythebook.audit import history, replay, verifying
 from bythebook.audit.archive import Archive, Chains, OnProgress, no_progress, reported
-from bythebook.audit.verdict import FilePath, Verdict
+from bythebook.audit.verdict import FilePath, Heads, Verdict
+from bythebook.domain.catalog.entries import ENTRY
 from bythebook.domain.documents import Value
 from bythebook.domain.errors import BrokenChain, Refused
+from bythebook.domain.ids import memory_id
+from bythebook.domain.kinds import kind_of
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import printable_json
 from bythebook.persistence.mapper import Columns, columns_of, decode
@@ -31,9 +34,26 @@ def export(store: Store, run_id: str, form: str) -> str:
         raise Refused("invalid_argument", f"An export's format is one of: {', '.join(FORMATS)}.")
     archive = wiring.archive_of(store)
     if form == "bundle":
-        return _bundle(archive, run_id)
+        return _written(_bundle(archive, run_id))
     render = dossier.as_html if form == "html" else dossier.as_markdown
     return render(_dossier(store, archive, run_id))
+
+
+def export_session(archive: Chains, user: str, session: str) -> str:
+    calls = _Stream.read(archive, memory_id(user, session))
+    if not calls.events:
+        raise Refused("no_such_session", f"No rule was about a call in {user}'s session {session}.")
+    cited = history.cited(calls.rows())
+    bundle = _SessionBundle(
+        format="bythebook.calls.1",
+        user=user,
+        session=session,
+        calls=calls,
+        entries=_Stream.each(archive, sorted(cited.entries)),
+        holds=_Stream.each(archive, cited.holds),
+        runs=[_bundle(archive, run_id) for run_id in cited.runs],
+    )
+    return _written(bundle)
 
 
 def _dossier(store: Store, archive: Archive, run_id: str) -> dossier.Dossier:
@@ -54,7 +74,7 @@ def _dossier(store: Store, archive: Archive, run_id: str) -> dossier.Dossier:
     return dossier.Dossier(run_view(run, []), log, facts, origin.text)
 
 
-MANY = "bythebook.bundles.1"
+MANY, OF_SESSION = "bythebook.bundles.1", "bythebook.calls.1"
 
 
 class _Part(Value):
@@ -109,6 +129,13 @@ class _Stream(_Part):
         ]
         return cls(id=stream_id, version=len(events), events=events)
 
+    @classmethod
+    def each(cls, archive: Chains, stream_ids: Iterable[str]) -> list[Self]:
+        return [cls.read(archive, stream_id) for stream_id in stream_ids]
+
+    def rows(self) -> Iterator[ChainedEvent]:
+        return starmap(ChainedEvent, self.columns())
+
     def columns(self) -> Iterator[Columns]:
         for each in self.events:
             text = None if each.free_text is None else each.free_text.encode()
@@ -122,11 +149,31 @@ class _Bundle(_Part):
     run: _Stream
     entry: _Stream
     used: list[_Stream] = Field(default=[])  # the entries of the protocols that it uses
+    judges: list[_Stream] = Field(default=[])  # the other entries whose rules were about its calls
     attachments: list[_Stream] = Field(default=[])
+    holds: list[_Stream] = Field(default=[])  # of its calls
+
+    @property
+    def entries(self) -> list[_Stream]:
+        return [self.entry, *self.used, *self.judges]
 
     @property
     def streams(self) -> list[_Stream]:
-        return [self.run, self.entry, *self.used, *self.attachments]
+        return [self.run, *self.entries, *self.attachments, *self.holds]
+
+
+class _SessionBundle(_Part):
+    format: Literal["bythebook.calls.1"]
+    user: str
+    session: str
+    calls: _Stream
+    entries: list[_Stream]  # whose rules were about them
+    holds: list[_Stream]
+    runs: list[_Bundle]  # a call that was made during a run has its text there
+
+    @property
+    def streams(self) -> list[_Stream]:
+        return [self.calls, *self.entries, *self.holds]
 
 
 @dataclass
@@ -147,17 +194,27 @@ class _Contents(_Part):
     runs: list[str]
 
 
-def _bundle(archive: Chains, run_id: str) -> str:
+def _bundle(archive: Chains, run_id: str) -> _Bundle:
     stream = _Stream.read(archive, run_id)  # once, as the run may be moving
-    run = history.load_run(archive, run_id, starmap(ChainedEvent, stream.columns()))
-    bundle = _Bundle(
+    run = history.load_run(archive, run_id, stream.rows())
+    cited = history.cited(stream.rows())
+    return _Bundle(
         format="bythebook.bundle.1",
         summary=_summary(run),
         run=stream,
         entry=_Stream.read(archive, run.protocol_id),
-        used=[_Stream.read(archive, each) for each in history.used_entries(run)],
-        attachments=[_Stream.read(archive, each) for each in history.files_of(run)],
+        used=_Stream.each(archive, history.used_entries(run)),
+        judges=_Stream.each(archive, _judges(run, cited)),
+        attachments=_Stream.each(archive, history.files_of(run)),
+        holds=_Stream.each(archive, cited.holds),
     )
+
+
+def _judges(run: ProtocolRun, cited: history.Cited) -> list[str]:
+    return sorted(cited.entries - {run.protocol_id, *history.used_entries(run)})
+
+
+def _written(bundle: _Part) -> str:
     return printable_json(bundle.model_dump_json(indent=1, exclude_defaults=True)) + "\n"
 
 
@@ -185,9 +242,11 @@ def verify_bundle(
     try:
         with wiring.files.reading(path) as file, verifier.noting_breaks():
             for bundle in _bundles_in(file, verifier.verdict):
-                verifier.verdict.exported_runs += 1
                 with verifier.noting_breaks():
-                    _check(bundle, heads, verifier)
+                    if isinstance(bundle, _SessionBundle):
+                        _check_session(bundle, heads, verifier)
+                    else:
+                        _check(bundle, heads, verifier)
     except OSError as error:
         raise Refused("unusable_file", f"{path} cannot be read: {error.strerror}.") from None
     except ValidationError as error:
@@ -201,10 +260,12 @@ def verify_bundle(
     return verifier.conclude(signed)
 
 
-def _bundles_in(file: IO[bytes], verdict: Verdict) -> Iterator[_Bundle]:
+def _bundles_in(file: IO[bytes], verdict: Verdict) -> Iterator[_Bundle | _SessionBundle]:
     first = file.readline()
     if MANY.encode() not in first[:40]:
-        yield _Bundle.model_validate_json(first + file.read())
+        whole = first + file.read()
+        kind = _SessionBundle if OF_SESSION.encode() in whole[:80] else _Bundle
+        yield kind.model_validate_json(whole)
         return
     contents = _Contents.model_validate_json(first)
     verdict.not_proven.append("That the runs in the file are just those that its filter finds.")
@@ -215,24 +276,46 @@ def _bundles_in(file: IO[bytes], verdict: Verdict) -> Iterator[_Bundle]:
         yield bundle
 
 
-def _check(bundle: _Bundle, heads: dict[str, Head], verifier: verifying.Verifier) -> None:
+def _signed_heads(bundle: _Bundle | _SessionBundle, heads: dict[str, Head]) -> Heads:
     for stream in bundle.streams:
         if not 0 < (last := stream.events[-1].version if stream.events else 0) == stream.version:
             problem = f"the bundle says that it ends at version {stream.version}"
             raise BrokenChain(stream.id, last + 1, problem)
     signed = {each.id: heads.get(each.id, NO_HEAD) for each in bundle.streams}
-    for entry in (bundle.entry, *bundle.used):
-        if signed[entry.id].version > entry.version and entry.id != bundle.run.id:
-            signed[entry.id] = NO_HEAD  # the protocol has been edited since the export
+    for entry in bundle.entries:
+        if signed[entry.id].version > entry.version and kind_of(entry.events[0].topic) is ENTRY:
+            signed[entry.id] = NO_HEAD  # it has been edited since the export
+    return signed.items()
+
+
+def _check_session(
+    bundle: _SessionBundle, heads: dict[str, Head], verifier: verifying.Verifier
+) -> None:
+    calls, runs = bundle.calls, [each.run for each in bundle.runs]
+    verifier.turn_to(_Bundled(bundle.streams + runs))
+    verifier.streams({each.id for each in bundle.streams}, _signed_heads(bundle, heads))
+    if verifier.verdict.ok:
+        cited = history.cited(calls.rows())
+        verifier.check_calls(calls.id, cited)
+        own = [memory_id(bundle.user, bundle.session), *sorted(cited.entries), *cited.holds]
+        if [each.id for each in bundle.streams + runs] != [*own, *cited.runs]:
+            raise BrokenChain(calls.id, 1, "the bundle does not hold just what its calls name")
+    for each in bundle.runs:
+        _check(each, heads, verifier)
+
+
+def _check(bundle: _Bundle, heads: dict[str, Head], verifier: verifying.Verifier) -> None:
+    verifier.verdict.exported_runs += 1
     verifier.turn_to(_Bundled(bundle.streams))
-    if (run := verifier.run(bundle.run.id, signed.items())) is None:
+    if (run := verifier.run(bundle.run.id, _signed_heads(bundle, heads))) is None:
         return
     is_old = json.loads(bundle.run.events[0].state)["schema"] == 1 and not bundle.summary.started_by
     unsaid = {"watched": None} if bundle.summary.watched is None else {}
     if bundle.summary != _summary(run, brief=is_old).model_copy(update=unsaid):
         raise BrokenChain(run.id, bundle.run.version, "the summary differs from the events")
-    own = [run.id, run.protocol_id, *history.used_entries(run), *history.files_of(run)]
-    if [stream.id for stream in bundle.streams] != own:
+    cited = history.cited(bundle.run.rows())
+    own = [run.id, run.protocol_id, *history.used_entries(run), *_judges(run, cited)]
+    if [stream.id for stream in bundle.streams] != [*own, *history.files_of(run), *cited.holds]:
         raise BrokenChain(run.id, 1, "the bundle does not hold just its protocols and its files")
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
 from eventsourcing.application import LRUCache
@@ -11,11 +11,14 @@ from eventsourcing.application import LRUCache
 from bythebook.audit.archive import Chains, events_of
 from bythebook.domain import attachments
 from bythebook.domain.attachments import Attachment, attachment_id
+from bythebook.domain.calls.record import RuleId
 from bythebook.domain.catalog.entries import Entry
-from bythebook.domain.documents import content_hash
+from bythebook.domain.documents import Binding, content_hash
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.events import Aggregate, Erased
+from bythebook.domain.guard import memory
 from bythebook.domain.kinds import kind_of
+from bythebook.domain.run.events import CallBegan, CallRefused
 from bythebook.domain.run.instances import UsedProtocol
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.mapper import Columns, Recorded, check_columns, columns_of, decode
@@ -133,6 +136,43 @@ def check_frozen(run_id: str, frozen: Frozen, published: dict[int, Entry]) -> No
     if entry is None or (entry.content_hash, entry.document) != ran:
         what = "the protocol that ran" if isinstance(frozen, ProtocolRun) else "a protocol it uses"
         raise BrokenChain(run_id, 1, f"{what} is not version {frozen.version} of its catalog entry")
+
+
+class Cited(NamedTuple):
+    """What a run's or a session's calls name, each with the first event that does."""
+
+    rules: dict[RuleId, int]
+    holds: dict[str, int]
+    runs: dict[str, int]  # these have the text of a session's calls
+
+    @property
+    def entries(self) -> set[str]:
+        return {rule.entry_id for rule in self.rules}
+
+
+_CALLS = CallBegan | CallRefused | memory.Began | memory.CallRefused
+_CALLS_TOPICS = {each.TOPIC for each in get_args(_CALLS)}
+
+
+def cited(rows: Iterable[ChainedEvent]) -> Cited:
+    found = Cited({}, {}, {})
+    for row in rows:
+        if row.topic in _CALLS_TOPICS and isinstance(call := decode(row), _CALLS):
+            at = row.originator_version
+            for rule in call.rules:
+                found.rules.setdefault(rule, at)
+            for hold_id in call.holds:
+                found.holds.setdefault(hold_id, at)
+            if isinstance(call, memory.Began | memory.CallRefused) and call.in_run:
+                found.runs.setdefault(call.in_run.run_id, at)
+    return found
+
+
+def is_published(rule: RuleId, published: dict[int, Entry]) -> bool:
+    document = published[rule.version].document if rule.version in published else None
+    if not isinstance(document, Binding) or document.name != rule.entry:
+        return False
+    return rule.key != "rules" or 1 <= rule.number <= len(document.rules)
 
 
 def files_of(run: ProtocolRun) -> dict[str, Attachment]:

@@ -265,7 +265,7 @@ def _columns(repository: Repository, wanted: Filter) -> list[Condition]:
         ("session_id = ?", None if session is None else limits.name(session, "session id")),
     )
     if wanted.protocol is not None:
-        conditions.append(_one_of("protocol_id", _protocol_ids(repository, wanted.protocol)))
+        conditions.append(naming("protocol_id", repository, wanted.protocol))
     return conditions
 
 
@@ -283,13 +283,13 @@ def _tags(wanted: Filter) -> list[str]:
     return found
 
 
-def _protocol_ids(repository: Repository, protocol: str) -> list[str]:
+def naming(column: str, repository: Repository, protocol: str) -> Condition:
     """A name may be that of a shared entry, and of any number of personal ones."""
     named = ("name_key = ? OR id = ?", name_key(limits.name(protocol, "protocol")), protocol)
     ids = [entry.id for entry in repository.store.select(Query(EntryRow, [named]))]
     if not ids:
         raise UnknownName(protocol, "").with_advice(repository)  # it suggests shared names only
-    return ids
+    return _one_of(column, ids)
 
 
 def _given(*conditions: Condition) -> list[Condition]:

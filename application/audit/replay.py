@@ -1,7 +1,8 @@
 """The past as it was: a session at some moment, and the document that ran. Nothing is executed."""
 
 import difflib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
 from typing import Any
@@ -12,14 +13,17 @@ from bythebook.audit.archive import Archive
 from bythebook.dispatch.transport import SessionContext
 from bythebook.domain.catalog.entries import SourceFile
 from bythebook.domain.errors import BrokenChain, Refused
-from bythebook.domain.events import Aggregate
+from bythebook.domain.events import Aggregate, Event
+from bythebook.domain.facts import by_name
+from bythebook.domain.guard.memory import MEMORY
+from bythebook.domain.ids import memory_id
 from bythebook.domain.plan.state import plan_id
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.mapper import Recorded
 from bythebook.persistence.streams import MISSING, Stream, empty, fold
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections import replies
-from bythebook.projections.calls import Call, of_run
+from bythebook.projections.calls import Call, of_run, of_session
 from bythebook.projections.views import Run, Step, View
 from bythebook.sessions import planning
 
@@ -35,6 +39,8 @@ class Replay(View):
     event: int  # how many of that run's events had happened
     events: int  # how many it has now
     calls: list[Call]  # the agent's own in that run, as far as they had got
+    judged: list[Call] = field(default_factory=list)  # the session's that a rule was about
+    facts: dict[str, Any] = field(default_factory=dict)  # those that calls had set
 
 
 class Past:
@@ -57,10 +63,20 @@ class Past:
         return self._view(uow, at, run.user, run.session, run_id)
 
     def of_session(self, user: str, session: str, at: datetime | None) -> Replay:
-        if not self._history(plan_id(user, session)):
+        calls_id = memory_id(user, session)
+        if not (self._history(plan_id(user, session)) or self._history(calls_id)):
             raise no_such_session(user, session)
         uow = UnitOfWork(partial(self._stream, at, {}))
-        return self._view(uow, at or self._now, user, session, None)
+        then = self._view(uow, at or self._now, user, session, None)
+
+        def events(id_: str) -> Iterator[Event]:
+            found = self._history(id_)
+            return (each.event for each in found[: _count_until(found, at) if at else None])
+
+        then.judged = of_session(events(calls_id), cache(lambda id_: of_run(events(id_))))
+        of_its_run = [uow.get(RUN, then.run.id).facts] if then.run else []
+        then.facts = by_name(uow.get(MEMORY, calls_id).facts, *of_its_run)
+        return then
 
     def _view(
         self, uow: UnitOfWork, at: datetime, user: str, session: str, run_id: str | None

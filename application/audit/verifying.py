@@ -11,7 +11,7 @@ from typing import Any
 
 from bythebook import wiring
 from bythebook.audit import drift, history
-from bythebook.audit.archive import Chains, OnProgress, all_columns, no_progress
+from bythebook.audit.archive import Chains, OnProgress, all_columns, events_of, no_progress
 from bythebook.audit.verdict import (
     Checkpoint,
     FilePath,
@@ -22,7 +22,9 @@ from bythebook.audit.verdict import (
     Signed,
     Verdict,
 )
+from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.errors import BrokenChain, Refused
+from bythebook.domain.guard.memory import MEMORY
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.persistence.mapper import Columns
 from bythebook.persistence.store import NO_HEAD, Head, Store
@@ -94,21 +96,42 @@ class Verifier:
         return Checkpoint(at, key, verdict.streams, verdict.events, last.at if last else None)
 
     def run(self, run_id: str, signed: Heads) -> ProtocolRun | None:
-        """The run's stream, its files, and the entries that it froze. Gives it if all is well."""
+        """The run's stream, files, entries and calls' holds. Gives it if all is well."""
         run, wanted = None, {run_id}
         with suppress(BrokenChain):
-            run = history.load_run(self._chains, run_id)
+            run = history.load_run(
+                self._chains, run_id, rows := history.of_run(self._chains, run_id)
+            )
+            cited = history.cited(rows)
             wanted |= {run.protocol_id, *history.used_entries(run), *history.files_of(run)}
+            wanted |= {*cited.entries, *cited.holds}
+        self.streams(wanted, signed)
+        with self.noting_breaks():
+            if run_id not in self._broken:
+                self._check_run(run or history.load_run(self._chains, run_id))
+                self.check_calls(run_id, cited)
+                if self._store:
+                    self._compared(self._store, _confirmed(self._store, run_id))
+        return None if wanted & self._broken else run
+
+    def streams(self, wanted: set[str], signed: Heads) -> None:
         heads = {stream_id: head for stream_id, head in signed if stream_id in wanted}
         for stream_id in sorted(wanted):
             self._follow(stream_id, self._columns(stream_id), heads.get(stream_id, NO_HEAD))
         self._counted |= wanted  # the runs of one bundle share entries
-        with self.noting_breaks():
-            if run_id not in self._broken:
-                self._check_run(run or history.load_run(self._chains, run_id))
-                if self._store:
-                    self._compared(self._store, _confirmed(self._store, run_id))
-        return None if wanted & self._broken else run
+
+    def check_calls(self, stream_id: str, cited: history.Cited) -> None:
+        for rule, at in cited.rules.items():
+            is_named = rule.entry_id in self._broken
+            if not (
+                is_named or history.is_published(rule, self._published(rule.entry_id, rule.version))
+            ):
+                problem = f"a call was judged by {rule}, which was never published"
+                raise BrokenChain(stream_id, at, problem)
+        for what, named in ("hold", cited.holds), ("run", cited.runs):
+            for id_, at in named.items():
+                if not any(self._columns(id_)):
+                    raise BrokenChain(stream_id, at, f"the {what} of a call, {id_}, is missing")
 
     def conclude(self, signed: Signed | None) -> Verdict:
         """Says what all the checks together could not have found."""
@@ -184,12 +207,15 @@ class Verifier:
         """A stream that is itself broken has been named, and is not held against the run."""
         for each in history.frozen_in(run):
             if each.protocol_id not in self._broken:
-                if each.version not in self._versions(each.protocol_id):
-                    self._versions.cache_clear()  # it may have been published since we read it
-                history.check_frozen(run.id, each, self._versions(each.protocol_id))
+                history.check_frozen(run.id, each, self._published(each.protocol_id, each.version))
         for stream_id, expected in history.files_of(run).items():
             if stream_id not in self._broken:
                 history.content_of(self._chains, stream_id, expected)
+
+    def _published(self, entry_id: str, version: int) -> dict[int, Entry]:
+        if version not in self._versions(entry_id):
+            self._versions.cache_clear()  # it may have been published since we read it
+        return self._versions(entry_id)
 
     def _all_tables(self, store: Store) -> None:
         archive = wiring.archive_of(store)
@@ -200,6 +226,8 @@ class Verifier:
                     stream = self._compared(store, drift.compare(stream_id, rows, stored))
                     if stream.kind is RUN and stream.state:
                         self._check_run(stream.state)
+                    if stream.kind in (RUN, MEMORY) and stream.state and stream.state.calls:
+                        self.check_calls(stream_id, history.cited(events_of(archive, stream_id)))
 
     def _compared(self, store: Store, comparison: drift.Comparison) -> Stream[Any]:
         stream, drifts = comparison

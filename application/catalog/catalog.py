@@ -157,6 +157,7 @@ class Catalog(Facade):
                 entry = tx.uow.find(ENTRY, entries.entry_id(document.name, owner))
                 entries.require_seen(entry, document, against)
             changes.publish(tx.uow, document, owner, tx.metadata, source)
+            changes.try_examples(self._here.repository, tx.uow)
 
         return _entry(self._commit(decide, request_id))
 
@@ -201,6 +202,7 @@ class Catalog(Facade):
 
         def decide(tx: Transaction) -> None:
             changes.propose(tx.uow, document, replaces, tx.metadata, original, against, source)
+            changes.try_examples(self._here.repository, tx.uow)
 
         return _proposal(self._here, changes.proposed(self._commit(decide, request_id).uow).id)
 
@@ -238,6 +240,7 @@ class Catalog(Facade):
             uow.record(PROPOSAL, id_, proposals.accept(made, entry, against, tx.caller, reason))
             published = entries.publish(entry, made.document, made.owner, tx.metadata, made.origin)
             uow.record(ENTRY, made.entry_id, published)
+            changes.try_examples(self._here.repository, uow)
 
         return _entry(self._commit(decide, request_id))
 

@@ -1,17 +1,21 @@
 """The changes to the catalog that an operator and the `skills` tool share."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain, count
 
 from bythebook import wiring
+from bythebook.catalog import versions
 from bythebook.domain import validation
 from bythebook.domain.catalog import entries, proposals
-from bythebook.domain.catalog.entries import ENTRY, Origin, SourceFile, entry_id
+from bythebook.domain.catalog.entries import ENTRY, Entry, Origin, SourceFile, entry_id
 from bythebook.domain.catalog.proposals import PROPOSAL, Proposal
 from bythebook.domain.documents import Document, Policy, Protocol, Skill, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import EventMetadata, derived_id
 from bythebook.domain.guard import examples
-from bythebook.lookup import find
+from bythebook.lookup import UnknownName, find
+from bythebook.persistence.repository import Repository
 from bythebook.persistence.unit_of_work import UnitOfWork
 
 Given = str | bytes | Protocol | Skill | Policy
@@ -20,10 +24,25 @@ Given = str | bytes | Protocol | Skill | Policy
 def document_of(given: Given) -> Document:
     if isinstance(given, str | bytes):
         return wiring.formats.read(given).document
-    for finding in chain(validation.findings(given), examples.findings(given)):
+    _refuse(chain(validation.findings(given), examples.findings(given)))
+    return given
+
+
+def try_examples(repository: Repository, uow: UnitOfWork) -> None:
+    """Those of a protocol that uses others can be tried only once the catalog has them."""
+    it: Entry | Proposal = uow.states[uow.subject or ""]
+    if isinstance(it.document, Protocol) and it.document.examples:
+        with suppress(UnknownName):
+            used = {k: e.document for k, e in versions.used_by(repository, uow, it).items()}
+            if used:
+                _refuse(validation.findings(it.document, used))
+                _refuse(examples.findings(it.document, used))
+
+
+def _refuse(findings: Iterable[validation.Finding]) -> None:
+    for finding in findings:
         if finding.severity != "warning":
             raise Refused(finding.severity, f"{finding.cause}. {finding.fix}")
-    return given
 
 
 def publish(

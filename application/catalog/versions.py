@@ -4,6 +4,7 @@ import re
 
 from bythebook.domain import limits, parameters, validation
 from bythebook.domain.catalog.entries import ENTRY, Entry
+from bythebook.domain.catalog.proposals import Proposal
 from bythebook.domain.documents import Document, Protocol
 from bythebook.domain.errors import Refused
 from bythebook.lookup import UnknownName, find
@@ -29,7 +30,7 @@ def resolve(repository: Repository, reference: str, user: str, retired: bool = T
     return _version(repository, latest(repository, numbered[1], user, retired), int(numbered[2]))
 
 
-def used_by(repository: Repository, uow: UnitOfWork, entry: Entry) -> dict[str, Entry]:
+def used_by(repository: Repository, uow: UnitOfWork, entry: Entry | Proposal) -> dict[str, Entry]:
     """All that a protocol uses, directly or not, by the text of `uses`."""
     found: dict[str, Entry] = {}
 

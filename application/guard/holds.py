@@ -18,15 +18,19 @@ from bythebook.projections.views import Hold
 
 
 def open_holds(here: Dispatcher) -> Iterator[CallHold]:
-    """One whose time is up is withdrawn."""
     wanted = Query(HoldRow, [("status = ? AND id = run_id", HoldStatus.OPEN)], "opened_at, id")
     for row in here.repository.store.select(wanted):
         with suppress(Refused, StoreUnavailable):  # whoever only looks may be unable to write
-            hold = here.repository.read(CALL_HOLD, row.id)
-            if hold.is_spent(here.clock.now()):
-                here.commit(partial(_expire, id_=row.id))
-            elif hold.status is HoldStatus.OPEN:
+            if (hold := up_to_date(here, row.id)).status is HoldStatus.OPEN:
                 yield hold
+
+
+def up_to_date(here: Dispatcher, hold_id: str) -> CallHold:
+    """It is withdrawn if its time is up."""
+    hold = here.repository.read(CALL_HOLD, hold_id)
+    if hold.status is HoldStatus.OPEN and hold.is_spent(here.clock.now()):
+        return here.commit(partial(_expire, id_=hold_id)).uow.get(CALL_HOLD, hold_id)
+    return hold
 
 
 def answer(

@@ -11,6 +11,7 @@ from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.run import watching
 from bythebook.domain.run.guards import Leased
 from bythebook.domain.run.state import RUN, OpenCall, ProtocolRun
+from bythebook.guard import holds as call_holds
 from bythebook.persistence.store import Query
 from bythebook.persistence.unit_of_work import UnitOfWork
 from bythebook.projections.guidance import SessionState
@@ -28,8 +29,11 @@ def see_to_all(dispatcher: Dispatcher) -> None:
     # Asked for the order of their ids, SQLite would read every row to save itself the sort.
     wanted = Query(AttentionRow, [("at_work = ? OR due_at <= ?", True, now)], order=None)
     for row in store.select(wanted):
-        with suppress(StoreUnavailable):  # one damaged run must not hide the others
-            see_to(dispatcher, dispatcher.read_run(row.id))
+        with suppress(Refused, StoreUnavailable):  # one damaged run must not hide the others
+            if row.protocol_id:
+                see_to(dispatcher, dispatcher.read_run(row.id))
+            else:
+                call_holds.up_to_date(dispatcher, row.id)
 
 
 def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:

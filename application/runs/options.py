@@ -1,6 +1,6 @@
 """What the rules would let one person do, so that a page offers nothing that can only fail."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from heapq import merge
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.guard import holds as call_holds
 from bythebook.projections import calls
+from bythebook.projections.tables import HoldRow
 from bythebook.projections.views import Hold, Run, hold_view
 from bythebook.runs import attention
 
@@ -60,12 +61,23 @@ def open_holds(
     of_runs = [
         it for run in runs for it in _asked(run, caller) if sees_all or caller.is_among(it.hold.by)
     ]
-    of_calls = [
-        _put(calls.hold_view(hold), partial(call_rules.allowed, hold), caller)
-        for hold in call_holds.open_holds(dispatcher)
-        if sees_all or call_rules.is_asked(hold, caller)
-    ]
+    of_calls = _put_calls(dispatcher, call_holds.open_holds(dispatcher), caller)
     return list(merge(of_runs, of_calls, key=lambda it: it.hold.opened_at))
+
+
+def of_call(dispatcher: Dispatcher, hold_id: str) -> Asked:
+    """Open or not."""
+    row = lookup.by_id(dispatcher.repository, HoldRow, hold_id, "hold", where=[("id = run_id",)])
+    hold = call_holds.up_to_date(dispatcher, row.id)
+    for asked in _put_calls(dispatcher, [hold], dispatcher.approver()):
+        return asked
+    raise lookup.no_such("hold", hold_id)
+
+
+def calls_held_in(dispatcher: Dispatcher, run_id: str) -> list[Asked]:
+    waiting = call_holds.open_holds(dispatcher) if dispatcher.read_run(run_id).calls else ()
+    its_own = [each for each in waiting if each.run_id == run_id]
+    return _put_calls(dispatcher, its_own, dispatcher.approver())
 
 
 def in_run(dispatcher: Dispatcher, run_id: str) -> Options:
@@ -88,6 +100,16 @@ def as_it_was(run: Run) -> Options:
 
 def _asked(run: ProtocolRun, caller: Caller) -> list[Asked]:
     return [_put(hold_view(run, it), partial(answers.allowed, run, it), caller) for it in run.holds]
+
+
+def _put_calls(
+    dispatcher: Dispatcher, holds: Iterable[call_rules.CallHold], caller: Caller
+) -> list[Asked]:
+    return [
+        _put(calls.hold_view(hold), partial(call_rules.allowed, hold), caller)
+        for hold in holds
+        if dispatcher.policy.sees_all_runs or call_rules.is_asked(hold, caller)
+    ]
 
 
 def _put(hold: Hold, allowed: Callable[[str, Caller], object], caller: Caller) -> Asked:

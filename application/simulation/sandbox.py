@@ -20,6 +20,7 @@ from bythebook.masking import Keyring
 from bythebook.persistence.repository import Repository
 from bythebook.persistence.requests import Request
 from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.projections.verdicts import Verdict
 from bythebook.simulation.stand_ins import Crash, ManualClock, ScriptedRunner
 
 USER = "agent"
@@ -54,6 +55,21 @@ class Sandbox:
     def another_engine(self, user: str) -> Engine:
         """On the same store, in a process that does not crash."""
         return _Engine(_Process(self), user)
+
+    def try_call(
+        self,
+        tool: str,
+        args: object = None,
+        *,
+        result: object = None,
+        ok: bool = True,
+        session: str = "test",
+    ) -> Verdict:
+        """Has a call judged, as a host would. One that is let through ends with that `result`."""
+        agent = self.engine.session(session)
+        if (verdict := agent.judge(tool, args)).decision == "allow":
+            agent.after_tool(tool, args, ok, result)
+        return verdict
 
     def restart(self) -> None:
         """Kills the engine's process. `engine` is then a new one, which knows only the store."""

@@ -58,6 +58,7 @@ def _write(
     def decide(tx: Transaction) -> None:
         if how == "propose":
             changes.propose(tx.uow, document, replaces, tx.metadata, original)
+            changes.try_examples(here.repository, tx.uow)
         elif how == "update":
             changes.update_skill(tx.uow, document, replaces, tx.metadata)
         else:

@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from bythebook.domain.calls.record import Arguments, CallOutcome, Cause, Consent, RuleId
 from bythebook.domain.documents import CallPattern, Value
-from bythebook.domain.events import Aggregate, Erasable, Event, EventMetadata, FreeText
+from bythebook.domain.events import ERASED, Aggregate, Erasable, Event, EventMetadata, FreeText
 from bythebook.domain.facts import FactChange, Facts
 from bythebook.domain.ids import derived_id
 
@@ -127,13 +127,18 @@ class Began(Event, topic="Calls.Began"):
     summary: Annotated[str, Erasable()] = ""
     args: Arguments = {}  # noqa: RUF012
 
+    @property
+    def holds(self) -> tuple[str, ...]:
+        return self.approvals
+
     def mutate(self, memory: Memory) -> Memory:
         number = memory.calls + 1
         call = OpenCall(number, *[getattr(self, name) for name in OpenCall._fields[1:]])
         return memory._replace(
             calls=number,
             open=(*memory.open, call),
-            revision=memory.revision + bool(self.resets),
+            # An erasure takes the facts away, so a client's copy of them must count as old.
+            revision=memory.revision + bool(self.resets) + (self.key == ERASED),
             tallies=_tallied(memory, self.observed, "would_refuse"),
         )
 
@@ -171,6 +176,10 @@ class CallRefused(Event, topic="Calls.Refused"):
     digest: FreeText
     summary: Annotated[str, Erasable()] = ""
     args: Arguments = {}  # noqa: RUF012
+
+    @property
+    def holds(self) -> tuple[str, ...]:
+        return tuple(each.hold_id for each in self.objections if each.hold_id)
 
     def mutate(self, memory: Memory) -> Memory:
         digest, tries = memory.waited

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bythebook.domain.calls.patterns import is_about_files
-from bythebook.domain.calls.record import Cause
+from bythebook.domain.calls.record import Cause, RuleId
 from bythebook.domain.documents import Approval
 from bythebook.domain.events import Event, EventMetadata
 from bythebook.domain.facts import FactChange
@@ -68,7 +68,8 @@ class Recorder:
                 step=watching.step_in_hand(run),
                 cause=first.cause,
                 while_held=bool(run.holds),
-                rule=first.rule,
+                rules=_by_weight(judgment),
+                holds=tuple(filter(None, [g.objection.hold_id for g in judgment.grounds])),
                 would_refuse=bool(judgment.observed),
             )
             run = self.streams.record(RUN, run.id, [refused])
@@ -199,7 +200,6 @@ class Recorder:
         keys = [] if against else [book.runs.keys[at].step for at in reading.keys]
         may_prove = [] if against else [book.runs.proofs[at].step for at in reading.may_prove]
         locked = [pattern for each in against if each.rule.lock for pattern in each.rule.tool]
-        deciding = [each.rule.id for each in judgment.grounds + judgment.observed] + judgment.rules
         began = run_events.CallBegan(
             **self.metadata,
             **_text(call),
@@ -211,7 +211,8 @@ class Recorder:
             once_only=tuple(dict.fromkeys(step for step in keys if step in may_prove)),
             may_prove=tuple(dict.fromkeys(may_prove)),
             while_held=bool(run.holds),
-            rule=next(iter(deciding), None),
+            rules=_by_weight(judgment),
+            holds=tuple(judgment.approvals),
             would_refuse=bool(judgment.observed),
             despite_lock=bool(judgment.grounds),
             ahead_of=watching.steps_unlocking(run, locked) if locked else (),
@@ -242,6 +243,11 @@ class Recorder:
 def _text(call: Shown) -> dict[str, Any]:
     """The other arguments of a shell or a file tool are what it writes, which is never kept."""
     return {"summary": call.summary} if call.summary else {"args": call.args}
+
+
+def _by_weight(judgment: Judgment) -> tuple[RuleId, ...]:
+    against = [each.rule.id for each in judgment.grounds + judgment.observed]
+    return tuple(dict.fromkeys(against + judgment.rules))
 
 
 def _objections(grounds: list[Ground]) -> tuple[Objection, ...]:

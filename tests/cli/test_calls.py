@@ -2,10 +2,12 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from support.helpers import policy, protocol
+from bythebook import Engine
+from support.helpers import policy, protocol, refused
 
 SHOP = policy(
     {"tool": "refund", "require": "args.amount < 1000", "else": "That is too much."},
@@ -101,3 +103,40 @@ def test_a_protocol_s_example_is_tried_at_its_step(cli, tmp_path, step, id_, exp
         text = protocol(*steps, name="Pay", params={"order": {}}, examples=examples)
         (tmp_path / "p.md").write_text(text)
         cli("add", "p.md", exits=exits)
+
+
+def test_the_examples_of_a_protocol_that_uses_another_are_tried_before_it_is_published(engine):
+    example = {"calls": ["pay"], "step": 1, "expect": "refused"}
+    text = protocol({"title": "Settle", "uses": "Pay"}, examples=[example])
+    early = engine.catalog.propose(text)  # what it uses is not there yet
+    engine.catalog.add(protocol({"title": "Pay", "unlocks": "pay"}, name="Pay"))
+    for publish in engine.catalog.add, engine.catalog.propose:
+        with refused("invalid_document", "Example 1 expects refused"):
+            publish(text + "More.")
+    with refused("invalid_document", "Example 1 expects refused"):
+        engine.catalog.accept(early.id)
+    assert engine.catalog.add(text.replace("refused", "allowed")).changed
+
+
+def test_stats_replay_and_export_cover_a_session_that_had_only_a_policy(cli):
+    facts = {"total": {"from": "look", "value": "result.total"}}
+    Path("p.yaml").write_text(
+        policy({"tool": "pay", "require": "total == 5"}, facts=facts, name="Till")
+    )
+    cli("add", "p.yaml")
+    with Engine() as engine:
+        for name in "aab":
+            assert engine.session(name).before_tool("pay")
+        engine.session("a").after_tool("look", result={"total": 5})
+    assert cli("stats").splitlines()[-1].split() == ["Till@1", "rule", "1", "3", "0", "2"]
+    (rule,) = cli("stats", "--rules", "--protocol", "Till", "--json")
+    assert (rule["refused"], len(rule["sessions"])) == (3, 2)
+    assert "No rule has refused" in cli("stats", "--rules", "--until", "2001-01-01")
+    replayed = cli("replay", "--session", "a")
+    assert (replayed.count("Till@1 rule 1"), "Fact total: 5" in replayed) == (2, True)
+    for _ in range(2):
+        cli("export", "--session", "a", "--out", "a.json")
+    assert "Intact" in cli("verify", "a.json")
+    assert "was kept" in cli("export", "--session", "b", "--calls", "--out", "a.json", exits=1)
+    assert cli("feed").count('"Calls.Refused"') == 3
+    assert cli("spans", "--cursor-file", "cursor", "--json") == {"runs": 0}

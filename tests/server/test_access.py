@@ -30,6 +30,7 @@ WHO_MAY = {
         work_release work_stall""",
     (OPERATOR, AUDITOR): """
         metrics list_roles list_proposals get_proposal replay replay_session export stats
+        export_session
         refusals read_feed feed_end find_cursor stored_rows verify list_groups""",
     (OPERATOR,): """
         sweep set_role waive set_field hand_over give_feedback add retire accept reject erase

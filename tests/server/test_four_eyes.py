@@ -111,3 +111,19 @@ def test_a_second_agrees_to_one_exact_act_once_and_tightening_takes_one(server, 
     for policy in ("allow", "ask"):
         with refused("four_eyes"):
             ben.set_role("intern", policy)
+
+
+def test_a_policy_takes_two_people_and_so_does_the_approval_of_its_call(server):
+    ana, ben = (server.remote(name, "operator") for name in ("ana", "ben"))
+    text = "kind: policy\nname: Shop\nrules: [{tool: refund, approval: true}]"
+    for personal in (False, True):
+        with refused("four_eyes", "a policy is not added directly"):
+            ana.catalog.add(text, personal=personal)
+    proposal = ana.catalog.propose(text)
+    with refused("four_eyes"):
+        ana.catalog.accept(proposal.id)
+    ben.catalog.accept(proposal.id)
+    assert ana.session("chat").before_tool("refund")
+    with refused("four_eyes"):
+        ana.answer(ana.holds()[0].id, "approve")
+    assert ben.answer(ben.holds()[0].id, "approve").answer.by == "ben"

@@ -7,6 +7,7 @@ import pytest
 from bythebook.adapters.server.metrics import Metrics
 from bythebook.adapters.server.notifications import Notifier, recipients
 from bythebook.adapters.server.settings import Settings
+from bythebook.runs import attention
 from support.helpers import policy, protocol, sql
 from support.server import Receiver
 
@@ -65,7 +66,7 @@ def test_a_calls_hold_and_its_expiry(notifier, receiver, engine, session, clock)
     assert session.before_tool("Bash", {"command": f"pay {PRIVATE}"})
     (hold,) = engine.holds()
     clock.advance(3600)
-    engine.holds()
+    attention.see_to_all(engine._transport)  # as a server does each second
     link = f"https://runs.example/holds/{hold.id}"
     title = f"Shop@1 rule 1, hold {hold.id[:8]}"
     assert [(each["title"], each["message"]) for each in told(sending, receiver)] == [

@@ -59,6 +59,11 @@ def inbox(visit: AsHoldReader, seen: str = "") -> Response:
     )
 
 
+@router.get("/holds/{hold_id}")
+def call_hold(visit: AsHoldReader, hold_id: str) -> Response:
+    return _show_call_hold(visit, hold_id)
+
+
 @router.post("/approvals/{hold_id}")
 def answer(
     visit: AsAnswerer,
@@ -67,11 +72,14 @@ def answer(
     choice: Annotated[str | None, Form()] = None,
     note: Text = "",
     run: Field = "",
+    of_call: Annotated[bool, Form()] = False,
     on_run: Annotated[bool, Form()] = False,
 ) -> Response:
     """A refusal is shown on the page of the hold's `run`, with whatever now waits there."""
     if run:
         visit.if_refused(show_run, run)
+    elif of_call:
+        visit.if_refused(_show_call_hold, hold_id)
     if choice in _NEED_A_NOTE and not note.strip():
         raise Refused("invalid_argument", _NEED_A_NOTE[choice])
     outputs = prefixed(form, "output.") if choice == "done" else None
@@ -109,6 +117,10 @@ def waiting(visit: AsHoldReader) -> dict[str, int]:
     }
 
 
+def _show_call_hold(visit: Visit, hold_id: str, **given: object) -> Response:
+    return visit.render("hold", asked=options.of_call(visit.dispatcher, hold_id), **given)
+
+
 def _handed_to(visit: Visit) -> list[RunSummary]:
     if visit.visitor.role is not Role.OPERATOR:
         return []
@@ -118,7 +130,8 @@ def _handed_to(visit: Visit) -> list[RunSummary]:
 
 
 def _receipt(hold: Hold, choice: str | None) -> str:
-    named = f"{in_quotes(hold.text or hold.name)} in run {hold.run_id[:8]}"
+    where = f"session {hold.session}" if hold.tool else f"run {hold.run_id[:8]}"
+    named = f"{in_quotes(hold.text or hold.name)} in {where}"
     if choice is None:
         return f"Your note on {named} is in the log. The hold is still open."
     if hold.answer is None:

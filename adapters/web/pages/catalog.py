@@ -8,6 +8,7 @@ from bythebook.adapters import formats
 from bythebook.adapters.web.forms import Text
 from bythebook.adapters.web.routing import page_router
 from bythebook.adapters.web.visitors import AsOperator, AsReader, Visit
+from bythebook.audit.judged import by_rule
 from bythebook.catalog.catalog import pending_for
 from bythebook.domain.catalog.entries import name_key
 from bythebook.domain.catalog.proposals import ProposalStatus
@@ -38,7 +39,9 @@ def entry(visit: AsReader, reference: str) -> Response:
     versions = visit.engine.catalog.history(found.id)
     text = formats.write(found.document)
     pending = pending_for(visit.dispatcher, found.id)
-    return visit.render("entry", entry=found, versions=versions, text=text, pending=pending)
+    refused = by_rule(visit.engine.audit.refusals(found.id))
+    shown = {"versions": versions, "text": text, "pending": pending, "refused": refused}
+    return visit.render("entry", entry=found, **shown)
 
 
 @router.get("/catalog/{reference}/diff")

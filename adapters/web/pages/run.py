@@ -73,7 +73,11 @@ def show_run(
     try:
         now = visit.engine.run(run_id)  # first, as it notices a dead worker or a time that is up
         log = audit.log(now.id)
-        if seen == str(len(log)):
+        of_calls = options.calls_held_in(visit.dispatcher, now.id)  # these leave no entry in it
+        stamp = "-".join(
+            [str(len(log)), *(f"{it.hold.id:.8}{len(it.hold.approvals)}" for it in of_calls)]
+        )
+        if seen == stamp:
             return Response(status_code=204)
         moments = _moments(log)
         if moment is not None:
@@ -90,6 +94,8 @@ def show_run(
         run=run,
         tree=step_tree(run, calls),
         offered=offered,
+        of_calls=[] if past else of_calls,
+        stamp=stamp,
         redoable=redoable(run),
         shown_state=state_of(run),
         people=partial(people, visit),

@@ -26,7 +26,8 @@ class CallBegan(Event, topic="ProtocolRun.CallBegan"):
     once_only: tuple[str, ...] = ()
     may_prove: tuple[str, ...] = ()  # the steps that were due when it began
     while_held: bool = False
-    rule: RuleId | None = None
+    rules: tuple[RuleId, ...] = ()  # all that were about it, and first any that was against it
+    holds: tuple[str, ...] = ()  # the approvals of this very call that it has used up
     would_refuse: bool = False  # of a rule that only observes
     despite_lock: bool = False  # the host made a call that the rules refuse
     ahead_of: tuple[str, ...] = ()  # the open steps that it was locked until
@@ -94,7 +95,8 @@ class CallRefused(Event, topic="ProtocolRun.CallRefused"):
     step: str | None
     cause: str
     while_held: bool = False
-    rule: RuleId | None = None
+    rules: tuple[RuleId, ...] = ()  # all that were about it, and first the one that refused it
+    holds: tuple[str, ...] = ()  # those that it waits for, or that were rejected
     would_refuse: bool = False
     summary: Annotated[str, Erasable()] = ""
     args: Arguments = {}  # noqa: RUF012

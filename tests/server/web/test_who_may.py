@@ -6,7 +6,7 @@ from bythebook.adapters.web import site
 from bythebook.adapters.web.cookies import form_key
 from bythebook.adapters.web.pages.run import state_of
 from support.browsing import Html, Visitor
-from support.helpers import protocol, topics
+from support.helpers import policy, protocol, topics
 
 OPERATORS = ("operator",)
 ANSWERERS, READERS = ("approver", *OPERATORS), ("auditor", *OPERATORS)
@@ -30,6 +30,9 @@ ROUTES = {
     "GET /runs/{other_run_id}/files/{digest}": HOLD_READERS,
     "GET /approvals": HOLD_READERS,
     "GET /waiting": HOLD_READERS,
+    "GET /holds/{call_hold_id}": HOLD_READERS,
+    "GET /calls": READERS,
+    "GET /calls/export": READERS,
     "GET /catalog": READERS,
     "GET /catalog/{reference}": READERS,
     "GET /catalog/{reference}/diff": READERS,
@@ -69,6 +72,8 @@ def send(server, engine, work):
     done = engine.session("chore").update(1, "done", "Did it", attach=[("log.txt", b"ok")])
     engine.catalog.add(protocol({"title": "Wait", "wait_for": "ticket"}, name="Waiting"))
     waiting = engine.session("waiting").start("Waiting")
+    engine.catalog.add(policy({"tool": "pay", "approval": {"by": ["somebody"]}}))
+    engine.session("desk").before_tool("pay")
     acts = {"POST /editor": "publish", "POST /runs/{run_id}/stop": "cancel"}
     form = {
         **dict.fromkeys(("note", "reason", "report", "param.tag", "value"), "Text"),
@@ -88,6 +93,7 @@ def send(server, engine, work):
         "token_id": engine.tokens.create("somebody", "agent")[1].id,
         "hold_id": work.hold.id,
         "other_hold_id": waiting.holds[0].id,
+        "call_hold_id": engine.audit.calls(session="desk")[0].holds[0],
         "proposal_id": work.proposal.id,
         "other_proposal_id": other.id,
     }
@@ -96,6 +102,7 @@ def send(server, engine, work):
         steps = engine.run(chore.id).steps
         step = next((each for each in steps if each.status == "pending"), steps[0]).step_id
         method, path = route.format(**ids, step_id=step).split()
+        path += "?user=ana&session=desk" * path.startswith("/calls")
         client.cookies.clear()
         headers["Cookie"] = f"bythebook-visit-{port}={visit}"
         own = {"csrf": key, "act": acts.get(route, "done"), "session": path[-9:]}
@@ -115,7 +122,7 @@ def test_the_table_names_every_route():
         for route in part.router.routes
         for method in route.methods
     }
-    assert served == {route.replace("other_", "") for route in ROUTES}
+    assert served == {route.replace("other_", "").replace("call_", "") for route in ROUTES}
 
 
 @pytest.mark.parametrize("role", ANYBODY)
