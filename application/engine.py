@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from bythebook.catalog.catalog import Catalog
     from bythebook.executor import Executor
     from bythebook.projections.tasks import Manifest
-    from bythebook.tasks.journal import Reader
+    from bythebook.sessions.tasks import Reader
     from bythebook.tokens import Tokens
 
 
@@ -129,7 +129,7 @@ class Engine(Operator):
 
     def settle_tasks(self, read: "Reader" = wiring.read_tasks) -> "list[Manifest]":
         """Sweeps every session for manifests whose tasks have ended. Returns those it settled."""
-        from bythebook.tasks.journal import sweep
+        from bythebook.sessions.tasks import sweep
 
         return sweep(self._here, read)
 

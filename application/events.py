@@ -9,6 +9,7 @@ from bythebook.domain import (
     bookmarks,
     four_eyes,
     groups,
+    offers,
     protocol_lock,
     roles,
     scratchpad,
@@ -21,7 +22,6 @@ from bythebook.domain.catalog import entries, proposals
 from bythebook.domain.events import Event as Event
 from bythebook.domain.guard import counters, memory, standing
 from bythebook.domain.guard import holds as call_holds
-from bythebook.domain.offers import state as offers
 from bythebook.domain.plan import events as plan
 from bythebook.domain.run.events import *  # noqa: F403
 from bythebook.domain.tasks import events as tasks

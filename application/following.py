@@ -76,10 +76,8 @@ class Follower:
         """False if another server got there first."""
 
         def move(tx: Transaction) -> str | None:
-            moved = bookmarks.move(
-                tx.uow.get(BOOKMARK, self._id), self._marked, cursor, tx.metadata
-            )
-            return tx.uow.record(BOOKMARK, self._id, moved).cursor
+            old = self._marked
+            return tx.uow.apply(BOOKMARK, self._id, bookmarks.move, old, cursor, tx.metadata).cursor
 
         self._marked = self._cursor = self._engine._commit(move).outcome
         self._unmarked = 0

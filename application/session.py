@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bythebook.projections.verdicts import Verdict
     from bythebook.sessions.offers import Offers
     from bythebook.sessions.scratchpad import Scratchpad
-    from bythebook.tasks.tasks import Tasks
+    from bythebook.sessions.tasks import Tasks
     from bythebook.tools.tool import Tool, ToolResult
 
 
@@ -64,7 +64,7 @@ class Session(Planning, Running, Turns):
 
     @property
     def tasks(self) -> "Tasks":
-        from bythebook.tasks.tasks import Tasks
+        from bythebook.sessions.tasks import Tasks
 
         return Tasks(self._transport)
 

@@ -48,7 +48,7 @@ class Tokens(Facade):
         found = lookup.by_id(self._here.repository, TokenRow, token_id, "token", "token list")
 
         def decide(tx: Transaction) -> None:
-            tx.uow.record(TOKEN, found.id, tokens.revoke(tx.uow.get(TOKEN, found.id), tx.metadata))
+            tx.uow.apply(TOKEN, found.id, tokens.revoke, tx.metadata)
 
         return self._commit(decide).uow.get(TOKEN, found.id)
 

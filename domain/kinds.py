@@ -13,7 +13,7 @@ from bythebook.domain.guard.counters import COUNTER
 from bythebook.domain.guard.holds import CALL_HOLD
 from bythebook.domain.guard.memory import MEMORY
 from bythebook.domain.guard.standing import STANDING
-from bythebook.domain.offers.state import OFFERS
+from bythebook.domain.offers import OFFERS
 from bythebook.domain.plan import events as _plan_events  # noqa: F401
 from bythebook.domain.plan.state import PLAN
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK

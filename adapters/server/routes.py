@@ -14,7 +14,7 @@ from bythebook.runs.operator import Operator
 from bythebook.session import Session
 from bythebook.sessions import executing
 from bythebook.sessions.scratchpad import Scratchpad
-from bythebook.tasks.tasks import Tasks
+from bythebook.sessions.tasks import Tasks
 from bythebook.tools import toolbox
 
 _HOMES: dict[str, list[Any]] = {

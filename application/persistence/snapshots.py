@@ -5,18 +5,15 @@ They are only a cache. One that another release wrote, or that cannot be read, i
 
 import hashlib
 import zlib
-from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from bythebook.domain import events
 from bythebook.domain.events import Aggregate, State
 from bythebook.persistence.store import Query, Store
 from bythebook.projections.tables import SnapshotRow
-
-if TYPE_CHECKING:
-    from importlib.resources.abc import Traversable
 
 INTERVAL = 128
 
@@ -49,17 +46,8 @@ def unpack(kind: Aggregate[State], row: SnapshotRow) -> tuple[State, int, bytes]
 @cache
 def layout() -> str:
     """Names the fold that made a snapshot. It changes with any line of the domain's source."""
-    from importlib.resources import files
-
-    return hashlib.sha256(b"".join(_sources(files("bythebook.domain")))).hexdigest()[:16]
-
-
-def _sources(folder: "Traversable") -> Iterator[bytes]:
-    for each in sorted(folder.iterdir(), key=lambda each: each.name):
-        if each.is_dir():
-            yield from _sources(each)
-        elif each.name.endswith(".py"):
-            yield each.read_bytes()
+    sources = sorted(Path(events.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
 
 
 @cache

@@ -1,12 +1,13 @@
 """One attempt at a command: the streams that it saw, and the events that it decided on."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, cast
+from typing import Any, TypeVarTuple, cast
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, CheckNeeded, Event, State
 from bythebook.persistence.streams import Stream
 
+Given = TypeVarTuple("Given")
 Source = Callable[[Aggregate[Any], str, bool], Stream[Any]]  # kind, id, whether it must exist
 
 
@@ -58,6 +59,16 @@ class UnitOfWork:
         if need:
             self.awaited = need, self.states[need.run_id]
         return cast("State", state)
+
+    def apply(
+        self,
+        kind: Aggregate[State],
+        stream_id: str,
+        rule: Callable[[State, *Given], Iterable[Event | CheckNeeded]],
+        *given: *Given,
+    ) -> State:
+        """Puts the stream's state to a rule, and records what it decides."""
+        return self.record(kind, stream_id, rule(self.get(kind, stream_id), *given))
 
     def keep(self) -> None:
         """What has been recorded so far is committed even if the command goes no further."""

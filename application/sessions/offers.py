@@ -6,12 +6,18 @@ import threading
 from collections.abc import Callable, Iterable
 
 from bythebook.dispatch import Dispatcher, Transaction
+from bythebook.domain import offers
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.history import History, HistoryEntry, digest, repair
-from bythebook.domain.offers import rules
-from bythebook.domain.offers.rules import Conversation
-from bythebook.domain.offers.state import OFFERS, OfferBook, OfferState, StoredOffer, offers_id
+from bythebook.domain.offers import (
+    OFFERS,
+    Conversation,
+    OfferBook,
+    OfferState,
+    StoredOffer,
+    offers_id,
+)
 from bythebook.logs import log
 from bythebook.persistence import requests
 
@@ -20,8 +26,7 @@ _UNREADABLE = OfferBook((StoredOffer("", OfferState.CONSUMED, {}),))
 
 def expire(tx: Transaction) -> None:
     """Human input has arrived."""
-    id_ = offers_id(tx.session.plan_id)
-    tx.uow.record(OFFERS, id_, rules.expire(tx.uow.get(OFFERS, id_), tx.metadata))
+    tx.uow.apply(OFFERS, offers_id(tx.session.plan_id), offers.expire, tx.metadata)
 
 
 class Offers:
@@ -48,15 +53,14 @@ class Offers:
         `reason` is the provider's, if it gave one that can be acted on. Then there is no offer.
         """
         now, offer_id = self._conversation(history, setup, request), secrets.token_hex(16)
-        if (reason and reason.strip()) or rules.is_spent(self._book(), now):
+        if (reason and reason.strip()) or offers.is_spent(self._book(), now):
             return None
-        book = self._record(rules.make, now, offer_id)
-        offer = rules.pending(book, now)
+        offer = offers.pending(self._record(offers.make, now, offer_id, None), now)
         return offer.id if offer else None
 
     def pending(self, history: History, setup: object) -> str | None:
         """The id of the offer that could be accepted now. It writes nothing."""
-        offer = rules.pending(self._book(), self._conversation(history, setup))
+        offer = offers.pending(self._book(), self._conversation(history, setup))
         return offer.id if offer else None
 
     def accept(
@@ -81,28 +85,23 @@ class Offers:
         if asked and self._dispatcher.repository.first_result(asked):
             sent = history if request is None else request
             return repair(sent, len(sent))
-        retry = rules.retry(self._book(), now, offer_id)
+        retry = offers.retry(self._book(), now, offer_id)
         if admit:
             admit(retry)
         if cancel and cancel.is_set():
-            raise rules.unavailable()
-        self._record(rules.consume, now, offer_id, asked)
+            raise offers.unavailable()
+        self._record(offers.consume, now, offer_id, asked)
         return retry
 
     def repaired(self, history: History, setup: object) -> list[HistoryEntry]:
         """What to send: the history, with the repairs of the offers that were accepted."""
-        return rules.repaired(self._book(), self._conversation(history, setup))
+        return offers.repaired(self._book(), self._conversation(history, setup))
 
     def _record(
-        self,
-        rule: Callable[..., Decision],
-        now: Conversation,
-        offer_id: str,
-        asked: str | None = None,
+        self, rule: Callable[..., Decision], now: Conversation, id_: str, asked: str | None
     ) -> OfferBook:
         def decide(tx: Transaction) -> None:
-            book = tx.uow.get(OFFERS, self._id)
-            tx.uow.record(OFFERS, self._id, rule(book, now, offer_id, tx.metadata))
+            tx.uow.apply(OFFERS, self._id, rule, now, id_, tx.metadata)
 
         return self._dispatcher.commit(decide, asked).uow.get(OFFERS, self._id)
 

@@ -6,7 +6,7 @@ from bythebook.domain.events import Aggregate
 from bythebook.domain.guard.holds import CALL_HOLD
 from bythebook.domain.guard.memory import MEMORY, hold_id
 from bythebook.domain.ids import memory_id
-from bythebook.domain.offers.state import OFFERS, offers_id
+from bythebook.domain.offers import OFFERS, offers_id
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run.state import RUN
 from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id

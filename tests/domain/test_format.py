@@ -13,7 +13,7 @@ from bythebook.domain.documents import content_hash
 from bythebook.domain.events import Event, derived_id
 from bythebook.domain.history import HistoryEntry
 from bythebook.domain.kinds import kind_of
-from bythebook.domain.offers.state import offers_id
+from bythebook.domain.offers import offers_id
 from bythebook.domain.plan.state import plan_id
 from bythebook.domain.protocol_lock import lock_id_of
 from bythebook.domain.run.events import Started

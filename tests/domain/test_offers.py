@@ -2,10 +2,9 @@
 
 import pytest
 
+from bythebook.domain import offers as rules
 from bythebook.domain.history import HistoryEntry
-from bythebook.domain.offers import rules
-from bythebook.domain.offers.rules import Conversation
-from bythebook.domain.offers.state import Made, OfferBook
+from bythebook.domain.offers import Conversation, Made, OfferBook
 from support.rules import ACT, after, refused
 
 HUMAN, THOUGHT = HistoryEntry("human", "Go"), HistoryEntry("reasoning", "Hm")

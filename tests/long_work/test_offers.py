@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from bythebook import HistoryEntry, StoreUnavailable
-from bythebook.domain.offers.state import OFFERS, Made, offers_id
+from bythebook.domain.offers import OFFERS, Made, offers_id
 from bythebook.domain.plan.state import plan_id
 from support.helpers import events, refused, sql, topics
 from support.long_work import HISTORY, SETUP

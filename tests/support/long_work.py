@@ -15,7 +15,7 @@ from bythebook import Engine, HistoryEntry, Refused, TaskReport
 
 PROCESSES = multiprocessing.get_context("forkserver")
 _MODULES = (
-    "engine tools.toolbox sessions.offers tasks.journal adapters.store.sqlite "
+    "engine tools.toolbox sessions.offers sessions.tasks adapters.store.sqlite "
     "adapters.store.postgres"
 )
 PROCESSES.set_forkserver_preload(["pytest", *(f"bythebook.{name}" for name in _MODULES.split())])
