@@ -196,8 +196,11 @@ class _Reader:
             cause, at = min(faults, key=lambda each: self._precedence(each[0], each[1], part))
             if cause:
                 return cause, self.runs.keys[at].step
-            if not self.call.is_idle(part) or part in self._closing(self.runs.keys[at].step):
-                self.keys[at] = None
+            # It counts against every step that it would close, or each would let it through once.
+            keys = self.runs.keys
+            closed = [n for fault, n in faults if not fault and part in self._closing(keys[n].step)]
+            if closed or not self.call.is_idle(part):
+                self.keys |= dict.fromkeys(closed or [at])
                 self.parts.add(part)
         return None, None
 

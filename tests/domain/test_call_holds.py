@@ -1,0 +1,224 @@
+"""The approval of one exact call."""
+
+import pytest
+
+from bythebook.domain.documents import Approval
+from bythebook.domain.guard import holds
+from bythebook.domain.run.guards import Caller
+from support.guard import Chat, policy, watched
+from support.rules import act, after, at, names, refused
+
+PAY = "pay", {"sum": 5}
+
+
+def asking(*terms, tool="pay"):
+    return Chat(policy(*({"tool": tool, "approval": each} for each in terms)))
+
+
+def held(terms=True):
+    chat = asking(terms)
+    assert not chat.begin(PAY)
+    return chat
+
+
+def test_one_hold_shows_the_call_however_often_it_is_tried():
+    chat, tries = asking(True), []
+    for _ in range(3):
+        assert not chat.begin(PAY)
+        tries.append(chat.memory.waited[1])
+        (hold,) = chat.holds
+        assert [(e.cause, e.hold_id) for e in chat.log[-1].objections] == [("approval", hold.id)]
+    shown = "ana", "chat", None, chat.log[-1].rules[0], Approval(), "pay", "", PAY[1], "/srv", None
+    assert (hold[1:11], hold.opened_at, hold.expires_at, tries) == (shown, at(0), None, [1, 2, 3])
+
+
+def test_tries_are_counted_only_in_a_row_of_one_call_that_waits_in_one_turn():
+    chat = Chat(policy({"tool": "pay", "approval": True}, {"tool": "drop", "require": "false"}))
+    tries = []
+    for call in (PAY, PAY, ("pay", {}), ("drop", {}), PAY, None, PAY):
+        chat.begin(call) if call else chat.recorder.hear_user()
+        tries.append(chat.memory.waited[1])
+    assert tries == [1, 2, 1, 0, 1, 0, 1]
+
+
+def test_a_hold_names_the_run_in_which_its_call_was_made():
+    chat = watched("One", catalog=[policy({"tool": "Bash(pay *)", "approval": True})])
+    chat.begin("pay 5")
+    assert [(hold.run_id, hold.summary) for hold in chat.holds] == [(chat.run.id, "pay 5")]
+
+
+@pytest.mark.parametrize("outcome", ["ok", "failed", "unknown", "withdrawn"])
+def test_the_very_same_call_passes_once_unless_it_never_began(outcome):
+    chat = held()
+    hold = chat.answer("approve")
+    assert chat.cause(("pay", {"sum": 6})) == "approval"
+    assert chat.begin(PAY)
+    assert (chat.log[-1].approvals, chat.cause(PAY)) == ((hold.id,), "approval")
+    chat.end(PAY, outcome)
+    assert chat.begin(PAY) is (outcome == "withdrawn")
+    assert len(chat.holds) == 2 - (outcome == "withdrawn")
+
+
+def test_an_approval_is_for_one_session():
+    chat = held()
+    chat.answer("approve")
+    other = asking(True)
+    other.id, other.streams = "other", chat.streams
+    assert not other.begin(PAY)
+    assert chat.begin(PAY)
+
+
+def test_a_command_is_approved_for_its_folder_and_a_tool_for_any():
+    for tool, call, cause in (("Bash(pay)", "pay", "approval"), ("pay", PAY, None)):
+        chat = asking(True, tool=tool)
+        chat.begin(call)
+        chat.answer("approve")
+        assert (chat.cause(call), chat.cause(call, cwd="/srv/other")) == (None, cause)
+
+
+def test_rules_that_ask_the_same_people_share_a_hold_and_others_each_have_their_own():
+    chat = asking({"by": ["bob"]}, {"by": ["cy"]}, {"by": ["bob"]})
+    chat.begin(PAY)
+    assert sorted(hold.rule.number for hold in chat.holds) == [1, 2]
+    for hold in chat.holds:
+        assert chat.cause(PAY) == "approval"
+        chat.answer("approve", hold.terms.by[0], hold=chat.holds.index(hold))
+    assert chat.begin(PAY)
+    assert [hold.used for hold in chat.holds] == [True, True]
+
+
+def test_no_hold_opens_and_no_approval_is_used_for_a_call_that_another_rule_refuses():
+    chat = Chat(
+        policy(
+            {"tool": "pay", "approval": True}, {"tool": "pay", "require": "now.getSeconds() == 1"}
+        )
+    )
+    assert (chat.begin(PAY), chat.holds) == (False, [])
+    chat.seconds = 1
+    chat.begin(PAY)
+    chat.answer("approve")
+    chat.seconds = 2
+    assert (chat.begin(PAY), chat.holds[0].used) == (False, False)
+
+
+def test_a_rejection_refuses_only_that_call_until_the_user_writes():
+    chat = asking({"by": ["bob"]}, {"by": ["cy"]})
+    chat.begin(PAY)
+    by = chat.holds[0].terms.by[0]
+    rejected = chat.answer("reject", by, hold=0)
+    assert not chat.begin(PAY)
+    assert [(e.cause, e.hold_id) for e in chat.log[-1].objections] == [("rejected", rejected.id)]
+    assert chat.cause(("pay", {"sum": 6})) == "approval"
+    chat.recorder.hear_user()
+    assert (chat.cause(PAY), chat.log[-1].over) == ("approval", (rejected.id,))
+    chat.begin(PAY)
+    assert len(chat.holds) == 3
+
+
+def test_a_turn_with_nothing_to_forget_records_nothing():
+    chat = held()
+    chat.recorder.hear_user()
+    chat.answer("approve")
+    chat.log = []
+    chat.recorder.hear_user()
+    assert (chat.log, chat.begin(PAY)) == ([], True)
+
+
+def test_the_wait_for_an_answer_expires():
+    (hold,) = held({"expires": 60}).holds
+    assert list(holds.expire(hold, act(seconds=59))) == []
+    expired = after(hold, holds.expire(hold, act(seconds=60)))
+    assert (expired.status, expired.is_spent(at(0))) == ("withdrawn", True)
+    assert list(holds.expire(expired, act(seconds=61))) == []
+    with refused("hold_closed"):
+        list(holds.answer(expired, "approve", "", Caller(act("bob"))))
+
+
+def test_an_approved_call_has_as_long_again():
+    chat = held({"expires": 60})
+    chat.seconds = 50
+    chat.answer("approve")
+    causes = []
+    for chat.seconds in (109, 110):
+        causes.append(chat.cause(PAY))
+    assert causes == [None, "approval"]
+
+
+def test_as_many_people_approve_as_are_needed_and_one_rejects():
+    chat = held({"count": 2})
+    chat.answer("approve")
+    with refused("already_approved"):
+        chat.answer("approve")
+    assert chat.cause(PAY) == "approval"
+    hold = chat.answer("approve", "cy", "Fine")
+    assert ([each.by for each in hold.approvals], hold.status) == (["bob"], "answered")
+    assert (hold.answer[:5], chat.cause(PAY)) == (("approve", "Fine", "cy", "cli", at(0)), None)
+    with refused("hold_closed"):
+        chat.answer("reject", "di")
+    assert held({"count": 2}).answer("reject").is_rejected
+
+
+def test_a_note_decides_nothing():
+    chat = held()
+    hold = chat.answer(None, "ana", "Which order?")
+    assert ([each.note for each in hold.guidance], hold.status) == (["Which order?"], "open")
+    for choice in (None, "done"):
+        with refused("unknown_choice", "approve or reject"):
+            chat.answer(choice, note=" ")
+
+
+@pytest.mark.parametrize(
+    ("terms", "by", "more", "code"),
+    [
+        ({"by": ["@leads"]}, "bob", {}, "not_an_approver"),
+        ({"by": ["ana"]}, "ana", {}, "four_eyes"),
+        (True, "ana", {"four_eyes": True}, "four_eyes"),
+    ],
+)
+def test_who_may_not_approve(terms, by, more, code):
+    with refused(code, by):
+        held(terms).answer("approve", by, **more)
+
+
+def test_who_is_asked():
+    people = [Caller(act("ana")), Caller(act("bob"), groups=frozenset(["leads"]))]
+    for terms, asked in (("user", [1, 0]), ({"by": ["@leads"]}, [0, 1]), (True, [1, 1])):
+        assert [holds.is_asked(held(terms).holds[0], each) for each in people] == asked
+    assert held("user").answer("approve", "ana", four_eyes=True).status == "answered"
+
+
+def test_an_approval_covers_its_pinned_files():
+    chat = asking({"pins": ["plan.txt"]}, tool="Bash(pay)")
+    chat.begin("pay")
+    assert chat.answer("approve").pins == "('plan.txt',) as it was"
+    assert (chat.cause("ls && pay"), chat.cause("touch plan.txt && pay")) == (
+        "approval",
+        "not_alone",
+    )
+    causes = []
+    for chat.pinned in ("edited", None, "as it was"):
+        causes.append(chat.cause("pay"))
+    assert causes == ["approval", "unevaluable", None]
+
+
+@pytest.mark.parametrize(
+    ("how", "decision", "consent", "causes"),
+    [
+        ("hold", "deny", None, ["approval"]),
+        ("prompt", "ask", "prompt", []),
+        ("interrupt", "ask", None, []),
+        ("approved", "allow", "approved", []),
+        ("declined", "deny", None, ["rejected"]),
+    ],
+)
+def test_a_host_may_ask_its_own_user_and_nobody_else(how, decision, consent, causes):
+    judgment = asking("user").weigh(PAY, how)[2]
+    assert (judgment.decision, judgment.consent) == (decision, consent)
+    assert [each.objection.cause for each in judgment.grounds] == causes
+    assert asking(True).cause(PAY, asking=how) == "approval"
+
+
+def test_the_log_says_what_the_host_knew_of_its_user_s_answer():
+    chat = asking("user")
+    chat.begin(PAY, asking="approved")
+    assert (names(chat.log), chat.log[-1].consent) == (["Opened", "Began"], "approved")

@@ -1,0 +1,240 @@
+"""What a session remembers of its calls. A fact may be unknown, and is never stale."""
+
+import pytest
+
+from bythebook.domain.facts import ENTRY_BYTES, MOST_ENTRIES, FactChange, Facts
+from support.guard import SECRET, Chat, policy, watched
+
+ORDERS = {"orders": {"from": ["get", "cancel"], "key": "args.id"}}
+TESTED = {
+    "tested": {"from": "Bash(pytest *)", "value": "true", "initial": False, "until": "Edit(**)"}
+}
+PUSH = {"tool": "Bash(git push *)", "require": "tested"}
+EDIT = "Write", {"file_path": "a.py"}
+LOOK = "look", {}
+
+
+def get(id_):
+    return "get", {"id": id_}
+
+
+def knowing(**fact):
+    return Chat(policy(facts={"it": {"from": "look"} | fact}))
+
+
+def with_two_orders():
+    chat = Chat(policy(facts=ORDERS))
+    for id_ in (1, "2"):
+        chat.make(get(id_), result='{"open": true}')
+    assert chat.facts == {"orders": {"1": {"open": True}, "2": {"open": True}}}
+    return chat
+
+
+def after_testing():
+    chat = Chat(policy(PUSH, facts=TESTED))
+    assert chat.cause("git push") == "required"
+    chat.make("pytest -q")
+    assert chat.cause("git push") is None
+    return chat
+
+
+def test_a_fact_begins_as_it_says_and_may_build_on_its_old_value():
+    assert (knowing().facts, knowing(key="1").facts) == ({"it": None}, {"it": {}})
+    chat = knowing(value="it + result.n", initial=10)
+    for n in (1, 2):
+        chat.make(LOOK, result={"n": n})
+    assert chat.facts == {"it": 13}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "result", "value"),
+    [
+        ("ok", {"ok": True}, 2),
+        ("ok", {"ok": False}, 1),
+        ("ok", {}, None),
+        ("unknown", {"ok": False}, None),
+    ],
+)
+def test_only_a_call_whose_condition_holds_sets_it(outcome, result, value):
+    chat = knowing(value="2", initial=1, **{"if": "result.ok"})
+    chat.make(LOOK, outcome, result)
+    assert chat.facts == {"it": value}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "result", "left"),
+    [
+        ("failed", None, "12"),
+        ("withdrawn", None, "12"),
+        ("unknown", {"open": False}, "2"),
+        ("ok", "x" * (ENTRY_BYTES - 2), "21"),
+        ("ok", "x" * (ENTRY_BYTES - 1), "2"),
+    ],
+    ids=lambda each: str(each)[:9],
+)
+def test_an_entry_that_may_have_changed_and_cannot_be_kept_is_lost(outcome, result, left):
+    chat = with_two_orders()
+    chat.make(("cancel", {"id": 1}), outcome, result)
+    assert "".join(chat.facts["orders"]) == left
+
+
+@pytest.mark.parametrize("args", [{}, {"id": [1]}, {"id": "x" * (ENTRY_BYTES + 1)}])
+def test_every_entry_is_lost_if_it_is_not_known_which_has_changed(args):
+    chat = with_two_orders()
+    chat.make(("cancel", args))
+    assert chat.facts == {"orders": {}}
+
+
+def test_a_value_that_cannot_be_evaluated_unsets_the_fact():
+    chat = knowing(value="result.n", initial=1)
+    chat.make(LOOK, result={})
+    assert chat.facts == {"it": None}
+
+
+def test_a_fact_is_unset_once_when_the_end_of_its_call_is_never_told():
+    chat = with_two_orders()
+    chat.begin(("cancel", {"id": 1}))
+    revision = chat.memory.revision
+    chat.recorder.end_turn()
+    assert (chat.facts, chat.memory.revision) == ({"orders": {}}, revision + 1)
+    chat.make(get(3), result=3)
+    chat.recorder.end_turn()
+    assert chat.facts == {"orders": {"3": 3}}
+
+
+def test_a_fact_is_unset_if_its_call_is_given_up():
+    chat = with_two_orders()
+    chat.begin(("cancel", {"id": 1}))
+    chat.recorder.end(chat.memory.open[0], chat.ending._replace(outcome="unknown", changes=()))
+    assert chat.facts == {"orders": {}}
+
+
+@pytest.mark.parametrize(
+    ("call", "outcome", "holds"),
+    [
+        (EDIT, "ok", False),
+        (EDIT, "unknown", False),
+        (EDIT, "failed", True),
+        (EDIT, "withdrawn", True),
+        ("touch a.py && false", "failed", False),
+        ("pytest || true", "ok", True),
+    ],
+)
+def test_a_call_sets_a_fact_back_unless_it_surely_had_no_effect(call, outcome, holds):
+    chat = after_testing()
+    chat.make(call, outcome)
+    assert chat.facts == {"tested": holds}
+
+
+def test_a_line_that_hides_its_failure_does_not_set_a_fact():
+    chat = Chat(policy(facts=TESTED))
+    chat.make("pytest || true")
+    assert chat.facts == {"tested": None}
+
+
+def test_a_dry_run_does_not_touch_a_fact_unless_the_pattern_names_one():
+    for pattern, value in (("Bash(plan *)", 0), ("Bash(plan --dry-run)", 1)):
+        chat = knowing(value="1", initial=0, **{"from": pattern})
+        chat.make("plan --dry-run")
+        assert chat.facts == {"it": value}
+
+
+@pytest.mark.parametrize(
+    ("order", "holds"),
+    [
+        ("TEet", False),
+        ("ETet", False),
+        ("ETte", False),
+        ("TEte", False),
+        ("TtE", False),
+        ("EeTt", True),
+        ("ETt", True),
+    ],
+)
+def test_tests_that_overlap_an_edit_prove_nothing(order, holds):
+    """A capital is a call's beginning. An edit that never ends must not hold later tests back."""
+    chat = Chat(policy(facts=TESTED))
+    for letter in order:
+        (chat.begin if letter.isupper() else chat.end)({"t": "pytest", "e": EDIT}[letter.lower()])
+    assert chat.facts == {"tested": holds}
+
+
+def test_the_revision_moves_only_with_what_a_rule_would_see():
+    chat, revisions = Chat(policy({"tool": "Bash(ls)", "require": "true"}, facts=TESTED)), []
+    for call, outcome in (("pytest", "ok"), ("ls", "ok"), (EDIT, "failed")):
+        chat.begin(call)
+        revisions.append(chat.memory.revision)
+        chat.end(call, outcome)
+        revisions.append(chat.memory.revision)
+    assert revisions == [0, 1, 1, 1, 2, 3]
+
+
+def test_what_the_rest_of_a_line_changes_is_taken_as_changed():
+    chat = after_testing()
+    assert chat.cause("pytest && git push") is None
+    assert chat.cause("sed -i s/a/b/ a.py && git push") == "required"
+
+
+@pytest.mark.parametrize(
+    ("fact", "known", "beside"),
+    [
+        ({"from": "Bash(look)", "value": "args.command"}, "look", "null"),
+        ({"from": "Bash(look)", "key": "'k'", "value": "1"}, {"k": 1}, "{}"),
+        ({"from": ["Bash(look)"], "key": "'k'", "value": "1", "until": "Bash(look)"}, {}, "{}"),
+    ],
+)
+def test_a_fact_that_the_same_line_sets_is_not_known_yet(fact, known, beside):
+    chat = Chat(policy({"tool": "Bash(pay)", "require": f"it == {beside}"}, facts={"it": fact}))
+    chat.make("look")
+    assert (chat.facts, chat.cause("look && pay")) == ({"it": known}, None)
+
+
+def test_a_secret_is_not_kept_and_still_compares():
+    same = "args.keys[0] == it.keys[1] && it.name == 'ana' && args.keys[0] in seen"
+    facts = {
+        "it": {"from": "look"},
+        "seen": {"from": "look", "key": "result.keys[1]", "value": "1"},
+    }
+    chat = Chat(policy({"tool": "pay", "require": same}, facts=facts))
+    chat.make(LOOK, result={"name": "ana", "keys": [5, f"{SECRET}-1"]})
+    assert SECRET not in str(chat.log)
+    assert [change.sealed for change in chat.log[-1].changes] == [True, True]
+    causes = [chat.cause(("pay", {"keys": [f"{SECRET}-{n}"]})) for n in (1, 2)]
+    assert causes == [None, "required"]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "is_kept"),
+    [("Shop", {}, True), ("Shop", {"value": "result + 1"}, False), ("Bank", {}, False)],
+)
+def test_a_fact_outlasts_a_new_version_unless_that_changes_what_it_means(name, change, is_kept):
+    (chat := knowing()).make(LOOK, result=1)
+    later = policy(PUSH, name=name, facts={"it": {"from": "look"} | change})
+    assert Chat(later, streams=chat.streams).facts == {"it": 1 if is_kept else None}
+    assert Chat(later, id="other", streams=chat.streams).facts == {"it": None}
+
+
+def test_a_protocol_s_facts_are_kept_in_its_run_and_a_policy_s_in_the_session():
+    own = policy({"tool": "pay", "require": "mine == order"}, facts={"mine": {"from": "look"}})
+    chat = watched(
+        "One",
+        catalog=[policy(facts={"it": {"from": "look"}})],
+        params={"order": {}},
+        given={"order": "77"},
+        rules=own.rules,
+        facts=own.facts,
+    )
+    chat.make(LOOK, result="77 ")
+    chat.make(LOOK, result='"77"')
+    assert [len(each.single) for each in (chat.run.facts, chat.memory.facts)] == [1, 1]
+    assert chat.cause(("pay", {})) is None
+    chat.begin(LOOK)
+    chat.recorder.end_turn()
+    assert (chat.cause(("pay", {})), chat.facts) == ("required", {"it": None})
+
+
+def test_a_session_that_is_full_drops_new_entries_and_still_replaces_old_ones():
+    nearly = Facts(maps={"a": dict.fromkeys(map(str, range(MOST_ENTRIES - 1)))})
+    changes = [FactChange(fact="b", key=key, value=n) for n, key in enumerate("xyx")]
+    assert nearly.after(changes).maps["b"] == {"x": 2}
+    assert "b" not in nearly.maps

@@ -1,0 +1,89 @@
+"""A lock outlives its run."""
+
+import pytest
+
+from bythebook.domain.run import ending, starting
+from support.guard import ORDER, PAYS, watched
+from support.rules import OTHER_ID, Run
+
+MAILS = {"unlocks": ["Bash(mail)"]}
+APPROVED = PAYS | {"approval": True}
+
+
+def cancel(run):
+    run.do(ending.cancel, "Not now")
+
+
+def reject(run):
+    run.answer("reject", "No")
+
+
+def locked(chat):
+    return [line for line in ("pay", "mail", "drop 77", "drop 78") if chat.verdict(line)]
+
+
+@pytest.mark.parametrize(
+    "leave", [cancel, Run.fail, lambda run: run.do(starting.hand_over, "ana", "other")]
+)
+def test_the_locks_of_a_run_that_has_left_hold_until_the_user_writes(leave):
+    chat = watched(PAYS, MAILS, forbids=["Bash(drop {{ order }})"], **ORDER)
+    chat.follow(leave)
+    assert (locked(chat), chat.cause("pay")) == (["pay", "mail", "drop 77"], "no_run")
+    chat.recorder.hear_user()
+    assert (locked(chat), chat.memory.kept) == ([], {})
+
+
+def test_a_run_that_is_done_or_has_no_locks_keeps_none():
+    chat = watched(PAYS)
+    chat.follow(lambda run: run.work("s1"))
+    chat.follow(lambda run: run.do(ending.finish, "Paid"))
+    plain = watched("One")
+    plain.follow(cancel)
+    assert (chat.run, chat.streams, plain.streams) == (None, {}, {})
+
+
+@pytest.mark.parametrize("refuse", [reject, lambda run: run.go_on(60)])
+def test_a_refused_approval_keeps_its_call_locked_until_a_new_run_s_is_granted(refuse):
+    chat = watched(PAYS | {"approval": {"expires": 60}}, MAILS, locks="run")
+    chat.follow(refuse)
+    chat.recorder.hear_user()
+    assert (chat.run, locked(chat)) == (None, ["pay"])
+
+    chat.run = Run(PAYS, MAILS | {"approval": True}, APPROVED, id=OTHER_ID, locks="run")
+    assert chat.cause("pay") == "unapproved"
+    for step in ("s1", "s2"):
+        chat.follow(lambda run, step=step: run.work(step))
+        assert chat.memory.kept
+        chat.follow(lambda run: run.answer("approve"))
+    assert (chat.memory.kept, chat.verdict("pay")) == ({}, ("permit", "s3"))
+
+
+def test_a_grant_does_not_end_the_other_locks_that_are_kept():
+    chat = watched(APPROVED, MAILS, locks="run")
+    chat.follow(reject)
+    chat.run = Run(APPROVED, id=OTHER_ID, locks="run")
+    chat.follow(lambda run: run.answer("approve"))
+    assert chat.cause("mail") == "locked"
+
+
+@pytest.mark.parametrize(
+    ("fields", "leave"),
+    [
+        ({"locks": "run"}, cancel),
+        ({"locks": "run"}, lambda run: (run.answer("approve"), run.go_on(90), cancel(run))),
+        ({}, reject),
+    ],
+)
+def test_nothing_is_kept_of_an_approval_that_was_not_refused_or_that_the_catalog_guards(
+    fields, leave
+):
+    chat = watched(PAYS | {"approval": {"expires": 60}}, **fields)
+    chat.follow(leave)
+    chat.recorder.hear_user()
+    assert chat.memory.kept == {}
+
+
+def test_what_is_kept_of_a_protocol_that_observes_only_observes():
+    chat = watched(APPROVED, locks="run", mode="observe")
+    chat.follow(reject)
+    assert (chat.cause(), len(chat.weigh("pay")[2].observed)) == (None, 1)

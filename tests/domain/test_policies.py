@@ -1,0 +1,235 @@
+"""Rules that read a call's data: `require`, limits, and what a session's stream says of them."""
+
+import pytest
+
+from support.guard import Chat, policy, said
+
+NEVER = {"tool": "pay", "require": "false"}
+ONCE = {"tool": "pay", "limit": {"max": 1}}
+
+
+def pay(**args):
+    return "pay", args
+
+
+def let_through(chat, *calls):
+    return [chat.make(call) for call in calls]
+
+
+@pytest.mark.parametrize(
+    ("rule", "args", "cause"),
+    [
+        ({"require": "args.sum < 5"}, {"sum": 4}, None),
+        ({"require": "args.sum < 5"}, {"sum": 5}, "required"),
+        ({"require": "args.sum < 5"}, {}, "unevaluable"),
+        ({"require": "false", "if": "args.sum > 5"}, {"sum": 5}, None),
+        ({"require": "false", "if": "args.sum > 5"}, {"sum": 6}, "forbidden"),
+        ({"require": "false", "if": "args.sum > 5"}, {}, "forbidden"),
+        ({"require": "session.user == args.by"}, {"by": "ana"}, None),
+        ({"require": "now < timestamp(args.due)"}, {"due": "2031-01-01T00:00:00Z"}, None),
+        ({"require": "now < timestamp(args.due)"}, {"due": "2029-01-01T00:00:00Z"}, "required"),
+    ],
+)
+def test_a_rule_reads_the_call_and_leans_to_refusing(rule, args, cause):
+    chat = Chat(policy({"tool": "pay"} | rule))
+    assert chat.cause(pay(**args)) == cause
+    assert chat.weigh(pay(**args))[2].decision == ("deny" if cause else "allow")
+
+
+@pytest.mark.parametrize(
+    "rule", [{"require": "args.sum < 5"}, {"limit": {"max": 1, "of": "args.sum"}}]
+)
+def test_what_cannot_be_evaluated_says_why(rule):
+    (ground,) = Chat(policy({"tool": "pay"} | rule)).weigh(pay())[2].grounds
+    assert (ground.objection.cause, "sum" in ground.finding.why) == ("unevaluable", True)
+
+
+@pytest.mark.parametrize(
+    ("where", "cause"),
+    [
+        ("session.id == 'chat'", "forbidden"),
+        ("session.id == 'x'", None),
+        ("session.repo == ''", "forbidden"),
+    ],
+)
+def test_a_policy_binds_unless_its_where_is_false(where, cause):
+    assert Chat(policy(NEVER, where=where)).cause(pay()) == cause
+
+
+def test_every_rule_of_every_policy_is_consulted_and_a_final_one_is_told_first():
+    full = {"tool": ["ship", "pay"], "limit": {"max": 0}}
+    others = {"tool": "Bash(other)", "require": "false"}, {"tool": "pay", "require": "true"}
+    chat = Chat(policy(full, *others), policy({"tool": "*", "require": "args.ok"}, name="Bank"))
+    assert not chat.begin(pay(ok=False))
+    opened, refusal = chat.log
+    assert said(opened) == ("Opened", {"user": "ana", "session": "chat"})
+    assert list(map(str, refusal.rules)) == ["Shop@1 rule 1", "Shop@1 rule 3", "Bank@1 rule 1"]
+    causes = [(str(each.rule), each.cause) for each in refusal.objections]
+    assert causes == [("Bank@1 rule 1", "required"), ("Shop@1 rule 1", "limit")]
+    assert (refusal.tool, refusal.args, refusal.in_run) == ("pay", {"ok": False}, None)
+    assert (chat.memory.user, chat.memory.session, chat.memory.calls) == ("ana", "chat", 1)
+
+
+def test_a_call_that_nothing_is_about_leaves_no_record():
+    chat = Chat(policy(NEVER))
+    assert (chat.make("ls"), chat.streams) == (True, {})
+
+
+def test_of_a_shell_call_only_the_line_is_kept():
+    chat = Chat(policy({"tool": "Bash(pay *)", "require": "true"}))
+    chat.begin(("Bash", {"command": "pay 5", "stdin": "private"}))
+    began = chat.log[-1]
+    assert (began.tool, began.summary, began.args) == ("Bash", "pay 5", {})
+    assert list(map(str, began.rules)) == ["Shop@1 rule 1"]
+
+
+def test_a_policy_that_observes_refuses_and_holds_nothing_and_its_objections_are_tallied():
+    trial = policy(NEVER, {"tool": "pay", "approval": True}, name="Trial", mode="observe")
+    chat = Chat(trial, policy({"tool": "pay", "require": "args.ok"}))
+    assert let_through(chat, pay(ok=True), pay(ok=False), pay(ok=False)) == [True, False, False]
+    assert [each.cause for each in chat.log[-1].observed] == ["forbidden", "approval"]
+    assert chat.holds == []
+    assert [(str(rule), *counts) for rule, *counts in chat.memory.tallies.values()] == [
+        ("Trial@1 rule 1", 0, 3),
+        ("Trial@1 rule 2", 0, 3),
+        ("Shop@1 rule 1", 2, 0),
+    ]
+
+
+def test_rules_that_came_during_a_call_only_observe_it():
+    chat = Chat(policy(NEVER), policy(NEVER, name="Trial", mode="observe"))
+    judgment = chat.weigh(pay())[2].as_observed()
+    observed = [each.rule.id.entry for each in judgment.observed]
+    assert (judgment.decision, observed) == ("allow", ["Shop", "Trial"])
+
+
+# Limits
+
+
+@pytest.mark.parametrize(
+    ("outcome", "counts"),
+    [("ok", True), ("unknown", True), ("failed", False), ("withdrawn", False)],
+)
+def test_a_call_counts_from_its_permit_unless_it_surely_had_no_effect(outcome, counts):
+    chat = Chat(policy(ONCE))
+    assert chat.begin(pay())
+    assert chat.cause(pay()) == "limit"
+    chat.end(pay(), outcome)
+    assert (chat.log[-1].outcome, chat.memory.open) == (outcome, ())
+    assert chat.cause(pay()) == ("limit" if counts else None)
+
+
+def test_a_refused_call_does_not_count_and_one_that_is_made_regardless_does():
+    chat = Chat(policy(ONCE | {"require": "args.ok"}))
+    assert not chat.make(pay(ok=False))
+    assert chat.cause(pay(ok=True)) is None
+    chat.end(pay(ok=False))
+    assert chat.cause(pay(ok=True)) == "limit"
+
+
+def test_a_limit_is_for_each_value_however_a_model_writes_it_and_across_sessions():
+    shop = policy({"tool": "pay", "limit": {"max": 1, "per": "args.id"}})
+    one = Chat(shop)
+    other = Chat(shop, id="other", streams=one.streams)
+    assert one.make(pay(id=7))
+    assert let_through(other, pay(id="7"), pay(id=7.0), pay(id=7.5)) == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("change", "goes_on"),
+    [
+        ({"else": "Enough.", "tool": ["ship", "pay"], "limit": {"max": 1.5}}, True),
+        ({"tool": ["pay"]}, False),
+        ({"if": "true"}, False),
+        ({"limit": {"max": 1, "per": "''"}}, False),
+        ({"limit": {"max": 1, "of": "1"}}, False),
+    ],
+)
+def test_a_new_version_goes_on_counting_unless_it_changes_what_counts(change, goes_on):
+    rule = ONCE | {"tool": ["pay", "ship"]}
+    (chat := Chat(policy(rule))).make(pay())
+    assert Chat(policy(rule | change), streams=chat.streams).make(pay()) is not goes_on
+    assert Chat(policy(rule, name="Another"), streams=chat.streams).make(pay())
+
+
+def test_a_sum_is_exact():
+    chat = Chat(policy({"tool": "pay", "limit": {"max": 0.3, "of": "args.sum"}}))
+    sums = (0.1, "0.2", 0.01, 0)
+    assert let_through(chat, *(pay(sum=each) for each in sums)) == [True, True, False, True]
+
+
+@pytest.mark.parametrize("amount", [-1, "NaN", "Infinity", "five", "1e24", None])
+def test_an_amount_must_be_a_number_that_makes_no_room(amount):
+    chat = Chat(policy({"tool": "pay", "limit": {"max": 5, "of": "args.sum"}}))
+    (ground,) = chat.weigh(pay(sum=amount))[2].grounds
+    assert (ground.objection.cause, "not negative" in ground.finding.why) == ("unevaluable", True)
+
+
+def room(chat):
+    return max(n for n in range(99) if chat.cause(pay(sum=n)) is None)
+
+
+def within(*limits):
+    rules = [{"max": most, "of": "args.sum", "within": seconds} for most, seconds in limits]
+    return Chat(policy(*({"tool": "pay", "limit": each} for each in rules)))
+
+
+def test_each_call_leaves_the_window_in_its_turn():
+    chat, rooms = within((20, 60)), []
+    for chat.seconds, amount in ((0, 1), (30, 2), (59, 4), (60, 8), (90, 0), (119, 0), (120, 0)):
+        rooms.append(room(chat))
+        assert chat.make(pay(sum=amount))
+    assert rooms == [20, 19, 17, 14, 8, 12, 20]
+
+
+@pytest.mark.parametrize(
+    ("failing", "rooms"), [(1, [6, 8, 12]), (2, [8, 8, 12]), (4, [10, 12, 12])]
+)
+def test_a_call_that_failed_gives_back_only_its_own_part_of_the_window(failing, rooms):
+    chat, found = within((20, 60)), []
+    for chat.seconds, amount in ((0, 1), (30, 2), (40, 4), (60, 8)):
+        assert chat.begin(pay(sum=amount))
+    chat.end(pay(sum=failing), "failed")
+    for chat.seconds in (60, 90, 100):
+        found.append(room(chat))
+    assert found == rooms
+
+
+def test_a_clock_that_is_behind_makes_no_room():
+    chat = within((5, 60))
+    for chat.seconds in (100, 10):
+        assert chat.make(pay(sum=2))
+    chat.seconds = 159
+    assert room(chat) == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_short_and_a_long_limit_on_the_same_calls_count_each_once(order):
+    chat = within(*[(4, 10), (9, 100)][::order])
+    for chat.seconds in (0, 20):
+        assert room(chat) == 4
+        assert chat.make(pay(sum=4))
+    chat.seconds = 40
+    assert room(chat) == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "outcome", "left"),
+    [
+        ("pay; pay", "ok", 1),
+        ("pay --dry-run", "ok", 3),
+        ("frob pay --dry-run", "ok", 2),
+        ("pay", "failed", 3),
+        ("pay && mail", "failed", 2),
+        ("frob pay", "failed", 2),
+    ],
+)
+def test_a_line_counts_for_each_command_that_may_have_had_its_effect(line, outcome, left):
+    chat = Chat(policy({"tool": "Bash(pay *)", "limit": {"max": 3}}))
+    assert chat.make(line, outcome)
+    assert sum(let_through(chat, *["pay"] * 4)) == left
+
+
+def test_a_line_that_may_repeat_a_counted_call_is_refused():
+    chat = Chat(policy({"tool": "Bash(pay *)", "limit": {"max": 3}}))
+    assert chat.cause("while true; do pay; done") == "not_alone"
