@@ -101,6 +101,12 @@ def is_name(name: str) -> bool:
     return re.search(rf"{_NAME}\Z", name[-40:]) is not None
 
 
+def is_under(name: str, value: object) -> bool:
+    """A short `token` or `secret` names a coin or a vault's entry, which an approver must see."""
+    is_short = isinstance(value, str) and len(value) < 8 and name.lower() in ("token", "secret")
+    return is_name(name) and not is_short
+
+
 def is_value(text: str) -> bool:
     """Whether it could be a credential, and does not merely stand in for one."""
     return not re.match(_STANDS_IN, text) and not re.fullmatch(_NO_VALUE, text)

@@ -37,6 +37,7 @@ CallsBegan = memory.Began
 CallsEnded = memory.Ended
 CallsAsked = memory.Asked
 CallsFactsUnset = memory.FactsUnset
+CallsJudgedAway = memory.JudgedAway
 CallsLocksKept = memory.LocksKept
 CallsUserWrote = memory.UserWrote
 CallsRefused = memory.CallRefused

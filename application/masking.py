@@ -104,13 +104,24 @@ class Secrets:
             is_pair = credentials.is_name(str(value.get("name", "")))  # as headers may be listed
             return {
                 self.mask_data(key): self.mask_data(
-                    each, is_secret or credentials.is_name(str(key)) or (is_pair and key == "value")
+                    each,
+                    is_secret
+                    or credentials.is_under(str(key), each)
+                    or (is_pair and key == "value"),
                 )
                 for key, each in value.items()
             }
         if isinstance(value, list | tuple):
+            is_pair = (
+                len(value) == 2
+                and isinstance(value[0], str)
+                and "-" in value[0][1:]
+                and credentials.is_name(value[0])
+            )
             return [
-                self.mask_data(each, is_secret or _is_secret_option(before))
+                self.mask_data(
+                    each, is_secret or _is_secret_option(before) or (is_pair and bool(before))
+                )
                 for before, each in zip([None, *value], value, strict=False)
             ]
         if is_secret and credentials.is_value(str(value)):

@@ -19,7 +19,12 @@ class FactChange(Value):
     how: Literal["set", "unset", "reset"] = "set"
     key: str | None = None
     value: Any = None
+    builds_on: bool = False  # the value was made from the old one
     sealed: bool = False  # a secret in it was replaced by its digest
+
+    @property
+    def entry(self) -> str:
+        return derived_id(self.fact, ascii(self.key))
 
 
 def fact_ids(entry_id: str, facts: Mapping[str, Fact]) -> dict[str, str]:
@@ -43,6 +48,11 @@ class Facts(NamedTuple):
             else self.single.get(ids[name], spec.initial)
             for name, spec in specs.items()
         }
+
+    def has(self, change: FactChange) -> bool:
+        """Whether it already has that value."""
+        known = self.single if change.key is None else self.maps.get(change.fact, {})
+        return bool(known.get(change.fact if change.key is None else change.key) == change.value)
 
     def after(self, changes: Iterable[FactChange]) -> "Facts":
         return reduce(Facts._with, changes, self)

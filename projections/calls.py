@@ -50,11 +50,15 @@ def of_run(events: Iterable[Event]) -> dict[int, Call]:
 def of_session(events: Iterable[Event], calls_of: Callable[[str], dict[int, Call]]) -> list[Call]:
     """Those that a rule or a fact was about. `calls_of` gives a run's, which have the text."""
     found: list[Call] = []
+    numbered: list[Call] = []
     for it in events:
         if isinstance(it, memory.Ended):
-            found[it.number - 1].outcome = it.outcome
+            numbered[it.number - 1].outcome = it.outcome
+        elif isinstance(it, memory.JudgedAway):
+            found += map(_missed, it.calls)
         elif isinstance(it, memory.Began | memory.CallRefused):
             found.append(call := _in_session(it))
+            numbered.append(call)
             if it.in_run:
                 own, call.run_id = calls_of(it.in_run.run_id)[it.in_run.number], it.in_run.run_id
                 call.summary, call.args = own.summary, own.args
@@ -98,6 +102,11 @@ def hold_view(hold: CallHold) -> Hold:
         tool=hold.tool,
         args=hold.args,
     )
+
+
+def _missed(it: memory.Missed) -> Call:
+    outcome: Any = "refused" if it.refused else "unknown"
+    return Call(it.tool, "", None, outcome, False, it.at, rule=it.rule, cause="store_away")
 
 
 def _in_run(it: CallBegan | CallEnded | CallRefused) -> Call:

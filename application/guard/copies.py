@@ -1,6 +1,5 @@
 """The rules as they were last known, kept on the agent's machine for when the store is away."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -10,10 +9,11 @@ from pydantic import TypeAdapter, ValidationError
 from bythebook import wiring
 from bythebook.dispatch import Transport
 from bythebook.domain.guard.book import Book, RunRules, Source
+from bythebook.domain.guard.memory import Missed
 from bythebook.domain.guard.rules import Shelf
 from bythebook.guard.routes import Tags
 
-_MOST_FREE = 256
+_MOST_FREE, _MOST_MISSED = 256, 1000
 
 
 class Copy:
@@ -67,15 +67,20 @@ class Copy:
         self._note(unread="yes")
 
     @property
-    def missed(self) -> tuple[str, ...]:
-        """The facts that calls may have changed while the store was away."""
+    def missed(self) -> tuple[Missed, ...]:
+        """The verdicts that the store has yet to be told of."""
         book, tags = self.held
         own = self._read() if book.has_facts or not tags.shelf else self._noted
-        return tuple(own.get("missed", "").splitlines())
+        return tuple(map(Missed.model_validate_json, own.get("missed", "").splitlines()))
 
-    def miss(self, facts: Iterable[str] | None) -> None:
-        """With none, the store has been told of them."""
-        self._note(missed="" if facts is None else "\n".join({*self.missed, *facts}))
+    def miss(self, verdict: Missed | None) -> None:
+        """With none, the store has been told. Past a bound, only what changes a fact is kept."""
+        lines = self._read().get("missed", "").splitlines() if verdict else []
+        if verdict and (
+            len(lines) < _MOST_MISSED or not all(f in str(lines) for f in verdict.facts)
+        ):
+            lines.append(verdict.model_dump_json())
+        self._note(missed="\n".join(lines))
 
     def mark_free(self, key: str) -> None:
         self.free[key] = None

@@ -11,7 +11,7 @@ from bythebook.domain.guard import book
 from bythebook.domain.guard.book import Book
 from bythebook.domain.guard.ending import Ending
 from bythebook.domain.guard.judge import Asking, Judge, Judgment, Shown
-from bythebook.domain.guard.memory import Kept
+from bythebook.domain.guard.memory import Kept, Missed
 from bythebook.domain.guard.reading import Reading
 from bythebook.domain.guard.recording import Recorder
 from bythebook.domain.run import execution, watching
@@ -65,9 +65,9 @@ Look = Callable[[Scene], Report | None]
 
 
 def settle(
-    here: Dispatcher, look: Look, missed: tuple[str, ...] = (), request_id: str | None = None
+    here: Dispatcher, look: Look, missed: tuple[Missed, ...] = (), request_id: str | None = None
 ) -> tuple[Verdict | None, Scene]:
-    """`missed` are facts that may have changed while the store was away."""
+    """`missed` are the verdicts that were given while the store was away."""
     decide = partial(_decide, here, look, missed)
     main = replace(here.session, sub_agent=()).plan_id if here.session.sub_agent else None
     commit = partial(here.commit, decide, plan_id=main, acknowledged=False, hurried=True)
@@ -85,9 +85,10 @@ def settle(
 _READ_PINS = object()
 
 
-def _decide(here: Dispatcher, look: Look, missed: tuple[str, ...], tx: Transaction) -> object:
+def _decide(here: Dispatcher, look: Look, missed: tuple[Missed, ...], tx: Transaction) -> object:
     scene, judgment = Scene(here, tx), None
-    scene.recorder.unset(missed)
+    if missed:
+        scene.recorder.catch_up(missed)
     if (report := look(scene)) is None:
         return scene, None, None
     if report.dry:
@@ -109,7 +110,7 @@ def _decide(here: Dispatcher, look: Look, missed: tuple[str, ...], tx: Transacti
 
 def _may_need_pins(book: Book, reading: Reading) -> bool:
     """Pinned files are read only for a call that their approval may let through."""
-    return bool(reading.findings) and any(key.pinned for key in book.runs.keys)
+    return bool(reading.findings) and any(key.terms.pins for key in book.runs.keys)
 
 
 def _end(scene: Scene, report: Report, ending: Ending) -> None:

@@ -10,6 +10,7 @@ from bythebook.domain.calls.record import outcome_of
 from bythebook.domain.errors import Refused
 from bythebook.domain.facts import Facts
 from bythebook.domain.guard.book import RunRules
+from bythebook.domain.guard.memory import Missed
 from bythebook.domain.guard.rules import Shelf
 from bythebook.guard.deciding import Report, Scene, settle
 from bythebook.guard.seeing import Seen
@@ -45,7 +46,7 @@ def report_call(
     here: Dispatcher,
     tags: Tags,
     report: Report | None = None,
-    missed: tuple[str, ...] = (),
+    missed: tuple[Missed, ...] = (),
     request_id: RequestId = None,
 ) -> Reply:
     """For bythebook's own client. With no `report`, it only brings the book up to date."""

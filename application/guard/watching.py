@@ -8,7 +8,9 @@ from bythebook.domain.errors import StoreUnavailable
 from bythebook.domain.guard import reading
 from bythebook.domain.guard.book import Book
 from bythebook.domain.guard.judge import without_store
+from bythebook.domain.guard.memory import Missed
 from bythebook.domain.guard.rules import Shelf
+from bythebook.domain.text import encodable, one_line
 from bythebook.guard import deciding, routes
 from bythebook.guard.copies import Copy
 from bythebook.guard.routes import Tags
@@ -75,8 +77,16 @@ def by_the_copy(seen: Seen, cause: Exception) -> Verdict:
         if book := copy.last_known():
             read = reading.read(seen.sight(book))
             grounds = without_store(book, read)
-            if (read.sets or read.resets) and (seen.outcome or not (grounds or seen.dry)):
-                copy.miss(read.sets + read.resets)
+            first = [each.finding for each in grounds] or read.findings
+            missed = Missed(
+                at=seen.transport.clock.now(),
+                tool=one_line(encodable(seen.tool)),
+                rule=first[0].rule_in(book).id if first and not seen.outcome else None,
+                refused=bool(grounds),
+                facts=read.sets + read.resets if seen.outcome or not grounds else (),
+            )
+            if (missed.rule or missed.facts) and not seen.dry:
+                copy.miss(missed)
             return verdicts.without_store(seen.tool, grounds, cause)
         if Call(seen.tool, seen.data).only_reads:
             return ALLOWED

@@ -17,6 +17,7 @@ from bythebook.domain.shell.commands import Command, commands_in
 
 Part = str  # "2" is a line's third command, "2.0" a path that it names, and "0" any other call
 WHOLE: Part = "0"
+DRY_RUN = {"dry_run", "dryRun", "dry-run", "dryrun"}
 NOWHERE = "/(unknown)"  # stands for a folder that the host did not give
 KINDS = {
     **dict.fromkeys(("Write", "MultiEdit", "NotebookEdit", "apply_patch"), "Edit"),
@@ -134,7 +135,11 @@ class Call:
     def is_idle(self, part: Part) -> bool:
         """It surely asks only for help, a version or a dry run."""
         command = self.commands.get(part)
-        return bool(command and programs.idling(command.forms[-1].words, surely=True))
+        if command is None:
+            return not self.commands and any(
+                str(self.args.get(flag)).lower() == "true" for flag in DRY_RUN
+            )
+        return bool(programs.idling(command.forms[-1].words, surely=True))
 
     def failed_plainly(self, part: Part) -> bool:
         """If the call failed, then this part failed or never ran."""

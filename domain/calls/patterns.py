@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import MappingProxyType
 
 from bythebook.domain.calls import globs, paths, results, subsets
-from bythebook.domain.calls.call import KINDS, WHOLE, Call, Part, folded
+from bythebook.domain.calls.call import DRY_RUN, KINDS, WHOLE, Call, Part, folded
 from bythebook.domain.calls.globs import Values
 from bythebook.domain.calls.invocations import Invocation, Params
 from bythebook.domain.documents import PLACEHOLDER, CallPattern, ToolPattern
@@ -58,6 +58,8 @@ class Pattern:
             subsets.includes(each, self._result, values, exact=False)
             for each in (results.data(result), results.plain(maybe_json(result)))
         ):
+            return False
+        if not self._command and call.is_idle(WHOLE) and not DRY_RUN & self._args.keys():
             return False
         if not self._command:  # a search, or a path in a shell line, is no sure read or edit
             return self._tool not in ("Edit", "Read") or call.tool not in ("Bash", "Grep", "Glob")

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from decimal import Decimal
 from enum import Enum
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from bythebook.domain.text import maybe_json
 
@@ -18,7 +20,10 @@ def data(result: object) -> object:
     found = plain(maybe_json(result))
     if isinstance(found, dict) and found.keys() <= _ENVELOPE:
         structured = next(filter(None, map(found.get, _STRUCTURED)), None)
-        return structured or _in_blocks(found.get("content"), otherwise=found)
+        told = _in_blocks(found.get("content"), otherwise=structured or found)
+        if isinstance(structured, dict) and [*structured] == ["result"] and told != structured:
+            return maybe_json(structured["result"])  # MCP wraps whatever is no object in this way
+        return structured or told
     return _in_blocks(found, otherwise=found)
 
 
@@ -42,7 +47,9 @@ def plain(value: object, depth: int = 50) -> object:
         return {str(key): plain(each, depth - 1) for key, each in value.items()} if depth else None
     if isinstance(value, list | tuple):
         return [plain(each, depth - 1) for each in value] if depth else None
-    return value
+    if isinstance(value, Decimal) and value.is_finite():
+        return int(value) if value == int(value) else float(value)
+    return to_jsonable_python(value, fallback=str, bytes_mode="hex")
 
 
 def _in_blocks(blocks: object, otherwise: object) -> object:

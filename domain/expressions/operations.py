@@ -33,7 +33,15 @@ def contains(evaluation: Evaluation, subject: Any, item: Any) -> bool:
     if not isinstance(subject, (list, tuple)):
         return has(evaluation, subject, item)
     evaluation.sent(subject)
-    return any(x == item and isinstance(x, bool) == isinstance(item, bool) for x in subject)
+    return any(equals(evaluation, each, item) for each in subject)
+
+
+def equals(evaluation: Evaluation, left: Any, right: Any) -> bool:
+    """A model sends "7" and "true" as readily as 7 and true, and a tool takes them alike."""
+    kinds = {type(left), type(right)}
+    if str in kinds and not kinds.isdisjoint((int, float, bool)):
+        return string(evaluation, left).lower() == string(evaluation, right).lower()
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
 
 
 def has(_: Evaluation, subject: Any, key: Any) -> bool:

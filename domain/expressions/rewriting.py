@@ -102,6 +102,11 @@ class Rewriter:
             right = self._sum()
             if sign == "in":
                 left = self._site(start, operations.contains, right, left)
+            elif sign in ("==", "!=") and (left.source or right.source):
+                data, other = (left, right) if left.source else (right, left)
+                site = Site(data.source, operations.equals, data.variable)
+                same = self._call(site, data, self._value(other))
+                left = _code(f"({'!' * (sign == '!=')}{same})")
             else:
                 left = _code(f"{self._value(left)} {sign} {self._value(right)}")
         return left

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from bythebook.domain.calls.record import Cause
-from bythebook.domain.documents import CallPattern, Protocol
+from bythebook.domain.documents import Approval, CallPattern, Protocol
 from bythebook.domain.facts import Facts
 from bythebook.domain.guard import rules
 from bythebook.domain.guard.memory import Kept, Memory
@@ -38,7 +38,7 @@ class Key(NamedTuple):
     entry_id: str
     standing: bool  # its own protocol locks the call always, so it may open another's lock
     approved: bool
-    pinned: bool
+    terms: Approval
     unusable: Cause | None
 
 
@@ -100,7 +100,7 @@ class _Compiled(NamedTuple):
 def of_runs(
     run: ProtocolRun | None, kept: Iterable[tuple[ProtocolRun, Kept]], memory: Memory
 ) -> RunRules:
-    others = tuple(source for each in kept for source in _kept_sources(*each))
+    others = tuple(source for each in kept for source in _kept_sources(*each, run))
     if run is None:
         return RunRules(others)
     if not run.declared.needs_watching:
@@ -151,9 +151,13 @@ def _sources(run: ProtocolRun, parts: dict[str, _Compiled]) -> Iterator[Source]:
     yield from (Source(each.locks, run.id) for each in parts.values())
 
 
-def _kept_sources(run: ProtocolRun, kept: Kept) -> Iterator[Source]:
+def _kept_sources(run: ProtocolRun, kept: Kept, open_run: ProtocolRun | None) -> Iterator[Source]:
     parts = _compiled(run)
     if kept.whole:
+        if not open_run or open_run.protocol_id != run.protocol_id:
+            # Its facts are not kept up, so a rule that reads one refuses.
+            own = parts[""].declared
+            yield Source(Rules(rules=own.rules, observes=own.observes), run.id, run.values())
         yield Source(parts[""].forbids, run.id, run.params)
         yield from (Source(each.locks, run.id) for each in parts.values())
         return
@@ -184,7 +188,7 @@ def _keys(run: ProtocolRun, step: str, parts: dict[str, _Compiled]) -> Iterator[
                 parts[each.source].version.entry_id,
                 standing=lock.standing and run.protocol.mode == "enforce",
                 approved=bool(spec.approval),
-                pinned=bool(approvals.terms(run, step).pins),
+                terms=approvals.terms(run, step),
                 unusable=None if is_ready else Cause.HELD,
             )
 

@@ -14,7 +14,7 @@ from bythebook.domain.ids import derived_id
 
 class Counter(NamedTuple):
     total: Decimal = Decimal(0)
-    # For limits with a `within`: when each recent call was counted, and the total before it.
+    # When each recent call was counted, and the total before it.
     times: tuple[float, ...] = ()
     totals: tuple[Decimal, ...] = ()
     calls: tuple[str, ...] = ()
@@ -50,15 +50,15 @@ class Counted(Event, topic="Counter.Counted"):
     within: float | None = None
 
     def mutate(self, counter: Counter) -> Counter:
-        total = counter.total + Decimal(self.amount)
-        if not self.within:
-            return counter._replace(total=total)
         now = max([self.at.timestamp(), *counter.times[-1:]])  # two machines' clocks may differ
-        old = bisect_right(counter.times, now - self.within)
+        # Calls that are too old to matter become one, at the time of the latest, in case a new
+        # version looks further back.
+        old = max(bisect_right(counter.times, now - (self.within or 0)) - 1, 0)
+        totals = (*counter.totals[old:], counter.total)
         return Counter(
-            total,
+            counter.total + Decimal(self.amount),
             (*counter.times[old:], now),
-            (*counter.totals[old:], counter.total),
+            (Decimal(0), *totals[1:]),
             (*counter.calls[old:], self.call),
         )
 
@@ -71,6 +71,6 @@ class GivenBack(Event, topic="Counter.GivenBack"):
 
     def mutate(self, counter: Counter) -> Counter:
         amount = Decimal(self.amount)
-        later = counter.calls.index(self.call) + 1 if self.call in counter.calls else 0
+        later = counter.calls.index(self.call) + 1 if self.call in counter.calls else 1
         totals = (*counter.totals[:later], *(each - amount for each in counter.totals[later:]))
         return counter._replace(total=counter.total - amount, totals=totals)

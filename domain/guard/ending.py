@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from bythebook.domain import expressions
 from bythebook.domain.calls.patterns import compiled
 from bythebook.domain.calls.record import CallOutcome
 from bythebook.domain.documents import ToolPattern
@@ -77,13 +78,16 @@ def _changes(sight: Sight, source: Source, name: str, outcome: CallOutcome) -> I
     try:
         if fact.key:
             key = _key(sight.value(fact.key, variables))
-            change = change.model_copy(update={"key": sight.sealed(key)})
+            change = change.model_copy(update={"key": sight.sealed(key, fact.key)})
         if is_proven:
             value = sight.data if fact.value == "result" else sight.value(fact.value, variables)
             if len(json.dumps(value, default=str)) <= ENTRY_BYTES:
-                kept = sight.sealed(value)
+                kept = sight.sealed(value, fact.value)
                 sealed = kept != value or bool(fact.key and change.key != key)
-                change = FactChange(fact=id_, key=change.key, value=kept, sealed=sealed)
+                builds_on = name in expressions.compiled(fact.value).names
+                change = FactChange(
+                    fact=id_, key=change.key, value=kept, builds_on=builds_on, sealed=sealed
+                )
     except Unevaluable:
         pass
     yield change

@@ -6,6 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple, Protocol
 
+from pydantic_core import to_json
+
 from bythebook.domain.calls.record import Cause, Consent, RuleId
 from bythebook.domain.events import Aggregate, CheckNeeded, Event, State
 from bythebook.domain.guard.book import Book
@@ -97,7 +99,7 @@ class Judge:
                 grounds.append(self._ground(rule, finding, Cause.APPROVAL))
         judgment.grounds.sort(key=lambda each: each.objection.cause not in FINAL)
         if needing_approval and not judgment.grounds:
-            subjects = {_subject(call, each): each for each in reversed(needing_approval)}
+            subjects = {self._subject(call, each): each for each in reversed(needing_approval)}
             for subject, ground in reversed(subjects.items()):
                 self._seek_approval(judgment, subject, ground, asking)
             if rejected := [g for g in judgment.grounds if g.objection.cause is Cause.REJECTED]:
@@ -132,6 +134,13 @@ class Judge:
             judgment.for_user = ground
             judgment.consent = None if asking == "interrupt" else asking
 
+    def _subject(self, call: Shown, ground: Ground) -> str:
+        """Rules that ask the same people share a hold. Other terms, files or runs need another."""
+        place = call.folder if call.summary else ""  # a command or a path means another elsewhere
+        run_id = self.book.source(ground.finding.source).run_id
+        terms = to_json(ground.rule.approval).decode()
+        return derived_id(call.digest, ascii([place, terms, ground.finding.pins, run_id]))
+
     def _ground(self, rule: Rule, finding: Finding, cause: Cause) -> Ground:
         step, run = finding.step, self.run
         if cause is Cause.LOCKED:
@@ -160,11 +169,3 @@ def about(ground: Ground, **changes: object) -> Ground:
 
 def _unlocks(run: ProtocolRun, step: str, lock: Rule) -> bool:
     return any(lock.tool[0] in run.definition_of(each).unlocks for each in run.covering(step))
-
-
-def _subject(call: Shown, ground: Ground) -> str:
-    """Rules that ask the same people share one hold, and other terms or files need another."""
-    terms = ground.rule.approval
-    said = terms if isinstance(terms, bool | str) else terms.model_dump_json(exclude_defaults=True)
-    place = call.folder if call.summary else ""  # a command or a path means another thing elsewhere
-    return derived_id(call.digest, ascii(place), str(said), ascii(ground.finding.pins))

@@ -1,5 +1,6 @@
 """A session's calls and facts. They are a stream of their own, whether or not a run is open."""
 
+from datetime import datetime
 from typing import Annotated, NamedTuple
 
 from bythebook.domain.calls.record import Arguments, CallOutcome, Cause, Consent, RuleId
@@ -8,6 +9,7 @@ from bythebook.domain.events import ERASED, Aggregate, Erasable, Event, EventMet
 from bythebook.domain.facts import FactChange, Facts
 from bythebook.domain.ids import derived_id
 
+_ERASURE = 1_000_003  # so that no client takes the facts that it has for those that are left
 _WAITING = (Cause.APPROVAL, Cause.HELD)
 
 
@@ -34,6 +36,16 @@ class Objection(Value):
     hold_id: str | None = None
 
 
+class Missed(Value):
+    """A verdict that was given by the rules last known. Nothing of the call's data is kept."""
+
+    at: datetime
+    tool: str
+    rule: RuleId | None = None
+    refused: bool = False
+    facts: tuple[str, ...] = ()  # that it may have changed
+
+
 class OpenCall(NamedTuple):
     number: int
     key: str
@@ -44,6 +56,7 @@ class OpenCall(NamedTuple):
     resets: tuple[str, ...]  # and those that it may set back
     fails_plainly: bool
     consent: Consent | None
+    overtaken: tuple[str, ...] = ()  # the entries that other calls have changed meanwhile
 
 
 class Kept(NamedTuple):
@@ -133,7 +146,7 @@ class Began(Event, topic="Calls.Began"):
 
     def mutate(self, memory: Memory) -> Memory:
         number = memory.calls + 1
-        call = OpenCall(number, *[getattr(self, name) for name in OpenCall._fields[1:]])
+        call = OpenCall(number, *[getattr(self, name) for name in OpenCall._fields[1:-1]])
         return memory._replace(
             calls=number,
             open=(*memory.open, call),
@@ -150,18 +163,24 @@ class Ended(Event, topic="Calls.Ended"):
     outcome: CallOutcome
     changes: Annotated[tuple[FactChange, ...], Erasable(())] = ()
     touched: tuple[str, ...] = ()  # the facts that it changed, its run's among them
+    entries: Annotated[tuple[str, ...] | None, Erasable(None)] = ()  # and which part of each
     reset: tuple[str, ...] = ()
 
     def mutate(self, memory: Memory) -> Memory:
         still_open = tuple([call for call in memory.open if call.number != self.number])
         if not (self.touched or any(call.resets for call in memory.open)):
             return memory._replace(open=still_open)
+        # What was erased is not known, so it must not read as it began.
+        erased = [FactChange(fact=f, how="unset") for f in self.touched if self.entries is None]
+        entries = self.entries or ()
         return memory._replace(
-            open=still_open,
-            facts=memory.facts.after(self.changes),
+            open=tuple(
+                c._replace(overtaken=tuple(sorted({*c.overtaken, *entries}))) for c in still_open
+            ),
+            facts=memory.facts.after([*self.changes, *erased]),
             set_by=memory.set_by | dict.fromkeys(self.touched, self.number),
             reset_after=memory.reset_after | dict.fromkeys(self.reset, memory.calls),
-            revision=memory.revision + 1,
+            revision=memory.revision + (_ERASURE if erased else 1),
         )
 
 
@@ -214,6 +233,12 @@ class FactsUnset(Event, topic="Calls.FactsUnset"):
             c._replace(sets=tuple(f for f in c.sets if f not in self.facts)) for c in memory.open
         ]
         return memory._replace(facts=facts, open=tuple(calls), revision=memory.revision + 1)
+
+
+class JudgedAway(Event, topic="Calls.JudgedAway"):
+    """These calls were judged on the agent's machine, while the store was away."""
+
+    calls: tuple[Missed, ...]
 
 
 class LocksKept(Event, topic="Calls.LocksKept"):

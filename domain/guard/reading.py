@@ -176,7 +176,8 @@ class _Reader:
         assert rule.limit
         # Behind an unknown wrapper, neither a dry run nor a failure is surely the command's own.
         sure = frozenset().union(*(each.permits(self.call, {}) for each in rule.patterns))
-        real = [part for part in parts if not (part in sure and self.call.is_idle(part))]
+        idle = {part for part in sure if part in self.call.commands and self.call.is_idle(part)}
+        real = parts - idle
         self.is_wrapped |= bool(self.call.commands) and not parts <= sure
         if any(map(self.call.may_repeat, real)):
             return finding._replace(cause=Cause.NOT_ALONE)
@@ -224,7 +225,9 @@ class _Reader:
             return key.unusable
         is_repeated = part in closing and (len(closing) > 1 or call.may_repeat(part))
         return (
-            Cause.NOT_ALONE if is_repeated or (key.pinned and call.changes_before(part)) else None
+            Cause.NOT_ALONE
+            if is_repeated or (key.terms.pins and call.changes_before(part))
+            else None
         )
 
     def _closing(self, step: str) -> Parts:
@@ -234,7 +237,14 @@ class _Reader:
 
 def _fits(key: Key, rule: Rule) -> bool:
     assert rule.lock
-    return key.entry_id == rule.id.entry_id or (key.standing and rule.lock.standing)
+    if key.entry_id == rule.id.entry_id:
+        return True
+    # Another protocol must ask at least as many people, and none whom this one would not.
+    own, asked = key.terms, rule.lock.terms
+    is_as_strict = (own.count or 1) >= (asked.count or 1) and (
+        not asked.by or (bool(own.by) and set(own.by) <= set(asked.by))
+    )
+    return key.standing and rule.lock.standing and is_as_strict
 
 
 def would_stay(fact: Fact, value: Any) -> bool:

@@ -15,7 +15,7 @@ from bythebook.domain.guard.counters import COUNTER
 from bythebook.domain.guard.ending import Ending
 from bythebook.domain.guard.holds import CALL_HOLD
 from bythebook.domain.guard.judge import Ground, Judgment, Shown, Streams, about
-from bythebook.domain.guard.memory import MEMORY, InRun, Memory, Objection, OpenCall, Use
+from bythebook.domain.guard.memory import MEMORY, InRun, Memory, Missed, Objection, OpenCall, Use
 from bythebook.domain.guard.reading import Reading
 from bythebook.domain.ids import memory_id
 from bythebook.domain.run import events as run_events
@@ -138,6 +138,7 @@ class Recorder:
             outcome=ending.outcome,
             changes=self._give_run_its_own(changes),
             touched=tuple(dict.fromkeys([change.fact for change in changes])),
+            entries=tuple([change.entry for change in changes]),
             reset=call.resets if had_effect else (),
         )
         self.remember(ended)
@@ -146,6 +147,11 @@ class Recorder:
             number, outcome, proves = call.in_run.number, ending.outcome, ending.proves
             ends = watching.end(run, number, outcome, had_effect, proves, summary, self.caller)
             self.streams.record(RUN, run.id, ends)
+
+    def catch_up(self, missed: tuple[Missed, ...]) -> None:
+        if calls := tuple(each for each in missed if each.rule):
+            self.remember(memory.JudgedAway(**self.metadata, calls=calls))
+        self.unset(fact for each in missed for fact in each.facts)
 
     def unset(self, facts: Iterable[str]) -> None:
         if facts := tuple(dict.fromkeys(facts)):
@@ -224,9 +230,24 @@ class Recorder:
         """Tests that began before an edit had ended say nothing of the files as they are now."""
         reset_after, told = self.memory.reset_after, {each.fact for each in ending.changes}
         untold = () if ending.outcome == "ok" else (f for f in call.sets if f not in told)
-        changes = [*ending.changes, *(FactChange(fact=fact, how="unset") for fact in untold)]
+        changes = [
+            *(self._unless_overtaken(call, each) for each in ending.changes),
+            *(FactChange(fact=fact, how="unset") for fact in untold),
+        ]
         fresh = [each for each in changes if reset_after.get(each.fact, 0) < call.number]
         return fresh + [FactChange(fact=fact, how="reset") for fact in call.resets]
+
+    def _unless_overtaken(self, call: OpenCall, change: FactChange) -> FactChange:
+        """Of two calls that overlap and disagree, nobody knows which saw the later state."""
+        if change.builds_on or change.entry not in call.overtaken:
+            return change
+        run = self.run
+        facts = run.facts if run and change.fact in fact_ids_of(run) else self.memory.facts
+        return (
+            change
+            if facts.has(change)
+            else FactChange(fact=change.fact, key=change.key, how="unset")
+        )
 
     def _give_run_its_own(self, changes: list[FactChange]) -> tuple[FactChange, ...]:
         """Returns the rest, which are the session's."""

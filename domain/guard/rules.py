@@ -10,6 +10,7 @@ from bythebook.domain.calls.patterns import Pattern, compiled
 from bythebook.domain.calls.record import RuleId
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.documents import (
+    Approval,
     Binding,
     CallPattern,
     Fact,
@@ -28,6 +29,7 @@ class Lock(Value):
     """Only a step's key lets its calls through."""
 
     approved: bool = False  # the step must have been approved
+    terms: Approval = Approval()
     standing: bool = False  # it holds with no run open
 
 
@@ -147,7 +149,9 @@ def locks(version: Version, top: Protocol) -> list[Rule]:
 def lock_of(step: Step, protocol: Protocol, top: Protocol) -> Lock:
     approved = step.is_behind_approval
     is_always = "always" in (protocol.locks, top.locks)
-    return Lock(approved=approved, standing=is_always or (approved and protocol.locks != "run"))
+    terms = step.approval if isinstance(step.approval, Approval) else Approval()
+    standing = is_always or (approved and protocol.locks != "run")
+    return Lock(approved=approved, terms=terms, standing=standing)
 
 
 def forbidding(version: Version, step: Step | None = None) -> list[Rule]:

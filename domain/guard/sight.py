@@ -1,6 +1,7 @@
 """A call as it is seen where it is made, with its data whole and its files at hand."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -65,9 +66,10 @@ class Sight:
         except Unevaluable:
             return True
 
-    def sealed(self, value: Any) -> Any:
+    def sealed(self, value: Any, source: str) -> Any:
         """With a digest after each text that masking changes, so that it can still be compared."""
-        return _sealed(value, self.mask(value))
+        name = "".join(re.findall(r"\w+", source)[-1:])  # `result.password` gives a password
+        return _sealed(value, *self.mask({name: value}).values())
 
     @cached_property
     def _secrets(self) -> dict[str, str]:

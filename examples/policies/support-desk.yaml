@@ -2,7 +2,7 @@ kind: policy
 name: Support desk
 description: An agent may change only its caller's bookings, and pay out only within bounds.
 facts:
-  caller: {from: verify_caller, if: result.verified, value: result.guest_id}
+  caller: {from: verify_caller, value: 'result.verified ? result.guest_id : null'}
   bookings: {from: [get_booking, cancel_booking], key: args.booking_id}
 rules:
   - tool: [get_booking, cancel_booking, pay_back]

@@ -1,11 +1,17 @@
 """Policies: rules that read a call's data, with no run open."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from unittest.mock import Mock
+from uuid import UUID
 
 import pytest
 
-from bythebook import Refused
+from bythebook import Refused, StoreUnavailable
+from bythebook.guard import deciding, routes
+from support.helpers import protocol
 
 ORDERS = {"orders": {"from": ["get_order", "cancel_order"], "key": "args.id"}}
 TESTED = {
@@ -356,3 +362,116 @@ def test_a_protocol_s_rules_and_facts_hold_while_it_runs(start, session):
     session.update(1, "done", "Worked")
     session.finish("Done")
     assert make(session, "cancel_order", {"id": "2"}) is None
+
+
+@pytest.mark.parametrize("end", ["cancel", "fail"])
+def test_stopping_a_run_does_not_free_what_its_rules_refuse(start, session, end):
+    start(rules=[{"tool": "pay", "require": "args.ok"}])
+    getattr(session, end)("I give up")
+    assert make(session, "pay", {"ok": False})
+    session.new_turn()
+    assert make(session, "pay", {"ok": False}) is None
+
+
+def test_an_approval_that_one_run_asked_for_does_not_serve_the_next(start, session, engine):
+    start(rules=[{"tool": "pay", "approval": True}])
+    session.before_tool("pay")
+    session.cancel("Again")
+    engine.answer(engine.holds()[0].id, "approve", by="ben")
+    session.start("Deploy")
+    assert "waits for approval" in make(session, "pay")
+
+
+@pytest.mark.parametrize("within", [{}, {"within": "1s"}])
+def test_a_version_that_looks_further_back_forgets_no_call(publish, session, clock, within):
+    publish({"tool": "pay", "limit": {"max": 3} | within})
+    for _ in range(3):
+        assert make(session, "pay") is None
+        clock.advance(60)
+    publish({"tool": "pay", "limit": {"max": 3, "within": "1d"}})
+    assert "limit" in make(session, "pay")
+    clock.advance(86400)
+    assert make(session, "pay") is None
+
+
+@pytest.mark.parametrize(("terms", "opens"), [(True, False), ({"by": ["cfo"]}, True)])
+def test_another_protocol_s_approval_must_be_as_strict(start, engine, session, terms, opens):
+    pay = {"title": "Pay", "unlocks": "pay"}
+    engine.catalog.add(protocol(pay | {"approval": {"by": ["cfo", "ceo"]}}, name="Strict"))
+    engine.answer(start(pay | {"approval": terms}).holds[0].id, "approve", by="cfo")
+    assert (make(session, "pay") is None) is opens
+
+
+def test_a_slow_look_up_does_not_bring_back_what_has_since_changed(publish, session):
+    publish({"tool": "cancel_order", "require": "orders[args.id].open"}, facts=ORDERS)
+    for id_ in "12":
+        make(session, "get_order", {"id": id_}, result={"open": True})
+        session.before_tool("get_order", {"id": id_})
+    make(session, "cancel_order", {"id": "1"}, result={"open": False})
+    for id_ in "12":
+        session.after_tool("get_order", {"id": id_}, result={"open": True})
+    assert [bool(make(session, "cancel_order", {"id": id_})) for id_ in "12"] == [True, False]
+
+
+@pytest.mark.parametrize("args", [{"to": "7"}, {"force": "True"}, {"to": Decimal(8)}])
+def test_a_condition_sees_through_a_value_s_type(publish, session, args):
+    publish({"tool": "pay", "if": "args.to in [7, 8] || args.force == true", "require": "false"})
+    assert make(session, "pay", {"to": "9", "force": "false"} | args)
+    assert make(session, "pay", {"to": "9", "force": "false"}) is None
+
+
+def test_an_erased_fact_is_unknown_to_every_client(publish, session, engine):
+    facts = {"tainted": {"from": "browse", "value": "true", "initial": False}} | ORDERS
+    rules = {"tool": "mail", "require": "!tainted"}, {"tool": "pay", "require": "'1' in orders"}
+    publish(*rules, facts=facts)
+    make(session, "browse")
+    make(session, "get_order", {"id": "1"}, result={})
+    engine.audit.erase_session("chat", "Asked for")
+    assert make(session, "mail")
+    assert make(session, "pay")
+
+
+def test_a_password_that_a_fact_picks_out_is_not_stored(publish, session, engine):
+    kept = {"from": "log_in", "key": "args.api_key", "value": "result.password"}
+    publish(
+        {"tool": "pay", "require": "known[args.api_key] == args.password"}, facts={"known": kept}
+    )
+    make(session, "log_in", {"api_key": "k3y-of-mine"}, result={"password": "hunter2!"})
+    given = {"api_key": "k3y-of-mine", "password": "hunter2!", "h": [["X-Api-Key", "k3y-of-mine"]]}
+    assert make(session, "pay", given) is None
+    assert not re.search("k3y-of|hunter2", str(record(engine)))
+
+
+def test_an_approver_sees_which_coin_is_meant(publish, session, engine):
+    publish({"tool": "send", "approval": True})
+    session.before_tool("send", {"token": "USDC"})
+    assert engine.holds()[0].args == {"token": "USDC"}
+
+
+def test_a_tool_s_dry_run_proves_nothing_and_leaves_the_permit(start, session):
+    start({"title": "Pay", "unlocks": "pay", "done_by": "pay"})
+    make(session, "pay", {"dry_run": True})
+    assert session.todo()[0].status == "pending"
+    make(session, "pay")
+    assert session.todo()[0].status == "done"
+
+
+def test_what_mcp_wraps_is_seen_as_its_data(publish, session):
+    publish({"tool": "cancel_order", "require": "orders[args.id].open"}, facts=ORDERS)
+    text = '{"open": true}'
+    wrapped = {"content": [{"type": "text", "text": text}], "structuredContent": {"result": text}}
+    make(session, "get_order", {"id": UUID(int=7)}, result=wrapped)
+    assert make(session, "cancel_order", {"id": UUID(int=7)}) is None
+
+
+def test_verdicts_in_an_outage_are_recorded_after_it(publish, session, engine, monkeypatch):
+    publish({"tool": "pay", "require": "args.ok"}, PUSH, facts=TESTED)
+    make(session, *sh("pytest"))
+    with monkeypatch.context() as patch:
+        for module, name in ((deciding, "settle"), (routes, "report_call")):
+            patch.setattr(module, name, Mock(side_effect=StoreUnavailable("It is away.")))
+        assert [bool(make(session, "pay", {"ok": ok})) for ok in (True, False)] == [False, True]
+        assert make(session, *EDIT) is None
+    assert make(session, *sh("git push"))
+    outcomes = [(call.tool, call.outcome) for call in engine.audit.calls(session="chat")]
+    assert outcomes[1:3] == [("pay", "unknown"), ("pay", "refused")]

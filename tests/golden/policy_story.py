@@ -1,5 +1,9 @@
 """The part of the golden history in which a policy judges calls."""
 
+from unittest.mock import patch
+
+from bythebook import StoreUnavailable
+from bythebook.guard import deciding
 from support.helpers import policy, protocol
 
 SHOP = policy(
@@ -34,3 +38,7 @@ def tell(engine, clock, folder):
     desk.cancel("Not today")
     assert desk.before_tool("get_order", {"id": "8"}) is None
     desk.new_turn()
+
+    with patch.object(deciding, "settle", side_effect=StoreUnavailable("It is away.")):
+        assert desk.before_tool("give_back", order)
+    desk.before_tool("look")
