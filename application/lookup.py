@@ -8,6 +8,7 @@ from typing import Any
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import ENTRY, ENTRY_ID, Entry, entry_id, name_key
 from bythebook.domain.errors import BrokenChain, Refused, stop_at
+from bythebook.domain.guard.holds import CALL_HOLD, is_asked
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run import approvals
 from bythebook.domain.run.guards import Caller
@@ -54,7 +55,10 @@ def no_such(what: str, given: str, listing: str = "") -> Refused:
 def asked_about(repository: Repository, given: str, approver: Caller) -> str:
     """The whole id of a run that has a hold for the approver, or had one that they answered."""
     run = repository.read(RUN, by_id(repository, RunRow, given, "run", "holds").id)
-    if not approvals.is_asked_about(run, approver):
+    waiting = Query(HoldRow, [("status = ? AND id = run_id", HoldStatus.OPEN)])
+    calls = (repository.read(CALL_HOLD, row.id) for row in repository.store.select(waiting))
+    in_it = (is_asked(hold, approver) for hold in calls if hold.run_id == run.id)
+    if not (approvals.is_asked_about(run, approver) or any(in_it)):
         raise no_such("run", given, "holds")
     return run.id
 

@@ -40,6 +40,8 @@ def test_an_approver_answers_the_calls_that_it_is_asked_about_and_never_its_own(
     engine.catalog.add(SHOP)
     engine.change_group("leads", add=["ana", "ben"])
     agent = server.remote("ana").session("chat", watched=True)
+    engine.catalog.add(protocol("One"))
+    run = agent.start("Deploy")
     assert all(agent.before_tool(tool, {"id": 7}) for tool in ("refund", "export", "cancel"))
     holds = {hold.tool: hold.id for hold in engine.holds()}
     ana, ben, di = (server.remote(name, "approver") for name in ("ana", "ben", "di"))
@@ -54,6 +56,10 @@ def test_an_approver_answers_the_calls_that_it_is_asked_about_and_never_its_own(
     for choice in ("approve", "reject"):
         with refused("four_eyes"):
             ana.answer(holds["export"], choice)
+    di.answer(holds["export"], "reject")
+    assert ben.run(run.id).name == "Deploy"
+    with refused("no_such_run"):
+        di.run(run.id)
     ben.answer(holds["refund"], "approve")
     assert agent.before_tool("refund", {"id": 7}) is None
 

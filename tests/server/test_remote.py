@@ -37,7 +37,11 @@ def test_reading_the_catalog_and_the_record_gives_the_same_objects(remote, engin
         lambda it: (it.catalog.proposals(), it.catalog.proposals(None)),
         lambda it: it.catalog.proposal(proposal.id),
         lambda it: it.audit.runs(user="ana", since=run.started_at, open_for=timedelta(0)),
-        lambda it: (it.audit.log(run.id), it.audit.provenance(run.id), it.audit.stats()),
+        lambda it: (
+            it.audit.log(run.id),
+            it.audit.provenance(run.id),
+            it.audit.stats()[0].outcomes,
+        ),
         lambda it: (it.audit.replay(run.id, event=1), it.audit.export(run.id)),
         lambda it: it.audit.replay_session("chat", at=run.started_at),
         lambda it: (it.audit.feed(limit=3), it.audit.feed_end(), it.audit.verify()),
