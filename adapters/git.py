@@ -1,12 +1,21 @@
-"""Asking git where a file comes from."""
+"""Asking git where a file comes from, and what a folder has checked out."""
 
+import os
+import re
 import subprocess
+from collections.abc import Sequence
 from configparser import ConfigParser, Error
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from bythebook.adapters import locations
+from bythebook.adapters import files, locations
 from bythebook.domain.catalog.entries import SourceFile
+from bythebook.domain.checkouts import COMMIT, HEAD, Checkout, pin
+
+# A git hook sets these, and they would lead away from the folder that is asked about.
+_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_STATUS = ("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=normal")
 
 
 def origin_of(folder: str) -> str:
@@ -19,17 +28,47 @@ def origin_of(folder: str) -> str:
     return config.get('remote "origin"', "url", fallback="").strip('"')
 
 
+def head_of(folder: str) -> str | None:
+    """Its commit. It runs no git either, and so cannot read a repository that uses reftable."""
+    with suppress(OSError, ValueError):
+        if shared := locations.repository_around(folder):
+            head = (
+                Path(locations.git_folder_of(folder), HEAD)
+                .read_text()
+                .strip()
+                .removeprefix("ref: ")
+            )
+            if Path(shared, head).is_file():
+                head = Path(shared, head).read_text().strip()
+            elif not COMMIT.fullmatch(head):
+                packed = Path(shared, "packed-refs").read_text(errors="replace")
+                head = "".join(re.findall(rf"(?m)^(\w+) {re.escape(head)}$", packed))
+            return head if COMMIT.fullmatch(head) else None
+    return None
+
+
+def pinned(folder: str, pins: Sequence[str]) -> str | None:
+    """A line for each thing that an approval pins. None if one cannot be read."""
+    digests = files.digest_files(folder, [each for each in pins if each != HEAD])
+    if digests is None or HEAD not in pins:
+        return digests
+    return (commit := head_of(folder)) and f"{pin(commit)}\n{digests}".rstrip("\n")
+
+
+def checkout_of(folder: str, with_tree: bool) -> Checkout | None:
+    """Only the tree takes git itself. A file that it neither tracks nor ignores is a change."""
+    if not (with_tree and locations.repository_around(folder)):
+        return Checkout(commit=head) if (head := head_of(folder)) else None
+    lines = _git(folder, *_STATUS)
+    commit = "".join(re.findall(r"(?m)^# branch\.oid (\w+)$", "\n".join(lines)))
+    is_clean = all(line.startswith("#") for line in lines if line)
+    return Checkout(commit=commit, clean=is_clean) if COMMIT.fullmatch(commit) else None
+
+
 def source_of(path: str) -> SourceFile | None:
     """None outside a repository, before its first commit, or where git is not installed."""
     file = Path(path).resolve()
-
-    def git(*arguments: str) -> list[str]:
-        try:
-            ran = subprocess.run(["git", *arguments], cwd=file.parent, capture_output=True)
-        except OSError:
-            return []
-        return [] if ran.returncode else ran.stdout.decode(errors="backslashreplace").split("\n")
-
+    git = partial(_git, file.parent)
     if not (head := git("rev-parse", "HEAD", "--show-prefix")):
         return None
     # Hashes are compared because `git status` is silent about an ignored or assumed file.
@@ -37,3 +76,14 @@ def source_of(path: str) -> SourceFile | None:
     dirty = not committed or committed != git("hash-object", "--", file.name)
     name = file.name.encode(errors="backslashreplace").decode()
     return SourceFile(commit=head[0], path=head[1] + name, dirty=dirty)
+
+
+def _git(folder: str | Path, *arguments: str) -> list[str]:
+    """Its lines, or none if it fails. It takes no lock, so the user's own git never waits."""
+    env = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
+    try:
+        ran = subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return [] if ran.returncode else ran.stdout.decode(errors="backslashreplace").split("\n")

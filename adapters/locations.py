@@ -62,6 +62,12 @@ def repository_around(folder: str) -> str | None:
     return _repository_of(tree) or os.path.join(tree, _line(own).removeprefix("gitdir: "))
 
 
+def git_folder_of(folder: str) -> str:
+    """The one that has the HEAD of that work tree. A linked one shares all else."""
+    own = os.path.join(tree := _nearest(folder, ".git", os.path.exists) or folder, ".git")
+    return own if os.path.isdir(own) else os.path.join(tree, _line(own).removeprefix("gitdir: "))
+
+
 def _repository_of(tree: str) -> str | None:
     """A linked worktree's .git is a file. So is a submodule's, but that has no `commondir`."""
     try:

@@ -1,4 +1,4 @@
-"""Checkpoint files, and the Ed25519 key that signs them, as PEM files that OpenSSL reads too.
+"""Checkpoints and attestations, and the Ed25519 key that signs them, in PEM as OpenSSL has it.
 
 A checkpoint has a header line, a line for each stream's head, and a signature. It is written and
 read a line at a time, as a store may have millions of streams.
@@ -11,6 +11,7 @@ import re
 import shutil
 import stat
 import tempfile
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -29,6 +30,7 @@ from bythebook.domain.errors import Refused
 from bythebook.persistence.store import Head
 
 FORMAT = "bythebook.checkpoint.1"
+_IN_TOTO = "application/vnd.in-toto+json"
 _OPENING = json.dumps({"format": FORMAT}).encode()[:-1]
 
 
@@ -70,6 +72,23 @@ class FileNotary:
             with replacing(_kept(store)) as kept, reading(out) as written:
                 shutil.copyfileobj(written, kept)
         return signer
+
+    def sign_statement(self, statement: object, out: FilePath) -> None:
+        """In a DSSE envelope, whose signature covers the payload's type and both lengths."""
+        payload = json.dumps(statement).encode()
+        with explaining_errors():
+            if _is_filled(Path(out)) and _IN_TOTO.encode() not in read_bytes(out, 100):
+                raise Refused("unusable_file", f"{out} is no attestation. Name a new file.")
+            key = private_key(self._key)
+            signed = f"DSSEv1 {len(_IN_TOTO)} {_IN_TOTO} {len(payload)} ".encode() + payload
+            signature = b64encode(key.sign(signed)).decode()
+            envelope = {
+                "payloadType": _IN_TOTO,
+                "payload": b64encode(payload).decode(),
+                "signatures": [{"keyid": in_hex(key.public_key()), "sig": signature}],
+            }
+            with replacing(out) as file:
+                file.write(_line(envelope))
 
     def _trusted(self, given: FilePath | None) -> str | None:
         if given is not None:

@@ -13,6 +13,7 @@ def of(run: ProtocolRun) -> Iterator[str]:
     yield from map(user, run.users)
     yield from map(param, run.params, run.params.values())
     yield from map(approver, run.approvers)
+    yield from (commit(each.commit) for each in (run.started_on, run.finished_on) if each)
     if run.deviations:
         yield DEVIATED
 
@@ -23,6 +24,10 @@ def user(name: str) -> str:
 
 def approver(name: str) -> str:
     return f"approver {name.casefold()}"
+
+
+def commit(id_: str) -> str:
+    return f"commit {id_}"
 
 
 def param(name: str, value: str) -> str:

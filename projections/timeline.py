@@ -130,6 +130,7 @@ def _started(event: e.Started, run: ProtocolRun) -> Told:
     params = [f"{name}={shlex.quote(value)}" for name, value in event.params.items()]
     origin += f", for {event.requested_by}" if event.requested_by else ""
     facts = [
+        *([f"at {event.checkout}"] if event.checkout else []),
         *(f"field {name}={shlex.quote(value)}" for name, value in event.fields.items()),
         *(
             f"uses {_version(u.protocol.name, u.version, u.content_hash)}"
@@ -236,7 +237,10 @@ def _held(event: e.HoldOpened, run: ProtocolRun) -> Told:
 
 _TELLERS: dict[type[Event], Told | Callable[[Any, ProtocolRun], Told]] = {
     e.Started: _started,
-    e.Finished: ("Finished", "{it.report}"),
+    e.Finished: lambda it, _: (
+        f"Finished at {it.checkout}" if it.checkout else "Finished",
+        it.report,
+    ),
     e.Cancelled: _stopped,
     e.Failed: _stopped,
     e.RollbackBegan: ("Failed, and began to roll back", "{it.reason}"),

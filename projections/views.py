@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from bythebook.domain.attachments import Attachment
 from bythebook.domain.calls.patterns import describe
+from bythebook.domain.checkouts import Checkout
 from bythebook.domain.documents import (
     CheckCondition,
     Condition,
@@ -280,6 +281,8 @@ class Run(View):
     requested_by: str | None = None
     paused: str | None = None  # the reason
     parked: bool = False  # its session has gone on to another run
+    started_on: Checkout | None = None  # the git commit of its folder
+    finished_on: Checkout | None = None
     due_at: datetime | None = None  # when a wait ends or an approval expires
     next_action: ActionKind = ActionKind.WAIT
     next: Next = field(default_factory=lambda: Next(Move.WAIT))

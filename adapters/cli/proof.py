@@ -63,6 +63,26 @@ def checkpoint(cli: Invocation, out: Path, **how: Any) -> None:
     )
 
 
+@command("attest --protocol Release --commit $GITHUB_SHA --other-approver")
+@click.option("--protocol", metavar="NAME", required=True, help="The protocol that must have run.")
+@click.option("--commit", metavar="SHA", required=True, help="The whole id of the commit.")
+@click.option("--other-approver", is_flag=True, help="One who did not ask must have approved.")
+@options.out("Write a signed in-toto statement.")
+@options.file("--key", "The private key, made at first use [$BYTHEBOOK_KEY].")
+def attest(cli: Invocation, **wanted: Any) -> Exit:
+    """Exit 0 only if a run vouches for the commit. Otherwise say what is lacking.
+
+    It must have finished as done there, with a clean tree, no deviation, its locks watched and its
+    record intact.
+    """
+    require_store(cli.store)
+    found = cli.engine.audit.attest(**wanted)
+    by = f" by run {found.run_id[:8]}" if found.run_id else ""
+    headline = f"{'Attested' if found.ok else 'Not attested'}{by}."
+    cli.show(found, headline, *found.lacking, *(f"Not proven: {s}" for s in found.not_proven))
+    return Exit.DONE if found.ok else Exit.REFUSED
+
+
 @command(
     "export b51ab7bc --out run.json",
     "export b51ab7bc --out run.html",

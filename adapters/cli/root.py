@@ -16,7 +16,7 @@ _SECTIONS = {
     "executor": ("Executor", "run resume"),
     "operator": ("Operators", "holds answer waive note move field sweep role group"),
     "audit": ("What happened", "runs log replay stats feed spans"),
-    "proof": ("Proof and upkeep", "verify checkpoint export attachment erase copy rebuild"),
+    "proof": ("Proof and upkeep", "verify checkpoint attest export attachment erase copy rebuild"),
     "hosts": ("Agents' hosts", "install uninstall doctor mcp hook"),
     "server": ("Servers", "serve token demo worker"),
 }

@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
+from bythebook import wiring
 from bythebook.adapters import locations
 from bythebook.adapters.remote import SAME_RELEASE
 from bythebook.adapters.remote.connection import Connection, sendable
@@ -85,6 +86,10 @@ class HttpTransport(Transport):
             repeatable=operation.repeatable,
         )
         context = _context(self.session, _working_folder(), self.opened_at) if self.session else ""
+        if operation.checkout:
+            folder = str(Path(_working_folder(), self.session.folder or ""))
+            if checkout := wiring.git.checkout_of(folder, with_tree=operation.checkout == "tree"):
+                fields["checkouts"] = {folder: checkout}
         try:
             if operation.verb not in ("GET", "DELETE"):
                 answer = self._with_reports(

@@ -17,7 +17,13 @@ from starlette.types import Receive, Scope, Send
 from bythebook.adapters.server import problems
 from bythebook.adapters.server.access import Access, Principal, WhileTokenLives
 from bythebook.adapters.server.guard import BODY_BYTES, limited
-from bythebook.adapters.server.shapes import InOwnSession, InSession, Paging, Reporting, Shape
+from bythebook.adapters.server.shapes import (
+    InOwnSession,
+    InSession,
+    Paging,
+    ReportingCheckouts,
+    Shape,
+)
 from bythebook.commands.reports import CheckReport, unreported
 from bythebook.dispatch.arguments import problems_in
 from bythebook.dispatch.dispatcher import Dispatcher
@@ -73,7 +79,9 @@ class Endpoint:
         fields |= {name: unquote(text) for name, text in request.path_params.items()}
         try:
             query = shape.read_query(request.scope["query_string"])
-            offer = Reporting(reports=fields.pop("reports", None) if operation.checks else None)
+            offer = ReportingCheckouts(
+                **{name: fields.pop(name) for name in shape.offers if name in fields}
+            )
         except ValidationError as error:
             raise Refused("invalid_argument", problems_in(error.errors())) from None
         fields |= {name: getattr(query, name) for name in shape.in_query}
@@ -81,6 +89,9 @@ class Endpoint:
         dispatcher = self._dispatcher(
             principal, offer.reports, fields.pop("session_id", ""), query, repository=repository
         )
+        if offer.checkouts:
+            policy = dispatcher.policy._replace(checkouts=offer.checkouts)
+            dispatcher = replace(dispatcher, policy=policy)
         given = {shape.names[sent_as]: value for sent_as, value in fields.items()}
         given = {name: it for name, it in given.items() if it != operation.arguments[name].default}
         if missing := operation.required - given.keys():
@@ -98,9 +109,7 @@ class Endpoint:
         return response
 
     def _in_body(self, body: bytes) -> dict[str, Any]:
-        shape, known = self._shape, list(self._shape.in_body)
-        if self._operation.checks:
-            known.append("reports")
+        shape, known = self._shape, [*self._shape.in_body, *self._shape.offers]
         try:
             given = json.loads(body) if body and known else {}
         except (ValueError, RecursionError):

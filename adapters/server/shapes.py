@@ -14,6 +14,7 @@ from bythebook.commands.reports import CheckReport
 from bythebook.dispatch.declaration import SESSION
 from bythebook.dispatch.transport import SessionContext
 from bythebook.domain import limits
+from bythebook.domain.checkouts import Checkout
 from bythebook.domain.errors import Refused
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.run.state import Driver
@@ -79,12 +80,21 @@ class Reporting(BaseModel):
     )
 
 
+class ReportingCheckouts(Reporting):
+    checkouts: dict[str, Checkout] = Field(
+        default={}, description="The git commit of the run's folder, under that folder's path."
+    )
+
+
 class Shape:
     """`whole` names the one argument that is the body, if the body is no object of them."""
 
     def __init__(self, route: Route, whole: str = "") -> None:
         self.route, self.operation, self.whole = route, route.operation, whole
         arguments = self.operation.arguments
+        offered = Reporting if self.operation.checks else None
+        self.reporting = ReportingCheckouts if self.operation.checkout else offered
+        self.offers = list(self.reporting.model_fields) if self.reporting else []
         self.has_request_id = "request_id" in arguments
         self.names = {each.sent_as: name for name, each in arguments.items() if each.sent_as}
         sent = {
@@ -126,12 +136,12 @@ class Shape:
         """For the document alone, since the operation validates its own fields."""
         if self.whole:
             return dict[str, Any]
-        if not (self.in_body or self.operation.checks):
+        if not (self.in_body or self.offers):
             return None
         fields: dict[str, Any] = self.in_body
         return create_model(
             "".join(map(str.title, self.operation.name.split("_"))) + "Body",
-            __base__=Reporting if self.operation.checks else None,
+            __base__=self.reporting,
             __config__=ConfigDict(extra="forbid"),
             **fields,
         )

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from bythebook import lookup, wiring
 from bythebook.audit import (
+    attesting,
     copying,
     drift,
     erasing,
@@ -261,6 +262,33 @@ class Audit(Facade):
         verifier = verifying.Verifier(self._archive, progress, self._here.repository.store)
         id_ = None if run_id is None else self._here.run_id(run_id)
         return verifier.verify(id_, signed, chain_only)
+
+    def attest(
+        self,
+        protocol: str,
+        commit: str,
+        *,
+        other_approver: bool = False,
+        out: FilePath | None = None,
+        key: FilePath | None = None,
+    ) -> attesting.Attestation:
+        """Whether a run of the protocol vouches for a commit. If one does, `out` is signed proof.
+
+        With `other_approver`, somebody who did not ask for it or work on it must have approved.
+        """
+        if key is not None and out is None:
+            raise Refused("invalid_argument", "A key signs a file. Name one too, with --out.")
+        found = self._attest(protocol, commit, other_approver)
+        if found.statement and out is not None:
+            wiring.notary.FileNotary(key).sign_statement(found.statement, out)
+        return found
+
+    @operation("GET /attestation", READERS)
+    def _attest(
+        self, protocol: str, commit: str, other_approver: bool = False
+    ) -> attesting.Attestation:
+        """Whether a run of the protocol finished at the commit, and was all that it should be."""
+        return attesting.attest(self._here, protocol, commit, other_approver)
 
     @property
     def _archive(self) -> Archive:

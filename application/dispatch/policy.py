@@ -1,8 +1,10 @@
 """What a server lets one caller see and do. Whoever has the database itself has the defaults."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from bythebook.commands.reports import Reports
+from bythebook.domain.checkouts import Checkout
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
 
@@ -23,6 +25,7 @@ class CallerPolicy(NamedTuple):
     executes: bool = False  # the caller runs the commands too, and says how they ended
     may_execute: bool = False  # its token lets it do so
     groups: frozenset[str] = frozenset()  # that a provider of single sign-on puts the caller in
+    checkouts: Mapping[str, Checkout] = {}  # what the caller says that its folders are at
     rehearses: bool = False  # nothing is real, so the caller stands in for whoever may start a run
 
     @property

@@ -89,9 +89,7 @@ class Seen:
             lambda: self._session(book, folder),
             lambda value: secrets.now().mask_data(value),
             lambda text: secrets.now().found_in(text),
-            lambda pins: (
-                wiring.files.digest_files(folder, pins) if folder and self.is_here else None
-            ),
+            lambda pins: wiring.git.pinned(folder, pins) if folder and self.is_here else None,
         )
 
     @cached_property

@@ -21,6 +21,7 @@ from bythebook.dispatch import (
     RequestId,
     Text,
     Transaction,
+    checkouts,
     operation,
 )
 from bythebook.dispatch.facade import Declare
@@ -78,6 +79,7 @@ class Standing(NamedTuple):
     lease: Lease | None
     stopped: Lease | None  # of the worker from whom a cancel or a fail took the run
     due_at: datetime | None
+    folder: str
 
     @classmethod
     def of(cls, run: ProtocolRun, now: datetime) -> "Standing":
@@ -94,6 +96,7 @@ class Standing(NamedTuple):
             run.lease,
             run.stopped,
             run.due_at,
+            run.folder,
         )
 
     @property
@@ -173,7 +176,7 @@ def claim(
 ) -> Claimed:
     """Begins that attempt at a step, and gives its order. With none left, it closes the step.
 
-    With no step, it does what is next when that is no command.
+    With no step, it does what is next when that is neither a command nor the finish.
     """
     run = here.read_run(_whole(here, run_id))
     commit = partial(here.commit, run_id=run.id, lease_id=lease_id)
@@ -219,6 +222,18 @@ def report(
     return StepStanding.of(tx.run, step, here.clock.now())
 
 
+@_to_drive("finish", checks=True, checkout="tree")
+def finish(here: Dispatcher, run_id: Id, lease_id: str | None = None) -> None:
+    """Ends the run as done, if that is what is next."""
+
+    def decide(tx: Transaction) -> None:
+        if next_action(run := tx.run).kind is ActionKind.FINISH:
+            finished = ending.finish(run, wording.success(run), tx.caller)
+            tx.record(checkouts.noted(finished, run.folder, here.policy))
+
+    here.commit(decide, run_id=_whole(here, run_id), lease_id=lease_id, works=True)
+
+
 @_to_drive("release", checks=True)
 def release(
     here: Dispatcher, run_id: Id, ended: LeaseId, survivors: Survivors, lease_id: str | None = None
@@ -253,7 +268,7 @@ def _begin(step: str, attempt: int, survivors: tuple[int, ...], tx: Transaction)
 
 
 def _conclude(tx: Transaction) -> None:
-    """Verifies a step, asks a person, or ends the run."""
+    """Verifies a step, asks a person, or fails the run."""
     run, action = tx.run, next_action(tx.run)
     if action.kind is ActionKind.WAIT:
         return
@@ -264,8 +279,6 @@ def _conclude(tx: Transaction) -> None:
         tx.record(execution.close_executed(run, action.steps[0], tx.caller))
     elif action.kind in (ActionKind.ASK_PERSON, ActionKind.ANSWER):
         tx.record(holds.need_person(run, action.steps, tx.caller))
-    elif action.kind is ActionKind.FINISH:
-        tx.record(ending.finish(run, wording.success(run), tx.caller))
 
 
 def _attempts(run: ProtocolRun, step: str) -> int:

@@ -20,16 +20,19 @@ from bythebook.dispatch import (
     Text,
     Transaction,
     Verbatim,
+    checkouts,
     in_session,
 )
 from bythebook.domain import limits, parameters, protocol_lock
 from bythebook.domain.errors import Refused
+from bythebook.domain.events import Decision
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.events import RunParked
 from bythebook.domain.plan.state import PLAN, Plan
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.run import carrying, ending, flow, holds, redo, starting
-from bythebook.domain.run.state import RUN
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.domain.sign_ins import PEOPLE, PEOPLE_ID
 from bythebook.lookup import find
 from bythebook.projections.views import Hold, Run, hold_view
@@ -68,7 +71,7 @@ def _minding_locks(method: Callable[Concatenate[S, P], Run]) -> Callable[Concate
 
 class Running(Facade):
     @_minding_locks
-    @in_session("POST /start", checks=True)
+    @in_session("POST /start", checks=True, checkout="commit")
     def start(
         self,
         name: Annotated[str, Name("name or id")],
@@ -108,6 +111,7 @@ class Running(Facade):
                 watched=tx.session.watched,
                 driver=tx.session.driver,
             )
+            began = checkouts.noted(began, earlier.folder if earlier else folder, here.policy)
             run = uow.record(RUN, id_, began)
             if any(each.started_by for each in run.protocols) and not here.policy.rehearses:
                 # An agent's token has no sign-in, so the groups are those of its person's last.
@@ -199,11 +203,16 @@ class Running(Facade):
         return hold_view(run, holds.asked(run, field, review))
 
     @_minding_locks
-    @in_session("POST /finish", checks=True)
+    @in_session("POST /finish", checks=True, checkout="tree")
     def finish(
         self, report: Annotated[str, Text("report")], *, request_id: RequestId = None
     ) -> Run:
-        return self._apply(ending.finish, report, request_id=request_id, works=True).run_view()
+        def rule(run: ProtocolRun, caller: Caller) -> Decision:
+            return checkouts.noted(
+                ending.finish(run, report, caller), run.folder, self._here.policy
+            )
+
+        return self._apply(rule, request_id=request_id, works=True).run_view()
 
     @_minding_locks
     @in_session("POST /cancel")

@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from bythebook.domain.attachments import Attachment
+from bythebook.domain.checkouts import Checkout
 from bythebook.domain.documents import PLACEHOLDER, CallPattern, Condition, Protocol, Step
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import ERASED, Aggregate
@@ -202,6 +203,8 @@ class ProtocolRun(NamedTuple):
     refusals: tuple[str, ...] = ()  # those logged since a step last closed
     reruns: tuple[str, ...] = ()  # a step for each time that it was to run again after a crash
     ended_at: datetime | None = None
+    started_on: Checkout | None = None
+    finished_on: Checkout | None = None
     report: str | None = None
     reason: str | None = None
     checks_run: dict[str, int] = {}  # noqa: RUF012 (how many results each step has in the log)

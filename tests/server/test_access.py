@@ -27,10 +27,10 @@ WHO_MAY = {
         record_tasks end_turn settle_tasks propose proceed decide redo pause resume before_tool
         after_tool report_call has_only_policies note
         left_open work_look work_lease work_claim work_report
-        work_release work_stall""",
+        work_release work_stall work_finish""",
     (OPERATOR, AUDITOR): """
         metrics list_roles list_proposals get_proposal replay replay_session export stats
-        export_session
+        export_session attest
         refusals read_feed feed_end find_cursor stored_rows verify list_groups""",
     (OPERATOR,): """
         sweep set_role waive set_field hand_over give_feedback add retire accept reject erase
@@ -64,7 +64,7 @@ def test_each_route_lets_in_exactly_its_roles(server, role):
 def test_only_a_token_that_may_run_commands_drives_a_run(server):
     client = server.http("ana", OPERATOR, reports_checks=True)
     driving = [route for route in routes(server) if route[2].startswith("work_")]
-    assert len(driving) == 6
+    assert len(driving) == 7
     for verb, path, name in driving:
         assert client.request(verb, path.format(run_id="a"), json={}).status_code == 403, name
 

@@ -1,4 +1,4 @@
-"""A private nginx on loopback, which ends TLS in front of a server."""
+"""A private nginx on loopback, which ends TLS in front of servers, and asks them in turn."""
 
 import socket
 import subprocess
@@ -26,13 +26,14 @@ http {{
     fastcgi_temp_path fastcgi;
     uwsgi_temp_path uwsgi;
     scgi_temp_path scgi;
+    upstream servers {{ {servers} }}
     server {{
         listen 127.0.0.1:{port} ssl;
         ssl_certificate certificate.pem;
         ssl_certificate_key key.pem;
         client_max_body_size 16m;
         location / {{
-            proxy_pass http://127.0.0.1:{server_port};
+            proxy_pass http://servers;
             proxy_set_header Host $http_host;
             proxy_read_timeout 1h;
         }}
@@ -46,12 +47,13 @@ CERTIFY = (
 
 
 @contextmanager
-def nginx(folder, server_port):
+def nginx(folder, *server_ports):
     """Gives its URL. Its certificate, which signs itself, is certificate.pem in the folder."""
     program, port = conda.program("nginx", "nginx", HOW_TO_INSTALL), free_port()
     folder.mkdir()
     owner = {"user": folder.owner(), "group": folder.group()}  # its default may not exist
-    (folder / "nginx.conf").write_text(SETTINGS.format(port=port, server_port=server_port, **owner))
+    servers = " ".join(f"server 127.0.0.1:{each} max_fails=0;" for each in server_ports)
+    (folder / "nginx.conf").write_text(SETTINGS.format(port=port, servers=servers, **owner))
     subprocess.run(CERTIFY.split(), cwd=folder, check=True, capture_output=True)
 
     def listens():

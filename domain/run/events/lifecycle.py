@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from bythebook.domain.checkouts import Checkout
 from bythebook.domain.documents import Protocol
 from bythebook.domain.events import Erasable, Event, FreeText
 from bythebook.domain.progress import OPEN, Evidence, Progress, SkipCause, StepStatus
@@ -38,6 +39,7 @@ class Started(Event, topic="ProtocolRun.Started"):
     first_run_id: str | None = None
     fields: Annotated[dict[str, str], Erasable({})] = Field(default={})  # those carried over
     driver: Driver = Driver.AGENT
+    checkout: Checkout | None = None
 
     @classmethod
     def upcast(cls, fields: dict[str, Any], schema_version: int) -> dict[str, Any]:
@@ -74,6 +76,7 @@ class Started(Event, topic="ProtocolRun.Started"):
             requested_by=self.requested_by,
             watched=self.watched,
             driver=self.driver,
+            started_on=self.checkout,
         )
         layout = Layout(run)
         run = layout.insert([*layout.listed("steps"), *layout.listed("post_checks")])
@@ -84,11 +87,13 @@ class Finished(Event, topic="ProtocolRun.Finished"):
     """The run is done. The report is the claim for each post-check that nothing has closed."""
 
     report: FreeText
+    checkout: Checkout | None = None
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         claimed = Progress(StepStatus.DONE, self.at, evidence=Evidence.CLAIMED)
         run = _close_as(run, [*run.open_steps, *run.post_check_ids], claimed)
-        return _end(run, RunStatus.DONE, self.at)._replace(report=self.report)
+        run = _end(run, RunStatus.DONE, self.at)
+        return run._replace(report=self.report, finished_on=self.checkout)
 
 
 class Cancelled(Event, topic="ProtocolRun.Cancelled"):

@@ -1,0 +1,245 @@
+"""A pipeline demands a run that vouches for its commit."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
+from securesystemslib.dsse import Envelope
+from securesystemslib.exceptions import VerificationError
+from securesystemslib.signer import SSlibKey
+
+from bythebook.adapters import git
+from support.helpers import policy, protocol, refused, sql
+from support.repository import Repository
+from support.tampering import edit
+
+PINNED = {"title": "Sign off", "approval": {"pins": ["HEAD"]}}
+DEPLOY = "Bash", {"command": "./deploy"}
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repository(tmp_path / "project")
+
+
+@pytest.fixture
+def session(engine, repo):
+    return engine.session("chat", folder=repo.folder)
+
+
+@pytest.fixture
+def start(engine, session):
+    def start(*steps, **keys):
+        engine.catalog.add(protocol(*steps or ["One"], **keys))
+        return session.start("Deploy")
+
+    return start
+
+
+@pytest.fixture
+def lacking(engine, repo):
+    def lacking(commit=None, **how):
+        found = engine.audit.attest("Deploy", commit or repo.head, **how)
+        assert found.ok == bool(found.statement) == (not found.lacking)
+        return " ".join(found.lacking)
+
+    return lacking
+
+
+def finish(session):
+    for step in session.status().steps:
+        if step.status in ("pending", "in_progress"):
+            session.update(step.index, "done", "Did it")
+    return session.finish("All is well")
+
+
+def approve(engine, by="ben"):
+    return engine.acting_as(by).answer(engine.holds()[0].id, "approve")
+
+
+def test_a_run_vouches_only_for_the_commit_at_which_it_finished(
+    start, session, repo, lacking, engine, strongest
+):
+    first = start().started_on.commit
+    assert "it is running" in lacking(first)
+    last = repo.commit()
+    run = finish(session)
+    assert (run.finished_on.commit, run.finished_on.clean) == (last, True)
+    assert lacking(last) == lacking(last.upper()) == ""
+    assert "did not finish at it" in lacking(first)
+    assert "No run" in lacking(repo.commit())
+    assert last in engine.audit.log(run.id)[-1].summary
+    is_reported = bool(engine.audit.attest("Deploy", last).not_proven)
+    assert run.finished_on.reported == is_reported == (strongest == "reported")
+
+    engine.catalog.add(protocol(name="Other"))
+    assert not engine.audit.attest("Other", last).ok
+    with refused("invalid_argument", "whole commit"):
+        lacking(last[:12])
+
+
+@pytest.mark.parametrize("name", ["code", "untracked"])
+def test_the_tree_must_be_clean_whatever_git_is_told_to_show(start, session, repo, lacking, name):
+    repo.git("config", "status.showUntrackedFiles", "no")
+    start()
+    (repo.folder / name).write_text("changed")
+    finish(session)
+    assert "not clean" in lacking()
+
+
+def test_one_good_run_is_enough_and_a_cancelled_or_deviating_one_is_not(start, session, lacking):
+    start()
+    session.cancel("Not today")
+    assert "it is cancelled" in lacking()
+    start()
+    session.update(1, "skipped", "No need", cause="not_applicable")
+    finish(session)
+    assert "1 deviation, at s1" in lacking()
+    start()
+    finish(session)
+    start()
+    assert lacking() == ""
+
+
+def test_locks_must_have_been_watched_and_kept(start, session, lacking):
+    start(forbids="Bash(./deploy)")
+    finish(session)
+    assert "not watched" in lacking()
+    start(forbids="Bash(./deploy)")
+    session.after_tool(*DEPLOY)
+    finish(session)
+    assert lacking() == "Its locks did not hold: 1 call went against a rule."
+    start(forbids="Bash(./deploy)", mode="observe")
+    assert session.before_tool(*DEPLOY) is None
+    finish(session)
+    assert "did not hold" in lacking()
+    start(forbids="Bash(./deploy)")
+    assert session.before_tool(*DEPLOY)
+    finish(session)
+    assert lacking() == ""
+
+
+def test_carrying_over_does_not_hide_that_nobody_watched(start, session, lacking):
+    earlier = start("One", "Two", forbids="Bash(./deploy)")
+    session.update(1, "done", "Did it")
+    session.cancel("Later")
+    session.start("Deploy", from_run=earlier.id)
+    assert session.before_tool(*DEPLOY)
+    finish(session)
+    assert "not watched" in lacking()
+
+
+def test_the_record_must_be_intact_and_no_table_is_believed(start, session, repo, lacking, db):
+    start()
+    run, other = finish(session), "a" * 40
+    sql(db, "UPDATE bythebook_run_tags SET tag = ? WHERE tag LIKE ?", f"commit {other}", "commit%")
+    assert "did not finish at it" in lacking(other)
+    edit(db, "state", repo.head.encode(), other.encode(), run.id, 3)
+    assert "not intact" in lacking(other)
+
+
+@pytest.mark.parametrize(("by", "is_other"), [("Ana", False), ("cho", False), ("ben", True)])
+def test_an_approver_other_than_those_who_asked(engine, session, lacking, by, is_other):
+    engine.catalog.add(protocol({"title": "Go", "approval": True}))
+    session.start("Deploy", requested_by="cho")
+    approve(engine, by)
+    finish(session)
+    assert lacking() == ""
+    assert ("no approver other" in lacking(other_approver=True)) != is_other
+
+
+def test_an_approval_that_pins_head_lapses_with_it_and_covers_no_later_commit(
+    start, session, repo, engine, lacking
+):
+    assert start(PINNED, "Ship").holds[0].pins == f"{repo.head}  HEAD"
+    approve(engine)
+    approved = repo.commit()
+    with refused("held"):
+        session.update(1, "done", "Signed")
+    assert approve(engine).pins == f"{approved}  HEAD"
+    session.update(1, "done", "Signed")
+    repo.commit()
+    finish(session)
+    assert lacking() == "The approval of step s1 pins HEAD, and does not show this commit."
+
+
+def test_a_calls_approval_pins_head_with_no_command_and_counts_once_it_is_used(
+    start, session, repo, engine, lacking, monkeypatch
+):
+    engine.catalog.add(policy({"tool": "Bash(./deploy)", "approval": {"pins": ["HEAD", "code"]}}))
+    start()
+    assert session.before_tool(*DEPLOY)
+    approve(engine)
+    finish(session)
+    assert "no approver other" in lacking(other_approver=True)
+
+    head = repo.commit()
+    start()
+    with monkeypatch.context() as patched:
+        patched.setattr(subprocess, "Popen", None)
+        assert session.before_tool(*DEPLOY)
+        assert approve(engine).pins.startswith(f"{head}  HEAD\n")
+        assert session.before_tool("Bash", {"command": "git commit -am x && ./deploy"})
+        assert session.before_tool(*DEPLOY) is None
+    session.after_tool(*DEPLOY)
+    finish(session)
+    assert lacking(other_approver=True) == ""
+
+
+def test_the_executor_records_the_commit_that_its_last_command_left(
+    engine, repo, lacking, monkeypatch
+):
+    commit = "git -c user.name=A -c user.email=a@example.org commit --allow-empty -m Release"
+    engine.catalog.add(protocol({"title": "Commit", "run": commit}))
+    monkeypatch.chdir(repo.folder)
+    run = engine.executor.run("Deploy")
+    assert run.started_on.commit != run.finished_on.commit == repo.head
+    assert lacking() == ""
+
+
+def test_a_finish_from_another_checkout_is_never_taken_for_the_runs_own(start, engine, tmp_path):
+    other = Repository(tmp_path / "other")
+    other.commit()
+    start()
+    finish(engine.session("chat", folder=other.folder))
+    assert not engine.audit.attest("Deploy", other.head).ok
+
+
+def test_head_is_read_as_git_reads_it(repo, tmp_path):
+    (inner := repo.folder / "a" / "b").mkdir(parents=True)
+    for command in "status", "pack-refs --all", "checkout -b fix/ü", "gc", "checkout --detach":
+        repo.git(*command.split())
+        assert git.head_of(str(inner)) == repo.head, command
+        assert repo.commit() == git.head_of(str(inner)), command
+    repo.git("worktree", "add", "-b", "old", tmp_path / "linked", "HEAD~2")
+    assert git.head_of(str(tmp_path / "linked")) == repo.git("rev-parse", "old")
+    repo.git("checkout", "--orphan", "empty")
+    for folder in repo.folder, tmp_path:
+        assert git.pinned(str(folder), ["HEAD"]) is git.checkout_of(str(folder), True) is None
+
+
+def test_an_independent_library_verifies_the_envelope(start, session, repo, engine, cli):
+    start(PINNED)
+    approve(engine)
+    command = ["attest", "--protocol", "Deploy", "--commit", repo.head, "--out", "proof.json"]
+    assert "it is running" in cli(*command, "--key", "ci.key", exits=1)
+    assert not Path("proof.json").exists()
+    run = finish(session)
+    for _ in range(2):
+        assert f"Attested by run {run.id[:8]}" in cli(*command, "--key", "ci.key")
+
+    public = load_pem_public_key(Path("ci.key.pub").read_bytes())
+    key = SSlibKey.from_crypto(public, keyid=public.public_bytes_raw().hex())
+    envelope = Envelope.from_dict(json.loads(Path("proof.json").read_text()))
+    assert envelope.verify([key], threshold=1)
+    statement = json.loads(envelope.payload)
+    assert statement["subject"][0]["digest"] == {"gitCommit": repo.head}
+    assert statement["predicate"]["approvals"] == [
+        {"of": "step s1", "by": ["ben"], "pinsCommit": True}
+    ]
+    envelope.payload = envelope.payload.replace(b"ben", b"bob")
+    with pytest.raises(VerificationError):
+        envelope.verify([key], threshold=1)
+    assert "no attestation" in cli(*command[:-1], "ci.key.pub", exits=1)
