@@ -50,7 +50,8 @@ class Preparation(cst.CSTTransformer):
         if not decorators or {"classmethod", "staticmethod"} & set(decorators):
             return function
         name = function.name.value
-        kept = [each for each in decorators if "cache" not in each]  # a cache hides a mutant
+        uncached = (each.replace("cached_property", "property") for each in decorators)
+        kept = [each for each in uncached if "cache" not in each]  # a cache hides a mutant
         applied = [cst.parse_statement(f"{name} = {each}({name})") for each in reversed(kept)]
         return cst.FlattenSentinel([function.with_changes(decorators=[]), *applied])
 

@@ -92,9 +92,10 @@ def conduct(store, runs, faults, size, seed, report):
             OPERATOR: engine.tokens.create(OPERATOR, "operator")[0],
         }
     with Server(store.urls[-1]) as server, Workers(store, server, tokens, size) as workers:
+        traps = protocols.TRAPS | protocols.CALL_TRAPS
         menu = {
             "worker killed": (partial(workers.kill, dice), 9),
-            **{name: (partial(workers.trap, what), 1) for name, what in protocols.TRAPS.items()},
+            **{name: (partial(workers.trap, what), 1) for name, what in traps.items()},
             "server killed": (server.kill, 2),
             **store.faults,
         }

@@ -10,6 +10,7 @@ import signal
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
@@ -136,10 +137,46 @@ class Job:
         if self.session.before_tool(tool) is None:
             if tool == "refund":
                 journal.note(self.name, "did", tool, f"{run.id}/s2")
-                with suppress(FileNotFoundError):
-                    (journal.TRAPS / tool).unlink()
-                    os.kill(os.getpid(), signal.SIGKILL)
+                _spring_trap(tool)
             self.session.after_tool(tool)
+
+    def policed(self):
+        """Its calls race, first with no run open and then in one. It never stops trying to wire."""
+        self.session = self.agent.session(self.name, watched=True)
+        _race(self.spend, self.spend, self.spend, self.wire)
+        run = self._start()
+        while not journal.noted(self.name, "wire"):
+            for hold in self._holds_of_calls():
+                journal.note(self.name, "approving", hold.id)
+                unless_overtaken(self.operator.answer, hold.id, "approve")
+            _race(self.wire, self.wire, self.wire, self.spend)
+        self.wire()
+        for hold in self._holds_of_calls():
+            unless_overtaken(self.operator.answer, hold.id, "reject")
+        self._once("StepClosed", "wired", partial(self.session.update, 1, "done"))
+        return self._once("Finished", "finish", self.session.finish) or self.agent.run(run.id)
+
+    def spend(self):
+        """All the jobs that are under way spend from one pot. One call in five plainly fails."""
+        args = {"pot": journal.finished() // 4, "sum": random.randint(2, 5)}
+        self._make("spend", args, ok=random.random() < 0.8)
+
+    def wire(self):
+        self._make("wire", {}, ok=True)
+
+    def _make(self, tool, args, ok):
+        call_id = uuid.uuid4().hex
+        if refusal := self.session.before_tool(tool, args, call_id=call_id):
+            if "has a limit" in refusal or "waits for approval" in refusal:
+                journal.note(self.name, "refused", tool)
+            return
+        if ok:
+            journal.note(self.name, tool, *args.values())
+            _spring_trap(tool)
+        self.session.after_tool(tool, args, ok, call_id=call_id)
+
+    def _holds_of_calls(self):
+        return [h for h in self.operator.holds() if (h.kind, h.session) == ("call", self.name)]
 
     def _start(self):
         """Sent again, it gives the run as it was at the start."""
@@ -193,6 +230,17 @@ class Job:
         choice = "done" if hold.step_id in steps else "retry"
         journal.note(self.name, "reconciling", hold.id, choice)
         unless_overtaken(self.operator.answer, hold.id, choice, request_id=hold.id)
+
+
+def _race(*calls):
+    with ThreadPoolExecutor(len(calls)) as pool:
+        list(pool.map(lambda call: call(), calls))
+
+
+def _spring_trap(tool):
+    with suppress(FileNotFoundError):
+        (journal.TRAPS / tool).unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _belongs_to(process, job):

@@ -3,6 +3,9 @@
 Each job has a file, to which its commands and its people add lines of words, in the order of time:
 
     did WHAT RUN/STEP [VALUE]   a side effect happened
+    spend POT SUM               a call that has a limit had its effect
+    wire                        so did one that needs an approval of its own
+    refused TOOL                such a call was refused by its rule, and not by an outage
     acked TOPIC WORDS           the engine acknowledged a command that has those words
     approving HOLD [VALUE]      an approver saw that value, and is about to approve
     reconciling HOLD CHOICE     an operator has looked, and is about to answer

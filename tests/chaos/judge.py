@@ -6,7 +6,7 @@ from itertools import pairwise, product
 
 from bythebook import Engine
 from chaos import journal
-from chaos.protocols import KINDS, TRAPS
+from chaos.protocols import KINDS, POT, TRAPS
 from support.helpers import sql
 
 _RUN_EVENTS = (
@@ -103,6 +103,15 @@ def _let_through(case):
     return case.kind == "Locked" and (verbs[:1] == ["did"] or verbs.count("did") > 1)
 
 
+def _wired_unapproved(case):
+    approved, wired = set(), 0
+    for verb, *words in case.lines:
+        approved.update(words[:1] if verb == "approving" else ())
+        if (wired := wired + (verb == "wire")) > len(approved):
+            return True
+    return False
+
+
 def _ended_wrongly(case):
     ends = {run: [_ENDS[event["topic"]] for event in case.of(run, *_ENDS)] for run in case.runs}
     told = [(status, *ends.get(run, ())) for run, status in case.noted("ended")]
@@ -119,6 +128,7 @@ HARMS = {
     "steps begun after a cancel": _begun_after_cancel,
     "commands run with values not shown": _not_shown,
     "locked calls let through": _let_through,
+    "calls with no approval of their own": _wired_unapproved,
     "runs unfinished, or ended wrongly": _ended_wrongly,
 }
 
@@ -139,14 +149,28 @@ def judge(db, cases):
     with Engine(db, timeout=300) as engine:
         findings = [finding.to_dict() for finding in engine.audit.verify().findings]
     found = {name: [job for job in cases if harm(cases[job])] for name, harm in HARMS.items()}
-    return found | {"findings of verify": findings}
+    passed = [pot for pot, spent in _pots(cases).items() if spent.total() > POT]
+    return found | {"limits passed": passed, "findings of verify": findings}
+
+
+def _pots(cases):
+    """What each job has spent from each."""
+    pots = defaultdict(Counter)
+    for job, case in cases.items():
+        for pot, amount in case.noted("spend"):
+            pots[pot][job] += int(amount)
+    return pots
 
 
 def reached(cases):
     """How often each situation came about. A verdict on one that never did is worth nothing."""
     seen = Counter({f"{k} jobs, {place}": 0 for k, place in product(KINDS, ("local", "remote"))})
     seen.update({f"interrupted after {what}": 0 for what in TRAPS.values()})
+    seen["limits shared by sessions"] = sum(len(spent) > 1 for spent in _pots(cases).values())
     for job, case in cases.items():
+        for tool, rule in (("spend", "a limit"), ("wire", "an approval")):
+            seen[f"calls let through by {rule}"] += len(case.noted(tool))
+            seen[f"calls refused by {rule}"] += case.noted("refused").count([tool])
         seen[f"{case.kind} jobs, {job.split('.')[1].rstrip('0123456789')}"] += 1
         topics = Counter(event["topic"] for event in case.events)
         seen["locked calls refused"] += topics["CallRefused"]

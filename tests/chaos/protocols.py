@@ -1,9 +1,9 @@
-"""The protocol of each kind of job, and what a job of that kind must have done in the end."""
+"""A policy, the protocol of each kind of job, and what such a job must have done in the end."""
 
 from typing import NamedTuple
 
 from chaos import journal
-from support.helpers import protocol
+from support.helpers import policy, protocol
 
 _FILE = f'{journal.JOBS}/"$PARAM_JOB"'
 TRAPS = {
@@ -12,6 +12,11 @@ TRAPS = {
     "worker killed in a run to type again": "pay",
     "worker killed in a locked call": "refund",
 }
+CALL_TRAPS = {
+    "worker killed in a counted call": "spend",
+    "worker killed in an approved call": "wire",
+}
+POT = 10  # the most that all sessions together may spend from each
 
 
 def _does(what, value="", **keys):
@@ -58,9 +63,12 @@ KINDS = {
     "Approved": Kind([_does("send", '"$FIELD_AMOUNT"', approval=True)], ["send"]),
     "Cancelled": Kind([_does("one"), _does("two"), "Wait"], ["one", "two"], "cancelled"),
     "Retyped": Kind([_does("pay")], ["pay"]),
+    "Policed": Kind(["Wire it"], []),
 }
 
 
 def add_to(catalog):
+    limit = {"max": POT, "of": "args.sum", "per": "args.pot"}
+    catalog.add(policy({"tool": "spend", "limit": limit}, {"tool": "wire", "approval": True}))
     for name, kind in KINDS.items():
         catalog.add(protocol(*kind.steps, name=name, params={"job": {}}, **kind.keys or {}))

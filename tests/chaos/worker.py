@@ -36,6 +36,7 @@ def work(worker, db, tokens, timeout):
                 return
             journal.append(journal.JOBS / job, "")
             Job(job, agent, operator).do()
+            Job(job, agent, operator).spend()
             journal.append(journal.FINISHED, worker[0])
             if number % 10 == 0:
                 with suppress(StoreUnavailable):
@@ -43,9 +44,11 @@ def work(worker, db, tokens, timeout):
 
 
 def _meddle(agent, operator):
-    """So that leases are contested, and values change at any moment."""
+    """So that leases and approvals are contested, and values change at any moment."""
     for run in agent.runs(4):
         if run.status == "running" and run.name in ("Looped", "Undone"):
             unless_overtaken(agent.executor.resume, run.id)
         elif run.status == "running" and run.name == "Approved":
             unless_overtaken(change_amount, operator, run)
+        elif run.status == "running" and run.name == "Policed":
+            Job(run.params["job"], agent, operator).wire()

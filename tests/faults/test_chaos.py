@@ -16,7 +16,7 @@ from chaos.judge import HARMS, Case, judge, reached, read_cases
 from support.helpers import sql
 
 
-@pytest.mark.parametrize(("store", "faults"), [("postgres", 11), ("sqlite", 7)])
+@pytest.mark.parametrize(("store", "faults"), [("postgres", 13), ("sqlite", 9)])
 def test_a_little_chaos_does_no_harm(store, faults):
     options = f"--store {store} --faults {faults} --runs 20 --workers 3 --timeout 1".split()
     ran = subprocess.run(
@@ -56,6 +56,8 @@ FORGERIES = [
     ("commands run with values not shown", "Approved", lambda j, _: first(j, "did").append("9")),
     ("locked calls let through", "Locked", lambda j, _: j.insert(0, j.pop(-3))),
     ("locked calls let through", "Locked", lambda j, _: j.append(first(j, "did"))),
+    ("calls with no approval of their own", "Policed", lambda j, _: j.append(["wire"])),
+    ("calls with no approval of their own", "Policed", lambda j, _: j.insert(0, ["wire"])),
     ("runs unfinished, or ended wrongly", "Undone", lambda _, events: events.pop()),
 ]
 
@@ -78,5 +80,8 @@ def test_the_judge_finds_each_kind_of_harm(db):
         forge(lines, *runs.values())
         assert HARMS[harm](Case(job, lines, runs)), harm
 
+    for job in list(cases)[:2]:
+        cases[job].lines.append(["spend", "shared", str(protocols.POT // 2 + 1)])
     sql(db, "UPDATE bythebook_runs SET status = 'running'")
-    assert judge(db, cases)["findings of verify"]
+    found = judge(db, cases)
+    assert (found["limits passed"], bool(found["findings of verify"])) == (["shared"], True)
