@@ -11,7 +11,7 @@ from anyio import to_thread
 
 from bythebook.adapters.server.delivery import Delivery
 from bythebook.adapters.server.metrics import Metrics
-from bythebook.adapters.server.settings import Settings
+from bythebook.adapters.server.settings import REQUESTS_AT_ONCE, Settings
 from bythebook.adapters.server.webhooks import Webhook
 from bythebook.dispatch.dispatcher import Dispatcher, local
 from bythebook.dispatch.policy import CallerPolicy
@@ -27,7 +27,6 @@ from bythebook.runs import attention
 from bythebook.runs.work import Standing
 
 ROUND_SECONDS = 1.0
-REQUESTS_AT_ONCE = 40
 SLOTS = 32
 
 _OPEN = Query(
@@ -53,11 +52,10 @@ class Background:
             threading.Thread(target=delivery.run, args=(self._stop,), daemon=True).start()
         rounds = threading.Thread(target=self._go_round, daemon=True)
         rounds.start()
-        making_room = asyncio.create_task(self._make_room())
+        to_thread.current_default_thread_limiter().total_tokens = REQUESTS_AT_ONCE
         try:
             yield
         finally:
-            making_room.cancel()
             self._stop.set()
             await asyncio.to_thread(rounds.join)
 
@@ -84,13 +82,6 @@ class Background:
                 failure = type(error)
         if self._own_runs:
             self._own_runs.join()
-
-    async def _make_room(self) -> None:
-        """A request that waits for a command or a check takes no other request's thread."""
-        threads = to_thread.current_default_thread_limiter()
-        while True:
-            threads.total_tokens = REQUESTS_AT_ONCE + len(self._dispatcher.steps.in_hand)
-            await asyncio.sleep(0.1)
 
 
 def _deliveries(engine: Engine, settings: Settings, metrics: Metrics) -> Iterator[Delivery]:

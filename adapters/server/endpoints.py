@@ -17,6 +17,7 @@ from starlette.types import Receive, Scope, Send
 from bythebook.adapters.server import problems
 from bythebook.adapters.server.access import Access, Principal, WhileTokenLives
 from bythebook.adapters.server.guard import BODY_BYTES, limited
+from bythebook.adapters.server.settings import REQUESTS_AT_ONCE
 from bythebook.adapters.server.shapes import (
     InOwnSession,
     InSession,
@@ -36,8 +37,7 @@ from bythebook.persistence.repository import Repository
 T = TypeVar("T")
 
 _BODY_BYTES_WITH_FILES = attachments.MOST_BYTES * 4 // 3 + BODY_BYTES // 4  # they come in Base64
-# They are made as they are needed, and a request that waits for a command keeps its own.
-_THREADS = ThreadPoolExecutor(512, "bythebook-request")
+_THREADS = ThreadPoolExecutor(REQUESTS_AT_ONCE, "bythebook-request")
 
 
 class Endpoint:

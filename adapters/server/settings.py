@@ -7,6 +7,9 @@ from urllib.parse import urlsplit
 from bythebook.adapters.remote import LOOPBACK
 from bythebook.domain.tokens import Role
 
+# Threads are made as they are needed. A request that waits for a command keeps its own.
+REQUESTS_AT_ONCE = 512
+
 
 @dataclass(frozen=True)
 class Provider:

@@ -118,25 +118,24 @@ def test_where_nobody_may_run_commands_no_run_is_started(server, engine):
     assert engine.runs() == []
 
 
-def test_long_commands_leave_room_for_other_requests(db, work, monkeypatch):
+def test_long_commands_leave_room_for_other_requests(db, work):
     def lasting(_):
         begun.append(1)
         assert release.wait(60)
         return CommandResult(0)
 
-    monkeypatch.setattr(background, "REQUESTS_AT_ONCE", 2)
     begun, release = [], Event()
     with Engine(db, runner=lasting) as engine, Served(engine, commands_in=str(work)) as server:
         engine.catalog.add(protocol({"title": "Go", "run": "true"}))
-        sessions = [server.remote().session(f"chat {number}") for number in range(5)]
-        with ThreadPoolExecutor(5) as pool:
+        sessions = [server.remote().session(f"chat {number}") for number in range(45)]
+        with ThreadPoolExecutor(45) as pool:
             runs = [
                 pool.submit(lambda it: it.start("Deploy") and it.execute(), s) for s in sessions
             ]
             try:
-                wait_until(lambda: len(begun) == 5, 30)
+                wait_until(lambda: len(begun) == 45, 60)
                 assert server.http(role=None).get("/healthz").status_code == 200
-                assert len(server.remote().runs()) == 5
+                assert len(server.remote().runs(limit=50)) == 45
             finally:
                 release.set()
-    assert [run.result().steps[0].evidence for run in runs] == ["proven"] * 5
+    assert [run.result().steps[0].evidence for run in runs] == ["proven"] * 45
