@@ -11,7 +11,7 @@ from bythebook.domain.run.watching import CALLS_RECORDED
 from support.guard import GROUP, ORDER, PAYS, PAYS_ONCE, SECRET, SEES, policy, said, watched
 from support.rules import FAILED, PASSED, Run, document, names, needing, refused
 
-NAMING = ("rule", "rules", "holds")
+NAMING = ("rules", "holds")
 
 
 def begin(chat, call="pay"):
@@ -45,7 +45,7 @@ def test_an_unlocked_call_is_recorded_before_it_begins():
     chat = watched(PAYS_ONCE)
     call = {"tool": "Bash", "summary": "pay", "witness": "host", "step": "s1"}
     assert begin(chat) == [("CallBegan", call | {"once_only": ("s1",), "may_prove": ("s1",)})]
-    assert str(chat.run.last("CallBegan", "rule")) == "Deploy@1 unlocks 1"
+    assert str(*chat.run.last("CallBegan", "rules")) == "Deploy@1 unlocks 1"
     assert chat.run.open_calls == (OpenCall(1, "Bash", "s1", ("s1",), ("s1",), "host"),)
     (progress,) = chat.run.progress
     assert (progress.status, progress.begun) == ("in_progress", 1)
@@ -97,7 +97,7 @@ def test_a_refusal_is_recorded_at_the_step_in_hand():
     assert begin(chat) == [("CallRefused", refusal | {"step": "s1"})]
     chat.run.work("s1")
     assert begin(chat) == [("CallRefused", refusal | {"step": "s2", "while_held": True})]
-    assert str(chat.run.last("CallRefused", "rule")) == "Deploy@1 unlocks 1"
+    assert str(*chat.run.last("CallRefused", "rules")) == "Deploy@1 unlocks 1"
     assert (chat.run.calls, chat.run.open_calls) == (2, ())
 
 
@@ -215,7 +215,7 @@ def test_a_policy_that_only_observes_does_not_keep_a_call_from_closing_its_step(
     trial = policy({"tool": "Bash(pay *)", "require": "false"}, mode="observe")
     chat = watched(PAYS_ONCE, catalog=[trial])
     assert chat.make()
-    assert (chat.run.statuses, chat.run.last("CallBegan", "rule.entry")) == (["done"], "Shop")
+    assert (chat.run.statuses, chat.run.last("CallBegan", "rules")[0].entry) == (["done"], "Shop")
 
 
 def test_an_unlocked_call_counts_though_its_beginning_was_not_reported():
