@@ -28,9 +28,8 @@ def approved_in(run: ProtocolRun, used: Iterable[CallHold], commit: str) -> list
         covered = covers(approvals.terms(run, step).pins, next((h.pins for h in given), None))
         last[run.instances[step].path] = Approved(f"step {step}", run.approvers_of(step), covered)
     for hold in used:
-        by = tuple(each.by for each in (*hold.approvals, hold.answer) if each)
         covered = covers(hold.approval.pins, hold.pins)
-        last[hold.rule] = Approved(f"a call under {hold.rule}", by, covered)
+        last[hold.rule] = Approved(f"a call under {hold.rule}", hold.approvers, covered)
     return list(last.values())
 
 

@@ -204,6 +204,7 @@ def _call(what: str, event: e.CallBegan | e.CallEnded | e.CallRefused, run: Prot
     marks = ", while held" * getattr(event, "while_held", False)
     marks += ", in spite of its lock" * getattr(event, "despite_lock", False)
     marks += ", which a rule would refuse" * getattr(event, "would_refuse", False)
+    marks += f", approved by {', '.join(by)}" if (by := getattr(event, "approved_by", ())) else ""
     marks += f" [{rules[0]}]" if (rules := getattr(event, "rules", ())) else ""
     args = json.dumps(args, ensure_ascii=False) if (args := getattr(event, "args", None)) else ""
     return f"Call of {event.tool} {what}{marks}: {_named(run, event.step)}", event.summary or args

@@ -48,6 +48,11 @@ class CallHold(NamedTuple):
     def is_rejected(self) -> bool:
         return self.answer is not None and self.answer.choice == "reject"
 
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        answers = (*self.approvals, self.answer)
+        return tuple(each.by for each in answers if each and each.choice == "approve")
+
     def is_spent(self, now: datetime) -> bool:
         """The same call needs another hold."""
         has_lapsed = self.expires_at is not None and self.expires_at <= now

@@ -206,6 +206,7 @@ class Recorder:
         keys = [] if against else [book.runs.keys[at].step for at in reading.keys]
         may_prove = [] if against else [book.runs.proofs[at].step for at in reading.may_prove]
         locked = [pattern for each in against if each.rule.lock for pattern in each.rule.tool]
+        used = [self.streams.get(CALL_HOLD, id_) for id_ in judgment.approvals]
         began = run_events.CallBegan(
             **self.metadata,
             **_text(call),
@@ -219,6 +220,7 @@ class Recorder:
             while_held=bool(run.holds),
             rules=_by_weight(judgment),
             holds=tuple(judgment.approvals),
+            approved_by=tuple(dict.fromkeys(by for hold in used for by in hold.approvers)),
             would_refuse=bool(judgment.observed),
             despite_lock=bool(judgment.grounds),
             ahead_of=watching.steps_unlocking(run, locked) if locked else (),

@@ -231,6 +231,7 @@ class ProtocolRun(NamedTuple):
     parked: bool = False  # its session has gone on to another run
     in_turn: bool = True  # no end of the agent's present turn is in the log
     calls: int = 0
+    call_approvers: tuple[str, ...] = ()  # of single calls that were then made
     facts: Facts = Facts()
     last_proven: tuple[str, ...] = ()  # the steps that the last call to end was the `done_by` of
     last_unsure: tuple[str, ...] = ()  # and those that it may or may not have done
@@ -304,7 +305,7 @@ class ProtocolRun(NamedTuple):
         given = [by for hold in self.past_holds + self.holds for by in hold.approvers]
         for progress in self.progress.values() if self.carried_from else ():
             given += progress.carried.approved_by if progress.carried else ()
-        return tuple(dict.fromkeys(given))
+        return tuple(dict.fromkeys([*given, *self.call_approvers]))
 
     def waits_until(self, step: str) -> datetime | None:
         progress = self.progress_of(step)

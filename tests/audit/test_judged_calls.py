@@ -106,6 +106,12 @@ def test_a_runs_bundle_has_every_entry_that_judged_its_calls_and_their_holds(eng
     assert not verified(of_session | {"runs": [bundle | {"holds": []}]}).ok
 
 
+def test_whoever_approved_a_call_is_among_its_runs_approvers(engine, in_a_run):
+    run, _ = in_a_run
+    assert [each.id for each in engine.audit.runs(approved_by="ben").items] == [run.id]
+    assert "Call of refund began, approved by ben" in engine.audit.export(run.id, "markdown")
+
+
 @pytest.mark.parametrize(
     "forged", [(b'"version":1', b'"version":2'), (b'"number":2', b'"number":3')]
 )

@@ -28,6 +28,7 @@ class CallBegan(Event, topic="ProtocolRun.CallBegan"):
     while_held: bool = False
     rules: tuple[RuleId, ...] = ()  # all that were about it, and first any that was against it
     holds: tuple[str, ...] = ()  # the approvals of this very call that it has used up
+    approved_by: tuple[str, ...] = ()  # who gave those
     would_refuse: bool = False  # of a rule that only observes
     despite_lock: bool = False  # the host made a call that the rules refuse
     ahead_of: tuple[str, ...] = ()  # the open steps that it was locked until
@@ -41,6 +42,8 @@ class CallBegan(Event, topic="ProtocolRun.CallBegan"):
             run.calls + 1, self.tool, self.step, self.once_only, self.may_prove, self.witness
         )
         run = run._replace(calls=call.number, open_calls=(*run.open_calls, call))
+        if new := [each for each in self.approved_by if each not in run.call_approvers]:
+            run = run._replace(call_approvers=(*run.call_approvers, *new))
         if self.ahead_of:
             run = run._replace(called_early=tuple(sorted({*run.called_early, *self.ahead_of})))
         if not (self.unlocked and self.step):
