@@ -10,7 +10,7 @@ from bythebook import wiring
 from bythebook.commands.orders import CheckOrder
 from bythebook.commands.runner import Command, CommandResult
 from bythebook.commands.step_runner import Job, StepRunner
-from bythebook.dispatch import Dispatcher, Transaction
+from bythebook.dispatch import Dispatcher
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.dispatch.policy import CallerPolicy
 from bythebook.domain.errors import Refused
@@ -40,6 +40,7 @@ class Sandbox:
         self._store = wiring.store_in_memory()
         self._numbers = count(1)
         self._dead: set[str] = set()
+        self._faults: list[Exception] = []  # which the engine may have caught
         self._process = _Process(self)
         self.engine = _Engine(self._process, USER)
 
@@ -101,8 +102,13 @@ class Sandbox:
     def _committed(self, uow: UnitOfWork) -> None:
         """Hears of each commit."""
 
-    def _sent(self, operation: object, error: Exception | None) -> None:
-        """Hears of each operation that an engine has handled."""
+    @contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._faults += [] if isinstance(error, Refused) else [error]
+            raise
 
 
 class _Engine(Engine):
@@ -113,16 +119,28 @@ class _Engine(Engine):
             channel="library",
             clock=clock,
             steps=_Steps(process),
-            repository=_Repository(process),
+            repository=process,
             opened_at=clock.now(),
             policy=CallerPolicy(rehearses=True),
         )
 
 
-class _Process:
-    """The pretended process that an engine lives in, and what it sees of the others."""
+class _Dispatcher(Dispatcher):
+    repository: "_Process"
+
+    def send(self, operation: Operation, receiver: Any, given: Arguments) -> Any:
+        with self.repository.sandbox._noting_faults():
+            return super().send(operation, receiver, given)
+
+    def close(self) -> None:
+        """The store belongs to the sandbox, and outlives its engines."""
+
+
+class _Process(Repository):
+    """The pretended process that an engine lives in: its commits, and what it sees of others."""
 
     def __init__(self, sandbox: Sandbox) -> None:
+        super().__init__(sandbox._store, _TIMEOUT)
         self.sandbox = sandbox
         self.name = f"process-{next(sandbox._numbers)}"
         self.doom: tuple[int, bool] | None = None
@@ -140,53 +158,23 @@ class _Process:
         self.sandbox._dead.add(self.name)
         raise Crash
 
-
-class _Dispatcher(Dispatcher):
-    def send(self, operation: Operation, receiver: Any, given: Arguments) -> Any:
-        with self._reported(operation):
-            return super().send(operation, receiver, given)
-
-    def commit(self, decide: Any, request_id: str | None = None, **how: Any) -> Transaction:
-        with self._reported(decide):
-            return super().commit(decide, request_id, **how)
-
-    @contextmanager
-    def _reported(self, operation: object) -> Iterator[None]:
-        assert isinstance(self.repository, _Repository)
-        try:
-            yield
-        except Exception as error:
-            self.repository.process.sandbox._sent(operation, error)
-            raise
-        self.repository.process.sandbox._sent(operation, None)
-
-    def close(self) -> None:
-        """The store belongs to the sandbox, and outlives its engines."""
-
-
-class _Repository(Repository):
-    def __init__(self, process: _Process) -> None:
-        super().__init__(process.sandbox._store, _TIMEOUT)
-        self.process = process
-
     def transact(
         self, command: Callable[[UnitOfWork], object], request: Request | None = None
     ) -> UnitOfWork:
-        if self.process.is_dead(self.process.name):
+        if self.is_dead(self.name):
             raise Crash
         return super().transact(command, request)
 
     def _commit(self, uow: UnitOfWork, request: Request | None) -> bool:
-        process, sandbox = self.process, self.process.sandbox
-        if process.doom == (1, False):
-            process.die()
+        if self.doom == (1, False):
+            self.die()
         if not super()._commit(uow, request):
             return False
-        sandbox._committed(uow)
-        if process.doom == (1, True):
-            process.die()
-        if process.doom:
-            process.doom = process.doom[0] - 1, process.doom[1]
+        self.sandbox._committed(uow)
+        if self.doom == (1, True):
+            self.die()
+        if self.doom:
+            self.doom = self.doom[0] - 1, self.doom[1]
         return True
 
 

@@ -88,7 +88,6 @@ class World(Sandbox):
         self.meanwhile: Callable[[], object] = bool  # is done while each command runs
         self.attempts: list[Attempt] = []
         self.story: list[str] = []
-        self.faults: list[Exception] = []  # which the engine may have caught
         for protocol in reversed(without_versions(protocols)):
             self.operator.catalog.add(for_made_up_values(protocol))
 
@@ -128,7 +127,7 @@ class World(Sandbox):
             self.restart()
             return "crash"
         finally:
-            for fault in self.faults:
+            for fault in self._faults:
                 raise fault
         return None
 
@@ -150,11 +149,8 @@ class World(Sandbox):
         return ending
 
     def _run(self, command: Command) -> CommandResult:
-        try:
+        with self._noting_faults():
             return self._command(command)
-        except Exception as fault:
-            self.faults.append(fault)
-            raise
 
     def _command(self, command: Command) -> CommandResult:
         step = command.env[MARK].partition("/")[2]
@@ -178,7 +174,3 @@ class World(Sandbox):
 
     def _committed(self, uow: UnitOfWork) -> None:
         self.runs |= {stream.id: uow.states[stream.id] for stream in uow.changed(RUN)}
-
-    def _sent(self, operation: object, error: Exception | None) -> None:
-        if error and not isinstance(error, Refused):
-            self.faults.append(error)
