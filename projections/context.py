@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Self
-
-from pydantic import TypeAdapter
 
 from bythebook.domain.plan import focus
 from bythebook.domain.progress import OPEN, StepStatus
@@ -32,11 +29,6 @@ class Work(View):
     goal: str
     steps: list[Step]
     scratchpad: str
-
-    @classmethod
-    def from_dict(cls, plain: dict[str, Any]) -> Self:
-        """The inverse of `to_dict`."""
-        return TypeAdapter(cls).validate_python(plain)
 
 
 def work(now: SessionState, steps: list[Step], scratchpad: str) -> Work:

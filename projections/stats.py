@@ -30,9 +30,7 @@ class StepStats(View):
     Each number counts runs, so that one looping agent cannot outweigh the rest.
     """
 
-    step_id: (
-        str  # its place in the protocol: s4.2 is the second inside the fourth, s4.undo its undo
-    )
+    step_id: str  # its place: s4.2 is the second inside the fourth, and s4.undo its undo
     title: str  # with its placeholders
     failed: int  # it failed, or the run was rejected or failed while it was current
     skipped: int  # as already done or waived; not because the run was abandoned

@@ -4,7 +4,7 @@ import random
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from importlib.resources import files
 from itertools import count
 from pathlib import Path
@@ -63,23 +63,18 @@ _OUTPUT_VALUES = {"table": "invoices"}
 
 
 class Rewound(Clock):
-    """It can be set back, and keeps real time once it has been let go."""
+    """It can be set back, and never runs ahead."""
 
-    def __init__(self) -> None:
-        self._time: datetime | None = None
+    _behind = timedelta()
 
     def now(self) -> datetime:
-        if self._time is None:
-            return super().now()
-        self._time += timedelta(milliseconds=40)
-        return self._time
+        return super().now() - self._behind
 
     def go_back(self, **age: float) -> None:
-        self._time = datetime.now(UTC) - timedelta(**age) if age else None
+        self._behind = timedelta(**age)
 
     def pass_seconds(self, seconds: float) -> None:
-        if self._time is not None:
-            self._time += timedelta(seconds=seconds)
+        self._behind -= min(timedelta(seconds=seconds), self._behind)
 
 
 class Story:

@@ -7,6 +7,8 @@ import sys
 from importlib.metadata import requires
 from subprocess import check_output
 
+from pydantic import TypeAdapter
+
 from bythebook import Work
 from support.helpers import events, protocol, refused, sql
 from support.stores import on_both_stores
@@ -18,7 +20,7 @@ def test_the_phases_and_what_the_model_is_given_in_each(session):
 
     def standing():
         work = session.work()
-        assert Work.from_dict(json.loads(json.dumps(work.to_dict()))) == work
+        assert TypeAdapter(Work).validate_json(json.dumps(work.to_dict())) == work
         return work.phase, work.current
 
     assert (standing(), session.context()) == (("planning", 0), None)
