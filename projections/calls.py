@@ -69,19 +69,16 @@ def of_session(events: Iterable[Event], calls_of: Callable[[str], dict[int, Call
 def hold_view(hold: CallHold) -> Hold:
     terms, what = hold.approval, hold.summary or hold.tool
     whose = f"{hold.user}'s" if hold.terms == "user" else "an"
-    return Hold(
-        id=hold.id,
+    return Hold.of(
+        hold,
         kind=HoldKind.CALL,
-        status=hold.status,
         choices=CHOICES[HoldKind.CALL],
         reason=f"{hold.rule} needs {whose} approval of this call: {what}",
-        opened_at=hold.opened_at,
         asked_by_agent=False,
         field=None,
         run_id=hold.run_id or "",
         name=hold.rule.entry,
         version=hold.rule.version,
-        user=hold.user,
         step_id=None,
         text=what,
         description=None,
@@ -89,18 +86,12 @@ def hold_view(hold: CallHold) -> Hold:
         check=None,
         params={},
         fields={},
-        folder=hold.folder,
         guidance=[Answer(*given) for given in hold.guidance],
         answer=Answer(*hold.answer) if hold.answer else None,
-        pins=hold.pins,
         by=terms.by,
         not_by=(hold.user,) if terms.by or terms.count else (),
         count=terms.count or 1,
         approvals=[Answer(*given) for given in hold.approvals],
-        expires_at=hold.expires_at,
-        session=hold.session,
-        tool=hold.tool,
-        args=hold.args,
     )
 
 

@@ -60,11 +60,11 @@ class ProtocolStats(View):
 
 def stats(runs: Iterable[Iterable[Event]], now: datetime) -> list[ProtocolStats]:
     """Takes each run's events. Gives protocols by name, each with its newest version first."""
-    tallies: dict[tuple[str, int], _VersionTally] = {}
+    tallies: dict[tuple[str, int], _Tally] = {}
     for course in (_Course(events, now) for events in runs):
         key = course.run.protocol_id, course.run.version
         if key not in tallies:
-            tallies[key] = _VersionTally(course.run)
+            tallies[key] = _Tally(course.run)
         tallies[key].add(course)
     views = [tally.view() for tally in tallies.values()]
     return sorted(views, key=lambda s: (s.name.casefold(), s.protocol_id, -s.version))
@@ -92,7 +92,7 @@ class _Course:
     """One run, with what only its events tell: refusals, waits, and where it stood as it failed."""
 
     def __init__(self, events: Iterable[Event], now: datetime) -> None:
-        self.waited: dict[str, float] = defaultdict(float)
+        self.waited: dict[_Written, float] = defaultdict(float)
         self._noted: set[tuple[str, Figure]] = set()
         run: Any = None
         previous: Any = None
@@ -108,7 +108,7 @@ class _Course:
 
     def _wait(self, run: ProtocolRun, time: timedelta) -> None:
         for step in {hold.step_id for hold in run.holds if hold.step_id}:
-            self.waited[step] += max(time.total_seconds(), 0)
+            self.waited[_written(run, step)] += max(time.total_seconds(), 0)
 
     def figures(self) -> Iterator[tuple[str, Figure]]:
         run = self.run
@@ -139,43 +139,16 @@ class _Course:
                 self._noted.add((stopped_at, "failed"))
 
 
-class _StepTally:
-    def __init__(self) -> None:
-        self.stalled = 0
-        self.counts = Counter[Figure]()
-        self.run_ids: dict[str, list[str]] = defaultdict(list)
-        self.waits = array("d")
+class _Tally:
+    """One version's runs. It keeps none of them, so that memory does not grow with the store."""
 
-    def add(self, run_id: str, figures: set[Figure], waited: float) -> None:
-        self.stalled += not figures.isdisjoint(_STALLS)
-        self.counts.update(figures)
-        for figure in filter(figures.__contains__, FIGURES):
-            if self.counts[figure] <= RUNS_NAMED:
-                self.run_ids[figure].append(run_id)
-        if "held" in figures:
-            self.waits.append(waited)
-
-    def severity(self) -> tuple[float, ...]:
-        return self.stalled, self.counts["failed"], sum(self.waits), self.counts["skipped"]
-
-    def view(self, written: _Written) -> StepStats:
-        median, longest = _percentiles(self.waits, 0.5, 1)
-        counts: dict[str, Any] = {figure: self.counts[figure] for figure in FIGURES}
-        return StepStats(
-            *written,
-            **counts,
-            median_wait_seconds=median,
-            max_wait_seconds=longest,
-            run_ids=dict(self.run_ids),
-        )
-
-
-class _VersionTally:
     def __init__(self, run: ProtocolRun) -> None:
-        self.protocol_id, self.name, self.version = run.protocol_id, run.protocol.name, run.version
+        self.version = run.protocol_id, run.protocol.name, run.version
         self.outcomes = {status.value: 0 for status in RunStatus}
         self.since, self.seconds = run.started_at, array("d")
-        self.steps: dict[_Written, _StepTally] = defaultdict(_StepTally)
+        self.steps: dict[_Written, StepStats] = {}
+        self.stalled = Counter[_Written]()
+        self.waits: dict[_Written, array[float]] = defaultdict(lambda: array("d"))
 
     def add(self, course: _Course) -> None:
         run = course.run
@@ -183,31 +156,31 @@ class _VersionTally:
         self.since = min(self.since, run.started_at)
         if run.status is RunStatus.DONE and run.ended_at:
             self.seconds.append((run.ended_at - run.started_at).total_seconds())
-        figures: dict[_Written, set[Figure]] = defaultdict(set)
-        waited: dict[_Written, float] = defaultdict(float)
-        for step, figure in course.figures():
-            figures[_written(run, step)].add(figure)
-        for step, seconds in course.waited.items():
-            waited[_written(run, step)] += seconds
-        for written, found in figures.items():
-            self.steps[written].add(run.id, found, waited[written])
+        found = {(_written(run, step), figure) for step, figure in course.figures()}
+        self.stalled.update({written for written, figure in found if figure in _STALLS})
+        for written, figure in sorted(found):
+            step = self.steps.setdefault(written, StepStats(*written, 0, 0, 0, 0))
+            vars(step)[figure] += 1
+            if getattr(step, figure) <= RUNS_NAMED:
+                step.run_ids.setdefault(figure, []).append(run.id)
+            if figure == "held":
+                self.waits[written].append(course.waited[written])
 
     def view(self) -> ProtocolStats:
+        def severity(written: _Written) -> tuple[float, ...]:
+            step = self.steps[written]
+            return self.stalled[written], step.failed, sum(self.waits[written]), step.skipped
+
+        for written, waits in self.waits.items():
+            step = self.steps[written]
+            step.median_wait_seconds, step.max_wait_seconds = _percentiles(waits, 0.5, 1)
         median, p95, longest = _percentiles(self.seconds, 0.5, 0.95, 1)
-        worst_first = sorted(
-            sorted(self.steps), key=lambda step: self.steps[step].severity(), reverse=True
-        )
+        worst_first = [
+            self.steps[s] for s in sorted(sorted(self.steps), key=severity, reverse=True)
+        ]
+        runs = sum(self.outcomes.values())
         return ProtocolStats(
-            self.protocol_id,
-            self.name,
-            self.version,
-            sum(self.outcomes.values()),
-            self.outcomes,
-            median,
-            p95,
-            longest,
-            [self.steps[step].view(step) for step in worst_first],
-            self.since,
+            *self.version, runs, self.outcomes, median, p95, longest, worst_first, self.since
         )
 
 

@@ -20,7 +20,6 @@ OPERATOR = "ops"
 STEP_SECONDS = 6
 
 _FOLDER = "/srv/platform"
-_DEPLOY = "Deploy a service"
 _DBA = "dba-on-call"
 _CANARY = """\
   - title: Send 5% of traffic to a canary
@@ -59,7 +58,16 @@ _NOTES = {
     "replicas": "Watched them for five minutes.",
     "what state": "Both are restored, and serve as before.",
 }
-_OUTPUT_VALUES = {"table": "invoices"}
+_JOBS = {  # who starts which protocol, by the kind of session
+    "release": ("release-bot", "Deploy a service"),
+    "pager": ("on-call", "Triage an alert"),
+    "cron": ("nightly", "Test a backup"),
+    "rotation": ("security-bot", "Rotate database credentials"),
+    "migration": ("schema-bot", "Migrate the databases"),
+}
+_CHORES = ("pager", "cron", "rotation", "pager", "cron", "migration")  # one a day, in turn
+_FAILURES = {26: "make smoke", 22: "backups compare", 20: "make smoke"}  # by how many days ago
+_FAILURES |= {10: "canary healthy", 5: "replicas lag", 2: "canary healthy"}
 
 
 class Rewound(Clock):
@@ -86,8 +94,9 @@ class Story:
         self.engine = Engine(db, user=OPERATOR, channel="cli", runner=self._shell, clock=self.clock)
         self._numbers = count(1)
         self._open: list[Session] = []
-        self._first_weeks()
-        self._last_weeks()
+        self._set_up()
+        for day in range(28, 0, -1):
+            self._day(day)
         self._today()
         self.clock.go_back()
 
@@ -113,42 +122,24 @@ class Story:
             stop.set()
             thread.join()
 
-    def _first_weeks(self) -> None:
+    def _set_up(self) -> None:
         self.clock.go_back(days=29)
         self.engine.catalog.add(_document("deploy").replace(_CANARY, ""))
         for name in ("rotate", "triage", "restore", "migrate", "incident-update", "query-plans"):
             self.engine.catalog.add(_document(name))
         self.engine.change_group("dba", add=[OPERATOR, _DBA])
-        for day in range(28, 14, -2):
-            self._day(day, {26: "make smoke", 20: "make smoke", 22: "backups compare"}.get(day, ""))
 
-    def _last_weeks(self) -> None:
-        self.clock.go_back(days=14, hours=3)
-        proposal = self._as("release-bot").catalog.propose(_document("deploy"))
-        self.clock.go_back(days=14, hours=1)
-        self.engine.acting_as(OPERATOR, "web").catalog.accept(proposal.id)
-        for day in range(13, 0, -1):
-            self._day(day, {9: "canary healthy", 2: "canary healthy"}.get(day, ""))
-        for day, failing in ((11, ""), (6, "replicas lag"), (4, "")):
-            self.clock.go_back(days=day, minutes=10)
-            self._play(self._migrate(), failing)
-
-    def _day(self, day: int, failing: str) -> None:
+    def _day(self, day: int) -> None:
         self.clock.go_back(days=day, minutes=self.chance.randrange(200, 300))
-        self._play(self._deploy(), failing, stumble="make smoke" if day % 5 == 3 else "")
-        self.clock.go_back(days=day, minutes=self.chance.randrange(30, 150))
-        database = self.chance.choice(["orders", "accounts"])
-        if day % 3 == 0:
-            alert = self.chance.choice(["HighLatency", "QueueBacklog", "DiskFilling"])
-            session = self._start("on-call", "pager", "Triage an alert", alert=alert)
-            if day % 9 == 3:
-                self._play(session, steps=2)
+        if day == 14:
+            proposal = self._as("release-bot").catalog.propose(_document("deploy"))
+            self.engine.acting_as(OPERATOR, "web").catalog.accept(proposal.id)
+        for kind in ["release"] * (day % 2 == 0) + [_CHORES[day % len(_CHORES)]]:
+            session = self._start(kind)
+            if day % 9 == 3 and kind == "pager":
                 session.cancel("The alert cleared by itself.")
-            self._play(session)
-        elif day % 3 == 1:
-            self._play(self._start("nightly", "cron", "Test a backup", database=database), failing)
-        elif day % 4 == 0:
-            self._play(self._rotate(database), stumble="credentials unused" if day > 10 else "")
+            stumble = {3: "make smoke", 4: "credentials unused"}.get(day % 5, "")
+            self._play(session, _FAILURES.get(day, ""), stumble=stumble)
 
     def _today(self) -> None:
         self.clock.go_back(minutes=95)
@@ -162,36 +153,22 @@ class Story:
         )
         self._as("security-bot").catalog.propose(_document("offboard"))
 
-        self.clock.go_back(minutes=50)
-        self._open.append(self._rotate("orders"))
-        self._play(self._open[-1], approving=False)
-        self.clock.go_back(minutes=25)
-        self._open.append(self._deploy())
-        self._play(self._open[-1], stumble="make smoke", approving=False)
-        self.clock.go_back(minutes=15)
-        self._open.append(migrating := self._migrate())
-        self._play(migrating, approving=False)
-        self._call(migrating, "Bash", command="psql orders -c 'SELECT count(*) FROM invoices'")
+        for minutes, kind in ((50, "rotation"), (25, "release"), (15, "migration")):
+            self.clock.go_back(minutes=minutes)
+            self._open.append(session := self._start(kind))
+            self._play(session, stumble="make smoke", approving=False)
+        session.before_tool("Bash", {"command": "psql orders -c 'SELECT count(*) FROM invoices'"})
         waiting = self.engine.holds()[-1]
         self.engine.acting_as(_DBA, "web").answer(waiting.id, "approve", note="The plan is sound.")
         self.clock.go_back(seconds=20)
-        self._open.append(self._deploy())
+        self._open.append(self._start("release"))
 
     def _play(
-        self,
-        session: Session,
-        failing: str = "",
-        *,
-        stumble: str = "",
-        steps: int = 20,
-        approving: bool = True,
+        self, session: Session, failing: str = "", *, stumble: str, approving: bool = True
     ) -> None:
         """A check that is `failing` ends the run. One that is a `stumble` passes next time."""
         self.failing = failing or stumble
-        for _ in range(steps):
-            run = session.status()
-            if run is None or (run.holds and not approving):
-                break
+        while (run := session.status()) and (approving or not run.holds):
             if run.holds:
                 self.clock.pass_seconds(self.chance.uniform(60, 600))
                 approver = _DBA if run.holds[0].approvals else OPERATOR
@@ -223,36 +200,25 @@ class Story:
                 session.execute()
             else:
                 note = next((note for word, note in _NOTES.items() if word in step.text), "Done.")
-                outputs = {name: _OUTPUT_VALUES[name] for name in step.asks_for}
+                outputs = dict.fromkeys(step.asks_for, "invoices")
                 session.update(step.index, "done", note, outputs=outputs)
         except Refused as refusal:
             return refusal
         return None
 
-    def _deploy(self) -> Session:
-        service = self.chance.choice(["checkout", "search", "billing"])
-        tag = f"2.{next(self._numbers)}.0"
-        return self._start("release-bot", "release", _DEPLOY, service=service, tag=tag)
-
-    def _rotate(self, database: str) -> Session:
-        name = "Rotate database credentials"
-        return self._start("security-bot", "rotation", name, database=database)
-
-    def _migrate(self) -> Session:
-        file = f"{next(self._numbers):04}_index_invoices.sql"
-        session = self._start("schema-bot", "migration", "Migrate the databases", migration=file)
-        self._call(session, "Read", file_path=f"migrations/{file}")
-        return session
-
-    def _call(self, session: Session, tool: str, **args: str) -> None:
-        """A tool call of the agent's own, as its host reports it."""
-        if session.before_tool(tool, args) is None:
-            session.after_tool(tool, args)
-
-    def _start(self, user: str, kind: str, name: str, **params: str) -> Session:
+    def _start(self, kind: str) -> Session:
+        (user, name), number, any_of = _JOBS[kind], next(self._numbers), self.chance.choice
+        values = {
+            "service": any_of(["checkout", "search", "billing"]),
+            "tag": f"2.{number}.0",
+            "alert": any_of(["HighLatency", "QueueBacklog", "DiskFilling"]),
+            "database": any_of(["orders", "accounts"]),
+            "migration": f"{number:04}_index_invoices.sql",
+        }
         session_id = f"{kind}-{self.chance.randrange(16**4):04x}"
-        session = self._as(user).session(session_id, folder=_FOLDER, watched=user == "schema-bot")
-        session.start(name, params)
+        session = self._as(user).session(session_id, folder=_FOLDER, watched=kind == "migration")
+        wanted = getattr(self.engine.catalog.get(name).document, "params", {})
+        session.start(name, {key: values[key] for key in values if key in wanted})
         return session
 
     def _as(self, user: str) -> Engine:
