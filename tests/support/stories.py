@@ -1,8 +1,13 @@
 """Histories for an auditor to look into."""
 
+from dataclasses import replace
+
 from bythebook import HistoryEntry, TaskReport
+from bythebook.dispatch.policy import CallerPolicy
+from bythebook.domain.sign_ins import Claims
 from bythebook.following import Follower
 from bythebook.persistence import snapshots
+from bythebook.sign_ins import SignIns
 from support.helpers import policy, protocol, refused
 
 RELEASE = protocol(
@@ -83,5 +88,11 @@ def everything(engine, folder):
     chat.before_tool("give", {"to": "Private"})
     chat.after_tool("give", {"to": "Private"}, result="a Private gift")
     engine.tokens.create("bo", "auditor")
+    sign_ins = SignIns(engine._transport)
+    di = sign_ins.recognise(Claims("https://id.example", "7", "di", (), ("auditor",)), ())
+    sign_ins.begin(di.name, di.role)
+    strict = replace(engine._transport, policy=CallerPolicy(four_eyes=True))
+    with refused("four_eyes"):
+        engine._over(strict).change_group("dba", add=["di"])
     Follower(engine, "a reader")
     return run
