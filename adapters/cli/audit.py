@@ -160,14 +160,14 @@ def _run_table(found: list[RunSummary]) -> list[str]:
             terminal.duration(
                 (run.ended_at - run.started_at).total_seconds() if run.ended_at else None
             ),
-            ", ".join(run.approved_by) or "-",
             "yes" if run.watched else "no",
+            ", ".join(run.approved_by) or "-",
             run.deviations or "-",
         )
         for run in found
     ]
     header = ("RUN", "PROTOCOL", "VERSION", "STATUS", "USER", "SESSION", "STARTED", "TOOK")
-    return terminal.table([(*header, "APPROVED BY", "WATCHED", "DEVIATIONS"), *rows])
+    return terminal.table([(*header, "WATCHED", "APPROVED BY", "DEVIATIONS"), *rows])
 
 
 def _entries(cli: Invocation, run_id: str, follow: bool) -> Iterator[LogEntry]:

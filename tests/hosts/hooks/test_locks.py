@@ -118,7 +118,7 @@ def test_the_list_of_runs_and_each_export_say_whether_a_run_was_watched(begin, e
         run.id: True,
         unwatched.id: False,
     }
-    assert [line.split()[-2] for line in cli("runs").splitlines()] == ["WATCHED", "no", "yes"]
+    assert [line.split()[-3] for line in cli("runs").splitlines()[1:]] == ["no", "yes"]
     rows = csv.DictReader(cli("runs", "--csv").splitlines())
     assert [row["watched"].lower() for row in rows] == ["false", "true"]
     assert json.loads(engine.audit.export(run.id))["summary"]["watched"] is True
