@@ -40,7 +40,7 @@ def findings(document: Document, used: Used = MappingProxyType({})) -> Iterator[
     if isinstance(document, Protocol) and (unbounded := list(size.findings(document, used))):
         yield from unbounded
         return
-    for at, text in references.texts(document.model_dump(exclude_defaults=True), ()):
+    for at, text in references.every_text(document, ()):
         if unstorable := _UNSTORABLE.search(text):
             cause = f"The character U+{ord(unstorable[0]):04X} cannot be stored or run"
             yield Finding(at, cause, "Remove it.")

@@ -1,21 +1,11 @@
-"""Where a protocol uses a parameter, an output or a loop variable."""
+"""What each text of a document is, and so where it uses a parameter, an output or a variable."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from bythebook.domain import expressions
-from bythebook.domain.documents import (
-    PLACEHOLDER,
-    Binding,
-    CallPattern,
-    CheckCondition,
-    Condition,
-    ExpressionCondition,
-    Protocol,
-    Step,
-    ValueCondition,
-)
+from bythebook.domain.documents import PLACEHOLDER, Binding, Condition, Protocol, Step, Value
 from bythebook.domain.validation.finding import KeyPath, located_steps
 
 FALLBACK_KEYS = ("on_deviation", "on_blocked", "on_already_done")
@@ -28,7 +18,18 @@ AFTER_A_CALL = (*BEFORE_A_CALL, "result")
 
 _VARIABLE = re.compile(r"(\$\{?)?\bPARAM_([A-Za-z0-9_]+)")
 
-Located = tuple[KeyPath, str, tuple[str, ...]]  # an expression, with what is built in at its place
+_AT_START = ("preconditions", *FALLBACK_KEYS, "body", "forbids")
+_PATTERNS = ("unlocks", "done_by", "forbids")
+_BEFORE_STEP = ("title", "description", "run", *_PATTERNS, "outputs", "with", "approval")
+
+
+class Text(NamedTuple):
+    """One in which a value may be used. A `rule` is filled in, and the engine then acts on it."""
+
+    at: KeyPath
+    text: str
+    kind: Literal["text", "rule", "name", "command", "expression"]
+    built_in: tuple[str, ...] = ()  # an expression's
 
 
 class Reference(NamedTuple):
@@ -53,75 +54,41 @@ class Reference(NamedTuple):
         return self.name == (name.upper() if self.in_command else name)
 
 
+def texts_of(document: Binding) -> Iterator[Text]:
+    yield from _under(document, (), "where", "facts", "rules", *_AT_START)
+    for at, step in located_steps(document) if isinstance(document, Protocol) else ():
+        yield from _under(step, at, "for_each", *_BEFORE_STEP, "check", "if", "repeat")
+
+
 def in_protocol(protocol: Protocol) -> Iterator[Reference]:
-    yield from at_start(protocol)
-    yield from _in_expressions(_of_rules(protocol))
-    for at, step in located_steps(protocol):
-        yield from in_source(step, at)
-        yield from in_condition(step.if_, (*at, "if"))
-        yield from before_step(step, at)
-        yield from in_check(step, at)
-        if step.repeat:
-            yield from in_condition(step.repeat.until, (*at, "repeat", "until"))
+    return _uses(texts_of(protocol))
 
 
 def at_start(protocol: Protocol) -> Iterator[Reference]:
-    for number, text in enumerate(protocol.preconditions):
-        yield from _placeholders(text, ("preconditions", number), "text")
-    for key in (*FALLBACK_KEYS, "body"):
-        yield from _placeholders(getattr(protocol, key), (key,), "text")
-    yield from _in_patterns(protocol.forbids, ("forbids",))
+    return _uses(_under(protocol, (), *_AT_START))
 
 
 def in_source(step: Step, at: KeyPath) -> Iterator[Reference]:
-    for name, source in step.for_each.items():
-        if isinstance(source, str) and source.isidentifier():
-            yield Reference(source, (*at, "for_each", name), "rule")
+    return _uses(_under(step, at, "for_each"))
 
 
 def in_condition(condition: Condition | None, at: KeyPath) -> Iterator[Reference]:
-    match condition:
-        case ValueCondition() if condition.value.isidentifier():
-            yield Reference(condition.value, (*at, "value"), "rule")
-        case CheckCondition():
-            yield from _in_command(condition.check, (*at, "check"))
-        case ExpressionCondition():
-            yield from _in_expressions(_of_condition(condition, at))
-        case str():
-            yield from _placeholders(condition, at, "text")
+    found = every_text(condition, ())
+    return _uses(each for rest, text in found for each in _as(("if", *rest), (*at, *rest), text))
 
 
 def before_step(step: Step, at: KeyPath) -> Iterator[Reference]:
     """Those that are needed before the step has given its outputs."""
-    for key in ("title", "description"):
-        yield from _placeholders(getattr(step, key), (*at, key), "text")
-    yield from _in_command(step.run, (*at, "run"))
-    for key in ("unlocks", "done_by", "forbids"):
-        yield from _in_patterns(getattr(step, key), (*at, key))
-    yield from _in_expressions(_of_proof(step, at))
-    for name, text in step.with_.items():
-        yield from _placeholders(text, (*at, "with", name), "rule")
-    for number, pin in enumerate(() if isinstance(step.approval, bool) else step.approval.pins):
-        yield from _placeholders(pin, (*at, "approval", "pins", number), "rule")
+    return _uses(_under(step, at, *_BEFORE_STEP))
 
 
 def in_check(step: Step, at: KeyPath) -> Iterator[Reference]:
-    return _in_command(step.check, (*at, "check"))
+    return _uses(_under(step, at, "check"))
 
 
 def tests_each_item(step: Step) -> bool:
     """Whether the step's `if` mentions the variable of its own `for_each`."""
-    return any(each.is_to(name) for each in in_condition(step.if_, ()) for name in step.for_each)
-
-
-def located_expressions(document: Binding) -> Iterator[Located]:
-    if document.where is not None:
-        yield ("where",), document.where, ("session",)
-    yield from _of_rules(document)
-    for at, step in located_steps(document) if isinstance(document, Protocol) else ():
-        yield from _of_condition(step.if_, (*at, "if"))
-        yield from _of_condition(step.repeat and step.repeat.until, (*at, "repeat", "until"))
-        yield from _of_proof(step, at)
+    return any(each.is_to(name) for name in step.for_each for each in in_condition(step.if_, ()))
 
 
 def names_in(expression: str) -> frozenset[str]:
@@ -131,53 +98,57 @@ def names_in(expression: str) -> frozenset[str]:
         return frozenset()
 
 
-def texts(value: object, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
-    """Every text in some plain data, with its place."""
+def every_text(value: object, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    """At any depth, each with its place."""
+    value = _by_key(value) if isinstance(value, Value) else value
     if isinstance(value, str):
         yield at, value
     elif isinstance(value, dict | tuple | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from texts(item, (*at, key))
+            yield from every_text(item, (*at, key))
 
 
-def _of_rules(document: Binding) -> Iterator[Located]:
-    for name, fact in document.facts.items():
-        given = {"if": fact.if_, "value": fact.value, "key": fact.key}
-        yield from ((*each, AFTER_A_CALL) for each in texts(given, ("facts", name)))
-    for number, rule in enumerate(document.rules):
-        keys = {"if": rule.if_, "require": rule.require, "limit": dict(rule.limit or {})}
-        yield from ((*each, BEFORE_A_CALL) for each in texts(keys, ("rules", number)))
+def _by_key(part: Value) -> dict[str, object]:
+    return {name.removesuffix("_"): value for name, value in vars(part).items()}
 
 
-def _of_condition(condition: object, at: KeyPath) -> Iterator[Located]:
-    if isinstance(condition, ExpressionCondition):
-        yield (*at, "expr"), condition.expr, ("now",)
+def _under(part: Value, at: KeyPath, *keys: str) -> Iterator[Text]:
+    given = _by_key(part)
+    for path, text in (each for key in keys for each in every_text(given.get(key), (key,))):
+        yield from _as(path, (*at, *path), text)
 
 
-def _of_proof(step: Step, at: KeyPath) -> Iterator[Located]:
-    given = {
-        "done_by": [{"if": getattr(pattern, "if_", None)} for pattern in step.done_by],
-        "outputs": {name: {"from": spec.from_} for name, spec in step.outputs.items()},
-    }
-    return ((*each, AFTER_A_CALL) for each in texts(given, at))
+def _as(path: KeyPath, at: KeyPath, text: str) -> Iterator[Text]:
+    """`path` leads to the text from its step, or from the document."""
+    match path:
+        case ["repeat", "until", *rest]:
+            yield from _as(("if", *rest), at, text)
+        case ["run" | "check"] | ["if", "check"]:
+            yield Text(at, text, "command")
+        case ["for_each", _] | ["if", "value"]:
+            yield Text(at, text, "name")
+        case ["where"]:
+            yield Text(at, text, "expression", ("session",))
+        case ["if", "expr"]:
+            yield Text(at, text, "expression", ("now",))
+        case ["rules", _, "if" | "require"] | ["rules", _, "limit", _]:
+            yield Text(at, text, "expression", BEFORE_A_CALL)
+        case ["facts", _, "if" | "value" | "key"] | ["done_by", _, "if"] | ["outputs", _, "from"]:
+            yield Text(at, text, "expression", AFTER_A_CALL)
+        case [_] | ["preconditions", _]:
+            yield Text(at, text, "text")
+    if path[0] in (*_PATTERNS, "with") or path[:2] == ("approval", "pins"):
+        yield Text(at, text, "rule")
 
 
-def _in_expressions(found: Iterator[Located]) -> Iterator[Reference]:
-    for at, text, given in found:
-        yield from (Reference(name, at, "name") for name in sorted(names_in(text) - {*given}))
-
-
-def _in_patterns(patterns: tuple[CallPattern, ...], at: KeyPath) -> Iterator[Reference]:
-    for number, pattern in enumerate(patterns):
-        data = pattern if isinstance(pattern, str) else dict(pattern)
-        for here, text in texts(data, (*at, number)):
-            yield from _placeholders(text, here, "rule")
-
-
-def _placeholders(text: str, at: KeyPath, how: Literal["text", "rule"]) -> Iterator[Reference]:
-    return (Reference(name, at, how) for name in dict.fromkeys(PLACEHOLDER.findall(text)))
-
-
-def _in_command(command: str | None, at: KeyPath) -> Iterator[Reference]:
-    for dollar, name in dict.fromkeys(_VARIABLE.findall(command or "")):
-        yield Reference(name, at, "variable" if dollar else "word")
+def _uses(texts: Iterable[Text]) -> Iterator[Reference]:
+    for at, text, kind, built_in in texts:
+        if kind == "command":
+            for dollar, name in dict.fromkeys(_VARIABLE.findall(text)):
+                yield Reference(name, at, "variable" if dollar else "word")
+        elif kind == "expression":
+            yield from (Reference(n, at, "name") for n in sorted(names_in(text) - {*built_in}))
+        elif kind == "name":
+            yield from [Reference(text, at, "rule")] if text.isidentifier() else []
+        else:
+            yield from (Reference(n, at, kind) for n in dict.fromkeys(PLACEHOLDER.findall(text)))

@@ -62,7 +62,7 @@ def located_patterns(document: Binding) -> Iterator[tuple[KeyPath, CallPattern]]
 
 
 def _expressions(document: Binding, names: Collection[str] | None) -> Iterator[Finding]:
-    for at, text, given in references.located_expressions(document):
+    for at, text, _, given in (t for t in references.texts_of(document) if t.kind == "expression"):
         used = references.names_in(text)
         own = set() if at == ("where",) else {*document.facts, *(used if names is None else names)}
         if said := expressions.problem(text, own.union(given)):
@@ -80,7 +80,7 @@ def _pattern(pattern: CallPattern, at: KeyPath) -> Iterator[Finding]:
     for key in (key for key in ("result", "if") if given.get(key) and at[-2] != "done_by"):
         cause = f"A pattern in `{at[-2]}` cannot have `{key}`"
         yield Finding((*at, key), cause, "Remove it. Only `done_by` takes one.")
-    for here, text in references.texts(given, at) if at[0] in ("rules", "facts") else ():
+    for here, text in references.every_text(given, at) if at[0] in ("rules", "facts") else ():
         yield from steps.never_filled(text, here, "Write `*`, and test the value with `if`.")
 
 
