@@ -110,15 +110,11 @@ def test_the_catalog_is_readable_but_not_another_users_entries(ask, engine):
     assert isinstance(ask("read_resource", f"bythebook://catalog/{theirs.id}"), MCPError)
 
 
-def test_long_lists_come_in_pages(ask, engine, monkeypatch):
-    monkeypatch.setattr("bythebook.adapters.hosts.mcp.catalog.PAGE", 2)
+def test_one_answer_lists_every_prompt(ask, engine):
     engine.catalog.add(protocol(name="Ship"))
-    first = ask("list_prompts")
-    second = ask("list_prompts", cursor=first.next_cursor)
-    pages = [[prompt.name for prompt in each.prompts] for each in (first, second)]
-    assert pages == [["deploy", "ship"], ["rewrite-runbook"]]
-    assert second.next_cursor is None
-    assert "not a cursor" in str(ask("list_resources", cursor="-1"))
+    listed = ask("list_prompts")
+    assert [prompt.name for prompt in listed.prompts] == ["deploy", "ship", "rewrite-runbook"]
+    assert listed.next_cursor is None
 
 
 def test_servers_with_no_session_keep_apart_and_a_reconnection_finds_its_run(engine, db):

@@ -3,7 +3,6 @@
 import json
 import re
 from contextlib import suppress
-from typing import TypeVar
 from urllib.parse import unquote
 
 import mcp_types as types
@@ -17,21 +16,12 @@ from bythebook.session import Session
 
 _CATALOG, _MARKDOWN = "bythebook://catalog/", "text/markdown"
 _RUNS, _JSON = "bythebook://runs/", "application/json"
-PAGE = 200
-
-T = TypeVar("T")
-Page = types.PaginatedRequestParams | None
 
 
-def prompts(engine: Engine, params: Page) -> types.ListPromptsResult:
+def prompts(engine: Engine) -> types.ListPromptsResult:
     """Clients offer them as slash commands. Getting one starts nothing."""
-    names = _names(engine)
-    shown, cursor = _page([*names, rewriting.PROMPT.name], params)
-    listed = [
-        _prompt(slug, _protocol(engine, names[slug])) if slug in names else rewriting.PROMPT
-        for slug in shown
-    ]
-    return types.ListPromptsResult(prompts=listed, next_cursor=cursor)
+    listed = [_prompt(slug, _protocol(engine, name)) for slug, name in _names(engine).items()]
+    return types.ListPromptsResult(prompts=[*listed, rewriting.PROMPT])
 
 
 def prompt(engine: Engine, params: types.GetPromptRequestParams) -> types.GetPromptResult:
@@ -114,7 +104,7 @@ def templates() -> types.ListResourceTemplatesResult:
     )
 
 
-def resources(engine: Engine, session: Session, params: Page) -> types.ListResourcesResult:
+def resources(engine: Engine, session: Session) -> types.ListResourcesResult:
     runs = [
         types.Resource(uri=_RUNS + run.id, name=f"{run.name} ({run.status})", mime_type=_JSON)
         for run in session.runs()
@@ -129,8 +119,7 @@ def resources(engine: Engine, session: Session, params: Page) -> types.ListResou
         for entry in engine.catalog.list()
         if entry.kind != "policy"
     ]
-    shown, cursor = _page(runs + entries, params)
-    return types.ListResourcesResult(resources=shown, next_cursor=cursor)
+    return types.ListResourcesResult(resources=runs + entries)
 
 
 def resource(engine: Engine, session: Session, uri: str) -> types.ReadResourceResult:
@@ -150,12 +139,3 @@ def resource(engine: Engine, session: Session, uri: str) -> types.ReadResourceRe
 def _contents(uri: str, mime_type: str, text: str) -> types.ReadResourceResult:
     contents = types.TextResourceContents(uri=uri, mime_type=mime_type, text=text)
     return types.ReadResourceResult(contents=[contents])
-
-
-def _page(items: list[T], asked: Page) -> tuple[list[T], str | None]:
-    """The page that was asked for, and the cursor of the next one."""
-    cursor = (asked and asked.cursor) or "0"
-    if not cursor.isdecimal() or len(cursor) > 9:
-        raise Refused("invalid_argument", "That is not a cursor of this list. Begin without one.")
-    end = int(cursor) + PAGE
-    return items[int(cursor) : end], str(end) if end < len(items) else None

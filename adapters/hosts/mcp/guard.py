@@ -40,7 +40,6 @@ _PASSED_ON: dict[str, tuple[Any, Any, str]] = {
     "logging/setLevel": (types.SetLevelRequestParams, types.EmptyResult, "logging"),
 }
 _EXTENDED = ("tools/call", *_LISTS, *_PASSED_ON)
-_OUR_CURSOR = "bythebook:"
 _NOT_PASSED_ON = ("progress", "bythebook/", "io.modelcontextprotocol/")  # in a request's `_meta`
 _NEVER_BEGUN = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
 _LOST = (
@@ -147,26 +146,22 @@ class Guard:
             return await in_worker(observe)
 
     async def _list(self, request: Request, page: types.PaginatedRequestParams) -> Any:
-        """Their pages, and ours from the last of them on."""
+        """Their pages, with ours at the end of the last."""
         kind, field = _LISTS[request.method]
-        theirs, cursor = kind.model_validate({field: []}, by_name=True), page.cursor or ""
-        if not cursor.startswith(_OUR_CURSOR):
-            offers = (await self._upstream.client()).server_capabilities
-            try:
-                if getattr(offers, request.method.partition("/")[0]) is not None:
-                    theirs = await self._send(request, page, kind)
-            except MCPError as error:
-                if error.code != types.METHOD_NOT_FOUND:
-                    raise
-            if field == "tools":  # one that took a name of ours later on could not be called
-                theirs.tools = [tool for tool in theirs.tools if tool.name not in OUR_TOOLS]
-            if theirs.next_cursor:
-                return theirs
-            cursor = _OUR_CURSOR
-        page.cursor = cursor.removeprefix(_OUR_CURSOR)
+        theirs = kind.model_validate({field: []}, by_name=True)
+        offers = (await self._upstream.client()).server_capabilities
+        try:
+            if getattr(offers, request.method.partition("/")[0]) is not None:
+                theirs = await self._send(request, page, kind)
+        except MCPError as error:
+            if error.code != types.METHOD_NOT_FOUND:
+                raise
+        if field == "tools":  # one that took a name of ours later on could not be called
+            theirs.tools = [tool for tool in theirs.tools if tool.name not in OUR_TOOLS]
+        if theirs.next_cursor:
+            return theirs
         ours: Any = await self._ours[request.method](request, page)
         getattr(ours, field)[:0] = getattr(theirs, field)
-        ours.next_cursor = ours.next_cursor and _OUR_CURSOR + ours.next_cursor
         return ours
 
     async def _pass_on(self, request: Request, params: Any) -> Any:

@@ -77,11 +77,11 @@ def server(identify: Callable[[Request], Caller], *, in_order: bool = False) -> 
     def handler(answer: Callable[[Caller, Any, Request], Result]) -> Handler[Result]:
         return lambda request, params: in_worker(lambda: answer(identify(request), params, request))
 
-    def listing(answer: Callable[[Caller, Any], Result], empty: Result) -> Handler[Result]:
-        def unless_away(caller: Caller, page: Any, _: Request) -> Result:
+    def listing(answer: Callable[[Caller], Result], empty: Result) -> Handler[Result]:
+        def unless_away(caller: Caller, *_: object) -> Result:
             """Gemini CLI drops a server, tools and all, if one of its lists cannot be had."""
             try:
-                return answer(caller, page)
+                return answer(caller)
             except StoreUnavailable:
                 log("store_unavailable", logging.WARNING, session=caller.session.id)
                 return empty
@@ -97,12 +97,10 @@ def server(identify: Callable[[Request], Caller], *, in_order: bool = False) -> 
         ),
         on_call_tool=call_tool,
         on_list_resources=listing(
-            lambda caller, page: catalog.resources(*caller[:2], page),
-            types.ListResourcesResult(resources=[]),
+            lambda caller: catalog.resources(*caller[:2]), types.ListResourcesResult(resources=[])
         ),
         on_list_prompts=listing(
-            lambda caller, page: catalog.prompts(caller.engine, page),
-            types.ListPromptsResult(prompts=[]),
+            lambda caller: catalog.prompts(caller.engine), types.ListPromptsResult(prompts=[])
         ),
         on_get_prompt=handler(lambda caller, get, _: catalog.prompt(caller.engine, get)),
         on_list_resource_templates=handler(lambda *_: catalog.templates()),
