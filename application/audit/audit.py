@@ -152,9 +152,7 @@ class Audit(Facade):
         return list(judged.of_run(self._archive, self._here.run_id(run_id)).values())
 
     @operation("GET /sessions/{session}/calls", ANYBODY)
-    def _session_calls(
-        self, session: Annotated[str, Name("session id")], user: str | None = None
-    ) -> list[Call]:
+    def _session_calls(self, session: SessionId, user: str | None = None) -> list[Call]:
         """Each call of a session that a rule was about, in a run or not."""
         return judged.of_session(self._here, self._archive, session, user)
 

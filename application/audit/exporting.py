@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import chain, starmap, zip_longest
 from typing import IO, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 from pydantic_core import to_jsonable_python
 
 from bythebook import wiring
@@ -77,11 +77,7 @@ def _dossier(store: Store, archive: Archive, run_id: str) -> dossier.Dossier:
 MANY, OF_SESSION = "bythebook.bundles.1", "bythebook.calls.1"
 
 
-class _Part(Value):
-    model_config = ConfigDict(extra="forbid")
-
-
-class _Summary(_Part):
+class _Summary(Value):
     """For a reader with no tools. A verify compares it with the events."""
 
     id: str
@@ -102,7 +98,7 @@ class _Summary(_Part):
     watched: bool | None = None  # nor has one that 0.2.0 made this
 
 
-class _Event(_Part):
+class _Event(Value):
     version: int
     topic: str
     state: str
@@ -110,7 +106,7 @@ class _Event(_Part):
     link: str = Field(pattern="^[0-9a-f]{64}$")
 
 
-class _Stream(_Part):
+class _Stream(Value):
     id: str
     version: int
     events: list[_Event]
@@ -143,7 +139,7 @@ class _Stream(_Part):
             yield self.id, each.version, each.topic, each.state.encode(), text, link
 
 
-class _Bundle(_Part):
+class _Bundle(Value):
     format: Literal["bythebook.bundle.1"]
     summary: _Summary
     run: _Stream
@@ -162,7 +158,7 @@ class _Bundle(_Part):
         return [self.run, *self.entries, *self.attachments, *self.holds]
 
 
-class _SessionBundle(_Part):
+class _SessionBundle(Value):
     format: Literal["bythebook.calls.1"]
     user: str
     session: str
@@ -186,7 +182,7 @@ class _Bundled(Chains):
         return (list(each.columns()) for each in self.streams if each.id in (stream_ids or ()))
 
 
-class _Contents(_Part):
+class _Contents(Value):
     """The first line of a file of many runs. Each line after it is the bundle of one."""
 
     format: Literal["bythebook.bundles.1"]
@@ -214,7 +210,7 @@ def _judges(run: ProtocolRun, cited: history.Cited) -> list[str]:
     return sorted(cited.entries - {run.protocol_id, *history.used_entries(run)})
 
 
-def _written(bundle: _Part) -> str:
+def _written(bundle: Value) -> str:
     return printable_json(bundle.model_dump_json(indent=1, exclude_defaults=True)) + "\n"
 
 
