@@ -117,12 +117,13 @@ def _by_a_rule(tool: str, ground: Ground) -> str:
         case Cause.UNEVALUABLE:
             why = one_line(finding.why, 300).rstrip(".")
             return f"{advice or 'Check the arguments.'} ({rule.id} cannot be evaluated: {why}.)"
+        case Cause.LIMIT if advice and not rule.require:
+            return advice
         case Cause.LIMIT if limit:
             bound = f"{limit.max:,}" + (f" of {limit.of}" if limit.of else " of these calls")
             bound += f" for each {limit.per}" if limit.per else ""
             bound += f" in {limit.within:,g} s" if limit.within else ""
-            advice = "" if rule.require else advice
-            return f"{name} has a limit of {bound}, which this would pass. {advice or _TELL}"
+            return f"{name} has a limit of {bound}, which this would pass. {_TELL}"
         case Cause.APPROVAL:
             hold = f" (hold {objection.hold_id[:8]})" if objection.hold_id else ""
             return (

@@ -56,7 +56,8 @@ class Scene:
         return judge.weigh(report.call, report.reading, report.asking)
 
     def verdict(self, report: Report, judgment: Judgment) -> Verdict:
-        now, tries = self.main.state(self.tx.uow), self.recorder.memory.waited[1]
+        now = self.main.state(self.tx.uow)
+        tries = self.recorder.memory.waited.get(report.call.digest, 0)
         return verdicts.verdict(now, report.call, judgment, tries, self.here.executes(now))
 
 

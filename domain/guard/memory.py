@@ -83,7 +83,7 @@ class Memory(NamedTuple):
     revision: int = 0  # it changes whenever what a rule would see of the facts does
     holds: int = 0
     asked: dict[str, str] = {}  # noqa: RUF012 (the hold that is about each subject)
-    waited: tuple[str, int] = ("", 0)  # a call that waits for a person, and its tries in this turn
+    waited: dict[str, int] = {}  # noqa: RUF012 (this turn's tries at each call that waits for a person)
     kept: dict[str, Kept] = {}  # noqa: RUF012 (by run)
     tallies: dict[str, Tally] = {}  # noqa: RUF012
 
@@ -150,6 +150,7 @@ class Began(Event, topic="Calls.Began"):
         return memory._replace(
             calls=number,
             open=(*memory.open, call),
+            waited={} if self.approvals else memory.waited,
             # An erasure takes the facts away, so a client's copy of them must count as old.
             revision=memory.revision + bool(self.resets) + (self.key == ERASED),
             tallies=_tallied(memory, self.observed, "would_refuse"),
@@ -201,12 +202,12 @@ class CallRefused(Event, topic="Calls.Refused"):
         return tuple(each.hold_id for each in self.objections if each.hold_id)
 
     def mutate(self, memory: Memory) -> Memory:
-        digest, tries = memory.waited
-        tries = tries + 1 if digest == self.digest else 1
+        waited = dict(memory.waited)
+        tries = waited.pop(self.digest, 0) + 1
         memory = memory._replace(tallies=_tallied(memory, self.observed, "would_refuse"))
         return memory._replace(
             calls=memory.calls + 1,
-            waited=(self.digest, tries if self.objections[0].cause in _WAITING else 0),
+            waited=waited | ({self.digest: tries} if self.objections[0].cause in _WAITING else {}),
             tallies=_tallied(memory, self.objections, "refused"),
         )
 
@@ -260,7 +261,7 @@ class UserWrote(Event, topic="Calls.UserWrote"):
 
     def mutate(self, memory: Memory) -> Memory:
         asked = {s: id_ for s, id_ in memory.asked.items() if id_ not in self.over}
-        return memory._replace(asked=asked, waited=("", 0))
+        return memory._replace(asked=asked, waited={})
 
 
 def _tallied(memory: Memory, objections: tuple[Objection, ...], count: str) -> dict[str, Tally]:

@@ -173,7 +173,7 @@ class Recorder:
                 )
         asked = (self.streams.get(CALL_HOLD, id_) for id_ in known.asked.values())
         over = tuple(h.id for h in asked if h.is_rejected or h.is_spent(self.metadata["at"]))
-        if over or known.waited[1]:
+        if over or known.waited:
             self.remember(memory.UserWrote(**self.metadata, over=over))
 
     def _ask(self, call: Shown, subject: str, ground: Ground) -> str:

@@ -25,20 +25,28 @@ def test_one_hold_shows_the_call_however_often_it_is_tried():
     chat, tries = asking(True), []
     for _ in range(3):
         assert not chat.begin(PAY)
-        tries.append(chat.memory.waited[1])
+        tries += chat.memory.waited.values()
         (hold,) = chat.holds
         assert [(e.cause, e.hold_id) for e in chat.log[-1].objections] == [("approval", hold.id)]
     shown = "ana", "chat", None, chat.log[-1].rules[0], Approval(), "pay", "", PAY[1], "/srv", None
     assert (hold[1:11], hold.opened_at, hold.expires_at, tries) == (shown, at(0), None, [1, 2, 3])
 
 
-def test_tries_are_counted_only_in_a_row_of_one_call_that_waits_in_one_turn():
+def test_tries_at_a_call_that_waits_add_up_whatever_comes_between_them():
     chat = Chat(policy({"tool": "pay", "approval": True}, {"tool": "drop", "require": "false"}))
-    tries = []
-    for call in (PAY, PAY, ("pay", {}), ("drop", {}), PAY, None, PAY):
-        chat.begin(call) if call else chat.recorder.hear_user()
-        tries.append(chat.memory.waited[1])
-    assert tries == [1, 2, 1, 0, 1, 0, 1]
+    for call in (PAY, ("pay", {}), PAY, ("drop", {}), PAY):
+        chat.begin(call)
+    assert list(chat.memory.waited.values()) == [1, 3]
+    chat.recorder.hear_user()
+    assert chat.memory.waited == {}
+
+
+@pytest.mark.parametrize("choice", ["approve", "reject"])
+def test_they_are_forgotten_once_it_no_longer_waits(choice):
+    chat = held()
+    chat.answer(choice)
+    chat.begin(PAY)
+    assert chat.memory.waited == {}
 
 
 def test_a_hold_names_the_run_in_which_its_call_was_made():

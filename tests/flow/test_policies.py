@@ -205,6 +205,15 @@ def test_an_approval_is_of_one_exact_call_and_passes_it_once(publish, session, e
     assert engine.holds()[0].id != hold.id
 
 
+def test_a_model_that_goes_round_a_call_that_waits_has_its_turn_ended(publish, session):
+    publish(
+        {"tool": "pay", "approval": True}, {"tool": "mail", "limit": {"max": 0}, "else": "Pay."}
+    )
+    verdicts = [session.judge(tool) for tool in ("pay", "mail") * 3]
+    assert [each.ends_turn for each in verdicts] == [False] * 4 + [True, False]
+    assert verdicts[1].text == "Refused: Pay."
+
+
 def test_a_call_that_never_began_keeps_its_approval(publish, session, engine):
     publish({"tool": "pay", "approval": True, "limit": {"max": 1}})
     session.before_tool("pay")
