@@ -239,12 +239,14 @@ def _fits(key: Key, rule: Rule) -> bool:
     assert rule.lock
     if key.entry_id == rule.id.entry_id:
         return True
-    # Another protocol must ask at least as many people, and none whom this one would not.
-    own, asked = key.terms, rule.lock.terms
-    is_as_strict = (own.count or 1) >= (asked.count or 1) and (
-        not asked.by or (bool(own.by) and set(own.by) <= set(asked.by))
-    )
+    is_as_strict = any(_is_as_strict(key.terms, each) for each in rule.lock.terms)
     return key.standing and rule.lock.standing and is_as_strict
+
+
+def _is_as_strict(own: Approval, asked: Approval) -> bool:
+    """Another protocol must ask at least as many people, and none whom this one would not."""
+    asks_no_others = not asked.by or (bool(own.by) and set(own.by) <= set(asked.by))
+    return (own.count or 1) >= (asked.count or 1) and asks_no_others
 
 
 def would_stay(fact: Fact, value: Any) -> bool:

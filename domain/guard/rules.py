@@ -29,7 +29,7 @@ class Lock(Value):
     """Only a step's key lets its calls through."""
 
     approved: bool = False  # the step must have been approved
-    terms: Approval = Approval()
+    terms: tuple[Approval, ...] = ()  # of each step that opens it
     standing: bool = False  # it holds with no run open
 
 
@@ -149,9 +149,15 @@ def locks(version: Version, top: Protocol) -> list[Rule]:
 def lock_of(step: Step, protocol: Protocol, top: Protocol) -> Lock:
     approved = step.is_behind_approval
     is_always = "always" in (protocol.locks, top.locks)
-    terms = step.approval if isinstance(step.approval, Approval) else Approval()
     standing = is_always or (approved and protocol.locks != "run")
-    return Lock(approved=approved, terms=terms, standing=standing)
+    return Lock(approved=approved, terms=tuple(_terms(step)), standing=standing)
+
+
+def _terms(step: Step) -> Iterator[Approval]:
+    inner = () if step.approval else step.steps + step.one_of
+    yield from (terms for each in inner for terms in _terms(each))
+    if not inner:
+        yield step.approval if isinstance(step.approval, Approval) else Approval()
 
 
 def forbidding(version: Version, step: Step | None = None) -> list[Rule]:

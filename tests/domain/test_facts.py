@@ -2,8 +2,10 @@
 
 import pytest
 
-from bythebook.domain.facts import ENTRY_BYTES, MOST_ENTRIES, FactChange, Facts
+from bythebook.domain.facts import ENTRY_BYTES, MOST_ENTRIES, FactChange, Facts, by_name
+from bythebook.domain.guard.memory import Missed
 from support.guard import SECRET, Chat, policy, watched
+from support.rules import at
 
 ORDERS = {"orders": {"from": ["get", "cancel"], "key": "args.id"}}
 TESTED = {
@@ -238,3 +240,60 @@ def test_a_session_that_is_full_drops_new_entries_and_still_replaces_old_ones():
     changes = [FactChange(fact="b", key=key, value=n) for n, key in enumerate("xyx")]
     assert nearly.after(changes).maps["b"] == {"x": 2}
     assert "b" not in nearly.maps
+
+
+@pytest.mark.parametrize("in_a_run", [False, True])
+@pytest.mark.parametrize("key", [None, "'k'"])
+@pytest.mark.parametrize(("second", "holds"), [(1, True), (2, False)])
+def test_of_two_calls_that_overlap_and_disagree_neither_is_believed(in_a_run, key, second, holds):
+    read = "it['k']" if key else "it"
+    shop = policy(
+        {"tool": "pay", "require": f"{read} in [1, 2]"}, facts={"it": {"from": "look", "key": key}}
+    )
+    chat = watched("One", rules=shop.rules, facts=shop.facts) if in_a_run else Chat(shop)
+    looks = [("look", {"n": n}) for n in (1, 2)]
+    for look in looks:
+        chat.begin(look)
+    for look, result in zip(looks, (1, second), strict=True):
+        chat.end(look, result=result)
+    assert (chat.cause(("pay", {})) is None) is holds
+
+
+def test_calls_that_overlap_may_add_up_or_set_different_entries():
+    spent = {"from": "get", "value": "spent + result", "initial": 0}
+    chat = Chat(policy(facts=ORDERS | {"spent": spent}))
+    for id_ in (1, 2):
+        chat.begin(get(id_))
+    for id_ in (2, 1):
+        chat.end(get(id_), result=id_)
+    assert chat.facts == {"orders": {"1": 1, "2": 2}, "spent": 3}
+
+
+def test_a_fact_that_was_erased_does_not_read_as_it_began():
+    chat = knowing(initial=5)
+    chat.begin(LOOK)
+    before = chat.memory
+    chat.end(LOOK, result=1)
+    erased = chat.log[-1].model_copy(update={"changes": (), "entries": None}).mutate(before)
+    assert list(erased.facts.single.values()) == [None]
+    assert erased.revision > chat.memory.revision
+
+
+def test_what_was_judged_in_an_outage_is_recorded_and_unsets_what_it_may_have_changed():
+    chat = after_testing()
+    (entry,), chat.log = chat.shelf.entries, []
+    refusal = Missed(at=at(1), tool="Bash", rule=entry.rules[0].id, refused=True)
+    edit = Missed(at=at(2), tool="Write", facts=(entry.fact_ids["tested"],))
+    chat.recorder.catch_up((refusal, edit))
+    assert (chat.log[0].calls, chat.facts) == ((refusal,), {"tested": None})
+
+
+def test_a_book_knows_whether_any_fact_is_kept():
+    own = watched("One", facts=policy(facts=ORDERS).facts)
+    chats = knowing(), own, watched({"unlocks": ["pay"]}, catalog=[policy(PUSH)])
+    assert [chat.book.has_facts for chat in chats] == [True, True, False]
+
+
+def test_a_reader_sees_facts_by_name_unless_two_share_one():
+    kept = Facts({"a 1": 1, "b 1": 2}), Facts(maps={"b 2": {"k": 3}})
+    assert by_name(*kept) == {"a": 1, "b 1": 2, "b 2": {"k": 3}}

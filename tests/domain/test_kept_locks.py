@@ -3,7 +3,7 @@
 import pytest
 
 from bythebook.domain.run import ending, starting
-from support.guard import ORDER, PAYS, watched
+from support.guard import ORDER, PAYS, policy, watched
 from support.rules import OTHER_ID, Run
 
 MAILS = {"unlocks": ["Bash(mail)"]}
@@ -86,4 +86,23 @@ def test_nothing_is_kept_of_an_approval_that_was_not_refused_or_that_the_catalog
 def test_what_is_kept_of_a_protocol_that_observes_only_observes():
     chat = watched(APPROVED, locks="run", mode="observe")
     chat.follow(reject)
-    assert (chat.cause(), len(chat.weigh("pay")[2].observed)) == (None, 1)
+    for _ in range(2):
+        assert (chat.cause(), len(chat.weigh("pay")[2].observed)) == (None, 1)
+        chat.recorder.hear_user()
+
+
+def test_a_run_with_no_locks_of_its_own_is_bound_by_those_that_are_kept():
+    chat = watched(PAYS)
+    chat.follow(cancel)
+    chat.run = Run("One", id=OTHER_ID, name="Plain")
+    assert (chat.cause(), chat.book.runs[-2:]) == ("no_run", (OTHER_ID, "/srv"))
+
+
+@pytest.mark.parametrize(("name", "cause"), [("Other", "required"), ("Deploy", None)])
+def test_its_rules_are_kept_too_unless_the_same_protocol_runs_again(name, cause):
+    rules = policy({"tool": "ship", "require": "args.id == order"}).rules
+    chat = watched("One", rules=rules, **ORDER)
+    chat.follow(cancel)
+    assert [chat.cause(("ship", {"id": id_})) for id_ in ("77", "78")] == [None, "required"]
+    chat.run = Run("One", id=OTHER_ID, name=name)
+    assert chat.cause(("ship", {"id": "78"})) == cause

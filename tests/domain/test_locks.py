@@ -344,6 +344,26 @@ def test_the_locks_of_a_used_protocol_stand_with_those_of_one_that_locks_always(
     ]
 
 
+@pytest.mark.parametrize(
+    ("terms", "cause"),
+    [
+        ({"by": ["bob", "cy"], "count": 2}, "permit"),
+        ({"by": ["bob", "cy", "di"], "count": 2}, "permit"),
+        ({"by": ["bob", "cy", "eve"], "count": 2}, "no_run"),
+        ({"by": ["bob", "cy"]}, "no_run"),
+        ({"count": 2}, "no_run"),
+    ],
+)
+@pytest.mark.parametrize("under_a_heading", [False, True])
+def test_another_protocol_must_ask_as_many_people_and_no_others(terms, cause, under_a_heading):
+    strict = {"approval": {"by": ["bob", "cy", "di"], "count": 2}}
+    step = PAYS | ({"steps": [strict | {"title": "Pay"}]} if under_a_heading else strict)
+    chat = watched(PAYS | {"approval": terms}, catalog=[document(step, name="Refund")])
+    for by in ("bob", "cy")[: terms.get("count", 1)]:
+        chat.run.answer("approve", by=by)
+    assert chat.cause() == cause
+
+
 def test_a_run_unlocks_a_standing_lock_for_its_own_values_alone():
     chat = watched(PAYS_ORDER, catalog=[always("Deploy", PAYS_ORDER)], **ORDER)
     assert chat.verdict("pay 77") == ("permit", "s1")

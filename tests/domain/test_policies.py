@@ -195,6 +195,18 @@ def test_a_call_that_failed_gives_back_only_its_own_part_of_the_window(failing, 
     assert found == rooms
 
 
+@pytest.mark.parametrize("first", [{}, {"within": 10}])
+def test_a_new_version_that_looks_further_back_forgets_no_call(first):
+    chat = Chat(policy({"tool": "pay", "limit": {"max": 20, "of": "args.sum"} | first}))
+    for chat.seconds, amount in ((0, 1), (20, 2), (40, 4), (60, 8)):
+        assert chat.begin(pay(sum=amount))
+    chat.end(pay(sum=1), "failed")
+    chat.shelf = within((20, 100)).shelf
+    assert room(chat) == 6
+    chat.seconds = 140
+    assert room(chat) == 12
+
+
 def test_a_clock_that_is_behind_makes_no_room():
     chat = within((5, 60))
     for chat.seconds in (100, 10):
