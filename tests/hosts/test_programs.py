@@ -142,17 +142,24 @@ def touch(name):
 
 
 @pytest.mark.parametrize("route", HOSTS)
-def test_a_policy_holds_and_a_rejected_call_is_never_made(turn, engine, route):
+def test_a_policy_holds_and_a_rejected_call_is_never_made(engine, db, route):
+    class Rejected(Script):
+        def move(self, shown, request=()):
+            if self.moves[len(self.shown)] is again:
+                # Claude Code asked in its own prompt, which says no when nobody is there.
+                assert len(engine.holds()) == (1 if route == "claude-code" else 2)
+                for hold in engine.holds():
+                    engine.answer(
+                        hold.id, "reject", by="ana" if "agreed" in str(hold.args) else "omar"
+                    )
+            return super().move(shown, request)
+
     engine.catalog.add(POLICY)
-    early, look = touch("after"), call("Bash", command="ls")
-    model = turn(route, early, look, touch("after"), touch("agreed"), touch("approved"), "Well?")
-    assert "Look first." in model.after(early)
-    # Claude Code asks in its own prompt, which says no when nobody is there.
-    assert len(engine.holds()) == (1 if route == "claude-code" else 2)
-    for hold in engine.holds():
-        engine.answer(hold.id, "reject", by=None if "agreed" in str(hold.args) else "omar")
-    again = touch("approved")
-    assert "rejected" in turn(route, again, "It was rejected.").after(again)
+    early, look, again = touch("after"), call("Bash", command="ls"), touch("approved")
+    script = Rejected(early, look, *map(touch, ["after", "agreed", "approved"]), again, "No, then.")
+    Host("program", route).turn(engine, db, "chat", script)
+    assert "Look first" in script.after(early)
+    assert "rejected" in script.after(again)
     assert [name for name in ("after", "agreed", "approved") if Path(name).exists()] == ["after"]
 
 
