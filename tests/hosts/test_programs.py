@@ -93,7 +93,9 @@ def test_through_a_server_a_call_is_not_made_again_after_a_kill(engine, route, m
     with Served(engine) as server:
         threading.Thread(target=kill_it_in_mid_call, daemon=True).start()
         host.turn(engine, server.url, "chat", Script(start(), pay))
-        assert [hold.kind for hold in engine.holds()] == ["interrupted"]
+        assert [hold.kind for hold in wait_until(engine.holds)] == [
+            "interrupted"
+        ]  # once all is dead
         model = host.turn(engine, server.url, "chat", Script(again, "Somebody must look."))
     assert "is not repeated" in model.after(again)
     assert Path("paid").read_text() == "once\n"

@@ -126,6 +126,9 @@ class Settings:
                 entry = {"type": "command", "command": command(event), "timeout": timeout}
                 entries = file.part(file.part(file.content, "hooks", dict), event, list)
                 entries.append({"hooks": [entry]} if host.groups_hooks else entry)
+        if self._scope == "managed" and host is COPILOT:  # which there takes only its own names
+            for hook in self.hooks:
+                hook.fields.update(bash=hook.fields["command"], timeoutSec=hook.fields["timeout"])
 
     def _remove(self, hook: Hook) -> None:
         content = self.hooks_file.content
