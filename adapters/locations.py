@@ -1,7 +1,8 @@
 """Which store and which user, when nobody says. Hooks import this, so it must stay light."""
 
 # pathlib is slow to load.
-# ruff: noqa: PTH100, PTH103, PTH109, PTH111, PTH112, PTH117, PTH118, PTH120, PTH110, PTH119, PTH123
+# ruff: noqa: PTH100, PTH103, PTH109, PTH110, PTH111, PTH112, PTH117, PTH118, PTH119, PTH120
+# ruff: noqa: PTH123, PTH211
 
 import os
 from collections.abc import Callable
@@ -16,13 +17,26 @@ def default_store() -> str:
     if named := os.environ.get("BYTHEBOOK_DB"):
         return named
     here = os.getcwd()
-    project = _nearest(here, PROJECT_FOLDER, os.path.isdir)
-    project = _shared_by_worktrees(here, project) or project
-    return os.path.join(_store_folder(project) if project else _data_folder(), STORE_FILE)
+    store = _store_from(here) or _store_from(_in_main_checkout(here))
+    return store or os.path.join(_data_folder(), STORE_FILE)
 
 
-def _store_folder(project: str) -> str:
-    return os.path.join(project, PROJECT_FOLDER)
+def _store_from(folder: str) -> str | None:
+    """A project's store is kept in its git folder, if it has one, which `git clean` spares."""
+    marks = [os.path.join(each, PROJECT_FOLDER) for each in (folder, _in_main_checkout(folder))]
+    home = marks[0]
+    if (tree := _nearest(folder, ".git", os.path.exists)) and (git := repository_around(folder)):
+        home = os.path.normpath(os.path.join(git, "bythebook", os.path.relpath(folder, tree)))
+    for each in (*marks, home):
+        if os.path.exists(store := os.path.join(each, STORE_FILE)):
+            return os.path.realpath(store)
+    if any(map(os.path.isdir, marks)):
+        store = os.path.join(_made(home), STORE_FILE)
+        with suppress(OSError):  # by this it is still found if the project's folder is renamed
+            if home != marks[0]:
+                os.symlink(os.path.relpath(store, marks[0]), os.path.join(marks[0], STORE_FILE))
+        return os.path.realpath(store)
+    return None if folder == os.path.dirname(folder) else _store_from(os.path.dirname(folder))
 
 
 def _nearest(folder: str, name: str, exists: Callable[[str], bool]) -> str | None:
@@ -34,23 +48,13 @@ def _nearest(folder: str, name: str, exists: Callable[[str], bool]) -> str | Non
     return folder
 
 
-def _shared_by_worktrees(here: str, project: str | None) -> str | None:
-    """In a linked git worktree that has no store yet, the same project in the main checkout."""
-    tree = _nearest(here, ".git", os.path.exists)
+def _in_main_checkout(folder: str) -> str:
+    """The folder's twin, if it is in a linked worktree. A bare repository stands in for one."""
+    tree = _nearest(folder, ".git", os.path.exists)
     if not tree or not (repository := _repository_of(tree)):
-        return None
-    own = project if project and os.path.commonpath([tree, project]) == tree else None
-    if own and os.path.exists(os.path.join(_store_folder(own), STORE_FILE)):
-        return None
-    is_bare = os.path.basename(repository) != ".git"
-    main = repository if is_bare else os.path.dirname(repository)
-    twin = os.path.normpath(os.path.join(main, os.path.relpath(own or here, tree)))
-    if not own:
-        return _nearest(twin, PROJECT_FOLDER, os.path.isdir)
-    if is_bare:  # There is no main checkout, so the repository itself keeps the store.
-        with suppress(OSError):
-            os.makedirs(_store_folder(twin), exist_ok=True)
-    return twin if os.path.isdir(_store_folder(twin)) else None
+        return folder
+    main = os.path.dirname(repository) if os.path.basename(repository) == ".git" else repository
+    return os.path.normpath(os.path.join(main, os.path.relpath(folder, tree)))
 
 
 def repository_around(folder: str) -> str | None:
@@ -59,7 +63,9 @@ def repository_around(folder: str) -> str | None:
         return None
     if os.path.isdir(own := os.path.join(tree, ".git")):
         return own
-    return _repository_of(tree) or os.path.join(tree, _line(own).removeprefix("gitdir: "))
+    with suppress(OSError):
+        return _repository_of(tree) or os.path.join(tree, _line(own).removeprefix("gitdir: "))
+    return None
 
 
 def git_folder_of(folder: str) -> str:
@@ -85,10 +91,13 @@ def _line(path: str) -> str:
 def _data_folder() -> str:
     from platformdirs import user_data_dir  # slow to load, and a project's store needs none
 
-    data = user_data_dir("bythebook")
+    return _made(user_data_dir("bythebook"))
+
+
+def _made(folder: str) -> str:
     with suppress(OSError):  # opening the store will say what is wrong, and name the path
-        os.makedirs(data, mode=0o700, exist_ok=True)
-    return data
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    return folder
 
 
 def is_file(db: str) -> bool:

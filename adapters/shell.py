@@ -22,7 +22,13 @@ _POLL_SECONDS = 0.05
 _CANNOT_START = 127  # what a shell says of a command that it cannot find
 _OUTPUT = "BYTHEBOOK_OUTPUT"
 _MOST_OUTPUT_BYTES = 1024 * 1024
-_NAMED = re.compile(r"^([A-Za-z_][A-Za-z0-9_]*)=", re.MULTILINE)
+_VALUE = re.compile(
+    r"""\n* (?P<name>[A-Za-z_]\w*)
+    (?: = (?P<rest>.*?) (?= ^[A-Za-z_]\w*(?:=|<<) | \Z )
+      | << (?P<end>[^\n]+) \n (?P<lines>.*?) ^(?P=end)$ \n* )""",
+    re.ASCII | re.DOTALL | re.MULTILINE | re.VERBOSE,
+)
+_FORMS = "Write each output once: as NAME=VALUE, or as NAME<<END, any lines, and END"
 
 _SHELLS = {"sh": ["/bin/sh"], "bash": ["bash", "-e", "-o", "pipefail"]}
 # This shell stays for as long as the command runs. It carries the environment by which a later
@@ -55,14 +61,14 @@ def run_in_shell(command: Command) -> CommandResult:
                 group = job.group or process.pid
                 end_all(group, (_OUTPUT, str(outputs)), pipe.relay if result else time.sleep)
         pipe.leave()
-        return _with_outputs(result, outputs)
+        return _with_outputs(result, outputs, command.outputs) if command.outputs else result
 
 
 def _start(command: Command, job: "Job", outputs: Path) -> "subprocess.Popen[bytes]":
     inherited = {name: value for name, value in os.environ.items() if name not in command.unset}
     shell, *options = _SHELLS[command.shell]
     if not (path := shutil.which(shell)):
-        raise FileNotFoundError(f"{shell} is not installed")
+        raise FileNotFoundError(f"{shell} is not installed. Install it, or set `shell: sh`")
     return subprocess.Popen(
         [*_OUTER, path, *options, "-c", command.text],
         cwd=command.folder,
@@ -135,18 +141,30 @@ def _watch(
         pipe.relay(_POLL_SECONDS)
 
 
-def _with_outputs(result: CommandResult, file: Path) -> CommandResult:
-    """A value goes on up to the next name, so that one of several lines is not cut to its first."""
+def _with_outputs(result: CommandResult, file: Path, names: tuple[str, ...]) -> CommandResult:
     try:
         written = files.read_bytes(file, _MOST_OUTPUT_BYTES + 1, regular=True)
-    except OSError as error:
-        return replace(result, output=f"${_OUTPUT} could not be read: {error.strerror}.\n")
-    if len(written) > _MOST_OUTPUT_BYTES:
-        return replace(result, output=f"${_OUTPUT} is over 1 MiB, so none of it was read.\n")
-    unnamed, *parts = _NAMED.split(written.decode(errors="replace").replace("\r\n", "\n"))
-    values = {name: value.rstrip("\n") for name, value in zip(parts[::2], parts[1::2], strict=True)}
-    complaint = f"${_OUTPUT} must begin with name=value.\n" if unnamed.strip() else ""
-    return replace(result, output=complaint, outputs=values)
+        if len(written) > _MOST_OUTPUT_BYTES:
+            raise ValueError("it is over 1 MiB")
+        return replace(result, outputs=_values(written.decode().replace("\r\n", "\n"), names))
+    except (OSError, ValueError) as error:
+        why = getattr(error, "strerror", error)
+        return replace(result, unread=f"${_OUTPUT} was not read: {why}.")
+
+
+def _values(text: str, names: tuple[str, ...]) -> dict[str, str]:
+    """A value goes on up to the next name, so a line of it that looks like one must not pass."""
+    values, at, may_go_on = dict[str, str](), 0, False
+    while at < len(text):
+        if not (found := _VALUE.match(text, at)):
+            raise ValueError(f"line {text.count(chr(10), 0, at) + 1} begins no value. {_FORMS}")
+        name, at = found["name"], found.end()
+        if name in values or (may_go_on and name not in names):
+            raise ValueError(f"{name:.40} may begin a value, or be a line of another. {_FORMS}")
+        if name in names:
+            values[name] = (found["lines"] or "")[:-1] or (found["rest"] or "").rstrip("\n")
+        may_go_on = name in names and found["rest"] is not None
+    return values
 
 
 _TERMINAL = 0

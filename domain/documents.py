@@ -14,6 +14,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_][A-Za-z0-9_]*)\s*\}\}")
 
+Shell = Literal["sh", "bash"]  # bash is run with -e -o pipefail
+USUAL_SHELL: Shell = "bash"
+
 
 class Value(BaseModel):
     """Immutable data that is stored. Validators are built on first use, to start up quickly.
@@ -224,7 +227,7 @@ class Protocol(Binding):
     exclusive: bool = False
     on_failure: tuple[Step, ...] = ()
     strict: bool = False
-    shell: Literal["sh", "bash"] = "sh"
+    shell: Shell | None = None  # with none, that which was usual when the run began
     forbids: tuple[CallPattern, ...] = ()
     # With none, what an approval unlocks is locked always, and the rest only during a run.
     locks: Literal["run", "always"] | None = None

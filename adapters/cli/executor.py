@@ -165,8 +165,9 @@ def _ask(cli: Invocation, hold: Hold) -> bool:
         )
         for name, it in wanted.items()
     }
+    typed = {name: value for name, value in outputs.items() if value}
     try:
-        if cli.engine.answer(hold.id, choice, note=note, outputs=outputs).status == "open":
+        if cli.engine.answer(hold.id, choice, note=note, outputs=typed).status == "open":
             return False  # others must approve too
     except Refused as refusal:
         say(str(refusal), fg="red")

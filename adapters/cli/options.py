@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -100,8 +100,15 @@ def time(text: str) -> datetime:
     raise ValueError("write it as 2031-05-04, 2031-05-04T10:30Z, or an age such as 2h")
 
 
+def end(text: str) -> datetime:
+    """A date alone stands for the whole of its day."""
+    with suppress(ValueError, OverflowError):
+        text = str(date.fromisoformat(text) + timedelta(days=1))
+    return time(text)
+
+
 since = click.option("--since", type=time, help="Started then or later: a date, or 7d.")
-until = click.option("--until", type=time, help="Started before then.")
+until = click.option("--until", type=end, help="Started before then, or on that day.")
 
 
 protocol = click.option(

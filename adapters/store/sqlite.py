@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import chain
@@ -162,6 +162,8 @@ class Sqlite:
             db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync can lose a power cut.
             db.execute("PRAGMA secure_delete = ON")  # Erased text must leave the file.
             is_current = schema.is_current(_format(db))
+            if not is_current:
+                _make_private(os.path.realpath(self.path))
             self._use_wal(db, deadline)  # A copy made by VACUUM INTO has lost that mode.
             if not is_current:
                 _upgrade(db)
@@ -259,6 +261,14 @@ def _identity(path: files.FilePath, with_contents: bool = False) -> object:
 def _may_write(path: Path) -> bool:
     """Root may write anything, but must not migrate a backup that was marked read-only."""
     return os.access(path, os.W_OK, effective_ids=True) and bool(path.stat().st_mode & 0o222)
+
+
+def _make_private(path: str) -> None:
+    """For a new or migrated store. One that its group may write was shared on purpose."""
+    for each in (Path(path + suffix) for suffix in ("", "-wal", "-shm")):
+        with suppress(OSError):
+            mode = each.stat().st_mode
+            each.chmod(mode & (0o770 if mode & 0o020 else 0o700))
 
 
 def _upgrade(db: sqlite3.Connection) -> None:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from bythebook.domain import parameters
-from bythebook.domain.documents import CheckCondition, Parameter, Protocol, Value
+from bythebook.domain.documents import CheckCondition, Parameter, Protocol, Shell, Value
 from bythebook.domain.events import CheckNeeded
 from bythebook.domain.run import approvals
 from bythebook.domain.run.instances import Point, PointKind
@@ -12,8 +12,6 @@ from bythebook.domain.run.state import ProtocolRun, StepRef
 CHECK_TIMEOUT = 300.0
 MARK = "BYTHEBOOK_STEP"  # in a command's environment, by which its processes are found again
 
-Shell = Literal["sh", "bash"]
-
 
 class CommandOrder(Value):
     text: str
@@ -21,7 +19,8 @@ class CommandOrder(Value):
     env: dict[str, str]
     secrets: dict[str, Parameter]  # whose values are in the environment of whoever runs it
     timeout: float | None
-    shell: Shell = "sh"
+    shell: Shell
+    outputs: tuple[str, ...] = ()
 
 
 class CheckId(Value):
@@ -64,7 +63,8 @@ def command_order(run: ProtocolRun, step: str, timeout: float | None) -> Command
         env=env,
         secrets=secrets_of(protocol),
         timeout=timeout,
-        shell=protocol.shell,
+        shell=protocol.shell or run.shell,
+        outputs=tuple(run.spec(step).outputs),
     )
 
 
@@ -78,7 +78,7 @@ def check_order(run: ProtocolRun, need: CheckNeeded) -> CheckOrder:
             attempt=run.checks_run.get(step, 0) + 1,
             command=_command_for(run, need),
             of=need.of,
-            shell=protocol.shell,
+            shell=protocol.shell or run.shell,
             pins=tuple(run.fill(pattern, step) for pattern in pins),
         ),
         folder=run.folder,

@@ -3,22 +3,24 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Protocol
 
+from bythebook.domain.documents import USUAL_SHELL, Shell
 from bythebook.domain.progress import Outcome
 
 
 @dataclass(frozen=True)
 class Command:
-    text: str  # for a POSIX shell
+    text: str
     folder: str
     env: Mapping[str, str]  # to add to the runner's own environment
     timeout: float | None  # seconds
     write: Callable[[str], None]  # takes output as it comes
     cancel: threading.Event  # once set, end the command and all that it started
-    shell: Literal["sh", "bash"] = "sh"  # bash is run with -e -o pipefail
+    shell: Shell = USUAL_SHELL  # bash is run with -e -o pipefail
     interactive: bool = False  # a person is at the terminal, and it may prompt them
     unset: tuple[str, ...] = ()  # variables of the runner's that it must not inherit
+    outputs: tuple[str, ...] = ()  # the names of those that its step gives
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class CommandResult:
     cancelled: bool = False
     began: bool = True  # false only if it is certain that none of it ran
     outputs: Mapping[str, str] = field(default_factory=dict)  # from $BYTHEBOOK_OUTPUT, unmasked
+    unread: str = ""  # why its outputs cannot be trusted. The step then stays open
 
     @property
     def outcome(self) -> Outcome:

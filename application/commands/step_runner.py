@@ -18,6 +18,7 @@ from bythebook.domain.documents import Parameter
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import Outcome
 from bythebook.domain.run.guards import Result
+from bythebook.domain.run.outputs import UNREAD
 from bythebook.domain.run.state import Lease, StepRef
 from bythebook.masking import Keyring
 
@@ -88,6 +89,7 @@ class StepRunner:
             order.shell,
             prompts,
             self.unset,
+            order.outputs,
         )
         began = time.monotonic()
         try:
@@ -97,11 +99,11 @@ class StepRunner:
         if not isinstance(ended, CommandResult):
             ended = CommandResult(None, "The runner returned no CommandResult.")
         transcript.write(ended.output)
-        outputs = dict(ended.outputs)
-        for name, value in ended.outputs.items():
-            if hidden.found_in(value):
-                transcript.write(f"\n[The output {name} holds a secret, so it is not kept.]")
-                del outputs[name]
+        outputs = {name: v for name, v in ended.outputs.items() if not hidden.found_in(v)}
+        secret = (f"The output {name} holds a secret." for name in ended.outputs.keys() - outputs)
+        if unread := hidden.mask(ended.unread) or next(secret, ""):
+            transcript.write(f"\n[{unread}]")
+            outputs[UNREAD] = unread
         seconds = round(time.monotonic() - began, 3)
         return Result(ended.outcome, ended.exit_code, seconds, transcript.close(), outputs=outputs)
 

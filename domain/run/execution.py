@@ -165,6 +165,7 @@ def end_command(run: ProtocolRun, step: str, result: Result, caller: Caller) -> 
     execution = run.progress_of(step).execution
     if execution is None or execution.outcome:
         return  # it never began, or the worker did not hear that its record had been committed
+    kept = (*run.spec(step).outputs, outputs.UNREAD)
     ended = CommandEnded(
         **caller.metadata,
         step=step,
@@ -172,7 +173,7 @@ def end_command(run: ProtocolRun, step: str, result: Result, caller: Caller) -> 
         exit_code=result.exit_code,
         seconds=result.seconds,
         output=result.output,
-        outputs={k: v for k, v in result.outputs.items() if k in run.spec(step).outputs},
+        outputs={k: v for k, v in result.outputs.items() if k in kept},
         evidence=result.evidence,
     )
     yield ended

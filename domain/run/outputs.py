@@ -1,4 +1,4 @@
-"""The values that a step gives. None is ever silently empty, where it is given or used."""
+"""The values that a step gives. Each arrives whole, or its step stays open."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -13,6 +13,8 @@ from bythebook.domain.run.instances import Point, PointKind
 from bythebook.domain.run.state import HoldKind, ProtocolRun
 from bythebook.domain.validation import references
 
+UNREAD = "?"  # no output has this name. Among a command's, it says why others are missing
+
 
 def required(
     run: ProtocolRun, step: str, given: Mapping[str, object], caller: Caller
@@ -26,7 +28,9 @@ def required(
         if name not in specs:
             known = f"Its outputs are: {', '.join(specs)}." if specs else "It has none."
             raise Refused("invalid_output", f"There is no output {name!r:.80} in {label}. {known}")
-        if value == "" or value is None:
+        is_optional = specs[name].default and not _problems(run, step)
+        # Models send "" for what they mean to leave out.
+        if value is None or (value == "" and (name in values or is_optional)):
             continue
         try:
             checked = parameters.checked(name, specs[name], value)
@@ -34,7 +38,8 @@ def required(
             raise Refused("invalid_output", f"The output {refusal}") from None
         if values.setdefault(name, checked) != checked:
             raise Refused("invalid_output", f"The command of {label} has already given {name}.")
-    values = {n: spec.default for n, spec in specs.items() if spec.default is not None} | values
+    if not _problems(run, step):  # a default must not stand in for a value that was lost
+        values = {n: spec.default for n, spec in specs.items() if spec.default is not None} | values
     if missing := [name for name in specs if name not in values]:
         raise Blocked("outputs_required", _how_to_give(run, step, label, missing), step)
     return values
@@ -81,15 +86,21 @@ def uses(run: ProtocolRun, point: Point) -> Iterator[references.Reference]:
 def _read(run: ProtocolRun, step: str) -> Iterator[tuple[str, str, str | None]]:
     execution = run.progress_of(step).execution
     for name, spec in run.spec(step).outputs.items():
-        if value := execution and execution.outputs.get(name):
+        if execution and (value := execution.outputs.get(name)) is not None:
             try:
                 yield name, parameters.checked(name, spec, value), None
             except Refused as refusal:
                 yield name, value, refusal.message
 
 
+def _problems(run: ProtocolRun, step: str) -> list[str]:
+    execution = run.progress_of(step).execution
+    refused = (f"What its command wrote is refused: {p}" for _, _, p in _read(run, step) if p)
+    return list(filter(None, [execution and execution.outputs.get(UNREAD), *refused]))
+
+
 def _how_to_give(run: ProtocolRun, step: str, label: str, missing: list[str]) -> str:
-    problems = [f"What its command wrote is refused: {p}" for _, _, p in _read(run, step) if p]
+    problems = _problems(run, step)
     how = "Give each in `outputs` as you close it, or with --output NAME=VALUE."
     if run.spec(step).run and not problems:
         how = f"Its command wrote no such NAME=VALUE line to $BYTHEBOOK_OUTPUT. {how}"

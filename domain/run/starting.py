@@ -5,7 +5,7 @@ from itertools import chain
 
 from bythebook.domain import parameters, validation
 from bythebook.domain.catalog.entries import Entry
-from bythebook.domain.documents import Protocol
+from bythebook.domain.documents import USUAL_SHELL, Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.run import carrying, flow, guards
@@ -66,6 +66,7 @@ def start(
         requested_by=requested_by or (earlier.requested_by if earlier else None),
         watched=watched,
         driver=driver,
+        shell=USUAL_SHELL,
         first_run_id=earlier.first_run_id if earlier else None,
         fields=earlier.fields if earlier else {},
     )

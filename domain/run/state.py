@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from bythebook.domain.attachments import Attachment
 from bythebook.domain.checkouts import Checkout
-from bythebook.domain.documents import PLACEHOLDER, CallPattern, Condition, Protocol, Step
+from bythebook.domain.documents import PLACEHOLDER, CallPattern, Condition, Protocol, Shell, Step
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import ERASED, Aggregate
 from bythebook.domain.facts import Facts
@@ -193,6 +193,7 @@ class ProtocolRun(NamedTuple):
     requested_by: str | None
     watched: bool  # the agent's host reports its tool calls
     driver: Driver = Driver.AGENT
+    shell: Shell = "sh"  # of the protocols that name none
     status: RunStatus = RunStatus.RUNNING
     closed_steps: int = 0  # kept, so that a step costs the same in a long run
     failed_step: str | None = None

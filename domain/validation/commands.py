@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bythebook.domain.documents import PLACEHOLDER, CheckCondition, Protocol, Step
+from bythebook.domain.documents import PLACEHOLDER, USUAL_SHELL, CheckCondition, Protocol, Step
 from bythebook.domain.shell import lint
 from bythebook.domain.validation.finding import Finding, KeyPath, located_steps
 from bythebook.domain.validation.references import GO_TEMPLATE_WORDS
@@ -10,9 +10,10 @@ from bythebook.domain.validation.references import GO_TEMPLATE_WORDS
 
 def findings(protocol: Protocol) -> Iterator[Finding]:
     names = {*protocol.params, *(n for s in protocol.walk() for n in (*s.outputs, *s.for_each))}
+    shell = protocol.shell or USUAL_SHELL
     for at, step in located_steps(protocol):
         for here, command in _commands(step, at):
-            yield from list(_command(command, here, names)) or _shell(command, here, protocol.shell)
+            yield from list(_command(command, here, names)) or _shell(command, here, shell)
 
 
 def _commands(step: Step, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
@@ -42,9 +43,9 @@ def _shell(command: str, at: KeyPath, shell: str) -> Iterator[Finding]:
         return
     if shell == "sh" and (syntax := lint.bash_only(command)):
         cause = f"`{syntax}` is for bash, and commands go to /bin/sh"
-        yield Finding(at, cause, "Give the protocol `shell: bash`.", "warning")
+        yield Finding(at, cause, "Remove `shell: sh`.", "warning")
     if hidden := lint.hidden_failure(command, shell):
         cause = "A failure of `{}` is hidden, as the pipe has the status of `{}`".format(*hidden)
         fix = "Write to a file and read that, or use `set -o pipefail` in bash"
-        fix += ", as `shell: bash` does." if shell == "sh" else "."
+        fix += ", which is the default shell." if shell == "sh" else "."
         yield Finding(at, cause, fix, "warning")

@@ -170,3 +170,11 @@ def test_an_export_of_many_must_be_meant_and_replaces_only_another(cli, runs):
         cli("export", *arguments, exits=2)
     for _ in range(2):
         assert len(cli("export", "--all", "--out", "all", "--json")["runs"]) == 4
+
+
+def test_a_date_as_the_end_includes_its_day(engine, cli):
+    engine.catalog.add(protocol("Work"))
+    run = engine.session("chat").start("Deploy")
+    day = run.started_at.astimezone().date()
+    assert run.id[:8] in cli("runs", "--since", str(day), "--until", str(day))
+    assert run.id[:8] not in cli("runs", "--until", f"{day}T00:00")

@@ -25,17 +25,17 @@ def warnings(keys, more=""):
         ("undo: {title: U, run: pg_dump | gzip > f}", "`pg_dump` is hidden"),
         ("run: if true; then make", "syntax error"),
         ('run: echo "unclosed', "syntax error"),
-        ("check: test -f a && [[ -f b ]]", "`shell: bash`"),
+        ("check: test -f a && [[ -f b ]]", "Remove `shell: sh`"),
     ],
 )
 def test_a_command_that_would_not_do_what_it_seems_to_is_reported(keys, said):
-    (warning,) = warnings(keys)
+    (warning,) = warnings(keys, "shell: sh")
     assert warning.startswith("line 5: ")
     assert said in warning
 
 
 def test_a_pipe_hides_nothing_under_bash_unless_it_is_in_another_shell():
-    assert warnings("check: pytest | tee log && [[ -s log ]]", "shell: bash") == []
+    assert warnings("check: pytest | tee log && [[ -s log ]]") == []
     assert len(warnings("check: sh -c 'pytest | tee log'", "shell: bash")) == 1
 
 

@@ -81,8 +81,8 @@ def test_a_service_outlives_its_step_and_the_end_of_a_later_one(run, tmp_path):
 
 def test_bash_stops_at_a_failure_even_in_a_pipe(run):
     text = "false | cat; echo went on"
-    assert run(text)[1] == "went on\n"
-    result, printed = run(text, shell="bash")
+    assert run(text, shell="sh")[1] == "went on\n"
+    result, printed = run(text)
     assert (result.exit_code, printed) == (1, "")
 
 
@@ -103,10 +103,34 @@ def test_a_command_that_could_not_begin_says_so(run, tmp_path, monkeypatch):
     assert "bash is not installed" in printed
 
 
-def test_outputs_are_read_whole_or_not_at_all(run):
-    result, _ = run(r"printf 'a=1\nurl=x?y=z\nfiles=b\nc\nempty=\na=2\n' >> $BYTHEBOOK_OUTPUT")
-    assert result.outputs == {"a": "2", "url": "x?y=z", "files": "b\nc", "empty": ""}
-    result, printed = run("(echo a=1; seq 300000) > $BYTHEBOOK_OUTPUT")
+@pytest.mark.parametrize(
+    ("written", "outputs"),
+    [
+        ("", {}),
+        ("a=x?y=z\nb=\n", {"a": "x?y=z", "b": ""}),
+        ("\nother=1\na=x\r\n\ny\n\nb=2", {"a": "x\n\ny", "b": "2"}),
+        ("a<<END\nb=1\nENDS\n\nEND\nother=1\nb<<.\n.", {"a": "b=1\nENDS\n", "b": ""}),
+    ],
+)
+def test_an_output_may_be_empty_or_have_any_lines(run, tmp_path, written, outputs):
+    (tmp_path / "it").write_bytes(written.encode())
+    result, _ = run("cat it > $BYTHEBOOK_OUTPUT", outputs=("a", "b"))
+    assert (result.outputs, result.unread) == (outputs, "")
+
+
+@pytest.mark.parametrize(
+    ("writes", "why"),
+    [
+        (r"printf 'a=1\nLEVEL=2\n' >>", "LEVEL may begin a value, or be a line of another"),
+        (r"printf 'a=1\na=2\n' >>", "a may begin"),
+        (r"printf 'b=1\na<<END\nx\n' >>", "line 2 begins no value"),
+        ("echo loose >>", "line 1 begins no value"),
+        (r"printf 'a=\377' >>", "utf-8"),
+        ("(echo a=1; seq 300000) >", "over 1 MiB"),
+        ("rm $BYTHEBOOK_OUTPUT; mkfifo", "not a regular file"),
+    ],
+)
+def test_a_file_that_is_ambiguous_gives_no_output_and_says_why(run, writes, why):
+    result, _ = run(f"{writes} $BYTHEBOOK_OUTPUT", outputs=("a", "b"))
     assert result.outputs == {}
-    assert "over 1 MiB" in printed
-    assert run("rm $BYTHEBOOK_OUTPUT; mkfifo $BYTHEBOOK_OUTPUT")[0].outputs == {}
+    assert why in result.unread

@@ -38,7 +38,7 @@ def test_an_output_fills_the_text_of_later_steps():
     assert run.values() == run.values("s2") == {"env": "live", "file": "42"}
 
 
-@pytest.mark.parametrize("given", [{}, {"file": ""}, {"file": None}])
+@pytest.mark.parametrize("given", [{}, {"file": None}])
 def test_a_step_does_not_close_without_its_outputs(given):
     run = Run({"outputs": {"file": {}, "size": {}, "host": {}}})
     with refused("outputs_required", 'step 1 "No. 1" must give: file, host. Give each in'):
@@ -85,7 +85,7 @@ def test_nobody_may_contradict_what_a_command_wrote():
 
 def test_a_command_that_wrote_nothing_leaves_its_step_open():
     with refused("outputs_required", "wrote no such NAME=VALUE line", "Give each in"):
-        wrote(file="").do(execution.close_executed, "s1")
+        wrote().do(execution.close_executed, "s1")
 
 
 def test_what_a_command_wrote_is_checked_too():

@@ -73,7 +73,8 @@ WRONG = [
     (protocol({"unlocks": ["a"]}, forbids=["a"]), "steps.0.unlocks.0", ERROR, "in spite of"),
     (protocol(on_failure=SPLIT), "on_failure.2.parallel", ERROR, "split"),
     (protocol(on_failure=[{"title": " "}]), "on_failure.0.title", ERROR, "no title"),
-    (protocol({"run": "a | b"}), "steps.0.run", WARNING, "in bash, as `shell: bash` does."),
+    (protocol({"run": "a | b"}, shell="sh"), "steps.0.run", WARNING, "the default shell."),
+    (protocol({"run": "[[ -f a ]]"}, shell="sh"), "steps.0.run", WARNING, "`[[` is for bash"),
     (
         protocol({"run": "sh -c 'a | b'"}, shell="bash"),
         "steps.0.run",
@@ -92,10 +93,9 @@ def approval(**keys):
 
 
 WRONG_STEPS = [
-    ({"run": "a &&"}, "run", WARNING, "a word is missing. Correct it. `sh -n`"),
-    ({"run": "[[ -f a ]]"}, "run", WARNING, "`[[` is for bash"),
+    ({"run": "a &&"}, "run", WARNING, "a word is missing. Correct it. `bash -n`"),
     (
-        {"run": "a | b"},
+        {"run": "sh -c 'a | b'"},
         "run",
         WARNING,
         "of `a` is hidden, as the pipe has the status of `b`. Write",

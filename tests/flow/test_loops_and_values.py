@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from support.flow import held, outline, says, trace
 from support.helpers import protocol, refused
 
@@ -136,3 +138,42 @@ def test_a_note_may_follow_the_end_and_changes_no_outcome(drive, client):
 
 def test_bash_does_not_let_a_pipe_hide_a_failure(drive):
     assert drive({"title": "Go", "run": "false | cat"}, shell="bash").status == "failed"
+
+
+def test_an_empty_list_makes_no_pass(drive):
+    nothing = GIVES | {"run": 'echo "dbs=" >> "$BYTHEBOOK_OUTPUT"'}
+    run = drive(nothing, says("$PARAM_DB", for_each={"db": "dbs"}), says("end"))
+    assert (run.status, trace()) == ("done", ["end"])
+
+
+@pytest.mark.parametrize(("line", "why"), [(r"dbs=a\nB=1", "B may begin"), ("dbs=-a", "refused")])
+def test_a_default_does_not_stand_in_for_a_value_that_was_lost(drive, engine, line, why):
+    lossy = {"run": f"printf '{line}' >> $BYTHEBOOK_OUTPUT", "outputs": {"dbs": {"default": "all"}}}
+    with refused("outputs_required", why):
+        drive(GIVES | lossy)
+    owner = engine.runs()[0]
+    given = engine.session(owner.session, owner.user).update(
+        1, "done", "I looked", outputs={"dbs": "a"}
+    )
+    assert given.outputs == {"dbs": "a"}
+
+
+@pytest.mark.parametrize("text", ["false | cat", "cd gone; true"])
+def test_a_failure_anywhere_in_a_check_proves_nothing_unless_sh_is_asked_for(drive, text):
+    with refused("check_failed"):
+        drive(says("a", check=text))
+    assert drive(says("a", check=text), shell="sh").status == "done"
+
+
+def test_a_run_keeps_the_shell_that_was_usual_when_it_began(start, client, monkeypatch):
+    with monkeypatch.context() as as_before:
+        as_before.setattr("bythebook.domain.run.starting.USUAL_SHELL", "sh")
+        run = start({"title": "Go", "run": "false | cat"})
+    assert client.executor.resume(run.id).status == "done"
+    assert client.executor.run("Deploy").status == "failed"
+
+
+def test_only_a_declared_secret_is_a_secret(engine, monkeypatch):
+    monkeypatch.setenv("PARAM_ENV", "production")
+    engine.catalog.add(protocol(says("$PARAM_ENV"), params={"env": {}}))
+    assert engine.executor.run("Deploy", {"env": "production"}).params == {"env": "production"}

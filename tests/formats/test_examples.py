@@ -85,7 +85,7 @@ def rehearse(tmp_path):
                 "HOME": str(tmp_path),
                 **{f"PARAM_{name.upper()}": value for name, value in (values | changes).items()},
             }
-            shell = ["bash", "-eo", "pipefail"] if protocol.shell == "bash" else ["/bin/sh"]
+            shell = ["/bin/sh"] if protocol.shell == "sh" else ["bash", "-eo", "pipefail"]
             result = subprocess.run([*shell, "-c", command], cwd=folder, env=environment)
             return result.returncode == 0
 

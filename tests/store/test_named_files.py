@@ -65,8 +65,33 @@ def test_a_worktree_uses_its_repository_s_store_unless_it_has_one(tmp_path, monk
     git("-C", "main", "worktree", "add", "../tree")
     git("clone", "--bare", "main", "bare.git")
     git("-C", "bare.git", "worktree", "add", "../of-bare")
-    assert store_of("tree") == store_of("untracked") == "main/.bythebook/store.db"
-    assert store_of("tree/service") == "main/service/.bythebook/store.db"
-    assert store_of("of-bare") == "bare.git/.bythebook/store.db"
-    (tmp_path / "tree/.bythebook/store.db").touch()
-    assert store_of("tree") == "tree/.bythebook/store.db"
+    assert store_of("tree") == store_of("untracked") == "main/.git/bythebook/store.db"
+    assert store_of("tree/service") == "main/.git/bythebook/service/store.db"
+    assert store_of("of-bare") == "bare.git/bythebook/store.db"
+    for old in ("bare.git/.bythebook", "main/.bythebook", "tree/.bythebook"):
+        (tmp_path / old).mkdir(exist_ok=True)
+        (tmp_path / old / "store.db").unlink(missing_ok=True)
+        (tmp_path / old / "store.db").touch()
+        assert store_of("of-bare" if "bare" in old else "tree") == f"{old}/store.db"
+
+
+@pytest.mark.parametrize("change", [("clean", "-fdx"), ("mv", "service", "api")])
+def test_a_project_s_store_outlasts_what_git_does_to_its_folder(tmp_path, monkeypatch, change):
+    git("init")
+    Path("service/.bythebook").mkdir(parents=True)
+    Path("service/main.py").touch()
+    git("add", "service/main.py")
+    monkeypatch.chdir("service")
+    with Engine() as engine:
+        engine.catalog.add(protocol("Work"))
+    git("-C", tmp_path, *change)
+    with Engine() as engine:
+        assert engine.catalog.get("Deploy").version == 1
+
+
+def test_a_store_and_its_copy_are_their_owner_s_alone(tmp_path):
+    with Engine("own.db") as engine:
+        engine.catalog.add(protocol("Work"))
+        engine.audit.copy("own.copy")
+        modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.glob("own.*")}
+    assert modes == dict.fromkeys(["own.db", "own.db-wal", "own.db-shm", "own.copy"], 0o600)

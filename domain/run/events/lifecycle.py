@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from bythebook.domain.checkouts import Checkout
-from bythebook.domain.documents import Protocol
+from bythebook.domain.documents import Protocol, Shell
 from bythebook.domain.events import Erasable, Event, FreeText
 from bythebook.domain.progress import OPEN, Evidence, Progress, SkipCause, StepStatus
 from bythebook.domain.run.declarations import declared_in
@@ -40,6 +40,7 @@ class Started(Event, topic="ProtocolRun.Started"):
     fields: Annotated[dict[str, str], Erasable({})] = Field(default={})  # those carried over
     driver: Driver = Driver.AGENT
     checkout: Checkout | None = None
+    shell: Shell = "sh"  # of the protocols that name none
 
     @classmethod
     def upcast(cls, fields: dict[str, Any], schema_version: int) -> dict[str, Any]:
@@ -77,6 +78,7 @@ class Started(Event, topic="ProtocolRun.Started"):
             watched=self.watched,
             driver=self.driver,
             started_on=self.checkout,
+            shell=self.shell,
         )
         layout = Layout(run)
         run = layout.insert([*layout.listed("steps"), *layout.listed("post_checks")])
