@@ -34,6 +34,11 @@ class EventMetadata(TypedDict):
     via: str
 
 
+def by_the_system(at: datetime) -> EventMetadata:
+    """For what time brings about. Whoever happened to look did not do it."""
+    return EventMetadata(at=at, by="system", via="clock")
+
+
 class Receipt(Value):
     """Enough to answer a repeated request as it was answered the first time."""
 
@@ -77,6 +82,7 @@ class CheckNeeded(NamedTuple):
     step: str
     of: Literal["check", "if", "until", "pins"] = "check"  # pins are digested, not run
     outputs: tuple[tuple[str, str], ...] = ()  # what the step gives if the check passes
+    more: tuple[Any, ...] = ()  # further checks of that run, so that all are run in one round
 
 
 Decision = Iterator[Event | CheckNeeded]

@@ -18,3 +18,8 @@ def memory_id(user: str, session: str) -> str:
 
 def plan_id(user: str, session: str, *sub_agents: str) -> str:
     return derived_id("plan", user, session, *sub_agents)
+
+
+def copy_mark(run_id: str) -> str:
+    """A copy has only its source's events, so it marks its open runs among the heartbeats."""
+    return f"copy of {run_id}"

@@ -34,6 +34,7 @@ class SkipCause(StrEnum):
     WAIVED = "waived"
     ABANDONED = "abandoned"
     NOT_APPLICABLE = "not_applicable"
+    UNEXPLAINED = "unexplained"  # no cause was given
 
 
 class Outcome(StrEnum):
@@ -103,6 +104,7 @@ class Carried(Value):
     step: str
     closed_by: str
     approved_by: tuple[str, ...] = ()
+    pinned: str = ""  # one digest of the files that their approval covered
 
 
 class Progress(NamedTuple):

@@ -98,7 +98,7 @@ def newly_reconciled(before: ProtocolRun, run: ProtocolRun) -> list[Hold]:
 
 
 def follow(lock: ProtocolLock, run: ProtocolRun, metadata: EventMetadata) -> Decision:
-    """It lists the interrupted steps of ended runs. Those of open runs are in their holds."""
+    """It lists the interrupted steps of ended runs, also of those that only use its protocol."""
     if not run.running:
         if lock.claimed_by == run.id:
             yield Released(**metadata)

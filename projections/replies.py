@@ -49,10 +49,8 @@ def status(now: SessionState) -> list[str]:
 def updated(now: SessionState, step: Step, run: ProtocolRun | None) -> list[str]:
     """A step that stays open was told of when it became current, and is not again."""
     lines = [f"Step {step.index} is {step.status}."]
-    if run and (step.skip_cause, step.evidence) == ("already_done", "claimed"):
-        # A skip with no cause gets this one, which the agent may not have meant.
-        redo = f'protocol {{"op": "redo", "reason": "...", "index": {step.index}}}'
-        lines.append(f"The log says that it was already done. If it was not, call {redo}.")
+    if run and step.skip_cause == "unexplained":
+        lines.append("The skip gave no cause, so the log shows it as a deviation.")
     return lines + progress(now, run) if run and step.status not in OPEN else lines
 
 
@@ -180,7 +178,7 @@ def stop_nudge(now: SessionState, executes: bool = True) -> str:
             f'step {now.position(first)} "{one_line(run.title(first))}"' if first else "a condition"
         )
         what = f'"{one_line(run.protocol.name)}" has {left} open, beginning with {step}'
-        way_out = "fail or cancel the run with a reason"
+        way_out = "mark it failed" if run.rollback else "fail or cancel the run with a reason"
     else:
         what = f"your plan has {sum(own.progress.status in OPEN for own in plan.own)} open"
         way_out = "mark them failed or skipped"

@@ -43,12 +43,13 @@ class RunRow(NamedTuple):
     ended_at: datetime | None
     started_by: str
     requested_by: str | None
-    held: bool
+    held: bool  # it needs somebody, for a hold or for `waits_for`
     interrupted: bool
     approved_by: str  # a line for each person
     deviations: int
     watched: bool
     driver: str
+    waits_for: str | None
 
 
 class TagRow(NamedTuple):
@@ -64,7 +65,7 @@ class AttentionRow(NamedTuple):
     """Finds the open runs that may need seeing to when nobody gives a command."""
 
     id: str
-    protocol_id: str  # empty for a call's hold, which is here if it can expire
+    protocol_ids: str  # a run's own and those that it uses; empty for a call's hold that can expire
     at_work: bool  # a worker or a call that must not be repeated is under way, and may have died
     interrupted: bool
     due_at: datetime | None
@@ -176,7 +177,7 @@ TABLES: dict[type[Row], Table] = {
     TagRow: Table(
         "bythebook_run_tags", ("tag, started_at, run_id", "run_id, tag"), stream="run_id"
     ),
-    AttentionRow: Table("bythebook_attention", ("at_work", "due_at", "protocol_id, interrupted")),
+    AttentionRow: Table("bythebook_attention", ("at_work", "due_at", "interrupted")),
     HoldRow: Table("bythebook_holds", ("status, opened_at", "run_id"), stream="run_id"),
     SessionRow: Table("bythebook_sessions", ("session_id",)),
     TallyRow: Table("bythebook_tallies", ("entry_id", "calls_id"), stream="calls_id"),
@@ -204,12 +205,13 @@ def _run_rows(run: ProtocolRun) -> Sequence[Row]:
         run.ended_at,
         run.users[0],
         run.requested_by,
-        bool(run.holds),
+        bool(run.holds or run.waits_for),
         _is_interrupted(run),
         "\n".join(run.approvers),
         len(run.deviations),
         run.watched,
         run.driver,
+        run.waits_for,
     )
     return [
         row,
@@ -225,7 +227,8 @@ def _attention_rows(run: ProtocolRun) -> Sequence[Row]:
         return ()
     has_call = not run.holds and any(call.once_only for call in run.open_calls)
     at_work = run.running and (run.lease is not None or has_call)
-    return [AttentionRow(run.id, run.protocol_id, at_work, _is_interrupted(run), run.due_at)]
+    protocols = " ".join(run.protocol_ids)
+    return [AttentionRow(run.id, protocols, at_work, _is_interrupted(run), run.due_at)]
 
 
 def _is_interrupted(run: ProtocolRun) -> bool:

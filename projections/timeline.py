@@ -156,7 +156,7 @@ def _version(name: str, version: int, content_hash: str) -> str:
 def _closed(event: e.StepClosed, run: ProtocolRun) -> Told:
     cause = event.skip_cause and event.skip_cause + after(skipped_after(run, event.step))
     how = ", ".join(filter(None, [cause, event.evidence])).replace("_", " ")
-    is_deviation = event.skip_cause == "not_applicable" and not event.decided_by
+    is_deviation = event.skip_cause in ("not_applicable", "unexplained") and not event.decided_by
     lines = [event.validation, _produced(event)]
     lines += [f"output: {name}={shlex.quote(value)}" for name, value in event.outputs.items()]
     if carried := event.carried:
@@ -189,6 +189,12 @@ def _entered(event: e.ProtocolEntered, run: ProtocolRun) -> Told:
     used = _version(event.name, event.version, event.content_hash)
     params = [f"{name}={shlex.quote(value)}" for name, value in event.params.items()]
     return f"Entered {used}: {_named(run, event.step)}", "\n".join(params)
+
+
+def _finished(event: e.Finished, run: ProtocolRun) -> Told:
+    vouched = (f"Only vouched for by finishing: {_named(run, step)}" for step in event.vouched_for)
+    summary = f"Finished at {event.checkout}" if event.checkout else "Finished"
+    return summary, "\n".join([event.report, *vouched])
 
 
 def _stopped(event: e.Cancelled | e.Failed, run: ProtocolRun) -> Told:
@@ -238,13 +244,12 @@ def _held(event: e.HoldOpened, run: ProtocolRun) -> Told:
 
 _TELLERS: dict[type[Event], Told | Callable[[Any, ProtocolRun], Told]] = {
     e.Started: _started,
-    e.Finished: lambda it, _: (
-        f"Finished at {it.checkout}" if it.checkout else "Finished",
-        it.report,
-    ),
+    e.Finished: _finished,
     e.Cancelled: _stopped,
     e.Failed: _stopped,
     e.RollbackBegan: ("Failed, and began to roll back", "{it.reason}"),
+    e.UndoLeft: ("Left undone, and went on: {where}", "{it.reason}"),
+    e.WaiverGiven: ("Would waive, and more must: {where}", "{it.reason}"),
     e.Paused: ("Paused, as the agent says the user asked", "{it.reason}"),
     e.Parked: ("Parked for run {it.for_run:.8}, with its locks in force", ""),
     e.Resumed: ("Resumed", ""),
@@ -304,6 +309,9 @@ _TELLERS: dict[type[Event], Told | Callable[[Any, ProtocolRun], Told]] = {
         run.spec(it.step).run or "",
     ),
     e.CommandEnded: lambda it, run: (f"Command {_ending(it)}: {_named(run, it.step)}", it.output),
+    e.EffectsInherited: ("Steps that would repeat an earlier run's effects will be held", ""),
+    e.Continued: ("Continued by run {it.run_id:.8}", ""),
+    e.Restored: ("Goes on in a copy of its store, which may lack what was done since", ""),
     e.RerunAllowed: ("May run again: {where}", ""),
     Erased: ("Erased the run's free text", "{it.reason}"),
 }

@@ -192,7 +192,7 @@ class Decision(View):
 class Deviation(View):
     """Something that the protocol called for, and that was not done as it says."""
 
-    kind: str  # waived, not_applicable, no_option, no_pass or extra_pass
+    kind: str  # waived, not_applicable, unexplained, no_option, no_pass or extra_pass
     step_id: str
     text: str
     reason: str
@@ -280,6 +280,8 @@ class Run(View):
     has_locks: bool = False  # some rule is about those calls
     requested_by: str | None = None
     paused: str | None = None  # the reason
+    waits_for: str | None = None  # with no hold: to "resume it", "roll it back" or "fail it"
+    continued_by: str | None = None
     parked: bool = False  # its session has gone on to another run
     started_on: Checkout | None = None  # the git commit of its folder
     finished_on: Checkout | None = None

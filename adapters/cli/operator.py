@@ -1,9 +1,12 @@
 """An operator's commands: holds, waivers, notes, fields, roles and groups."""
 
+from contextlib import suppress
+
 import click
 
 from bythebook.adapters.cli import completion, options, render
 from bythebook.adapters.cli.command import DEFAULT_SESSION, Invocation, command
+from bythebook.audit.listing import RunSummary, every
 from bythebook.domain.errors import Refused
 from bythebook.domain.groups import group_key
 from bythebook.domain.run.state import Driver
@@ -13,9 +16,14 @@ from bythebook.projections.views import Run
 
 @command("holds")
 def holds(cli: Invocation) -> None:
-    """List the open holds, oldest first, with what each would let run."""
+    """List the open holds, oldest first, with what each would let run, and the waiting runs."""
     found = cli.engine.holds()
     blocks = ["\n".join(render.hold_lines(hold)) for hold in found]
+    blocks += [
+        f"{one_line(run.name)}, run {run.id[:8]}, waits for somebody to {run.waits_for}.\n"
+        f"  bythebook status {run.id[:8]}"
+        for run in ([] if cli.as_json else _undriven(cli))
+    ]
     cli.show(found, "\n\n".join(blocks) or "Nothing is waiting for a person.")
 
 
@@ -39,6 +47,7 @@ def answer(
     said = f"answered: {choice}" if choice else "stays open, with your guidance"
     if choice and hold.status == "open":
         said = f"has {len(hold.approvals)} of the {hold.count} approvals that it needs"
+        said = "stays open until as many waive it as must approve" if choice == "skip" else said
     lines = [f"Hold {hold.id[:8]} {said}.", render.indented(one_line(hold.reason, 2000))]
     if hold.tool:
         is_approved = hold.answer and choice == "approve"
@@ -60,8 +69,12 @@ def answer(
 @options.reason("Why it is excused.")
 def waive(cli: Invocation, run_id: str, step: str, reason: str) -> None:
     """Excuse a STEP (2 or s2) or a post-check (p1) of RUN. The log shows it as waived."""
-    run = cli.engine.waive(run_id, _unmistakable(cli.engine.run(run_id), step), reason)
-    cli.show(run, *render.run_lines(run, cli.on_a_server))
+    before = cli.engine.run(run_id)
+    run = cli.engine.waive(run_id, _unmistakable(before, step), reason)
+    lacking = ["It stays open until as many waive it as must approve."] * (
+        run.deviations == before.deviations
+    )
+    cli.show(run, *lacking, *render.run_lines(run, cli.on_a_server))
 
 
 @command('note b51ab7bc "Step 2 was done on db2, not db1"')
@@ -125,6 +138,12 @@ def group(cli: Invocation, name: str | None, add: tuple[str, ...], remove: tuple
     shown = {each: people for each, people in groups if name is None or each == group_key(name)}
     lines = [f"@{each}: {', '.join(people)}" for each, people in shown.items()]
     cli.show(shown, *(lines or [f"Nobody is in {'that' if name else 'any'} group."]))
+
+
+def _undriven(cli: Invocation) -> list[RunSummary]:
+    with suppress(Refused):  # an approver may not list runs
+        return [run for run in every(cli.engine.audit.runs, held=True) if run.waits_for]
+    return []
 
 
 def _unmistakable(run: Run, typed: str) -> str:

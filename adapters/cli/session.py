@@ -66,18 +66,19 @@ def done(cli: Invocation, index: int | str, **said: Any) -> None:
 
 
 @command(
-    'skip 2 --validation "The tag is already there"',
+    'skip 2 --already-done -m "The tag is already there"',
     'skip 3 --not-applicable -m "We have no mirror"',
     in_session=True,
 )
 @options.index
 @_validation
-@click.option("--not-applicable", is_flag=True, help="It does not apply. That is a deviation.")
+@click.option("--already-done", "cause", flag_value="already_done", help="Its result exists.")
+@click.option("--not-applicable", "cause", flag_value="not_applicable", help="It does not apply.")
 @options.outputs
 @_attach
-def skip(cli: Invocation, index: int | str, not_applicable: bool, **said: Any) -> None:
-    """Skip step INDEX, because its result already exists or it does not apply."""
-    _close(cli, index, "skipped", cause="not_applicable" if not_applicable else None, **said)
+def skip(cli: Invocation, index: int | str, **said: Any) -> None:
+    """Skip step INDEX. Unless it is already done, that is a deviation."""
+    _close(cli, index, "skipped", **said)
 
 
 @command('decide no --reason "It only fixes a typo"', in_session=True)
@@ -121,10 +122,13 @@ def cancel(cli: Invocation, run_id: str | None, reason: str) -> None:
 @command('fail --reason "The index is down; the tag is pushed"', in_session=True)
 @options.optional_run
 @_reason
-def fail(cli: Invocation, run_id: str | None, reason: str) -> None:
+@click.option("--give-up", is_flag=True, help="End the rollback of RUN, and leave what is left.")
+def fail(cli: Invocation, run_id: str | None, reason: str, give_up: bool) -> None:
     """End a run that cannot be done: RUN, or this session's. Any undos come first."""
-    session = _session_of(cli, run_id)
-    run = session.fail(reason) if session else cli.engine.fail(run_id or "", reason)
+    session = None if give_up else _session_of(cli, run_id)
+    run = (
+        session.fail(reason) if session else cli.engine.fail(run_id or "", reason, give_up=give_up)
+    )
     cli.show(run, render.headline(run), *render.next_lines(run, cli.on_a_server))
 
 

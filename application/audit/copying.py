@@ -15,11 +15,14 @@ from bythebook.audit.archive import Archive, OnProgress, no_progress, reported
 from bythebook.audit.verdict import Verdict
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.events import Erased
-from bythebook.persistence.store import ChainedEvent, Store
+from bythebook.domain.ids import copy_mark
+from bythebook.persistence.store import ChainedEvent, Query, Store
+from bythebook.projections.tables import RunRow
 from bythebook.projections.views import View
 
 PATIENCE_SECONDS = 30.0
 _PAGE = 1000
+_FOR_GOOD = 1e10  # seconds
 
 
 @dataclass
@@ -38,6 +41,8 @@ def copy(source: Archive, store: Store, progress: OnProgress) -> Copied:
         _append(target, page)
         copied += len(page)
     drift.rebuild(store, target, progress)
+    for run in store.select(Query(RunRow, [("status = ?", "running")])):
+        store.heartbeats.beat(copy_mark(run.id), _FOR_GOOD)
     verdict = verifying.Verifier(target, progress, store).verify()
     if verdict.erased_streams:
         target.scrub()

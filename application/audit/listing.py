@@ -80,19 +80,22 @@ class RunSummary(View):
     session: str
     started_at: datetime
     ended_at: datetime | None
-    held: bool
+    held: bool  # it needs somebody, for a hold or for `waits_for`
     interrupted: bool = False  # it is held because nobody knows how a step ended
     started_by: str = ""  # `user` is who has it now
     requested_by: str | None = None
     approved_by: tuple[str, ...] = ()
     deviations: int = 0
     watched: bool = False  # a host reported its calls, so its locks were enforced
+    waits_for: str | None = None  # as for a run
     details: Details | None = None  # if they were asked for
 
     @property
     def standing(self) -> str:
         """Its status, or why it stands still."""
-        return "interrupted" if self.interrupted else "held" if self.held else self.status
+        if not self.held:
+            return self.status
+        return "interrupted" if self.interrupted else "waiting" if self.waits_for else "held"
 
 
 @dataclass

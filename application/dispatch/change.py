@@ -13,6 +13,7 @@ from bythebook.domain.events import (
     Acknowledged,
     CheckNeeded,
     EventMetadata,
+    by_the_system,
 )
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run.guards import Caller, Result
@@ -50,7 +51,9 @@ class Change:
         # Time has passed since the last change. What follows from that stands, come what may.
         if run:
             uow.subject = run.id
-            need = follow_run(uow, run.id, run, caller)
+            if (due_at := run.due_at) and due_at <= (now := caller.metadata["at"]):
+                follow_run(uow, run.id, run, Caller(by_the_system(now)))
+            need = follow_run(uow, run.id, uow.get(RUN, run.id), caller)
             uow.keep()
             if need:
                 tx.record([need])

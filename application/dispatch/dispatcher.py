@@ -96,8 +96,9 @@ class Dispatcher(Transport):
             if uow.awaited is None:
                 break
             need, run = uow.awaited
-            assert need not in change.checks, "A rule asked again for a result that it was given."
-            change.checks[need] = self.check(run, need)
+            for each in (need._replace(more=()), *need.more):
+                assert each not in change.checks, "A rule asked again for a result that it has."
+                change.checks[each] = self.check(run, each)
         if may_be_heard():
             _log(uow)
         return Transaction(self.session, uow, change.tx.caller) if uow.repeated else change.tx

@@ -112,10 +112,12 @@ def _tell_the_others(
             first = opening(memory, before.user, before.session, caller.metadata)
             uow.record(MEMORY, id_, [*first, *kept])
     if before and protocol_lock.must_follow(before, run):
-        id_ = lock_id_of(run.protocol_id)
-        lock = uow.get(PROTOCOL_LOCK, id_)
-        uow.record(PROTOCOL_LOCK, id_, protocol_lock.follow(lock, run, caller.metadata))
+        protocols = run.protocol_ids
         for hold in protocol_lock.newly_reconciled(before, run):
             assert hold.inherited_from
             earlier = uow.get(RUN, hold.inherited_from.run_id)
             uow.record(RUN, earlier.id, carrying.report_back(earlier, run, hold, caller))
+            protocols += earlier.protocol_ids
+        for id_ in map(lock_id_of, dict.fromkeys(protocols)):
+            lock = uow.get(PROTOCOL_LOCK, id_)
+            uow.record(PROTOCOL_LOCK, id_, protocol_lock.follow(lock, run, caller.metadata))

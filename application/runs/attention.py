@@ -8,8 +8,12 @@ from bythebook.commands.step_runner import StepRunner
 from bythebook.dispatch import Dispatcher, Transaction
 from bythebook.domain import protocol_lock
 from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.events import by_the_system
+from bythebook.domain.ids import copy_mark
+from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.run import watching
-from bythebook.domain.run.guards import Leased
+from bythebook.domain.run.events import Restored
+from bythebook.domain.run.guards import Caller, Leased
 from bythebook.domain.run.state import RUN, OpenCall, ProtocolRun
 from bythebook.guard import holds as call_holds
 from bythebook.persistence.store import Query
@@ -21,6 +25,8 @@ from bythebook.projections.tables import AttentionRow
 def look(dispatcher: Dispatcher) -> SessionState:
     """The session, once its run has been seen to."""
     now = dispatcher.look()
+    if now.run and now.run.declared.locks and notice_copy(dispatcher, now.run):
+        now = dispatcher.look()
     return dispatcher.look() if now.run and see_to(dispatcher, now.run) else now
 
 
@@ -30,7 +36,7 @@ def see_to_all(dispatcher: Dispatcher) -> None:
     wanted = Query(AttentionRow, [("at_work = ? OR due_at <= ?", True, now)], order=None)
     for row in store.select(wanted):
         with suppress(Refused, StoreUnavailable):  # one damaged run must not hide the others
-            if row.protocol_id:
+            if row.protocol_ids:
                 see_to(dispatcher, dispatcher.read_run(row.id))
             else:
                 call_holds.up_to_date(dispatcher, row.id)
@@ -40,7 +46,8 @@ def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
     """Whether anything was due. Whoever only looks runs no check, and may be unable to write."""
 
     def interrupt_calls(tx: Transaction) -> None:
-        tx.record(watching.interrupt(tx.run, _orphans(dispatcher, tx.run), tx.caller))
+        system = Caller(by_the_system(tx.metadata["at"]))
+        tx.record(watching.interrupt(tx.run, _orphans(dispatcher, tx.run), system))
 
     is_deserted = run.lease is not None and dispatcher.is_deserted(run.lease)
     is_due = (due_at := run.due_at) is not None and due_at <= dispatcher.clock.now()
@@ -58,16 +65,30 @@ def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
     return is_deserted or is_due or is_orphaned
 
 
-def interrupted_in_open_runs(
-    dispatcher: Dispatcher, uow: UnitOfWork, protocol_id: str
-) -> Iterator[tuple[ProtocolRun, str]]:
-    """A dead worker's run is taken over first, and the command is then decided again.
+def notice_copy(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
+    """For whoever is about to go on with a run. One that was open when it was copied is marked."""
+    marks = dispatcher.repository.store.heartbeats
+    if is_marked := run.running and marks.is_beating(copy_mark(run.id)):
+        dispatcher.commit(lambda tx: tx.record([Restored(**tx.metadata)]), run_id=run.id)
+        marks.forget(copy_mark(run.id))
+    return is_marked
 
-    A call that is under way counts only if whoever would report its end has died.
+
+def interrupted(
+    dispatcher: Dispatcher, uow: UnitOfWork, new: ProtocolRun
+) -> Iterator[tuple[ProtocolRun, str]]:
+    """The steps in doubt, of the runs that have a protocol in common with a new one.
+
+    A dead worker's run is taken over first, and the command is then decided again. A call that is
+    under way counts only if whoever would report its end has died.
     """
-    repository = dispatcher.repository
-    where = ("protocol_id = ? AND (at_work OR interrupted)", protocol_id)
-    for row in repository.store.select(Query(AttentionRow, [where], "id")):
+    repository, ids = dispatcher.repository, new.protocol_ids
+    locks = [uow.get(PROTOCOL_LOCK, lock_id_of(each)) for each in ids]
+    for ref in dict.fromkeys(ref for lock in locks for ref in lock.interrupted_steps):
+        yield uow.get(RUN, ref.run_id), ref.step_id
+    shared = (" OR ".join(["protocol_ids LIKE ?"] * len(ids)), *(f"%{each}%" for each in ids))
+    wanted = Query(AttentionRow, [("at_work = ? OR interrupted = ?", True, True), shared], None)
+    for row in sorted(repository.store.select(wanted)) if new.declared.has_effects else ():
         run = repository.load(RUN, row.id).state
         assert run
         if run.lease and dispatcher.is_deserted(run.lease):

@@ -124,10 +124,17 @@ class Operator(Facade):
 
     @operation("POST /runs/{run_id}/fail", OPERATORS, name="fail_run")
     def fail(
-        self, run_id: Id, reason: Reason, *, by: str | None = None, request_id: RequestId = None
+        self,
+        run_id: Id,
+        reason: Reason,
+        *,
+        give_up: bool = False,
+        by: str | None = None,
+        request_id: RequestId = None,
     ) -> Run:
-        """Like `cancel`, but a run that owes undos stays open until they are done."""
-        return self._change(run_id, lambda tx: ending.fail(tx.run, reason, tx.caller), request_id)
+        """Like `cancel`, but a run that owes undos stays open until they are done, or given up."""
+        end = ending.give_up if give_up else ending.fail
+        return self._change(run_id, lambda tx: end(tx.run, reason, tx.caller), request_id)
 
     @operation("POST /runs/{run_id}/notes", WORKERS)
     def note(

@@ -36,6 +36,7 @@ from bythebook.domain.run.state import Lease, ProtocolRun, StepRef
 from bythebook.persistence.requests import request
 from bythebook.projections import report as wording
 from bythebook.projections.views import Step, run_step_view
+from bythebook.runs import attention
 
 LEASE_SECONDS = 30.0
 
@@ -162,6 +163,7 @@ def recover(here: Dispatcher, run_id: str, survivors: Survivors) -> ProtocolRun:
         guards.require_control(tx.run, tx.caller)
         tx.record(execution.release_idempotent(tx.run, survivors, tx.caller))
 
+    attention.notice_copy(here, here.read_run(run_id))
     return here.commit(decide, run_id=run_id).run
 
 

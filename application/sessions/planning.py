@@ -143,8 +143,8 @@ class Planning(Facade):
     ) -> Step:
         """Moves a step, by its position or its id. Closing one that has a check runs the check.
 
-        A step that does not apply is "skipped" with the `cause` "not_applicable". `attach` keeps
-        files as evidence: each is a path, or a (name, bytes) pair.
+        A skip's `cause` is "already_done", or it is a deviation: "not_applicable" or none. `attach`
+        keeps files as evidence: each is a path, or a (name, bytes) pair.
         """
         update = Update(
             StepStatus(status),

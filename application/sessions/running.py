@@ -30,9 +30,10 @@ from bythebook.domain.plan import rules
 from bythebook.domain.plan.events import RunParked
 from bythebook.domain.plan.state import PLAN, Plan
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
-from bythebook.domain.run import carrying, ending, flow, holds, redo, starting
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, ProtocolRun
+from bythebook.domain.run import carrying, effects, ending, flow, holds, redo, starting
+from bythebook.domain.run.events import Continued
 from bythebook.domain.sign_ins import PEOPLE, PEOPLE_ID
 from bythebook.lookup import find
 from bythebook.projections.views import Hold, Run, hold_view
@@ -123,11 +124,10 @@ class Running(Facade):
             lock = uow.get(PROTOCOL_LOCK, lock_id := lock_id_of(entry.id))
             uow.record(PROTOCOL_LOCK, lock_id, protocol_lock.enter(lock, run, tx.metadata))
             if earlier:
-                tx.record(carrying.carry_over(run, earlier, caller))
-            left = [(uow.get(RUN, ref.run_id), ref.step_id) for ref in lock.interrupted_steps]
-            if run.declared.has_effects:
-                left += attention.interrupted_in_open_runs(here, uow, entry.id)
-            tx.record(carrying.inherit(tx.run, left, caller))
+                run = tx.record(carrying.carry_over(run, earlier, caller))
+                run = tx.record(effects.left_by(earlier, run, caller))
+                uow.record(RUN, earlier.id, [Continued(**tx.metadata, run_id=id_)])
+            tx.record(carrying.inherit(run, list(attention.interrupted(here, uow, run)), caller))
 
         return self._commit(decide, request_id, works=True).run_view()
 

@@ -17,7 +17,7 @@ MANUAL = """\
 Your plan, which outlives your context. Do not end your turn with steps open.
 - set: tasks, goal; replaces your own steps. An unchanged beginning keeps its progress
 - update: index, status, validation. A protocol's steps go in order and stay closed. Skip one \
-only for a cause. failed ends the run: after a failed attempt, stay in_progress
+only with a cause. failed ends the run: after a failed attempt, stay in_progress
 - read"""
 
 
@@ -61,7 +61,7 @@ class TodoArguments(Arguments):
         default={}, description="Values by name; object or JSON text"
     )
     cause: Literal["already_done", "not_applicable"] | None = Field(
-        default=None, description="Of a skip; already_done if left out"
+        default=None, description="Of a skip; with none, it is a deviation"
     )
     # The paths are read before the call is sent, so that a server gets the files themselves.
     attach: Annotated[list[str | SkipJsonSchema[attaching.File]], Verbatim()] = Field(

@@ -7,7 +7,15 @@ from bythebook.domain import four_eyes
 from bythebook.domain.calls.record import Arguments, RuleId
 from bythebook.domain.documents import Approval
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Aggregate, Decision, Erasable, Event, EventMetadata, FreeText
+from bythebook.domain.events import (
+    Aggregate,
+    Decision,
+    Erasable,
+    Event,
+    EventMetadata,
+    FreeText,
+    by_the_system,
+)
 from bythebook.domain.run import approvals
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import CHOICES, Answer, HoldKind, HoldStatus
@@ -116,7 +124,7 @@ class Used(Event, topic="CallHold.Used"):
 
 def expire(hold: CallHold, metadata: EventMetadata) -> Decision:
     if hold.status is HoldStatus.OPEN and hold.is_spent(metadata["at"]):
-        yield Expired(**metadata)
+        yield Expired(**by_the_system(metadata["at"]))
 
 
 def answer(hold: CallHold, choice: str | None, note: str, caller: Caller) -> Decision:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from bythebook.domain.events import CheckNeeded, Decision, Event
 from bythebook.domain.progress import Evidence, Outcome, StepStatus
 from bythebook.domain.roles import Roles
-from bythebook.domain.run import approvals, ending, execution, flow, holds, outputs, proof
+from bythebook.domain.run import approvals, effects, ending, execution, flow, holds, outputs, proof
 from bythebook.domain.run.events import HoldWithdrawn, StepClosed, WaitBegan, WaitEnded
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.holds import HoldRequest
@@ -20,6 +20,8 @@ def is_at_rest(run: ProtocolRun) -> bool:
         return True
     if run.holds or run.rollback or run.undecided or run.declared.outputs or run.declared.fields:
         return False
+    if run.effects or run.restored:
+        return False
     for step in run.current:
         spec = run.spec(step)
         if spec.approval or spec.role or spec.wait or run.progress_of(step).execution:
@@ -31,8 +33,10 @@ def advance(run: ProtocolRun, roles: Roles, caller: Caller) -> list[Event | Chec
     """The next events that are due. Apply them and ask again, until there are none."""
     if not run.running:
         return []
-    if run.rollback and (run.failed_step or not run.agenda):
-        return list(ending.end_rollback(run, caller))
+    if run.rollback and (step := run.failed_step):
+        return [ending.failure(run, step, f"{holds.named(run, step)} failed.", caller)]
+    if run.rollback and not run.agenda:
+        return [ending.end_rollback(run, caller)]
     if run.failed_step:
         return []
     if run.undecided:
@@ -53,7 +57,7 @@ def _expire(run: ProtocolRun, caller: Caller) -> Decision:
     if hold := approvals.expired(run, caller):
         yield HoldWithdrawn(**caller.metadata, hold_id=hold.id, cause="expired")
         reason = f"{holds.named(run, hold.step_id or '')} was not approved in time."
-        yield ending.failure(run, reason, caller)
+        yield ending.failure(run, hold.step_id, reason, caller)
 
 
 def _hold(run: ProtocolRun, roles: Roles, caller: Caller) -> Decision:
@@ -89,6 +93,9 @@ def _needs(run: ProtocolRun, step: str, roles: Roles, caller: Caller) -> Iterato
     yield from unset
     if all(need.field in run.declared.fields for need in unset):  # an output is shown to approvers
         yield from approvals.asked_for(run, step, roles, caller)
+    # An answer of done closes the step, so it must not come before the step's approval.
+    if not spec.approval or run.is_granted(step, HoldKind.CONFIRMATION):
+        yield from effects.asked_for(run, step)
 
 
 def _close_unasked(run: ProtocolRun, caller: Caller) -> Decision:

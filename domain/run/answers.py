@@ -39,6 +39,8 @@ from bythebook.domain.run.state import APPROVALS, Hold, HoldKind, ProtocolRun
 _ABOUT_A_POINT = (HoldKind.QUESTION, HoldKind.CONDITION, HoldKind.BLOCKED)
 _OVERRIDES = (  # of something that the engine would otherwise prove
     (HoldKind.INTERRUPTED, "done"),
+    (HoldKind.REPEAT, "done"),
+    (HoldKind.REPEAT, "retry"),
     (HoldKind.CONDITION, "yes"),
     (HoldKind.CONDITION, "no"),
 )
@@ -67,7 +69,9 @@ def answer(
     )
     answered = HoldAnswered(**caller.metadata, hold_id=hold.id, choice=choice, note=note)
     step = hold.step_id if hold.step_id and run.can_close(hold.step_id) else None
-    if hold.kind in (HoldKind.DEVIATION, HoldKind.REDO):
+    if step and choice == "skip" and (short := approvals.waiver_short(run, step, words, caller)):
+        yield short
+    elif hold.kind in (HoldKind.DEVIATION, HoldKind.REDO):
         yield answered
         yield from _grant(hold, caller) if choice == "approve" else ()
     elif hold.kind in _ABOUT_A_POINT and run.undecided and choice != "fail":
@@ -223,7 +227,7 @@ def _settle(
 ) -> Decision:
     choice, events = answered.choice, list[Event]([answered])
     if step and choice == "fail":
-        was_reached = hold.kind is not HoldKind.WAITING or hold.asked_by_agent
+        was_reached = hold.kind not in (HoldKind.WAITING, HoldKind.REPEAT) or hold.asked_by_agent
         events.append(
             StepClosed(
                 **caller.metadata,
@@ -241,7 +245,8 @@ def _settle(
         events.append(RerunAllowed(**caller.metadata, step=step))
     yield from events
     if choice in ("reject", "fail") and not (step and _is_given_up(run, step)):
-        yield ending.failure(reduce(lambda run, e: e.mutate(run), events, run), words, caller)
+        after = reduce(lambda run, event: event.mutate(run), events, run)
+        yield ending.failure(after, hold.step_id, words, caller)
 
 
 def _is_given_up(run: ProtocolRun, step: str) -> bool:

@@ -10,8 +10,8 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision
 from bythebook.domain.progress import Outcome
 from bythebook.domain.roles import RolePolicy, Roles
-from bythebook.domain.run import guards, outputs
-from bythebook.domain.run.events import ApprovalVoided, HoldWithdrawn
+from bythebook.domain.run import effects, guards, outputs
+from bythebook.domain.run.events import ApprovalVoided, HoldWithdrawn, WaiverGiven
 from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.holds import HoldRequest, named
 from bythebook.domain.run.instances import Point, PointKind
@@ -108,6 +108,16 @@ def is_asked_about(run: ProtocolRun, caller: Caller) -> bool:
     return has_answered or any(caller.is_among(terms(run, step).by) for step in steps)
 
 
+def waiver_short(run: ProtocolRun, step: str, reason: str, caller: Caller) -> WaiverGiven | None:
+    """Getting past a step takes as many people as approving it. None if the caller is the last."""
+    people = [by for each, by in run.waivers if each == step]
+    if people and caller.is_among(people):
+        person = caller.metadata["by"]
+        raise Refused("already_approved", f"{person} has already agreed. It needs another person.")
+    is_last = len(people) + 1 >= (terms(run, step).count or 1)
+    return None if is_last else WaiverGiven(**caller.metadata, step=step, reason=reason)
+
+
 def require_new_approver(approvals: Iterable[Answer], caller: Caller) -> None:
     person = caller.metadata["by"]
     if person.casefold() in (each.by.casefold() for each in approvals):
@@ -160,6 +170,7 @@ def _request(run: ProtocolRun, step: str, caller: Caller) -> HoldRequest:
     reason = f"{named(run, step)} needs approval."
     if checked_ahead(run, step, caller):
         reason += " Its check already passes, so it may have been done without one."
+    reason = f"{reason} {effects.doubt(run, step)}".strip()
     expires_at = caller.metadata["at"] + timedelta(seconds=rules.expires) if rules.expires else None
     return HoldRequest(HoldKind.CONFIRMATION, step, reason, pins=pins, expires_at=expires_at)
 

@@ -1,23 +1,38 @@
 """What a new run takes from earlier ones: steps that were done, and steps that were interrupted."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import ERASED, CheckNeeded, Decision, Event
+from bythebook.domain.events import ERASED, CheckNeeded, Decision, Event, derived_id
 from bythebook.domain.progress import Carried, Outcome, SkipCause, StepStatus
-from bythebook.domain.run import execution, flow, holds, outputs, proof, rollback
-from bythebook.domain.run.events import ReconciledElsewhere, StepClosed
+from bythebook.domain.run import (
+    approvals,
+    effects,
+    execution,
+    flow,
+    holds,
+    outputs,
+    proof,
+    rollback,
+)
+from bythebook.domain.run.events import EffectsInherited, ReconciledElsewhere, StepClosed
 from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.instances import Instance, Point, PointKind
+from bythebook.domain.run.instances import Instance, InstanceKind, Point, PointKind
 from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, Ruling, RunStatus, StepRef
 
 Key = tuple[bool, tuple[tuple[str, int, int], ...]]  # what stays of an instance in another version
 
 
 def require_continuable(earlier: ProtocolRun, entry: Entry, params: Mapping[str, str]) -> None:
+    if later := earlier.continued_by:
+        raise Refused(
+            "cannot_continue",
+            f"Run {earlier.id[:8]} was already continued by run {later[:8]}, which alone knows "
+            "what has been done since. Go on from that one.",
+        )
     if earlier.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
         problem = f"it is {earlier.status}, not failed or cancelled"
     elif earlier.protocol_id != entry.id:
@@ -40,6 +55,13 @@ def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decisi
     Nothing stands from the first step that was undone: what came after it built on it. Nor does
     anything that uses an output that is to be given anew, or that is inside what is undecided.
     """
+    found = list(_carried(run, earlier, caller))
+    needs = list(dict.fromkeys(each for each in found if isinstance(each, CheckNeeded)))
+    yield from [needs[0]._replace(more=tuple(needs[1:]))] if needs else found
+
+
+def _carried(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decision:
+    """A check that is lacking is taken to pass, so that one walk finds all that are needed."""
     twins, undone = _Twins(earlier), rollback.undone(earlier)
     rulings = {r.point: r for n, r in enumerate(earlier.rulings) if n not in earlier.reopened}
     place, left = 0, _Left()
@@ -57,9 +79,7 @@ def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decisi
                 carried = _decision(run, point, earlier, twin, ruling, caller)
         for each in carried:
             yield each
-            if isinstance(each, CheckNeeded):
-                return
-            run = each.mutate(run)
+            run = each.mutate(run) if isinstance(each, Event) else run
         if run.agenda[place : place + 1] == (point,):
             left.add(run, point)
             place += 1
@@ -68,13 +88,19 @@ def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decisi
 def inherit(
     run: ProtocolRun, interrupted_steps: Iterable[tuple[ProtocolRun, str]], caller: Caller
 ) -> Decision:
-    """An interrupted step holds the next such run, whether or not its own has ended."""
+    """An interrupted step holds the next run that has its protocol, by itself or as a part."""
     needs = []
     for earlier, step in interrupted_steps:
         is_unknown = earlier.folder == ERASED and any(
             not spec.secret for spec in earlier.protocol.params.values()
         )
-        if is_unknown or _differ(earlier.params, run.params):
+        theirs = _frames(earlier, earlier.lineage(step))
+        is_alike = any(
+            its == ours and not _differ(old, new)
+            for its, old in theirs
+            for ours, new in _frames(run, run.instances.values())
+        )
+        if is_unknown or not is_alike:
             continue
         state = "is still open" if earlier.running else "ended"
         reason = (
@@ -82,9 +108,11 @@ def inherit(
             f"{', and nobody has' if earlier.running else ' before anybody'} said whether it took "
             "effect."
         )
+        origin = StepRef(earlier.id, step)
         if (same := _same_step(earlier, step, run)) is None:
             reason += " It matches no step here, so an answer closes none."
-        origin = StepRef(earlier.id, step)
+            marked = dict.fromkeys(effects.marks(earlier, step), origin)  # one may yet come to
+            yield EffectsInherited(**caller.metadata, effects=marked)
         needs.append(holds.HoldRequest(HoldKind.INTERRUPTED, same, reason, inherited_from=origin))
     yield from holds.opened(run, needs, caller)
 
@@ -94,6 +122,17 @@ def report_back(earlier: ProtocolRun, run: ProtocolRun, hold: Hold, caller: Call
     if earlier.running and hold.inherited_from and hold.answer and hold.answer.choice:
         step, choice = hold.inherited_from.step_id, hold.answer.choice
         yield ReconciledElsewhere(**caller.metadata, step=step, run_id=run.id, choice=choice)
+
+
+def _frames(
+    run: ProtocolRun, instances: Iterable[Instance]
+) -> Iterator[tuple[str, Mapping[str, str]]]:
+    """The run's protocol and those that these instances use, each with its known parameters."""
+    yield run.protocol_id, run.params
+    for each in instances:
+        if each.kind is InstanceKind.HEADING and (uses := run.definition_of(each).uses):
+            given = run.arguments_of(each.id).items()
+            yield run.used[uses].protocol_id, {k: v for k, v in given if "{{" not in v}
 
 
 def _differ(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
@@ -113,16 +152,19 @@ def _step(
         return
     if not was_closed and given.keys() != spec.outputs.keys():
         return
+    pinned = yield from _pinned(run, earlier, twin, caller)
+    if pinned is None:
+        return
     evidence = before.evidence if was_closed else execution.evidence_of(earlier, twin)
     if spec.check:
         need = CheckNeeded(earlier.id, twin, outputs=tuple(given.items()))
         if need not in caller.checks:
             yield need
+        elif result := caller.checks[need]:
+            yield proof.check_ran(step, result, caller)
+            evidence = result.evidence if result.outcome is Outcome.SUCCEEDED else None
+        else:
             return
-        if (result := caller.checks[need]) is None:
-            return
-        yield proof.check_ran(step, result, caller)
-        evidence = result.evidence if result.outcome is Outcome.SUCCEEDED else None
     elif before.status is StepStatus.FAILED:
         return  # somebody found it wrong, whatever its command said
     if evidence:
@@ -144,8 +186,28 @@ def _step(
                 step=twin,
                 closed_by=closer,
                 approved_by=earlier.approvers_of(twin),
+                pinned=pinned,
             ),
         )
+
+
+def _pinned(
+    run: ProtocolRun, earlier: ProtocolRun, twin: str, caller: Caller
+) -> Generator[CheckNeeded, None, str | None]:
+    """A digest of the files that the step's approval covered, or None if anything has changed."""
+    carried = earlier.progress_of(twin).carried
+    pinned = carried.pinned if carried else ""
+    for hold in (h for h in earlier.granted.get(twin, ()) if h.kind is HoldKind.CONFIRMATION):
+        if hold.folder != run.folder or _differ(hold.fields, run.fields):
+            return None
+        pinned = derived_id(hold.pins) if hold.pins else ""
+    if not (approvals.terms(earlier, twin).pins and earlier.approvers_of(twin)):
+        return pinned
+    if (need := CheckNeeded(earlier.id, twin, "pins")) not in caller.checks:
+        yield need
+        return pinned
+    now = caller.checks[need]
+    return pinned if now and derived_id(now.output) == pinned else None
 
 
 def _decision(

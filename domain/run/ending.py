@@ -1,12 +1,20 @@
 """The three ways in which a run ends. Stopping needs no lease, so it can always be done."""
 
+from typing import Literal
+
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision, Event
 from bythebook.domain.progress import Evidence, SkipCause, StepStatus
 from bythebook.domain.run import guards, proof, rollback
-from bythebook.domain.run.events import Cancelled, Failed, Finished, RollbackBegan, StepClosed
+from bythebook.domain.run.events import (
+    Cancelled,
+    Failed,
+    Finished,
+    RollbackBegan,
+    StepClosed,
+    UndoLeft,
+)
 from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.holds import named
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
 
@@ -48,40 +56,41 @@ def finish(run: ProtocolRun, report: str, caller: Caller) -> Decision:
 
 
 def cancel(run: ProtocolRun, reason: str, caller: Caller) -> Decision:
-    """Undoes nothing. A run that is rolling back has failed, and that is how it ends."""
-    _require_power_to_stop(run, caller)
-    _require_reason(reason, "Cancelling")
-    if run.rollback:
-        yield failure(run, reason, caller)
-        return
+    """Undoes nothing."""
+    _require_stoppable(run, reason, "Cancelling", caller)
     guards.require_no_failure(run, caller)
     yield Cancelled(**caller.metadata, reason=reason, left=rollback.undos_owed(run))
 
 
 def fail(run: ProtocolRun, reason: str, caller: Caller) -> Decision:
-    _require_power_to_stop(run, caller)
-    _require_reason(reason, "Failing")
-    yield failure(run, reason, caller)
+    _require_stoppable(run, reason, "Failing", caller)
+    yield failure(run, None, reason, caller)
 
 
-def failure(run: ProtocolRun, reason: str, caller: Caller) -> Event:
-    """Begins the rollback if one is owed, and gives it up if it has begun."""
+def give_up(run: ProtocolRun, reason: str, caller: Caller) -> Decision:
+    """Ends a rollback where it stands."""
+    guards.require_running(run)
+    _require_reason(reason, "Giving up")
+    if not run.rollback:
+        raise Refused("invalid_argument", "The run is not rolling back. Fail it, or cancel it.")
+    why = f"{run.reason}\nThe rollback was given up: {reason}"
+    yield Failed(**caller.metadata, reason=why, rollback="failed", left=rollback.left(run))
+
+
+def failure(run: ProtocolRun, at: str | None, reason: str, caller: Caller) -> Event:
+    """Begins the rollback if one is owed. Once that has begun, only the undo in hand fails."""
     if run.rollback:
-        why = f"{run.reason}\nThe rollback was not completed: {reason}"
-        undos = [step for step in run.step_ids if run.instances[step].in_rollback]
-        left = tuple(s for s in undos if run.is_open(s) or run.progress_of(s).status == "failed")
-        return Failed(**caller.metadata, reason=why, rollback="failed", left=left)
+        return UndoLeft(**caller.metadata, step=at or run.agenda[0].id, reason=reason)
     undoing, recovering = rollback.undos_owed(run), rollback.frames_to_recover(run)
     if not (undoing or recovering or run.protocol.on_failure):
         return Failed(**caller.metadata, reason=reason)
     return RollbackBegan(**caller.metadata, reason=reason, undoing=undoing, recovering=recovering)
 
 
-def end_rollback(run: ProtocolRun, caller: Caller) -> Decision:
-    if run.failed_step is None:
-        yield Failed(**caller.metadata, reason=run.reason or "", rollback="done")
-    elif not (run.lease and any(map(run.in_doubt, run.current))):
-        yield failure(run, f"{named(run, run.failed_step)} failed.", caller)
+def end_rollback(run: ProtocolRun, caller: Caller) -> Event:
+    left = rollback.left(run)
+    how: Literal["done", "failed"] = "failed" if left else "done"
+    return Failed(**caller.metadata, reason=run.reason or "", rollback=how, left=left)
 
 
 def abandoned(run: ProtocolRun) -> list[str]:
@@ -89,11 +98,18 @@ def abandoned(run: ProtocolRun) -> list[str]:
     return [s for s in run.step_ids if run.progress_of(s).skip_cause is SkipCause.ABANDONED]
 
 
-def _require_power_to_stop(run: ProtocolRun, caller: Caller) -> None:
+def _require_stoppable(run: ProtocolRun, reason: str, ending: str, caller: Caller) -> None:
     if caller.epoch is None:
         guards.require_running(run)
     else:
         guards.require_control(run, caller)
+    _require_reason(reason, ending)
+    if run.rollback:
+        raise Refused(
+            "rolling_back",
+            "The run has already failed, and is rolling back. Do each undo, or mark it failed if "
+            f"it cannot be done. An operator can end it with `fail {run.id[:8]} --give-up`.",
+        )
 
 
 def _require_reason(reason: str, ending: str) -> None:

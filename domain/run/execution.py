@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import CheckNeeded, Decision, derived_id
+from bythebook.domain.events import CheckNeeded, Decision, by_the_system, derived_id
 from bythebook.domain.progress import Evidence, Execution, Outcome, StepStatus
 from bythebook.domain.roles import RolePolicy, Roles
 from bythebook.domain.run import guards, holds, outputs, proof
@@ -61,6 +61,8 @@ def end_lease(run: ProtocolRun, lease_id: str, survivors: Survivors, caller: Cal
     if run.lease is None or run.lease.id != lease_id:
         return
     lapsed = caller.epoch != run.lease.epoch
+    if lapsed:
+        caller = caller._replace(metadata=by_the_system(caller.metadata["at"]))
     yield LeaseEnded(**caller.metadata, lapsed=lapsed)
     needs = []
     for step in filter(run.in_doubt, run.current):

@@ -1,10 +1,10 @@
 """Going back: a closed step and those after it are done again, as new instances."""
 
-from bythebook.domain.calls.patterns import is_about_files
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.progress import SkipCause
 from bythebook.domain.run import guards, holds
+from bythebook.domain.run.effects import may_have_happened
 from bythebook.domain.run.events import Redone
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import Instance, PointKind
@@ -95,13 +95,4 @@ def _is_ahead(run: ProtocolRun, step: str) -> bool:
 
 def _repeated_effects(run: ProtocolRun, after: ProtocolRun) -> list[str]:
     first = after.place(after.agenda[0].id)
-    return [step for step in run.step_ids if _had_effect(run, step) and run.place(step) >= first]
-
-
-def _had_effect(run: ProtocolRun, step: str) -> bool:
-    spec, progress = run.spec(step), run.progress_of(step)
-    has_run = progress.begun and spec.run and not spec.idempotent
-    # A host that reports no calls may have made the one that the step unlocks.
-    may_have_called = progress.begun and (progress.execution or not run.watched)
-    is_more_than_edits = not all(map(is_about_files, run.unlocks(step)))
-    return bool(has_run or run.unlocked_calls.get(step) or (may_have_called and is_more_than_edits))
+    return [s for s in run.step_ids if may_have_happened(run, s) and run.place(s) >= first]

@@ -1,22 +1,25 @@
 """What a run that stops still owes: the undos of what it began, and its `on_failure`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from bythebook.domain.errors import Refused
-from bythebook.domain.progress import StepStatus
+from bythebook.domain.progress import SkipCause, StepStatus
 from bythebook.domain.run.events import StepMarked
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import InstanceKind
-from bythebook.domain.run.state import ProtocolRun
+from bythebook.domain.run.state import HoldKind, ProtocolRun
+
+_AS_GOOD_AS_DONE = (SkipCause.ALREADY_DONE, SkipCause.NOT_APPLICABLE)
 
 
 def undos_owed(run: ProtocolRun) -> tuple[str, ...]:
     """The instances to undo, the last that was begun first. A heading follows all inside it."""
     begun = sorted((each.begun, step) for step, each in run.progress.items() if each.begun)
+    in_hand = [step for step in run.current if _seems_begun(run, step)]
     owed = {
         each.id: None
-        for _, step in begun
+        for step in [*(step for _, step in begun), *in_hand]
         for each in reversed(list(run.lineage(step)))
         if each.kind is not InstanceKind.LOOP and run.definition_of(each).undo
     }
@@ -47,7 +50,38 @@ def frames_to_recover(run: ProtocolRun) -> tuple[str, ...]:
     )
 
 
+def left(run: ProtocolRun) -> tuple[str, ...]:
+    """All of the rollback that was not done, unless a condition left it out."""
+    missed = {*run.left, *(each.step_id for each in run.deviations if each.kind != "extra_pass")}
+    for step in run.step_ids:
+        progress = run.progress_of(step)
+        if progress.status is not StepStatus.DONE and progress.skip_cause not in _AS_GOOD_AS_DONE:
+            missed.add(step)
+    headings = (each for each in run.instances if each not in run.numbers)
+    return tuple(
+        s for s in (*run.step_ids, *headings) if s in missed and run.instances[s].in_rollback
+    )
+
+
 def undone(run: ProtocolRun) -> set[str]:
     """The instances whose undo was begun, whatever came of it."""
-    begun = (step for step, each in run.progress.items() if each.begun or each.evidence)
-    return {each.parent or "" for step in begun for each in run.lineage(step) if each.is_undo}
+    return _undone_by(run, (s for s, each in run.progress.items() if each.begun or each.evidence))
+
+
+def wholly_undone(run: ProtocolRun) -> set[str]:
+    done = (
+        s for s, p in run.progress.items() if p.status == "done" or p.skip_cause == "already_done"
+    )
+    return _undone_by(run, done) - _undone_by(run, left(run))
+
+
+def _undone_by(run: ProtocolRun, steps: Iterable[str]) -> set[str]:
+    return {each.parent or "" for step in steps for each in run.lineage(step) if each.is_undo}
+
+
+def _seems_begun(run: ProtocolRun, step: str) -> bool:
+    """Few say that they have begun a step by hand, so any sign of it will do."""
+    progress = run.progress_of(step)
+    was_asked_for = any((h.kind, h.step_id) == (HoldKind.MANUAL, step) for h in run.holds)
+    has_traces = progress.note or progress.summary or progress.artifacts or progress.waits
+    return not run.spec(step).run and bool(was_asked_for or has_traces or run.called_at == step)

@@ -54,6 +54,7 @@ class HoldKind(StrEnum):
     DEVIATION = "deviation"  # from a strict protocol
     CALL = "call"  # one exact call, which is a session's business and not a run's
     REDO = "redo"  # that would repeat a side effect
+    REPEAT = "repeat"  # of what an earlier run did, or of what a restored store has forgotten
 
 
 class HoldStatus(StrEnum):
@@ -67,6 +68,7 @@ CHOICES = {
     HoldKind.PERMISSION: ("approve", "skip", "reject"),
     HoldKind.REVIEW: ("approve", "skip", "reject"),
     HoldKind.INTERRUPTED: ("done", "retry", "fail"),
+    HoldKind.REPEAT: ("done", "retry", "fail"),
     HoldKind.WAITING: ("resolved", "fail"),
     HoldKind.MANUAL: ("done", "skip", "fail"),
     HoldKind.QUESTION: ("yes", "no", "fail"),
@@ -143,7 +145,7 @@ class Ruling(NamedTuple):
 
 
 class Deviation(NamedTuple):
-    kind: Literal["waived", "not_applicable", "no_option", "no_pass", "extra_pass"]
+    kind: Literal["waived", "not_applicable", "unexplained", "no_option", "no_pass", "extra_pass"]
     step_id: str
     reason: str
     by: str
@@ -210,6 +212,7 @@ class ProtocolRun(NamedTuple):
     reason: str | None = None
     checks_run: dict[str, int] = {}  # noqa: RUF012 (how many results each step has in the log)
     granted: dict[str, tuple[Hold, ...]] = {}  # noqa: RUF012 (each step's answers in force)
+    waivers: tuple[tuple[str, str], ...] = ()  # a step and a person, where it takes several
     lists: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (each loop's items)
     settled_lists: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (by name, if they cannot change)
     arguments: dict[str, dict[str, str]] = {}  # noqa: RUF012 (of each frame that was entered)
@@ -226,6 +229,9 @@ class ProtocolRun(NamedTuple):
     left: tuple[str, ...] = ()  # the instances whose undo or recovery was not done
     stopped: Lease | None = None  # of the worker from whom a cancel or a fail took the run
     reconciled: tuple[str, ...] = ()  # interrupted steps that a later run has answered for
+    effects: dict[str, StepRef] = {}  # noqa: RUF012 (that earlier runs left, by their marks)
+    continued_by: str | None = None
+    restored: bool = False  # its store is a copy, and nobody has yet said where the work had got to
     paused: str | None = None  # the reason
     worked_on_by: tuple[str, ...] = ()  # those who had it, unless nothing was done meanwhile
     work_when_handed: tuple[int, ...] = ()
@@ -238,6 +244,7 @@ class ProtocolRun(NamedTuple):
     last_unsure: tuple[str, ...] = ()  # and those that it may or may not have done
     open_calls: tuple[OpenCall, ...] = ()
     unlocked_calls: dict[str, int] = {}  # noqa: RUF012 (how many each step has made, edits aside)
+    called_at: str | None = None  # the step that was in hand at the agent's latest call
     called_early: tuple[str, ...] = ()  # steps whose call was made in spite of its lock
 
     @property
@@ -253,6 +260,22 @@ class ProtocolRun(NamedTuple):
     @property
     def protocols(self) -> list[Protocol]:
         return [self.protocol, *(each.protocol for each in self.used.values())]
+
+    @property
+    def protocol_ids(self) -> list[str]:
+        return list(dict.fromkeys([self.protocol_id, *(u.protocol_id for u in self.used.values())]))
+
+    @property
+    def waits_for(self) -> str | None:
+        """What somebody must do, if nothing holds the run and yet it will not move by itself."""
+        if not self.running or self.holds or self.lease or self.driver is Driver.SERVER:
+            return None
+        if self.failed_step:
+            return "fail it"
+        if self.rollback:
+            return "roll it back"
+        is_left = self.driver is Driver.EXECUTOR and not self.due_at
+        return "resume it" if is_left or self.parked else None
 
     @property
     def current(self) -> list[str]:
@@ -411,7 +434,8 @@ class ProtocolRun(NamedTuple):
     def approvers_of(self, step: str) -> tuple[str, ...]:
         if carried := self.progress_of(step).carried:
             return carried.approved_by
-        return tuple(dict.fromkeys(by for h in self.granted.get(step, ()) for by in h.approvers))
+        given = (h for h in self.granted.get(step, ()) if h.kind in (*APPROVALS, HoldKind.REVIEW))
+        return tuple(dict.fromkeys(by for hold in given for by in hold.approvers))
 
     def title(self, step: str) -> str:
         return self.fill(self.spec(step).title, step)

@@ -31,7 +31,8 @@ def update(run: ProtocolRun, step: str, report: Update, caller: Caller) -> Decis
     else:
         report.require_validation()
         run.progress_of(step).require_settled()
-        if report.cause is SkipCause.NOT_APPLICABLE:
+        is_unexplained = report.status is StepStatus.SKIPPED and report.cause is None
+        if report.cause is SkipCause.NOT_APPLICABLE or (is_unexplained and _is_strict(run, step)):
             yield from _pass_over(run, step, report, caller)
             return
         if not execution.has_succeeded(run, step):
@@ -66,7 +67,7 @@ def waive(run: ProtocolRun, step: str, reason: str, caller: Caller) -> Decision:
     guards.require_open(run, step, caller)
     guards.require_no_failure(run, caller)
     approvals.require_approver(run, step, caller)
-    yield waived(step, reason, caller)
+    yield approvals.waiver_short(run, step, reason, caller) or waived(step, reason, caller)
 
 
 def note(text: str, caller: Caller) -> Decision:
@@ -148,11 +149,13 @@ def _pass_over(run: ProtocolRun, step: str, report: Update, caller: Caller) -> D
         raise Refused(
             "waiver_required",
             f"A note cannot say that {label} does not apply, as it has a command, a check, an "
-            "approval or a call. Ask an operator to waive it.",
+            "approval or a call. Ask an operator to waive it. If it is done, give the cause "
+            '"already_done".',
         ).recording(guards.attempt(run, "waiver_required", step, report.status, caller))
-    if any(run.protocol_of(each).strict for each in run.lineage(step)):
+    if _is_strict(run, step):
         said = one_line(report.validation, 1000)
-        why = f"{holds.named(run, step)} is said by {caller.metadata['by']} not to apply: {said}"
+        claim = "not to apply" if report.cause else "to be skipped, with no cause"
+        why = f"{holds.named(run, step)} is said by {caller.metadata['by']} {claim}: {said}"
         request = holds.HoldRequest(HoldKind.DEVIATION, step, why, claim=report.validation)
         raise Refused(
             "held",
@@ -160,6 +163,10 @@ def _pass_over(run: ProtocolRun, step: str, report: Update, caller: Caller) -> D
             "does not apply. Tell the user and wait.",
         ).recording(holds.opened(run, [request], caller))
     yield _closed(step, report, Evidence.CLAIMED, {}, caller)
+
+
+def _is_strict(run: ProtocolRun, step: str) -> bool:
+    return any(run.protocol_of(each).strict for each in run.lineage(step))
 
 
 def _closed(
@@ -171,7 +178,7 @@ def _closed(
         step=step,
         status=report.status,
         evidence=evidence,
-        skip_cause=report.cause or SkipCause.ALREADY_DONE if is_skipped else None,
+        skip_cause=report.cause or SkipCause.UNEXPLAINED if is_skipped else None,
         validation=report.validation,
         summary=report.summary,
         artifacts=report.artifacts,

@@ -58,9 +58,11 @@ def test_skipping_the_step_through_another_hold_needs_its_approver_too():
     assert run.held == [("confirmation", "s1")]
 
 
-def test_anybody_may_reject():
+def test_only_an_approver_may_reject():
     run = Run(approval(by=["ben"]))
-    run.answer("reject", by="ana")
+    with refused("not_an_approver"):
+        run.answer("reject", by="cho")
+    run.answer("reject", by="ben")
     assert run.status == "failed"
 
 
@@ -294,3 +296,15 @@ def test_a_review_of_no_step_needs_no_particular_approver():
     run.do(holds.ask, "All well?", None, True)
     run.answer("approve", by="eve")
     assert run.holds == ()
+
+
+@pytest.mark.parametrize("second", ["skip", "waive"])
+def test_getting_past_a_step_takes_as_many_people_as_approving_it(second):
+    run = Run(approval(count=2))
+    run.answer("approve", by="dee")
+    run.answer("skip", "It is moot", by="ben")
+    assert (run.statuses, run.holds[0].guidance[0].by) == (["pending"], "ben")
+    with refused("already_approved"):
+        run.do(steps.waive, "s1", "Still moot", by="Ben")
+    run.answer("skip", by="cho") if second == "skip" else run.do(steps.waive, "s1", "So", by="cho")
+    assert (run.progress[0].skip_cause, run.holds) == ("waived", ())

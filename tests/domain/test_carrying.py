@@ -31,7 +31,7 @@ class First(Run):
 
     def continued(self, *edited, checks=None, id=RUN_ID, **changed):
         while self.running:
-            self.fail()
+            self.give_up() if self.rollback else self.fail()
         titled, fields = self.written
         run = First(*edited or titled, id=id, **fields | changed | {"earlier": self.state})
         run.do(carrying.carry_over, self.state, checks=checks, of=self.id, by="cy")
@@ -83,7 +83,7 @@ def test_the_log_keeps_who_really_did_and_approved_a_step():
 
 def test_a_skip_is_carried_over_as_the_skip_that_it_was():
     first = First()
-    first.mark("s1", "skipped")
+    first.mark("s1", "skipped", cause=SkipCause.ALREADY_DONE)
     first.mark("s2", "skipped", cause=SkipCause.NOT_APPLICABLE)
     run = first.continued()
     assert [each.skip_cause for each in run.progress] == ["already_done", "not_applicable", None]

@@ -250,7 +250,7 @@ def test_a_plan_follows_its_run_as_that_grows_and_ends():
     plan = after(plan, rules.follow(plan, run.fail(), ACT))
     assert (layout(plan), plan.run_id, plan.run_size) == ("Q1 R1 R2 R3 a", "R", 3)
 
-    plan = after(plan, rules.follow(plan, run.fail(), ACT))
+    plan = after(plan, rules.follow(plan, run.give_up(), ACT))
     assert (plan.run_id, layout(inserted(plan, "S", 1))) == (None, "Q1 R1 S1 R2 R3 a")
     assert list(rules.follow(plan, run.state, ACT)) == []
 
@@ -259,7 +259,7 @@ def test_only_a_run_s_start_its_growth_and_its_end_matter_to_the_plan():
     run = Run(on_failure=[{"title": "Tell"}])
     states = [None, run.state]
     run.mark("s1")
-    states += [run.state, run.fail(), run.fail()]
+    states += [run.state, run.fail(), run.give_up()]
     assert [rules.must_follow(*pair) for pair in pairwise(states)] == [True, False, True, True]
 
 

@@ -1,7 +1,10 @@
 """Undoing what a failed run had begun."""
 
-from bythebook.domain.run import answers, ending, rollback, steps
-from support.rules import FAILED, PASSED, Run, document, names, refused
+import pytest
+
+from bythebook.domain.run import answers, ending, holds, rollback, steps
+from bythebook.domain.run.events import CallEnded
+from support.rules import ACT, FAILED, PASSED, Run, document, names, refused
 
 MAKE, CHECKED, GROUP = {"run": "make"}, {"check": "test -e x"}, {"parallel": "g"}
 TELL = {"on_failure": [{"title": "Tell"}]}
@@ -90,13 +93,54 @@ def test_the_run_ends_as_failed_when_its_rollback_is_done():
     assert (run.status, run.rollback, run.reason, run.left) == ("failed", "done", "It broke", ())
 
 
-def test_an_undo_that_fails_ends_the_run_and_the_log_names_what_was_left():
-    run = Run(A, B, C)
+def test_every_undo_is_tried_whatever_fails_and_the_log_names_what_was_left():
+    run = Run(A, undoable("B", steps=[{"title": "Restore"}, {"title": "Drop the copy"}]), C, **TELL)
     run.work("s1", "s2", "s3")
     run.fail()
     run.work("s3u")
-    run.mark("s2u", "failed")
-    assert (run.status, run.rollback, run.left) == ("failed", "failed", ("s2u", "s1u"))
+    run.mark("s2u.1", "failed")
+    assert run.to_do == ["Undo A", "Tell"]
+    run.work("s1u", "f1")
+    assert (run.status, run.rollback, run.left) == ("failed", "failed", ("s2u.1", "s2u.2"))
+
+
+def test_an_undo_that_fails_for_one_item_goes_on_with_the_next():
+    run = Run(undoable("A", for_each={"db": ["a", "b"]}))
+    run.work("s1")
+    run.fail()
+    run.mark("s1u-1", "failed")
+    assert run.current == ["s1u-2"]
+
+
+@pytest.mark.parametrize("choice", ["reject", "skip", None])
+def test_an_undo_that_is_not_approved_is_left_and_the_next_is_tried(choice):
+    run = Run(A, undoable("B", approval={"expires": 60}))
+    run.work("s1", "s2")
+    run.fail()
+    run.answer(choice) if choice else run.go_on(61)
+    run.work("s1u")
+    assert (run.rollback, run.left) == ("failed", ("s2u",))
+
+
+def test_an_undo_that_a_condition_leaves_out_is_not_owed():
+    run = Run(undoable("A", **{"if": "It was sent"}))
+    run.work("s1")
+    run.fail()
+    run.decide(False)
+    assert (run.rollback, rollback.wholly_undone(run.state)) == ("done", set())
+
+
+@pytest.mark.parametrize("sign", ["asked", "noted", "called", None])
+def test_a_step_by_hand_is_undone_if_anything_shows_that_it_was_begun(sign):
+    run = Run(A)
+    if sign == "asked":
+        run.do(holds.need_person, ["s1"])
+    elif sign == "noted":
+        run.mark("s1", "pending", "Half of it is copied")
+    elif sign == "called":
+        run.happen(CallEnded(**ACT, tool="Bash", step="s1", outcome="ok"))
+    run.fail()
+    assert run.to_do == ["Undo A"] * bool(sign)
 
 
 def test_a_step_inside_an_undo_is_part_of_the_rollback():
@@ -226,9 +270,9 @@ def test_a_step_counts_as_undone_once_its_undo_is_begun_or_answered_for():
     assert rollback.undone(run.state) == {"s2", "s3"}
 
 
-def test_an_undo_can_be_waived():
+def test_an_undo_that_is_waived_was_not_done():
     run = Run(A)
     run.work("s1")
     run.fail()
     run.do(steps.waive, "s1u", "It is harmless")
-    assert (run.rollback, run.deviations[0][:2]) == ("done", ("waived", "s1u"))
+    assert (run.rollback, run.deviations[0][:2]) == ("failed", ("waived", "s1u"))

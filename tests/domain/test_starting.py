@@ -7,7 +7,7 @@ import pytest
 from bythebook.domain import protocol_lock
 from bythebook.domain.documents import Skill
 from bythebook.domain.events import ERASED
-from bythebook.domain.progress import Artifact, Carried, StepStatus, Update
+from bythebook.domain.progress import Artifact, Carried, SkipCause, StepStatus, Update
 from bythebook.domain.protocol_lock import ProtocolLock
 from bythebook.domain.run import answers, carrying, ending, execution, holds, starting, steps
 from bythebook.domain.run.events import CallBegan, ReconciledElsewhere
@@ -142,7 +142,7 @@ def test_what_was_done_is_carried_over_and_a_waiver_is_not():
     first = Run(*titled, id=OTHER_ID)
     first.do(steps.waive, "s1", "Moot")
     first.do(steps.update, "s2", Update(StepStatus.DONE, "seen", "in short", made))
-    first.mark("s3", "skipped", "there")
+    first.mark("s3", "skipped", "there", cause=SkipCause.ALREADY_DONE)
     run = Run(*titled, earlier=failed(first))
 
     run.do(carrying.carry_over, first.state)

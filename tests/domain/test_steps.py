@@ -3,7 +3,15 @@
 import pytest
 
 from bythebook.domain.events import CheckNeeded
-from bythebook.domain.progress import Artifact, Evidence, Outcome, Progress, StepStatus, Update
+from bythebook.domain.progress import (
+    Artifact,
+    Evidence,
+    Outcome,
+    Progress,
+    SkipCause,
+    StepStatus,
+    Update,
+)
 from bythebook.domain.run import execution, steps
 from bythebook.domain.run.guards import Result
 from support.rules import FAILED, PASSED, Run, Unchecked, names, refused
@@ -39,10 +47,22 @@ def test_done_and_skipped_need_a_note(status, asks):
         Run().mark("s1", status, " \n")
 
 
-def test_a_skip_records_its_cause():
+def test_a_skip_that_gives_no_cause_is_a_deviation():
     run = Run()
-    run.mark("s1", "skipped")
-    assert (run.progress[0].skip_cause, run.current) == ("already_done", ["s2"])
+    run.mark("s1", "skipped", cause=SkipCause.ALREADY_DONE)
+    run.mark("s2", "skipped")
+    assert [each.skip_cause for each in run.progress] == ["already_done", "unexplained", None]
+    assert [each[:2] for each in run.deviations] == [("unexplained", "s2")]
+
+
+def test_under_strict_a_skip_with_no_cause_needs_an_operator():
+    run = Run("One", {"check": "ls"}, strict=True)
+    with refused("held", "strict"):
+        run.mark("s1", "skipped")
+    run.answer("approve")
+    assert (len(run.deviations), run.approvers_of("s1")) == (1, ())
+    with refused("waiver_required", '"already_done"'):
+        run.mark("s2", "skipped")
 
 
 def test_steps_go_in_order_and_the_attempt_is_logged():

@@ -57,16 +57,21 @@ def test_it_may_say_nothing_else_and_nobody_else_may_say_that():
 def test_the_worker_is_still_heard_after_the_rollback_has_been_given_up():
     run = stopped(ending.fail, UNDOABLE)
     assert (run.rollback, run.lease, run.held) == ("running", None, [("interrupted", "s1")])
-    run.fail(epoch=None)
+    run.give_up(epoch=None)
     assert names(run.do(execution.end_command, "s1", PASSED)) == ["CommandEnded"]
 
 
-def test_cancelling_a_rollback_ends_the_run_as_the_failure_that_it_was():
+def test_a_rollback_is_given_up_only_by_an_act_that_says_so():
     run = Run("One", on_failure=[{"title": "Tell"}])
+    with refused("invalid_argument", "not rolling back"):
+        run.give_up()
     run.fail("It broke")
-    run.do(ending.cancel, "No time")
+    for stop in (ending.cancel, ending.fail):
+        with refused("rolling_back", "--give-up"):
+            run.do(stop, "Again")
+    run.give_up()
     assert (run.status, run.rollback) == ("failed", "failed")
-    assert run.reason == "It broke\nThe rollback was not completed: No time"
+    assert run.reason == "It broke\nThe rollback was given up: No time"
 
 
 def test_the_steps_that_a_rollback_gives_up_say_when_and_why():
@@ -101,14 +106,16 @@ def test_an_open_step_s_undo_keeps_the_outputs_that_the_step_saw():
     assert run.to_do == ["Remove a.sql"]
 
 
-def test_a_rollback_whose_step_has_failed_ends_once_its_other_commands_have():
-    run = Run("One", on_failure=[{"title": title, "run": "x", "parallel": "g"} for title in "abc"])
+def test_a_command_that_runs_beside_a_failed_undo_is_still_heard():
+    group = [{"title": title, "run": "x", "parallel": "g"} for title in "abc"]
+    run = Run({"undo": {"title": "Undo", "steps": group}})
+    run.work("s1")
     run.fail("It broke")
-    first, second, _ = run.current
+    first, second, third = run.current
     run.take_lease()
     run.start_command(second)
     run.attempt(first, FAILED)
-    assert run.running
+    assert run.current == [second]
     run.do(execution.end_command, second, PASSED)
-    assert (run.status, run.rollback) == ("failed", "failed")
-    assert run.reason.endswith(f'not completed: Step {first} "a" failed.')
+    run.do(execution.close_executed, second)
+    assert (run.status, run.rollback, run.left) == ("failed", "failed", (first, third))

@@ -20,9 +20,32 @@ def test_what_was_begun_is_undone_in_reverse_and_then_the_run_fails(drive):
     assert (run.status, run.rollback, run.left) == ("failed", "done", [])
 
 
-def test_an_undo_that_fails_ends_the_rollback_and_the_rest_is_named(drive):
-    run = drive(undone("a"), says("b", undo=FAILS), FAILS)
-    assert (run.status, run.rollback, run.left) == ("failed", "failed", ["Break", "Say undo a"])
+def test_an_undo_that_fails_is_named_and_the_rest_is_still_tried(drive):
+    run = drive(undone("a"), says("b", undo=FAILS), FAILS, on_failure=[FAILS, says("sorry")])
+    assert (run.status, run.rollback, run.left) == ("failed", "failed", ["Break", "Break"])
+    assert trace() == ["a", "b", "undo a", "sorry"]
+
+
+def test_a_run_that_nothing_drives_is_listed_as_waiting(drive, engine, clock, cli):
+    def waiting():
+        return [(each.standing, each.waits_for) for each in engine.audit.runs(held=True).items]
+
+    run = drive(undone("a"), says("b", approval=True), says("c", approval={"expires": 60}))
+    assert waiting() == [("held", None)]
+    engine.answer(run.holds[0].id, "approve", by="bo")
+    assert waiting() == [("waiting", "resume it")]
+    engine.executor.resume(run.id)
+    clock.advance(61)
+    assert engine.acting_as("auditor").holds() == []
+    assert waiting() == [("waiting", "roll it back")]
+    assert [(each.kind, each.by) for each in engine.audit.log(run.id)[-2:]] == [
+        ("HoldWithdrawn", "system"),
+        ("RollbackBegan", "system"),
+    ]
+    assert "waits for somebody to roll it back" in cli("holds")
+    assert "--give-up" in cli("fail", run.id, "-m", "Again", exits=1)
+    assert "Left undone: Say undo a" in cli("fail", run.id, "-m", "By hand", "--give-up")
+    assert waiting() == []
 
 
 def test_an_agent_rolls_back_step_by_step(start, session):

@@ -4,7 +4,8 @@ import argparse
 import json
 import os
 import shutil
-from contextlib import chdir
+import sqlite3
+from contextlib import chdir, closing
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,6 +27,8 @@ def make(folder):
             (folder / "bundle.json").write_text(engine.audit.export(run.id))
             shown = views.of(engine)
             engine.audit.copy("store.db")  # byte for byte, so that one checkpoint signs both
+        with closing(sqlite3.connect("store.db")) as db, db:
+            db.execute("DELETE FROM bythebook_heartbeats")  # it stands for a store, not for a copy
         (folder / "postgres.sql").write_text(dumps.of_postgres(postgres, url))
     (folder / "sqlite.sql").write_text(dumps.of_sqlite("store.db"))
     lines = (json.dumps(pair, ensure_ascii=False) + "\n" for pair in shown.items())

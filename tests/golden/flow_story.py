@@ -3,6 +3,7 @@
 from unittest.mock import patch
 
 from bythebook import CommandResult
+from bythebook.domain.ids import copy_mark
 from bythebook.domain.run import watching
 from support.helpers import protocol
 
@@ -41,14 +42,19 @@ REFUND = protocol(
     locks="always",
 )
 PAY = protocol({"title": "Pay", "run": "pay"}, name="Pay")
+SIGN = protocol(
+    {"title": "Sign", "approval": {"count": 2}}, "File", name="Sign", on_failure=["Call", "Write"]
+)
 
 
 def tell(engine, ends):
-    for text in (DRAIN, UPGRADE, REFUND, PAY):
+    for text in (DRAIN, UPGRADE, REFUND, PAY, SIGN):
         engine.catalog.add(text)
     _rolled_back(engine, ends)
     _refunded(engine)
     _paid(engine, ends)
+    _given_up(engine)
+    _restored(engine)
 
 
 def _rolled_back(engine, ends):
@@ -103,3 +109,24 @@ def _paid(engine, ends):
     engine.answer(second.start("Pay").holds[0].id, "done", note="The bank has it")
     second.finish("Paid")
     first.cancel("The other run saw to it")
+    third = first.start("Pay", from_run=run.id)
+    engine.answer(third.holds[0].id, "done", note="The other run saw to it")
+    first.finish("Paid")
+
+
+def _given_up(engine):
+    chat = engine.session("given up", folder=FOLDER)
+    run = chat.start("Sign")
+    for person in ("bo", "cy"):
+        engine.waive(run.id, 1, "It is signed", by=person)
+    chat.update(2, "skipped", "There is no time")
+    chat.fail("It is too late")
+    chat.update("f1", "failed", "Nobody answers")
+    engine.fail(run.id, "It can wait", give_up=True)
+
+
+def _restored(engine):
+    run = engine.session("restored", folder=FOLDER).start("Drain", {"host": "web1"})
+    engine._here.repository.store.heartbeats.beat(copy_mark(run.id), 60)
+    engine.answer(engine.executor.resume(run.id).holds[0].id, "done", note="It is drained")
+    engine.executor.resume(run.id)

@@ -201,6 +201,10 @@ class Run:
         self.do(ending.fail, reason, **terms)
         return self.state
 
+    def give_up(self, reason="No time", **terms):
+        self.do(ending.give_up, reason, **terms)
+        return self.state
+
     def answer(self, choice, note="", hold=None, by="bob", outputs=None, **terms):
         rule = partial(answers.answer, outputs_given=outputs or {})
         return self.do(rule, hold or self.holds[0], choice, note, by=by, **terms)

@@ -24,7 +24,7 @@ router = page_router(body_bytes=MOST_BYTES + MIB // 4)  # the attachments, and t
 
 _UPDATES = {
     "done": ("done", None, "Done:"),
-    "already_done": ("skipped", None, "Skipped, as already done:"),
+    "already_done": ("skipped", "already_done", "Skipped, as already done:"),
     "not_applicable": ("skipped", "not_applicable", "Skipped, as not applicable:"),
     "failed": ("failed", None, "Marked as failed:"),
     "begun": ("in_progress", None, "Begun:"),
@@ -154,7 +154,8 @@ def finish(on: OnRun, report: Text = "") -> Response:
 
 @router.post("/runs/{run_id}/waive")
 def waive(on: OnRun, step: Field = "", reason: Text = "") -> Response:
-    on.engine.waive(on.run.id, step, reason)
+    if on.engine.waive(on.run.id, step, reason).deviations == on.run.deviations:
+        return on.done(f"Step {step} stays open until as many waive it as must approve.", "warn")
     return on.done(f"Waived step {step}. The log shows it as waived, and never as done.")
 
 
@@ -185,7 +186,8 @@ def stop(
     """`begun` has the steps in hand that may have had an effect, so that their undos are owed."""
     for step in begun if reason.strip() else ():
         on.session.update(step, "in_progress")
-    after = (on.engine.fail if act == "fail" else on.engine.cancel)(on.run.id, reason)
+    fail = partial(on.engine.fail, give_up=bool(on.run.rollback))  # as its button said
+    after = (fail if act == "fail" else on.engine.cancel)(on.run.id, reason)
     if after.status == "running":
         return on.done("The run has failed, and stays open until it has been rolled back.", "warn")
     return on.done(f"The run has ended as {after.status}.", "warn")

@@ -122,11 +122,16 @@ def _show_call_hold(visit: Visit, hold_id: str, **given: object) -> Response:
 
 
 def _handed_to(visit: Visit) -> list[RunSummary]:
+    """The runs that an operator has been handed, and those that wait for anybody to drive them."""
     if visit.visitor.role is not Role.OPERATOR:
         return []
     me = visit.visitor.person
-    had = every(visit.engine.audit.runs, status="running", user=me)
-    return [run for run in had if run.user == me != run.started_by]
+    runs = visit.engine.audit.runs
+    had = (
+        run for run in every(runs, status="running", user=me) if run.user == me != run.started_by
+    )
+    undriven = (run for run in every(runs, held=True) if run.waits_for)
+    return list({run.id: run for run in (*had, *undriven)}.values())
 
 
 def _receipt(hold: Hold, choice: str | None) -> str:
@@ -135,5 +140,7 @@ def _receipt(hold: Hold, choice: str | None) -> str:
     if choice is None:
         return f"Your note on {named} is in the log. The hold is still open."
     if hold.answer is None:
+        if choice == "skip":
+            return f"You would waive {named}. That takes as many people as approving it."
         return f"Approved {named}. That makes {len(hold.approvals)} of the {hold.count} it needs."
     return f"{_DONE.get(choice, 'Answered')} {named}."

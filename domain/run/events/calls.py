@@ -85,6 +85,7 @@ class CallEnded(Event, topic="ProtocolRun.CallEnded"):
         still_open = tuple(call for call in run.open_calls if call is not begun)
         return run._replace(
             calls=max(run.calls, number),
+            called_at=run.called_at if self.while_held else self.step,
             open_calls=still_open,
             last_proven=self.proves,
             last_unsure=tuple(s for s in outcomes if self.unsure and s not in self.proves),

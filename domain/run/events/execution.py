@@ -12,10 +12,12 @@ from bythebook.domain.progress import (
     Outcome,
     StepStatus,
 )
+from bythebook.domain.run.events.holds import with_guidance
 from bythebook.domain.run.state import (
     Answer,
     Lease,
     ProtocolRun,
+    StepRef,
 )
 
 
@@ -114,9 +116,30 @@ class ReconciledElsewhere(Event, topic="ProtocolRun.ReconciledElsewhere"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         note = f"Run {self.run_id[:8]} was held for this too, and was answered: {self.choice}."
-        given = Answer(None, note, self.by, self.via, self.at)
-        holds = (
-            hold._replace(guidance=(*hold.guidance, given)) if hold.step_id == self.step else hold
-            for hold in run.holds
-        )
-        return run._replace(holds=tuple(holds), reconciled=(*run.reconciled, self.step))
+        run = with_guidance(run, self.step, Answer(None, note, self.by, self.via, self.at))
+        return run._replace(reconciled=(*run.reconciled, self.step))
+
+
+class EffectsInherited(Event, topic="ProtocolRun.EffectsInherited"):
+    """Earlier runs left these effects. A step that would repeat one is held when it is reached."""
+
+    effects: Annotated[dict[str, StepRef], Erasable({})]  # by digests, which hold loops' items
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(effects=run.effects | self.effects)
+
+
+class Continued(Event, topic="ProtocolRun.Continued"):
+    """Another run has taken up this one's work, and no third may."""
+
+    run_id: str
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(continued_by=self.run_id)
+
+
+class Restored(Event, topic="ProtocolRun.Restored"):
+    """The run goes on in a copy of its store, which may lack what it did since."""
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        return run._replace(restored=True)

@@ -59,6 +59,8 @@ class HoldAnswered(Event, topic="ProtocolRun.HoldAnswered"):
             if hold.step_id and not hold.asked_by_agent:
                 granted = (*run.granted.get(hold.step_id, ()), hold)
                 run = run._replace(granted={**run.granted, hold.step_id: granted})
+            if (hold.kind, self.choice) == (HoldKind.REPEAT, "retry"):
+                run = run._replace(restored=False)  # the work had got no further
         return _retire(run, answered)
 
 
@@ -71,6 +73,18 @@ class ApprovalGiven(Event, topic="ProtocolRun.ApprovalGiven"):
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         given = Answer("approve", self.note, self.by, self.via, self.at)
         return _amend(run, self.hold_id, lambda h: h._replace(approvals=(*h.approvals, given)))
+
+
+class WaiverGiven(Event, topic="ProtocolRun.WaiverGiven"):
+    """One of several people agreed to go on without a step. The last one closes it instead."""
+
+    step: str
+    reason: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        said = Answer(None, f"Would waive it: {self.reason}", self.by, self.via, self.at)
+        run = with_guidance(run, self.step, said)
+        return run._replace(waivers=(*run.waivers, (self.step, self.by)))
 
 
 class HoldWithdrawn(Event, topic="ProtocolRun.HoldWithdrawn"):
@@ -138,6 +152,13 @@ class WakeWithheld(Event, topic="ProtocolRun.WakeWithheld"):
 
 def withdraw(run: ProtocolRun, holds: Iterable[Hold]) -> ProtocolRun:
     return _retire(run, [hold._replace(status=HoldStatus.WITHDRAWN) for hold in holds])
+
+
+def with_guidance(run: ProtocolRun, step: str, said: Answer) -> ProtocolRun:
+    holds = (
+        h._replace(guidance=(*h.guidance, said)) if h.step_id == step else h for h in run.holds
+    )
+    return run._replace(holds=tuple(holds))
 
 
 def _amend(run: ProtocolRun, hold_id: str, change: Callable[[Hold], Hold]) -> ProtocolRun:

@@ -92,7 +92,9 @@ class Finished(Event, topic="ProtocolRun.Finished"):
     checkout: Checkout | None = None
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        claimed = Progress(StepStatus.DONE, self.at, evidence=Evidence.CLAIMED)
+        claimed = Progress(
+            StepStatus.DONE, self.at, "Only vouched for by finishing.", Evidence.CLAIMED
+        )
         run = _close_as(run, [*run.open_steps, *run.post_check_ids], claimed)
         run = _end(run, RunStatus.DONE, self.at)
         return run._replace(report=self.report, finished_on=self.checkout)
@@ -134,6 +136,25 @@ class RollbackBegan(Event, topic="ProtocolRun.RollbackBegan"):
         parts = [layout.undo(run.instances[each]) for each in self.undoing]
         parts += [layout.listed("on_failure", run.instances[each]) for each in self.recovering]
         return layout.insert(chain(*parts, layout.listed("on_failure")), len(interrupted))
+
+
+class UndoLeft(Event, topic="ProtocolRun.UndoLeft"):
+    """An undo or a step of `on_failure` cannot be done. The rollback goes on with the next."""
+
+    step: str
+    reason: FreeText
+
+    def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        """The rest of that undo may build on the step, but its passes for other items do not."""
+        around = (e.id for e in run.lineage(self.step) if e.begins_rollback or e.item is not None)
+        part = next(around, self.step)
+        rest = {p.id for p in run.agenda if run.is_within(p.id, part) and not run.in_doubt(p.id)}
+        run = set_aside(run, rest & run.numbers.keys(), self.at, f"Set aside: {self.reason}")
+        return withdraw(run, [hold for hold in run.holds if hold.step_id in rest])._replace(
+            agenda=tuple(point for point in run.agenda if point.id not in rest),
+            failed_step=None,
+            left=(*run.left, self.step),
+        )
 
 
 class Failed(Event, topic="ProtocolRun.Failed"):

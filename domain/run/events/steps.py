@@ -25,7 +25,7 @@ from bythebook.domain.run.state import (
     ProtocolRun,
 )
 
-_DEVIATIONS = (SkipCause.WAIVED, SkipCause.NOT_APPLICABLE)
+_DEVIATIONS = (SkipCause.WAIVED, SkipCause.NOT_APPLICABLE, SkipCause.UNEXPLAINED)
 
 
 class StepMarked(Event, topic="ProtocolRun.StepMarked"):
@@ -159,7 +159,7 @@ class StepClosed(Event, topic="ProtocolRun.StepClosed"):
         )
 
     def _deviation(self) -> Deviation:
-        kind: Any = "waived" if self.skip_cause is SkipCause.WAIVED else "not_applicable"
+        kind: Any = str(self.skip_cause)
         return Deviation(kind, self.step, self.validation, self.by, self.at)
 
 
