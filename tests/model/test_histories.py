@@ -38,18 +38,27 @@ MUST_REACH = {
         no_question no_run not_an_approver nothing_to_execute out_of_order outputs_required
         question_required reason_required report_required role_denied run_active run_closed
         step_closed step_failed steps_open unknown_choice validation_required waiting
-        waiver_required
+        rolling_back waiver_required
     """),
     "outcome": [
         *(f"a command {fate}" for fate in Fate),
         *(f"a call {fate}" for fate in CALL_FATES),
     ],
-    "step": ["done", "failed", "waived", "abandoned", "not_applicable", "already_done"],
+    "step": [
+        "done",
+        "failed",
+        "waived",
+        "abandoned",
+        "not_applicable",
+        "already_done",
+        "unexplained",
+    ],
     "evidence": ["claimed", "observed", "proven"],
     "ending": ["done", "cancelled", "failed", "failed, rollback done", "failed, rollback failed"],
     "law": [
         *("a locked call is let through", "an approval is used", "a person allows a repeat"),
         *("a finished run is read again", "two undos are in reverse"),
+        *("a continuation repeats an effect", "a rollback goes on after a failure"),
     ],
 }
 

@@ -119,6 +119,8 @@ def a_wait_is_over_first(world, step, node):
 
 @law(OF_WORK)
 def only_a_branch_that_was_chosen_is_worked_on(world, step, node):
+    if world.run.carried_from and any(each["repeat"] for each in node.lineage):
+        return  # it may be at an earlier pass than the latest answers were for
     values = {}
     for each in (*step.within, step):
         values |= values_in(each.text)
@@ -191,10 +193,14 @@ def _was_done(world, run, step):
     journal, node = world.journal, world.node(step)
     if step.carried_from:
         earlier = world.operator.run(step.carried_from).steps
-        assert any(world.node(s) is node and s.status == "done" for s in earlier)
+        ran = any(
+            a.label == node.label and a.succeeded for a in journal.attempts(step.carried_from)
+        )
+        assert ran or any(world.node(s) is node and s.status == "done" for s in earlier)
         return
     vouched = [
         *journal.answers(run.id, step.step_id, to="interrupted", choice="done"),
+        *journal.answers(run.id, step.step_id, to="repeat", choice="done"),
         *journal.answers(run.id, step.step_id, to="manual", choice="done"),
         *journal.answers(run.id, step.step_id, to="review", choice="approve"),
     ]

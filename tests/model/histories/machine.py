@@ -16,7 +16,7 @@ import yaml
 
 from bythebook import Refused
 from bythebook.testing.dice import Dice
-from model.histories import laws, moves
+from model.histories import continuations, laws, moves  # noqa: F401 (each registers its own)
 from model.histories.protocols import Author
 from model.histories.world import World
 

@@ -85,7 +85,7 @@ def _answer_truthfully(world, hold):
         choices = [each for each in choices if (each == "done") == is_done] or choices
     elif hold.kind == "blocked":
         choices = choices[::-1]
-    is_even = hold.kind in ("question", "condition", "blocked", "deviation", "redo")
+    is_even = hold.kind in ("question", "condition", "blocked", "deviation", "redo", "repeat")
     choice = (world.dice.any if is_even else world.dice.mostly)(choices)
     others = [by for by in ("ben", "cho") if by not in {each.by for each in hold.approvals}]
     _answer(world, hold, choice, world.dice.mostly([others[0], "ben"]))
@@ -128,6 +128,8 @@ def execute_through_the_tool(world):
 
 @move(1)
 def decide(world):
+    if world.run.next_action == "decide":  # it would answer a question that the journal never saw
+        return
     answer, question = world.dice.any([True, False]), world.run.question
     if world.do(world.agent.decide, answer, NOTE) in (None, CRASHED) and question:
         world.journal.conditions[world.run.id, condition_label(question)].append(answer)
@@ -177,7 +179,7 @@ def go_back(world):
 @move(6)
 def skip_the_step(world):
     for step in world.due()[:1]:
-        cause = None if step.check else "not_applicable"
+        cause = "already_done" if step.check else "not_applicable"
         world.do(world.agent.update, step.step_id, "skipped", NOTE, cause=cause)
 
 
