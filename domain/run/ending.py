@@ -52,7 +52,8 @@ def finish(run: ProtocolRun, report: str, caller: Caller) -> Decision:
             evidence=evidence,
             validation=proof.REVIEWED if evidence is Evidence.CLAIMED else "The check exited 0.",
         )
-    yield Finished(**caller.metadata, report=report)
+    unchecked = tuple(s for s in run.post_check_ids if run.is_open(s) and s not in proofs)
+    yield Finished(**caller.metadata, report=report, vouched_for=unchecked)
 
 
 def cancel(run: ProtocolRun, reason: str, caller: Caller) -> Decision:

@@ -179,7 +179,9 @@ def test_a_new_run_carries_over_what_still_checks_out(engine):
     checked = [logs(name, f"touch {name}") | {"check": f"test -e {name}"} for name in "bc"]
     failed = run(engine, logs("a"), *checked, logs("d", "test -e fixed"))
     Path("c").rename("fixed")
-    ended = engine.executor.run("Deploy", from_run=failed.id[:8])
+    (repeat,) = engine.executor.run("Deploy", from_run=failed.id[:8]).holds
+    engine.answer(repeat.id, "retry")
+    ended = engine.executor.resume(repeat.run_id)
     assert (ended.status, ended.carried_from) == ("done", failed.id)
     assert log() == ["a", "b", "c", "d", "c", "d"]
     assert ended.steps[0].validation.startswith(f"Carried over from run {failed.id[:8]}")

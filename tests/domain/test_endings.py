@@ -46,9 +46,8 @@ def test_the_report_is_the_claim_for_post_checks_with_no_check():
     run.do(ending.finish, "All well", checks={"p2": PASSED})
 
     assert (run.status, run.ended_at, run.report, run.reason) == ("done", run.now, "All well", None)
-    assert run.progress_of("p1") == Progress(
-        "done", run.now, "Only vouched for by finishing.", "claimed"
-    )
+    assert run.progress_of("p1") == Progress("done", run.now, evidence="claimed")
+    assert run.last("Finished", "vouched_for") == ("p1",)
     assert run.progress_of("p2") == Progress(
         "done", run.now, "The check exited 0.", "proven", begun=2, closed_by="ana"
     )

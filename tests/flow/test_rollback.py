@@ -116,3 +116,10 @@ def test_a_carried_step_keeps_its_fields_outputs_and_approver_in_a_newer_version
     assert session.call("protocol", {"op": "start", "name": "Deploy", "from_run": run.id}).ok
     carried = session.execute().steps[0]
     assert (trace(), carried.approved_by, carried.carried_from) == (["acme v2"], ("bo",), run.id)
+
+
+def test_the_log_says_which_post_checks_were_only_vouched_for(start, session, engine):
+    run = start("Work", post_checks=["It is up", {"title": "It answers", "check": "true"}])
+    session.update(1, "done", "worked")
+    session.finish("Fine")
+    assert engine.audit.log(run.id)[-1].detail == 'Fine\nOnly vouched for by finishing: p1 "It is up"'

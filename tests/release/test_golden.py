@@ -36,8 +36,10 @@ def signed(folder):
 def changed_views(folder, engine):
     lines = (folder / "views.jsonl").read_text("utf-8").splitlines()
     found = views.differences(dict(map(json.loads, lines)), views.of(engine))
-    # A document that leaves `locks` out no longer means `run`. What is stored has not changed.
-    return [each for each in found if not each.endswith("/locks: 'run' became None")]
+    # A document that leaves `locks` out no longer means `run`, nor one with no `shell` `sh`. What
+    # is stored has not changed.
+    unstated = ("/locks: 'run' became None", "/shell: 'sh' became None")
+    return [each for each in found if not each.endswith(unstated)]
 
 
 @pytest.mark.parametrize("dump", ["sqlite.sql", "postgres.sql"])

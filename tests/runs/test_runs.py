@@ -112,7 +112,7 @@ def test_closing_needs_evidence(session, run, status):
         session.update(1, status, " \n")
     step = session.update(1, status, "it is there")
     assert (step.status, step.validation, step.evidence) == (status, "it is there", "claimed")
-    assert step.skip_cause == ("already_done" if status == "skipped" else None)
+    assert step.skip_cause == ("unexplained" if status == "skipped" else None)
 
 
 @pytest.mark.parametrize("closed", ["done", "skipped", "failed"])

@@ -95,7 +95,7 @@ def test_nulls_for_unused_arguments_and_json_text_are_taken(session, entry):
 def test_a_skip_with_no_cause_is_told_what_the_log_says_and_can_be_taken_back(session, entry):
     session.call("protocol", START)
     text = session.call("todo", DONE | {"status": "skipped", "validation": "No time"}).text
-    assert 'already done. If it was not, call protocol {"op": "redo", "reason"' in text
+    assert "the log shows it as a deviation" in text
     assert session.call("protocol", {"op": "redo", "index": 1, "reason": "Not done"}).ok
 
 

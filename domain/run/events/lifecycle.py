@@ -89,12 +89,11 @@ class Finished(Event, topic="ProtocolRun.Finished"):
     """The run is done. The report is the claim for each post-check that nothing has closed."""
 
     report: FreeText
+    vouched_for: tuple[str, ...] = ()  # those post-checks
     checkout: Checkout | None = None
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        claimed = Progress(
-            StepStatus.DONE, self.at, "Only vouched for by finishing.", Evidence.CLAIMED
-        )
+        claimed = Progress(StepStatus.DONE, self.at, evidence=Evidence.CLAIMED)
         run = _close_as(run, [*run.open_steps, *run.post_check_ids], claimed)
         run = _end(run, RunStatus.DONE, self.at)
         return run._replace(report=self.report, finished_on=self.checkout)
