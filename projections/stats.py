@@ -125,7 +125,11 @@ class _Course:
                 done.add(path)
             elif progress.skip_cause == "not_applicable":
                 yield step, "not_applicable"
-            elif progress.skip_cause in (SkipCause.ALREADY_DONE, SkipCause.WAIVED, SkipCause.UNEXPLAINED):
+            elif progress.skip_cause in (
+                SkipCause.ALREADY_DONE,
+                SkipCause.WAIVED,
+                SkipCause.UNEXPLAINED,
+            ):
                 yield step, "skipped"
 
     def _note(self, event: Event, before: ProtocolRun, touched: str | None) -> None:

@@ -30,10 +30,10 @@ from bythebook.domain.plan import rules
 from bythebook.domain.plan.events import RunParked
 from bythebook.domain.plan.state import PLAN, Plan
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
-from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.domain.run import carrying, effects, ending, flow, holds, redo, starting
 from bythebook.domain.run.events import Continued
+from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.domain.sign_ins import PEOPLE, PEOPLE_ID
 from bythebook.lookup import find
 from bythebook.projections.views import Hold, Run, hold_view

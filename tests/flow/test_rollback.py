@@ -122,4 +122,6 @@ def test_the_log_says_which_post_checks_were_only_vouched_for(start, session, en
     run = start("Work", post_checks=["It is up", {"title": "It answers", "check": "true"}])
     session.update(1, "done", "worked")
     session.finish("Fine")
-    assert engine.audit.log(run.id)[-1].detail == 'Fine\nOnly vouched for by finishing: p1 "It is up"'
+    assert (
+        engine.audit.log(run.id)[-1].detail == 'Fine\nOnly vouched for by finishing: p1 "It is up"'
+    )
