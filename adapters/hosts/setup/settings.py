@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bythebook.adapters.hosts.hooks.event import Event
-from bythebook.adapters.hosts.hooks.hosts import Host
+from bythebook.adapters.hosts.hooks.hosts import COPILOT, Host
 from bythebook.adapters.hosts.payloads import fields, items
 from bythebook.adapters.hosts.settings_files import SettingsFile
 

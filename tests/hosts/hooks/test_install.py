@@ -253,6 +253,8 @@ def test_managed_hooks_take_the_place_of_a_users_own(cli, home, host, monkeypatc
     cli("install", host, "--scope", "managed")
     written = [path for path in root.rglob("*") if path.is_file()]
     assert {path.stat().st_mode & 0o777 for path in written} == {0o644}
+    hooks = Settings(HOSTS[host], "managed", Path()).hooks
+    assert {"bash" in hook.fields for hook in hooks} == {host == "copilot"}  # or it fails each
     cli("install", host, "--scope", "user")
     assert Settings(HOSTS[host], "user", Path()).hooks == []
     assert verdicts(cli)[host] == "ok"
