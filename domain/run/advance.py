@@ -20,7 +20,7 @@ def is_at_rest(run: ProtocolRun) -> bool:
         return True
     if run.holds or run.rollback or run.undecided or run.declared.outputs or run.declared.fields:
         return False
-    if run.effects or run.restored:
+    if run.effects or run.restored or run.called_early:
         return False
     for step in run.current:
         spec = run.spec(step)

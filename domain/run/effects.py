@@ -71,7 +71,9 @@ def doubt(run: ProtocolRun, step: str) -> str:
 
 
 def asked_for(run: ProtocolRun, step: str) -> Iterator[HoldRequest]:
-    if why := doubt(run, step):
+    is_early = step in run.called_early and run.spec(step).done_by and is_possible(run, step)
+    early = is_early and not _was_asked(run, step, None) and "Its call was made ahead of its lock."
+    if why := doubt(run, step) or early:
         reason = f"{named(run, step)} may be a repeat. {why} Answer done to go on without it."
         yield HoldRequest(HoldKind.REPEAT, step, reason)
 

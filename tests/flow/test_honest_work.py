@@ -171,3 +171,16 @@ def test_a_run_whose_call_is_under_way_is_not_parked(start, session):
     session.pause("Wait")
     with refused("run_active", "has not been seen to end"):
         session.start("Deploy")
+
+
+def test_a_call_that_was_only_observed_is_not_asked_for_again(start, session, engine):
+    start(PUBLISH | {"approval": True}, mode="observe")
+    make(session, "publish")
+    assert "in spite of its lock" in engine.holds()[0].reason
+    engine.answer(engine.holds()[0].id, "approve", by="bo")
+    assert (held(session.status()), "call publish" in session.reminder()) == (
+        [("repeat", "s1")],
+        False,
+    )
+    engine.answer(engine.holds()[0].id, "done", by="bo")
+    assert session.finish("It was out already").status == "done"
