@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from bythebook.adapters import files
@@ -80,16 +80,16 @@ def ended_lately(event: Event) -> Iterator[tuple[Event, Callable[[str], Outcome 
 def ended_in_the_background(event: Event) -> Iterator[tuple[str, Outcome]]:
     """Commands, by what `goes_on` was."""
     if event.host is CLAUDE_CODE and not event.tool:  # a notice may reach only the transcript
-        reports = [
-            *read_notices(event.text("prompt")),
-            *read_transcript(event.text("transcript_path")),
-        ]
-        for report in (each for each in reports if each.kind == "notice"):
-            code = re.search(r"exit code (-?\d+)\)?\Z", report.summary)
-            yield report.ref, Outcome(after_exit(code and int(code[1])))
+        told = read_notices(event.text("prompt")), read_transcript(event.text("transcript_path"))
+        for report in (each for each in chain(*told) if each.kind == "notice"):
+            found = re.search(r"exit code (-?\d+)\)?\Z", report.summary)
+            code = int(found[1]) if found else 0 if report.status == "completed" else None
+            yield report.ref, Outcome(after_exit(code))
     text = words(fields(event.fields.get("tool_result")).get("text_result_for_llm"))
-    if event.tool in ("read_bash", "write_bash") and (ended := _COPILOT_EXIT.search(text)):
-        yield ended[1] or words(event.fields["tool_input"].get("shellId")), _exited(ended)
+    if event.tool in ("Bash", "read_bash", "write_bash") and (ended := _COPILOT_EXIT.search(text)):
+        shell = ended[1] or words(fields(event.arguments).get("shellId"))
+        # A new command in a shell of the same name says nothing of the old one.
+        yield shell, Outcome(None) if event.tool == "Bash" else _exited(ended)
 
 
 def _of_a_batch(call: Mapping[str, Any], _: str) -> Outcome:

@@ -136,6 +136,19 @@ def test_erasing_reaches_the_memo_of_a_command_in_the_background(hook, begin, en
     assert not kept()
 
 
+def test_a_later_command_in_copilots_shell_proves_nothing_of_a_slow_one(hook, begin, session):
+    def after(said, **call):
+        result = {"result_type": "success", "text_result_for_llm": said}
+        hook("PostToolUse", host="copilot", tool_result=result, **call)
+
+    begin({"title": "Test", "done_by": "Bash(pytest)"})
+    hook("PreToolUse", host="copilot", **shell("pytest"))
+    after("<command with shellId: 0 is still running after 30 seconds>", **shell("pytest"))
+    for call in shell("ls"), {"tool_name": "read_bash", "tool_input": {"shellId": "0"}}:
+        after("<shellId: 0 completed with exit code 0>", **call)
+    assert statuses(session.todo()) != ["done"]
+
+
 def test_a_refused_patch_leaves_no_part_of_it_open(hook, begin, engine):
     run = begin({"title": "Edit", "unlocks": "Edit(a)", "done_by": "Edit(a)"}, forbids="Edit(b)")
     fields = {"host": "codex", "tool_name": "apply_patch", "tool_use_id": "t1"}
