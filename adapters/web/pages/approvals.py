@@ -112,7 +112,8 @@ def waiting(visit: AsHoldReader) -> dict[str, int]:
     is_reader = visit.dispatcher.policy.sees_all_runs
     pending = proposal_ids(visit.dispatcher, ProposalStatus.PENDING) if is_reader else []
     return {
-        "approvals": sum(not each.barred for each in holds) + len(_handed_to(visit)),
+        "approvals": sum(each.hold.choices[0] not in each.barred for each in holds)
+        + len(_handed_to(visit)),
         "proposals": len(pending),
     }
 

@@ -52,6 +52,20 @@ def test_a_run_that_nothing_drives_says_what_it_waits_for(ops, engine):
     engine.acting_as("ben").answer(run.holds[0].id, "approve")
     said = "No worker is running it. It waits for one to run the command of “Ship”."
     assert said in ops.get(f"/runs/{run.id}").text
+    assert "pill running" not in ops.get("/").all("span", "class")
+
+
+def test_a_rollback_that_undid_nothing_is_not_called_complete(ops, engine):
+    session, run = mine(engine, UNDONE, {"title": "Mask", "undo": {"title": "Unmask"}}, "Swap")
+    for index in (1, 2):
+        session.update(index, "done", "Did it")
+    first, second = session.fail("It broke").steps[-2:]
+    ops.post(f"/runs/{run.id}/waive", step=first.step_id, reason="No time")
+    page = ops.post(f"/runs/{run.id}/steps/{second.step_id}", act="not_applicable", note="No")
+    assert ("The rollback was not completed" in page.text, page.text.count("Left to undo")) == (
+        True,
+        2,
+    )
 
 
 def test_files_outlive_a_refusal_another_card_and_a_lost_server(page, server, engine):
@@ -208,7 +222,7 @@ def test_figures_count_open_waits_rejections_and_each_step_apart(ops, engine, cl
     assert {id_: step.failed for id_, step in steps.items()} == {"s2.1": 1, "s1.undo": 0}
     assert steps["s2.1"].max_wait_seconds >= 3600
     assert len(ops.get("/", was="waiting").links("/runs/")) == 2
-    engine.cancel(engine.holds()[1].run_id, "Given up")
+    engine.fail(engine.holds()[1].run_id, "Given up", give_up=True)
     assert len(ops.get("/", was="failed").links("/runs/")) == 1
 
 
