@@ -2,7 +2,7 @@
 
 import os
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
     from bythebook.adapters import files as files
@@ -43,16 +43,14 @@ def memo(*key: str) -> "Memo":
 
 
 def store_in_memory() -> "Store":
-    from bythebook.adapters.store.sql_store import SqlStore
     from bythebook.adapters.store.sqlite import InMemory
 
-    return SqlStore(InMemory())
+    return InMemory()
 
 
 def archive_of(store: "Store") -> "Archive":
-    from bythebook.adapters.store import archives
-
-    return archives.archive_of(store)
+    """Both of our stores have all that an audit needs."""
+    return cast("Archive", store)
 
 
 def is_server(db: str | os.PathLike[str] | None) -> bool:

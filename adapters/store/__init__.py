@@ -1,4 +1,4 @@
-"""The two stores, Postgres and SQLite. They share their SQL, and differ in a `Database`."""
+"""The two stores, Postgres and SQLite. Each is a `SqlStore`, which has the SQL that they share."""
 
 import os
 import re
@@ -21,7 +21,7 @@ def open_store(location: str | os.PathLike[str], timeout: float) -> SqlStore:
         ):
             from bythebook.adapters.store.postgres import Postgres
 
-            return SqlStore(Postgres(location, timeout))
+            return Postgres(location, timeout)
         if scheme or location.strip() in ("", ":memory:") or "\0" in location:
             # The rest of a URL is not repeated, as it may hold a password.
             given = f"a {scheme[1]}: URL" if scheme else repr(location)
@@ -35,4 +35,4 @@ def open_store(location: str | os.PathLike[str], timeout: float) -> SqlStore:
         )
     from bythebook.adapters.store.sqlite import Sqlite
 
-    return SqlStore(Sqlite(Path(location).expanduser().absolute(), timeout))
+    return Sqlite(Path(location).expanduser().absolute(), timeout)

@@ -4,39 +4,41 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import groupby, takewhile
-from typing import Any, ClassVar
+from typing import Any
 
 from bythebook.adapters.store import schema
-from bythebook.adapters.store.schema import Session
-from bythebook.adapters.store.sql_store import byte_columns
 from bythebook.persistence.mapper import Columns
 from bythebook.persistence.store import ChainedEvent, R
 from bythebook.projections.tables import TABLES, Row
 
 PAGE = 1000
-BLANK = (
-    "UPDATE bythebook_events SET free_text = NULL"
-    " WHERE originator_id = ? AND originator_version < ? AND free_text IS NOT NULL"
-)
 _VALUES_AT_ONCE = 7000  # well under either database's limit on parameters
 
 
-class SqlTables:
-    """The part of an archive that is the same on both databases, and that a migration uses."""
+class SqlArchive(ABC):
+    """On a whole database or, for a migration, on one open transaction."""
 
-    FEED_ORDER: ClassVar[tuple[str, ...]] = ("position",)
+    dialect: schema.Dialect
 
-    def __init__(self, database: Session) -> None:
-        self._query = database.query
-        self._last = f"ORDER BY {' DESC, '.join(self.FEED_ORDER)} DESC LIMIT 1"
-        self._columns = (
-            "CAST(originator_id AS text) AS stream, originator_version, topic, "
-            + byte_columns(database.dialect)
-        )
+    @abstractmethod
+    def query(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        """Runs one statement, with ? marks. It may be run twice, so that must be harmless."""
+
+    @cached_property
+    def _columns(self) -> str:
+        """An edit by hand may leave the last three as text on SQLite, and only bytes count."""
+        blob = self.dialect.types[bytes]
+        casts = ", ".join(f"CAST({name} AS {blob})" for name in ("state", "free_text", "link"))
+        return f"CAST(originator_id AS text) AS stream, originator_version, topic, {casts}"
+
+    @cached_property
+    def _last(self) -> str:
+        return f"ORDER BY {' DESC, '.join(self.dialect.feed_order)} DESC LIMIT 1"
 
     def size(self) -> int:
-        last = self._query(f"SELECT position FROM bythebook_events {self._last}")
+        last = self.query(f"SELECT position FROM bythebook_events {self._last}")
         return int(last[0][0]) if last else 0
 
     def scan(self, stream_ids: Sequence[str] | None = None) -> Iterator[list[Columns]]:
@@ -48,12 +50,36 @@ class SqlTables:
     def scan_after(self, stream_id: str, version: int, *, onward: bool) -> list[Columns]:
         after = "(originator_id, originator_version) > (?, ?)"
         where = after if onward else "originator_id = ? AND originator_version > ?"
-        page: list[Any] = self._query(
+        page: list[Any] = self.query(
             f"SELECT {self._columns} FROM bythebook_events WHERE {where}"
             f" ORDER BY originator_id, originator_version LIMIT {PAGE}",
             (stream_id, version),
         )
         return page
+
+    def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
+        order = ", ".join(self.dialect.feed_order)
+        where = "true"
+        if after:
+            where = (
+                f"({order}) > (SELECT {order} FROM bythebook_events"
+                " WHERE originator_id = ? AND originator_version = ?)"
+            )
+        found = self.query(
+            f"SELECT {self._columns}, CAST(repeat_key AS text), {self.dialect.settled}"
+            f" FROM bythebook_events WHERE {where} ORDER BY {order} LIMIT ?",
+            (after.originator_id, after.originator_version, limit) if after else (limit,),
+        )
+        settled = [ChainedEvent(*row[:-1]) for row in takewhile(lambda row: row[-1], found)]
+        return settled, len(settled) < len(found)
+
+    def feed_at(self, number: int) -> ChainedEvent | None:
+        order = ", ".join(self.dialect.feed_order)
+        place = f"SELECT {order} FROM bythebook_events ORDER BY {order} LIMIT 1 OFFSET ?"
+        return self._event(f"{self.dialect.settled} AND ({order}) = ({place})", number - 1)
+
+    def feed_end(self) -> ChainedEvent | None:
+        return self._event(f"{self.dialect.settled} {self._last}")
 
     def rows(self, row: type[R], stream_id: str | None = None) -> Iterator[R]:
         table, columns = TABLES[row], schema.columns_of(row)
@@ -79,20 +105,24 @@ class SqlTables:
         )
         known = [value for value in old if value is not None]
         if new is None:
-            self._query(f"DELETE FROM {table} WHERE {unchanged}", known)
+            self.query(f"DELETE FROM {table} WHERE {unchanged}", known)
         else:
             changes = ", ".join(f"{name} = ?" for name in names)
-            self._query(f"UPDATE {table} SET {changes} WHERE {unchanged}", [*new, *known])
+            self.query(f"UPDATE {table} SET {changes} WHERE {unchanged}", [*new, *known])
 
     def add_events(self, events: Sequence[ChainedEvent]) -> None:
         values = [schema.event_values(event) for event in events]
         self._insert("bythebook_events", schema.EVENT_COLUMNS, values)
 
+    def _event(self, where: str, *values: object) -> ChainedEvent | None:
+        found = self.query(f"SELECT {self._columns} FROM bythebook_events WHERE {where}", values)
+        return ChainedEvent(*found[0]) if found else None
+
     def _insert(self, table: str, columns: str, rows: Sequence[Sequence[object]]) -> None:
         width = columns.count(",") + 1
         for start in range(0, len(rows), _VALUES_AT_ONCE // width):
             batch = rows[start : start + _VALUES_AT_ONCE // width]
-            self._query(
+            self.query(
                 f"INSERT INTO {table} ({columns}) VALUES {', '.join([marks(width)] * len(batch))}"
                 " ON CONFLICT DO NOTHING",
                 [value for row in batch for value in row],
@@ -104,10 +134,10 @@ class SqlTables:
         """`key` gives each column of the order, and its place among those selected."""
         order = f"ORDER BY {', '.join(key)} LIMIT {PAGE}"
         onward = f"{select} AND ({', '.join(key)}) > {marks(len(key))} {order}"
-        page = self._query(f"{select} {order}", values)
+        page = self.query(f"{select} {order}", values)
         while len(page) == PAGE:
             yield page
-            page = self._query(onward, [*values, *(page[-1][place] for place in key.values())])
+            page = self.query(onward, [*values, *(page[-1][place] for place in key.values())])
         if page:
             yield page
 
@@ -120,72 +150,15 @@ class SqlTables:
         listed = f"{select} originator_id IN {marks(len(ids))}"
         rest = f"{select} originator_id = ? AND originator_version > ? {order}"
         later = f"{listed} AND originator_id > ? {order}"
-        page: list[Any] = self._query(f"{listed} {order}", [*ids, PAGE])
+        page: list[Any] = self.query(f"{listed} {order}", [*ids, PAGE])
         while len(page) == PAGE:
             yield page
             stream_id, version = page[-1][:2]
-            page = self._query(rest, [stream_id, version, PAGE])
+            page = self.query(rest, [stream_id, version, PAGE])
             if len(page) < PAGE:
-                page += self._query(later, [*ids, stream_id, PAGE - len(page)])
+                page += self.query(later, [*ids, stream_id, PAGE - len(page)])
         if page:
             yield page
-
-
-class SqlArchive(SqlTables, ABC):
-    SETTLED: ClassVar[str]  # whether no event can still be committed ahead of this one
-
-    @abstractmethod
-    def erase(self, erasure: ChainedEvent, rows: Sequence[Row]) -> bool: ...
-
-    @abstractmethod
-    def scrub(self) -> None: ...
-
-    @abstractmethod
-    def reindex(self) -> None: ...
-
-    @abstractmethod
-    def name(self) -> str: ...
-
-    def _changes(self, stream_id: str, rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
-        """What must be put, and what deleted, to leave the stream with exactly these rows."""
-        stored = {(kind, row[0]): row for kind in TABLES for row in self.rows(kind, stream_id)}
-        changed = [row for row in rows if stored.pop((type(row), row[0]), None) != row]
-        return changed, list(stored.values())
-
-    def feed(self, after: ChainedEvent | None, limit: int) -> tuple[list[ChainedEvent], bool]:
-        order = ", ".join(self.FEED_ORDER)
-        where = "true"
-        if after:
-            where = (
-                f"({order}) > (SELECT {order} FROM bythebook_events"
-                " WHERE originator_id = ? AND originator_version = ?)"
-            )
-        found = self._query(
-            f"SELECT {self._columns}, CAST(repeat_key AS text), {self.SETTLED}"
-            f" FROM bythebook_events WHERE {where} ORDER BY {order} LIMIT ?",
-            (after.originator_id, after.originator_version, limit) if after else (limit,),
-        )
-        settled = [ChainedEvent(*row[:-1]) for row in takewhile(lambda row: row[-1], found)]
-        return settled, len(settled) < len(found)
-
-    def feed_at(self, number: int) -> ChainedEvent | None:
-        order = ", ".join(self.FEED_ORDER)
-        found = self._query(
-            f"SELECT {self._columns} FROM bythebook_events WHERE {self.SETTLED} AND ({order}) ="
-            f" (SELECT {order} FROM bythebook_events ORDER BY {order} LIMIT 1 OFFSET ?)",
-            (number - 1,),
-        )
-        return ChainedEvent(*found[0]) if found else None
-
-    def feed_end(self) -> ChainedEvent | None:
-        found = self._query(
-            f"SELECT {self._columns} FROM bythebook_events WHERE {self.SETTLED} {self._last}"
-        )
-        return ChainedEvent(*found[0]) if found else None
-
-
-def deletion(row: Row) -> str:
-    return f"DELETE FROM {TABLES[type(row)].name} WHERE id = ?"
 
 
 def marks(count: int) -> str:

@@ -56,6 +56,11 @@ _FORGET_OLD = (
     "DELETE FROM bythebook_search_index"
     """ WHERE bythebook_search_index MATCH 'id : "' || old.id || '"';"""
 )
+SQLITE_REFILL = """
+    BEGIN IMMEDIATE;
+    DELETE FROM bythebook_search_index;
+    INSERT INTO bythebook_search_index SELECT * FROM bythebook_search;
+    COMMIT"""
 
 SQLITE = FullText(
     ddl=[

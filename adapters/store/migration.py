@@ -1,15 +1,14 @@
-"""Bringing the derived tables to today's definition, and refilling them from the events.
+"""Making a new store, or bringing an older one to today's format.
 
-The tables are altered and not made again, so that grants and users' views on them survive. A row
-that no sound stream accounts for is kept as it was, so that `verify` still reports it.
+Derived tables are altered and not made again, so that grants and users' views on them survive. A
+row that no sound stream accounts for is kept as it was, so that `verify` still reports it.
 """
 
+from collections.abc import Iterator
 from typing import cast
 
 from bythebook.adapters.store import schema
-from bythebook.adapters.store.archive import SqlTables
-from bythebook.adapters.store.schema import Session
-from bythebook.audit import drift
+from bythebook.adapters.store.archive import SqlArchive
 from bythebook.audit.archive import Archive, no_progress
 from bythebook.domain.errors import BrokenChain
 from bythebook.projections.tables import TABLES, Row
@@ -17,17 +16,46 @@ from bythebook.projections.tables import TABLES, Row
 _ROWS_AT_ONCE = 500
 
 
-def migrate(session: Session, found: int) -> None:
-    """Runs inside the transaction that raises the format's number."""
+def upgrade(session: SqlArchive, found: int) -> None:
+    """Makes or migrates the store, in a transaction that has kept others out since `found`."""
+    if schema.is_current(found):
+        return
+    if found:
+        _migrate(session, found)
+    else:
+        for statement in _new_store(session.dialect):
+            session.query(statement)
+    for number in range(found + 1, schema.FORMAT + 1):
+        session.query(f"INSERT INTO bythebook_format VALUES ({number})")
+
+
+def _new_store(dialect: schema.Dialect) -> Iterator[str]:
+    yield "CREATE TABLE IF NOT EXISTS bythebook_format (version integer PRIMARY KEY)"
+    yield from dialect.events_ddl
+    yield (
+        "CREATE UNIQUE INDEX IF NOT EXISTS bythebook_events_request"
+        " ON bythebook_events (repeat_key) WHERE repeat_key IS NOT NULL"
+    )
+    yield (
+        "CREATE TABLE IF NOT EXISTS bythebook_heartbeats"
+        " (lease_id text PRIMARY KEY, expires_at double precision NOT NULL)"
+    )
+    for row in TABLES:
+        yield schema.create_table(row, dialect)
+        yield from schema.create_indexes(row)
+    yield from dialect.full_text.ddl
+
+
+def _migrate(session: SqlArchive, found: int) -> None:
     # Every write names this column, so an older process that is still connected can make none.
     old = {1: "request_key", 2: "idempotency_key"}[found]
     session.query(f"ALTER TABLE bythebook_events RENAME COLUMN {old} TO repeat_key")
     for row in TABLES:
         _reshape(session, row)
-    _refill(SqlTables(session))
+    _refill(session)
 
 
-def _reshape(session: Session, row: type[Row]) -> None:
+def _reshape(session: SqlArchive, row: type[Row]) -> None:
     table, dialect = TABLES[row].name, session.dialect
     session.query(schema.create_table(row, dialect))
     for (index,) in session.query(dialect.list_indexes, (table,)):
@@ -44,7 +72,9 @@ def _reshape(session: Session, row: type[Row]) -> None:
         session.query(statement)
 
 
-def _refill(tables: SqlTables) -> None:
+def _refill(tables: SqlArchive) -> None:
+    from bythebook.audit import drift  # slow to import, and most stores are current
+
     archive = cast(Archive, tables)  # The walk only reads events and rows.
     missing: list[Row] = []
     for stream_id, events, stored in drift.by_stream(archive, "", no_progress):

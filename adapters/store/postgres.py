@@ -17,16 +17,14 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from bythebook.adapters.store import full_text, postgres_schema, schema
+from bythebook.adapters.store import full_text, postgres_feed, postgres_schema, schema
 from bythebook.adapters.store.pool import Pool
 from bythebook.adapters.store.postgres_connection import Connection
-from bythebook.adapters.store.postgres_feed import begin_era_if_restored
 from bythebook.adapters.store.schema import Dialect
+from bythebook.adapters.store.sql_store import SqlStore, Statement
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import Row
-
-IF_APPENDED = "EXISTS (SELECT FROM appended)"
 
 _OLDEST_SERVER = 13  # for xid8
 _RECONNECT_SECONDS = 1.0
@@ -50,7 +48,7 @@ class _Disconnected(Exception):
         self.sent = sent
 
 
-class Postgres:
+class Postgres(SqlStore):
     dialect = Dialect(
         types={
             str: 'text COLLATE "C"',
@@ -75,6 +73,8 @@ class Postgres:
             "CREATE INDEX IF NOT EXISTS bythebook_events_feed"
             " ON bythebook_events (era, transaction_id, position)",
         ],
+        feed_order=postgres_feed.FEED_ORDER,
+        settled=postgres_feed.SETTLED,
         now="extract(epoch FROM clock_timestamp())::float8",
         full_text=full_text.POSTGRES,
         list_columns="SELECT attname::text FROM pg_attribute WHERE attrelid = ?::text::regclass"
@@ -91,15 +91,21 @@ class Postgres:
     def query(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         return self._persist(sql, values)[0]
 
-    def append(
-        self, events: Sequence[ChainedEvent], expected: Mapping[str, bytes], rows: Sequence[Row]
+    def _append(
+        self,
+        events: Sequence[ChainedEvent],
+        expected: Mapping[str, bytes],
+        rows: Sequence[Row],
+        also: Sequence[Statement] = (),
     ) -> bool:
         # Writers take streams in one order, so that they cannot deadlock.
         ordered, listed = sorted(events, key=_STREAM), len(events) <= _MOST_LISTED
         values = [v for e in ordered for v in schema.event_values(e)] if listed else _pack(ordered)
         values += [value for guard in expected.items() for value in guard]
         values += [value for row in rows for value in row]
-        sql = _append_sql(len(events) if listed else None, len(expected), tuple(map(type, rows)))
+        values += [value for _, given in also for value in given]
+        writes = tuple(map(type, rows)), tuple(sql for sql, _ in also)
+        sql = _append_sql(len(events) if listed else None, len(expected), *writes)
         appended, resent = self._persist(sql, values, is_commit=True)
         if appended or not resent:
             return bool(appended)
@@ -110,6 +116,16 @@ class Postgres:
         )
         found, _ = self._persist(find, (ours.originator_id, ours.originator_version), in_doubt=True)
         return found == [(ours.link,)]
+
+    def name(self) -> str:
+        where = "SELECT system_identifier, current_database(), current_schema()"
+        return "/".join(map(str, self.query(f"{where} FROM pg_control_system()")[0]))
+
+    def reindex(self) -> None:
+        """The index is one of the table's own, so it cannot drift from its rows."""
+
+    def scrub(self) -> None:
+        """Old row versions, the log and backups are the server's, and beyond a client's reach."""
 
     def close(self) -> None:
         self._pool.close()
@@ -208,7 +224,7 @@ class Postgres:
                     f"{_OLDEST_SERVER} or later. Nothing was changed."
                 )
             postgres_schema.make_current(connection, self.dialect, self._timeout)
-            begin_era_if_restored(connection)
+            postgres_feed.begin_era_if_restored(connection)
         except BaseException:
             connection.close()
             raise
@@ -273,7 +289,9 @@ def _pack(events: Sequence[ChainedEvent]) -> list[object]:
 
 
 @lru_cache(maxsize=256)
-def _append_sql(events: int | None, guards: int, rows: tuple[type[Row], ...]) -> str:
+def _append_sql(
+    events: int | None, guards: int, rows: tuple[type[Row], ...], also: tuple[str, ...]
+) -> str:
     """`events` is how many are listed. With None, they are packed."""
     new = _PACKED if events is None else f"(VALUES {', '.join([_EVENT] * events)}) AS new"
     unmoved = " AND ".join([f"coalesce({schema.HEAD_LINK}, '') = ?"] * guards) or "true"
@@ -281,14 +299,12 @@ def _append_sql(events: int | None, guards: int, rows: tuple[type[Row], ...]) ->
         f"INSERT INTO bythebook_events ({schema.EVENT_COLUMNS})"
         f" SELECT * FROM {new} WHERE {unmoved} RETURNING 1"
     )
-    return with_rows([f"appended AS ({insert})"], rows) if rows else insert
-
-
-def with_rows(writes: Sequence[str], rows: Sequence[type[Row]]) -> str:
-    """One statement that puts the rows too, if the write that is named `appended` gave any."""
-    parts = list(writes)
-    for number, row in enumerate(rows):
+    if not (rows or also):
+        return insert
+    appended, parts = "EXISTS (SELECT FROM appended)", [f"appended AS ({insert})"]
+    for row in rows:
         marks = ", ".join("?" * len(schema.columns_of(row)))
-        put = schema.upsert(row, f"SELECT {marks} WHERE {IF_APPENDED}")
-        parts.append(f"row_{number} AS ({put})")
+        put = schema.upsert(row, f"SELECT {marks} WHERE {appended}")
+        parts.append(f"row_{len(parts)} AS ({put})")
+    parts += [f"also_{number} AS ({sql} AND {appended})" for number, sql in enumerate(also)]
     return f"WITH {', '.join(parts)} SELECT 1 FROM appended"

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from bythebook.adapters.store import schema, upgrading
+from bythebook.adapters.store import migration, schema
+from bythebook.adapters.store.archive import SqlArchive
 from bythebook.adapters.store.postgres_connection import Connection
 from bythebook.adapters.store.schema import Dialect
 from bythebook.domain.errors import StoreUnavailable
@@ -31,7 +33,8 @@ _RIGHTS_ON_RUNS = """
     WHERE oid = 'bythebook_runs'::regclass"""
 
 
-class _Transaction(NamedTuple):
+@dataclass
+class _Transaction(SqlArchive):
     connection: Connection
     dialect: Dialect
 
@@ -48,7 +51,7 @@ def make_current(connection: Connection, dialect: Dialect, timeout: float) -> No
     found = _format(connection)
     if not found:
         _require_whole_encoding(connection)
-        upgrading.upgrade(_Transaction(connection, dialect), found)
+        migration.upgrade(_Transaction(connection, dialect), found)
     elif not schema.is_current(found):
         _migrate(_Transaction(connection, dialect), found)
         connection.deadline = time.monotonic() + timeout
@@ -63,7 +66,7 @@ def _migrate(transaction: _Transaction, found: int) -> None:
     query("LOCK bythebook_events")
     transaction.connection.deadline = time.monotonic() + _MIGRATION_SECONDS
     before = set(query(_TABLES))
-    upgrading.upgrade(transaction, found)
+    migration.upgrade(transaction, found)
     for (table,) in set(query(_TABLES)) - before:
         for right, role in query(_RIGHTS_ON_RUNS):
             transaction.connection.execute_script([f"GRANT {right} ON {table} TO {role}"])

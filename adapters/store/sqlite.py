@@ -14,9 +14,11 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 from bythebook.adapters import files
-from bythebook.adapters.store import full_text, schema, upgrading
+from bythebook.adapters.store import full_text, migration, schema
+from bythebook.adapters.store.archive import SqlArchive, marks
 from bythebook.adapters.store.pool import Pool
 from bythebook.adapters.store.schema import Dialect
+from bythebook.adapters.store.sql_store import SqlStore, Statement
 from bythebook.domain.errors import StoreUnavailable
 from bythebook.persistence.store import ChainedEvent
 from bythebook.projections.tables import Row
@@ -39,7 +41,7 @@ class _Connection(sqlite3.Connection):
     stamp: object = None  # of the files that it opened
 
 
-class _Transaction:
+class _Transaction(SqlArchive):
     def __init__(self, db: sqlite3.Connection) -> None:
         self.dialect = Sqlite.dialect
         self._db = db
@@ -48,7 +50,7 @@ class _Transaction:
         return self._db.execute(sql, _bound(values)).fetchall()
 
 
-class Sqlite:
+class Sqlite(SqlStore):
     dialect = Dialect(
         types={str: "text", int: "integer", bool: "integer", bytes: "blob", datetime: "text"},
         events_ddl=[
@@ -63,6 +65,8 @@ class Sqlite:
                 repeat_key text,
                 UNIQUE (originator_id, originator_version))"""
         ],
+        feed_order=("position",),
+        settled="true",  # there is one writer at a time
         now="((julianday('now') - 2440587.5) * 86400)",
         full_text=full_text.SQLITE,
         list_columns="SELECT name FROM pragma_table_info(?)",
@@ -81,19 +85,26 @@ class Sqlite:
     def query(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         return self.with_connection(lambda db: db.execute(sql, _bound(values)).fetchall())
 
-    def append(
-        self, events: Sequence[ChainedEvent], expected: Mapping[str, bytes], rows: Sequence[Row]
+    def _append(
+        self,
+        events: Sequence[ChainedEvent],
+        expected: Mapping[str, bytes],
+        rows: Sequence[Row],
+        also: Sequence[Statement] = (),
     ) -> bool:
         def write(db: _Connection) -> bool:
             first = [*schema.event_values(events[0]), *chain(*expected.items())]
-            if len(events) == 1 and not rows:  # one statement is a transaction by itself
+            if len(events) == 1 and not (rows or also):  # one statement is a transaction itself
                 return db.execute(_insert_sql(len(expected)), first).rowcount == 1
             db.execute("BEGIN IMMEDIATE")
             with db:
                 if not db.execute(_insert_sql(len(expected)), first).rowcount:
                     return False
                 db.executemany(_insert_sql(0), map(schema.event_values, events[1:]))
-                put_rows(db, rows)
+                for row in rows:
+                    db.execute(schema.upsert(type(row), f"VALUES {marks(len(row))}"), _bound(row))
+                for statement in also:
+                    db.execute(*statement)
             return True
 
         if not self._writing.acquire(timeout=self._timeout):
@@ -104,6 +115,26 @@ class Sqlite:
             return False
         finally:
             self._writing.release()
+
+    def name(self) -> str:
+        return str(self.path.resolve())
+
+    def reindex(self) -> None:
+        self.with_connection(lambda db: db.executescript(full_text.SQLITE_REFILL))
+
+    def scrub(self) -> None:
+        """`secure_delete` misses the copies that moving a row between pages leaves behind."""
+        unfinished = (
+            "The text is erased, but its old bytes may still be in the store's files. "
+            "Erase again to remove them."
+        )
+        try:
+            self.query("VACUUM")
+            ((blocked, _, _),) = self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        except StoreUnavailable as error:
+            raise StoreUnavailable(f"{error} {unfinished}") from None
+        if blocked:
+            raise StoreUnavailable(f"Another process keeps a transaction open. {unfinished}")
 
     def with_connection(self, work: Callable[[_Connection], T]) -> T:
         try:
@@ -236,12 +267,6 @@ def _after_fork() -> None:
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
-def put_rows(db: sqlite3.Connection, rows: Sequence[Row]) -> None:
-    for row in rows:
-        marks = ",".join("?" * len(row))
-        db.execute(schema.upsert(type(row), f"VALUES ({marks})"), _bound(row))
-
-
 @lru_cache(maxsize=64)
 def _insert_sql(guards: int) -> str:
     """Inserts one event, if each of so many streams ends in the link that is given for it."""
@@ -274,7 +299,7 @@ def _make_private(path: str) -> None:
 def _upgrade(db: sqlite3.Connection) -> None:
     db.execute("BEGIN IMMEDIATE")
     with db:
-        upgrading.upgrade(_Transaction(db), _format(db))
+        migration.upgrade(_Transaction(db), _format(db))
 
 
 def _format(db: sqlite3.Connection) -> int:

@@ -94,7 +94,7 @@ def confirm(store: Store, archive: Archive, stream_id: str) -> Comparison:
         return compare(stream_id, (), _rows_of(archive, stream_id))
 
     def head() -> int:
-        return store.events.heads([stream_id]).get(stream_id, NO_HEAD).version
+        return store.heads([stream_id]).get(stream_id, NO_HEAD).version
 
     for _ in range(_TRIES):
         version, rows = head(), _rows_of(archive, stream_id)

@@ -212,7 +212,7 @@ def erase(
     holds = [id_ for run in runs for id_ in history.cited(events_of(archive, run)).holds]
     owned: dict[str, Aggregate[Any]] = dict.fromkeys(files, ATTACHMENT)
     owned.update(dict.fromkeys(holds, CALL_HOLD))
-    streams = {**{id_: owned[id_] for id_ in repository.store.events.heads(list(owned))}, **streams}
+    streams = {**{id_: owned[id_] for id_ in repository.store.heads(list(owned))}, **streams}
     states = [repository.load(kind, stream_id).state for stream_id, kind in streams.items()]
     for state in states:
         erasure.erase(state, reason, metadata)  # a refusal must come before anything is gone

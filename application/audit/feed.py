@@ -89,7 +89,7 @@ def _event_at(store: Store, cursor: str) -> ChainedEvent:
     parts = _CURSOR.fullmatch(cursor)
     if parts is None:
         raise Refused("invalid_argument", f"{cursor!r:.80} is not a cursor that the feed gave.")
-    for row in store.events.select_events(parts[1], gt=int(parts[2]) - 1, limit=1):
+    for row in store.select_events(parts[1], gt=int(parts[2]) - 1, limit=1):
         if cursor_of(row) == cursor:
             return row
     raise Refused(

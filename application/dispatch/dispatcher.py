@@ -134,11 +134,10 @@ class Dispatcher(Transport):
                 lease_id=lease_id,
                 checks=advice,
             )
-        self.repository.store.heartbeats.forget(ended)
+        self.repository.store.forget_beats(ended)
 
     def is_deserted(self, lease: Lease) -> bool:
-        beats = self.repository.store.heartbeats
-        return self.steps.has_left(lease) or not beats.is_beating(lease.id)
+        return self.steps.has_left(lease) or not self.repository.store.is_beating(lease.id)
 
     # For the bodies of operations
 

@@ -117,7 +117,7 @@ class Repository:
         expected = {s.id: s.link for s in uow.seen.values() if s.version or s.id not in after}
         changed = [row for new in after.values() for row in _changed_rows(uow.seen[new.id], new)]
         try:
-            self.store.events.insert_events(recorded, expected=expected, rows=changed)
+            self.store.insert_events(recorded, expected=expected, rows=changed)
         except IntegrityError:
             return False
         for stream in after.values():
@@ -143,7 +143,7 @@ class Repository:
 
     def _catch_up(self, streams: Iterable[Stream[Any]]) -> dict[str, Stream[Any]]:
         current = {stream.id: stream for stream in streams}
-        heads = self.store.events.heads(list(current))
+        heads = self.store.heads(list(current))
         for stream in current.values():
             head = heads.get(stream.id, NO_HEAD)
             if head.link != stream.link:
@@ -152,7 +152,7 @@ class Repository:
         return current
 
     def first_result(self, request: Request) -> UnitOfWork | None:
-        row = self.store.events.find_request(request.key)
+        row = self.store.find_request(request.key)
         if row is None:
             return None
         receipt = request.match(decode(row).receipt)

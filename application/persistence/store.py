@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
 from eventsourcing.persistence import AggregateRecorder, StoredEvent
@@ -50,7 +50,28 @@ class Head(NamedTuple):
 NO_HEAD = Head(0, NO_LINK)
 
 
-class Recorder(AggregateRecorder):
+class Words(NamedTuple):
+    """What to look for in the full-text index of entries. A hit can be ordered by `score`."""
+
+    terms: Sequence[str]
+    every: bool = True  # or else any
+    beginnings: bool = False  # a term may be the start of a longer one
+
+
+@dataclass(frozen=True)
+class Query(Generic[R]):
+    """Rows of one table. Conditions are (SQL with ? marks, values...), and all must hold."""
+
+    row: type[R]
+    where: Sequence[tuple[Any, ...]] = ()
+    order: str | None = "id"
+    limit: int | None = None
+    matching: Words | None = None
+
+
+class Store(AggregateRecorder):
+    """Any call may raise `StoreUnavailable`."""
+
     @abstractmethod
     def insert_events(
         self,
@@ -84,45 +105,18 @@ class Recorder(AggregateRecorder):
     @abstractmethod
     def find_request(self, request_key: str) -> ChainedEvent | None: ...
 
-
-class Words(NamedTuple):
-    """What to look for in the full-text index of entries. A hit can be ordered by `score`."""
-
-    terms: Sequence[str]
-    every: bool = True  # or else any
-    beginnings: bool = False  # a term may be the start of a longer one
-
-
-@dataclass(frozen=True)
-class Query(Generic[R]):
-    """Rows of one table. Conditions are (SQL with ? marks, values...), and all must hold."""
-
-    row: type[R]
-    where: Sequence[tuple[Any, ...]] = ()
-    order: str | None = "id"
-    limit: int | None = None
-    matching: Words | None = None
-
-
-class Heartbeats(Protocol):
-    """Signs of life from lease holders, timed by the store so that workers' clocks do not count."""
-
-    def beat(self, lease_id: str, seconds: float) -> None: ...
-
-    def is_beating(self, lease_id: str) -> bool: ...
-
-    def forget(self, lease_id: str) -> None: ...
-
-
-class Store(Protocol):
-    """Any call may raise `StoreUnavailable`."""
-
-    @property
-    def events(self) -> Recorder: ...
-
-    @property
-    def heartbeats(self) -> Heartbeats: ...
-
+    @abstractmethod
     def select(self, query: Query[R]) -> list[R]: ...
 
+    @abstractmethod
+    def beat(self, lease_id: str, seconds: float) -> None:
+        """A sign of life, timed by the store so that workers' clocks do not count."""
+
+    @abstractmethod
+    def is_beating(self, lease_id: str) -> bool: ...
+
+    @abstractmethod
+    def forget_beats(self, lease_id: str) -> None: ...
+
+    @abstractmethod
     def close(self) -> None: ...

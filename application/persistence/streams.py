@@ -65,7 +65,7 @@ class _PagedEvents(EventStore[str]):
 class Streams:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._events = _PagedEvents(MAPPER, store.events)
+        self._events = _PagedEvents(MAPPER, store)
         self._repository = Repository(self._events)
 
     def history(

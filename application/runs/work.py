@@ -124,7 +124,7 @@ def _to_drive(name: str, **how: Any) -> Declare:
 def look(here: Dispatcher, run_id: Id, lease_id: LeaseId | None = None) -> Standing:
     """Where the run stands. A lease that is named is kept alive."""
     if lease_id:
-        here.repository.store.heartbeats.beat(lease_id, LEASE_SECONDS)
+        here.repository.store.beat(lease_id, LEASE_SECONDS)
     return Standing.of(here.read_run(here.run_id(run_id)), here.clock.now())
 
 
@@ -147,7 +147,7 @@ def take_lease(
         if (here.policy.executes and not now.due) if session else now.is_idle:
             return Taken(now, {})
     # The heartbeat comes first, so that a lease is never seen without one.
-    here.repository.store.heartbeats.beat(id, LEASE_SECONDS)
+    here.repository.store.beat(id, LEASE_SECONDS)
     tx = here.commit(
         lambda tx: tx.record(execution.take_lease(tx.run, id, process, tx.caller)),
         request(request_id, plan_id(here.user, session), "execute"),

@@ -33,5 +33,5 @@ def streams_of(repository: Repository, user: str, session: str) -> dict[str, Agg
     kinds |= {hold_id(user, session, number): CALL_HOLD for number in range(memory.holds)}
     runs = Query(RunRow, [("session_id = ? AND user_name = ?", session, user)], "started_at, id")
     kinds |= {row.id: RUN for row in repository.store.select(runs)}
-    existing = repository.store.events.heads(list(kinds))
+    existing = repository.store.heads(list(kinds))
     return {stream_id: kind for stream_id, kind in kinds.items() if stream_id in existing}

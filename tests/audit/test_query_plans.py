@@ -12,7 +12,7 @@ from bythebook import Engine
 )
 def test_sqlite_reads_no_whole_table_for_a_filtered_page(tmp_path, monkeypatch, wanted):
     with Engine(tmp_path / "store.db") as engine:
-        database, steps = engine._repository.store.database, []
+        database, steps = engine._repository.store, []
         query = database.query
 
         def explained(statement, values=()):

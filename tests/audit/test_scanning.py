@@ -40,7 +40,7 @@ def test_postgres_reads_the_chosen_streams_and_not_those_between(postgres, monke
     def blocks_read(streams):
         blocks = []
         with closing(wiring.open_store(postgres.new_store(), 30)) as store:
-            query = store.database.query
+            query = store.query
             query(
                 "INSERT INTO bythebook_events (originator_id, originator_version, topic, state,"
                 " link) SELECT lpad(to_hex(number), 32, '0')::uuid, version, '', '', ''"
@@ -53,7 +53,7 @@ def test_postgres_reads_the_chosen_streams_and_not_those_between(postgres, monke
                 blocks.extend(found[0]["Plan"][f"Shared {how} Blocks"] for how in ("Hit", "Read"))
                 return query(statement, values)
 
-            monkeypatch.setattr(store.database, "query", counted)
+            monkeypatch.setattr(store, "query", counted)
             chosen = [stream_id(number) for number in range(1, streams, streams // 10)]
             assert sum(map(len, wiring.archive_of(store).scan(chosen))) == 50
         return sum(blocks)

@@ -96,4 +96,4 @@ def test_the_run_goes_on_whichever_operation_fails(store, when, error, faults, r
             break
         struck[faults.struck] += 1
     print(struck.total(), dict(struck))
-    assert {"insert_events", "heads", "select", "beat", "forget"} <= struck.keys()
+    assert {"insert_events", "heads", "select", "beat", "forget_beats"} <= struck.keys()

@@ -147,8 +147,8 @@ def test_while_the_store_is_away_only_what_was_locked_is_refused(run, session, e
         raise StoreUnavailable("It is away.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(engine._repository.store.events, "heads", away)
-        patch.setattr(engine._repository.store.events, "insert_events", away)
+        patch.setattr(engine._repository.store, "heads", away)
+        patch.setattr(engine._repository.store, "insert_events", away)
         assert "cannot be reached" in session.before_tool("issue_refund", {})
         assert "forbidden" in session.before_tool("Edit", {"file_path": "policies/a"})
         assert session.before_tool("Bash", {"command": "ls"}) is None

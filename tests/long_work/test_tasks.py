@@ -153,7 +153,7 @@ def test_an_ending_counts_from_the_journal_or_from_the_transcript(db, reopen, se
     say(session, *(TaskReport("update", "a", f"at {n}") for n in range(1_100)), done("a"))
     sql(db, "DELETE FROM bythebook_snapshots")
     engine, pages = reopen(), []
-    recorder = engine._repository.store.events
+    recorder = engine._repository.store
     select = recorder.select_events
     monkeypatch.setattr(
         recorder, "select_events", lambda *a, **k: pages.append(select(*a, **k)) or pages[-1]

@@ -55,12 +55,12 @@ def test_a_rewritten_record_is_found_out(audit, db, run, tamper):
 
 
 def test_a_server_that_repeats_a_page_is_not_believed(audit, monkeypatch):
-    first = archive.SqlTables.scan_after
+    first = archive.SqlArchive.scan_after
 
     def always_the_first(self, stream_id, version, onward):
         return first(self, "00000000-0000-0000-0000-000000000000", 0, onward=onward)
 
-    monkeypatch.setattr(archive.SqlTables, "scan_after", always_the_first)
+    monkeypatch.setattr(archive.SqlArchive, "scan_after", always_the_first)
     with pytest.raises(StoreUnavailable, match="other events"):
         audit.verify(checkpoint="checkpoint.jsonl")
 

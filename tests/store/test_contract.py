@@ -28,7 +28,7 @@ def hold(name, status="open", at=NOON):
 
 
 def versions(store, stream_id, **window):
-    return [found.originator_version for found in store.events.select_events(stream_id, **window)]
+    return [found.originator_version for found in store.select_events(stream_id, **window)]
 
 
 def test_events_come_back_byte_for_byte(store):
@@ -36,8 +36,8 @@ def test_events_come_back_byte_for_byte(store):
         event(A, 1, state=bytes(range(256)), free_text="?'%s $1 \\ é 日本".encode()),
         event(A, 2, state=os.urandom(2 << 20), free_text=None),
     ]
-    store.events.insert_events(written)
-    assert list(store.events.select_events(A)) == written
+    store.insert_events(written)
+    assert list(store.select_events(A)) == written
     assert versions(store, B) == []
 
 
@@ -46,15 +46,15 @@ def test_a_commit_may_hold_more_values_than_a_statement_has_parameters(store):
     first = event(A, 1, KEY, state=bytes(range(256)), free_text=None)
     written = [first, *(event(A, version) for version in range(2, 9400))]
     with pytest.raises(IntegrityError):
-        store.events.insert_events(written, expected={B: first.link})
-    store.events.insert_events(written, expected={B: b""}, rows=[hold("h")])
-    assert store.events.heads([A]) == {A: (len(written), written[-1].link)}
-    assert store.events.find_request(KEY) == replace(first, request_key=None)
+        store.insert_events(written, expected={B: first.link})
+    store.insert_events(written, expected={B: b""}, rows=[hold("h")])
+    assert store.heads([A]) == {A: (len(written), written[-1].link)}
+    assert store.find_request(KEY) == replace(first, request_key=None)
     assert store.select(Query(HoldRow)) == [hold("h")]
 
 
 def test_a_stream_is_read_by_window(store):
-    store.events.insert_events([event(stream, n) for n in range(1, 6) for stream in (A, B)])
+    store.insert_events([event(stream, n) for n in range(1, 6) for stream in (A, B)])
     assert versions(store, A, gt=1, lte=4) == [2, 3, 4]
     assert versions(store, A, desc=True, limit=2) == [5, 4]
     assert versions(store, A, gt=5) == versions(store, A, lte=0) == []
@@ -62,16 +62,16 @@ def test_a_stream_is_read_by_window(store):
 
 def test_heads_are_given_for_the_streams_that_exist(store):
     last = [event(A, 2), *(event(str(uuid.uuid4()), 1) for _ in range(600))]
-    store.events.insert_events([event(A, 1), *last])
-    heads = store.events.heads([B, *(each.originator_id for each in last)])
+    store.insert_events([event(A, 1), *last])
+    heads = store.heads([B, *(each.originator_id for each in last)])
     assert heads == {each.originator_id: (each.originator_version, each.link) for each in last}
-    assert store.events.heads([]) == {}
+    assert store.heads([]) == {}
 
 
 def test_a_commit_that_loses_writes_nothing(store):
     """Whichever guard stops it, neither its other streams nor its rows are touched."""
     first, head = event(A, 1, KEY), event(A, 2)
-    store.events.insert_events([first, head], rows=[hold("h")])
+    store.insert_events([first, head], rows=[hold("h")])
     for more, expected in [
         ([event(A, 2)], {}),  # the version is taken
         ([event(C, 1, KEY)], {}),  # the request was made before
@@ -80,19 +80,19 @@ def test_a_commit_that_loses_writes_nothing(store):
         ([], {A: head.link, C: head.link}),  # it is gone, as after a restore
     ]:
         with pytest.raises(IntegrityError):
-            store.events.insert_events(
+            store.insert_events(
                 [event(B, 1), *more], expected=expected, rows=[hold("h", "answered"), hold("i")]
             )
-        assert store.events.heads([A, B, C]) == {A: (2, head.link)}
+        assert store.heads([A, B, C]) == {A: (2, head.link)}
         assert store.select(Query(HoldRow)) == [hold("h")]
-    store.events.insert_events([event(B, 1)], expected={A: head.link, C: b""})
+    store.insert_events([event(B, 1)], expected={A: head.link, C: b""})
     assert versions(store, B) == [1]
 
 
 def test_a_request_is_found_by_its_key(store):
-    assert store.events.find_request(KEY) is None
-    store.events.insert_events([event(A, 1), keyed := event(B, 1, KEY), event(B, 2)])
-    found = store.events.find_request(KEY)
+    assert store.find_request(KEY) is None
+    store.insert_events([event(A, 1), keyed := event(B, 1, KEY), event(B, 2)])
+    found = store.find_request(KEY)
     assert (found.originator_id, found.originator_version, found.link) == (B, 1, keyed.link)
 
 
@@ -100,8 +100,8 @@ def test_rows_are_replaced_filtered_and_sorted(store):
     """Times sort as moments whatever their zone, and ids as bytes whatever the locale."""
     earlier = (NOON - timedelta(microseconds=1)).astimezone(timezone(timedelta(hours=9)))
     saved = SnapshotRow(A, 1, b"\0", "layout", b"\xff\0")
-    store.events.insert_events([event(A, 1)], rows=[hold("a"), hold("B"), hold("c'?"), saved])
-    store.events.insert_events([event(A, 2)], rows=[hold("c'?", "answered", earlier)])
+    store.insert_events([event(A, 1)], rows=[hold("a"), hold("B"), hold("c'?"), saved])
+    store.insert_events([event(A, 2)], rows=[hold("c'?", "answered", earlier)])
 
     def ids(*where, **options):
         return [row.id for row in store.select(Query(HoldRow, where, **options))]
@@ -114,12 +114,12 @@ def test_rows_are_replaced_filtered_and_sorted(store):
 
 
 def test_a_heartbeat_lasts_until_it_expires_or_is_forgotten(store):
-    beats = store.heartbeats
+    beats = store
     beats.beat("lapsed", 3600)
     beats.beat("lapsed", -1)
     beats.beat("live", 3600)
     assert [beats.is_beating(lease) for lease in ("live", "lapsed", "no")] == [True, False, False]
-    beats.forget("live")
+    beats.forget_beats("live")
     assert not beats.is_beating("live")
 
 
@@ -134,7 +134,7 @@ def test_of_racing_writers_one_wins_each_version(store):
             together.wait(60)
             pair = [event(stream, version, state=b"%d" % number) for stream in (A, B)]
             try:
-                store.events.insert_events(pair[:: 1 if number % 2 else -1])
+                store.insert_events(pair[:: 1 if number % 2 else -1])
                 won.append((version, b"%d" % number))
             except IntegrityError:
                 pass
@@ -144,15 +144,15 @@ def test_of_racing_writers_one_wins_each_version(store):
         winners = sorted(win for won in pool.map(write, range(writers)) for win in won)
     assert [version for version, _ in winners] == list(range(1, rounds + 1))
     for stream in (A, B):
-        stored = store.events.select_events(stream)
+        stored = store.select_events(stream)
         assert [(each.originator_version, each.state) for each in stored] == winners
 
 
 def test_a_closed_store_says_so(store):
-    store.events.heads([A])
+    store.heads([A])
     store.close()
     with pytest.raises(StoreUnavailable, match="closed"):
-        store.events.heads([A])
+        store.heads([A])
 
 
 def test_runs_go_to_their_end_side_by_side(any_db):

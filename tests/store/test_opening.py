@@ -170,7 +170,7 @@ def test_a_first_connection_by_a_role_with_no_rights_is_told_of_the_grant(postgr
 
 def test_sqlite_is_asked_to_flush_each_commit_to_the_disk_itself():
     with closing(wiring.open_store("s.db", 30)) as store:
-        asked = [store.database.query(f"PRAGMA {name}") for name in ("synchronous", "fullfsync")]
+        asked = [store.query(f"PRAGMA {name}") for name in ("synchronous", "fullfsync")]
     assert asked == [[(2,)], [(1,)]]
 
 
