@@ -1,10 +1,9 @@
 """What stands behind a tool: a manual, its arguments as the model meant them, and its ops."""
 
-from collections.abc import Callable, Mapping
-from copy import deepcopy
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from collections.abc import Mapping
+from functools import cache
+from inspect import isfunction
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
@@ -14,7 +13,6 @@ from bythebook.projections.guidance import SessionState
 from bythebook.sessions.planning import Planning
 from bythebook.sessions.running import Running
 from bythebook.sessions.turns import Turns
-from bythebook.tools.tool import Tool
 
 
 class Arguments(BaseModel):
@@ -32,9 +30,9 @@ OR_JSON_TEXT = WithJsonSchema(
 
 
 class Reply(NamedTuple):
-    now: SessionState  # from which the next call is worked out
     lines: list[str]
     data: dict[str, Any]
+    now: SessionState | None = None  # from which the next call is worked out, if not `agent.now`
     code: str | None = None  # set if the call was carried out, and went badly
 
 
@@ -47,6 +45,10 @@ class Agent(Planning, Running, Turns):
         super().__init__(here)
         self.here, self.request_id = here, request_id
 
+    @property
+    def now(self) -> SessionState:
+        return self.tx.state if hasattr(self, "tx") else self.here.look()
+
     def _commit(self, *args: Any, **how: Any) -> Transaction:
         self.tx = super()._commit(*args, **how)
         return self.tx
@@ -55,36 +57,32 @@ class Agent(Planning, Running, Turns):
         """Whoever sent the tool call does that, on the agent's machine."""
 
 
-A = TypeVar("A", bound=Arguments)
+class Handler(Arguments):
+    """A tool. Its fields are its arguments, and each public method is an op that takes an agent."""
 
-
-@dataclass(frozen=True)
-class Handler(Generic[A]):
-    name: str
-    manual: str
-    arguments: type[A]
-    operations: Mapping[str, Callable[[Agent, A], Reply]]
-    for_sub_agents: bool = False
-
-    @cached_property
-    def texts(self) -> dict[str, Text | Verbatim]:
-        """The arguments that may hold a secret."""
-        marks = ((n, m) for n, field in self.arguments.model_fields.items() for m in field.metadata)
-        return {name: mark for name, mark in marks if isinstance(mark, Text | Verbatim)}
-
-    def tool(self) -> Tool:
-        """Its schema is kept plain: every host can read it, and it is paid for on every turn."""
-        schema = deepcopy(schema_of(self.arguments))
-        operation = {"type": "string", "enum": list(self.operations)}
-        properties = {"op": operation, **schema["properties"]}
-        return Tool(self.name, self.manual, schema | {"properties": properties, "required": ["op"]})
+    NAME: ClassVar[str]
+    MANUAL: ClassVar[str]
 
 
 @cache
-def schema_of(arguments: type[Arguments]) -> dict[str, Any]:
-    generated = arguments.model_json_schema()
-    generated.pop("description", None)
-    return _plain(generated, generated.pop("$defs", {}))
+def ops_of(handler: type[Handler]) -> list[str]:
+    return [name for name, it in vars(handler).items() if isfunction(it) and name[0] != "_"]
+
+
+@cache
+def texts_of(handler: type[Handler]) -> dict[str, Text | Verbatim]:
+    """The arguments that may hold a secret."""
+    marks = ((name, m) for name, field in handler.model_fields.items() for m in field.metadata)
+    return {name: mark for name, mark in marks if isinstance(mark, Text | Verbatim)}
+
+
+@cache
+def schema_of(handler: type[Handler]) -> dict[str, Any]:
+    """It is kept plain: every host can read it, and it is paid for on every turn."""
+    generated = handler.model_json_schema()
+    schema = _plain(generated, generated.pop("$defs", {}))
+    op = {"type": "string", "enum": ops_of(handler)}
+    return schema | {"properties": {"op": op, **schema["properties"]}, "required": ["op"]}
 
 
 def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from bythebook.domain.errors import Refused
 from bythebook.projections import contents
 from bythebook.projections.catalog import listing
 from bythebook.projections.passages import not_carried
-from bythebook.tools.handler import Agent, Arguments, Handler, Reply
+from bythebook.tools.handler import Agent, Handler, Reply
 
-MANUAL = """\
+_MANUAL = """\
 The catalog of skills (advice) and protocols (steps that bind). Search it before a task that may \
 have an agreed procedure.
 - search: query, area, kind
@@ -28,7 +28,9 @@ steps and post_checks, each a list of texts."""
 _HITS = 10
 
 
-class SkillsArguments(Arguments):
+class SkillsTool(Handler):
+    NAME, MANUAL = "skills", _MANUAL
+
     query: str = ""
     area: str = ""
     kind: Literal["any", "skill", "protocol"] = "any"  # a strict schema makes a model pick one
@@ -41,6 +43,47 @@ class SkillsArguments(Arguments):
         default="", description="The text that content is a rewrite of"
     )
     replaces_id: str = Field(default="", description="The entry that content replaces")
+
+    def search(self, agent: Agent) -> Reply:
+        kind = None if self.kind == "any" else self.kind
+        where = searching.offered_to_agents(searching.conditions(agent.here.user, self.area, kind))
+        rows = searching.search(agent.here.repository.store, self.query, where, _HITS + 1)
+        hits = [listing(row) for row in rows[:_HITS]]
+        lines = contents.found(hits, more=len(rows) > _HITS)
+        return Reply(lines, {"results": [hit.to_dict() for hit in hits]})
+
+    def load(self, agent: Agent) -> Reply:
+        if not (name := self.id or self.name).strip():
+            raise Refused("invalid_argument", "load needs the entry's name or id.")
+        entry = versions.resolve(agent.here.repository, name, agent.here.user, retired=False)
+        return Reply(contents.loaded(entry, self.section, self.page or 1), _identity(entry))
+
+    def create(self, agent: Agent) -> Reply:
+        return _saved(self._written(agent, "create"))
+
+    def update(self, agent: Agent) -> Reply:
+        return _saved(self._written(agent, "update"))
+
+    def lint(self, agent: Agent) -> Reply:
+        reading = wiring.formats.read(self._content())
+        document, warnings = reading.document, list(map(str, reading.warnings))
+        lost = not_carried(self.original, document)
+        lines = contents.linted(document, warnings, lost)
+        return Reply(lines, {"warnings": warnings, "not_carried": lost})
+
+    def propose(self, agent: Agent) -> Reply:
+        made = changes.proposed(self._written(agent, "propose").uow)
+        data = {"proposal_id": made.id, "name": made.document.name, "status": made.status}
+        return Reply(contents.proposed(made), data)
+
+    def _written(self, agent: Agent, how: str) -> Transaction:
+        replaces = self.replaces_id or self.id  # not `name`, which models give for a new entry too
+        return _write(agent.here, how, self._content(), replaces, self.original, agent.request_id)
+
+    def _content(self) -> str:
+        if not self.content.strip():
+            raise Refused("invalid_argument", "Give the whole document as content.")
+        return self.content
 
 
 @operation()
@@ -67,81 +110,11 @@ def _write(
     return here.commit(decide, request_id)
 
 
-def _search(agent: Agent, given: SkillsArguments) -> Reply:
-    kind = None if given.kind == "any" else given.kind
-    where = searching.conditions(agent.here.user, given.area, kind)
-    where = searching.offered_to_agents(where)
-    rows = searching.search(agent.here.repository.store, given.query, where, _HITS + 1)
-    hits = [listing(row) for row in rows[:_HITS]]
-    lines = contents.found(hits, more=len(rows) > _HITS)
-    return Reply(agent.here.look(), lines, {"results": [hit.to_dict() for hit in hits]})
-
-
-def _load(agent: Agent, given: SkillsArguments) -> Reply:
-    if not (name := given.id or given.name).strip():
-        raise Refused("invalid_argument", "load needs the entry's name or id.")
-    entry = versions.resolve(agent.here.repository, name, agent.here.user, retired=False)
-    return Reply(
-        agent.here.look(),
-        contents.loaded(entry, given.section, given.page or 1),
-        _identity(entry),
-    )
-
-
-def _create(agent: Agent, given: SkillsArguments) -> Reply:
-    return _saved(_written(agent, "create", given))
-
-
-def _update(agent: Agent, given: SkillsArguments) -> Reply:
-    return _saved(_written(agent, "update", given))
-
-
-def _lint(agent: Agent, given: SkillsArguments) -> Reply:
-    reading = wiring.formats.read(_content(given))
-    document, warnings = reading.document, list(map(str, reading.warnings))
-    lost = not_carried(given.original, document)
-    lines = contents.linted(document, warnings, lost)
-    return Reply(agent.here.look(), lines, {"warnings": warnings, "not_carried": lost})
-
-
-def _propose(agent: Agent, given: SkillsArguments) -> Reply:
-    tx = _written(agent, "propose", given)
-    proposal = changes.proposed(tx.uow)
-    data = {"proposal_id": proposal.id, "name": proposal.document.name, "status": proposal.status}
-    return Reply(tx.state, contents.proposed(proposal), data)
-
-
-def _written(agent: Agent, how: str, given: SkillsArguments) -> Transaction:
-    replaces = given.replaces_id or given.id  # not `name`, which models give for a new entry too
-    return _write(agent.here, how, _content(given), replaces, given.original, agent.request_id)
-
-
-def _content(given: SkillsArguments) -> str:
-    if not given.content.strip():
-        raise Refused("invalid_argument", "Give the whole document as content.")
-    return given.content
-
-
 def _saved(tx: Transaction) -> Reply:
     assert tx.uow.subject
     entry = tx.uow.get(ENTRY, tx.uow.subject)
-    return Reply(tx.state, contents.saved(entry), _identity(entry))
+    return Reply(contents.saved(entry), _identity(entry))
 
 
 def _identity(entry: Entry) -> dict[str, Any]:
     return {key: getattr(entry, key) for key in ("id", "kind", "name", "version", "content_hash")}
-
-
-HANDLER = Handler(
-    "skills",
-    MANUAL,
-    SkillsArguments,
-    {
-        "search": _search,
-        "load": _load,
-        "create": _create,
-        "update": _update,
-        "lint": _lint,
-        "propose": _propose,
-    },
-)

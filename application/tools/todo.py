@@ -13,7 +13,7 @@ from bythebook.projections import replies
 from bythebook.sessions import attaching, planning
 from bythebook.tools.handler import OR_JSON_TEXT, Agent, Arguments, Handler, Reply, StepIndex
 
-MANUAL = """\
+_MANUAL = """\
 Your plan, which outlives your context. Do not end your turn with steps open.
 - set: tasks, goal; replaces your own steps. An unchanged beginning keeps its progress
 - update: index, status, validation. A protocol's steps go in order and stay closed. Skip one \
@@ -44,7 +44,9 @@ def _question(given: object) -> object:
     return "May I go ahead with this step?" if word in ("true", "yes") else given
 
 
-class TodoArguments(Arguments):
+class TodoTool(Handler):
+    NAME, MANUAL = "todo", _MANUAL
+
     tasks: Annotated[list[str | Task] | None, Text()] = None
     goal: Annotated[str | None, Text()] = None
     index: StepIndex | None = Field(default=None, description="Position from 1, or id")
@@ -68,42 +70,30 @@ class TodoArguments(Arguments):
         default=[], description="Paths of files to keep as evidence"
     )
 
+    def set(self, agent: Agent) -> Reply:
+        if self.tasks is None:
+            raise Refused("invalid_argument", "set needs tasks: a list of your own steps.")
+        agent.set_plan(**self.model_dump(include={"tasks", "goal"}), request_id=agent.request_id)
+        return _listing(agent, agent.tx.uow)
 
-def _set(agent: Agent, given: TodoArguments) -> Reply:
-    if given.tasks is None:
-        raise Refused("invalid_argument", "set needs tasks: a list of your own steps.")
-    agent.set_plan(**given.model_dump(include={"tasks", "goal"}), request_id=agent.request_id)
-    return _listing(agent, agent.tx.uow)
+    def update(self, agent: Agent) -> Reply:
+        if self.index is None or self.status is None:
+            raise Refused("invalid_argument", "update needs the step's index and its new status.")
+        if any(isinstance(each, str) for each in self.attach):
+            raise attaching.path_not_read()
+        fields = self.model_dump(exclude={"tasks", "goal", "attach"}, exclude_unset=True)
+        if self.status is not StepStatus.SKIPPED:  # A strict schema makes a model give one anyway.
+            fields["cause"] = None
+        step = agent.update(**fields, attach=self.attach or (), request_id=agent.request_id)
+        run = agent.tx.run if step.run_id else None
+        return Reply(replies.updated(agent.now, step, run), step.to_dict())
 
-
-def _update(agent: Agent, given: TodoArguments) -> Reply:
-    if given.index is None or given.status is None:
-        raise Refused("invalid_argument", "update needs the step's index and its new status.")
-    if any(isinstance(each, str) for each in given.attach):
-        raise attaching.path_not_read()
-    fields = given.model_dump(exclude={"tasks", "goal", "attach"}, exclude_unset=True)
-    if given.status is not StepStatus.SKIPPED:  # A strict schema makes a model give one anyway.
-        fields["cause"] = None
-    step = agent.update(**fields, attach=given.attach or (), request_id=agent.request_id)
-    now, run = agent.tx.state, agent.tx.run if step.run_id else None
-    return Reply(now, replies.updated(now, step, run), step.to_dict())
-
-
-def _read(agent: Agent, _: TodoArguments) -> Reply:
-    notice = agent.restart_notice()
-    reply = agent.here.repository.view(lambda uow: _listing(agent, uow))
-    return reply._replace(lines=[*reply.lines, notice]) if notice else reply
+    def read(self, agent: Agent) -> Reply:
+        notice = agent.restart_notice()
+        reply = agent.here.repository.view(lambda uow: _listing(agent, uow))
+        return reply._replace(lines=[*reply.lines, notice]) if notice else reply
 
 
 def _listing(agent: Agent, uow: UnitOfWork) -> Reply:
     now, steps = agent.here.session.state(uow), planning.listed(agent.here.session, uow)
-    return Reply(now, replies.plan(now, steps), {"steps": [step.to_dict() for step in steps]})
-
-
-HANDLER = Handler(
-    "todo",
-    MANUAL,
-    TodoArguments,
-    {"set": _set, "update": _update, "read": _read},
-    for_sub_agents=True,
-)
+    return Reply(replies.plan(now, steps), {"steps": [step.to_dict() for step in steps]}, now)

@@ -2,16 +2,12 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any
+from copy import deepcopy
+from typing import Any, cast
 
 from pydantic import ValidationError
 
-from bythebook.dispatch import (
-    Dispatcher,
-    RequestId,
-    Transport,
-    in_session,
-)
+from bythebook.dispatch import Dispatcher, RequestId, Transport, in_session
 from bythebook.dispatch.arguments import problems_in, without_secrets
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.logs import log
@@ -21,17 +17,29 @@ from bythebook.projections import guidance
 from bythebook.projections.tables import EntryRow
 from bythebook.sessions import attaching
 from bythebook.sessions.executing import execute_here
-from bythebook.tools import protocol, scratchpad, skills, todo
-from bythebook.tools.handler import Agent, Handler, Reply, as_meant, as_object, schema_of
+from bythebook.tools.handler import (
+    Agent,
+    Handler,
+    Reply,
+    as_meant,
+    as_object,
+    ops_of,
+    schema_of,
+    texts_of,
+)
+from bythebook.tools.protocol import ProtocolTool
+from bythebook.tools.scratchpad import ScratchpadTool
+from bythebook.tools.skills import SkillsTool
+from bythebook.tools.todo import TodoTool
 from bythebook.tools.tool import TRY_AGAIN, Tool, ToolResult
 
-_HANDLERS: dict[str, Handler[Any]] = {
-    each.name: each for each in (skills.HANDLER, protocol.HANDLER, todo.HANDLER, scratchpad.HANDLER)
-}
+_FOR_SUB_AGENTS = (TodoTool, ScratchpadTool)
+_HANDLERS = {each.NAME: each for each in (SkillsTool, ProtocolTool, *_FOR_SUB_AGENTS)}
 
 
 def offered(to_sub_agent: bool = False) -> list[Tool]:
-    return [each.tool() for each in _HANDLERS.values() if each.for_sub_agents or not to_sub_agent]
+    handlers = _FOR_SUB_AGENTS if to_sub_agent else _HANDLERS.values()
+    return [Tool(each.NAME, each.MANUAL, deepcopy(schema_of(each))) for each in handlers]
 
 
 @in_session("GET /only-policies", key="only")
@@ -51,11 +59,12 @@ def call_tool_with_reports(
 ) -> ToolResult:
     """A model's tool call. A refusal is a result, and not an error."""
     try:
+        agent = Agent(dispatcher, request_id)
         try:
-            reply = _dispatch(dispatcher, tool, as_object(arguments), request_id)
+            reply = _dispatch(agent, tool, as_object(arguments))
         except Refused as refusal:
-            reply = Reply(dispatcher.look(), [f"Refused: {refusal}"], {}, refusal.code)
-        text = "\n".join([*reply.lines, *_way_on(dispatcher, reply)])
+            reply = Reply([f"Refused: {refusal}"], {}, dispatcher.look(), refusal.code)
+        text = "\n".join([*reply.lines, *_way_on(agent, reply)])
         return ToolResult(reply.code is None, text, reply.data, reply.code)
     except StoreUnavailable as error:
         return _unavailable(dispatcher, error)
@@ -82,15 +91,17 @@ def call(transport: Transport, tool: str, arguments: object, request_id: str | N
         return _unavailable(transport, error)
 
 
-def _as_sent(transport: Transport, handler: Handler[Any], given: Mapping[str, Any]) -> object:
+def _as_sent(transport: Transport, handler: type[Handler], given: Mapping[str, Any]) -> object:
     """Paths are read here, unless no commands may be run. A server is told no secret."""
-    paths = given.get("attach") if handler is todo.HANDLER and transport.steps.runner else None
+    paths = given.get("attach") if handler is TodoTool and transport.steps.runner else None
     if isinstance(paths, list) and all(isinstance(each, str) for each in paths):
         given = {**given, "attach": attaching.read(transport, paths)}
     if not transport.server:
         return given
     # JSON's escapes would hide a secret.
-    return without_secrets(handler.texts, _fields(given, handler), transport.steps.secrets.now())
+    return without_secrets(
+        texts_of(handler), _fields(given, handler), transport.steps.secrets.now()
+    )
 
 
 def _unavailable(transport: Transport, error: StoreUnavailable) -> ToolResult:
@@ -98,8 +109,8 @@ def _unavailable(transport: Transport, error: StoreUnavailable) -> ToolResult:
     return ToolResult(False, f"{error}\n{TRY_AGAIN}", code=error.code)
 
 
-def _way_on(dispatcher: Dispatcher, reply: Reply) -> list[str]:
-    now = reply.now
+def _way_on(agent: Agent, reply: Reply) -> list[str]:
+    dispatcher, now = agent.here, reply.now or agent.now
     if dispatcher.session.sub_agent and not now.plan.has_open_steps:
         return ['Next: nothing is open. Report back, or plan more with todo {"op": "set"}.']
     if now.run is None and reply.data.get("run_id"):
@@ -109,35 +120,29 @@ def _way_on(dispatcher: Dispatcher, reply: Reply) -> list[str]:
     return [*(guidance.hold_lines(now.run) if now.run else []), guidance.next_call(now, executes)]
 
 
-def _dispatch(
-    dispatcher: Dispatcher, name: str, arguments: object, request_id: str | None
-) -> Reply:
-    handler = _HANDLERS.get(name)
+def _dispatch(agent: Agent, name: str, arguments: object) -> Reply:
+    handler, session = _HANDLERS.get(name), agent.here.session
     if handler is None:
-        names = ", ".join(tool.name for tool in offered(bool(dispatcher.session.sub_agent)))
+        names = ", ".join(tool.name for tool in offered(bool(session.sub_agent)))
         raise Refused("unknown_tool", f"There is no tool {name!r:.50}. The tools are: {names}.")
-    if not handler.for_sub_agents:
-        dispatcher.session.require_main_agent()
+    if handler not in _FOR_SUB_AGENTS:
+        session.require_main_agent()
     given = _fields(arguments, handler)
-    op = given.pop("op", None)
-    if not isinstance(op, str) or op not in handler.operations:
-        raise Refused(
-            "unknown_op", f"The op of {name} must be one of: {', '.join(handler.operations)}."
-        )
+    if (op := given.pop("op", None)) not in (ops := ops_of(handler)):
+        raise Refused("unknown_op", f"The op of {name} must be one of: {', '.join(ops)}.")
     try:
-        parsed = handler.arguments.model_validate(given)
+        parsed = handler.model_validate(given)
     except ValidationError as error:
-        known = ", ".join(handler.arguments.model_fields)
+        known = ", ".join(handler.model_fields)
         message = f"{problems_in(error.errors())}. The arguments of {name} are: op, {known}."
         raise Refused("invalid_argument", message) from None
-    return handler.operations[op](Agent(dispatcher, request_id), parsed)
+    return cast("Reply", getattr(parsed, op)(agent))
 
 
-def _fields(arguments: object, handler: Handler[Any]) -> dict[str, Any]:
+def _fields(arguments: object, handler: type[Handler]) -> dict[str, Any]:
     fields = arguments if arguments == "" else arguments or {}
     if not isinstance(fields, Mapping):
         raise Refused(
             "invalid_argument", 'Arguments are one JSON object, such as {"op": "status"}.'
         )
-    model: type = handler.arguments
-    return as_meant(fields, schema_of(model))
+    return as_meant(fields, schema_of(handler))

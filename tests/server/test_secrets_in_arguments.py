@@ -102,7 +102,7 @@ def test_a_tool_marks_every_argument_that_an_operation_does():
     """A client masks a tool call by the tool's own marks."""
     free = {name for _, name in FREE}
     for handler in toolbox._HANDLERS.values():
-        assert free & set(handler.arguments.model_fields) <= set(handler.texts)
+        assert free & set(handler.model_fields) <= set(toolbox.texts_of(handler))
 
 
 @pytest.mark.parametrize("through_a_server", [False, True])
