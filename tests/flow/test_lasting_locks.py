@@ -324,8 +324,8 @@ def _with_the_store_away(engine, db):
     with Engine(db, timeout=0.2) as new, pytest.MonkeyPatch.context() as patch:
 
         def cut(name="chat"):
-            patch.setattr(new._repository.store.events, "heads", _away)
-            patch.setattr(new._repository.store.events, "insert_events", _away)
+            patch.setattr(new._repository.store, "heads", _away)
+            patch.setattr(new._repository.store, "insert_events", _away)
             return new.session(name)
 
         yield engine.session("chat", watched=True), cut
