@@ -42,7 +42,7 @@ def copy(source: Archive, store: Store, progress: OnProgress) -> Copied:
         copied += len(page)
     drift.rebuild(store, target, progress)
     for run in store.select(Query(RunRow, [("status = ?", "running")])):
-        store.heartbeats.beat(copy_mark(run.id), _FOR_GOOD)
+        store.beat(copy_mark(run.id), _FOR_GOOD)
     verdict = verifying.Verifier(target, progress, store).verify()
     if verdict.erased_streams:
         target.scrub()

@@ -67,10 +67,10 @@ def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
 
 def notice_copy(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
     """For whoever is about to go on with a run. One that was open when it was copied is marked."""
-    marks = dispatcher.repository.store.heartbeats
-    if is_marked := run.running and marks.is_beating(copy_mark(run.id)):
+    store = dispatcher.repository.store
+    if is_marked := run.running and store.is_beating(copy_mark(run.id)):
         dispatcher.commit(lambda tx: tx.record([Restored(**tx.metadata)]), run_id=run.id)
-        marks.forget(copy_mark(run.id))
+        store.forget_beats(copy_mark(run.id))
     return is_marked
 
 

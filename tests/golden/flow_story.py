@@ -127,6 +127,6 @@ def _given_up(engine):
 
 def _restored(engine):
     run = engine.session("restored", folder=FOLDER).start("Drain", {"host": "web1"})
-    engine._here.repository.store.heartbeats.beat(copy_mark(run.id), 60)
+    engine._here.repository.store.beat(copy_mark(run.id), 60)
     engine.answer(engine.executor.resume(run.id).holds[0].id, "done", note="It is drained")
     engine.executor.resume(run.id)
