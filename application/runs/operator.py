@@ -50,8 +50,9 @@ People = Sequence[Annotated[str, Name("person's name")]]
 
 
 def _hold_order(hold: Hold) -> str:
-    """Those that opened together go by their steps."""
-    return lookup.in_time(hold.opened_at, f"{hold.run_id}{hold.step_id or '':>6}{hold.id}")
+    """Those that opened together go by their steps, with an approval before a permission."""
+    place = f"{hold.run_id}{hold.step_id or '':>6}{hold.kind}"
+    return lookup.in_time(hold.opened_at, place + hold.id)
 
 
 class Operator(Facade):
@@ -74,7 +75,7 @@ class Operator(Facade):
         """Those that are open, oldest first."""
         return [each.hold for each in options.open_holds(self._here)]
 
-    @operation("POST /holds/{hold_id}/answer", ANSWERERS, commands=True)
+    @operation("POST /holds/{hold_id}/answer", ANSWERERS, checks=True)
     def answer(
         self,
         hold_id: Id,

@@ -120,7 +120,7 @@ def test_when_a_member_fails_the_others_that_began_are_still_recorded(engine):
     assert (ended.status, statuses(ended.steps)) == ("failed", ["failed", "done", "skipped"])
 
 
-def test_what_has_no_command_waits_for_a_person(engine):
+def test_what_has_no_command_waits_for_a_person(engine, strongest):
     held = run(engine, {"title": "Plug it in", "check": "test -e plugged"}, post_checks=["It hums"])
     (hold,) = held.holds
     assert (hold.kind, hold.choices) == ("manual", ("done", "skip", "fail"))
@@ -134,7 +134,7 @@ def test_what_has_no_command_waits_for_a_person(engine):
     assert (hold.kind, hold.step_id) == ("manual", "p1")
     engine.answer(hold.id, "done", note="I hear it")
     ended = engine.executor.resume(held.id)
-    assert (ended.status, ended.steps[0].evidence) == ("done", "proven")
+    assert (ended.status, ended.steps[0].evidence) == ("done", strongest)
     assert 'p1 "It hums": done, I hear it' in ended.report
 
 

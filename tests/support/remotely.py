@@ -63,13 +63,7 @@ LOCAL_ONLY = {
     """,
 }
 # These should hold through a server, and do not. Their twins run, and must fail.
-DIFFERENCES = {
-    "An answer of done does not run the step's check on the client": """
-        control/test_executor.py::test_what_has_no_command
-        runs/test_migration.py::test_a_rollback_survives_a_kill
-        control/test_interruptions.py::test_a_killed_workers_step_is_held_and_reruns_only_on_retry[remote-sqlite-done
-    """,
-}
+DIFFERENCES = {}
 
 
 def beginnings(names):
