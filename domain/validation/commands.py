@@ -2,28 +2,18 @@
 
 from collections.abc import Iterator
 
-from bythebook.domain.documents import PLACEHOLDER, USUAL_SHELL, CheckCondition, Protocol, Step
+from bythebook.domain.documents import PLACEHOLDER, USUAL_SHELL, Protocol
 from bythebook.domain.shell import lint
-from bythebook.domain.validation.finding import Finding, KeyPath, located_steps
-from bythebook.domain.validation.references import GO_TEMPLATE_WORDS
+from bythebook.domain.validation.finding import Finding, KeyPath
+from bythebook.domain.validation.references import GO_TEMPLATE_WORDS, texts_of
 
 
 def findings(protocol: Protocol) -> Iterator[Finding]:
     names = {*protocol.params, *(n for s in protocol.walk() for n in (*s.outputs, *s.for_each))}
     shell = protocol.shell or USUAL_SHELL
-    for at, step in located_steps(protocol):
-        for here, command in _commands(step, at):
-            yield from list(_command(command, here, names)) or _shell(command, here, shell)
-
-
-def _commands(step: Step, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
-    for key, command in (("run", step.run), ("check", step.check)):
-        if command is not None:
-            yield (*at, key), command
-    if isinstance(step.if_, CheckCondition):
-        yield (*at, "if", "check"), step.if_.check
-    if step.repeat and isinstance(step.repeat.until, CheckCondition):
-        yield (*at, "repeat", "until", "check"), step.repeat.until.check
+    for at, command, kind, _ in texts_of(protocol):
+        if kind == "command":
+            yield from list(_command(command, at, names)) or _shell(command, at, shell)
 
 
 def _command(command: str, at: KeyPath, names: set[str]) -> Iterator[Finding]:

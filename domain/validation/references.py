@@ -100,22 +100,23 @@ def names_in(expression: str) -> frozenset[str]:
 
 def every_text(value: object, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     """At any depth, each with its place."""
-    value = _by_key(value) if isinstance(value, Value) else value
     if isinstance(value, str):
         yield at, value
-    elif isinstance(value, dict | tuple | list):
+    elif isinstance(value, (dict, tuple, list)):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from every_text(item, (*at, key))
-
-
-def _by_key(part: Value) -> dict[str, object]:
-    return {name.removesuffix("_"): value for name, value in vars(part).items()}
+    elif isinstance(value, Value):
+        for name, item in vars(value).items():
+            if item or item == "":  # most keys of most steps are not given
+                yield from every_text(item, (*at, name.removesuffix("_")))
 
 
 def _under(part: Value, at: KeyPath, *keys: str) -> Iterator[Text]:
-    given = _by_key(part)
-    for path, text in (each for key in keys for each in every_text(given.get(key), (key,))):
-        yield from _as(path, (*at, *path), text)
+    fields = vars(part)
+    for key in keys:
+        if (value := fields.get(key, fields.get(f"{key}_"))) or value == "":
+            for path, text in every_text(value, (key,)):
+                yield from _as(path, (*at, *path), text)
 
 
 def _as(path: KeyPath, at: KeyPath, text: str) -> Iterator[Text]:
@@ -150,5 +151,5 @@ def _uses(texts: Iterable[Text]) -> Iterator[Reference]:
             yield from (Reference(n, at, "name") for n in sorted(names_in(text) - {*built_in}))
         elif kind == "name":
             yield from [Reference(text, at, "rule")] if text.isidentifier() else []
-        else:
+        elif "{{" in text:
             yield from (Reference(n, at, kind) for n in dict.fromkeys(PLACEHOLDER.findall(text)))
