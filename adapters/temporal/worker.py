@@ -46,6 +46,7 @@ class Worker:
         queue: str = DEFAULT_QUEUE,
         slots: int = DEFAULT_SLOTS,
     ) -> None:
+        engine._transport.steps.unset += ("TEMPORAL_API_KEY",)
         self._stopping = asyncio.Event()
         self._threads = ThreadPoolExecutor(slots, "bythebook-turn")
         self._turns = Turns(engine, self._threads)

@@ -166,3 +166,13 @@ def test_the_history_holds_only_the_run_s_id_and_codes(queue, engine, monkeypatc
     assert {json.dumps(each, sort_keys=True) for each in rest if each} == {
         json.dumps(each, sort_keys=True) for each in (run, *turns)
     }
+
+
+@on_sqlite
+def test_a_command_does_not_inherit_the_worker_s_key(queue, engine, monkeypatch):
+    queue.worker()
+    run_id = queue.start(APPROVED | {"run": 'test -z "${TEMPORAL_API_KEY-}"'})
+    hold = held(queue, engine, run_id)
+    monkeypatch.setenv("TEMPORAL_API_KEY", "key")
+    engine.answer(hold.id, "approve")
+    assert queue.ended(run_id).status == "done"

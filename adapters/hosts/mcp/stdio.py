@@ -45,7 +45,7 @@ def serve(
 
 
 async def _serve_guarded(callers: "Callers", command: list[str], name: str) -> None:
-    token = os.environ.get("BYTHEBOOK_GUARD_TOKEN", "")
+    token = os.environ.pop("BYTHEBOOK_GUARD_TOKEN", "")  # or steps' commands inherit it
     guard = Guard(callers.identify, Upstream(command, token), name, alone=True)
     async with guard.running():
         await serve_stdio(guard.server, *await pipes.streams())
