@@ -63,7 +63,7 @@ test-programs: | $(UV)
 	UV_TOOL_DIR=.tools/servers UV_TOOL_BIN_DIR=.tools/programs/node_modules/.bin \
 	  $(UV) tool install mcp-server-git==2026.10.19
 	BYTHEBOOK_TEST_PROGRAMS=$(abspath .tools/programs/node_modules/.bin) $(RUN) pytest \
-	  tests/hosts/test_programs.py tests/hosts/test_scenarios.py -k program $(ARGS)
+	  tests/hosts/test_programs.py tests/hosts/test_scenarios.py -k "program and not remote" $(ARGS)
 
 # A live model: ARGS="--url http://localhost:8080/v1 --model NAME"
 adherence: | $(UV)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 OUR_TOOLS = ("protocol", "scratchpad", "skills", "todo")
 # For each kind of tool, what hosts call the arguments that patterns read.
-_SEARCHED = {"path": ("paths", "dir_path"), "glob": ("include", "include_pattern")}
+_SEARCHED: "Any" = {"path": ("paths", "dir_path"), "glob": ("include", "include_pattern")}
 _ARGUMENTS: dict[str, dict[str, tuple[str, ...]]] = {
     "Bash": {"command": ("cmd", "chars", "input")},
     "Read": {"path": ("paths", "include")},

@@ -10,7 +10,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from bythebook.adapters.hosts.mcp.guard import Guard
+from bythebook.adapters.hosts.mcp.guard import GuardedServer
 from bythebook.adapters.hosts.mcp.server import Caller, named_session, server
 from bythebook.adapters.hosts.mcp.upstream import Upstream
 from bythebook.adapters.server.access import WORKERS, Access, Principal
@@ -24,7 +24,7 @@ class Mcp:
     def __init__(self, access: Access) -> None:
         self._access = access
         self._guards = {
-            name: Guard(self._identify, Upstream(*target), name, alone=False)
+            name: GuardedServer(self._identify, Upstream(*target), name, alone=False)
             for name, target in access.settings.guarded.items()
         }
         # Questions, changes and cancellations reach an older client only if its connection is kept.

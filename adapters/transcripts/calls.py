@@ -11,7 +11,7 @@ from pathlib import Path
 from bythebook.adapters.hosts.endings import after_exit, after_failure
 from bythebook.adapters.hosts.hooks.event import Event
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE, CODEX, Host
-from bythebook.adapters.hosts.hooks.outcomes import Outcome, outcome
+from bythebook.adapters.hosts.hooks.outcomes import CallEnd, outcome
 from bythebook.adapters.hosts.payloads import fields, items, mcp_name, text_of, translated, words
 from bythebook.adapters.transcripts.files import Record
 from bythebook.domain.text import maybe_json
@@ -35,7 +35,7 @@ class Conversation:
 
     def __init__(self, records: Iterable[Record]) -> None:
         self.folder: str | None = None
-        self.moments: list[tuple[datetime | None, Call, Outcome | None]] = []
+        self.moments: list[tuple[datetime | None, Call, CallEnd | None]] = []
         self._open: dict[str, Call] = {}
         self._time: datetime | None = None
         self._cwd: str | None = None
@@ -105,7 +105,7 @@ class Conversation:
         self._open[str(id_)] = call = Call(name, tool, args, cwd)
         self.moments.append((self._time, call, None))
 
-    def _end(self, id_: object, ended: Outcome) -> None:
+    def _end(self, id_: object, ended: CallEnd) -> None:
         if call := self._open.pop(str(id_), None):
             self.moments.append((self._time, call, ended))
 
@@ -125,15 +125,15 @@ def _said(item: Record) -> object:
     return "\n".join(words(part["text"]) for part in items(said) if "text" in part) or said
 
 
-def _outcome(has_failed: object, said: object) -> Outcome:
-    return Outcome(after_failure(said) if has_failed else True, said)
+def _outcome(has_failed: object, said: object) -> CallEnd:
+    return CallEnd(after_failure(said) if has_failed else True, said)
 
 
-def _exited(code: int, output: object) -> Outcome:
-    return Outcome(after_exit(code, output), output)
+def _exited(code: int, output: object) -> CallEnd:
+    return CallEnd(after_exit(code, output), output)
 
 
-def _of_claude_code(call: Call, block: Record, line: Record) -> Outcome:
+def _of_claude_code(call: Call, block: Record, line: Record) -> CallEnd:
     """A line may hold only what the model was told."""
     text = text_of(block.get("content"))
     said = {"stdout": text} if call.name == "Bash" else text
@@ -158,13 +158,13 @@ def _line(given: Record) -> str:
     return ""
 
 
-def _of_codex_output(said: object) -> Outcome | None:
+def _of_codex_output(said: object) -> CallEnd | None:
     """What the model was told, where no item says more. None while the command goes on."""
     packed = fields(maybe_json(said))
     if isinstance(code := fields(packed.get("metadata")).get("exit_code"), int):
         return _exited(code, packed.get("output"))
     if not (header := _CODEX_HEADER.match(words(said))):
-        return Outcome(True, said)
+        return CallEnd(True, said)
     if "Process running with session ID" in header[0]:
         return None
     return _exited(int(header[1] or 0), words(said)[header.end() :])

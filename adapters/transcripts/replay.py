@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from bythebook.adapters.hosts.hooks.outcomes import Outcome
+from bythebook.adapters.hosts.hooks.outcomes import CallEnd
 from bythebook.adapters.transcripts import files
 from bythebook.adapters.transcripts.calls import Call, Conversation
 from bythebook.domain.documents import Policy
@@ -39,7 +39,7 @@ class _Moment(NamedTuple):
     session: Session
     place: tuple[str, int]  # the call's file and number
     call: Call
-    ended: Outcome | None
+    ended: CallEnd | None
 
 
 def recorded_in(paths: Sequence[str]) -> Iterator[Recorded]:
@@ -94,4 +94,4 @@ def _moments(engine: Engine, recorded: Iterable[Recorded]) -> Iterator[_Moment]:
             places[call] = places.get(call) or (file, next(numbers[file]))
             yield (moment := _Moment(time or now, sessions[name], places[call], call, ended))
             if call not in has_result:  # it may have had its effect at once
-                yield moment._replace(ended=Outcome(None))
+                yield moment._replace(ended=CallEnd(None))

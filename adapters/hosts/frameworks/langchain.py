@@ -31,7 +31,7 @@ from bythebook.adapters.hosts.frameworks.sessions import (
     tools_beside,
 )
 from bythebook.adapters.hosts.frameworks.turnstile import Turnstile
-from bythebook.adapters.hosts.frameworks.uses import Use, settled
+from bythebook.adapters.hosts.frameworks.uses import ToolUse, settled
 from bythebook.adapters.hosts.payloads import fields, items, mcp_name, translated
 from bythebook.aio import in_thread
 from bythebook.projections.repeats import is_news
@@ -130,7 +130,7 @@ class ByTheBook(AgentMiddleware[State, Any, Any]):
             if request.tool is None and name in ours:
                 tool: BaseTool = _bound(ours[name], session, asked)
                 return cast(ToolOutput, await settled(handler(request.override(tool=tool))))
-            use = Use(session, *_translated(request), call_id, wait=wait)
+            use = ToolUse(session, *_translated(request), call_id, wait=wait)
             if (verdict := await _judged(use, asked)).decision != "allow":
                 refusal = _answer(asked, verdict.text or "", ok=False)
                 refusal.artifact = _ENDS_TURN if verdict.ends_turn else None
@@ -159,7 +159,7 @@ def _translated(request: ToolCallRequest) -> tuple[str, object]:
     return name, args
 
 
-async def _judged(use: Use, asked: ToolCall) -> Verdict:
+async def _judged(use: ToolUse, asked: ToolCall) -> Verdict:
     """The user is asked as `HumanInTheLoopMiddleware` asks, which takes a checkpointer."""
     can_pause = get_config().get("configurable", {}).get("__pregel_checkpointer")
     verdict = await use.judge("interrupt" if can_pause else "hold")
@@ -249,7 +249,7 @@ def _answer(asked: ToolCall, text: str, ok: bool) -> ToolMessage:
     return ToolMessage(text, tool_call_id=asked["id"], name=asked["name"], status=status)
 
 
-def _ending(use: Use, returned: list[object], output: ToolOutput) -> Ending:
+def _ending(use: ToolUse, returned: list[object], output: ToolOutput) -> Ending:
     if not (message := _result_in(output, use.id)):
         return True, None
     text, artifact = str(message.text), fields(message.artifact)

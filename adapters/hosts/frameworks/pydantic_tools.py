@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from bythebook.adapters.hosts.endings import Ending, after_failure
 from bythebook.adapters.hosts.frameworks.sessions import admit_remote_tools
-from bythebook.adapters.hosts.frameworks.uses import Use, record_a_no
+from bythebook.adapters.hosts.frameworks.uses import ToolUse, record_a_no
 from bythebook.adapters.hosts.payloads import mcp_name
 from bythebook.aio import in_thread
 from bythebook.session import Session
@@ -26,7 +26,7 @@ class Watch:
 
     def __init__(self, session: Session, ours: set[str]) -> None:
         self.session, self.ours = session, ours
-        self.elsewhere: dict[str | None, Use] = {}  # calls whose results the application gives
+        self.elsewhere: dict[str | None, ToolUse] = {}  # calls whose results the application gives
         self.last_word: str | None = None
 
     def around(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
@@ -36,7 +36,7 @@ class Watch:
         """The calls that an earlier run ended on."""
         for part in (part for message in history for part in message.parts):
             if isinstance(part, ai.ToolCallPart) and part.tool_name not in self.ours:
-                use = Use(self.session, part.tool_name, part.args, part.tool_call_id)
+                use = ToolUse(self.session, part.tool_name, part.args, part.tool_call_id)
                 self.elsewhere[use.id] = use
             else:
                 self.elsewhere.pop(getattr(part, "tool_call_id", None), None)
@@ -61,7 +61,7 @@ class Watch:
         if call and not call.tool_name.startswith("final_result"):
             name = call.tool_name
         told = (call.args, call.tool_call_id) if call else (given, None)
-        use = Use(self.session, name, *told)
+        use = ToolUse(self.session, name, *told)
         if ctx.partial_output:  # a stream has the function called on each part of its arguments
             if (await in_thread(self.session.explain, name, use.arguments)).rule:
                 raise ai.ModelRetry("Only the whole call can be judged.")
@@ -70,7 +70,7 @@ class Watch:
             raise ai.ModelRetry(refusal)
         return await use.make(partial(handler, given), _ending)
 
-    async def _came_back(self, ctx: RunContext[Any], use: Use, part: ToolReturnPart) -> None:
+    async def _came_back(self, ctx: RunContext[Any], use: ToolUse, part: ToolReturnPart) -> None:
         if part.outcome == "denied":
             return await in_thread(record_a_no, self.session, use.tool, use.arguments)
         is_known = part.outcome != "interrupted"
@@ -104,7 +104,9 @@ class _Watched(ai.WrapperToolset[Any]):
         watch, act = self.watch, partial(super().call_tool, name, tool_args, ctx, tool)
         if name in watch.ours:
             return await act()
-        use = Use(watch.session, _name(name, tool), _as_declared(tool_args, tool), ctx.tool_call_id)
+        use = ToolUse(
+            watch.session, _name(name, tool), _as_declared(tool_args, tool), ctx.tool_call_id
+        )
         watch.elsewhere.pop(use.id, None)
         asking = "interrupt" if _can_pause(ctx) else "hold"
         verdict = await use.judge("approved" if ctx.tool_call_approved else asking)

@@ -16,7 +16,7 @@ from bythebook.session import Session
 
 
 @dataclass
-class Use:
+class ToolUse:
     session: Session
     tool: str
     arguments: object

@@ -14,7 +14,7 @@ from bythebook.adapters.hosts.hooks.glance import (
     seen_memo,
 )
 from bythebook.adapters.hosts.hooks.hosts import CLAUDE_CODE
-from bythebook.adapters.hosts.hooks.relay import Question
+from bythebook.adapters.hosts.hooks.relay import HookQuestion
 from bythebook.adapters.hosts.memos import Memo
 from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.ids import derived_id
@@ -34,7 +34,7 @@ def open_engine(db: str | None, user: str | None) -> Engine:
     return Engine(db, user=user or None, channel="hook", timeout=_STORE_SECONDS)
 
 
-def answer(engine: Engine, question: Question) -> Reply:
+def answer(engine: Engine, question: HookQuestion) -> Reply:
     event = question.event
     if event.may_reach_us:
         if reason := operators.objection(
@@ -48,7 +48,7 @@ def answer(engine: Engine, question: Question) -> Reply:
     return _answer(engine, question)
 
 
-def _answer(engine: Engine, question: Question) -> Reply:
+def _answer(engine: Engine, question: HookQuestion) -> Reply:
     event = question.event
     main = engine.session(event.session, folder=judging.folder(event, question.project))
     main = main.watched(judging.witness(event.host))
@@ -73,7 +73,9 @@ def _answer(engine: Engine, question: Question) -> Reply:
     return {}
 
 
-def _after_tool(engine: Engine, question: Question, session: Session, late: str | None) -> Reply:
+def _after_tool(
+    engine: Engine, question: HookQuestion, session: Session, late: str | None
+) -> Reply:
     event, reminder = question.event, None
     news = None if event.is_our_tool else judging.after(session, event, question.project)
     news = news or late
@@ -87,7 +89,7 @@ def _after_tool(engine: Engine, question: Question, session: Session, late: str 
 
 
 class _Conversation:
-    def __init__(self, engine: Engine, question: Question) -> None:
+    def __init__(self, engine: Engine, question: HookQuestion) -> None:
         event, cap = question.event, question.stop_cap or str(DEFAULT_CAP)
         if not cap.isdecimal():
             raise ValueError(f"the stop cap must be a whole number, not {cap!r}")

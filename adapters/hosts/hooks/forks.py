@@ -8,13 +8,13 @@ from contextlib import suppress
 
 from bythebook.adapters import files
 from bythebook.adapters.hosts.hooks.event import Event, Reply
-from bythebook.adapters.hosts.hooks.relay import Question
+from bythebook.adapters.hosts.hooks.relay import HookQuestion
 from bythebook.domain.text import one_line
 from bythebook.engine import Engine
 from bythebook.projections.views import Run
 
 
-def notice(engine: Engine, question: Question) -> Reply:
+def notice(engine: Engine, question: HookQuestion) -> Reply:
     event = question.event
     is_cleared = event.text("source") == "clear"
     run = engine.session(question.previous).status() if question.previous else None

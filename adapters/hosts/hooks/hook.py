@@ -71,7 +71,7 @@ def _answer(event: Event, options: dict[str, str]) -> Reply:
     now = glance(db, user, event)
     if not (event.may_reach_us or needs_engine(event, now, previous)):
         return {}
-    question = relay.Question(event=event, now=now, stop_cap=cap, previous=previous)
+    question = relay.HookQuestion(event=event, now=now, stop_cap=cap, previous=previous)
     question.store, question.names_store, question.project = db, "--db" in options, os.getcwd()
     for process in identity.likely_hosts(event.host):
         if (reply := relay.ask(relay.address(process, db, user), question)) is not None:

@@ -11,8 +11,8 @@ from bythebook.adapters import locations
 from bythebook.adapters.hosts.hooks import identity, outcomes
 from bythebook.adapters.hosts.hooks.event import Event, Reply
 from bythebook.adapters.hosts.hooks.hosts import COPILOT, Host
-from bythebook.adapters.hosts.hooks.outcomes import Outcome
-from bythebook.adapters.hosts.hooks.relay import Question
+from bythebook.adapters.hosts.hooks.outcomes import CallEnd
+from bythebook.adapters.hosts.hooks.relay import HookQuestion
 from bythebook.adapters.hosts.memos import BACKGROUND, Memo
 from bythebook.adapters.hosts.payloads import fields, translated, words
 from bythebook.adapters.processes import LocalProcesses
@@ -36,7 +36,7 @@ def folder(event: Event, project: str) -> str:
     return tree if is_within else project
 
 
-def before(session: Session, event: Event, question: Question) -> Reply:
+def before(session: Session, event: Event, question: HookQuestion) -> Reply:
     tool, args, call_id, cwd = _told(event, question.project)
     asks = event.text("permission_mode") in event.host.asks_in
     verdict = session.judge(
@@ -52,7 +52,7 @@ def before(session: Session, event: Event, question: Question) -> Reply:
     return event.ask(verdict.text or "") if verdict.decision == "ask" else {}
 
 
-def before_with_no_store(engine: Engine, event: Event, question: Question) -> str | None:
+def before_with_no_store(engine: Engine, event: Event, question: HookQuestion) -> str | None:
     """An engine would make an empty store where the file was, and find no rule in it."""
     transport = engine.session(event.session, folder=folder(event, question.project))._transport
     gone = StoreUnavailable(f"The store {question.store} is gone.")
@@ -98,7 +98,7 @@ def call_of(event: Event, project: str) -> Call:
 
 
 def _end(
-    session: Session, outcome: Outcome, tool: str, args: object, id_: str | None, cwd: str | None
+    session: Session, outcome: CallEnd, tool: str, args: object, id_: str | None, cwd: str | None
 ) -> str | None:
     ok, result, made, _ = outcome
     return session.after_tool(tool, args, ok, result, call_id=id_, cwd=cwd, made=made)

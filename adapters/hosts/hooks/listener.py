@@ -9,7 +9,7 @@ from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
 
 from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks.answers import answer
-from bythebook.adapters.hosts.hooks.relay import READY, Question
+from bythebook.adapters.hosts.hooks.relay import READY, HookQuestion
 from bythebook.engine import Engine
 
 
@@ -29,7 +29,7 @@ def listening(name: str, engine: Engine) -> Iterator[None]:
             reply = None
             with suppress(Exception):
                 self.wfile.write(READY)
-                reply = answer(engine, Question.from_bytes(self.rfile.read()))
+                reply = answer(engine, HookQuestion.from_bytes(self.rfile.read()))
             with suppress(OSError):
                 self.wfile.write(json.dumps(reply).encode())
 

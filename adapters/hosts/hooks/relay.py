@@ -23,7 +23,7 @@ READY = b"\n"
 _READY_SECONDS = 2.0
 
 
-class Question(SimpleNamespace):
+class HookQuestion(SimpleNamespace):
     """An event, and what only the hook's own process knows about it."""
 
     event: Event
@@ -39,7 +39,7 @@ class Question(SimpleNamespace):
         return json.dumps(vars(self) | {"event": event, "now": now}).encode()
 
     @classmethod
-    def from_bytes(cls, sent: bytes) -> "Question":
+    def from_bytes(cls, sent: bytes) -> "HookQuestion":
         parts = json.loads(sent)
         (host, fields), now = parts.pop("event"), parts.pop("now")
         return cls(event=Event(HOSTS[host], fields), now=now and Glance(**now), **parts)
@@ -54,7 +54,7 @@ def address(process: int, db: str, user: str) -> str:
     )
 
 
-def ask(name: str, question: Question) -> Reply | None:
+def ask(name: str, question: HookQuestion) -> Reply | None:
     """None if the server is gone, is stopped or fails. The hook then finds the answer itself."""
     server, here = _socket.socket(_socket.AF_UNIX), os.getcwd()
     try:

@@ -48,7 +48,7 @@ _LOST = (
 )
 
 
-class Guard:
+class GuardedServer:
     """`server` works while `running()` is entered. Patterns name a tool mcp__NAME__TOOL.
 
     `alone` is for a single client. Only then is it known whom the other server's questions and
@@ -143,7 +143,8 @@ class Guard:
         if self._alone and not was_in_a_run(session._transport):  # so no check can follow
             return observe()
         with anyio.CancelScope(shield=True):  # a cancelled call may have had its effect too
-            return await in_worker(observe)
+            news = await in_worker(observe)
+        return news  # noqa: RET504 (mypy takes the scope for one that may swallow an error)
 
     async def _list(self, request: Request, page: types.PaginatedRequestParams) -> Any:
         """Their pages, with ours at the end of the last."""

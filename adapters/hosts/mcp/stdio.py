@@ -15,10 +15,9 @@ from bythebook.adapters.hosts import memos
 from bythebook.adapters.hosts.hooks import answers, identity, judging, relay
 from bythebook.adapters.hosts.hooks.hosts import HOSTS
 from bythebook.adapters.hosts.hooks.listener import listening
-from bythebook.adapters.hosts.mcp import pipes
-from bythebook.adapters.hosts.mcp.guard import Guard
-from bythebook.adapters.hosts.mcp.probes import serve_stdio
+from bythebook.adapters.hosts.mcp.guard import GuardedServer
 from bythebook.adapters.hosts.mcp.server import Caller, Request, named_session, server
+from bythebook.adapters.hosts.mcp.transport import serve_stdio
 from bythebook.adapters.hosts.mcp.upstream import Upstream
 from bythebook.domain.errors import Refused
 from bythebook.domain.ids import derived_id
@@ -46,9 +45,9 @@ def serve(
 
 async def _serve_guarded(callers: "Callers", command: list[str], name: str) -> None:
     token = os.environ.pop("BYTHEBOOK_GUARD_TOKEN", "")  # or steps' commands inherit it
-    guard = Guard(callers.identify, Upstream(command, token), name, alone=True)
+    guard = GuardedServer(callers.identify, Upstream(command, token), name, alone=True)
     async with guard.running():
-        await serve_stdio(guard.server, *await pipes.streams())
+        await serve_stdio(guard.server)
 
 
 class Callers:

@@ -7,7 +7,7 @@ import mcp_types as types
 from mcp import Client
 from mcp.server import Server
 
-from bythebook.adapters.hosts.mcp.guard import Guard
+from bythebook.adapters.hosts.mcp.guard import GuardedServer
 from bythebook.adapters.hosts.mcp.stdio import Callers
 from bythebook.adapters.hosts.mcp.upstream import Upstream
 from support.conformance import Rig, happen
@@ -50,7 +50,7 @@ class Guarded(Rig):
         async def connected():
             upstream = Upstream(["unused"])
             upstream._target = Server("my-bank", on_list_tools=list_tools, on_call_tool=pay)
-            guard = Guard(Callers(self.engine, "chat").identify, upstream, "", alone=True)
+            guard = GuardedServer(Callers(self.engine, "chat").identify, upstream, "", alone=True)
             async with guard.running(), Client(guard.server, **options) as client:
                 self.waiting = asyncio.ensure_future(conversation(client))
                 with suppress(asyncio.CancelledError):

@@ -6,7 +6,7 @@ import anyio
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-from bythebook.adapters.hosts.mcp.probes import serve_stdio
+from bythebook.adapters.hosts.mcp.transport import serve_stdio
 
 shop = MCPServer("shop")
 

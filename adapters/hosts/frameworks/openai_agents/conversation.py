@@ -27,7 +27,7 @@ from bythebook.adapters.hosts.frameworks.sessions import (
     order_matters,
     warn_of_escape,
 )
-from bythebook.adapters.hosts.frameworks.uses import Use, asks_the_user, settled
+from bythebook.adapters.hosts.frameworks.uses import ToolUse, asks_the_user, settled
 from bythebook.aio import in_thread
 from bythebook.projections.repeats import is_news, is_reminded_of_the_run
 from bythebook.session import Session
@@ -65,7 +65,9 @@ class Conversation:
         self._kept_by_server = kept_by_server  # then a request holds only what is new
         self.news: list[str | None] = []  # of calls that have ended, for the next result to bring
         self.approved: set[str | None] = set()  # the ids of calls, by the user
-        self.running: dict[str, Use] = {}  # commands that go on in a sandbox, by its ids for them
+        self.running: dict[
+            str, ToolUse
+        ] = {}  # commands that go on in a sandbox, by its ids for them
         self._agent: Agent[Any] | None = None
         self._told: list[str] = []
         self._inserted: list[tuple[Items, TResponseInputItem]] = []
@@ -83,7 +85,7 @@ class Conversation:
         reminder = self._reminder_after(texts_of(items))
         return [*items, message(reminder)] if reminder else input
 
-    async def refusal(self, use: Use) -> str | None:
+    async def refusal(self, use: ToolUse) -> str | None:
         verdict = await use.judge("approved" if use.id in self.approved else "hold")
         self.approved.discard(use.id)
         if verdict.ends_turn and self._agent:

@@ -25,7 +25,7 @@ from bythebook.adapters.hosts.frameworks.openai_agents.conversation import (
     Conversation,
     texts_of,
 )
-from bythebook.adapters.hosts.frameworks.uses import Use, settled
+from bythebook.adapters.hosts.frameworks.uses import ToolUse, settled
 from bythebook.adapters.hosts.payloads import fields, mcp_name, translated
 from bythebook.aio import in_thread
 from bythebook.domain.text import maybe_json
@@ -112,13 +112,13 @@ def _observing(invoke: Any) -> Any:
     return observe
 
 
-def _use(conversation: Conversation, asked: Any) -> Use:
+def _use(conversation: Conversation, asked: Any) -> ToolUse:
     name, given = asked.tool_name, maybe_json(asked.tool_arguments)
     tool, args = translated(KINDS.get(name), name, given)
-    return Use(conversation.session, tool, args, asked.tool_call_id, args.get("workdir"))
+    return ToolUse(conversation.session, tool, args, asked.tool_call_id, args.get("workdir"))
 
 
-def _ending(use: Use, result: object) -> Ending | None:
+def _ending(use: ToolUse, result: object) -> Ending | None:
     if not use.tool.startswith("Bash:"):
         return True, result
     status = _SANDBOX_STATUS.search(str(result).partition("Output:")[0])
@@ -127,7 +127,7 @@ def _ending(use: Use, result: object) -> Ending | None:
     return (after_exit(int(status[1]), result), result) if status[1] else None
 
 
-async def _follow(conversation: Conversation, use: Use, result: str) -> Use:
+async def _follow(conversation: Conversation, use: ToolUse, result: str) -> ToolUse:
     """A sandbox's slow command ends in the result of `write_stdin`. Gives the call that ended."""
     code, handle = found.groups() if (found := _SANDBOX_STATUS.search(result)) else (None, None)
     if use.tool == "Bash:exec_command" and handle:
@@ -163,7 +163,7 @@ class _Kind:
     async def make(self, tool: str, arguments: object, act: Callable[[], Any], tells: bool) -> Any:
         if not (conversation := CURRENT.get()):
             return await settled(act())
-        use = Use(conversation.session, tool, arguments)
+        use = ToolUse(conversation.session, tool, arguments)
         if refusal := await conversation.refusal(use):
             return self.refusal(refusal)
         result = await use.make(act, self.outcome)
