@@ -11,11 +11,18 @@ from bythebook.domain.errors import Refused
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Bound before anything is announced, so that port 0 works and a taken port is a refusal."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    """Bound before anything is announced, so that port 0 works and a taken port is a refusal.
+
+    It takes no connection until the server is ready, which includes its place in the feed.
+    """
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        if listener.family is socket.AF_INET6:
+            listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        listener.bind((host, port))
     except OSError as error:
+        listener.close()
         raise Refused(
             "cannot_listen",
             f"Cannot listen on {host} port {port}: {error.strerror}. Change --host or --port.",
