@@ -68,7 +68,7 @@ class TestOnBothStores:
         assert topics(db, dying.id)[3:] == ["LeaseEnded", "HoldOpened"]
         for run in (asking, resting, dying):
             last = events(db, run.id)[-1]
-            assert (last["by"], last["via"]) == ("server", "server")
+            assert (last["by"], last["via"]) == ("system", "clock")
 
 
 def run_shell(script, db):
