@@ -125,7 +125,7 @@ class HttpTransport(Transport):
             alike = answer.id.step_id, answer.id.of
             if sum((each.id.step_id, each.id.of) == alike for each in reports) == _MOST_ATTEMPTS:
                 raise Refused("busy", "Another caller keeps checking this step first. Try again.")
-            reports.append(self._report(answer))
+            reports += map(self._report, (answer, *answer.more))
         return answer
 
     def _report(self, order: CheckOrder) -> CheckReport:

@@ -44,6 +44,7 @@ class CheckOrder(Value):
     env: dict[str, str]
     secrets: dict[str, Parameter]  # whose values are in the environment of whoever runs it
     timeout: float
+    more: tuple["CheckOrder", ...] = ()  # to report in the same request
 
 
 def command_order(run: ProtocolRun, step: str, timeout: float | None) -> CommandOrder:
@@ -85,6 +86,7 @@ def check_order(run: ProtocolRun, need: CheckNeeded) -> CheckOrder:
         env=_environment(run, run.values(step) | dict(need.outputs)),
         secrets=secrets_of(protocol),
         timeout=run.spec(step).timeout or CHECK_TIMEOUT,
+        more=tuple(check_order(run, each) for each in need.more),
     )
 
 

@@ -7,6 +7,7 @@ can take the second request.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from bythebook.commands.orders import CheckId, CheckOrder
 from bythebook.commands.runner import CommandResult
@@ -32,9 +33,12 @@ class Reports:
     given: Sequence[CheckReport]
     wanted: CheckOrder | None = None
 
+    @cached_property
+    def _by_id(self) -> dict[CheckId, CheckReport]:
+        return {each.id: each for each in reversed(self.given)}
+
     def result_of(self, order: CheckOrder) -> Result:
-        report = next((each for each in self.given if each.id == order.id), None)
-        if report is None:
+        if (report := self._by_id.get(order.id)) is None:
             self.wanted = order
             raise unreported(order)
         outcome = CommandResult(report.exit_code, timed_out=report.timed_out).outcome

@@ -96,9 +96,9 @@ class Dispatcher(Transport):
             if uow.awaited is None:
                 break
             need, run = uow.awaited
-            for each in (need._replace(more=()), *need.more):
-                assert each not in change.checks, "A rule asked again for a result that it has."
-                change.checks[each] = self.check(run, each)
+            assert need not in change.checks, "A rule asked again for a result that it was given."
+            for each in (need, *need.more):
+                change.checks[each._replace(more=())] = self.check(run, each)
         if may_be_heard():
             _log(uow)
         return Transaction(self.session, uow, change.tx.caller) if uow.repeated else change.tx

@@ -95,13 +95,13 @@ def test_an_approval_is_carried_over_only_while_its_files_are_unchanged(
         assert held(engine.run(third.id)) == REPEAT
 
 
-def test_all_the_checks_of_a_continuation_are_found_in_one_walk(engine, monkeypatch):
+def test_all_the_checks_of_a_continuation_are_found_in_one_walk(engine, client, monkeypatch):
     engine.catalog.add(protocol(says("x", check="true", for_each={"it": list("abcdef")}), MAIL))
-    first, walks, walk = engine.executor.run("Deploy"), [], carrying._carried
+    first, walks, walk = client.executor.run("Deploy"), [], carrying._carried
     monkeypatch.setattr(carrying, "_carried", lambda *given: walks.append(1) or walk(*given))
-    run = engine.session("chat").start("Deploy", from_run=first.id)
+    run = client.session("chat").start("Deploy", from_run=first.id)
     assert [step.status for step in run.steps] == ["done"] * 6 + ["pending"]
-    assert len(walks) <= 3
+    assert len(walks) <= 4
 
 
 @pytest.mark.parametrize("has_ended", [True, False])

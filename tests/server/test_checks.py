@@ -49,6 +49,7 @@ def test_a_report_counts_only_for_its_run_step_attempt_and_command(server, engin
     client, run = server.http(reports_checks=True), engine.session("chat").start("Deploy")
     order = close().json()["check"]
     bound = {"run_id": run.id, "step_id": "s1", "attempt": 1, "command": CHECKED["check"]}
+    bound |= {"shell": "bash"}
     assert (order["id"] | bound, order["env"]["PARAM_FILE"]) == (order["id"], "built")
     for other in ({"run_id": "0"}, {"step_id": "s2"}, {"attempt": 2}, {"command": "true"}):
         assert close({"id": bound | other, "exit_code": 0}).status_code == 428
