@@ -17,13 +17,13 @@ def default_store() -> str:
     if named := os.environ.get("BYTHEBOOK_DB"):
         return named
     here = os.getcwd()
-    store = _store_from(here) or _store_from(_in_main_checkout(here))
+    store = _store_from(here) or _store_from(in_main_checkout(here))
     return store or os.path.join(_data_folder(), STORE_FILE)
 
 
 def _store_from(folder: str) -> str | None:
     """A project's store is kept in its git folder, if it has one, which `git clean` spares."""
-    marks = [os.path.join(each, PROJECT_FOLDER) for each in (folder, _in_main_checkout(folder))]
+    marks = [os.path.join(each, PROJECT_FOLDER) for each in (folder, in_main_checkout(folder))]
     home = marks[0]
     if (tree := _nearest(folder, ".git", os.path.exists)) and (git := repository_around(folder)):
         home = os.path.normpath(os.path.join(git, "bythebook", os.path.relpath(folder, tree)))
@@ -48,7 +48,7 @@ def _nearest(folder: str, name: str, exists: Callable[[str], bool]) -> str | Non
     return folder
 
 
-def _in_main_checkout(folder: str) -> str:
+def in_main_checkout(folder: str) -> str:
     """The folder's twin, if it is in a linked worktree. A bare repository stands in for one."""
     tree = _nearest(folder, ".git", os.path.exists)
     if not tree or not (repository := _repository_of(tree)):

@@ -116,6 +116,8 @@ def _by_a_rule(tool: str, ground: Ground) -> str:
             return advice or f"{name} requires this first: {one_line(rule.require or '', 400)}"
         case Cause.UNEVALUABLE:
             why = one_line(finding.why, 300).rstrip(".")
+            if advice and "args" not in why:  # a fact is unset, which its author has words for
+                return advice
             return f"{advice or 'Check the arguments.'} ({rule.id} cannot be evaluated: {why}.)"
         case Cause.LIMIT if advice and not rule.require:
             return advice
@@ -140,6 +142,9 @@ def _by_a_lock(now: SessionState, tool: str, ground: Ground, executes: bool) -> 
     is_a_step_s = objection.step is not None and run is not None and objection.step in run.instances
     if rule.id.key == "rules" or not (rule.lock or run):
         return None
+    if (objection.cause is Cause.NO_RUN or run is None) and now.plan.parked:
+        parked = " ".join(guidance.parked_lines(now.plan))
+        return f'{_named(tool)} is allowed only within the protocol "{name}". {parked}'
     if objection.cause is Cause.NO_RUN or run is None:
         start = f'call protocol {{"op": "start", "name": "{name}"}}.'
         then = f"end the open run, then {start}" if run else start

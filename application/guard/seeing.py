@@ -3,7 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from bythebook import wiring
@@ -20,6 +20,7 @@ from bythebook.domain.guard.sight import Sight
 from bythebook.domain.text import encodable, maybe_json, one_line
 from bythebook.guard.deciding import Report, Scene
 
+_ON_FILES = ("Bash", "Edit", "Read")
 _RECORDED, _SHOWN_FOR_APPROVAL = 2_000, 60_000  # characters
 
 
@@ -74,6 +75,7 @@ class Seen:
         call = Call(self.tool, self.data, cwd, folder)
         if self.is_here:
             call.home, call.resolve = os.environ.get("HOME"), os.path.realpath
+            call.twin = cache(wiring.locations.in_main_checkout) if call.kind in _ON_FILES else None
         is_elsewhere = cwd != folder and not f"{call.real(cwd or '')}/".startswith(
             f"{call.real(folder or '')}/"
         )

@@ -50,6 +50,7 @@ class Call:
     root: str | None = None  # where patterns' paths begin, and outside which nothing is proven
     home: str | None = None
     resolve: Callable[[str], str] | None = None  # from an absolute path to the real one
+    twin: Callable[[str], str] | None = None  # from a linked work tree's path to the main one's
     alias: str = ""  # a host's own name for a tool of ours, which it gives as "Bash:exec_command"
 
     def __post_init__(self) -> None:
@@ -149,8 +150,12 @@ class Call:
         command = self.commands.get(part.partition(".")[0])
         return bool(command and command.place.repeats)
 
+    def place_of(self, part: Part) -> int:
+        """Which of the line's commands it belongs to."""
+        return int(part.partition(".")[0])
+
     def changes_before(self, part: Part) -> bool:
-        earlier = list(self.commands.values())[: int(part.partition(".")[0])]
+        earlier = list(self.commands.values())[: self.place_of(part)]
         return not all(command.only_reads for command in earlier)
 
     @cached_property
@@ -175,7 +180,17 @@ class Call:
 
     def is_within_root(self, folder: str) -> bool:
         root = self.real(self.base).rstrip("/") + "/"
-        return "$" not in folder and f"{self.real(self.absolute(folder))}/".startswith(root)
+        real = self.real(self.absolute(folder))
+        return "$" not in folder and f"{real}/".startswith(root) and self.in_root(real) == real
+
+    def in_root(self, real: str) -> str:
+        """The root's own copy, if the path is in another work tree of the same repository."""
+        if self.twin is None or "\0" in real or len(real) > 4096:
+            return real
+        root = self.real(self.base)
+        twin, roots_twin = self.twin(real), self.twin(root)
+        is_shared = f"{twin}/".startswith(f"{roots_twin}/")
+        return root + twin.removeprefix(roots_twin) if is_shared else real
 
     @cached_property
     def _unquoted(self) -> str | None:

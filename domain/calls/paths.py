@@ -22,7 +22,8 @@ def caught(call: Call, kind: str, glob: str, *, is_bare: bool) -> Iterator[Part]
     for file in files:
         if not file.is_sure and posixpath.basename(file.path).casefold() not in names:
             continue
-        for path in {posixpath.normpath(file.path).casefold(), call.real(file.path).casefold()}:
+        real = call.real(file.path)
+        for path in map(str.casefold, {posixpath.normpath(file.path), real, call.in_root(real)}):
             is_adrift = call.base == NOWHERE and not path.startswith(NOWHERE) and glob[:1] != "/"
             if (
                 path in above

@@ -1,5 +1,6 @@
 """Running a rewritten expression: what crosses to the library and back, and what that costs."""
 
+import _thread
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -162,6 +163,9 @@ def _is_from_library(error: BaseException) -> bool:
     return isinstance(error, Exception) or type(error).__name__ == "PanicException"
 
 
+_LOADING = _thread.allocate_lock()
+
+
 @cache
 def _context() -> Any:
     return _library().Context(functions={CALLBACK: lambda *given: _current.get().perform(*given)})
@@ -171,12 +175,15 @@ def _context() -> Any:
 def _library() -> Any:
     """The compiled module alone. Its package also imports a command line, 80 times as slowly."""
     name = "cel.cel"
-    if name not in sys.modules:
-        package = util.find_spec("cel")
-        spec = package and machinery.PathFinder.find_spec(name, package.submodule_search_locations)
-        if not spec or not spec.loader:
-            raise ModuleNotFoundError("Install common-expression-language.", name=name)
-        module = util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        sys.modules[name] = module  # it can be set up only once in a process
+    with _LOADING:  # it can be set up only once in a process
+        if name not in sys.modules:
+            package = util.find_spec("cel")
+            spec = package and machinery.PathFinder.find_spec(
+                name, package.submodule_search_locations
+            )
+            if not spec or not spec.loader:
+                raise ModuleNotFoundError("Install common-expression-language.", name=name)
+            module = util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            sys.modules[name] = module
     return sys.modules[name]

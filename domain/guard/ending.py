@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from bythebook.domain import expressions
+from bythebook.domain.calls.call import Call
 from bythebook.domain.calls.patterns import compiled
 from bythebook.domain.calls.record import CallOutcome
-from bythebook.domain.documents import ToolPattern
+from bythebook.domain.documents import Fact, ToolPattern
 from bythebook.domain.expressions import Unevaluable
 from bythebook.domain.facts import ENTRY_BYTES, FactChange
 from bythebook.domain.guard.book import Proof, Source
@@ -20,6 +21,7 @@ class Ending(NamedTuple):
     proves: dict[str, dict[str, str]] = {}  # noqa: RUF012 (each step's outputs)
     unproven: dict[str, str] = {}  # noqa: RUF012 (what is wrong with its result, if anything)
     changes: tuple[FactChange, ...] = ()  # these are for a call that may have had an effect
+    after_reset: tuple[str, ...] = ()  # the facts that its line sets back first, and then sets
     goes_on: bool = False  # it was sent to the background, so no check can say that it failed
 
 
@@ -38,7 +40,22 @@ def read(sight: Sight, outcome: CallOutcome, result: object) -> Ending:
         for name in source.rules.facts
         for change in _changes(sight, source, name, outcome)
     )
-    return Ending(outcome, proves, unproven, tuple(changes), sight.call.in_background)
+    after_reset = (
+        source.rules.fact_ids[name]
+        for _, source in (sight.sources() if sight.call.line else ())
+        for name, fact in source.rules.facts.items()
+        if _resets_first(sight.call, fact, source.values)
+    )
+    background = sight.call.in_background
+    return Ending(outcome, proves, unproven, tuple(changes), tuple(after_reset), background)
+
+
+def _resets_first(call: Call, fact: Fact, values: dict[str, str] | None) -> bool:
+    """As in `sed -i ... && pytest > log`, whose edits are over when its tests have passed."""
+    sets, resets = caught(fact.from_, call, values), caught(fact.until, call, values)
+    first = min(map(call.place_of, sets), default=-1)
+    is_in_turn = "&" not in call.line.replace("&&", "").replace(">&", "")
+    return is_in_turn and not sets & resets and all(call.place_of(p) <= first for p in resets)
 
 
 def _outputs(sight: Sight, proof: Proof) -> dict[str, str]:

@@ -85,6 +85,9 @@ class Judge:
 
     def weigh(self, call: Shown, reading: Reading, asking: Asking = "hold") -> Judgment:
         """It records nothing."""
+        # A host that resumes from a saved state gives the same answer again, under the same id.
+        if asking == "approved" and call.key != call.digest and call.key in self.memory.consented:
+            asking = "hold"
         judgment, needing_approval = Judgment(), list[Ground]()
         for finding in reading.findings:
             source = self.book.source(finding.source).rules

@@ -10,6 +10,7 @@ from bythebook.domain.facts import FactChange, Facts
 from bythebook.domain.ids import derived_id
 
 _ERASURE = 1_000_003  # so that no client takes the facts that it has for those that are left
+_CONSENTS = 100
 _WAITING = (Cause.APPROVAL, Cause.HELD)
 
 
@@ -84,6 +85,7 @@ class Memory(NamedTuple):
     holds: int = 0
     asked: dict[str, str] = {}  # noqa: RUF012 (the hold that is about each subject)
     waited: dict[str, int] = {}  # noqa: RUF012 (this turn's tries at each call that waits for a person)
+    consented: tuple[str, ...] = ()  # the latest calls that the user approved in the host
     kept: dict[str, Kept] = {}  # noqa: RUF012 (by run)
     tallies: dict[str, Tally] = {}  # noqa: RUF012
 
@@ -147,8 +149,10 @@ class Began(Event, topic="Calls.Began"):
     def mutate(self, memory: Memory) -> Memory:
         number = memory.calls + 1
         call = OpenCall(number, *[getattr(self, name) for name in OpenCall._fields[1:-1]])
+        consented = (self.key,) if self.consent == "approved" else ()
         return memory._replace(
             calls=number,
+            consented=(*memory.consented, *consented)[-_CONSENTS:],
             open=(*memory.open, call),
             waited={} if self.approvals else memory.waited,
             # An erasure takes the facts away, so a client's copy of them must count as old.
@@ -168,6 +172,9 @@ class Ended(Event, topic="Calls.Ended"):
     reset: tuple[str, ...] = ()
 
     def mutate(self, memory: Memory) -> Memory:
+        if self.outcome == "withdrawn":
+            keys = {call.key for call in memory.open if call.number == self.number}
+            memory = memory._replace(consented=tuple(k for k in memory.consented if k not in keys))
         still_open = tuple([call for call in memory.open if call.number != self.number])
         if not (self.touched or any(call.resets for call in memory.open)):
             return memory._replace(open=still_open)

@@ -1,5 +1,6 @@
 """Holding a call that is about to be made against every rule. No secret is in what comes of it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -184,7 +185,9 @@ class _Reader:
         self.parts.update(real)
         per = self.sight.value(rule.limit.per, variables) if rule.limit.per else ""
         each = _amount(self.sight.value(rule.limit.of, variables)) if rule.limit.of else 1
-        return finding._replace(per=derived_id(ascii(as_text(per))), amount=str(each * len(real)))
+        return finding._replace(
+            per=derived_id(ascii(_one_spelling(per))), amount=str(each * len(real))
+        )
 
     def _against_lock(self, rule: Rule, parts: Parts) -> tuple[Cause | None, str | None]:
         """Each part that the lock catches needs a key."""
@@ -253,6 +256,15 @@ def would_stay(fact: Fact, value: Any) -> bool:
     """Whether the fact already has the one value that a call can give it."""
     expression = expressions.compiled(fact.value)
     return not (fact.key or expression.names) and expression.value({}) == value
+
+
+def _one_spelling(value: Any) -> str:
+    """A tool may take 100, "0100" and " 100.0" for one id, so a limit must too."""
+    if isinstance(value, list):
+        return str([*map(_one_spelling, value)])
+    text = as_text(value).strip().casefold()
+    number = re.fullmatch(r"\+?0*(\d+)(?:\.0*)?", text) if len(text) <= 200 else None
+    return number[1] if number else text
 
 
 def _amount(value: Any) -> Decimal:

@@ -237,7 +237,9 @@ class Recorder:
             *(FactChange(fact=fact, how="unset") for fact in untold),
         ]
         fresh = [each for each in changes if reset_after.get(each.fact, 0) < call.number]
-        return fresh + [FactChange(fact=fact, how="reset") for fact in call.resets]
+        resets = [FactChange(fact=fact, how="reset") for fact in call.resets]
+        last = [each for each in resets if each.fact not in ending.after_reset]
+        return [each for each in resets if each not in last] + fresh + last
 
     def _unless_overtaken(self, call: OpenCall, change: FactChange) -> FactChange:
         """Of two calls that overlap and disagree, nobody knows which saw the later state."""

@@ -3,18 +3,22 @@ name: Coding agent
 description: Keeps a coding agent from the mistakes that cannot be taken back.
 facts:
   tested:
-    from: [Bash(pytest *), Bash(npm test *), Bash(make test *), Bash(cargo test *), Bash(go test *)]
+    from: [Bash(pytest *), Bash(npm test *), Bash(npm run test *), Bash(make test *), Bash(make * test), Bash(go test *)]
     value: 'true'
     initial: false
-    until: Edit(**)
+    until: [Edit(**), Bash(git merge *), Bash(git rebase *), Bash(git pull *), Bash(git stash pop *)]
 rules:
-  - tool: [Bash(git push --force *), Bash(git push --mirror *), Bash(git push * +*)]
+  - tool: [Bash(git push --force *), Bash(git push --mirror *)]
     require: 'false'
     else: Never overwrite what is on the remote. Push a new commit, or use --force-with-lease.
+  - tool: Bash(git push *)
+    require: '!args.command.matches("push[^;&|]* [+]")'
+    else: A + before a branch forces the push. Leave it out.
   - tool: Bash(git push *)
     require: tested
     else: Run the tests after your last edit, with no pipe after them. Then push.
   - tool: [Bash(git commit --no-verify *), Bash(git push --no-verify *)]
+    if: args.command.matches(' (--no-verify|-[am]?n[am]?)( |$)') && !args.command.contains('push -n')
     require: 'false'
     else: The hooks must run. Fix what they report.
   - tool: [Read(.env), Read(*.pem), Read(~/.ssh/**), Read(~/.aws/**)]
@@ -29,5 +33,8 @@ examples:
   - {calls: [Bash(pytest -q), Edit(src/app.py), Bash(git push)], expect: refused}
   - {calls: [Bash(pytest -q), Bash(git push origin main -f)], expect: refused}
   - {calls: [Bash(pytest -q), Bash(git push origin +main)], expect: refused}
+  - {calls: [Bash(pytest -q), 'Bash(git push -u origin "$BRANCH")'], expect: allowed}
+  - {calls: [Bash(sed -i s/a/b/ app.py && pytest > out.log), Bash(git push)], expect: allowed}
+  - {calls: [Bash(git commit -nm wip)], expect: refused}
   - {calls: [Bash(cat .env)], expect: refused}
   - {calls: [Bash(git clean -fdx)], expect: asked}

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from unittest.mock import Mock
@@ -484,3 +485,51 @@ def test_verdicts_in_an_outage_are_recorded_after_it(publish, session, engine, m
     assert make(session, *sh("git push"))
     outcomes = [(call.tool, call.outcome) for call in engine.audit.calls(session="chat")]
     assert outcomes[1:3] == [("pay", "unknown"), ("pay", "refused")]
+
+
+def test_one_answer_in_the_host_passes_one_call(publish, session):
+    publish({"tool": "pay", "approval": "user"})
+
+    def resume(call_id):
+        return session.judge("pay", call_id=call_id, asking="approved").decision
+
+    assert resume("a") == "allow"
+    session.after_tool("pay", call_id="a", made=False)
+    assert resume("a") == "allow"
+    session.after_tool("pay", call_id="a")
+    assert [resume("b"), resume("a")] == ["allow", "deny"]
+
+
+@pytest.mark.parametrize("again", ["0100", " 100", "100.0", 100.0])
+def test_a_limit_takes_each_spelling_of_an_id_for_one(publish, session, again):
+    publish({"tool": "pay", "limit": {"max": 1, "per": "args.id"}})
+    assert [bool(make(session, "pay", {"id": id_})) for id_ in (100, again, 1000)] == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("line", "counts"),
+    [
+        ("sed -i s/a/b/ a.py && pytest > out.log 2>&1", True),
+        ("pytest && sed -i s/a/b/ a.py", False),
+        ("sed -i s/a/b/ a.py & pytest", False),
+    ],
+)
+def test_tests_count_if_their_line_edits_only_before_them(publish, session, line, counts):
+    publish(PUSH, facts=TESTED)
+    make(session, *sh(line))
+    assert make(session, *sh("git push")) == (None if counts else "Refused: Run the tests.")
+
+
+@pytest.mark.parametrize("tree", ["../other", "trees/one"])
+def test_another_work_tree_is_locked_too_and_proves_nothing(engine, client, tmp_path, tree):
+    git = ["git", "-C", main := tmp_path / "main", "-c", "user.name=a", "-c", "user.email=a@b"]
+    main.mkdir()
+    for words in ("init", "commit --allow-empty -m one", f"worktree add {tree}"):
+        subprocess.run([*git, *words.split()], check=True, capture_output=True)
+    step = {"title": "Ship", "unlocks": "Bash(ship)", "done_by": "Bash(ship)"}
+    engine.catalog.add(protocol(step, forbids="Edit(ci/jobs/**)"))
+    (session := client.session("chat", folder=main)).start("Deploy")
+    assert make(session, "Write", {"file_path": str(main / tree / "ci/jobs/a.yml")})
+    assert make(session, *sh(f"cd {tree} && echo x > ci/jobs/a.yml"))
+    assert make(session, *sh(f"cd {tree} && ship"))
+    assert make(session, *sh("ship")) is None
