@@ -31,6 +31,12 @@ _VALUE = re.compile(
 _FORMS = "Write each output once: as NAME=VALUE, or as NAME<<END, any lines, and END"
 
 _SHELLS = {"sh": ["/bin/sh"], "bash": ["bash", "-e", "-o", "pipefail"]}
+# A pipe has the status of its last part that failed, so grep's 1, which means no, would hide the
+# fault of the command before it. 141 only says that the reader had seen enough.
+_WORST_OF_PIPE = (
+    """trap 'set -- $? "${PIPESTATUS[@]}"; """
+    """for c; do case $1:$c in 1:[01] | 1:141) ;; 1:*) exit $c ;; esac; done' EXIT; """
+)
 # This shell stays for as long as the command runs. It carries the environment by which a later
 # worker finds survivors, even if the command replaces or clears its own.
 _OUTER = ["/bin/sh", "-c", '"$@"; exit $?', "bythebook"]
@@ -69,8 +75,9 @@ def _start(command: Command, job: "Job", outputs: Path) -> "subprocess.Popen[byt
     shell, *options = _SHELLS[command.shell]
     if not (path := shutil.which(shell)):
         raise FileNotFoundError(f"{shell} is not installed. Install it, or set `shell: sh`")
+    may_pipe = command.shell == "bash" and "|" in command.text
     return subprocess.Popen(
-        [*_OUTER, path, *options, "-c", command.text],
+        [*_OUTER, path, *options, "-c", _WORST_OF_PIPE * may_pipe + command.text],
         cwd=command.folder,
         env={**inherited, **command.env, _OUTPUT: str(outputs)},
         stdin=job.stdin,

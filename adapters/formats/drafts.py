@@ -15,7 +15,7 @@ from bythebook.adapters.formats.outline import Block, Item, Outline, Section
 from bythebook.adapters.formats.problems import Report, excerpt
 from bythebook.adapters.formats.series import Series
 from bythebook.adapters.formats.source import Passage
-from bythebook.adapters.formats.vocabulary import PROCEDURE, names_rules, numbering
+from bythebook.adapters.formats.vocabulary import PROCEDURE, SITUATION, names_rules, numbering
 from bythebook.domain import limits
 from bythebook.domain.documents import Step
 
@@ -210,13 +210,14 @@ def _asking(question: str | None, step: Step) -> Step:
 
 
 def _one_of(options: list[tuple[Branch, Step]]) -> Step:
-    """Every option but the last needs a question, so one that has none is asked for by name."""
+    """An option with no question is asked for by name. A last way to the same end needs none."""
     # What leads into a list may be about all the options, so a lone step goes by its own title.
     names = [step.title if b.lead_in or not b.title else b.title for b, step in options]
     steps: list[Step] = []
     for number, (name, (_, step)) in enumerate(zip(names, options, strict=True), 1):
         is_repeated = step.if_ is not None and step.if_ in (earlier.if_ for earlier in steps)
-        if is_repeated or (step.if_ is None and number < len(options)):
+        may_not_apply = number < len(options) or SITUATION.match(name)
+        if is_repeated or (step.if_ is None and may_not_apply):
             step = _asking(f"Take option {number}: {_shorten(name)}", step)
         steps.append(step)
     title = "One of: " + " / ".join(excerpt(name, 50) for name in names)

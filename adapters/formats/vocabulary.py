@@ -91,6 +91,7 @@ OPTION = any_of(r"""
 PLATFORM = r"""(linux|mac\ ?os|mac|windows|ubuntu|debian|centos|rhel|fedora|android|ios
     |aws|gcp|azure|eks|gke|aks)"""
 CASE = any_of(rf"^(if|option|alternative|method|scenario|case)\b | ^(on\ )?{PLATFORM}$")
+SITUATION = any_of(rf"(scenario|case)\b | (on\ )?{PLATFORM}$")
 KIND_OF_RELEASE = any_of(r"""
     ^(?=.*(releas|version))
     .*\b(main|regular|major|minor|patch|point|hot.?fix|bug.?fix|emergency|embargoed|nightly)\b

@@ -35,6 +35,20 @@ def test_a_check_that_says_neither_yes_nor_no_holds_the_run(drive, engine, clien
     assert outline(run) == [("Say a", "not_applicable"), ("Say b", "done")]
 
 
+@pytest.mark.parametrize(
+    ("check", "holds"),
+    [
+        ("no-such-command | grep -q x", True),
+        ("(exit 22) | grep -q x && true", True),
+        ("echo a | grep b | grep -q x", False),
+        ("yes | head -1 | grep -q x", False),
+    ],
+)
+def test_a_fault_early_in_a_pipe_is_not_a_no(drive, check, holds):
+    run = drive(says("a", **{"if": {"check": check}}), says("b"))
+    assert (held(run), trace()) == (([("condition", "s1")], []) if holds else ([], ["b"]))
+
+
 def test_a_question_is_answered_before_its_step_and_is_only_a_claim(start, session):
     run = start({"title": "Write an advisory", "if": "It fixes a security fault"}, "Ship")
     assert run.question == "It fixes a security fault"

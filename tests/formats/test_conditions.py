@@ -105,6 +105,15 @@ def test_lists_for_several_platforms_are_doubted():
     assert any("several procedures" in each.cause for each in warnings)
 
 
+@pytest.mark.parametrize(
+    "names", [("Scenario 1: Logs", "Scenario 2: Data"), ("Case A: Logs", "Case B: Data")]
+)
+def test_the_last_situation_is_asked_about_like_the_others(names):
+    text = "".join(f"## {name}\n1. Look at {name}\n2. Delete\n" for name in names)
+    (choice,) = structured(text).steps
+    assert [option.if_.partition(": ")[2] for option in choice.one_of] == list(names)
+
+
 def test_nested_boxes_and_options_become_steps():
     text = (
         "1. Stop\n   - [ ] API\n   - [ ] If it runs, stop the mailer\n"
