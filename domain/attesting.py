@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from bythebook.domain.checkouts import HEAD, pin
+from bythebook.domain.four_eyes import is_one_of
 from bythebook.domain.guard.holds import CallHold
 from bythebook.domain.run import approvals
 from bythebook.domain.run.state import HoldKind, ProtocolRun, RunStatus
@@ -55,6 +56,6 @@ def lacking(
     for each in approved:
         if each.covers_commit is False:
             yield f"The approval of {each.what} pins HEAD, and does not show this commit."
-    askers = {who.casefold() for each in runs for who in (*each.users, each.requested_by or "")}
-    if other_approver and {who.casefold() for each in approved for who in each.by} <= askers:
+    involved = [who for each in runs for who in each.involved]
+    if other_approver and all(is_one_of(who, involved) for each in approved for who in each.by):
         yield "It has no approver other than those who asked for it or worked on it."

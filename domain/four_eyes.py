@@ -1,5 +1,6 @@
 """Four eyes: whoever asked for something is not the one who approves it."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
@@ -18,10 +19,19 @@ class Approver(Protocol):
     def four_eyes(self) -> bool: ...
 
 
+def is_one_of(person: str, people: Iterable[str]) -> bool:
+    """Whether a bar applies. It is too loose to grant by: `@ben` may also be a group."""
+    return _spelled(person) in map(_spelled, people)
+
+
+def _spelled(name: str) -> str:
+    return "".join(name.split()).lstrip("@").casefold()
+
+
 def require_other(caller: Approver, did: str, *people: str) -> None:
     """`people` did what `did` says. A person is the same whichever token they hold."""
     approver = caller.metadata["by"]
-    if caller.four_eyes and approver.casefold() in (person.casefold() for person in people):
+    if caller.four_eyes and is_one_of(approver, people):
         raise Refused(
             "four_eyes",
             f"{approver} {did}, and the rule of four eyes applies. Ask another operator.",
@@ -72,7 +82,7 @@ def second(known: Act, act: str, caller: Approver) -> Decision:
     """The first to ask is refused, on the record. The next person to ask for the same does it."""
     person, now = caller.metadata["by"], caller.metadata["at"]
     stands = known.lapses_at is not None and now < known.lapses_at
-    if stands and known.asked_by.casefold() != person.casefold():
+    if stands and not is_one_of(person, [known.asked_by]):
         yield Seconded(**caller.metadata, act=act, asked_by=known.asked_by)
         return
     raise Refused(

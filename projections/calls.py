@@ -89,7 +89,7 @@ def hold_view(hold: CallHold) -> Hold:
         guidance=[Answer(*given) for given in hold.guidance],
         answer=Answer(*hold.answer) if hold.answer else None,
         by=terms.by,
-        not_by=(hold.user,) if terms.by or terms.count else (),
+        not_by=hold.askers if terms.by or terms.count else (),
         count=terms.count or 1,
         approvals=[Answer(*given) for given in hold.approvals],
     )

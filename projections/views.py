@@ -472,7 +472,6 @@ def hold_view(run: ProtocolRun, hold: state.Hold) -> Hold:
     step, shown = hold.step_id, hold if hold.kind in APPROVALS else run
     spec = run.spec(step) if step else None
     terms = approvals.terms(run, step if hold.kind is HoldKind.CONFIRMATION else None)
-    barred = filter(None, [run.users[0], run.requested_by]) if terms.by or terms.count else ()
     return Hold.of(
         hold,
         choices=run.choices(hold),
@@ -494,7 +493,7 @@ def hold_view(run: ProtocolRun, hold: state.Hold) -> Hold:
         asks_for=spec.outputs if spec else {},
         unlocks=unlocked_by(run, step) if step else (),
         by=terms.by,
-        not_by=tuple(barred),
+        not_by=run.askers if terms.by or terms.count else (),
         count=approvals.needed(run, hold),
         approvals=[Answer(*given) for given in hold.approvals],
         requested_by=run.requested_by,

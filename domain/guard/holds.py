@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, NamedTuple
 
-from bythebook.domain import four_eyes
 from bythebook.domain.calls.record import Arguments, RuleId
 from bythebook.domain.documents import Approval
 from bythebook.domain.errors import Refused
@@ -20,8 +19,6 @@ from bythebook.domain.run import approvals
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import CHOICES, Answer, HoldKind, HoldStatus
 
-_ASKS = "is the user of the session that makes this call"
-
 
 class CallHold(NamedTuple):
     id: str
@@ -35,6 +32,8 @@ class CallHold(NamedTuple):
     args: dict[str, Any]
     folder: str
     pins: str | None
+    askers: tuple[str, ...]  # these two are its user, and its run's when it opened
+    involved: tuple[str, ...]
     opened_at: datetime
     status: HoldStatus = HoldStatus.OPEN
     guidance: tuple[Answer, ...] = ()
@@ -84,10 +83,18 @@ class Opened(Event, topic="CallHold.Opened"):
     args: Arguments
     folder: FreeText
     pins: Annotated[str | None, Erasable()] = None
+    run_askers: tuple[str, ...] = ()
+    run_involved: tuple[str, ...] = ()
 
     def mutate(self, _: None) -> CallHold:
         shown = {name: getattr(self, name) for name in CallHold._fields[1:11]}
-        return CallHold(self.hold_id, **shown, opened_at=self.at)
+        return CallHold(
+            self.hold_id,
+            **shown,
+            askers=tuple(dict.fromkeys([self.user, *self.run_askers])),
+            involved=(self.user, *self.run_involved),
+            opened_at=self.at,
+        )
 
 
 class Answered(Event, topic="CallHold.Answered"):
@@ -142,8 +149,7 @@ def allowed(hold: CallHold, choice: str | None, caller: Caller) -> None:
     if choice not in CHOICES[HoldKind.CALL]:
         raise Refused("unknown_choice", "A call's hold is answered with approve or reject.")
     if hold.terms != "user":
-        four_eyes.require_other(caller, _ASKS, hold.user)
-        approvals.require_entitled(hold.terms, [hold.user], _ASKS, caller)
+        approvals.require_entitled(hold.terms, hold.askers, hold.involved, caller)
     if choice == "approve":
         approvals.require_new_approver(hold.approvals, caller)
 

@@ -194,6 +194,8 @@ class Recorder:
             args=call.args,
             folder=call.folder,
             pins=ground.finding.pins,
+            run_askers=self.run.askers if self.run else (),
+            run_involved=self.run.involved if self.run else (),
         )
         self.streams.record(CALL_HOLD, id_, [opened])
         self.remember(memory.Asked(**self.metadata, hold_id=id_, subject=subject))

@@ -80,18 +80,19 @@ def expired(run: ProtocolRun, caller: Caller) -> Hold | None:
 
 def require_approver(run: ProtocolRun, step: str | None, caller: Caller) -> None:
     """Whoever may not approve a step may not reject, skip or waive it either."""
-    workers = (*run.worked_on_by, run.user)
-    four_eyes.require_other(caller, "started this run or has worked on it", *workers)
-    four_eyes.require_other(caller, "requested this run", *filter(None, [run.requested_by]))
-    askers = [run.users[0], run.requested_by or ""]
-    require_entitled(terms(run, step), askers, "started or requested this run", caller)
+    require_entitled(terms(run, step), run.askers, run.involved, caller)
 
 
-def require_entitled(approval: Approval, askers: list[str], did: str, caller: Caller) -> None:
+def require_entitled(
+    approval: Approval, askers: Iterable[str], involved: Iterable[str], caller: Caller
+) -> None:
     """An approval that names people, or a number of them, is never given by whoever asks for it."""
     person = caller.metadata["by"]
-    if (approval.by or approval.count) and person.casefold() in map(str.casefold, askers):
-        raise Refused("four_eyes", f"{person} {did}, so somebody else must answer.")
+    four_eyes.require_other(caller, "started, requested or took part in this work", *involved)
+    if (approval.by or approval.count) and four_eyes.is_one_of(person, askers):
+        raise Refused(
+            "four_eyes", f"{person} started or requested this work, so somebody else must answer."
+        )
     if not caller.is_among(approval.by):
         raise Refused(
             "not_an_approver",
@@ -120,7 +121,7 @@ def waiver_short(run: ProtocolRun, step: str, reason: str, caller: Caller) -> Wa
 
 def require_new_approver(approvals: Iterable[Answer], caller: Caller) -> None:
     person = caller.metadata["by"]
-    if person.casefold() in (each.by.casefold() for each in approvals):
+    if four_eyes.is_one_of(person, (each.by for each in approvals)):
         raise Refused(
             "already_approved", f"{person} has already approved this. It needs another person."
         )

@@ -68,6 +68,8 @@ def start(
         driver=driver,
         shell=USUAL_SHELL,
         first_run_id=earlier.first_run_id if earlier else None,
+        earlier_askers=earlier.askers if earlier else (),
+        earlier_involved=earlier.involved if earlier else (),
         fields=earlier.fields if earlier else {},
     )
     yield started

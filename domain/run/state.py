@@ -193,6 +193,7 @@ class ProtocolRun(NamedTuple):
     declared: Declarations
     first_run_id: str  # of the runs that were carried over into this one, or its own
     requested_by: str | None
+    askers: tuple[str, ...]  # who started or requested it, or a run that it continues
     watched: bool  # the agent's host reports its tool calls
     driver: Driver = Driver.AGENT
     shell: Shell = "sh"  # of the protocols that name none
@@ -233,7 +234,7 @@ class ProtocolRun(NamedTuple):
     continued_by: str | None = None
     restored: bool = False  # its store is a copy, and nobody has yet said where the work had got to
     paused: str | None = None  # the reason
-    worked_on_by: tuple[str, ...] = ()  # those who had it, unless nothing was done meanwhile
+    worked_on_by: tuple[str, ...] = ()  # or on a run that it continues. Its user may be missing
     work_when_handed: tuple[int, ...] = ()
     parked: bool = False  # its session has gone on to another run
     in_turn: bool = True  # no end of the agent's present turn is in the log
@@ -256,6 +257,15 @@ class ProtocolRun(NamedTuple):
         """Counts, of which one moves whenever somebody does anything in the run."""
         grown = (self.step_ids, self.rulings, self.attachments, self.holds + self.past_holds)
         return (self.closed_steps, self.steps_begun, self.calls, self.epoch, *map(len, grown))
+
+    @property
+    def involved(self) -> tuple[str, ...]:
+        """Those whose approval is no second pair of eyes: of a step, of a call, or to `attest`."""
+        return tuple(dict.fromkeys([*self.askers, *self.worked_on_by, self.user]))
+
+    def with_worker(self, person: str) -> "ProtocolRun":
+        is_known = person in self.worked_on_by
+        return self if is_known else self._replace(worked_on_by=(*self.worked_on_by, person))
 
     @property
     def protocols(self) -> list[Protocol]:

@@ -70,7 +70,7 @@ def test_only_an_approver_may_reject():
 @pytest.mark.parametrize("person", ["ANA", "rae"])
 def test_with_names_or_a_count_neither_starter_nor_requester_may_approve(terms, person):
     run = Run(approval(**terms), start={"requested_by": "Rae"})
-    with refused("four_eyes", f"{person} started or requested this run"):
+    with refused("four_eyes", f"{person} started or requested"):
         run.answer("approve", by=person)
 
 
@@ -84,7 +84,7 @@ def test_being_handed_a_run_is_not_starting_it():
 
 def test_otherwise_only_four_eyes_keep_the_requester_from_approving():
     run = Run(approval(expires=60), start={"requested_by": "rae"})
-    with refused("four_eyes", "rae requested this run"):
+    with refused("four_eyes", "rae started, requested or took part"):
         run.answer("approve", by="rae", four_eyes=True)
     run.answer("approve", by="rae")
     assert run.holds == ()

@@ -286,7 +286,7 @@ def test_with_four_eyes_neither_starter_nor_worker_lets_a_step_through(person):
     run.do(starting.hand_over, "cho", "chat")
     terms = {"by": person, "four_eyes": True}
     for choice in ("approve", "skip"):
-        with refused("four_eyes", f"{person} started this run"):
+        with refused("four_eyes", f"{person} started, requested or took part"):
             run.answer(choice, **terms)
     with refused("four_eyes"):
         run.do(steps.waive, "s1", "Moot", **terms)

@@ -127,3 +127,55 @@ def test_a_policy_takes_two_people_and_so_does_the_approval_of_its_call(server):
     with refused("four_eyes"):
         ana.answer(ana.holds()[0].id, "approve")
     assert ben.answer(ben.holds()[0].id, "approve").answer.by == "ben"
+
+
+def barred(server, engine, *names):
+    """None of them can approve the open hold, and somebody else can."""
+    (hold,) = engine.holds()
+    for name in names:
+        with refused("four_eyes"):
+            server.remote(name, "operator").answer(hold.id, "approve")
+    server.remote("zed", "operator").answer(hold.id, "approve")
+
+
+@pytest.mark.parametrize("name", [" ben", "B en ", "@ben"])
+def test_a_name_is_the_same_however_it_is_spelled(server, engine, name):
+    engine.session("chat").start("Deploy", requested_by=name)
+    barred(server, engine, "ben")
+
+
+def test_who_may_not_approve_a_runs_step_may_not_approve_its_call(server, engine):
+    engine.catalog.add(protocol(rules=[{"tool": "deploy", "approval": True}]))
+    run = engine.session("chat").start("Deploy", requested_by="ben")
+    engine.hand_over(run.id, "late", user="cho")
+    assert engine.acting_as("cho").session("late").before_tool("deploy")
+    barred(server, engine, "ana", "ben", "cho")
+
+
+def test_a_continuation_bars_everybody_that_the_earlier_runs_did(server, engine):
+    run = engine.session("chat").start("Deploy", requested_by="ben")
+    engine.set_field(run.id, "target", "prod", by="cho")
+    for name in ("di", "eve"):
+        engine.cancel(run.id, "Again")
+        session = engine.acting_as(name).session("chat")
+        run = session.start("Deploy", from_run=run.id, requested_by="rita")
+    barred(server, engine, "ana", "ben", "cho", "di", "eve", "rita")
+
+
+@pytest.mark.parametrize("outputs", [{}, {"host": "prod"}])
+def test_doing_a_manual_step_is_working_on_the_run(server, engine, outputs):
+    pick = {"title": "Pick", "outputs": list(outputs)} if outputs else "Pick"
+    engine.catalog.add(protocol(pick, {"title": "Wipe", "run": "true", "approval": True}))
+    (hold,) = engine.executor.run("Deploy").holds
+    engine.answer(hold.id, "done", note="Picked", outputs=outputs, by="ben")
+    barred(server, engine, "ben")
+
+
+def test_approving_is_no_work_though_the_engine_then_closes_a_step(server, engine, clock):
+    steps = [{"title": "Soak", "wait": "1s", "approval": True}, {"title": "Go", "approval": True}]
+    engine.catalog.add(protocol(*steps))
+    engine.session("chat").start("Deploy")
+    ben = server.remote("ben", "operator")
+    for _ in steps:
+        assert ben.answer(ben.holds()[0].id, "approve").answer.by == "ben"
+        clock.advance(2)

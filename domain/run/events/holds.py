@@ -59,6 +59,8 @@ class HoldAnswered(Event, topic="ProtocolRun.HoldAnswered"):
             if hold.step_id and not hold.asked_by_agent:
                 granted = (*run.granted.get(hold.step_id, ()), hold)
                 run = run._replace(granted={**run.granted, hold.step_id: granted})
+            if (hold.kind, self.choice) == (HoldKind.MANUAL, "done"):
+                run = run.with_worker(self.by)
             if (hold.kind, self.choice) == (HoldKind.REPEAT, "retry"):
                 run = run._replace(restored=False)  # the work had got no further
         return _retire(run, answered)
@@ -135,7 +137,7 @@ class FieldSet(Event, topic="ProtocolRun.FieldSet"):
         return fields | {"shown_in_open_holds": True}
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        run = run._replace(fields={**run.fields, self.field: self.value})
+        run = run.with_worker(self.by)._replace(fields={**run.fields, self.field: self.value})
         if not self.shown_in_open_holds:
             return run
         return run._replace(holds=tuple(hold._replace(fields=run.fields) for hold in run.holds))

@@ -37,6 +37,8 @@ class Started(Event, topic="ProtocolRun.Started"):
     requested_by: str | None = None
     watched: bool = False
     first_run_id: str | None = None
+    earlier_askers: tuple[str, ...] = ()  # these two are of the runs that it continues
+    earlier_involved: tuple[str, ...] = ()
     fields: Annotated[dict[str, str], Erasable({})] = Field(default={})  # those carried over
     driver: Driver = Driver.AGENT
     checkout: Checkout | None = None
@@ -51,6 +53,7 @@ class Started(Event, topic="ProtocolRun.Started"):
         return fields | {"driver": Driver.SERVER if is_the_servers else Driver.EXECUTOR}
 
     def mutate(self, _: None) -> ProtocolRun:
+        askers = filter(None, [self.by, self.requested_by, *self.earlier_askers])
         run = ProtocolRun(
             id=self.run_id,
             protocol_id=self.protocol_id,
@@ -75,6 +78,8 @@ class Started(Event, topic="ProtocolRun.Started"):
             declared=declared_in(self.protocol, self.used),
             first_run_id=self.first_run_id or self.carried_from or self.run_id,
             requested_by=self.requested_by,
+            askers=tuple(dict.fromkeys(askers)),
+            worked_on_by=self.earlier_involved,
             watched=self.watched,
             driver=self.driver,
             started_on=self.checkout,
@@ -176,8 +181,7 @@ class HandedOver(Event, topic="ProtocolRun.HandedOver"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         if run.work != run.work_when_handed:
-            workers = (*run.worked_on_by, run.user)
-            run = run._replace(worked_on_by=workers, work_when_handed=run.work)
+            run = run.with_worker(run.user)._replace(work_when_handed=run.work)
         run = run._replace(user=self.user, users=(*run.users, self.user), session=self.session)
         return run._replace(watched=False, parked=False, driver=Driver.AGENT)
 

@@ -141,6 +141,8 @@ class StepClosed(Event, topic="ProtocolRun.StepClosed"):
         if run.declared.outputs and (self.carried or self.outputs or self.step in run.current):
             run = give_outputs(_keep_for_group(run, self.step), self.step, self.outputs)
             run = keep_outputs_seen(run, self.step)
+        if self.outputs or self.evidence is Evidence.REPORTED:  # the run goes on by their word
+            run = run.with_worker(self.by)
         if run.holds:
             run = withdraw(run, [hold for hold in run.holds if hold.step_id == self.step])
         if self.skip_cause in _DEVIATIONS and not self.decided_by:
@@ -171,7 +173,7 @@ class OutputSupplied(Event, topic="ProtocolRun.OutputSupplied"):
     value: FreeText
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return give_outputs(run, self.step, {self.name: self.value})
+        return give_outputs(run.with_worker(self.by), self.step, {self.name: self.value})
 
 
 class CheckRan(Event, topic="ProtocolRun.CheckRan"):

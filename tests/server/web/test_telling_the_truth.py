@@ -150,7 +150,7 @@ def test_under_four_eyes_having_had_a_run_bars_only_who_worked_on_it(serve, engi
     engine.hand_over(run.id, "web", user="ops")
     session.update(1, "done", "Did it")
     answered = ben.post(f"/approvals/{engine.holds()[0].id}", choice="approve")
-    assert ("has worked on it" in answered.text, bool(engine.holds())) == (works, works)
+    assert ("took part in this" in answered.text, bool(engine.holds())) == (works, works)
 
 
 def test_steps_that_going_back_replaced_are_marked_and_not_counted(ops, engine):
