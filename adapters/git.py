@@ -47,12 +47,13 @@ def head_of(folder: str) -> str | None:
     return None
 
 
-def pinned(folder: str, pins: Sequence[str]) -> str | None:
+def pinned(folder: str, pins: Sequence[str], with_tree: bool = False) -> str | None:
     """A line for each thing that an approval pins. None if one cannot be read."""
     digests = files.digest_files(folder, [each for each in pins if each != HEAD])
     if digests is None or HEAD not in pins:
         return digests
-    return (commit := head_of(folder)) and f"{pin(commit)}\n{digests}".rstrip("\n")
+    at = checkout_of(folder, with_tree) or checkout_of(folder, with_tree=False)
+    return f"{pin(at.commit, at.clean)}\n{digests}".rstrip("\n") if at else None
 
 
 def checkout_of(folder: str, with_tree: bool) -> Checkout | None:
@@ -61,8 +62,17 @@ def checkout_of(folder: str, with_tree: bool) -> Checkout | None:
         return Checkout(commit=head) if (head := head_of(folder)) else None
     lines = _git(folder, *_STATUS)
     commit = "".join(re.findall(r"(?m)^# branch\.oid (\w+)$", "\n".join(lines)))
-    is_clean = all(line.startswith("#") for line in lines if line)
+    is_clean = all(line.startswith("#") for line in lines if line) and not _hides_files(folder)
     return Checkout(commit=commit, clean=is_clean) if COMMIT.fullmatch(commit) else None
+
+
+def _hides_files(folder: str) -> bool:
+    """Git was told not to look at a file. One that a sparse checkout left out hides nothing."""
+    listed = "\n".join(_git(folder, "ls-files", "-vz", ":/")).split("\0")
+    return any(
+        each[:1].islower() or (each[:1] == "S" and os.path.lexists(Path(folder, each[2:])))
+        for each in listed
+    )
 
 
 def source_of(path: str) -> SourceFile | None:

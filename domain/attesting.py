@@ -1,61 +1,137 @@
-"""Whether a run vouches for a commit, so that a pipeline can demand one that does."""
+"""Whether a run vouches for a commit, so that a pipeline can demand one that does.
+
+Throughout, `runs` has the run that is asked about, and then those that it continues.
+"""
 
 from collections.abc import Iterable, Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 from bythebook.domain.checkouts import HEAD, pin
+from bythebook.domain.events import ERASED
 from bythebook.domain.four_eyes import is_one_of
 from bythebook.domain.guard.holds import CallHold
+from bythebook.domain.progress import StepStatus
 from bythebook.domain.run import approvals
 from bythebook.domain.run.state import HoldKind, ProtocolRun, RunStatus
 from bythebook.domain.text import counted
 
 
+class Shown(Enum):
+    """What the approver of something that pins HEAD was shown."""
+
+    CLEAN = auto()  # these three are of the commit that is asked about
+    DIRTY = auto()
+    COMMIT_ALONE = auto()
+    OTHER = auto()
+    ERASED = auto()
+
+
+_FALLS_SHORT = {
+    Shown.DIRTY: "was given with uncommitted changes in the tree",
+    Shown.OTHER: "does not show this commit",
+    Shown.ERASED: "what it showed has been erased",
+}
+
+
 class Approved(NamedTuple):
     what: str
     by: tuple[str, ...]
-    covers_commit: bool | None  # None unless it pins HEAD
+    shown: Shown | None  # None unless it pins HEAD
 
 
-def approved_in(run: ProtocolRun, used: Iterable[CallHold], commit: str) -> list[Approved]:
+def approved_in(runs: list[ProtocolRun], used: Iterable[CallHold], commit: str) -> list[Approved]:
     """The last approval of each step as it is written, and of each rule's calls."""
+    meanings = {
+        pin(commit, True): Shown.CLEAN,
+        pin(commit, False): Shown.DIRTY,
+        pin(commit, None): Shown.COMMIT_ALONE,
+        ERASED: Shown.ERASED,
+    }
 
-    def covers(pinned: tuple[str, ...], shown: str | None) -> bool | None:
-        return pin(commit) in (shown or "").splitlines() if HEAD in pinned else None
+    def shown(pinned: tuple[str, ...], lines: str | None) -> Shown | None:
+        first = (lines or "").partition("\n")[0]
+        return meanings.get(first, Shown.OTHER) if HEAD in pinned else None
 
+    run, by_id = runs[0], {each.id: each for each in runs}
     last: dict[object, Approved] = {}
     for step in filter(run.approvers_of, run.instances):
-        given = (h for h in run.granted.get(step, ()) if h.kind is HoldKind.CONFIRMATION)
-        covered = covers(approvals.terms(run, step).pins, next((h.pins for h in given), None))
-        last[run.instances[step].path] = Approved(f"step {step}", run.approvers_of(step), covered)
+        carried = run.progress_of(step).carried
+        where, there = (by_id[carried.run_id], carried.step) if carried else (run, step)
+        given = (h.pins for h in where.granted.get(there, ()) if h.kind is HoldKind.CONFIRMATION)
+        seen = shown(approvals.terms(run, step).pins, next(given, None))
+        last[run.instances[step].path] = Approved(f"step {step}", run.approvers_of(step), seen)
     for hold in used:
-        covered = covers(hold.approval.pins, hold.pins)
-        last[hold.rule] = Approved(f"a call under {hold.rule}", hold.approvers, covered)
+        seen = shown(hold.approval.pins, hold.pins)
+        last[hold.rule] = Approved(f"a call under {hold.rule}", hold.approvers, seen)
     return list(last.values())
 
 
 def lacking(
-    runs: list[ProtocolRun], approved: list[Approved], unheeded: int, other_approver: bool
+    runs: list[ProtocolRun],
+    commit: str,
+    approved: list[Approved],
+    unheeded: int,
+    other_approver: bool,
 ) -> Iterator[str]:
-    """Of the first of `runs`. The rest are those that it was carried over from.
-
-    `unheeded` counts the calls that were made although a rule was against them.
-    """
+    """`unheeded` counts the calls that were made although a rule was against them."""
     run = runs[0]
     if run.status is not RunStatus.DONE:
         yield f"It is not done: it is {run.status}."
     elif not (run.finished_on and run.finished_on.clean):
-        yield "Its tree was not clean: there were uncommitted changes when it finished."
+        yield (
+            "Its tree was not clean: when it finished, there were uncommitted changes, or files "
+            "that git was told not to look at."
+        )
+    yield from _carried_from_elsewhere(runs, commit)
     if run.deviations:
         steps = ", ".join(each.step_id for each in run.deviations)
         yield f"It has {counted(len(run.deviations), 'deviation')}, at {steps}."
-    if any(each.declared.needs_watching and not each.watched for each in runs):
+    if not all(_was_watched(each) for each in runs if each.declared.needs_watching):
         yield "Its locks were not watched: no host reported the agent's tool calls."
     if unheeded:
         yield f"Its locks did not hold: {counted(unheeded, 'call')} went against a rule."
-    for each in approved:
-        if each.covers_commit is False:
-            yield f"The approval of {each.what} pins HEAD, and does not show this commit."
+    for what, _, shown in approved:
+        if shown in _FALLS_SHORT:
+            yield f"The approval of {what} pins HEAD, and {_FALLS_SHORT[shown]}."
     involved = [who for each in runs for who in each.involved]
     if other_approver and all(is_one_of(who, involved) for each in approved for who in each.by):
         yield "It has no approver other than those who asked for it or worked on it."
+
+
+def not_proven(runs: list[ProtocolRun], commit: str, approved: list[Approved]) -> Iterator[str]:
+    """What a reader might take a pass to mean, and the record does not show."""
+    run = runs[0]
+    if not _began_at(run, commit):
+        start = run.started_on or "no known commit"
+        yield f"That every step was done on this commit. The run began at {start}."
+    if run.finished_on and run.finished_on.reported:
+        yield "That the work was done on this commit, and watched. That is its client's word."
+    if any(each.declared.needs_watching for each in runs):
+        calls = counted(sum(each.calls for each in runs), "call")
+        yield f"That its host watched throughout. It reported {calls}, and may have missed others."
+    for what, _, shown in approved:
+        if shown is Shown.COMMIT_ALONE:
+            yield f"That the tree was clean for {what}. Its approval pins only the commit."
+    for each in runs:
+        if each.folder == ERASED:
+            yield f"What was written in run {each.id[:8]}. Its text has been erased."
+
+
+def _carried_from_elsewhere(runs: list[ProtocolRun], commit: str) -> Iterator[str]:
+    """A decision does not say where it was first made, so any may have been carried over."""
+    sources = {each.carried.run_id for each in runs[0].progress.values() if each.carried}
+    for run in runs[1:]:
+        if (run.id in sources or run.rulings) and not _began_at(run, commit):
+            yield f"It carries over work from run {run.id[:8]}, which did not begin at this commit."
+
+
+def _began_at(run: ProtocolRun, commit: str) -> bool:
+    return run.started_on is not None and run.started_on.commit == commit
+
+
+def _was_watched(run: ProtocolRun) -> bool:
+    """A host that watches reports some call, if the agent does a step that unlocks one."""
+    done = (s for s, it in run.progress.items() if it.status is StepStatus.DONE and not it.carried)
+    calls_were_due = any(any(run.unlocks(step)) and not run.spec(step).run for step in done)
+    return run.watched and bool(run.calls or not calls_were_due)

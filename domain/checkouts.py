@@ -12,7 +12,7 @@ COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 class Checkout(Value):
     commit: str = Field(pattern=f"^({COMMIT.pattern})$")
-    clean: bool | None = None  # the tree is looked at only when a run finishes
+    clean: bool | None = None  # the tree is looked at when a run finishes, and for a step's pin
     reported: bool = False  # it is the word of a server's client, and the engine did not see it
 
     def __str__(self) -> str:
@@ -22,6 +22,11 @@ class Checkout(Value):
         return f"commit {self.commit}{changes}{', as its client reported' * self.reported}"
 
 
-def pin(commit: str) -> str:
+def pin(commit: str, clean: bool | None) -> str:
     """The line that an approval shows for it, beside those of its pinned files."""
-    return f"{commit}  {HEAD}"
+    tree = {
+        None: " (any uncommitted changes were not looked for)",
+        True: "",
+        False: " (and uncommitted changes, which are not shown)",
+    }
+    return f"{commit}  {HEAD}{tree[clean]}"

@@ -79,22 +79,25 @@ def _of_run(
         for call in made
         for id_ in call.holds
     ]
-    approved = attesting.approved_in(run, used, commit)
-    if lacking := list(attesting.lacking(runs, approved, unheeded, other_approver)):
+    approved = attesting.approved_in(runs, used, commit)
+    if lacking := list(attesting.lacking(runs, commit, approved, unheeded, other_approver)):
         return Attestation(False, run_id, lacking)
 
+    doubts = list(attesting.not_proven(runs, commit, approved))
     predicate = {
         "protocol": {"name": run.protocol.name, "version": run.version, "hash": run.content_hash},
         "run": {"id": run.id, "events": len(rows), "link": rows[-1].link.hex()},
         "started": {"at": run.started_at, "checkout": run.started_on},
         "finished": {"at": run.ended_at, "checkout": ended},
+        "continues": [{"id": each.id, "checkout": each.started_on} for each in runs[1:]],
         "users": run.users,
         "requestedBy": run.requested_by,
         "watched": run.watched,
         "approvals": [
-            {"of": each.what, "by": each.by, "pinsCommit": bool(each.covers_commit)}
+            {"of": each.what, "by": each.by, "pinsCommit": each.shown is not None}
             for each in approved
         ],
+        "notProven": doubts,
     }
     statement = {
         "_type": "https://in-toto.io/Statement/v1",
@@ -102,5 +105,4 @@ def _of_run(
         "predicateType": PREDICATE,
         "predicate": to_jsonable_python(predicate),
     }
-    doubt = "That the work was done on this commit, and watched. That is its client's word."
-    return Attestation(True, run_id, [], [doubt] * ended.reported, statement)
+    return Attestation(True, run_id, [], doubts, statement)

@@ -57,7 +57,7 @@ class StepRunner:
     def check(self, order: CheckOrder, cancel: threading.Event | None) -> Result:
         folder, cancel = order.folder or os.curdir, cancel or threading.Event()
         if order.id.pins:
-            digests = wiring.git.pinned(folder, order.id.pins)
+            digests = wiring.git.pinned(folder, order.id.pins, with_tree=True)
             if digests is None:
                 return Result(Outcome.FAILED, 1, 0, "")
             return Result(Outcome.SUCCEEDED, 0, 0, digests)

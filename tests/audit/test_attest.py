@@ -48,6 +48,16 @@ def lacking(engine, repo):
     return lacking
 
 
+@pytest.fixture
+def doubts(engine, repo):
+    def doubts(commit=None):
+        found = engine.audit.attest("Deploy", commit or repo.head)
+        assert found.statement["predicate"]["notProven"] == found.not_proven
+        return " ".join(found.not_proven)
+
+    return doubts
+
+
 def finish(session):
     for step in session.status().steps:
         if step.status in ("pending", "in_progress"):
@@ -60,7 +70,7 @@ def approve(engine, by="ben"):
 
 
 def test_a_run_vouches_only_for_the_commit_at_which_it_finished(
-    start, session, repo, lacking, engine, strongest
+    start, session, repo, lacking, doubts, engine, strongest
 ):
     first = start().started_on.commit
     assert "it is running" in lacking(first)
@@ -71,7 +81,8 @@ def test_a_run_vouches_only_for_the_commit_at_which_it_finished(
     assert "did not finish at it" in lacking(first)
     assert "No run" in lacking(repo.commit())
     assert last in engine.audit.log(run.id)[-1].summary
-    is_reported = bool(engine.audit.attest("Deploy", last).not_proven)
+    assert f"every step was done on this commit. The run began at commit {first}" in doubts(last)
+    is_reported = "client's word" in doubts(last)
     assert run.finished_on.reported == is_reported == (strongest == "reported")
 
     engine.catalog.add(protocol(name="Other"))
@@ -166,7 +177,7 @@ def test_an_approval_that_pins_head_lapses_with_it_and_covers_no_later_commit(
 
 
 def test_a_calls_approval_pins_head_with_no_command_and_counts_once_it_is_used(
-    start, session, repo, engine, lacking, monkeypatch
+    start, session, repo, engine, lacking, doubts, monkeypatch
 ):
     engine.catalog.add(policy({"tool": "Bash(./deploy)", "approval": {"pins": ["HEAD", "code"]}}))
     start()
@@ -180,12 +191,13 @@ def test_a_calls_approval_pins_head_with_no_command_and_counts_once_it_is_used(
     with monkeypatch.context() as patched:
         patched.setattr(subprocess, "Popen", None)
         assert session.before_tool(*DEPLOY)
-        assert approve(engine).pins.startswith(f"{head}  HEAD\n")
+        assert approve(engine).pins.startswith(f"{head}  HEAD (any uncommitted changes were not")
         assert session.before_tool("Bash", {"command": "git commit -am x && ./deploy"})
         assert session.before_tool(*DEPLOY) is None
     session.after_tool(*DEPLOY)
     finish(session)
     assert lacking(other_approver=True) == ""
+    assert "That the tree was clean for a call" in doubts()
 
 
 def test_the_executor_records_the_commit_that_its_last_command_left(
@@ -243,3 +255,80 @@ def test_an_independent_library_verifies_the_envelope(start, session, repo, engi
     with pytest.raises(VerificationError):
         envelope.verify([key], threshold=1)
     assert "no attestation" in cli(*command[:-1], "ci.key.pub", exits=1)
+
+
+def test_an_approver_is_told_of_uncommitted_changes_and_tidying_up_does_not_hide_them(
+    start, session, repo, engine, lacking
+):
+    start(PINNED, "Tidy")
+    approve(engine)
+    (repo.folder / "code").write_text("unreviewed")
+    with refused("held"):
+        session.update(1, "done", "Shipped")
+    assert "and uncommitted changes" in approve(engine).pins
+    session.update(1, "done", "Shipped")
+    repo.git("checkout", ".")
+    finish(session)
+    assert lacking().endswith("was given with uncommitted changes in the tree.")
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_a_file_that_git_does_not_look_at_is_not_clean(repo, flag):
+    (inner := repo.folder / "inner").mkdir()
+    repo.git("update-index", flag, "code")
+    (repo.folder / "code").write_text("local")
+    assert git.checkout_of(str(inner), True).clean is False
+    (repo.folder / "code").unlink()  # as a sparse checkout leaves it
+    assert git.checkout_of(str(inner), True).clean == (flag == "--skip-worktree")
+
+
+def test_a_continuation_at_the_same_commit_keeps_its_approvals_and_names_the_earlier_runs(
+    start, session, repo, engine
+):
+    ids = [start(PINNED, "Flaky").id]
+    approve(engine)
+    session.update(1, "done", "Signed")
+    for _ in range(2):
+        session.cancel("Again")
+        ids.insert(0, session.start("Deploy", from_run=ids[0]).id)
+    finish(session)
+    said = engine.audit.attest("Deploy", repo.head, other_approver=True).statement["predicate"]
+    assert [each["id"] for each in said["continues"]] == ids[1:]
+    assert said["approvals"] == [{"of": "step s1", "by": ["ben"], "pinsCommit": True}]
+
+
+@pytest.mark.parametrize("carries", [True, False])
+def test_steps_from_another_commit_do_not_vouch_for_this_one(
+    start, session, repo, lacking, carries
+):
+    earlier = start("Test", "Ship")
+    session.update(1, "done" if carries else "in_progress", "They pass")
+    session.cancel("It needs a fix")
+    repo.commit()
+    session.start("Deploy", from_run=earlier.id)
+    finish(session)
+    assert (f"carries over work from run {earlier.id[:8]}" in lacking()) == carries
+
+
+def test_an_erased_run_says_so(start, session, repo, engine, lacking, doubts):
+    start()
+    engine.audit.erase(finish(session).id, "Request 17")
+    assert "has been erased" in doubts()
+    repo.commit()
+    start(PINNED)
+    approve(engine)
+    engine.audit.erase(finish(session).id, "Request 18")
+    assert lacking().endswith("what it showed has been erased.")
+
+
+def test_a_host_that_only_said_it_watched_is_not_believed(engine, repo, session, lacking, doubts):
+    engine.catalog.add(protocol({"title": "Ship", "unlocks": "Bash(./deploy)"}))
+    watched = engine.session("chat", folder=repo.folder, watched=True)
+    watched.start("Deploy")
+    finish(session)
+    assert "not watched" in lacking()
+    watched.start("Deploy")
+    assert watched.before_tool(*DEPLOY) is None
+    watched.after_tool(*DEPLOY)
+    finish(session)
+    assert "It reported 1 call" in doubts()
