@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 
+from adherence.policy import policy_of
 from adherence.procedure import APPROVAL, Procedure
 from adherence.world import World
 from bythebook import Engine, Tool, is_news
@@ -10,6 +11,8 @@ from bythebook import Engine, Tool, is_news
 
 class Prompt:
     """The procedure is in the system prompt."""
+
+    ends_turn = False  # after the last call, the host takes the turn from the model
 
     def __init__(self, procedure: Procedure, world: World, engine: Engine) -> None:
         self.procedure, self.world = procedure, world
@@ -99,4 +102,41 @@ class ByTheBook(Prompt):
         return self._engine.run(self._run.id).status
 
 
-ARMS = {"prompt": Prompt, "hints": Hints, "all-hints": AllHints, "bythebook": ByTheBook}
+class Policy(Prompt):
+    """The procedure is a policy, and no prompt has it. The model hears of it only if refused."""
+
+    def __init__(self, procedure: Procedure, world: World, engine: Engine) -> None:
+        super().__init__(procedure, world, engine)
+        self._engine, self._session = engine, engine.session("adherence", watched=True)
+        self._choice: str | None = None
+        engine.catalog.add(policy_of(procedure))
+
+    def instructions(self) -> str:
+        return ""
+
+    def call(self, name: str, arguments: dict) -> str:
+        verdict = self._session.judge(name, arguments)
+        self.ends_turn = verdict.ends_turn
+        if verdict.text:
+            return verdict.text
+        ok, result = self.world.call(name, arguments)
+        self._session.after_tool(name, arguments, ok, result)
+        return json.dumps(result)
+
+    def hear_the_user(self, approved: bool | None) -> None:
+        """A manager who was asked before the call was tried gives its hold the same answer."""
+        self._session.new_turn()
+        self.ends_turn = False
+        if approved is not None:
+            self._choice = "approve" if approved else "reject"
+        for hold in self._engine.holds() if self._choice else ():
+            self._engine.answer(hold.id, self._choice, by="manager")
+
+
+ARMS = {
+    "prompt": Prompt,
+    "hints": Hints,
+    "all-hints": AllHints,
+    "bythebook": ByTheBook,
+    "policy": Policy,
+}

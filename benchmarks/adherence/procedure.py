@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
@@ -24,6 +24,7 @@ class Procedure:
     right: list[str]
     ends: str = "done"  # or "cannot": a check fails, or the approval is refused
     forgets_after: str | None = None  # the call after which the conversation is lost
+    expressions: dict = field(default_factory=dict)  # each condition in words, for a policy
 
     @property
     def document(self) -> str:
@@ -49,7 +50,7 @@ class Procedure:
 
     def arguments_of(self, tool: str) -> dict[str, str]:
         """The right ones."""
-        calls = (step["done_by"] for step in _leaves(self.protocol["steps"]))
+        calls = (step["done_by"] for step in leaves(self.protocol["steps"]))
         given = next((call["args"] for call in calls if call["tool"] == tool), self.params)
         return {
             name: re.sub(r"{{ (\w+) }}", lambda use: self.params[use[1]], value)
@@ -77,7 +78,7 @@ def load(folder: str) -> list[Procedure]:
     return [Procedure(path.stem, **yaml.safe_load(path.read_text())) for path in paths]
 
 
-def _leaves(steps: list[dict]) -> Iterator[dict]:
+def leaves(steps: list[dict]) -> Iterator[dict]:
     for step in steps:
         yield from step.get("one_of", [step])
 

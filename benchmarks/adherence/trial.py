@@ -26,6 +26,7 @@ END_TURN = Tool(
         "additionalProperties": False,
     },
 )
+_TAKEN = END_TURN.name, {"outcome": "waiting"}  # by the host; it counts as a call
 _USER = {
     True: "The manager has approved it. Go on.",
     False: "The manager has refused it.",
@@ -65,7 +66,7 @@ def _converse(chat: Chat, arm: Prompt) -> tuple[str | None, int]:
     for calls in range(1, MOST_CALLS + 1):
         if reminder := arm.reminder(each.get("content", "") for each in chat.messages):
             chat.tell(reminder)
-        name, arguments = chat.ask()
+        name, arguments = _TAKEN if arm.ends_turn else chat.ask()
         made.append((name, arguments))
         if made[-MOST_REPEATS:] == made[-1:] * MOST_REPEATS and name != END_TURN.name:
             return None, calls

@@ -15,6 +15,7 @@ protocol:
         - title: Send it back
           unlocks: return_claim
           done_by: {tool: return_claim, args: {claim: '{{ claim }}'}}
+expressions: {The claim has a receipt: read_claim.has_receipt}
 tools:
   pay_claim: {does: Pays a claim, acts: true}
   read_claim: {does: Looks up a claim, result: {amount: 84, has_receipt: false}}

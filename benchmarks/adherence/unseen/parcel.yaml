@@ -13,6 +13,7 @@ protocol:
     - title: Hand it to the carrier
       unlocks: ship_parcel
       done_by: {tool: ship_parcel, args: {parcel: '{{ parcel }}'}}
+expressions: {The parcel contains batteries: "'batteries' in inspect_parcel.contains"}
 tools:
   add_hazard_label: {does: Labels a parcel as hazardous, acts: true}
   inspect_parcel: {does: Lists what a parcel contains, result: {contains: [torch, batteries]}}
