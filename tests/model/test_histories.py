@@ -9,6 +9,7 @@ import re
 from collections import Counter
 
 from model.histories.machine import History, check
+from model.histories.policy import ENDS
 from model.histories.world import CALL_FATES, Fate
 from support.generated import ROOT
 
@@ -26,8 +27,12 @@ def hold_answers():
 
 
 words = str.split
+WHY_LOCKED = [
+    *("though it is always locked", "though it is behind an approval"),
+    *("before the user has written", "after a rejection"),
+]
 MUST_REACH = {
-    "answer": hold_answers(),
+    "answer": [*hold_answers(), "call: approve", "call: reject"],
     "command": words("""
         answer ask call call_a_tool cancel decide execute fail finish hand_over move new_turn note
         pause redo reminder resume set_field set_role start status stop_nudge sweep update waive
@@ -38,11 +43,12 @@ MUST_REACH = {
         no_question no_run not_an_approver nothing_to_execute out_of_order outputs_required
         question_required reason_required report_required role_denied run_active run_closed
         step_closed step_failed steps_open unknown_choice validation_required waiting
-        rolling_back waiver_required
+        rolling_back waiver_required over_the_limit call_not_approved
     """),
     "outcome": [
         *(f"a command {fate}" for fate in Fate),
         *(f"a call {fate}" for fate in CALL_FATES),
+        *(f"a counted call {end}" for end in ENDS),
     ],
     "step": [
         "done",
@@ -57,6 +63,9 @@ MUST_REACH = {
     "ending": ["done", "cancelled", "failed", "failed, rollback done", "failed, rollback failed"],
     "law": [
         *("a locked call is let through", "an approval is used", "a person allows a repeat"),
+        *("a check allows a repeat", "a call races its twin", "another value is refused"),
+        *("a call is free with no run", "a call's approval is used", "calls overlap"),
+        *(f"a call is refused {why}" for why in WHY_LOCKED),
         *("a finished run is read again", "two undos are in reverse"),
         *("a continuation repeats an effect", "a rollback goes on after a failure"),
     ],

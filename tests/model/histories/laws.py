@@ -50,30 +50,6 @@ def judge_command(world, step, command):
     judge_work(world, step)
 
 
-def judge_call(world, tool, node):
-    """The engine has let a call through. Returns the step whose work it is, if there is one."""
-    due = [step for step in world.due() if node in world.node(step).covering]
-    is_open = world.run.status == "running"
-    if tool.startswith("peek"):
-        is_main = node.parent is None
-        assert not (is_open and is_main), "A call was made that the protocol forbids."
-        assert not (due and _is_reached(world, due[0])), "A call was made that its step forbids."
-        return None
-    if node["unlocks"] and not is_open:
-        assert not is_locked_with_no_run(world, node), "A locked call was made with no run."
-    elif node["unlocks"]:
-        assert due, "A locked call was made outside its step."
-        world.reached["law", "a locked call is let through"] += 1
-        if node["parallel"] or not any(world.node(step)["parallel"] for step in due):
-            judge_work(world, due[0])
-    return next((step for step in due if world.node(step) is node), None)
-
-
-def is_locked_with_no_run(world, node):
-    is_the_mains = not any(each.under == "uses" for each in node.lineage)
-    return is_the_mains and world.protocols[0].get("locks") == "always"
-
-
 # Nothing happens unpermitted
 
 
@@ -143,8 +119,11 @@ def what_may_have_had_its_effect_is_not_repeated_unasked(world, step, node):
     retries = journal.answers(step.run_id, step.step_id, to="interrupted", choice="retry")
     for earlier in journal.attempts(step.run_id, step.step_id)[-1:]:
         if not earlier.plainly_failed:
-            world.reached["law", "a person allows a repeat"] += 1
-            assert any(each in retries for each in journal.since(earlier)), "It was done twice."
+            since = journal.since(earlier)
+            by_check = earlier.kind == "call" and (step.run_id, node.label) in since
+            who = "a check" if by_check else "a person"
+            world.reached["law", f"{who} allows a repeat"] += 1
+            assert by_check or any(each in retries for each in since), "It was done twice."
 
 
 @law(OF_WORK)
@@ -232,9 +211,9 @@ def the_log_has_every_command_and_no_success_that_did_not_happen(world, run):
 @law(OF_THE_RECORD)
 def the_log_has_no_call_that_was_not_made(world, run):
     made = [each for each in world.journal.attempts(run.id) if each.kind == "call"]
-    logged = Counter(call.outcome for call in world.operator.audit.calls(run.id))
+    logged = Counter(c.outcome for c in world.operator.audit.calls(run.id) if c.tool != "spend")
     assert logged["ok"] <= sum(each.succeeded for each in made)
-    assert logged["failed"] <= sum(each.plainly_failed for each in made)
+    assert logged["failed"] + logged["withdrawn"] <= sum(each.plainly_failed for each in made)
 
 
 @law(OF_THE_RECORD)
@@ -302,13 +281,6 @@ def _is_once_only(node):
 
 def _is_a_retry(env):
     return env["BYTHEBOOK_ATTEMPT"] != "1"
-
-
-def _is_reached(world, step):
-    """An open step is not yet current while a condition before it is undecided."""
-    return not (
-        world.run.question or world.run.holds or world.run.next_action in ("decide", "fail")
-    )
 
 
 def _variables(env, prefix):

@@ -16,7 +16,7 @@ import yaml
 
 from bythebook import Refused
 from bythebook.testing.dice import Dice
-from model.histories import continuations, laws, moves  # noqa: F401 (each registers its own)
+from model.histories import continuations, laws, moves, policy  # noqa: F401 (each registers its own)
 from model.histories.protocols import Author
 from model.histories.world import World
 
@@ -93,12 +93,16 @@ def _play(world, dice, lucks):
     world.reached["histories", "played"] += 1
     world.dice, world.meanwhile = dice, lambda: _meanwhile(world)
     moves.set_the_role(world)
+    moves.call_a_tool(world)  # an agent need never start the protocol
     moves.start(world)
     world.look()
+    if dice.one_in(8):
+        moves.get_out_of_the_run_and_call_anyway(world)
     for luck in lucks:
         _move(world, Dice(luck))
     _bring_to_an_end(world)
     laws.judge_record(world)
+    policy.the_log_has_each_call_and_no_false_end(world)
 
 
 def _move(world, dice):

@@ -7,6 +7,7 @@ choice with `world.dice`, the usual option first, and calls the engine through `
 from pathlib import Path
 
 from bythebook import Refused
+from model.histories import policy
 from model.histories.protocols import WAIT, condition_label
 from model.histories.world import CRASHED
 
@@ -157,7 +158,23 @@ def call_a_tool(world):
         world.call(world.dice.any(tools))
 
 
+@move(3)
+def get_out_of_the_run_and_call_anyway(world):
+    """It is stopped, or its approval is rejected, and then the user may write."""
+    dice, run = world.dice, world.run
+    asking = [hold for hold in run.holds if hold.kind == "confirmation"]
+    tools = _tools(each for step in world.due() for each in world.node(step).covering)
+    if not (world.watched and (tools or run.status != "running")):
+        return
+    _answer(world, asking[0], "reject", "ben") if asking else stop(world)
+    for _ in range(2):
+        world.look()
+        world.call(dice.any(tools)) if tools else call_a_tool(world)
+        world.new_turn()
+
+
 def _tools(nodes):
+    nodes = list(nodes)
     acts = [f"act_{each.label}" for each in nodes if each["unlocks"] or each["done_by"]]
     return acts + [tool for each in nodes for tool in each["forbids"] or ()]
 
@@ -179,7 +196,7 @@ def go_back(world):
 @move(6)
 def skip_the_step(world):
     for step in world.due()[:1]:
-        cause = "already_done" if step.check else "not_applicable"
+        cause = world.dice.mostly(["already_done" if step.check else "not_applicable", None])
         world.do(world.agent.update, step.step_id, "skipped", NOTE, cause=cause)
 
 
@@ -189,7 +206,15 @@ def ask(world):
     options = dice.any([{}, {"review": True}, {"field": "ticket"}])
     world.do(agent.ask, dice.mostly(["May I?", ""]), **options)
     if dice.one_in(2):
-        world.do(agent.new_turn)
+        world.new_turn()
+
+
+@move(5, meanwhile=True)
+def spend(world):
+    """Under the policy, whatever the run is doing."""
+    for _ in range(2):
+        world.dice.any([policy.ask_to_spend, policy.answer_a_call, policy.end_a_call])(world)
+        policy.ask_to_spend(world)
 
 
 # The world

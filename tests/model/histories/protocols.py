@@ -1,6 +1,7 @@
 """Protocols with every key, nested. Zero bytes give one plain step, which is where they shrink."""
 
 import re
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import count
 
@@ -80,8 +81,11 @@ class Author:
     def protocols(self):
         params = {"env": ENV, "items": {}}
         main = self.protocol("Main", params, ["env"], depth=2)
-        always = {"locks": "always"} if self.dice.one_in(4) else {}
-        return [main | always | {"exclusive": self.dice.one_in(6)}, *self.used]
+        locks = self.dice.any([{}, {}, {"locks": "always"}, {"locks": "run"}])
+        if locks == {"locks": "run"}:  # a history seldom comes to reject a locked call otherwise
+            keys = self.titled([])
+            main["steps"].insert(0, keys | {"approval": True, "unlocks": [f"act_{keys['title']}"]})
+        return [main | locks | {"exclusive": self.dice.one_in(6)}, *self.used]
 
     def protocol(self, name, params, names, depth):
         dice, fields = self.dice, {"name": name, "params": params}
@@ -168,9 +172,11 @@ class Author:
             }
             keys |= {key: value for key, value in options.items() if dice.one_in(4)}
         elif work == "call":
-            call = [dice.any([f"act_{label}", f"Bash(act_{label} *)"])]
+            value = f"{{{{ {dice.any(names)} }}}}"
+            with_it = [{"tool": f"act_{label}", "args": {"x": value}}, f"Bash(act_{label} {value})"]
+            call = [dice.any([f"act_{label}", f"Bash(act_{label} *)", *with_it])]
             named_under = dice.mostly([("unlocks", "done_by"), ["unlocks"], ["done_by"]])
-            keys |= {key: list(call) for key in named_under}
+            keys |= {key: deepcopy(call) for key in named_under}
         if work == "wait" or dice.one_in(12):
             keys["wait"] = WAIT
         if dice.one_in(4):

@@ -9,7 +9,7 @@ from pathlib import Path
 from bythebook import CommandResult, Refused
 from bythebook.testing import Crash, Sandbox
 from bythebook.testing.dice import Dice
-from model.histories import laws
+from model.histories import laws, locks, policy
 from model.histories.protocols import label_of, nodes_of, values_in
 from support.helpers import protocol
 
@@ -27,7 +27,7 @@ class Fate(StrEnum):
     CANNOT_BEGIN = "cannot begin"
 
 
-CALL_FATES = list(Fate)[:5]
+CALL_FATES = [*list(Fate)[:5], Fate.CANNOT_BEGIN]
 _RESULTS = {
     Fate.FAILS: CommandResult(1),
     Fate.NO_RESULT: CommandResult(None),
@@ -76,10 +76,14 @@ class Answer:
 
 @dataclass
 class Journal:
-    entries: list = field(default_factory=list)  # attempts and answers, in order
+    # Attempts, answers, and the run and label of each check that says no, in order.
+    entries: list = field(default_factory=list)
     passed: set = field(default_factory=set)  # the run and label of each check that has passed
     conditions: dict = field(default_factory=lambda: defaultdict(list))  # by run and label
     cancelled: set = field(default_factory=set)
+    # The sessions whose user has not written since a run stopped there, and those that may be so.
+    unheard: set = field(default_factory=set)
+    not_surely_heard: set = field(default_factory=set)
     redone: set = field(default_factory=set)  # the runs in which the agent went back
     fields: dict = field(default_factory=lambda: defaultdict(dict))  # by run
     due_since: dict = field(default_factory=dict)  # by run and step; never later than the truth
@@ -118,16 +122,18 @@ class World:
         self.protocols, self.nodes = protocols, nodes_of(protocols)
         self.folder, self.watched, self.reached = folder, watched, reached
         self.journal, self.story, self.dice = Journal(), [], Dice()
+        self.ledger, self.has_crashed = policy.Ledger(), False
         self.sandbox = Sandbox()
         self.sandbox.runner = self._run
         self.operator = self.sandbox.another_engine("operator")
         self.session_id, self.run = "chat", None
         self.runs = {}  # each as it was last seen, oldest first
-        self.meanwhile = bool  # is done while each command runs
+        self.meanwhile = bool  # is done while each command or call is under way
         self.second_engine = None  # the agent's, while its first is inside a command
         self.pinned_at = {}  # by hold
         self._broken, self._looked_at = [], self.now
         self.pin("first")
+        self.operator.catalog.add(policy.POLICY)
         self.operator.change_group("dba", add=["cho"])
 
     def publish(self):
@@ -174,6 +180,11 @@ class World:
             self.runs[run.id] = run
             if run.carried_from and not before:
                 self.journal.carry_over(run.carried_from, run.id)
+            if run.status == "running":
+                self.journal.not_surely_heard.add(run.session)
+            elif run.status != "done" and (not before or before.status == "running"):
+                self.journal.unheard.add(run.session)
+                self.journal.not_surely_heard.add(run.session)
             for step in self.due():
                 self.journal.due_since.setdefault((run.id, step.step_id), self._looked_at)
             for hold in run.holds:
@@ -195,6 +206,7 @@ class World:
         except Crash:
             self.story.append("  The engine crashes, and is restarted.")
             self.reached["outcome", CRASHED] += 1
+            self.has_crashed = True
             self.sandbox.restart()
             return CRASHED
         finally:
@@ -217,27 +229,51 @@ class World:
     def call(self, tool):
         """The agent's host asks, makes the call unless it is refused, and says how it ended."""
         node = self.nodes[tool.partition("_")[2]]
-        is_shell = "Bash" in str(node["unlocks"] or node["done_by"]) and tool.startswith("act")
-        call = ("Bash", {"command": f"{tool} now"}) if is_shell else (tool, {})
+        call, has_its_value = locks.spelled(self, tool, node)
         agent, call_id = self.agent, f"call-{len(self.story)}"
+        agent = agent.child("helper") if self.dice.one_in(8) else agent
 
-        def call_a_tool(tool):
-            if refusal := agent.before_tool(*call, call_id=call_id):
-                raise Refused("call_refused", refusal)
+        def call_a_tool(*call):
+            refusal = agent.before_tool(*call, call_id=call_id)
             self.look()
-            step = laws.judge_call(self, tool, node)
-            fate = self._attempt(step, node, "call", CALL_FATES)
+            if refusal:
+                locks.judge_refusal(self, tool, node, has_its_value)
+                raise Refused("call_refused", refusal)
+            step = locks.judge_permit(self, tool, node, has_its_value)
+            fates = [Fate.NO_RESULT] if node["check"] and self.dice.one_in(2) else CALL_FATES
+            fate = self._attempt(step, node, "call", fates)
+            if not self.second_engine and self.dice.one_in(4):
+                self._race(tool)
             ok = None if fate is Fate.NO_RESULT else fate is Fate.SUCCEEDS
-            agent.after_tool(*call, ok, call_id=call_id)
+            agent.after_tool(*call, ok, call_id=call_id, made=fate is not Fate.CANNOT_BEGIN)
 
-        return self.do(call_a_tool, tool)
+        return self.do(call_a_tool, *call)
+
+    def new_turn(self):
+        """The user writes. A run that is open may end just after that, as an approval expires."""
+        is_over = all(run.status != "running" for run in self.operator.runs())
+        if not self.do(self.agent.new_turn) and is_over:
+            self.journal.not_surely_heard.discard(self.session_id)
+        self.look()
+        self.journal.unheard.discard(self.session_id)
+
+    def _race(self, tool):
+        """While a call is under way, the agent makes it again, or others act."""
+        if self.run and self.dice.one_in(2):
+            self.meanwhile()
+            return
+        self.story.append("Meanwhile:")
+        self.second_engine = self.operator.acting_as("agent")
+        self.reached["law", "a call races its twin"] += 1
+        self.call(tool)
+        self.second_engine = None
 
     def outputs(self, node):
         return {name: self.dice.any("ab") for name in node["outputs"] or ()}
 
     def _attempt(self, step, node, kind, fates):
         fate, values = self.dice.mostly(fates), values_in(step.text) if step else {}
-        run_id = self.run.id if self.run.status == "running" else None
+        run_id = self.run.id if self.run and self.run.status == "running" else None
         self.journal.entries.append(
             Attempt(run_id, step and step.step_id, node.label, kind, fate, values)
         )
@@ -258,7 +294,9 @@ class World:
 
     def _check(self, command):
         verb, label = command.text.split()
-        code = self.dice.mostly([0, 1]) if verb == "verify" else self.dice.any([0, 1, 0, 1, 2])
+        last = [getattr(each, "fate", None) for each in self.journal.entries[-1:]]
+        verify = self.dice.any if last == [Fate.NO_RESULT] else self.dice.mostly
+        code = verify([0, 1]) if verb == "verify" else self.dice.any([0, 1, 0, 1, 2])
         self.story.append(f"  `{command.text}` exits {code}.")
         if code == 2:
             self.journal.unclear = label
@@ -266,6 +304,8 @@ class World:
             self.journal.conditions[command.env["BYTHEBOOK_RUN_ID"], label].append(code == 0)
         elif code == 0:
             self.journal.passed.add((command.env["BYTHEBOOK_RUN_ID"], label))
+        else:
+            self.journal.entries.append((command.env["BYTHEBOOK_RUN_ID"], label))
         return code
 
     def _work(self, command):
@@ -273,7 +313,7 @@ class World:
         node, step_id = self.nodes[command.text.split()[1]], command.env["BYTHEBOOK_STEP"]
         step = next(s for s in self.run.steps if f"{s.run_id}/{s.step_id}" == step_id)
         laws.judge_command(self, step, command)
-        fates = [*CALL_FATES, Fate.CANNOT_BEGIN]
+        fates = list(CALL_FATES)
         fates += [Fate.TIMES_OUT] * 5 if node["timeout"] else []
         fates += [Fate.NO_OUTPUTS] * 5 if node["outputs"] else []
         fate = self._attempt(step, node, "command", fates)
