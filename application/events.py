@@ -29,6 +29,7 @@ from bythebook.following import subscribe as subscribe
 
 ActAsked = four_eyes.Asked
 ActSeconded = four_eyes.Seconded
+ActWithdrawn = four_eyes.Withdrawn
 AttachmentPieceStored = attachments.PieceStored
 BookmarkMoved = bookmarks.Moved
 StandingLocksChanged = standing.LocksChanged

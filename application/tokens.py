@@ -26,6 +26,7 @@ class Tokens(Facade):
         runs_commands: bool = False,
         label: Annotated[str, Text()] = "",
         expires: timedelta | None = tokens.LIFE,
+        made_with: str | None = None,
     ) -> tuple[str, Token]:
         """Returns the secret, which cannot be had again, and the token's record."""
         secret = f"btb_{secrets.token_hex(32)}"
@@ -33,21 +34,29 @@ class Tokens(Facade):
 
         def decide(tx: Transaction) -> Token:
             rights = person, role, reports_checks
-            issued = tokens.issue(digest, *rights, label, tx.metadata, runs_commands, expires)
-            return tx.uow.record(TOKEN, tokens.token_id(digest), issued)
+            issued = tokens.issue(
+                digest, *rights, label, tx.metadata, runs_commands, expires, made_with
+            )
+            made = tx.uow.record(TOKEN, tokens.token_id(digest), issued)
+            return tokens.as_it_stands(made, tx.uow.get)
 
         return secret, self._commit(decide).outcome
 
     def list(self) -> list[Token]:
         """Oldest first, the revoked ones too."""
         rows = self._here.repository.store.select(Query(TokenRow, order="created_at, id"))
-        return self._here.repository.view(lambda uow: [uow.get(TOKEN, row.id) for row in rows])
+        return self._here.repository.view(
+            lambda uow: [tokens.as_it_stands(uow.get(TOKEN, row.id), uow.get) for row in rows]
+        )
 
     def revoke(self, token_id: str) -> Token:
         """Takes effect on the next request, on every server. The id may be shortened."""
         found = lookup.by_id(self._here.repository, TokenRow, token_id, "token", "token list")
 
         def decide(tx: Transaction) -> None:
+            token = tx.uow.get(TOKEN, found.id)
+            if not token.revoked_at and token.person.casefold() != tx.metadata["by"].casefold():
+                tx.require_second(f"revoke {token.person}'s token {token.id}")
             tx.uow.apply(TOKEN, found.id, tokens.revoke, tx.metadata)
 
         return self._commit(decide).uow.get(TOKEN, found.id)
@@ -63,4 +72,5 @@ class Tokens(Facade):
     def live(self, token_id: str) -> Token | None:
         """The token with this whole id, unless it is revoked or has expired."""
         token = self._here.repository.load(TOKEN, token_id).state
+        token = token and tokens.as_it_stands(token, self._here.repository.read)
         return token if token and token.lives(self._here.clock.now()) else None

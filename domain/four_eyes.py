@@ -48,11 +48,19 @@ def require_proposal(caller: Approver, document: Document) -> None:
         )
 
 
-class Act(NamedTuple):
-    """Something that weakens a control. Its stream's id comes from the words for it."""
+class Request(NamedTuple):
+    by: str
+    act: str
+    lapses_at: datetime
 
-    asked_by: str = ""
-    lapses_at: datetime | None = None
+
+class Act(NamedTuple):
+    """What people want done to one control. Its stream's id comes from the words for that."""
+
+    requests: tuple[Request, ...] = ()  # each person's latest
+
+    def without(self, *people: str) -> "Act":
+        return Act(tuple(each for each in self.requests if not is_one_of(each.by, people)))
 
 
 ACT = Aggregate("Act", Act, Act())
@@ -64,8 +72,8 @@ class Asked(Event, topic="Act.Asked"):
     act: str
     lapses_at: datetime
 
-    def mutate(self, _: Act) -> Act:
-        return Act(self.by, self.lapses_at)
+    def mutate(self, known: Act) -> Act:
+        return Act((*known.without(self.by).requests, Request(self.by, self.act, self.lapses_at)))
 
 
 class Seconded(Event, topic="Act.Seconded"):
@@ -74,19 +82,34 @@ class Seconded(Event, topic="Act.Seconded"):
     act: str
     asked_by: str
 
-    def mutate(self, _: Act) -> Act:
-        return Act()
+    def mutate(self, known: Act) -> Act:
+        return known.without(self.by, self.asked_by)
+
+
+class Withdrawn(Event, topic="Act.Withdrawn"):
+    """The operator who asked has since given another command about the same thing."""
+
+    act: str
+
+    def mutate(self, known: Act) -> Act:
+        return known.without(self.by)
 
 
 def second(known: Act, act: str, caller: Approver) -> Decision:
     """The first to ask is refused, on the record. The next person to ask for the same does it."""
     person, now = caller.metadata["by"], caller.metadata["at"]
-    stands = known.lapses_at is not None and now < known.lapses_at
-    if stands and not is_one_of(person, [known.asked_by]):
-        yield Seconded(**caller.metadata, act=act, asked_by=known.asked_by)
+    askers = [each.by for each in known.requests if each.act == act and now < each.lapses_at]
+    if askers and not is_one_of(person, askers):
+        yield Seconded(**caller.metadata, act=act, asked_by=askers[0])
         return
     raise Refused(
         "four_eyes",
         f"Under four eyes it takes two people to {act}, so nothing has changed yet. Your request "
         "is recorded. It is done when another operator gives the same command, within a day.",
-    ).recording([] if stands else [Asked(**caller.metadata, act=act, lapses_at=now + _STANDS)])
+    ).recording([] if askers else [Asked(**caller.metadata, act=act, lapses_at=now + _STANDS)])
+
+
+def withdraw(known: Act, caller: Approver) -> Decision:
+    for each in known.requests:
+        if is_one_of(caller.metadata["by"], [each.by]):
+            yield Withdrawn(**caller.metadata, act=each.act)

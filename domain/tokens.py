@@ -1,6 +1,7 @@
 """Tokens: who may use the server, as whom, and for what. Only a digest of the secret is kept."""
 
 import hashlib
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
@@ -31,12 +32,24 @@ class Token(NamedTuple):
     revoked_at: datetime | None = None
     runs_commands: bool = False  # its holder may also drive a run, and report its commands
     expires_at: datetime | None = None
+    made_with: str | None = None  # the id of the token that signed its maker in
 
     def lives(self, now: datetime) -> bool:
         return self.revoked_at is None and (self.expires_at is None or now < self.expires_at)
 
 
 TOKEN = Aggregate("Token", Token)
+
+
+def as_it_stands(token: Token, get: Callable[[Aggregate[Token], str], Token]) -> Token:
+    """A token ends no later than the one that it was made with, and is revoked with it."""
+    if not token.made_with:
+        return token
+    maker = as_it_stands(get(TOKEN, token.made_with), get)
+    return token._replace(
+        revoked_at=token.revoked_at or maker.revoked_at,
+        expires_at=min(filter(None, [token.expires_at, maker.expires_at]), default=None),
+    )
 
 
 def digest_of(secret: str) -> str:
@@ -59,6 +72,7 @@ class Issued(Event, topic="Token.Issued"):
     label: str = ""
     runs_commands: bool = False
     expires_at: datetime | None = None
+    made_with: str | None = None
 
     def mutate(self, _: None) -> Token:
         return Token(
@@ -72,6 +86,7 @@ class Issued(Event, topic="Token.Issued"):
             self.at,
             runs_commands=self.runs_commands,
             expires_at=self.expires_at,
+            made_with=self.made_with,
         )
 
 
@@ -91,6 +106,7 @@ def issue(
     metadata: EventMetadata,
     runs_commands: bool = False,
     life: timedelta | None = LIFE,
+    made_with: str | None = None,
 ) -> Decision:
     if role not in tuple(Role):
         raise Refused("invalid_argument", f"A token's role is one of: {', '.join(Role)}.")
@@ -108,6 +124,7 @@ def issue(
         label=label,
         runs_commands=runs_commands,
         expires_at=metadata["at"] + life if life else None,
+        made_with=made_with,
     )
 
 

@@ -133,7 +133,7 @@ class WhileTokenLives(Repository):
         self, command: Callable[[UnitOfWork], object], request: requests.Request | None = None
     ) -> UnitOfWork:
         def guarded(uow: UnitOfWork) -> None:
-            if not uow.get(TOKEN, self._token_id).lives(self._now):
+            if not tokens.as_it_stands(uow.get(TOKEN, self._token_id), uow.get).lives(self._now):
                 raise _unknown_token()
             command(uow)
 

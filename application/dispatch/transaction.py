@@ -58,11 +58,17 @@ class Transaction:
         kept = self.uow.get(GROUPS, GROUPS_ID).of(self.metadata["by"])
         return self.caller._replace(groups=self.caller.groups | kept)
 
-    def require_second(self, act: str) -> None:
-        """For whatever weakens a control. `act` says all that two people must agree on."""
+    def require_second(self, act: str, about: str = "") -> None:
+        """For whatever weakens a control. `act` says all that two people must agree on.
+
+        A person has one request at a time `about` a thing that can be changed in several ways.
+        """
         if self.caller.four_eyes:
-            id_ = derived_id("act", act)
+            id_ = derived_id("act", about or act)
             self.uow.record(ACT, id_, four_eyes.second(self.uow.get(ACT, id_), act, self.caller))
+
+    def withdraw_request(self, about: str) -> None:
+        self.uow.apply(ACT, derived_id("act", about), four_eyes.withdraw, self.caller)
 
     def new_run_id(self) -> str:
         """It is the same when the command is decided again with the result of a check."""

@@ -218,9 +218,10 @@ class Operator(Facade):
         """Says whether steps with this role may run commands: allow, ask or deny."""
 
         def decide(tx: Transaction) -> None:
-            known = tx.uow.get(ROLES, ROLES_ID)
+            known, about = tx.uow.get(ROLES, ROLES_ID), f"role {role}"
             if known.is_weakened_by(role, policy):
-                tx.require_second(f"set the role {role} to {policy}")
+                tx.require_second(f"set the role {role} to {policy}", about)
+            tx.withdraw_request(about)
             tx.uow.record(ROLES, ROLES_ID, roles.set_policy(known, role, policy, tx.metadata))
 
         self._commit(decide)
@@ -243,10 +244,11 @@ class Operator(Facade):
         """Says who is in a group that an approval names as `@group`."""
 
         def decide(tx: Transaction) -> None:
-            known = tx.uow.get(GROUPS, GROUPS_ID)
+            known, about = tx.uow.get(GROUPS, GROUPS_ID), f"group {groups.group_key(group)}"
             if changes := list(groups.change(known, group, add, remove, tx.metadata)):
-                tx.require_second(groups.in_words(changes))
+                tx.require_second(groups.in_words(changes), about)
                 tx.uow.record(GROUPS, GROUPS_ID, changes)
+            tx.withdraw_request(about)
 
         self._commit(decide)
 

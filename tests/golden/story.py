@@ -194,6 +194,9 @@ def _access(engine):
     sign_ins.end(sign_ins.begin(di.name, di.role, di.groups))
     strict = replace(engine._transport, policy=CallerPolicy(four_eyes=True))
     with suppress(Refused):
+        engine._over(strict).change_group("leads", add=["eve"])
+    engine._over(strict).change_group("leads", remove=["eve"])
+    with suppress(Refused):
         engine._over(strict).change_group("leads", add=["di"])
     engine._over(strict).change_group("leads", add=["di"], by="ben")
     Follower(engine, "webhook https://example.org/hook")  # as `serve` does for a webhook

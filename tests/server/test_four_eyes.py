@@ -179,3 +179,24 @@ def test_approving_is_no_work_though_the_engine_then_closes_a_step(server, engin
     for _ in steps:
         assert ben.answer(ben.holds()[0].id, "approve").answer.by == "ben"
         clock.advance(2)
+
+
+@pytest.mark.parametrize(
+    ("ask", "think_again"),
+    [
+        (lambda it: it.set_role("prod", "allow"), lambda it: it.set_role("prod", "deny")),
+        (lambda it: it.set_role("prod", "allow"), lambda it: it.set_role("prod", "ask")),
+        (
+            lambda it: it.change_group("a", add=["cy"]),
+            lambda it: it.change_group("@A", remove=["cy"]),
+        ),
+    ],
+)
+def test_a_later_contrary_command_ends_ones_own_request(server, ask, think_again):
+    ana, ben = (server.remote(name, "operator") for name in ("ana", "ben"))
+    with refused("four_eyes"):
+        ask(ana)
+    think_again(ana)
+    with refused("four_eyes"):
+        ask(ben)
+    ask(ana)

@@ -29,7 +29,11 @@ def create(
     if not _may_create(visit):
         raise Refused("forbidden", "This sign-in may not make tokens. Ask an operator for one.")
     secret, _ = visit.engine.tokens.create(
-        visit.visitor.person, Role.AGENT, label=label, expires=timedelta(days)
+        visit.visitor.person,
+        Role.AGENT,
+        label=label,
+        expires=timedelta(days),
+        made_with=visit.visitor.token_id,
     )
     return _show(visit, secret)
 

@@ -2,11 +2,14 @@ from datetime import timedelta
 
 import pytest
 
+from bythebook import Engine
 from bythebook.adapters.server.access import Access
 from bythebook.adapters.server.settings import Settings
 from bythebook.adapters.web import site
 from bythebook.adapters.web.link import LINK_SECONDS, Link
+from bythebook.tokens import SECRET
 from support.browsing import Visitor
+from support.helpers import protocol, refused
 from support.server import Served
 
 
@@ -147,3 +150,32 @@ def test_the_cookie_is_kept_from_scripts_and_behind_https_from_plain_http(server
     secure = guest.http.get("/sign-in").headers["set-cookie"]
     assert secure.startswith("__Host-bythebook-visit=")
     assert {"HttpOnly", "Secure", "Path=/"} <= set(secure.split("; "))
+
+
+@pytest.mark.parametrize("end", ["revoked", "expired"])
+def test_a_token_that_is_made_on_the_page_ends_with_the_one_that_signed_in(
+    server, guest, engine, clock, end
+):
+    maker, token = engine.tokens.create("temp", "operator", expires=timedelta(hours=1))
+    guest.post("/sign-in", token=maker)
+    secret = SECRET.search(guest.post("/tokens", days=90).raw)[0]
+    assert engine.tokens.find(secret).expires_at == token.expires_at
+    with Engine(server.url, token=secret) as agent:
+        engine.catalog.add(protocol())
+        agent.session("first").start("Deploy")
+        engine.tokens.revoke(token.id) if end == "revoked" else clock.advance(3600)
+        for use in (lambda: agent.session("second").start("Deploy"), agent.runs):
+            with refused("unauthorized"):
+                use()
+    assert not any(each.lives(clock.now()) for each in engine.tokens.list())
+
+
+def test_under_four_eyes_it_takes_two_to_revoke_anothers_token(serve, engine):
+    server = serve(four_eyes=True)
+    ben, cho = Visitor(server, "ben"), Visitor(server, "cho")
+    (_, idas), (_, bens) = (engine.tokens.create(name, "auditor") for name in ("ida", "ben"))
+    assert "two people" in ben.post(f"/tokens/{idas.id}/revoke").text
+    assert engine.tokens.live(idas.id)
+    for visitor, token in (cho, idas), (ben, bens):
+        visitor.post(f"/tokens/{token.id}/revoke")
+        assert engine.tokens.live(token.id) is None
