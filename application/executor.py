@@ -12,7 +12,7 @@ from typing import Any
 from bythebook import lookup
 from bythebook.catalog import versions
 from bythebook.dispatch import (
-    ANYBODY,
+    ALL_BUT_APPROVERS,
     WORKERS,
     Facade,
     Transport,
@@ -84,7 +84,7 @@ class Executor(Facade):
         where = [("status = ?", RunStatus.RUNNING), own]
         return lookup.newest(dispatcher.repository, where, lookup.DEFAULT_PAGE)
 
-    @operation("POST /dry-run", ANYBODY, repeatable=True)
+    @operation("POST /dry-run", ALL_BUT_APPROVERS, repeatable=True)
     def dry_run(self, name: str, params: Params = None) -> Run:
         """The run as it would begin. Nothing is recorded, and nothing is run."""
         dispatcher = self._here

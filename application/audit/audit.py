@@ -26,7 +26,7 @@ from bythebook.audit.replay import Past, Provenance, Replay, no_such_session, pr
 from bythebook.audit.served import ServedChains
 from bythebook.audit.verdict import Checkpoint, FilePath, Verdict
 from bythebook.dispatch import (
-    ANYBODY,
+    ALL_BUT_APPROVERS,
     OPERATORS,
     READERS,
     Facade,
@@ -73,7 +73,7 @@ class Audit(Facade):
 
     # What happened
 
-    @operation("GET /runs", ANYBODY, name="list_runs")
+    @operation("GET /runs", ALL_BUT_APPROVERS, name="list_runs")
     def runs(
         self,
         *,
@@ -151,7 +151,7 @@ class Audit(Facade):
         """The agent's own tool calls during a run, in order."""
         return list(judged.of_run(self._archive, self._here.run_id(run_id)).values())
 
-    @operation("GET /sessions/{session}/calls", ANYBODY)
+    @operation("GET /sessions/{session}/calls", ALL_BUT_APPROVERS)
     def _session_calls(self, session: SessionId, user: str | None = None) -> list[Call]:
         """Each call of a session that a rule was about, in a run or not."""
         return judged.of_session(self._here, self._archive, session, user)

@@ -8,7 +8,7 @@ from pydantic import Field, PlainValidator
 from bythebook import lookup, wiring
 from bythebook.catalog import changes, searching, syncing, versions
 from bythebook.dispatch import (
-    ANYBODY,
+    ALL_BUT_APPROVERS,
     OPERATORS,
     READERS,
     WORKERS,
@@ -76,12 +76,12 @@ class Catalog(Facade):
 
     # Finding
 
-    @operation("GET /catalog/{name}", ANYBODY, name="get_entry")
+    @operation("GET /catalog/{name}", ALL_BUT_APPROVERS, name="get_entry")
     def get(self, name: str) -> Entry:
         """The latest version, or with NAME@N that one. A retired entry can still be read."""
         return entry_view(versions.resolve(self._here.repository, name, self._here.user))
 
-    @operation("GET /catalog", ANYBODY, name="list_entries", order=_by_name)
+    @operation("GET /catalog", ALL_BUT_APPROVERS, name="list_entries", order=_by_name)
     def list(
         self, *, area: str | None = None, kind: str | None = None, retired: bool = False
     ) -> builtins.list[Listing]:
@@ -89,7 +89,7 @@ class Catalog(Facade):
         where = searching.conditions(self._here.user, area, kind, retired)
         return list(map(listing, searching.listed(self._here.repository.store, where)))
 
-    @operation("GET /search", ANYBODY)
+    @operation("GET /search", ALL_BUT_APPROVERS)
     def search(
         self, query: str = "", *, area: str | None = None, kind: str | None = None, limit: int = 20
     ) -> builtins.list[Listing]:
@@ -100,7 +100,7 @@ class Catalog(Facade):
         )
         return list(map(listing, searching.search(store, query, where, lookup.page_size(limit))))
 
-    @operation("POST /match", ANYBODY, repeatable=True)
+    @operation("POST /match", ALL_BUT_APPROVERS, repeatable=True)
     def match(self, message: str, *, limit: int = 3) -> builtins.list[Listing]:
         """The protocols that have a trigger that fits a user's message, best first."""
         where = searching.conditions(self._here.user, None, "protocol")
@@ -109,12 +109,14 @@ class Catalog(Facade):
         )
         return list(map(listing, found))
 
-    @operation("GET /catalog/{name}/history", ANYBODY, order=lambda entry: f"{entry.version:010}")
+    @operation(
+        "GET /catalog/{name}/history", ALL_BUT_APPROVERS, order=lambda entry: f"{entry.version:010}"
+    )
     def history(self, name: str) -> builtins.list[Entry]:
         """Every version, oldest first."""
         return list(map(entry_view, versions.history(self._here.repository, self.get(name).id)))
 
-    @operation("GET /catalog/{name}/diff", ANYBODY)
+    @operation("GET /catalog/{name}/diff", ALL_BUT_APPROVERS)
     def diff(
         self,
         before: Annotated[str, Sent(name="name")],

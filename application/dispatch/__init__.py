@@ -13,12 +13,12 @@ from bythebook.dispatch.arguments import (
 )
 from bythebook.dispatch.dispatcher import Dispatcher, local
 from bythebook.dispatch.facade import Facade, in_session, operation
-from bythebook.dispatch.policy import ANYBODY, OPERATORS, READERS, WORKERS
+from bythebook.dispatch.policy import ALL_BUT_APPROVERS, OPERATORS, READERS, WORKERS
 from bythebook.dispatch.transaction import Transaction
 from bythebook.dispatch.transport import SessionContext, Transport
 
 __all__ = [
-    "ANYBODY",
+    "ALL_BUT_APPROVERS",
     "OPERATORS",
     "READERS",
     "WORKERS",

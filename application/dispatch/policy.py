@@ -8,7 +8,7 @@ from bythebook.domain.checkouts import Checkout
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
 
-ANYBODY = (Role.AGENT, Role.OPERATOR, Role.AUDITOR)  # an approver has only what names it
+ALL_BUT_APPROVERS = (Role.AGENT, Role.OPERATOR, Role.AUDITOR)
 RUN_READERS = tuple(Role)  # each of the runs that it may see
 HOLD_READERS = (Role.OPERATOR, Role.AUDITOR, Role.APPROVER)
 ANSWERERS = (Role.OPERATOR, Role.APPROVER)

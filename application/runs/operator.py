@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 
 from bythebook import lookup
 from bythebook.dispatch import (
-    ANYBODY,
+    ALL_BUT_APPROVERS,
     OPERATORS,
     READERS,
     WORKERS,
@@ -64,7 +64,7 @@ class Operator(Facade):
         attention.see_to(here, here.read_run(run_id))
         return here.repository.view(lambda uow: lookup.view_of(uow, run_id))
 
-    @operation("GET /recent-runs", ANYBODY, name="recent_runs")
+    @operation("GET /recent-runs", ALL_BUT_APPROVERS, name="recent_runs")
     def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:
         """Newest first. An agent's token is given its own person's only."""
         attention.see_to_all(self._here)

@@ -11,7 +11,7 @@ from support.rules import ACT, act, after, at, refused
 
 def test_a_token_keeps_a_digest_and_is_revoked_once():
     digest = tokens.digest_of("secret")
-    token = after(None, tokens.issue(digest, "bob", "agent", True, "laptop", ACT))
+    token = after(None, tokens.issue(digest, "bob", "agent", True, "laptop", ACT, life=None))
     assert digest == sha256(b"secret").hexdigest()
     assert token == Token(
         tokens.token_id(digest), digest, "bob", "agent", True, "laptop", "ana", ACT["at"]
@@ -24,7 +24,7 @@ def test_a_token_keeps_a_digest_and_is_revoked_once():
 def test_a_token_has_a_known_role_and_an_auditor_only_reads():
     with refused("invalid_argument", "agent, operator, auditor"):
         list(tokens.issue("digest", "bob", "admin", False, "", ACT))
-    with refused("invalid_argument", "only reads"):
+    with refused("invalid_argument", "does no work"):
         list(tokens.issue("digest", "bob", "auditor", True, "", ACT))
     assert after(None, tokens.issue("digest", "bob", "auditor", False, "", ACT)).role == "auditor"
 
