@@ -21,5 +21,5 @@ def plan_id(user: str, session: str, *sub_agents: str) -> str:
 
 
 def copy_mark(run_id: str) -> str:
-    """A copy has only its source's events, so it marks its open runs among the heartbeats."""
+    """A copy has only its source's events, so it marks unfinished runs among the heartbeats."""
     return f"copy of {run_id}"

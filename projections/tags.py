@@ -6,6 +6,7 @@ from hashlib import sha256
 from bythebook.domain.run.state import ProtocolRun
 
 DEVIATED = "deviated"
+HAS = "id IN (SELECT run_id FROM bythebook_run_tags WHERE tag = ?)"  # a condition on runs
 
 
 def of(run: ProtocolRun) -> Iterator[str]:
@@ -14,6 +15,7 @@ def of(run: ProtocolRun) -> Iterator[str]:
     yield from map(param, run.params, run.params.values())
     yield from map(approver, run.approvers)
     yield from (commit(each.commit) for each in (run.started_on, run.finished_on) if each)
+    yield from map(uses, run.protocol_ids[1:])
     if run.deviations:
         yield DEVIATED
 
@@ -24,6 +26,10 @@ def user(name: str) -> str:
 
 def approver(name: str) -> str:
     return f"approver {name.casefold()}"
+
+
+def uses(protocol_id: str) -> str:
+    return f"uses {protocol_id}"
 
 
 def commit(id_: str) -> str:

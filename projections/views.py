@@ -29,7 +29,7 @@ from bythebook.domain.progress import (
     StepStatus,
     Wait,
 )
-from bythebook.domain.run import approvals, execution, outputs, state
+from bythebook.domain.run import approvals, execution, outputs, rollback, state
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.instances import Instance, Point
 from bythebook.domain.run.state import (
@@ -393,10 +393,12 @@ def worded(condition: Condition) -> str:
 
 def left_undone(run: ProtocolRun) -> list[str]:
     """After a cancel these are the undos' own titles, as the undos never joined the plan."""
+    has_stopped = run.status in ("failed", "cancelled")
+    inherited = [each.title for each in rollback.still_inherited(run) if has_stopped]
     if run.rollback:
-        return [run.title(step) for step in run.left]
+        return [*map(run.title, run.left), *inherited]
     undos = ((step, run.spec(step).undo) for step in run.left)
-    return [run.fill(undo.title, step) for step, undo in undos if undo]
+    return [run.fill(undo.title, step) for step, undo in undos if undo] + inherited
 
 
 def _heading(run: ProtocolRun, instance: Instance) -> Heading:

@@ -23,8 +23,6 @@ from bythebook.projections.views import View
 
 PREDICATE = "urn:bythebook:attestation:run:1"
 
-_AT_COMMIT = "id IN (SELECT run_id FROM bythebook_run_tags WHERE tag = ?)"
-
 
 @dataclass
 class Attestation(View):
@@ -39,7 +37,7 @@ def attest(here: Dispatcher, name: str, commit: str, other_approver: bool) -> At
     if not COMMIT.fullmatch(commit := commit.lower()):
         raise Refused("invalid_argument", "Give the whole commit, as `git rev-parse HEAD` does.")
     runnable(entry := versions.latest(here.repository, name, here.user))
-    where = [("protocol_id = ?", entry.id), (_AT_COMMIT, tags.commit(commit))]
+    where = [("protocol_id = ?", entry.id), (tags.HAS, tags.commit(commit))]
     tried = []
     for row in here.repository.store.select(Query(RunRow, where, "started_at DESC, id")):
         try:

@@ -41,7 +41,7 @@ def copy(source: Archive, store: Store, progress: OnProgress) -> Copied:
         _append(target, page)
         copied += len(page)
     drift.rebuild(store, target, progress)
-    for run in store.select(Query(RunRow, [("status = ?", "running")])):
+    for run in store.select(Query(RunRow, [("status <> ?", "done")])):
         store.beat(copy_mark(run.id), _FOR_GOOD)
     verdict = verifying.Verifier(target, progress, store).verify()
     if verdict.erased_streams:

@@ -18,8 +18,9 @@ from bythebook.domain.run.state import RUN, OpenCall, ProtocolRun
 from bythebook.guard import holds as call_holds
 from bythebook.persistence.store import Query
 from bythebook.persistence.unit_of_work import UnitOfWork
+from bythebook.projections import tags
 from bythebook.projections.guidance import SessionState
-from bythebook.projections.tables import AttentionRow
+from bythebook.projections.tables import AttentionRow, RunRow
 
 
 def look(dispatcher: Dispatcher) -> SessionState:
@@ -67,11 +68,27 @@ def see_to(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
 
 def notice_copy(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
     """For whoever is about to go on with a run. One that was open when it was copied is marked."""
-    store = dispatcher.repository.store
-    if is_marked := run.running and store.is_beating(copy_mark(run.id)):
+    if is_marked := run.running and is_copied(dispatcher, run):
         dispatcher.commit(lambda tx: tx.record([Restored(**tx.metadata)]), run_id=run.id)
-        store.forget_beats(copy_mark(run.id))
+        dispatcher.repository.store.forget_beats(copy_mark(run.id))
     return is_marked
+
+
+def is_copied(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
+    return dispatcher.repository.store.is_beating(copy_mark(run.id))
+
+
+def alongside(
+    dispatcher: Dispatcher, earlier: ProtocolRun, new: ProtocolRun
+) -> Iterator[ProtocolRun]:
+    """The runs with a protocol in common with a new one, that were open since the earlier began."""
+    repository = dispatcher.repository
+    since = ("ended_at IS NULL OR ended_at >= ?", earlier.started_at)
+    for id_ in new.protocol_ids:
+        for shared in (("protocol_id = ?", id_), (tags.HAS, tags.uses(id_))):
+            for row in repository.store.select(Query(RunRow, [shared, since], "started_at, id")):
+                if run := repository.load(RUN, row.id).state:
+                    yield run
 
 
 def interrupted(

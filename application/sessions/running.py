@@ -31,7 +31,7 @@ from bythebook.domain.plan.events import RunParked
 from bythebook.domain.plan.state import PLAN, Plan
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.run import carrying, effects, ending, flow, holds, redo, starting
-from bythebook.domain.run.events import Continued
+from bythebook.domain.run.events import Continued, Restored
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.domain.sign_ins import PEOPLE, PEOPLE_ID
@@ -126,6 +126,10 @@ class Running(Facade):
             if earlier:
                 run = tx.record(carrying.carry_over(run, earlier, caller))
                 run = tx.record(effects.left_by(earlier, run, caller))
+                others = attention.alongside(here, earlier, run)
+                run = tx.record(carrying.done_meanwhile(run, others, caller))
+                if earlier.restored or attention.is_copied(here, earlier):
+                    run = tx.record([Restored(**tx.metadata)])
                 uow.record(RUN, earlier.id, [Continued(**tx.metadata, run_id=id_)])
             tx.record(carrying.inherit(run, list(attention.interrupted(here, uow, run)), caller))
 

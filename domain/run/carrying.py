@@ -14,6 +14,7 @@ from bythebook.domain.run import (
     execution,
     flow,
     holds,
+    marks,
     outputs,
     proof,
     rollback,
@@ -89,18 +90,12 @@ def inherit(
     run: ProtocolRun, interrupted_steps: Iterable[tuple[ProtocolRun, str]], caller: Caller
 ) -> Decision:
     """An interrupted step holds the next run that has its protocol, by itself or as a part."""
-    needs = []
+    needs, ours = [], list(_frames(run, run.instances.values()))
     for earlier, step in interrupted_steps:
         is_unknown = earlier.folder == ERASED and any(
             not spec.secret for spec in earlier.protocol.params.values()
         )
-        theirs = _frames(earlier, earlier.lineage(step))
-        is_alike = any(
-            its == ours and not _differ(old, new)
-            for its, old in theirs
-            for ours, new in _frames(run, run.instances.values())
-        )
-        if is_unknown or not is_alike:
+        if is_unknown or not _is_alike(earlier, step, ours):
             continue
         state = "is still open" if earlier.running else "ended"
         reason = (
@@ -111,10 +106,25 @@ def inherit(
         origin = StepRef(earlier.id, step)
         if (same := _same_step(earlier, step, run)) is None:
             reason += " It matches no step here, so an answer closes none."
-            marked = dict.fromkeys(effects.marks(earlier, step), origin)  # one may yet come to
+            marked = dict.fromkeys(marks.likely(earlier, step), origin)  # one may yet come to
             yield EffectsInherited(**caller.metadata, effects=marked)
         needs.append(holds.HoldRequest(HoldKind.INTERRUPTED, same, reason, inherited_from=origin))
     yield from holds.opened(run, needs, caller)
+
+
+def done_meanwhile(run: ProtocolRun, others: Iterable[ProtocolRun], caller: Caller) -> Decision:
+    """Since the work stopped, other runs may have done some of it, as a used protocol by itself."""
+    ours = list(_frames(run, run.instances.values()))
+    marked = {
+        mark: first
+        for other in others
+        if other.first_run_id != run.first_run_id
+        for step, first in effects.standing(other)
+        if _is_alike(other, step, ours)
+        for mark in marks.likely(other, step)
+    }
+    if marked:
+        yield EffectsInherited(**caller.metadata, effects=marked)
 
 
 def report_back(earlier: ProtocolRun, run: ProtocolRun, hold: Hold, caller: Caller) -> Decision:
@@ -133,6 +143,12 @@ def _frames(
         if each.kind is InstanceKind.HEADING and (uses := run.definition_of(each).uses):
             given = run.arguments_of(each.id).items()
             yield run.used[uses].protocol_id, {k: v for k, v in given if "{{" not in v}
+
+
+def _is_alike(other: ProtocolRun, step: str, ours: list[tuple[str, Mapping[str, str]]]) -> bool:
+    """Whether the step is part of one of these protocols, with the same parameters."""
+    theirs = _frames(other, other.lineage(step))
+    return any(its == id_ and not _differ(old, new) for its, old in theirs for id_, new in ours)
 
 
 def _differ(old: Mapping[str, str], new: Mapping[str, str]) -> bool:

@@ -3,13 +3,18 @@
 from collections.abc import Iterator
 
 from bythebook.domain.calls.patterns import is_about_files
-from bythebook.domain.events import Event, derived_id
+from bythebook.domain.events import Event
 from bythebook.domain.progress import Outcome, SkipCause, StepStatus
-from bythebook.domain.run import execution, rollback
+from bythebook.domain.run import execution, marks, rollback
 from bythebook.domain.run.events import EffectsInherited
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.holds import HoldRequest, named
 from bythebook.domain.run.state import HoldKind, ProtocolRun, StepRef
+
+_IN_A_COPY = (
+    " This store is a copy, and it may have been done since that was made."
+    " Answer retry only if the work had got no further."
+)
 
 
 def is_possible(run: ProtocolRun, step: str) -> bool:
@@ -25,7 +30,8 @@ def may_have_happened(run: ProtocolRun, step: str) -> bool:
     if progress.carried:
         return progress.skip_cause is not SkipCause.NOT_APPLICABLE
     if progress.execution and progress.status is not StepStatus.DONE:
-        return progress.execution.outcome not in (Outcome.FAILED, Outcome.NOT_BEGUN)
+        is_plain = progress.execution.outcome in (Outcome.FAILED, Outcome.NOT_BEGUN)
+        return progress.execution.cut_short or not is_plain
     if progress.status is StepStatus.DONE and (spec.run or spec.done_by):
         return True
     # A host that reports no calls may have made the one that the step unlocks.
@@ -34,24 +40,35 @@ def may_have_happened(run: ProtocolRun, step: str) -> bool:
 
 
 def left_by(earlier: ProtocolRun, run: ProtocolRun, caller: Caller) -> Iterator[Event]:
-    """Those of the run that this one continues, but for the steps that it has carried over."""
+    """What the run that this one continues has left, but for the steps that are carried over."""
     carried = {(p.carried.run_id, p.carried.step) for p in run.progress.values() if p.carried}
-    undone, marked = rollback.wholly_undone(earlier), dict(earlier.effects)
+    undone, keys = rollback.reversed_steps(earlier), dict(earlier.execution_ids)
     for step in earlier.step_ids:
-        first = earlier.progress_of(step).carried
-        origin = StepRef(first.run_id, first.step) if first else StepRef(earlier.id, step)
-        is_settled = any(each.in_rollback or each.id in undone for each in earlier.lineage(step))
-        if not is_settled and origin not in carried and may_have_happened(earlier, step):
-            marked |= dict.fromkeys(marks(earlier, step), origin)
-    if marked:
-        yield EffectsInherited(**caller.metadata, effects=marked)
+        if step in undone:  # with its old key, doing it again would do nothing
+            keys |= dict.fromkeys(marks.certain(earlier, step), "")
+        elif attempt := earlier.progress_of(step).execution:
+            keys |= dict.fromkeys(marks.certain(earlier, step), attempt.id)
+    taken_as_done = (step for step in undone if _was_taken_as_done(earlier, step))
+    settled = {marks.origin(earlier, step) for step in taken_as_done}
+    marked = {mark: first for mark, first in earlier.effects.items() if first not in settled}
+    for step, first in standing(earlier):
+        if first not in carried:
+            marked |= dict.fromkeys(marks.likely(earlier, step), first)
+    undos = (*rollback.still_inherited(earlier), *rollback.bequeathed(earlier))
+    if marked or keys or undos:
+        yield EffectsInherited(**caller.metadata, effects=marked, execution_ids=keys, undos=undos)
 
 
-def marks(run: ProtocolRun, step: str) -> list[str]:
-    """A step is known again by its title, its command or its calls, with the items of its loops."""
-    spec = run.spec(step)
-    items = [each.item for each in run.lineage(step) if each.item is not None]
-    return [derived_id(ascii([it, items])) for it in (spec.title, spec.run, spec.unlocks) if it]
+def standing(run: ProtocolRun) -> Iterator[tuple[str, StepRef]]:
+    """The steps whose effect was not undone, those by hand too, and where each was really done."""
+    undone = rollback.reversed_steps(run)
+    for step in run.step_ids:
+        progress = run.progress_of(step)
+        is_done = progress.status == "done" or progress.skip_cause is SkipCause.ALREADY_DONE
+        by_hand = is_done and not run.spec(step).run
+        if step not in undone and (by_hand or may_have_happened(run, step)):
+            first = progress.carried
+            yield step, StepRef(first.run_id, first.step) if first else StepRef(run.id, step)
 
 
 def doubt(run: ProtocolRun, step: str) -> str:
@@ -59,15 +76,9 @@ def doubt(run: ProtocolRun, step: str) -> str:
     is_open_to_doubt = (run.effects or run.restored) and is_possible(run, step)
     if not is_open_to_doubt or execution.has_succeeded(run, step):
         return ""
-    is_forward = not run.instances[step].in_rollback
-    origin = (
-        next(filter(None, map(run.effects.get, marks(run, step))), None) if is_forward else None
-    )
-    if _was_asked(run, step, origin):
+    if _was_asked(run, step, marks.origin(run, step)):
         return ""
-    if origin:
-        return f"It was done in run {origin.run_id[:8]}, or may have been, and was not undone."
-    return "This store is a copy, and it may have been done since that was made." * run.restored
+    return (marks.done_before(run, step) + _IN_A_COPY * run.restored).strip()
 
 
 def asked_for(run: ProtocolRun, step: str) -> Iterator[HoldRequest]:
@@ -76,6 +87,12 @@ def asked_for(run: ProtocolRun, step: str) -> Iterator[HoldRequest]:
     if why := doubt(run, step) or early:
         reason = f"{named(run, step)} may be a repeat. {why} Answer done to go on without it."
         yield HoldRequest(HoldKind.REPEAT, step, reason)
+
+
+def _was_taken_as_done(run: ProtocolRun, step: str) -> bool:
+    """Somebody said that an earlier run's effect stands for it, so its undo reverses that one."""
+    answers = (hold.answer for hold in run.granted.get(step, ()) if hold.kind is HoldKind.REPEAT)
+    return any(answer and answer.choice == "done" for answer in answers)
 
 
 def _was_asked(run: ProtocolRun, step: str, origin: StepRef | None) -> bool:

@@ -90,7 +90,7 @@ def failure(run: ProtocolRun, at: str | None, reason: str, caller: Caller) -> Ev
 
 def end_rollback(run: ProtocolRun, caller: Caller) -> Event:
     left = rollback.left(run)
-    how: Literal["done", "failed"] = "failed" if left else "done"
+    how: Literal["done", "failed"] = "failed" if left or rollback.still_inherited(run) else "done"
     return Failed(**caller.metadata, reason=run.reason or "", rollback=how, left=left)
 
 

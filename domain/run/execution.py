@@ -7,7 +7,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision, by_the_system, derived_id
 from bythebook.domain.progress import Evidence, Execution, Outcome, StepStatus
 from bythebook.domain.roles import RolePolicy, Roles
-from bythebook.domain.run import guards, holds, outputs, proof
+from bythebook.domain.run import guards, holds, marks, outputs, proof
 from bythebook.domain.run.actions import ActionKind, next_action
 from bythebook.domain.run.events import (
     CommandEnded,
@@ -141,7 +141,7 @@ def start_command(
     execution, timeout = run.progress_of(step).execution, run.spec(step).timeout
     if execution is None:
         deadline = caller.metadata["at"] + timedelta(seconds=timeout) if timeout else None
-        execution = Execution(derived_id("execution", run.id, step), 0, deadline)
+        execution = Execution(_execution_id(run, step), 0, deadline)
     elif execution.outcome is not Outcome.FAILED:
         raise Refused(
             "already_executed",
@@ -244,6 +244,14 @@ def close_executed(run: ProtocolRun, step: str, caller: Caller) -> Decision:
         validation=validation,
         outputs=values,
     )
+
+
+def _execution_id(run: ProtocolRun, step: str) -> str:
+    """It serves as an idempotency key, so a continuation keeps it. A redo does not."""
+    is_kept = run.execution_ids and run.instances[step].name == step
+    signs = marks.certain(run, step) if is_kept else ()
+    kept = next((run.execution_ids[each] for each in signs if each in run.execution_ids), "")
+    return kept or derived_id("execution", run.id, step)
 
 
 def _is_to_verify(run: ProtocolRun, step: str) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision, derived_id
-from bythebook.domain.run import guards
+from bythebook.domain.run import guards, marks
 from bythebook.domain.run.events import HoldOpened
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, StepRef
@@ -72,9 +72,8 @@ def need_person(run: ProtocolRun, steps: Iterable[str], caller: Caller) -> Decis
         asked = f"{named(run, run.undecided.id)} asks whether this holds: {run.question}"
         yield from opened(run, [HoldRequest(HoldKind.QUESTION, run.undecided.id, asked)], caller)
         return
-    needs = [
-        HoldRequest(HoldKind.MANUAL, step, f"{named(run, step)} needs a person.") for step in steps
-    ]
+    reasons = {s: f"{named(run, s)} needs a person.{marks.done_before(run, s)}" for s in steps}
+    needs = [HoldRequest(HoldKind.MANUAL, step, reason) for step, reason in reasons.items()]
     yield from opened(run, needs, caller)
 
 

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.progress import SkipCause, StepStatus
+from bythebook.domain.run import marks
 from bythebook.domain.run.events import StepMarked
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import InstanceKind
-from bythebook.domain.run.state import HoldKind, ProtocolRun
+from bythebook.domain.run.state import HoldKind, ProtocolRun, UndoOwed
 
 _AS_GOOD_AS_DONE = (SkipCause.ALREADY_DONE, SkipCause.NOT_APPLICABLE)
 
@@ -68,11 +69,41 @@ def undone(run: ProtocolRun) -> set[str]:
     return _undone_by(run, (s for s, each in run.progress.items() if each.begun or each.evidence))
 
 
-def wholly_undone(run: ProtocolRun) -> set[str]:
+def reversed_steps(run: ProtocolRun) -> set[str]:
+    """The steps whose nearest undo was wholly done, and that undo's own: the two cancel out."""
     done = (
         s for s, p in run.progress.items() if p.status == "done" or p.skip_cause == "already_done"
     )
-    return _undone_by(run, done) - _undone_by(run, left(run))
+    whole = _undone_by(run, done) - _undone_by(run, left(run))
+    return {step for step in run.step_ids if whole and _undone_with(run, step) in whole}
+
+
+def bequeathed(run: ProtocolRun) -> Iterator[UndoOwed]:
+    """The undos that a run which has ended did not do."""
+    owed = _undone_by(run, run.left) if run.rollback else set(run.left)
+    for step in filter(owed.__contains__, run.instances):
+        if undo := run.spec(step).undo:
+            title = f"{run.fill(undo.title, step)} (of run {run.id[:8]})"
+            yield UndoOwed(title, tuple(marks.likely(run, step)))
+
+
+def still_inherited(run: ProtocolRun) -> list[UndoOwed]:
+    """The undos that earlier runs left, but for those of steps that this one came to owe itself."""
+    if not run.undos_inherited:
+        return []
+    own = _undone_by(run, run.instances) if run.rollback else run.left
+    taken_on = {mark for step in own for mark in marks.likely(run, step)}
+    return [each for each in run.undos_inherited if taken_on.isdisjoint(each.marks)]
+
+
+def _undone_with(run: ProtocolRun, step: str) -> str | None:
+    """Nothing undoes a step of `on_failure`."""
+    for each in run.lineage(step):
+        if each.begins_rollback:
+            return each.parent if each.is_undo else None
+        if run.definition_of(each).undo:
+            return each.id
+    return None
 
 
 def _undone_by(run: ProtocolRun, steps: Iterable[str]) -> set[str]:

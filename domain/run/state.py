@@ -86,6 +86,11 @@ class StepRef(NamedTuple):
     step_id: str
 
 
+class UndoOwed(NamedTuple):
+    title: str
+    marks: tuple[str, ...]  # of the step that it would undo
+
+
 class Answer(NamedTuple):
     choice: str | None  # with none, the note is guidance and the hold stays open
     note: str
@@ -231,6 +236,8 @@ class ProtocolRun(NamedTuple):
     stopped: Lease | None = None  # of the worker from whom a cancel or a fail took the run
     reconciled: tuple[str, ...] = ()  # interrupted steps that a later run has answered for
     effects: dict[str, StepRef] = {}  # noqa: RUF012 (that earlier runs left, by their marks)
+    execution_ids: dict[str, str] = {}  # noqa: RUF012 (of earlier runs' commands, likewise)
+    undos_inherited: tuple[UndoOwed, ...] = ()  # that earlier runs left
     continued_by: str | None = None
     restored: bool = False  # its store is a copy, and nobody has yet said where the work had got to
     paused: str | None = None  # the reason

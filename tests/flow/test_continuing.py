@@ -10,7 +10,8 @@ from support.flow import held, says, trace
 from support.helpers import protocol, refused
 
 PAY, MAIL = says("pay"), {"title": "Mail", "run": "test -e mail"}
-REPEAT = [("repeat", "s1")]
+BREAK = {"title": "Break", "run": "false"}
+REPEAT, REPEAT_INSIDE = [("repeat", "s1")], [("repeat", "s1.1")]
 
 
 @pytest.fixture
@@ -120,6 +121,125 @@ def test_an_interruption_holds_a_used_protocol_both_alone_and_as_a_part(
     assert (hold.kind, hold.command) == ("interrupted", PAY["run"])
     engine.answer(hold.id, "done")
     assert engine.executor.run(first).status == engine.executor.run(second).status == "done"
+
+
+def answered(client, run, choice):
+    client.answer(run.holds[0].id, choice, note="I looked")
+    return client.executor.resume(run.id)
+
+
+def test_what_an_undo_did_before_it_failed_is_held(drive, go_on, client):
+    first = drive(PAY | {"undo": {"title": "Back", "steps": [says("refund"), MAIL]}}, BREAK)
+    run = answered(client, go_on(first), "done")
+    assert held(run) == [("repeat", "s1u.1")]
+    run = answered(client, run, "done")
+    assert (run.rollback, run.left, trace()) == ("done", [], ["pay", "refund"])
+    assert (held(go_on(run)), trace()) == ([], ["pay", "refund"] * 2)
+
+
+def test_on_failure_is_held_unless_it_is_idempotent(engine, client, go_on):
+    on_failure = [says("page", idempotent=True), says("refund")]
+    engine.catalog.add(protocol(PAY, BREAK, on_failure=on_failure))
+    run = go_on(client.executor.run("Deploy"))
+    assert (held(run), trace()) == ([("repeat", "f2")], ["pay", "page", "refund", "page"])
+
+
+def test_a_step_is_no_repeat_of_an_undo_with_its_command(drive, go_on, engine, client):
+    engine.catalog.add(protocol(MAIL, says("up"), on_failure=[says("up")]))
+    assert go_on(client.executor.run("Deploy")).status == "done"
+
+
+@pytest.mark.parametrize(
+    ("own", "outer", "holds"), [("false", "true", REPEAT_INSIDE), ("true", "false", [])]
+)
+def test_the_nearest_undo_says_whether_a_step_was_undone(drive, go_on, own, outer, holds):
+    pay = PAY | {"undo": {"title": "Refund", "run": own}}
+    heading = {"title": "Settle", "steps": [pay], "undo": {"title": "Tidy", "run": outer}}
+    assert held(go_on(drive(heading, MAIL))) == holds
+
+
+KEYED = {"title": "Pay", "run": "echo $BYTHEBOOK_EXECUTION_ID >> trace; false", "idempotent": True}
+
+
+@pytest.mark.parametrize(
+    "edited", [[], [says("x") | {"run": "true"}, KEYED], [KEYED | {"title": "Settle"}]]
+)
+def test_a_command_keeps_its_key_through_continuations(drive, go_on, edited):
+    go_on(go_on(drive(KEYED), *edited))
+    assert trace() == trace()[:1] * 3
+
+
+def test_a_command_that_was_undone_gets_a_new_key(drive, go_on):
+    go_on(drive(KEYED | {"undo": {"title": "Refund", "run": "true"}}))
+    assert len(set(trace())) == 2
+
+
+def test_no_two_passes_or_namesakes_share_a_key(drive, go_on):
+    step = KEYED | {"run": "echo $BYTHEBOOK_EXECUTION_ID >> trace"}
+    loop = step | {"for_each": {"who": ["a", "b"]}}
+    go_on(drive(says("on", undo=says("off")), step, step, loop, MAIL))
+    assert (trace()[1:5], len(set(trace()[1:5]))) == (trace()[7:], 4)
+
+
+@pytest.mark.parametrize("end", ["kill -9 $$", "yes | head -1", "timeout 0.01 sleep 9"])
+def test_a_command_that_a_signal_cut_short_is_held(drive, go_on, end):
+    run = go_on(drive(PAY | {"run": f"{PAY['run']}; {end}"}))
+    assert (held(run), trace()) == (REPEAT, ["pay"])
+
+
+@pytest.mark.parametrize(
+    ("first", "between", "to", "is_held"),
+    [
+        ("Deploy", "Pay", "ana", True),
+        ("Pay", "Deploy", "ana", True),
+        ("Pay", "Pay", "ana", True),
+        ("Deploy", "Pay", "bo", False),
+    ],
+)
+def test_what_another_run_has_done_meanwhile_is_held(engine, client, first, between, to, is_held):
+    params = {"to": {"default": "ana"}}
+    engine.catalog.add(protocol(MAIL | {"idempotent": True}, PAY, name="Pay", params=params))
+    engine.catalog.add(protocol({"title": "Settle", "uses": "Pay", "with": {"to": "ana"}}))
+    failed = client.executor.run(first)
+    Path("mail").touch()
+    other = client.executor.run(between, {"to": to} if between == "Pay" else {})
+    run = client.executor.run(first, from_run=failed.id)
+    assert [other.id[:8] in hold.reason for hold in run.holds] == [True] * is_held
+    assert trace() == ["pay"] * (2 - is_held)
+
+
+@pytest.mark.parametrize("keeps_it", [True, False])
+def test_an_undo_that_an_earlier_run_left_is_left_until_it_is_done(drive, go_on, client, keeps_it):
+    on, pay = says("on", undo=says("off")), PAY | {"undo": says("refund")}
+    first = drive(on, pay, "Look")
+    client.cancel(first.id, "Later")
+    run = go_on(first, on, BREAK, *[pay | {"retries": 1}] * keeps_it)
+    assert (run.rollback, run.left) == ("failed", [f"Say refund (of run {first.id[:8]})"])
+    run = answered(client, go_on(run, pay, BREAK), "done")
+    assert (run.rollback, run.left, trace()) == ("done", [], ["on", "pay", "off", "refund"])
+
+
+def test_whoever_is_asked_for_a_step_again_is_told_that_it_was_done(drive, go_on, client):
+    first = answered(client, drive(says("on", undo=says("off")), "Wire it", MAIL), "done")
+    (hold,) = go_on(first).holds
+    assert hold.kind == "manual"
+    assert f"done in run {first.id[:8]}" in hold.reason
+
+
+@pytest.mark.parametrize(
+    ("first_step", "is_noticed"), [("Look", True), ("Look", False), (MAIL, False)]
+)
+def test_a_copy_holds_a_continuation_of_a_run_that_it_was_given(engine, first_step, is_noticed):
+    engine.catalog.add(protocol(first_step, PAY))
+    run = engine.executor.run("Deploy")
+    engine.audit.copy("backup.db")
+    with Engine("backup.db") as restored:
+        if run.status == "running":
+            if is_noticed:
+                answered(restored, run, "done")
+            restored.cancel(run.id, "Restored")
+        restored.catalog.add(protocol(PAY))
+        assert held(restored.executor.run("Deploy", from_run=run.id)) == REPEAT
 
 
 def test_a_copy_asks_about_each_command_until_one_had_not_been_run(engine):

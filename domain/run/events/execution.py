@@ -18,6 +18,7 @@ from bythebook.domain.run.state import (
     Lease,
     ProtocolRun,
     StepRef,
+    UndoOwed,
 )
 
 
@@ -74,8 +75,12 @@ class CommandEnded(Event, topic="ProtocolRun.CommandEnded"):
         progress = run.progress_of(self.step)
         if progress.execution is None:
             return run
+        code = self.exit_code or 0
         ended = progress.execution._replace(
-            outcome=self.outcome, outputs=self.outputs, evidence=self.evidence
+            outcome=self.outcome,
+            outputs=self.outputs,
+            evidence=self.evidence,
+            cut_short=code < 0 or code > 128 or code == 124,  # the last is that of timeout(1)
         )
         had_no_effect = self.outcome is Outcome.NOT_BEGUN and ended.attempt == 1
         had_no_effect &= self.step not in run.reruns
@@ -124,9 +129,15 @@ class EffectsInherited(Event, topic="ProtocolRun.EffectsInherited"):
     """Earlier runs left these effects. A step that would repeat one is held when it is reached."""
 
     effects: Annotated[dict[str, StepRef], Erasable({})]  # by digests, which hold loops' items
+    execution_ids: Annotated[dict[str, str], Erasable({})] = Field(default={})
+    undos: Annotated[tuple[UndoOwed, ...], Erasable(())] = ()
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        return run._replace(effects=run.effects | self.effects)
+        return run._replace(
+            effects=run.effects | self.effects,
+            execution_ids=run.execution_ids | self.execution_ids,
+            undos_inherited=run.undos_inherited + self.undos,
+        )
 
 
 class Continued(Event, topic="ProtocolRun.Continued"):

@@ -1,0 +1,44 @@
+"""How a step is known again in another run, whose protocol may have been edited."""
+
+from bythebook.domain.events import derived_id
+from bythebook.domain.run.instances import Instance
+from bythebook.domain.run.state import ProtocolRun, StepRef
+
+
+def likely(run: ProtocolRun, step: str) -> list[str]:
+    """Its title, its command or its calls, with the items of its loops. One is cause to ask."""
+    spec = run.spec(step)
+    items = [each.item for each in run.lineage(step) if each.item is not None]
+    side = "rollback" * run.instances[step].in_rollback
+    signs = filter(None, (spec.title, spec.run, spec.unlocks))
+    return [derived_id(side + ascii([sign, items])) for sign in signs]
+
+
+def certain(run: ProtocolRun, step: str) -> list[str]:
+    """The titles that lead to it, or else its place and its command. Namesakes are told apart."""
+    instance, lineage = run.instances[step], list(run.lineage(step))
+    given = sorted(run.arguments_of(instance.frame).items()) if instance.frame else []
+    by_titles = [instance.in_rollback, *(_among_its_like(run, each) for each in lineage)]
+    by_place = [instance.name, run.spec(step).run, *(each.item for each in lineage)]
+    return [derived_id(ascii([each, given])) for each in (by_titles, by_place)]
+
+
+def origin(run: ProtocolRun, step: str) -> StepRef | None:
+    """Where another run left an effect that this step would repeat."""
+    return next(filter(None, map(run.effects.get, likely(run, step))), None)
+
+
+def done_before(run: ProtocolRun, step: str) -> str:
+    if first := origin(run, step):
+        return f" It was done in run {first.run_id[:8]}, or may have been, and was not undone."
+    return ""
+
+
+def _among_its_like(run: ProtocolRun, each: Instance) -> tuple[str, int]:
+    if each.item is not None and each.parent:
+        items = run.items_of(run.instances[each.parent])
+        return each.item, items[: each.pass_number].count(each.item)
+    if each.pass_number or each.is_undo:
+        return "", each.pass_number
+    title, before = run.definition_of(each).title, run.siblings_of(each)[: int(each.path[-1])]
+    return title, sum(sibling.title == title for sibling in before)
