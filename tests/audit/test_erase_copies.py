@@ -35,16 +35,17 @@ def abandoned(engine, session, earlier=None):
 
 def test_runs_are_named_however_the_text_was_carried_between_them(engine):
     first = abandoned(engine, "one")
-    second, sibling = abandoned(engine, "two", first), abandoned(engine, "three", first)
-    third = abandoned(engine, "four", second)
+    second = abandoned(engine, "two", first)
+    third = abandoned(engine, "three", second)
+    fourth = abandoned(engine, "four", third)
     abandoned(engine, "unrelated")
 
     erased = engine.audit.erase(second, "why")
-    assert named(erased) == {("run", first), ("run", sibling), ("run", third)}
-    assert erased.quoted_by == [third]
+    assert named(erased) == {("run", first), ("run", third), ("run", fourth)}
+    assert erased.quoted_by == sorted([third, fourth])
     assert engine.audit.erase(second, "why") == erased
-    assert engine.audit.erase(first, "why").quoted_by == sorted([sibling, third])
-    engine.audit.erase(sibling, "why")
+    assert engine.audit.erase(first, "why").quoted_by == sorted([third, fourth])
+    engine.audit.erase(fourth, "why")
     assert engine.audit.erase(third, "why").copies == []
 
 
