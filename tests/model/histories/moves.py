@@ -212,8 +212,9 @@ def ask(world):
 @move(5, meanwhile=True)
 def spend(world):
     """Under the policy, whatever the run is doing."""
-    for _ in range(2):
-        world.dice.any([policy.ask_to_spend, policy.answer_a_call, policy.end_a_call])(world)
+    answer, end = policy.answer_a_call, policy.end_a_call
+    for usual in (answer, end):
+        world.dice.mostly([usual, policy.ask_to_spend, answer, end])(world)
         policy.ask_to_spend(world)
 
 

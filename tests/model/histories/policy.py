@@ -73,7 +73,8 @@ def ask_to_spend(world):
 
 
 def end_a_call(world):
-    for permit in [each for each in world.ledger.permits if each.end is None][-2:][:1]:
+    order = world.dice.mostly([-1, 1])
+    for permit in [each for each in world.ledger.permits if each.end is None][::order][:1]:
         permit.end = world.dice.any(list(ENDS))
         world.story.append(f"{permit.call_id} {permit.end}.")
         world.reached["outcome", f"a counted call {permit.end}"] += 1
