@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -16,6 +16,7 @@ from bythebook import credentials
 from bythebook.credentials import Span
 from bythebook.domain import parameters
 from bythebook.domain.errors import BrokenChain, Refused, StoreUnavailable
+from bythebook.domain.lazy import cached_property
 
 MASK = "***"
 

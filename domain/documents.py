@@ -12,6 +12,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from bythebook.domain.lazy import cached_property
+
 PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_][A-Za-z0-9_]*)\s*\}\}")
 
 Shell = Literal["sh", "bash"]  # bash is run with -e -o pipefail
@@ -25,6 +27,7 @@ class Value(BaseModel):
     """
 
     model_config = ConfigDict(
+        ignored_types=(cached_property,),
         frozen=True,
         defer_build=True,
         extra="forbid",

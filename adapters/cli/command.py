@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property, partial, wraps
+from functools import partial, wraps
 from typing import Any
 
 import click
@@ -17,6 +17,7 @@ from bythebook.adapters.cli import options
 from bythebook.adapters.cli.terminal import as_json, drop_unread, say, write
 from bythebook.adapters.extras import MissingExtra
 from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.lazy import cached_property
 from bythebook.engine import Engine
 from bythebook.projections.views import Run
 from bythebook.session import Session

@@ -25,7 +25,6 @@ _MODULES = {name: module for module, names in COMMANDS.items() for name in names
 _MOST_NEEDED = {
     "init": "Give this folder a store and a first protocol.",
     "add": "Add documents, such as the runbooks that you have.",
-    "lint": "Report problems in documents.",
     "search": "Find or list what has been added.",
     "explain": "Say whether an agent's call would be refused, and why.",
     "run": "Start a protocol and drive it to its end.",

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
@@ -15,6 +14,7 @@ from bythebook.adapters.remote import RELEASE, RELEASE_HEADER, SAME_RELEASE
 from bythebook.adapters.remote.http import Pool, Request, Response, Unreached
 from bythebook.commands.orders import CheckOrder
 from bythebook.domain.errors import Refused, StoreUnavailable
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.run.guards import Blocked
 from bythebook.masking import MASK
 

@@ -1,10 +1,10 @@
 """How a server was started. No request can change any of it."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from urllib.parse import urlsplit
 
 from bythebook.adapters.remote import LOOPBACK
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.tokens import Role
 
 # Threads are made as they are needed. A request that waits for a command keeps its own.

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qs
 
@@ -16,6 +16,7 @@ from bythebook.dispatch.transport import SessionContext
 from bythebook.domain import limits
 from bythebook.domain.checkouts import Checkout
 from bythebook.domain.errors import Refused
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.run.state import Driver
 from bythebook.lookup import LARGEST_PAGE

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cached_property
 from itertools import groupby, takewhile
 from typing import Any
 
 from bythebook.adapters.store import schema
+from bythebook.domain.lazy import cached_property
 from bythebook.persistence.mapper import Columns
 from bythebook.persistence.store import ChainedEvent, R
 from bythebook.projections.tables import TABLES, Row

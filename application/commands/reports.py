@@ -7,13 +7,13 @@ can take the second request.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from bythebook.commands.orders import CheckId, CheckOrder
 from bythebook.commands.runner import CommandResult
 from bythebook.domain import limits
 from bythebook.domain.documents import Value
 from bythebook.domain.errors import Refused
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.progress import Evidence, Outcome
 from bythebook.domain.run.guards import Result
 

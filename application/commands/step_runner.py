@@ -5,7 +5,6 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 
 from bythebook import wiring
 from bythebook.commands import orders
@@ -16,6 +15,7 @@ from bythebook.commands.transcript import Transcript
 from bythebook.domain import parameters
 from bythebook.domain.documents import Parameter
 from bythebook.domain.errors import Refused
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.progress import Outcome
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.outputs import UNREAD

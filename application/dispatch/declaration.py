@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from string import Formatter
 from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
@@ -13,6 +12,7 @@ from typing_extensions import TypedDict
 from bythebook.dispatch.arguments import Sent, Text, Unsent, Verbatim, problems_in
 from bythebook.dispatch.policy import WORKERS
 from bythebook.domain.errors import Refused
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.tokens import Role
 
 SESSION = "/sessions/{session_id}"

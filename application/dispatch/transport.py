@@ -3,7 +3,6 @@
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 from eventsourcing.application import LRUCache
@@ -13,6 +12,7 @@ from bythebook.commands.step_runner import StepRunner
 from bythebook.dispatch.declaration import Arguments, Operation
 from bythebook.domain import limits
 from bythebook.domain.errors import Refused
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run.state import RUN, Driver

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 from bythebook.dispatch import Dispatcher, Transaction
@@ -14,6 +14,7 @@ from bythebook.domain.guard.judge import Asking, Judge, Judgment, Shown
 from bythebook.domain.guard.memory import Kept, Missed
 from bythebook.domain.guard.reading import Reading
 from bythebook.domain.guard.recording import Recorder
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.run import execution, watching
 from bythebook.domain.run.state import RUN
 from bythebook.guard.shelves import shelf_for

@@ -3,7 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 from bythebook import wiring
@@ -17,6 +17,7 @@ from bythebook.domain.guard.ending import Ending
 from bythebook.domain.guard.judge import Asking, Shown
 from bythebook.domain.guard.reading import Reading
 from bythebook.domain.guard.sight import Sight
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.text import encodable, maybe_json, one_line
 from bythebook.guard.deciding import Report, Scene
 
@@ -113,10 +114,9 @@ class Seen:
         is_asked = any(each.rule_in(book).approval for each in read.findings)
         most = _SHOWN_FOR_APPROVAL if is_asked else _RECORDED
         args = call.args if is_asked or (read.matters and not call.summary) else {}
-        tool, summary, folder, args = (
-            each and sight.mask(each)
-            for each in (call.tool, call.summary, call.cwd or "" if is_asked else "", args)
-        )
+        texts = (call.tool, call.summary, call.cwd or "" if is_asked else "")
+        tool, summary, folder = (each and sight.mask(each) for each in texts)
+        args = args and sight.mask(args)
         if len(written := json.dumps(args := _cut(args, most), default=str)) > 4 * most:
             written = json.dumps({"(cut)": _cut(written, 4 * most)})
         return Shown(

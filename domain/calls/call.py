@@ -7,11 +7,11 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from bythebook.domain.calls.globs import ANY
 from bythebook.domain.calls.results import plain
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.shell import programs
 from bythebook.domain.shell.commands import Command, commands_in
 

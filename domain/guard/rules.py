@@ -1,7 +1,6 @@
 """`forbids`, `unlocks` and a policy's rules, compiled to one kind of rule and found by tool."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from bythebook.domain import documents
@@ -21,6 +20,7 @@ from bythebook.domain.documents import (
     Value,
 )
 from bythebook.domain.facts import fact_ids
+from bythebook.domain.lazy import cached_property
 
 NEVER = "false"
 

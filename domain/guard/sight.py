@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 from bythebook.domain import expressions
@@ -15,6 +14,7 @@ from bythebook.domain.expressions import Unevaluable
 from bythebook.domain.facts import Facts
 from bythebook.domain.guard.book import Book, Source
 from bythebook.domain.ids import derived_id
+from bythebook.domain.lazy import cached_property
 
 
 @dataclass

@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
+from bythebook.domain.lazy import cached_property
 from bythebook.domain.shell import programs, status
 from bythebook.domain.shell.grammar import Unreadable
 from bythebook.domain.shell.syntax import Pipeline, Script, Stage, Statement, Words, pipelines, read

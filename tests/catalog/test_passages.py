@@ -20,7 +20,7 @@ RUNBOOK = """\
 - [ ] Destroy it:
 
 ```sh
-terraform destroy
+./destroy-site
 ```
 
 Never `git push --force`. If that fails, bring it back online.

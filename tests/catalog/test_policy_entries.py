@@ -56,7 +56,7 @@ def weakened(before, after):
     ("strict", "lax"),
     [
         ("  - tool: renew\n    approval: user\n", ""),
-        ("tool: [renew, waive_fee]", "tool: renew"),
+        ("tool: [renew, waive_fee]", "tool: waive_fee"),
         ("    approval: user", "    approval: user\n    if: args.late"),
         ("max: 90", "max: 91"),
         ("within: 1d", "within: 1h"),
@@ -115,6 +115,8 @@ def test_a_new_policy_is_added_shown_and_compared_on_the_command_line(cli):
 
     path = Path("test-first.yaml")
     path.write_text(path.read_text().replace("require: tested", "require: tested || !tested"))
+    assert "Example 1 expects refused" in cli("propose", str(path), exits=1)
+    path.write_text(path.read_text().replace("expect: refused", "expect: allowed"))
     assert "Rule 1 changed (weakened): Bash(git push *)" in cli("propose", str(path))
     cli("convert", str(path), "--out", "copy.yaml")
     assert read(Path("copy.yaml").read_text()).document == read(path.read_text()).document

@@ -1,5 +1,6 @@
 """Which commit a protocol came from."""
 
+import csv
 import subprocess
 from pathlib import Path
 
@@ -55,8 +56,8 @@ def test_the_csv_of_runs_names_each_versions_commit(cli, engine):
         commits.append(commit())
         cli("add", FILE)
         engine.session(title).start("Deploy")
-    rows = cli("runs", "--csv").splitlines()[1:]
-    assert sorted(row.split()[-1] for row in rows) == sorted(commits)
+    rows = csv.DictReader(cli("runs", "--csv").splitlines())
+    assert sorted(row["source"].split()[-1] for row in rows) == sorted(commits)
 
 
 def test_a_new_commit_with_the_same_content_makes_no_version(cli, engine):

@@ -121,7 +121,7 @@ def test_with_a_server_only_what_works_there_is_suggested(cli, engine, monkeypat
         assert "Next: bythebook done 1" in started
         Path("built").touch()
         assert "Next: bythebook call protocol" in cli("done", 1, "-m", "Built")
-        assert "answers. Protocols: 1." in cli("doctor")
+        assert "answers. Protocols and policies: 1." in cli("doctor")
         monkeypatch.setenv("BYTHEBOOK_TOKEN", server.token("eve", "auditor"))
         assert len(cli("runs", "--user", "ana", "--json")) == 1
 

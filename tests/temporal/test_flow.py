@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from bythebook import Engine
+from bythebook.adapters.temporal import submit
 from support.helpers import events, protocol, spawn, statuses, topics, wait_until
 from support.journal import gated, journal, marks
 
@@ -138,11 +139,14 @@ asyncio.run(main(*sys.argv[1:]))
 """
 
 
-def test_runs_that_0_1_0_queued_or_began_go_on_with_a_new_worker(queue, db, released, tmp_path):
+def test_runs_that_0_1_0_queued_or_began_go_on_once_queued_again(queue, db, released, tmp_path):
     document = protocol(marks("a"), marks("b") | {"approval": True})
     old = [sys.executable, "-c", FIRST_RELEASE, db, queue.name, tmp_path, document]
     runs = subprocess.run(old, cwd=released, check=True, stdout=subprocess.PIPE, text=True).stdout
     assert journal() == ["a"]
+    for run in runs.split():
+        queue.call(queue.handle(run).terminate())
+        queue.call(submit(queue.client, run, queue=queue.name))
     queue.worker()
     with Engine(db) as engine:
         wait_until(lambda: len(engine.holds()) == 2)

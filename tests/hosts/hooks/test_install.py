@@ -191,7 +191,7 @@ def test_doctor_reports_a_store_of_a_later_release(cli, engine, db):
 def test_doctor_shows_no_password(cli, postgres):
     db = postgres.new_store()
     said = cli("doctor", "--db", f"{db}{'&' if '?' in db else '?'}password=hunter2")
-    assert ("has no protocols" in said, "hunter2" in said) == (True, False)
+    assert ("has no protocol" in said, "hunter2" in said) == (True, False)
 
 
 OTHERS_SETTINGS = {

@@ -170,9 +170,9 @@ def test_a_refused_patch_leaves_no_part_of_it_open(hook, begin, engine):
 def test_a_call_whose_end_is_unclear_proves_nothing_and_is_not_repeated(
     hook, begin, engine, name, fields
 ):
-    run, pay = begin(PAY), shell("pay 7", host=fields.pop("host", "claude-code"))
+    run, pay = begin(PAY), shell("pay 7", host=fields.get("host", "claude-code"))
     assert hook("PreToolUse", **pay) == {}
-    hook(name, **pay, **fields)
+    hook(name, **pay | fields)
     assert is_denied(hook("PreToolUse", **pay))
     assert outcomes(engine, run) == [("pay 7", "unknown"), ("pay 7", "refused")]
     assert statuses(engine.run(run.id).steps) != ["done"]
