@@ -230,3 +230,41 @@ def test_the_log_says_what_the_host_knew_of_its_user_s_answer():
     chat = asking("user")
     chat.begin(PAY, asking="approved")
     assert (names(chat.log), chat.log[-1].consent) == (["Opened", "Began"], "approved")
+
+
+@pytest.mark.parametrize(
+    ("first", "outcome", "call_id", "passes"),
+    [
+        ("approved", "ok", "c1", False),
+        ("approved", "withdrawn", "c1", True),
+        ("approved", "ok", None, True),
+        ("prompt", "ok", "c1", True),
+    ],
+)
+def test_one_answer_in_a_host_passes_one_call(first, outcome, call_id, passes):
+    chat = asking("user")
+    chat.begin(PAY, asking=first, call_id=call_id)
+    chat.end(PAY, outcome, call_id=call_id)
+    assert chat.cause(PAY, asking="prompt", call_id=call_id) is None
+    assert chat.cause(PAY, asking="approved", call_id="c2") is None
+    assert chat.begin(PAY, asking="approved", call_id=call_id) is passes
+    assert len(chat.holds) == (not passes)
+
+
+def test_a_run_s_log_names_a_call_s_hold_and_who_approved_it():
+    chat = watched("One", catalog=[policy({"tool": "pay", "approval": {"count": 2}})])
+    chat.begin(PAY)
+    with refused("four_eyes"):
+        chat.answer("approve", "ana")
+    hold = [chat.answer("approve", by) for by in ("bob", "cy")][-1]
+    chat.begin(PAY)
+    assert chat.run.last("CallRefused", "holds") == (hold.id,)
+    assert chat.run.last("CallBegan", "holds", "approved_by") == ((hold.id,), ("bob", "cy"))
+    assert held().answer("reject").approvers == ()
+
+
+def test_a_call_that_needs_no_approval_does_not_begin_the_count_of_tries_again():
+    chat = Chat(policy({"tool": "pay", "approval": True}, {"tool": "look", "require": "true"}))
+    for call in (PAY, ("look", {}), PAY):
+        chat.begin(call)
+    assert list(chat.memory.waited.values()) == [2]

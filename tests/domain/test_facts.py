@@ -297,3 +297,27 @@ def test_a_book_knows_whether_any_fact_is_kept():
 def test_a_reader_sees_facts_by_name_unless_two_share_one():
     kept = Facts({"a 1": 1, "b 1": 2}), Facts(maps={"b 2": {"k": 3}})
     assert by_name(*kept) == {"a": 1, "b 1": 2, "b 2": {"k": 3}}
+
+
+@pytest.mark.parametrize(
+    ("line", "holds"),
+    [
+        ("touch a.py && pytest", True),
+        ("pytest > log 2>&1", True),
+        ("pytest && touch a.py", False),
+        ("pytest && touch a.py && pytest", False),
+        ("touch a.py & pytest", False),
+    ],
+)
+def test_tests_count_if_their_line_s_edits_are_over_when_they_pass(line, holds):
+    chat = Chat(policy(facts=TESTED))
+    chat.make(line)
+    assert chat.facts == {"tested": holds}
+
+
+def test_a_call_touches_only_the_facts_that_name_it():
+    chat = Chat(policy(facts=TESTED | ORDERS))
+    chat.make("pytest")
+    chat.make(get(1), result=1)
+    chat.make(EDIT, "unknown")
+    assert chat.facts == {"tested": False, "orders": {"1": 1}}

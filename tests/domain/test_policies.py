@@ -152,6 +152,22 @@ def test_a_new_version_goes_on_counting_unless_it_changes_what_counts(change, go
     assert Chat(policy(rule, name="Another"), streams=chat.streams).make(pay())
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "is_one"),
+    [
+        (100, " +0100.0", True),
+        ("Ab", "aB ", True),
+        ([7, "A"], ["07", "a"], True),
+        ([7], [8], False),
+        ("7.5", "7", False),
+        ("10", "1", False),
+    ],
+)
+def test_two_spellings_that_a_tool_may_take_for_one_id_share_a_limit(first, second, is_one):
+    chat = Chat(policy({"tool": "pay", "limit": {"max": 1, "per": "args.id"}}))
+    assert let_through(chat, pay(id=first), pay(id=second)) == [True, not is_one]
+
+
 def test_a_sum_is_exact():
     chat = Chat(policy({"tool": "pay", "limit": {"max": 0.3, "of": "args.sum"}}))
     sums = (0.1, "0.2", 0.01, 0)
@@ -220,7 +236,8 @@ def test_a_short_and_a_long_limit_on_the_same_calls_count_each_once(order):
     chat = within(*[(4, 10), (9, 100)][::order])
     for chat.seconds in (0, 20):
         assert room(chat) == 4
-        assert chat.make(pay(sum=4))
+        assert chat.begin(pay(sum=4))
+        assert [each.within for each in chat.logged("Counter")] == [100]
     chat.seconds = 40
     assert room(chat) == 1
 

@@ -400,3 +400,15 @@ def test_a_watch_leaves_a_review_that_the_agent_asked_for(closed):
     run.work(*closed)
     run.do(holds.ask, "Is this right?", None, True)
     assert names(run.do(watching.watch)) == ["WatchBegan"]
+
+
+def test_a_call_belongs_to_the_step_whose_key_it_used_unless_a_rule_was_against_it():
+    never = policy({"tool": "Bash(pay all)", "require": "false"})
+    trial = policy({"tool": "Bash(pay *)", "require": "false"}, name="Trial", mode="observe")
+    chat = watched(GROUP, PAYS | GROUP, catalog=[never, trial])
+    chat.begin("pay one")
+    assert chat.run.last("CallBegan", "step", "unlocked") == ("s2", True)
+    chat.begin("pay all")
+    assert chat.run.last("CallRefused", "would_refuse")
+    chat.end("pay all")
+    assert chat.run.last("CallBegan", "step", "unlocked") == ("s1", False)

@@ -115,11 +115,13 @@ class Chat:
             lambda pins: self.pinned and f"{pins} {self.pinned}",
         )
 
-    def weigh(self, call, asking="hold", cwd="/srv"):
+    def weigh(self, call, asking="hold", cwd="/srv", call_id=None):
         """What is shown of the call, what was read of it, and the judgment."""
         sight, recorder = self.sight(call, cwd=cwd), self.recorder
         tool, digest = sight.call.tool, sight.call.digest
-        shown = Shown(tool, sight.call.summary, sight.call.args, digest, digest, self.witness, cwd)
+        shown = Shown(
+            tool, sight.call.summary, sight.call.args, digest, call_id or digest, self.witness, cwd
+        )
         judge = Judge(self, sight.book, recorder.memory, recorder.run, sight.now)
         return shown, (read := reading.read(sight)), judge.weigh(shown, read, asking)
 
@@ -144,10 +146,10 @@ class Chat:
             self.recorder.begin(shown, read, self.judgment, self.book)
         return not self.judgment.grounds
 
-    def end(self, call="pay", outcome="ok", result=None):
+    def end(self, call="pay", outcome="ok", result=None, **more):
         """Like a host's, it may come with no beginning."""
         self.log, recorder = [], self.recorder
-        shown, read, judgment = self.weigh(call)
+        shown, read, judgment = self.weigh(call, **more)
         self.ending = ending.read(self.sight(call), outcome, result)
         begun = self.memory.open_call(shown.key)
         if not begun and read.matters:
