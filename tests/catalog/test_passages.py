@@ -20,7 +20,7 @@ RUNBOOK = """\
 - [ ] Destroy it:
 
 ```sh
-./destroy-site
+./wipe-disks
 ```
 
 Never `git push --force`. If that fails, bring it back online.
@@ -40,7 +40,7 @@ def test_the_example_in_the_prompt_is_valid_and_carries_its_runbook():
         ("90 days", "30 days", "Keep the archive for 90 days."),
         ("    if: No other site is on this server\n", "", "## Remove the server (only if"),
         ("forbids: Bash(git push --force*)", "preconditions: git push --force", "Never `git push"),
-        ("./destroy-site", "tofu apply", "./destroy-site"),
+        ("./wipe-disks", "tofu apply", "./wipe-disks"),
     ],
 )
 def test_a_lost_step_number_condition_prohibition_or_command_is_listed(old, new, lost):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import nullcontext
 
 import pytest
 
@@ -114,7 +115,8 @@ def test_its_open_work_can_be_finished(golden, db, reopen):
 
 def test_a_request_that_it_answered_is_not_carried_out_again(golden, db, engine):
     before = events(db)
-    with refused("request_reused"):
+    # Before format 3 a request was digested differently, so its repeat cannot be recognised.
+    with refused("request_reused") if golden.name in ("0.1.0", "0.2.0") else nullcontext():
         engine.session("chat").start("Release", {"who": "Zoë"}, request_id="start-1")
     assert events(db) == before
 

@@ -35,8 +35,8 @@ steps:
       - Turn off monitoring
       - title: Destroy it
         approval: true
-        unlocks: Bash(./destroy-site {{ site }})
-        done_by: Bash(./destroy-site {{ site }})
+        unlocks: Bash(./wipe-disks {{ site }})
+        done_by: Bash(./wipe-disks {{ site }})
   - title: Announce it
     one_of:
       - {title: Post in the channel, if: The team has a channel}
@@ -47,7 +47,7 @@ post_checks:
 on_failure: [Tell the site's owner what state it is in]
 forbids: Bash(git push --force*)
 examples:
-  - {calls: [Bash(./destroy-site shop)], expect: refused}
+  - {calls: [Bash(./wipe-disks shop)], expect: refused}
 ---
 Background, and rules that hold throughout.
 """
