@@ -1,8 +1,8 @@
 """Running a rewritten expression: what crosses to the library and back, and what that costs."""
 
-import _thread
 import re
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime, timedelta
@@ -163,7 +163,7 @@ def _is_from_library(error: BaseException) -> bool:
     return isinstance(error, Exception) or type(error).__name__ == "PanicException"
 
 
-_LOADING = _thread.allocate_lock()
+_LOADING = threading.Lock()
 
 
 @cache
