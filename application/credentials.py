@@ -91,9 +91,15 @@ def may_be_in(text: str) -> bool:
 def spans(text: str, guess: bool) -> Iterator[Span]:
     """Where the text has what can only be a credential or, by a `guess`, is passed as one."""
     for pattern in _SURE + _LIKELY * guess:
-        yield from (found.span(1) for found in re.finditer(pattern, text))
-    if guess:
-        yield from filter(None, map(_credential_in, _passed(text)))
+        yield from (_up_to_command(text, *found.span(1)) for found in re.finditer(pattern, text))
+    for span in filter(None, map(_credential_in, _passed(text))) if guess else ():
+        yield _up_to_command(text, *span)
+
+
+def _up_to_command(text: str, start: int, end: int) -> Span:
+    """An approver must see a command that a shell would run inside the value."""
+    runs = text[start - 1 : start] != "'" and re.search(r"\$\(|`", text[start + 1 : end])
+    return start, start + 1 + runs.start() if runs else end
 
 
 @lru_cache(maxsize=1024)

@@ -97,7 +97,9 @@ def hold_view(hold: CallHold) -> Hold:
 
 def _missed(it: memory.Missed) -> Call:
     outcome: Any = "refused" if it.refused else "unknown"
-    return Call(it.tool, "", None, outcome, False, it.at, rule=it.rule, cause="store_away")
+    call = Call(it.tool, "", None, outcome, False, it.at, rule=it.rule, cause="store_away")
+    call.would_refuse = it.would_refuse
+    return call
 
 
 def _in_run(it: CallBegan | CallEnded | CallRefused) -> Call:

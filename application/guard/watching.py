@@ -77,12 +77,16 @@ def by_the_copy(seen: Seen, cause: Exception) -> Verdict:
         if book := copy.last_known():
             read = reading.read(seen.sight(book))
             grounds = without_store(book, read)
-            first = [each.finding for each in grounds] or read.findings
+            observed = [
+                f for f in read.findings if f.cause and book.source(f.source).rules.observes
+            ]
+            first = [each.finding for each in grounds] or observed or read.findings
             missed = Missed(
                 at=seen.transport.clock.now(),
                 tool=one_line(encodable(seen.tool)),
                 rule=first[0].rule_in(book).id if first and not seen.outcome else None,
                 refused=bool(grounds),
+                would_refuse=bool(observed),
                 facts=read.sets + read.resets if seen.outcome or not grounds else (),
             )
             if (missed.rule or missed.facts) and not seen.dry:

@@ -95,6 +95,8 @@ class Evaluation:
             subject = next(keys)
         else:
             subject = (self.bound if variable in self.bound else self._variables)[variable]
+        if isinstance(subject, Unevaluable):  # a variable whose value is not known
+            raise subject
         for key in keys:
             subject = entry(subject, key)
         return subject

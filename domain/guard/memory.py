@@ -44,6 +44,7 @@ class Missed(Value):
     tool: str
     rule: RuleId | None = None
     refused: bool = False
+    would_refuse: bool = False  # by a rule that only observes
     facts: tuple[str, ...] = ()  # that it may have changed
 
 

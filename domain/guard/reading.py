@@ -11,6 +11,7 @@ from bythebook.domain.calls.patterns import Pattern, compiled
 from bythebook.domain.calls.record import Cause
 from bythebook.domain.documents import Approval, CallPattern, Fact
 from bythebook.domain.expressions import Unevaluable
+from bythebook.domain.facts import unknown
 from bythebook.domain.guard.book import Book, Key, Source
 from bythebook.domain.guard.rules import NEVER, Rule
 from bythebook.domain.guard.sight import Sight, as_text
@@ -145,7 +146,7 @@ class _Reader:
             if touch.resets - parts:
                 changed[name] = {} if fact.key else fact.initial
             elif touch.sets - parts and not would_stay(fact, known.get(name)):
-                changed[name] = {} if fact.key else None
+                changed[name] = unknown(fact)
         return changed
 
     def _against_data(

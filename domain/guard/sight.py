@@ -47,9 +47,9 @@ class Sight:
     def variables(self, source: Source) -> dict[str, Any]:
         """Its run's values and its facts."""
         rules, facts = source.rules, self.facts_of(source)
+        if facts and facts.sealed and rules.facts:
+            facts = Facts(*(_replaced(part, self._secrets) for part in facts))
         known = facts.of(rules.facts, rules.fact_ids) if facts and rules.facts else {}
-        if facts and facts.sealed:
-            known = _replaced(known, self._secrets)
         return (source.values or {}) | known
 
     def value(self, text: str, variables: Mapping[str, Any]) -> Any:

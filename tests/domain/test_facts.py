@@ -178,17 +178,17 @@ def test_what_the_rest_of_a_line_changes_is_taken_as_changed():
 
 
 @pytest.mark.parametrize(
-    ("fact", "known", "beside"),
+    ("fact", "known", "cause"),
     [
-        ({"from": "Bash(look)", "value": "args.command"}, "look", "null"),
-        ({"from": "Bash(look)", "key": "'k'", "value": "1"}, {"k": 1}, "{}"),
-        ({"from": ["Bash(look)"], "key": "'k'", "value": "1", "until": "Bash(look)"}, {}, "{}"),
+        ({"from": "Bash(look)", "value": "args.command"}, "look", "unevaluable"),
+        ({"from": "Bash(look)", "key": "'k'", "value": "1"}, {"k": 1}, "unevaluable"),
+        ({"from": ["Bash(look)"], "key": "'k'", "value": "1", "until": "Bash(look)"}, {}, None),
     ],
 )
-def test_a_fact_that_the_same_line_sets_is_not_known_yet(fact, known, beside):
-    chat = Chat(policy({"tool": "Bash(pay)", "require": f"it == {beside}"}, facts={"it": fact}))
+def test_a_fact_that_the_same_line_sets_is_not_known_yet(fact, known, cause):
+    chat = Chat(policy({"tool": "Bash(pay)", "require": "size(it) < 9"}, facts={"it": fact}))
     chat.make("look")
-    assert (chat.facts, chat.cause("look && pay")) == ({"it": known}, None)
+    assert (chat.facts, chat.cause("look && pay")) == ({"it": known}, cause)
 
 
 def test_a_secret_is_not_kept_and_still_compares():
@@ -232,7 +232,7 @@ def test_a_protocol_s_facts_are_kept_in_its_run_and_a_policy_s_in_the_session():
     assert chat.cause(("pay", {})) is None
     chat.begin(LOOK)
     chat.recorder.end_turn()
-    assert (chat.cause(("pay", {})), chat.facts) == ("required", {"it": None})
+    assert (chat.cause(("pay", {})), chat.facts) == ("unevaluable", {"it": None})
 
 
 def test_a_session_that_is_full_drops_new_entries_and_still_replaces_old_ones():

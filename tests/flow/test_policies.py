@@ -474,6 +474,66 @@ def test_what_mcp_wraps_is_seen_as_its_data(publish, session):
     assert make(session, "cancel_order", {"id": UUID(int=7)}) is None
 
 
+@pytest.mark.parametrize(
+    ("fact", "free"),
+    [
+        ({"key": "args.id"}, "!(args.id in frozen)"),
+        ({"key": "args.id"}, "frozen.all(id, id != args.id)"),
+        ({"key": "args.id"}, "size(frozen) == 0"),
+        ({"initial": False}, "frozen != true"),
+    ],
+)
+@pytest.mark.parametrize("how", ["unknown", "away", "erased"])
+def test_a_fact_that_is_not_known_passes_no_negated_rule(
+    publish, session, engine, monkeypatch, fact, free, how
+):
+    facts = {"frozen": {"from": "freeze", "value": "true", "until": "thaw"} | fact}
+    publish({"tool": "pay", "require": free}, facts=facts)
+    assert make(session, "pay", {"id": 7}) is None
+    with monkeypatch.context() as patch:
+        for module, name in ((deciding, "settle"), (routes, "report_call")) * (how == "away"):
+            patch.setattr(module, name, Mock(side_effect=StoreUnavailable("It is away.")))
+        assert make(session, "freeze", {"id": 7}, ok=None if how == "unknown" else True) is None
+    if how == "erased":
+        engine.audit.erase_session("chat", "Asked for")
+    assert "nobody knows" in make(session, "pay", {"id": 7})
+    make(session, "thaw")
+    assert make(session, "pay", {"id": 7}) is None
+
+
+def test_an_entry_that_is_not_known_leaves_the_others_free(publish, session):
+    facts = {"frozen": {"from": "freeze", "key": "args.id", "value": "true"}}
+    publish({"tool": "pay", "require": "!(args.id in frozen)"}, facts=facts)
+    make(session, "freeze", {"id": 7}, ok=None)
+    assert [bool(make(session, "pay", {"id": n})) for n in (7, 8)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'pay --password "hunter2$(touch x)"',
+        'pay -H "Cookie: id=hunter2`touch x`"',
+        "pay https://ann:hunter2$(touch)@example.com",
+    ],
+)
+def test_masking_hides_no_command_from_an_approver(publish, session, engine, line):
+    publish({"tool": "Bash(pay *)", "approval": True})
+    make(session, *sh(line))
+    shown = str(engine.holds()[0].to_dict())
+    assert ("touch" in shown, "hunter2" in shown) == (True, False)
+
+
+def test_an_observed_rule_counts_in_an_outage_too(publish, session, engine, monkeypatch):
+    publish({"tool": "drop", "require": "false"}, mode="observe")
+    make(session, "drop")
+    with monkeypatch.context() as patch:
+        for module, name in ((deciding, "settle"), (routes, "report_call")):
+            patch.setattr(module, name, Mock(side_effect=StoreUnavailable("It is away.")))
+        assert make(session, "drop") is None
+    make(session, "drop")
+    assert [call.would_refuse for call in engine.audit.calls(session="chat")] == [True] * 3
+
+
 def test_verdicts_in_an_outage_are_recorded_after_it(publish, session, engine, monkeypatch):
     publish({"tool": "pay", "require": "args.ok"}, PUSH, facts=TESTED)
     make(session, *sh("pytest"))

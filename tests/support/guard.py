@@ -95,9 +95,9 @@ class Chat:
 
     @property
     def facts(self):
-        """The policy's, by name."""
+        """The policy's, by name. What is unset shows as null, or is left out."""
         (entry,) = self.shelf.entries
-        return self.book.facts.of(entry.facts, entry.fact_ids)
+        return self.book.facts._replace(lost={}).of(entry.facts, entry.fact_ids)
 
     @property
     def holds(self):
