@@ -127,7 +127,7 @@ def test_an_undo_that_a_condition_leaves_out_is_not_owed():
     run.work("s1")
     run.fail()
     run.decide(False)
-    assert (run.rollback, rollback.wholly_undone(run.state)) == ("done", set())
+    assert (run.rollback, rollback.reversed_steps(run.state)) == ("done", set())
 
 
 @pytest.mark.parametrize("sign", ["asked", "noted", "called", None])

@@ -114,6 +114,7 @@ def test_a_backup_in_a_read_only_folder_verifies_and_is_left_alone(db, engine, o
     with Engine("warm-up.db") as warm:  # Modules load on first use, and `nobody` cannot.
         count = warm.audit.verify().events
     before = backup.read_bytes()
+    backup.chmod(0o644)  # A copy is its owner's alone, and root reads this one as `nobody`.
     folder.chmod(0o555)
     with bound_by_permissions(folder.parent), Engine(backup) as reader:
         verdict = reader.audit.verify()

@@ -148,7 +148,7 @@ def test_the_tools_of_an_mcp_server_are_watched(begin, engine, session):
 
     assert "Refund" in last_result(asyncio.run(converse()))
     assert not Path("refunded").exists()
-    assert outcomes(engine) == ["refused", "failed", "ok"]
+    assert outcomes(engine) == ["refused", "unknown", "ok"]  # MCP gives no reason for a crash
 
 
 def test_a_tool_that_times_out_may_have_had_its_effect(begin, engine):

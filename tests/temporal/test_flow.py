@@ -69,7 +69,7 @@ def test_an_approval_expires_by_its_timer_and_the_run_is_rolled_back(queue, db):
     assert queue.ended(run_id).rollback == "done"
     assert journal() == ["a", "undo-a"]
     (expiry,) = (event for event in events(db, run_id) if event["topic"] == "HoldWithdrawn")
-    assert (expiry["cause"], expiry["by"]) == ("expired", "worker1")
+    assert (expiry["cause"], expiry["by"]) == ("expired", "system")
 
 
 @pytest.mark.parametrize("asleep", [{"wait": "1h"}, {"approval": True}])
