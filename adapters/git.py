@@ -52,7 +52,7 @@ def pinned(folder: str, pins: Sequence[str], with_tree: bool = False) -> str | N
     digests = files.digest_files(folder, [each for each in pins if each != HEAD])
     if digests is None or HEAD not in pins:
         return digests
-    at = checkout_of(folder, with_tree) or checkout_of(folder, with_tree=False)
+    at = checkout_of(folder, with_tree)
     return f"{pin(at.commit, at.clean)}\n{digests}".rstrip("\n") if at else None
 
 
@@ -63,7 +63,11 @@ def checkout_of(folder: str, with_tree: bool) -> Checkout | None:
     lines = _git(folder, *_STATUS)
     commit = "".join(re.findall(r"(?m)^# branch\.oid (\w+)$", "\n".join(lines)))
     is_clean = all(line.startswith("#") for line in lines if line) and not _hides_files(folder)
-    return Checkout(commit=commit, clean=is_clean) if COMMIT.fullmatch(commit) else None
+    return (
+        Checkout(commit=commit, clean=is_clean)
+        if COMMIT.fullmatch(commit)
+        else checkout_of(folder, with_tree=False)
+    )
 
 
 def _hides_files(folder: str) -> bool:

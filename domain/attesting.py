@@ -8,11 +8,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from bythebook.domain.checkouts import HEAD, pin
+from bythebook.domain.documents import CheckCondition
 from bythebook.domain.events import ERASED
 from bythebook.domain.four_eyes import is_one_of
 from bythebook.domain.guard.holds import CallHold
-from bythebook.domain.progress import StepStatus
-from bythebook.domain.run import approvals
+from bythebook.domain.progress import Evidence, SkipCause, StepStatus
+from bythebook.domain.run import approvals, execution
 from bythebook.domain.run.state import HoldKind, ProtocolRun, RunStatus
 from bythebook.domain.text import counted
 
@@ -53,11 +54,10 @@ def approved_in(runs: list[ProtocolRun], used: Iterable[CallHold], commit: str) 
         first = (lines or "").partition("\n")[0]
         return meanings.get(first, Shown.OTHER) if HEAD in pinned else None
 
-    run, by_id = runs[0], {each.id: each for each in runs}
+    run = runs[0]
     last: dict[object, Approved] = {}
     for step in filter(run.approvers_of, run.instances):
-        carried = run.progress_of(step).carried
-        where, there = (by_id[carried.run_id], carried.step) if carried else (run, step)
+        where, there = _where_done(runs, step)
         given = (h.pins for h in where.granted.get(there, ()) if h.kind is HoldKind.CONFIRMATION)
         seen = shown(approvals.terms(run, step).pins, next(given, None))
         last[run.instances[step].path] = Approved(f"step {step}", run.approvers_of(step), seen)
@@ -83,7 +83,12 @@ def lacking(
             "Its tree was not clean: when it finished, there were uncommitted changes, or files "
             "that git was told not to look at."
         )
-    yield from _carried_from_elsewhere(runs, commit)
+    yield from (
+        f"It carries over work from run {each.id[:8]}, which did not begin at this commit, or "
+        "began with uncommitted changes."
+        for each in _carried_from(runs)
+        if not _began_at(each, commit)
+    )
     if run.deviations:
         steps = ", ".join(each.step_id for each in run.deviations)
         yield f"It has {counted(len(run.deviations), 'deviation')}, at {steps}."
@@ -105,6 +110,12 @@ def not_proven(runs: list[ProtocolRun], commit: str, approved: list[Approved]) -
     if not _began_at(run, commit):
         start = run.started_on or "no known commit"
         yield f"That every step was done on this commit. The run began at {start}."
+    for each in _carried_from(runs):
+        yield (
+            f"That what was carried over from run {each.id[:8]} was done on this commit. "
+            "Its record shows only where it began."
+        )
+    yield from _only_said(runs)
     if run.finished_on and run.finished_on.reported:
         yield "That the work was done on this commit, and watched. That is its client's word."
     if any(each.declared.needs_watching for each in runs):
@@ -118,16 +129,35 @@ def not_proven(runs: list[ProtocolRun], commit: str, approved: list[Approved]) -
             yield f"What was written in run {each.id[:8]}. Its text has been erased."
 
 
-def _carried_from_elsewhere(runs: list[ProtocolRun], commit: str) -> Iterator[str]:
+def _only_said(runs: list[ProtocolRun]) -> Iterator[str]:
+    """Where somebody's word stands in for a command."""
+    run = runs[0]
+    for step in run.step_ids:
+        spec, progress = run.spec(step), run.progress_of(step)
+        is_done = progress.status == "done" or progress.skip_cause is SkipCause.ALREADY_DONE
+        if spec.run and is_done and not execution.has_succeeded(*_where_done(runs, step)):
+            yield f"That the command of step {step} succeeded. Somebody said that it was done."
+    for ruling in run.rulings:
+        is_checked = isinstance(run.condition_at(ruling.point), CheckCondition)
+        if is_checked and ruling.evidence is Evidence.CLAIMED:
+            yield f"The condition of step {ruling.point.id}. Somebody answered for its check."
+
+
+def _where_done(runs: list[ProtocolRun], step: str) -> tuple[ProtocolRun, str]:
+    if carried := runs[0].progress_of(step).carried:
+        return next(each for each in runs if each.id == carried.run_id), carried.step
+    return runs[0], step
+
+
+def _carried_from(runs: list[ProtocolRun]) -> list[ProtocolRun]:
     """A decision does not say where it was first made, so any may have been carried over."""
     sources = {each.carried.run_id for each in runs[0].progress.values() if each.carried}
-    for run in runs[1:]:
-        if (run.id in sources or run.rulings) and not _began_at(run, commit):
-            yield f"It carries over work from run {run.id[:8]}, which did not begin at this commit."
+    return [run for run in runs[1:] if run.id in sources or run.rulings]
 
 
 def _began_at(run: ProtocolRun, commit: str) -> bool:
-    return run.started_on is not None and run.started_on.commit == commit
+    start = run.started_on
+    return start is not None and start.commit == commit and start.clean is not False
 
 
 def _was_watched(run: ProtocolRun) -> bool:

@@ -12,7 +12,7 @@ COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 class Checkout(Value):
     commit: str = Field(pattern=f"^({COMMIT.pattern})$")
-    clean: bool | None = None  # the tree is looked at when a run finishes, and for a step's pin
+    clean: bool | None = None  # with none, the tree was not looked at
     reported: bool = False  # it is the word of a server's client, and the engine did not see it
 
     def __str__(self) -> str:

@@ -88,7 +88,7 @@ class HttpTransport(Transport):
         context = _context(self.session, _working_folder(), self.opened_at) if self.session else ""
         if operation.checkout:
             folder = str(Path(_working_folder(), self.session.folder or ""))
-            if checkout := wiring.git.checkout_of(folder, with_tree=operation.checkout == "tree"):
+            if checkout := wiring.git.checkout_of(folder, with_tree=True):
                 fields["checkouts"] = {folder: checkout}
         try:
             if operation.verb not in ("GET", "DELETE"):

@@ -12,7 +12,7 @@ def noted(decision: Decision, folder: str, policy: CallerPolicy) -> Decision:
         if isinstance(event, Started | Finished) and not policy.rehearses:
             checkout, told = None, policy.checkouts.get(folder)
             if policy.allows_commands_in(folder):
-                checkout = wiring.git.checkout_of(folder, with_tree=isinstance(event, Finished))
+                checkout = wiring.git.checkout_of(folder, with_tree=True)
             elif told:
                 checkout = told.model_copy(update={"reported": True})
             yield event.model_copy(update={"checkout": checkout}) if checkout else event

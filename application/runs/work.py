@@ -224,7 +224,7 @@ def report(
     return StepStanding.of(tx.run, step, here.clock.now())
 
 
-@_to_drive("finish", checks=True, checkout="tree")
+@_to_drive("finish", checks=True, checkout=True)
 def finish(here: Dispatcher, run_id: Id, lease_id: str | None = None) -> None:
     """Ends the run as done, if that is what is next."""
 

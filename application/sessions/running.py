@@ -72,7 +72,7 @@ def _minding_locks(method: Callable[Concatenate[S, P], Run]) -> Callable[Concate
 
 class Running(Facade):
     @_minding_locks
-    @in_session("POST /start", checks=True, checkout="commit")
+    @in_session("POST /start", checks=True, checkout=True)
     def start(
         self,
         name: Annotated[str, Name("name or id")],
@@ -124,9 +124,9 @@ class Running(Facade):
             lock = uow.get(PROTOCOL_LOCK, lock_id := lock_id_of(entry.id))
             uow.record(PROTOCOL_LOCK, lock_id, protocol_lock.enter(lock, run, tx.metadata))
             if earlier:
-                run = tx.record(carrying.carry_over(run, earlier, caller))
+                others = list(attention.alongside(here, earlier, run))
+                run = tx.record(carrying.carry_over(run, earlier, caller, others))
                 run = tx.record(effects.left_by(earlier, run, caller))
-                others = attention.alongside(here, earlier, run)
                 run = tx.record(carrying.done_meanwhile(run, others, caller))
                 if earlier.restored or attention.is_copied(here, earlier):
                     run = tx.record([Restored(**tx.metadata)])
@@ -207,7 +207,7 @@ class Running(Facade):
         return hold_view(run, holds.asked(run, field, review))
 
     @_minding_locks
-    @in_session("POST /finish", checks=True, checkout="tree")
+    @in_session("POST /finish", checks=True, checkout=True)
     def finish(
         self, report: Annotated[str, Text("report")], *, request_id: RequestId = None
     ) -> Run:

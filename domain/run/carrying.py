@@ -1,10 +1,11 @@
 """What a new run takes from earlier ones: steps that were done, and steps that were interrupted."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from bythebook.domain.catalog.entries import Entry
+from bythebook.domain.documents import CheckCondition
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import ERASED, CheckNeeded, Decision, Event, derived_id
 from bythebook.domain.progress import Carried, Outcome, SkipCause, StepStatus
@@ -50,20 +51,26 @@ def require_continuable(earlier: ProtocolRun, entry: Entry, params: Mapping[str,
     )
 
 
-def carry_over(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decision:
+def carry_over(
+    run: ProtocolRun, earlier: ProtocolRun, caller: Caller, others: Iterable[ProtocolRun] = ()
+) -> Decision:
     """What the earlier run did and decided stands, unless it has changed or no longer passes.
 
-    Nothing stands from the first step that was undone: what came after it built on it. Nor does
-    anything that uses an output that is to be given anew, or that is inside what is undecided.
+    Nothing stands from the first step that was undone, by that run or by one of the others since:
+    what came after it built on it. Nor does anything that uses an output that is to be given anew,
+    or that is inside what is undecided.
     """
-    found = list(_carried(run, earlier, caller))
+    theirs = _marked(run, others, lambda it: ((s, StepRef(it.id, s)) for s in rollback.undone(it)))
+    undone = rollback.undone(earlier)
+    undone |= {s for s in earlier.instances if theirs and theirs.keys() & marks.likely(earlier, s)}
+    found = list(_carried(run, earlier, undone, caller))
     needs = list(dict.fromkeys(each for each in found if isinstance(each, CheckNeeded)))
     yield from [needs[0]._replace(more=tuple(needs[1:]))] if needs else found
 
 
-def _carried(run: ProtocolRun, earlier: ProtocolRun, caller: Caller) -> Decision:
+def _carried(run: ProtocolRun, earlier: ProtocolRun, undone: set[str], caller: Caller) -> Decision:
     """A check that is lacking is taken to pass, so that one walk finds all that are needed."""
-    twins, undone = _Twins(earlier), rollback.undone(earlier)
+    twins = _Twins(earlier)
     rulings = {r.point: r for n, r in enumerate(earlier.rulings) if n not in earlier.reopened}
     place, left = 0, _Left()
     while place < len(run.agenda):
@@ -114,17 +121,25 @@ def inherit(
 
 def done_meanwhile(run: ProtocolRun, others: Iterable[ProtocolRun], caller: Caller) -> Decision:
     """Since the work stopped, other runs may have done some of it, as a used protocol by itself."""
+    if marked := _marked(run, others, effects.standing):
+        yield EffectsInherited(**caller.metadata, effects=marked)
+
+
+def _marked(
+    run: ProtocolRun,
+    others: Iterable[ProtocolRun],
+    steps_of: Callable[[ProtocolRun], Iterable[tuple[str, StepRef]]],
+) -> dict[str, StepRef]:
+    """The marks of some steps of other runs, where those are part of the same work as this one."""
     ours = list(_frames(run, run.instances.values()))
-    marked = {
+    return {
         mark: first
         for other in others
         if other.first_run_id != run.first_run_id
-        for step, first in effects.standing(other)
+        for step, first in steps_of(other)
         if _is_alike(other, step, ours)
         for mark in marks.likely(other, step)
     }
-    if marked:
-        yield EffectsInherited(**caller.metadata, effects=marked)
 
 
 def report_back(earlier: ProtocolRun, run: ProtocolRun, hold: Hold, caller: Caller) -> Decision:
@@ -233,9 +248,16 @@ def _decision(
     twin: str,
     ruling: Ruling | None,
     caller: Caller,
-) -> Iterator[Event]:
+) -> Iterator[Event | CheckNeeded]:
     items = earlier.items_of(earlier.instances[twin])
     if ruling and run.condition_at(point) == earlier.condition_at(ruling.point):
+        says_nothing_is_due = ruling.holds == (point.kind is PointKind.UNTIL)
+        if says_nothing_is_due and isinstance(run.condition_at(point), CheckCondition):
+            need = CheckNeeded(earlier.id, twin, "until" if ruling.holds else "if")
+            if need not in caller.checks:
+                yield need
+            elif not (now := caller.checks[need]) or flow.answer_of(now) != ruling.holds:
+                return
         reason = f"Carried over from run {earlier.id[:8]}: {ruling.reason}"
         yield from flow.decided(run, point, ruling.holds, ruling.evidence, reason, caller)
     elif point.kind is PointKind.LIST:

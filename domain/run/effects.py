@@ -9,6 +9,7 @@ from bythebook.domain.run import execution, marks, rollback
 from bythebook.domain.run.events import EffectsInherited
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.holds import HoldRequest, named
+from bythebook.domain.run.instances import PointKind
 from bythebook.domain.run.state import HoldKind, ProtocolRun, StepRef
 
 _IN_A_COPY = (
@@ -54,6 +55,7 @@ def left_by(earlier: ProtocolRun, run: ProtocolRun, caller: Caller) -> Iterator[
     for step, first in standing(earlier):
         if first not in carried:
             marked |= dict.fromkeys(marks.likely(earlier, step), first)
+    marked |= _answers_acted_on(earlier)
     undos = (*rollback.still_inherited(earlier), *rollback.bequeathed(earlier))
     if marked or keys or undos:
         yield EffectsInherited(**caller.metadata, effects=marked, execution_ids=keys, undos=undos)
@@ -87,6 +89,22 @@ def asked_for(run: ProtocolRun, step: str) -> Iterator[HoldRequest]:
     if why := doubt(run, step) or early:
         reason = f"{named(run, step)} may be a repeat. {why} Answer done to go on without it."
         yield HoldRequest(HoldKind.REPEAT, step, reason)
+
+
+def _answers_acted_on(run: ProtocolRun) -> dict[str, StepRef]:
+    """A run's own work may change what a condition says, and a refusal must not lapse with it."""
+    was_refused = any(hold.answer and hold.answer.choice == "reject" for hold in run.past_holds)
+    undone = rollback.reversed_steps(run)
+    begun = (step for step, each in run.progress.items() if each.begun or each.status == "done")
+    if not (was_refused or any(step not in undone for step in begun) or any(standing(run))):
+        return {}
+    return {
+        mark: StepRef(run.id, each.point.id)
+        for n, each in enumerate(run.rulings)
+        if n not in run.reopened and not run.instances[each.point.id].in_rollback
+        if each.holds or each.point.kind is PointKind.IF
+        for mark in marks.of_answer(run, each.point, each.holds)
+    }
 
 
 def _was_taken_as_done(run: ProtocolRun, step: str) -> bool:

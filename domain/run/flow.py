@@ -9,7 +9,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision, Event
 from bythebook.domain.facts import fact_ids
 from bythebook.domain.progress import Evidence, Outcome, SkipCause, StepStatus
-from bythebook.domain.run import guards, holds, outputs
+from bythebook.domain.run import guards, holds, marks, outputs
 from bythebook.domain.run.events import (
     ConditionDecided,
     HoldAnswered,
@@ -18,7 +18,7 @@ from bythebook.domain.run.events import (
     StepClosed,
 )
 from bythebook.domain.run.events.flow import points_within, ruled_out
-from bythebook.domain.run.guards import Caller
+from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.holds import HoldRequest
 from bythebook.domain.run.instances import Point, PointKind
 from bythebook.domain.run.state import HoldKind, ProtocolRun
@@ -74,7 +74,8 @@ def decide(run: ProtocolRun, answer: bool, reason: str, caller: Caller) -> Decis
     for hold in asked:
         choice = "yes" if answer else "no"
         yield HoldAnswered(**caller.metadata, hold_id=hold.id, choice=choice, note=reason)
-    yield from decided(run, run.undecided, answer, Evidence.CLAIMED, reason, caller)
+    rule = decided if asked else _found
+    yield from rule(run, run.undecided, answer, Evidence.CLAIMED, reason, caller)
 
 
 def decided(
@@ -119,6 +120,27 @@ def entered(run: ProtocolRun, frame: str, params: dict[str, str], caller: Caller
     )
 
 
+def answer_of(check: Result) -> bool | None:
+    if check.outcome is Outcome.SUCCEEDED:
+        return True
+    return False if (check.outcome, check.exit_code) == _NO else None
+
+
+def _found(
+    run: ProtocolRun, point: Point, answer: bool, evidence: Evidence, reason: str, caller: Caller
+) -> Decision:
+    """Only a person may overturn an answer that an earlier run acted on."""
+    contrary = marks.of_answer(run, point, not answer) if run.effects else ()
+    if not (first := next(filter(None, map(run.effects.get, contrary)), None)):
+        return decided(run, point, answer, evidence, reason, caller)
+    now, then = ("yes", "no") if answer else ("no", "yes")
+    problem = (
+        f"has a condition that says {now}, but said {then} in run {first.run_id[:8]}, whose own "
+        f"work may have changed it. Answer {then} to go on as that run did.\n{reason}"
+    )
+    return _hold(run, HoldKind.CONDITION, point.id, problem, caller)
+
+
 def _left_out(
     points: Iterable[Point], by: str, evidence: Evidence, why: str, caller: Caller
 ) -> Iterator[Event]:
@@ -142,7 +164,7 @@ def _test(run: ProtocolRun, point: Point, caller: Caller) -> Decision:
         case ValueCondition():
             value = run.values(point.id)[condition.value]
             reason = f"{condition.value} is {value!r}."
-            yield from decided(
+            yield from _found(
                 run, point, condition.holds_for(value), Evidence.PROVEN, reason, caller
             )
         case ExpressionCondition():
@@ -163,7 +185,7 @@ def _test_by_expression(run: ProtocolRun, point: Point, text: str, caller: Calle
         yield from _hold(run, HoldKind.CONDITION, point.id, problem, caller)
     else:
         reason = f"`{one_line(text)}` is {str(answer).lower()}."
-        yield from decided(run, point, answer, Evidence.PROVEN, reason, caller)
+        yield from _found(run, point, answer, Evidence.PROVEN, reason, caller)
 
 
 def _test_by_check(run: ProtocolRun, point: Point, command: str, caller: Caller) -> Decision:
@@ -176,9 +198,9 @@ def _test_by_check(run: ProtocolRun, point: Point, command: str, caller: Caller)
         problem = f"has a condition that nobody here may run:\n{quoted(command)}"
     else:
         output = f"\n{quoted(result.output)}" if result.output else ""
-        if result.outcome is Outcome.SUCCEEDED or (result.outcome, result.exit_code) == _NO:
+        if (answer := answer_of(result)) is not None:
             reason = f"`{one_line(command)}` {result.summary}.{output}"
-            yield from decided(run, point, result.exit_code == 0, result.evidence, reason, caller)
+            yield from _found(run, point, answer, result.evidence, reason, caller)
             return
         problem = f"has a condition whose check {result.summary}: neither yes nor no.{output}"
     yield from _hold(run, HoldKind.CONDITION, point.id, problem, caller)

@@ -1,7 +1,7 @@
 """How a step is known again in another run, whose protocol may have been edited."""
 
 from bythebook.domain.events import derived_id
-from bythebook.domain.run.instances import Instance
+from bythebook.domain.run.instances import Instance, Point
 from bythebook.domain.run.state import ProtocolRun, StepRef
 
 
@@ -23,6 +23,11 @@ def certain(run: ProtocolRun, step: str) -> list[str]:
     return [derived_id(ascii([each, given])) for each in (by_titles, by_place)]
 
 
+def of_answer(run: ProtocolRun, point: Point, holds: bool) -> list[str]:
+    """A condition is known as its step is, and each of its answers has marks of its own."""
+    return [derived_id(ascii([each, point.kind.value, holds])) for each in certain(run, point.id)]
+
+
 def origin(run: ProtocolRun, step: str) -> StepRef | None:
     """Where another run left an effect that this step would repeat."""
     return next(filter(None, map(run.effects.get, likely(run, step))), None)
@@ -30,7 +35,7 @@ def origin(run: ProtocolRun, step: str) -> StepRef | None:
 
 def done_before(run: ProtocolRun, step: str) -> str:
     if first := origin(run, step):
-        return f" It was done in run {first.run_id[:8]}, or may have been, and was not undone."
+        return f" It was done in run {first.run_id[:8]}, or may have been, and not undone there."
     return ""
 
 

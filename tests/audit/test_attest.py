@@ -332,3 +332,43 @@ def test_a_host_that_only_said_it_watched_is_not_believed(engine, repo, session,
     watched.after_tool(*DEPLOY)
     finish(session)
     assert "It reported 1 call" in doubts()
+
+
+@pytest.mark.parametrize("is_dirty", [True, False])
+def test_work_that_was_carried_over_never_passes_without_a_word(
+    start, session, repo, lacking, doubts, is_dirty
+):
+    if is_dirty:
+        (repo.folder / "code").write_text("edited")
+    earlier = start("Test", "Ship")
+    session.update(1, "done", "They pass")
+    session.cancel("Again")
+    repo.git("checkout", ".")
+    session.start("Deploy", from_run=earlier.id)
+    finish(session)
+    assert f"from run {earlier.id[:8]}" in (lacking() if is_dirty else doubts())
+
+
+def test_a_start_with_uncommitted_changes_is_named(start, session, repo, doubts):
+    (repo.folder / "code").write_text("edited")
+    start()
+    repo.git("checkout", ".")
+    finish(session)
+    assert "with uncommitted changes" in doubts()
+
+
+def test_what_a_person_answered_for_a_command_or_a_check_is_named(
+    engine, repo, doubts, monkeypatch
+):
+    slow = {"title": "Test", "run": "sleep 9", "timeout": 0.1}
+    unsure = {"title": "Ship", "run": "true", "if": {"check": "exit 7"}}
+    engine.catalog.add(protocol(slow, unsure))
+    monkeypatch.chdir(repo.folder)
+    run = engine.executor.run("Deploy")
+    run = engine.executor.run("Deploy", from_run=run.id)
+    for choice in ("done", "yes"):
+        engine.answer(run.holds[0].id, choice)
+        run = engine.executor.resume(run.id)
+    assert "command of step s1" in doubts()
+    assert "condition of step s2" in doubts()
+    assert "command of step s2" not in doubts()

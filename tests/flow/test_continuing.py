@@ -264,3 +264,55 @@ def test_a_copy_holds_an_agent_s_call_too(engine):
         session = restored.session("chat", "ana", watched=True)
         assert "may be a repeat" in session.reminder()
         assert session.before_tool("pay", {})
+
+
+LOCK, CREATE = says("on", undo=says("off")), {"title": "Create", "run": "touch db"}
+ABSENT, PRESENT = {"if": {"check": "test ! -e db"}}, {"if": {"check": "test -e db"}}
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{"title": "Set up", "steps": [CREATE, MAIL]} | ABSENT],
+        [{"title": "Credit", "one_of": [CREATE | ABSENT, PAY]}, MAIL],
+        [{"title": "Credit", "one_of": [PAY | PRESENT, CREATE]}, MAIL],
+        [says("drop") | PRESENT, CREATE, MAIL],
+    ],
+)
+def test_a_condition_that_the_run_itself_changed_is_put_to_a_person(drive, go_on, steps):
+    run = go_on(drive(LOCK, *steps))
+    assert ([hold.kind for hold in run.holds], trace()) == (["condition"], ["on", "off", "on"])
+
+
+def test_a_rejected_approval_does_not_lapse_with_its_condition(drive, go_on, client):
+    run = drive(LOCK, PAY | ABSENT | {"approval": True})
+    client.answer(run.holds[0].id, "reject")
+    client.executor.resume(run.id)
+    Path("db").touch()
+    run = go_on(run)
+    assert held(run) == [("condition", "s2")]
+    assert held(answered(client, run, "yes")) == [("confirmation", "s2")]
+
+
+def test_a_condition_is_decided_afresh_when_all_was_undone(drive, go_on):
+    run = drive({"title": "All", "steps": [PAY | ABSENT, MAIL], "undo": says("off")})
+    Path("db").touch()
+    assert (go_on(run).status, trace()) == ("done", ["pay", "off"])
+
+
+@pytest.mark.parametrize("has_changed", [True, False])
+@pytest.mark.parametrize("how", [PRESENT, {"repeat": {"until": ABSENT["if"], "max": 2}}])
+def test_a_check_that_found_nothing_due_is_run_again(drive, go_on, how, has_changed):
+    run = drive(PAY | how, MAIL)
+    if has_changed:
+        Path("db").touch()
+    run = go_on(run)
+    assert [hold.kind for hold in run.holds] == ["condition"] * has_changed
+    assert (run.status == "done") != has_changed
+
+
+def test_a_step_that_another_run_has_undone_is_not_carried_over(drive, go_on, client):
+    first = drive(LOCK, MAIL | {"approval": True})
+    client.cancel(first.id, "Not today")
+    answered(client, client.executor.run("Deploy"), "approve")
+    assert (trace(), held(go_on(first))) == (["on", "on", "off"], REPEAT)
