@@ -136,7 +136,7 @@ def _found(
     now, then = ("yes", "no") if answer else ("no", "yes")
     problem = (
         f"has a condition that says {now}, but said {then} in run {first.run_id[:8]}, whose own "
-        f"work may have changed it. Answer {then} to go on as that run did.\n{reason}"
+        f"work may have changed it. If it did, answer {then}, and otherwise {now}.\n{reason}"
     )
     return _hold(run, HoldKind.CONDITION, point.id, problem, caller)
 
