@@ -49,7 +49,7 @@ def samplers(session, has_run):
         return sample
 
     def shell(command):
-        return {"tool_name": HOST.shell_tools[0], "tool_input": {"command": command}}
+        return {"tool_name": "Bash", "tool_input": {"command": command}}
 
     def start_anew():
         if has_run:
