@@ -1,6 +1,7 @@
 """bythebook as it ships, through its public API. Each run is in a new session."""
 
 import uuid
+from tempfile import gettempdir
 
 from measuring import NOTE, protocol
 
@@ -16,7 +17,8 @@ class ByTheBook:
         name = f"{steps} steps"
         if name not in self.added:
             self.added.add(self.engine.catalog.add(protocol(name, steps)).name)
-        session = self.engine.session(uuid.uuid4().hex)
+        # In a git repository a run would also look at its checkout twice, which no peer does.
+        session = self.engine.session(uuid.uuid4().hex, folder=gettempdir())
         run = session.start(name)
         for index in range(1, steps + 1):
             work()

@@ -45,7 +45,11 @@ def test_output_is_shown_while_the_command_runs(engine):
 
 
 def test_a_service_that_a_command_starts_does_not_keep_it_open(engine):
-    stays = {"title": "A", "run": "(until test -e stop; do sleep 0.05; done) &", "timeout": "30s"}
+    stays = {
+        "title": "A",
+        "run": "(for _ in {1..1200}; do test -e stop && break; sleep 0.05; done) &",
+        "timeout": "30s",
+    }
     assert run(engine, stays, {"title": "B", "run": "touch stop"}).status == "done"
 
 
