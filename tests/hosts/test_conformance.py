@@ -216,10 +216,13 @@ def test_the_frameworks_have_no_tool_that_is_new_to_us():
 
 
 def test_the_manual_has_this_table():
-    def cell(row, rig):
-        return rig.asks if row.endswith(" in") else "yes" if rig in TABLE[row] else "-"
+    def hosts(row):
+        if row.endswith(" in"):
+            return ", ".join(f"{rig.title}: {rig.asks}" for rig in RIGS)
+        others = [rig.title for rig in RIGS if rig not in TABLE[row]]
+        if len(others) >= len(TABLE[row]):
+            return ", ".join(rig.title for rig in TABLE[row])
+        return f"All but {', '.join(others)}" if others else "All"
 
-    lines = [["", *(rig.title for rig in RIGS)], ["---"] * (len(RIGS) + 1)]
-    lines += [[row, *(cell(row, rig) for rig in RIGS)] for row in TABLE]
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    assert_current("docs/hosts.md", "conformance", table)
+    lines = ["| Guarantee | Hosts |", "|---|---|", *(f"| {row} | {hosts(row)} |" for row in TABLE)]
+    assert_current("docs/hosts.md", "conformance", "\n".join(lines))

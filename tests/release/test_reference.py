@@ -1,9 +1,10 @@
-"""docs/reference.md agrees with the code. Its tables of tools and commands are made from it."""
+"""docs/reference.md agrees with the code. Its lists of tools and commands are made from it."""
 
 import ast
 import inspect
 import pkgutil
 import re
+from collections import defaultdict
 from operator import attrgetter
 
 import click
@@ -64,12 +65,14 @@ def assert_signature(real, arguments, result, shown):
 
 
 def test_events():
-    rows = [
-        (code([topic]), inspect.getdoc(kind).partition("\n")[0])
-        for topic, kind in sorted(Event.BY_TOPIC.items())
-        if kind in vars(events).values()
-    ]
-    assert_current("docs/events.md", "topics", table(("Topic", "What happened"), *rows))
+    streams = defaultdict(list)
+    for topic, kind in sorted(Event.BY_TOPIC.items()):
+        if kind in vars(events).values():
+            assert kind.__doc__, f"The manual says that {topic} has a docstring."
+            stream, name = topic.split(".")
+            streams[stream].append(name)
+    lines = [f"- **{stream}**: {code(names)}" for stream, names in streams.items()]
+    assert_current("docs/events.md", "topics", "\n".join(lines))
 
 
 def test_tools():
@@ -81,14 +84,14 @@ def test_tools():
 
 
 def test_commands():
-    rows = []
+    lines = []
     for name, command in commands():
         context = click.Context(command)
         arguments = [piece for p in command.params for piece in p.get_usage_pieces(context)]
         options = [p for p in command.params if isinstance(p, click.Option) and not p.hidden]
         flags = [p.opts[0] for p in options if p.opts[0] not in SHARED_OPTIONS]
-        rows.append((code([" ".join([name, *arguments])]), code(flags)))
-    assert_current(PAGE, "commands", table(("Command", "Options"), *rows))
+        lines.append(" ".join([name, *arguments, *flags]))
+    assert_current(PAGE, "commands", "\n".join(["```text", *lines, "```"]))
 
 
 LAYERS = ("domain", "projections", "application", "adapters")
