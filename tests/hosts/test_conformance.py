@@ -218,7 +218,9 @@ def test_the_frameworks_have_no_tool_that_is_new_to_us():
 def test_the_manual_has_this_table():
     def hosts(row):
         if row.endswith(" in"):
-            return ", ".join(f"{rig.title}: {rig.asks}" for rig in RIGS)
+            ways = dict.fromkeys(rig.asks for rig in RIGS)
+            titles = {way: ", ".join(r.title for r in RIGS if r.asks == way) for way in ways}
+            return "; ".join(f"{way} ({titles[way]})" for way in ways)
         others = [rig.title for rig in RIGS if rig not in TABLE[row]]
         if len(others) >= len(TABLE[row]):
             return ", ".join(rig.title for rig in TABLE[row])
