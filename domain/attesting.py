@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bythebook.domain.checkouts import HEAD, pin
+from bythebook.domain.checkouts import HEAD, Checkout, pin
 from bythebook.domain.documents import CheckCondition
 from bythebook.domain.events import ERASED
 from bythebook.domain.four_eyes import is_one_of
@@ -84,10 +84,10 @@ def lacking(
             "that git was told not to look at."
         )
     yield from (
-        f"It carries over work from run {each.id[:8]}, which did not begin at this commit, or "
-        "began with uncommitted changes."
+        f"It carries over work from run {each.id[:8]}, which was not seen both to begin and to "
+        "stop at this commit with a clean tree. Start a fresh run."
         for each in _carried_from(runs)
-        if not _began_at(each, commit)
+        if not (_is_at(each.started_on, commit) and _is_at(each.stopped_on, commit))
     )
     if run.deviations:
         steps = ", ".join(each.step_id for each in run.deviations)
@@ -107,14 +107,11 @@ def lacking(
 def not_proven(runs: list[ProtocolRun], commit: str, approved: list[Approved]) -> Iterator[str]:
     """What a reader might take a pass to mean, and the record does not show."""
     run = runs[0]
-    if not _began_at(run, commit):
+    if not _is_at(run.started_on, commit):
         start = run.started_on or "no known commit"
         yield f"That every step was done on this commit. The run began at {start}."
     for each in _carried_from(runs):
-        yield (
-            f"That what was carried over from run {each.id[:8]} was done on this commit. "
-            "Its record shows only where it began."
-        )
+        yield f"That the tree did not change between the start and the stop of run {each.id[:8]}."
     yield from _only_said(runs)
     if run.finished_on and run.finished_on.reported:
         yield "That the work was done on this commit, and watched. That is its client's word."
@@ -155,9 +152,8 @@ def _carried_from(runs: list[ProtocolRun]) -> list[ProtocolRun]:
     return [run for run in runs[1:] if run.id in sources or run.rulings]
 
 
-def _began_at(run: ProtocolRun, commit: str) -> bool:
-    start = run.started_on
-    return start is not None and start.commit == commit and start.clean is not False
+def _is_at(seen: Checkout | None, commit: str) -> bool:
+    return seen is not None and seen.commit == commit and bool(seen.clean)
 
 
 def _was_watched(run: ProtocolRun) -> bool:

@@ -87,7 +87,10 @@ def _of_run(
         "run": {"id": run.id, "events": len(rows), "link": rows[-1].link.hex()},
         "started": {"at": run.started_at, "checkout": run.started_on},
         "finished": {"at": run.ended_at, "checkout": ended},
-        "continues": [{"id": each.id, "checkout": each.started_on} for each in runs[1:]],
+        "continues": [
+            {"id": each.id, "checkout": each.started_on, "stopped": each.stopped_on}
+            for each in runs[1:]
+        ],
         "users": run.users,
         "requestedBy": run.requested_by,
         "watched": run.watched,

@@ -22,6 +22,7 @@ from bythebook.dispatch import (
     Text,
     Transaction,
     Verbatim,
+    checkouts,
     operation,
 )
 from bythebook.dispatch.arguments import Outputs
@@ -94,7 +95,8 @@ class Operator(Facade):
         def decide(tx: Transaction) -> None:
             if (hold := tx.run.hold(row.id)) is None:
                 raise Refused("no_such_hold", f"Run {row.run_id[:8]} has no hold {row.id[:8]}.")
-            tx.record(answers.answer(tx.run, hold, choice, note or "", tx.approver, outputs or {}))
+            rule = checkouts.noting(answers.answer, self._here.policy)
+            tx.record(rule(tx.run, hold, choice, note or "", tx.approver, outputs or {}))
 
         run = self._commit(decide, request_id, run_id=self._here.run_id(row.run_id)).run
         answered = run.hold(row.id)
@@ -116,14 +118,14 @@ class Operator(Facade):
             run_id, lambda tx: steps.waive(tx.run, str(step), reason, tx.approver), request_id
         )
 
-    @operation("POST /runs/{run_id}/cancel", OPERATORS, name="cancel_run")
+    @operation("POST /runs/{run_id}/cancel", OPERATORS, name="cancel_run", checkout=True)
     def cancel(
         self, run_id: Id, reason: Reason, *, by: str | None = None, request_id: RequestId = None
     ) -> Run:
         """Ends a run, and its command if a worker is running one. It undoes nothing."""
         return self._change(run_id, lambda tx: ending.cancel(tx.run, reason, tx.caller), request_id)
 
-    @operation("POST /runs/{run_id}/fail", OPERATORS, name="fail_run")
+    @operation("POST /runs/{run_id}/fail", OPERATORS, name="fail_run", checkout=True)
     def fail(
         self,
         run_id: Id,
@@ -255,5 +257,7 @@ class Operator(Facade):
     def _change(
         self, run_id: str, rule: Callable[[Transaction], Decision], request_id: str | None
     ) -> Run:
-        run_id = self._here.run_id(run_id)
-        return self._commit(lambda tx: tx.record(rule(tx)), request_id, run_id=run_id).run_view()
+        def decide(tx: Transaction) -> None:
+            tx.record(checkouts.noted(rule(tx), tx.run.folder, self._here.policy))
+
+        return self._commit(decide, request_id, run_id=self._here.run_id(run_id)).run_view()

@@ -178,7 +178,7 @@ def claim(
 ) -> Claimed:
     """Begins that attempt at a step, and gives its order. With none left, it closes the step.
 
-    With no step, it does what is next when that is neither a command nor the finish.
+    With no step, it does what is next when that is neither a command nor the end.
     """
     run = here.read_run(_whole(here, run_id))
     commit = partial(here.commit, run_id=run.id, lease_id=lease_id)
@@ -226,12 +226,17 @@ def report(
 
 @_to_drive("finish", checks=True, checkout=True)
 def finish(here: Dispatcher, run_id: Id, lease_id: str | None = None) -> None:
-    """Ends the run as done, if that is what is next."""
+    """Ends the run as done or fails it, if that is what is next."""
 
     def decide(tx: Transaction) -> None:
-        if next_action(run := tx.run).kind is ActionKind.FINISH:
-            finished = ending.finish(run, wording.success(run), tx.caller)
-            tx.record(checkouts.noted(finished, run.folder, here.policy))
+        kind = next_action(run := tx.run).kind
+        if kind is ActionKind.FINISH:
+            end = ending.finish(run, wording.success(run), tx.caller)
+        elif kind is ActionKind.FAIL:
+            end = ending.fail(run, wording.failure(run), tx.caller)
+        else:
+            return
+        tx.record(checkouts.noted(end, run.folder, here.policy))
 
     here.commit(decide, run_id=_whole(here, run_id), lease_id=lease_id, works=True)
 
@@ -270,14 +275,12 @@ def _begin(step: str, attempt: int, survivors: tuple[int, ...], tx: Transaction)
 
 
 def _conclude(tx: Transaction) -> None:
-    """Verifies a step, asks a person, or fails the run."""
+    """Verifies a step, or asks a person."""
     run, action = tx.run, next_action(tx.run)
     if action.kind is ActionKind.WAIT:
         return
     guards.require_control(run, tx.caller)
-    if action.kind is ActionKind.FAIL:
-        tx.record(ending.fail(run, wording.failure(run), tx.caller))
-    elif action.kind is ActionKind.VERIFY:
+    if action.kind is ActionKind.VERIFY:
         tx.record(execution.close_executed(run, action.steps[0], tx.caller))
     elif action.kind in (ActionKind.ASK_PERSON, ActionKind.ANSWER):
         tx.record(holds.need_person(run, action.steps, tx.caller))

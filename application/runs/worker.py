@@ -73,7 +73,7 @@ class Worker:
                     return  # if a command is in doubt, ending the lease holds the run
                 if now.due:
                     self._execute_all(now)
-                elif now.action is ActionKind.FINISH:
+                elif now.action in (ActionKind.FINISH, ActionKind.FAIL):
                     there = replace(self._transport.session, folder=now.folder)
                     work.finish(replace(self._transport, session=there), now.id, self._lease_id)
                 else:

@@ -25,15 +25,13 @@ from bythebook.dispatch import (
 )
 from bythebook.domain import limits, parameters, protocol_lock
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Decision
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.events import RunParked
 from bythebook.domain.plan.state import PLAN, Plan
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.run import carrying, effects, ending, flow, holds, redo, starting
 from bythebook.domain.run.events import Continued, Restored
-from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.state import RUN, ProtocolRun
+from bythebook.domain.run.state import RUN
 from bythebook.domain.sign_ins import PEOPLE, PEOPLE_ID
 from bythebook.lookup import find
 from bythebook.projections.views import Hold, Run, hold_view
@@ -211,22 +209,20 @@ class Running(Facade):
     def finish(
         self, report: Annotated[str, Text("report")], *, request_id: RequestId = None
     ) -> Run:
-        def rule(run: ProtocolRun, caller: Caller) -> Decision:
-            return checkouts.noted(
-                ending.finish(run, report, caller), run.folder, self._here.policy
-            )
-
-        return self._apply(rule, request_id=request_id, works=True).run_view()
+        rule = checkouts.noting(ending.finish, self._here.policy)
+        return self._apply(rule, report, request_id=request_id, works=True).run_view()
 
     @_minding_locks
-    @in_session("POST /cancel")
+    @in_session("POST /cancel", checkout=True)
     def cancel(self, reason: Reason, *, request_id: RequestId = None) -> Run:
-        return self._apply(ending.cancel, reason, request_id=request_id).run_view()
+        rule = checkouts.noting(ending.cancel, self._here.policy)
+        return self._apply(rule, reason, request_id=request_id).run_view()
 
     @_minding_locks
-    @in_session("POST /fail")
+    @in_session("POST /fail", checkout=True)
     def fail(self, reason: Reason, *, request_id: RequestId = None) -> Run:
-        return self._apply(ending.fail, reason, request_id=request_id).run_view()
+        rule = checkouts.noting(ending.fail, self._here.policy)
+        return self._apply(rule, reason, request_id=request_id).run_view()
 
     @in_session("GET /runs", name="session_runs")
     def runs(self, limit: int = lookup.DEFAULT_PAGE) -> list[Run]:

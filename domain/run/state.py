@@ -214,6 +214,7 @@ class ProtocolRun(NamedTuple):
     ended_at: datetime | None = None
     started_on: Checkout | None = None
     finished_on: Checkout | None = None
+    stopped_on: Checkout | None = None  # at its cancel or its failure, before any undo
     report: str | None = None
     reason: str | None = None
     checks_run: dict[str, int] = {}  # noqa: RUF012 (how many results each step has in the log)

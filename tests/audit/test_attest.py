@@ -346,7 +346,7 @@ def test_work_that_was_carried_over_never_passes_without_a_word(
     repo.git("checkout", ".")
     session.start("Deploy", from_run=earlier.id)
     finish(session)
-    assert f"from run {earlier.id[:8]}" in (lacking() if is_dirty else doubts())
+    assert f"run {earlier.id[:8]}" in (lacking() if is_dirty else doubts())
 
 
 def test_a_start_with_uncommitted_changes_is_named(start, session, repo, doubts):
@@ -372,3 +372,58 @@ def test_what_a_person_answered_for_a_command_or_a_check_is_named(
     assert "command of step s1" in doubts()
     assert "condition of step s2" in doubts()
     assert "command of step s2" not in doubts()
+
+
+@pytest.mark.parametrize(
+    ("end", "by_operator", "change"),
+    [
+        ("cancel", False, "commit"),
+        ("fail", True, "edit"),
+        ("fail", False, None),
+        ("fail", True, None),
+        ("cancel", True, None),
+    ],
+)
+def test_carried_work_counts_only_if_its_run_also_stopped_at_the_commit(
+    start, session, engine, repo, lacking, end, by_operator, change, monkeypatch
+):
+    monkeypatch.chdir(repo.folder)
+    head, earlier = repo.head, start("Test", "Ship")
+    if change == "commit":
+        repo.commit()
+    elif change:
+        (repo.folder / "code").write_text("edited")
+    session.update(1, "done", "They pass")
+    getattr(engine, end)(earlier.id, "No") if by_operator else getattr(session, end)("No")
+    repo.git("reset", "--hard", head)
+    session.start("Deploy", from_run=earlier.id)
+    finish(session)
+    assert (f"from run {earlier.id[:8]}" in lacking()) == bool(change)
+
+
+@pytest.mark.parametrize("visits", ["HEAD", "HEAD~"])
+def test_a_rollback_that_goes_back_to_the_commit_does_not_vouch_for_it(
+    engine, repo, lacking, monkeypatch, tmp_path, visits
+):
+    repo.commit()
+    test = {"title": "Test", "run": f"git checkout --detach {visits}"}
+    ship = {"title": "Ship", "run": "test -e ../ready"}
+    engine.catalog.add(
+        protocol(test, ship, on_failure=[{"title": "Back", "run": "git switch main"}])
+    )
+    monkeypatch.chdir(repo.folder)
+    failed = engine.executor.run("Deploy")
+    (tmp_path / "ready").touch()
+    assert engine.executor.run("Deploy", from_run=failed.id).status == "done"
+    assert bool(lacking()) == (visits != "HEAD")
+
+
+def test_work_of_a_run_that_stopped_unseen_does_not_count(start, session, engine, lacking, clock):
+    earlier = start("Test", {"title": "Ship", "approval": {"expires": 60}})
+    session.update(1, "done", "They pass")
+    clock.advance(61)
+    assert engine.run(earlier.id).status == "failed"
+    session.start("Deploy", from_run=earlier.id)
+    approve(engine)
+    finish(session)
+    assert "Start a fresh run" in lacking()

@@ -109,10 +109,11 @@ class Cancelled(Event, topic="ProtocolRun.Cancelled"):
 
     reason: FreeText
     left: tuple[str, ...] = ()  # what has an undo, and was not undone
+    checkout: Checkout | None = None
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         run = _abandon(run, RunStatus.CANCELLED, self.at, self.reason)
-        return run._replace(left=self.left)
+        return run._replace(left=self.left, stopped_on=self.checkout)
 
 
 class RollbackBegan(Event, topic="ProtocolRun.RollbackBegan"):
@@ -121,6 +122,7 @@ class RollbackBegan(Event, topic="ProtocolRun.RollbackBegan"):
     reason: FreeText
     undoing: tuple[str, ...] = ()  # in this order
     recovering: tuple[str, ...] = ()  # the frames whose `on_failure` comes before the run's own
+    checkout: Checkout | None = None
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         interrupted = [step for step in run.current if run.in_doubt(step)]
@@ -133,6 +135,7 @@ class RollbackBegan(Event, topic="ProtocolRun.RollbackBegan"):
             agenda=tuple(Point(PointKind.DO, step) for step in interrupted),
             rollback="running",
             reason=self.reason,
+            stopped_on=self.checkout,
             failed_step=None,
             paused=None,
         )
@@ -167,10 +170,12 @@ class Failed(Event, topic="ProtocolRun.Failed"):
     reason: FreeText
     rollback: Literal["done", "failed"] | None = None
     left: tuple[str, ...] = ()  # the steps of the rollback that were not done
+    checkout: Checkout | None = None
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
+        stopped_on = run.stopped_on if run.rollback else self.checkout
         run = _abandon(run, RunStatus.FAILED, self.at, self.reason)
-        return run._replace(rollback=self.rollback, left=self.left)
+        return run._replace(rollback=self.rollback, left=self.left, stopped_on=stopped_on)
 
 
 class HandedOver(Event, topic="ProtocolRun.HandedOver"):
