@@ -47,7 +47,7 @@ def answer(
     said = f"answered: {choice}" if choice else "stays open, with your guidance"
     if choice and hold.status == "open":
         said = f"has {len(hold.approvals)} of the {hold.count} approvals that it needs"
-        said = "stays open until as many waive it as must approve" if choice == "skip" else said
+        said = "stays open until as many waive it as must approve" if choice != "approve" else said
     lines = [f"Hold {hold.id[:8]} {said}.", render.indented(one_line(hold.reason, 2000))]
     if hold.tool:
         is_approved = hold.answer and choice == "approve"

@@ -14,7 +14,7 @@ from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
 from bythebook.domain.run import watching
 from bythebook.domain.run.events import Restored
 from bythebook.domain.run.guards import Caller, Leased
-from bythebook.domain.run.state import RUN, OpenCall, ProtocolRun
+from bythebook.domain.run.state import RUN, OpenCall, ProtocolRun, RunStatus
 from bythebook.guard import holds as call_holds
 from bythebook.persistence.store import Query
 from bythebook.persistence.unit_of_work import UnitOfWork
@@ -89,6 +89,25 @@ def alongside(
             for row in repository.store.select(Query(RunRow, [shared, since], "started_at, id")):
                 if run := repository.load(RUN, row.id).state:
                     yield run
+
+
+def left_unfinished(dispatcher: Dispatcher, new: ProtocolRun) -> Iterator[ProtocolRun]:
+    """The stopped runs that use a new one's protocol, unless either has been done again since."""
+    store = dispatcher.repository.store
+
+    def not_done_since(like: ProtocolRun, rows: list[RunRow]) -> list[RunRow]:
+        same = ("protocol_id = ? AND status = ?", like.protocol_id, RunStatus.DONE)
+        where = [same, *((tags.HAS, tags.param(*each)) for each in like.params.items())]
+        for last in store.select(Query(RunRow, where, "started_at DESC", 1)) if rows else ():
+            return [row for row in rows if not row.ended_at or row.ended_at > last.started_at]
+        return rows
+
+    users = [(tags.HAS, tags.uses(new.protocol_id)), ("status <> ?", RunStatus.DONE)]
+    rows = store.select(Query(RunRow, users, "started_at, id")) if new.declared.has_effects else []
+    for row in not_done_since(new, rows):
+        run = dispatcher.repository.load(RUN, row.id).state
+        if run and (row.ended_at or run.failed_step or run.rollback):
+            yield from [run] if not_done_since(run, [row]) else []
 
 
 def interrupted(

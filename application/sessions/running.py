@@ -125,10 +125,12 @@ class Running(Facade):
                 others = list(attention.alongside(here, earlier, run))
                 run = tx.record(carrying.carry_over(run, earlier, caller, others))
                 run = tx.record(effects.left_by(earlier, run, caller))
-                run = tx.record(carrying.done_meanwhile(run, others, caller))
                 if earlier.restored or attention.is_copied(here, earlier):
                     run = tx.record([Restored(**tx.metadata)])
                 uow.record(RUN, earlier.id, [Continued(**tx.metadata, run_id=id_)])
+            else:
+                others = list(attention.left_unfinished(here, run))
+            run = tx.record(carrying.done_meanwhile(run, others, caller))
             tx.record(carrying.inherit(run, list(attention.interrupted(here, uow, run)), caller))
 
         return self._commit(decide, request_id, works=True).run_view()

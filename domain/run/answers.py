@@ -32,8 +32,9 @@ from bythebook.domain.run.events import (
     Unblocked,
     WakeWithheld,
 )
+from bythebook.domain.run.events.flow import ruled_out
 from bythebook.domain.run.guards import Caller
-from bythebook.domain.run.instances import Point
+from bythebook.domain.run.instances import Point, PointKind
 from bythebook.domain.run.state import APPROVALS, Hold, HoldKind, ProtocolRun
 
 _ABOUT_A_POINT = (HoldKind.QUESTION, HoldKind.CONDITION, HoldKind.BLOCKED)
@@ -69,8 +70,8 @@ def answer(
     )
     answered = HoldAnswered(**caller.metadata, hold_id=hold.id, choice=choice, note=note)
     step = hold.step_id if hold.step_id and run.can_close(hold.step_id) else None
-    if step and choice == "skip" and (short := approvals.waiver_short(run, step, words, caller)):
-        yield short
+    if short := approvals.waivers_short(run, _got_past(run, hold, choice), words, caller):
+        yield from short
     elif hold.kind in (HoldKind.DEVIATION, HoldKind.REDO):
         yield answered
         yield from _grant(hold, caller) if choice == "approve" else ()
@@ -158,7 +159,17 @@ def allowed(run: ProtocolRun, hold: Hold, choice: str | None, caller: Caller) ->
         approvals.require_approver(run, hold.step_id if is_about_the_step else None, caller)
     if choice == "approve":
         approvals.require_new_approver(hold.approvals, caller)
+    approvals.waivers_short(run, _got_past(run, hold, choice), "", caller)
     return choice
+
+
+def _got_past(run: ProtocolRun, hold: Hold, choice: str) -> list[str]:
+    """The steps that this answer would have the run go on without."""
+    if hold.kind is HoldKind.CONDITION and run.undecided and choice in ("yes", "no"):
+        left_out = ruled_out(run, run.undecided, choice == "yes")
+        return [step for kind, step in left_out if kind is PointKind.DO]
+    step = hold.step_id
+    return [step] if choice == "skip" and step and run.can_close(step) else []
 
 
 def _grant(hold: Hold, caller: Caller) -> Decision:
@@ -179,7 +190,8 @@ def _decide(
             **caller.metadata, step=point.id, at_point=at_point, again=again, reason=words
         )
     elif choice != "retry":
-        yield from flow.decided(run, point, choice == "yes", Evidence.CLAIMED, words, caller)
+        rule = flow.found if hold.kind is HoldKind.QUESTION else flow.decided
+        yield from rule(run, point, choice == "yes", Evidence.CLAIMED, words, caller)
 
 
 def _close(

@@ -7,7 +7,7 @@ from typing import Literal
 from bythebook.domain import four_eyes
 from bythebook.domain.documents import Approval
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import CheckNeeded, Decision
+from bythebook.domain.events import CheckNeeded, Decision, Event
 from bythebook.domain.progress import Outcome
 from bythebook.domain.roles import RolePolicy, Roles
 from bythebook.domain.run import effects, guards, outputs
@@ -109,14 +109,27 @@ def is_asked_about(run: ProtocolRun, caller: Caller) -> bool:
     return has_answered or any(caller.is_among(terms(run, step).by) for step in steps)
 
 
-def waiver_short(run: ProtocolRun, step: str, reason: str, caller: Caller) -> WaiverGiven | None:
-    """Getting past a step takes as many people as approving it. None if the caller is the last."""
-    people = [by for each, by in run.waivers if each == step]
-    if people and caller.is_among(people):
-        person = caller.metadata["by"]
-        raise Refused("already_approved", f"{person} has already agreed. It needs another person.")
-    is_last = len(people) + 1 >= (terms(run, step).count or 1)
-    return None if is_last else WaiverGiven(**caller.metadata, step=step, reason=reason)
+def waivers_short(
+    run: ProtocolRun, steps: Iterable[str], reason: str, caller: Caller
+) -> list[Event]:
+    """Getting past steps takes the people who would approve them. None if the caller is last."""
+    lacking = {
+        step: more
+        for step in steps
+        if run.spec(step).approval
+        if (more := (terms(run, step).count or 1) - len(_waived_by(run, step))) > 0
+    }
+    given, refusals = list[Event](), []
+    for step in lacking:
+        try:
+            require_approver(run, step, caller)
+            _require_new_waiver(run, step, caller)
+            given.append(WaiverGiven(**caller.metadata, step=step, reason=reason))
+        except Refused as refusal:
+            refusals.append(refusal)
+    if refusals and not given:
+        raise refusals[0]
+    return given if refusals or any(more > 1 for more in lacking.values()) else []
 
 
 def require_new_approver(approvals: Iterable[Answer], caller: Caller) -> None:
@@ -137,6 +150,15 @@ def require_open(hold_id: str, status: HoldStatus, answer: Answer | None, expire
     else:
         return
     raise Refused("hold_closed", f"Hold {hold_id[:8]} {what}. There is nothing left to answer.")
+
+
+def _waived_by(run: ProtocolRun, step: str) -> list[str]:
+    return [by for each, by in run.waivers if each == step]
+
+
+def _require_new_waiver(run: ProtocolRun, step: str, caller: Caller) -> None:
+    if four_eyes.is_one_of(person := caller.metadata["by"], _waived_by(run, step)):
+        raise Refused("already_approved", f"{person} has already agreed. It needs another person.")
 
 
 def _is_unasked(run: ProtocolRun, step: str) -> bool:

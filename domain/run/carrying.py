@@ -20,12 +20,18 @@ from bythebook.domain.run import (
     proof,
     rollback,
 )
-from bythebook.domain.run.events import EffectsInherited, ReconciledElsewhere, StepClosed
+from bythebook.domain.run.events import (
+    ConditionDecided,
+    EffectsInherited,
+    ReconciledElsewhere,
+    StepClosed,
+)
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import Instance, InstanceKind, Point, PointKind
 from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, Ruling, RunStatus, StepRef
 
 Key = tuple[bool, tuple[tuple[str, int, int], ...]]  # what stays of an instance in another version
+Frame = tuple[str, Mapping[str, str], list[str]]  # a protocol, its parameters and its loops' items
 
 
 def require_continuable(earlier: ProtocolRun, entry: Entry, params: Mapping[str, str]) -> None:
@@ -72,7 +78,9 @@ def _carried(run: ProtocolRun, earlier: ProtocolRun, undone: set[str], caller: C
     """A check that is lacking is taken to pass, so that one walk finds all that are needed."""
     twins = _Twins(earlier)
     rulings = {r.point: r for n, r in enumerate(earlier.rulings) if n not in earlier.reopened}
-    place, left = 0, _Left()
+    begun = (step for step, each in earlier.progress.items() if each.begun or each.status == "done")
+    worked_in = {each.id for step in begun for each in earlier.lineage(step)}
+    place, left, is_stale = 0, _Left(), False
     while place < len(run.agenda):
         point = run.agenda[place]
         twin = twins.of(run, point.id)
@@ -84,12 +92,15 @@ def _carried(run: ProtocolRun, earlier: ProtocolRun, undone: set[str], caller: C
                 carried = _step(run, point.id, earlier, twin, caller)
             elif not _differ(earlier.values(twin), _fixed_values(run, point.id)):
                 ruling = rulings.get(point._replace(id=twin))
+                if ruling and is_stale and (_found_nothing_due(ruling) or twin not in worked_in):
+                    ruling = None  # it may rest on a step that is now to be done again
                 carried = _decision(run, point, earlier, twin, ruling, caller)
         for each in carried:
             yield each
             run = each.mutate(run) if isinstance(each, Event) else run
         if run.agenda[place : place + 1] == (point,):
             left.add(run, point)
+            is_stale |= bool(twin) and point.kind is PointKind.DO
             place += 1
 
 
@@ -102,7 +113,7 @@ def inherit(
         is_unknown = earlier.folder == ERASED and any(
             not spec.secret for spec in earlier.protocol.params.values()
         )
-        if is_unknown or not _is_alike(earlier, step, ours):
+        if is_unknown or not _placed(earlier, step, ours):
             continue
         state = "is still open" if earlier.running else "ended"
         reason = (
@@ -120,7 +131,7 @@ def inherit(
 
 
 def done_meanwhile(run: ProtocolRun, others: Iterable[ProtocolRun], caller: Caller) -> Decision:
-    """Since the work stopped, other runs may have done some of it, as a used protocol by itself."""
+    """Other runs may have done some of this work, with its protocol by itself or as a part."""
     if marked := _marked(run, others, effects.standing):
         yield EffectsInherited(**caller.metadata, effects=marked)
 
@@ -137,8 +148,8 @@ def _marked(
         for other in others
         if other.first_run_id != run.first_run_id
         for step, first in steps_of(other)
-        if _is_alike(other, step, ours)
-        for mark in marks.likely(other, step)
+        for items in _placed(other, step, ours)
+        for mark in marks.likely(other, step, items)
     }
 
 
@@ -149,21 +160,25 @@ def report_back(earlier: ProtocolRun, run: ProtocolRun, hold: Hold, caller: Call
         yield ReconciledElsewhere(**caller.metadata, step=step, run_id=run.id, choice=choice)
 
 
-def _frames(
-    run: ProtocolRun, instances: Iterable[Instance]
-) -> Iterator[tuple[str, Mapping[str, str]]]:
+def _frames(run: ProtocolRun, instances: Iterable[Instance]) -> Iterator[Frame]:
     """The run's protocol and those that these instances use, each with its known parameters."""
-    yield run.protocol_id, run.params
+    yield run.protocol_id, run.params, []
     for each in instances:
         if each.kind is InstanceKind.HEADING and (uses := run.definition_of(each).uses):
             given = run.arguments_of(each.id).items()
-            yield run.used[uses].protocol_id, {k: v for k, v in given if "{{" not in v}
+            known = {k: v for k, v in given if "{{" not in v}
+            yield run.used[uses].protocol_id, known, marks.items_around(run, each.id)
 
 
-def _is_alike(other: ProtocolRun, step: str, ours: list[tuple[str, Mapping[str, str]]]) -> bool:
-    """Whether the step is part of one of these protocols, with the same parameters."""
-    theirs = _frames(other, other.lineage(step))
-    return any(its == id_ and not _differ(old, new) for its, old in theirs for id_, new in ours)
+def _placed(other: ProtocolRun, step: str, ours: list[Frame]) -> list[list[str]]:
+    """For each of these protocols that has the step with the same parameters, its items there."""
+    items = marks.items_around(other, step)
+    return [
+        items[: len(items) - len(outer)] + around
+        for its, old, outer in _frames(other, other.lineage(step))
+        for id_, new, around in ours
+        if its == id_ and not _differ(old, new)
+    ]
 
 
 def _differ(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
@@ -251,8 +266,9 @@ def _decision(
 ) -> Iterator[Event | CheckNeeded]:
     items = earlier.items_of(earlier.instances[twin])
     if ruling and run.condition_at(point) == earlier.condition_at(ruling.point):
-        says_nothing_is_due = ruling.holds == (point.kind is PointKind.UNTIL)
-        if says_nothing_is_due and isinstance(run.condition_at(point), CheckCondition):
+        if _has_other_inputs(run, point, earlier, ruling, caller):
+            return
+        if _found_nothing_due(ruling) and isinstance(run.condition_at(point), CheckCondition):
             need = CheckNeeded(earlier.id, twin, "until" if ruling.holds else "if")
             if need not in caller.checks:
                 yield need
@@ -268,6 +284,26 @@ def _decision(
             params = flow.arguments(run, point.id)
             if not _differ(earlier.arguments[twin], params):
                 yield flow.entered(run, point.id, params, caller)
+
+
+def _found_nothing_due(ruling: Ruling) -> bool:
+    return ruling.holds == (ruling.point.kind is PointKind.UNTIL)
+
+
+def _has_other_inputs(
+    run: ProtocolRun, point: Point, earlier: ProtocolRun, ruling: Ruling, caller: Caller
+) -> bool:
+    """Whether its words now read otherwise, or the engine no longer finds the same answer."""
+    condition = run.condition_at(point)
+    has_led_to_a_pass = point.kind is PointKind.UNTIL and not ruling.holds
+    if has_led_to_a_pass or isinstance(condition, CheckCondition):
+        return False
+    if isinstance(condition, str):
+        return run.fill(condition, point.id) != earlier.fill(condition, ruling.point.id)
+    if any(outputs.holds_for_unset(run, point)):
+        return True
+    now = next(iter(flow.tested(run, point, caller)))
+    return not (isinstance(now, ConditionDecided) and now.holds == ruling.holds)
 
 
 def _fixed_values(run: ProtocolRun, step: str) -> dict[str, str]:

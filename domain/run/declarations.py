@@ -1,5 +1,6 @@
 """What a run's protocols declare, gathered once so that no command has to walk them."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ class Declarations(NamedTuple):
     waits: bool
     needs_watching: bool  # some rule is about the agent's own tool calls
     has_effects: bool  # some command or call may be interrupted
+    written_twice: tuple[str, ...]  # the commands and the `uses` that several steps have
 
     def defaults(self, source: str) -> dict[str, str]:
         specs = self.outputs.get(source, {})
@@ -40,6 +42,7 @@ def declared_in(protocol: Protocol, used: Mapping[str, UsedProtocol]) -> Declara
         return outputs[source]
 
     everywhere = [(source, step) for source, listed in steps.items() for step in listed]
+    texts = Counter(filter(None, (step.run or step.uses for _, step in everywhere)))
     return Declarations(
         {source: found for source in protocols if (found := outputs_of(source))},
         tuple(dict.fromkeys(step.wait_for for _, step in everywhere if step.wait_for)),
@@ -48,4 +51,5 @@ def declared_in(protocol: Protocol, used: Mapping[str, UsedProtocol]) -> Declara
         any(step.unlocks or step.done_by or step.forbids for _, step in everywhere)
         or any(each.forbids or each.rules or each.facts for each in protocols.values()),
         any(step.run or step.done_by for _, step in everywhere),
+        tuple(text for text, count in texts.items() if count > 1),
     )

@@ -46,9 +46,11 @@ def left_by(earlier: ProtocolRun, run: ProtocolRun, caller: Caller) -> Iterator[
     undone, keys = rollback.reversed_steps(earlier), dict(earlier.execution_ids)
     for step in earlier.step_ids:
         if step in undone:  # with its old key, doing it again would do nothing
-            keys |= dict.fromkeys(marks.certain(earlier, step), "")
+            keys |= dict.fromkeys(marks.of_key(earlier, step), "")
         elif attempt := earlier.progress_of(step).execution:
-            keys |= dict.fromkeys(marks.certain(earlier, step), attempt.id)
+            keys |= dict.fromkeys(marks.of_key(earlier, step), attempt.id)
+    spent = {marks.key_kept(earlier, step) for step in undone}
+    keys |= {mark: "" for mark, key in keys.items() if key in spent}  # under its other marks
     taken_as_done = (step for step in undone if _was_taken_as_done(earlier, step))
     settled = {marks.origin(earlier, step) for step in taken_as_done}
     marked = {mark: first for mark, first in earlier.effects.items() if first not in settled}

@@ -249,9 +249,7 @@ def close_executed(run: ProtocolRun, step: str, caller: Caller) -> Decision:
 def _execution_id(run: ProtocolRun, step: str) -> str:
     """It serves as an idempotency key, so a continuation keeps it. A redo does not."""
     is_kept = run.execution_ids and run.instances[step].name == step
-    signs = marks.certain(run, step) if is_kept else ()
-    kept = next((run.execution_ids[each] for each in signs if each in run.execution_ids), "")
-    return kept or derived_id("execution", run.id, step)
+    return (marks.key_kept(run, step) if is_kept else "") or derived_id("execution", run.id, step)
 
 
 def _is_to_verify(run: ProtocolRun, step: str) -> bool:

@@ -44,7 +44,7 @@ def due(run: ProtocolRun, caller: Caller) -> Decision:
     elif point.kind is PointKind.ENTER:
         yield from _enter(run, point.id, caller)
     elif point.kind in (PointKind.IF, PointKind.UNTIL):
-        yield from _test(run, point, caller)
+        yield from tested(run, point, caller)
     else:
         yield from _hold(run, HoldKind.BLOCKED, point.id, _why_blocked(run, point), caller)
 
@@ -74,8 +74,7 @@ def decide(run: ProtocolRun, answer: bool, reason: str, caller: Caller) -> Decis
     for hold in asked:
         choice = "yes" if answer else "no"
         yield HoldAnswered(**caller.metadata, hold_id=hold.id, choice=choice, note=reason)
-    rule = decided if asked else _found
-    yield from rule(run, run.undecided, answer, Evidence.CLAIMED, reason, caller)
+    yield from found(run, run.undecided, answer, Evidence.CLAIMED, reason, caller)
 
 
 def decided(
@@ -126,7 +125,7 @@ def answer_of(check: Result) -> bool | None:
     return False if (check.outcome, check.exit_code) == _NO else None
 
 
-def _found(
+def found(
     run: ProtocolRun, point: Point, answer: bool, evidence: Evidence, reason: str, caller: Caller
 ) -> Decision:
     """Only a person may overturn an answer that an earlier run acted on."""
@@ -157,14 +156,14 @@ def _left_out(
             )
 
 
-def _test(run: ProtocolRun, point: Point, caller: Caller) -> Decision:
+def tested(run: ProtocolRun, point: Point, caller: Caller) -> Decision:
     match condition := run.condition_at(point):
         case None:
             yield from decided(run, point, True, Evidence.PROVEN, "No earlier option held.", caller)
         case ValueCondition():
             value = run.values(point.id)[condition.value]
             reason = f"{condition.value} is {value!r}."
-            yield from _found(
+            yield from found(
                 run, point, condition.holds_for(value), Evidence.PROVEN, reason, caller
             )
         case ExpressionCondition():
@@ -185,7 +184,7 @@ def _test_by_expression(run: ProtocolRun, point: Point, text: str, caller: Calle
         yield from _hold(run, HoldKind.CONDITION, point.id, problem, caller)
     else:
         reason = f"`{one_line(text)}` is {str(answer).lower()}."
-        yield from _found(run, point, answer, Evidence.PROVEN, reason, caller)
+        yield from found(run, point, answer, Evidence.PROVEN, reason, caller)
 
 
 def _test_by_check(run: ProtocolRun, point: Point, command: str, caller: Caller) -> Decision:
@@ -200,7 +199,7 @@ def _test_by_check(run: ProtocolRun, point: Point, command: str, caller: Caller)
         output = f"\n{quoted(result.output)}" if result.output else ""
         if (answer := answer_of(result)) is not None:
             reason = f"`{one_line(command)}` {result.summary}.{output}"
-            yield from _found(run, point, answer, result.evidence, reason, caller)
+            yield from found(run, point, answer, result.evidence, reason, caller)
             return
         problem = f"has a condition whose check {result.summary}: neither yes nor no.{output}"
     yield from _hold(run, HoldKind.CONDITION, point.id, problem, caller)

@@ -5,13 +5,17 @@ from bythebook.domain.run.instances import Instance, Point
 from bythebook.domain.run.state import ProtocolRun, StepRef
 
 
-def likely(run: ProtocolRun, step: str) -> list[str]:
+def likely(run: ProtocolRun, step: str, items: list[str] | None = None) -> list[str]:
     """Its title, its command or its calls, with the items of its loops. One is cause to ask."""
     spec = run.spec(step)
-    items = [each.item for each in run.lineage(step) if each.item is not None]
+    items = items_around(run, step) if items is None else items
     side = "rollback" * run.instances[step].in_rollback
     signs = filter(None, (spec.title, spec.run, spec.unlocks))
     return [derived_id(side + ascii([sign, items])) for sign in signs]
+
+
+def items_around(run: ProtocolRun, step: str) -> list[str]:
+    return [each.item for each in run.lineage(step) if each.item is not None]
 
 
 def certain(run: ProtocolRun, step: str) -> list[str]:
@@ -21,6 +25,22 @@ def certain(run: ProtocolRun, step: str) -> list[str]:
     by_titles = [instance.in_rollback, *(_among_its_like(run, each) for each in lineage)]
     by_place = [instance.name, run.spec(step).run, *(each.item for each in lineage)]
     return [derived_id(ascii([each, given])) for each in (by_titles, by_place)]
+
+
+def of_key(run: ProtocolRun, step: str) -> list[str]:
+    """A command that has neither its title nor its place any more is still known by its text."""
+    by_titles, by_place = certain(run, step)
+    lineage = list(run.lineage(step))
+    passes = [_among_its_like(run, each) for each in lineage if each.pass_number]
+    frames = [each for each in lineage if each.id in run.arguments]
+    texts = [_among_its_text(run, each) for each in (lineage[0], *frames)]
+    given = [sorted(run.arguments[each.id].items()) for each in frames]
+    return [by_titles, derived_id(ascii([texts, passes, given])), by_place]
+
+
+def key_kept(run: ProtocolRun, step: str) -> str:
+    """The idempotency key that an earlier run left for it, if any."""
+    return next((run.execution_ids[m] for m in of_key(run, step) if m in run.execution_ids), "")
 
 
 def of_answer(run: ProtocolRun, point: Point, holds: bool) -> list[str]:
@@ -47,3 +67,11 @@ def _among_its_like(run: ProtocolRun, each: Instance) -> tuple[str, int]:
         return "", each.pass_number
     title, before = run.definition_of(each).title, run.siblings_of(each)[: int(each.path[-1])]
     return title, sum(sibling.title == title for sibling in before)
+
+
+def _among_its_text(run: ProtocolRun, each: Instance) -> tuple[str | None, list[bool]]:
+    """Its command or the protocol that it uses, and which it is of the steps that have the same."""
+    spec = run.definition_of(each)
+    text = spec.run or spec.uses
+    steps = run.protocol_of(each).walk() if text in run.declared.written_twice else [spec]
+    return text, [it is spec for it in steps if (it.run or it.uses) == text]

@@ -67,7 +67,8 @@ def waive(run: ProtocolRun, step: str, reason: str, caller: Caller) -> Decision:
     guards.require_open(run, step, caller)
     guards.require_no_failure(run, caller)
     approvals.require_approver(run, step, caller)
-    yield approvals.waiver_short(run, step, reason, caller) or waived(step, reason, caller)
+    short = approvals.waivers_short(run, [step], reason, caller)
+    yield from short or [waived(step, reason, caller)]
 
 
 def note(text: str, caller: Caller) -> Decision:

@@ -316,3 +316,135 @@ def test_a_step_that_another_run_has_undone_is_not_carried_over(drive, go_on, cl
     client.cancel(first.id, "Not today")
     answered(client, client.executor.run("Deploy"), "approve")
     assert (trace(), held(go_on(first))) == (["on", "on", "off"], REPEAT)
+
+
+def rejected(drive, engine, client, *steps):
+    run = drive(LOCK, *steps)
+    if run.holds[0].kind == "question":
+        run = answered(client, run, "yes")
+    engine.answer(run.holds[0].id, "reject", by="bo")
+    Path("db").touch()
+    return client.executor.resume(run.id)
+
+
+@pytest.mark.parametrize("how", [ABSENT, {"if": "It is owed"}])
+def test_an_answer_that_leaves_a_step_out_takes_those_who_must_approve_it(
+    drive, go_on, engine, client, how
+):
+    pay = PAY | {"approval": {"by": ["bo", "cy"], "count": 2}}
+    ship = says("ship", approval={"by": ["di"]})
+    run = go_on(rejected(drive, engine, client, {"title": "All", "steps": [pay, ship]} | how))
+    if how is not ABSENT:
+        run = answered(client, run, "no")
+    assert held(run) == [("condition", "s2")]
+    with refused("four_eyes"):
+        client.answer(run.holds[0].id, "no")
+    with refused("not_an_approver"):
+        engine.answer(run.holds[0].id, "no", by="eve")
+    assert engine.answer(run.holds[0].id, "no", by="bo").status == "open"
+    with refused("already_approved"):
+        engine.answer(run.holds[0].id, "no", by="bo")
+    assert engine.answer(run.holds[0].id, "no", by="di").status == "open"
+    assert engine.answer(run.holds[0].id, "no", by="cy").status == "answered"
+    assert (client.executor.resume(run.id).status, trace()) == ("done", ["on", "off", "on"])
+
+
+def test_taking_an_option_leaves_out_the_approval_of_a_later_one(drive, go_on, engine, client):
+    options = [says("free") | PRESENT, PAY | {"approval": {"by": ["bo"]}}]
+    run = go_on(rejected(drive, engine, client, {"title": "Settle", "one_of": options}))
+    with refused("four_eyes"):
+        client.answer(run.holds[0].id, "yes")
+    assert held(answered(client, run, "no")) == [("confirmation", "s2.2")]
+
+
+@pytest.mark.parametrize("is_late", [True, False])
+@pytest.mark.parametrize("sign", "<>")
+def test_an_expression_is_evaluated_again(drive, go_on, clock, sign, is_late):
+    how = {"if": {"expr": f"now {sign} timestamp('2030-01-02T00:00:00Z')"}}
+    run = drive(says("on"), PAY | how, MAIL)
+    clock.advance(2 * 86400 * is_late)
+    assert held(go_on(run)) == [("condition", "s2")] * is_late
+
+
+@pytest.mark.parametrize("answer", ["yes", "no"])
+@pytest.mark.parametrize("is_redone", [True, False])
+def test_words_are_asked_again_after_a_step_that_is_done_again(
+    drive, go_on, client, answer, is_redone
+):
+    scan, fix = says("scan", idempotent=True), {"title": "Fix", "if": "It found any"}
+    run = answered(client, drive(scan, fix | {"run": "true", "approval": True}, MAIL), answer)
+    if answer == "yes":
+        client.cancel(run.id, "Later")
+    run = go_on(run, scan | {"retries": int(is_redone)}, fix | {"run": "true"}, MAIL)
+    assert held(run) == [("question", "s2")] * is_redone
+
+
+@pytest.mark.parametrize(
+    ("condition", "kind"),
+    [("{{ n }} is large", "question"), ({"value": "n", "is": "9"}, "condition")],
+)
+def test_a_condition_whose_value_has_changed_is_not_carried_over(
+    drive, go_on, client, condition, kind
+):
+    def steps(n):
+        count = {"title": "Count", "run": "true", "outputs": {"n": {"default": n}}} | PRESENT
+        return count, PAY | {"if": condition, "approval": True}, MAIL
+
+    run = drive(*steps("1"))
+    if kind == "question":
+        run = answered(client, run, "no")
+    assert held(go_on(run, *steps("9"))) == [(kind, "s2")]
+
+
+def test_steps_that_are_moved_and_retitled_keep_their_own_keys(drive, go_on):
+    step = KEYED | {"run": "echo $BYTHEBOOK_EXECUTION_ID >> trace"}
+    loop = step | {"title": "Each", "for_each": {"who": ["a", "b"]}}
+    edited = step | {"title": "Settle"}, {"title": "All", "steps": [loop | {"title": "Every"}]}
+    go_on(drive(step, loop, MAIL), {"title": "New", "run": "true"}, *edited)
+    assert (trace()[:3], len(set(trace()))) == (trace()[3:], 3)
+
+
+def test_a_key_that_was_undone_under_another_title_is_not_used_again(drive, go_on):
+    undone = KEYED | {"title": "Settle", "undo": {"title": "Refund", "run": "true"}}
+    go_on(go_on(drive(KEYED), undone), KEYED)
+    assert trace()[0] == trace()[1] != trace()[2]
+
+
+SETTLE = {"title": "Settle", "uses": "Pay", "with": {"to": "ana"}}
+SETTLE_EACH = SETTLE | {"for_each": {"who": ["ana"]}, "with": {"to": "{{ who }}"}}
+
+
+@pytest.fixture
+def pay_alone(engine, client):
+    engine.catalog.add(protocol(PAY, name="Pay", params={"to": {}}))
+    return lambda to="ana": client.executor.run("Pay", {"to": to})
+
+
+@pytest.mark.parametrize("settle", [SETTLE, SETTLE_EACH])
+def test_a_used_protocol_by_itself_is_held_for_what_a_failed_run_did_in_it(
+    pay_alone, drive, client, settle
+):
+    failed = drive(settle, MAIL)
+    assert pay_alone("bo").status == "done"
+    client.cancel(pay_alone().id, "Not sure")
+    run = pay_alone()
+    assert (held(run), trace()) == (REPEAT, ["pay"] * 2)
+    assert failed.id[:8] in run.holds[0].reason
+    assert answered(client, run, "done").status == pay_alone().status == "done"
+
+
+def test_it_is_held_while_that_run_still_rolls_back(pay_alone, drive):
+    assert drive(SETTLE, MAIL, on_failure=["Tell somebody"]).rollback == "running"
+    assert held(pay_alone()) == REPEAT
+
+
+def test_it_is_not_held_once_that_was_undone_or_finished(pay_alone, drive, go_on):
+    drive(SETTLE | {"undo": says("refund")}, MAIL)
+    assert pay_alone().status == "done"
+    assert go_on(drive(SETTLE, MAIL)).status == pay_alone().status == "done"
+
+
+def test_a_pass_is_held_for_what_its_protocol_did_alone_meanwhile(pay_alone, drive, go_on):
+    failed = drive(MAIL, SETTLE_EACH)
+    pay_alone()
+    assert (held(go_on(failed)), trace()) == ([("repeat", "s2-1.1")], ["pay"])

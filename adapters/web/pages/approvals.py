@@ -141,7 +141,7 @@ def _receipt(hold: Hold, choice: str | None) -> str:
     if choice is None:
         return f"Your note on {named} is in the log. The hold is still open."
     if hold.answer is None:
-        if choice == "skip":
+        if choice != "approve":
             return f"You would waive {named}. That takes as many people as approving it."
         return f"Approved {named}. That makes {len(hold.approvals)} of the {hold.count} it needs."
     return f"{_DONE.get(choice, 'Answered')} {named}."

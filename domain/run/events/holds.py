@@ -157,10 +157,10 @@ def withdraw(run: ProtocolRun, holds: Iterable[Hold]) -> ProtocolRun:
 
 
 def with_guidance(run: ProtocolRun, step: str, said: Answer) -> ProtocolRun:
-    holds = (
-        h._replace(guidance=(*h.guidance, said)) if h.step_id == step else h for h in run.holds
-    )
-    return run._replace(holds=tuple(holds))
+    about_it = (h.id for h in run.holds if h.step_id == step or h.kind is HoldKind.CONDITION)
+    for hold_id in about_it:
+        run = _amend(run, hold_id, lambda h: h._replace(guidance=(*h.guidance, said)))
+    return run
 
 
 def _amend(run: ProtocolRun, hold_id: str, change: Callable[[Hold], Hold]) -> ProtocolRun:
