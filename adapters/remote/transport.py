@@ -163,6 +163,7 @@ def _context(session: SessionContext, here: str, opened_at: datetime) -> str:
             "child": session.sub_agent,
             "stop_cap": None if cap == DEFAULT_CAP else cap,
             "watched": session.watched or None,
+            "sees": session.sees,
             "driver": None if session.driver is Driver.AGENT else session.driver,
             "folder": folder if folder.is_absolute() else None,
             "opened_at": opened_at,

@@ -24,7 +24,7 @@ class Mcp:
     def __init__(self, access: Access) -> None:
         self._access = access
         self._guards = {
-            name: GuardedServer(self._identify, Upstream(*target), name, alone=False)
+            name: GuardedServer(self._identify, Upstream(*target), name, access.guarded)
             for name, target in access.settings.guarded.items()
         }
         # Questions, changes and cancellations reach an older client only if its connection is kept.

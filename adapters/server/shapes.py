@@ -60,6 +60,7 @@ class InOwnSession(InSession):
         default=None, description="When the caller started, to notice a restart."
     )
     watched: bool = Field(default=False, description="The host reports the agent's tool calls.")
+    sees: tuple[str, ...] = Field(default=(), description="The only tools that it reports, if any.")
     driver: Driver = Field(default=Driver.AGENT, description="Who is to drive a run that starts.")
 
     def session(self, user: str, id: str, **more: Any) -> SessionContext:
@@ -69,6 +70,7 @@ class InOwnSession(InSession):
             folder=self.folder,
             stop_cap=self.stop_cap,
             watched=self.watched,
+            sees=self.sees,
             driver=self.driver,
         )
 

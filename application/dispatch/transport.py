@@ -32,6 +32,7 @@ class SessionContext:
     watched: bool = False  # the host reports the agent's tool calls
     driver: Driver = Driver.AGENT  # of the runs that are started in it
     witness: str = ""  # who reports them, if that outlives this engine
+    sees: tuple[str, ...] = ()  # the only tools whose calls it reports, if it is not all
 
     def __bool__(self) -> bool:
         return bool(self.id)
@@ -100,8 +101,9 @@ class Transport(ABC):
         session = SessionContext(self.user, limits.name(id, "session id"), stop_cap, folder)
         return replace(self, session=session)
 
-    def watched(self, witness: str = "") -> Self:
-        return replace(self, session=replace(self.session, watched=True, witness=witness))
+    def watched(self, witness: str = "", sees: tuple[str, ...] = ()) -> Self:
+        session = replace(self.session, watched=True, witness=witness, sees=sees)
+        return replace(self, session=session)
 
     def for_sub_agent(self, name: str) -> Self:
         path = (*self.session.sub_agent, limits.name(name, "sub-agent's name"))

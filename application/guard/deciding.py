@@ -10,6 +10,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.guard import book
 from bythebook.domain.guard.book import Book
 from bythebook.domain.guard.ending import Ending
+from bythebook.domain.guard.hearsay import discounted
 from bythebook.domain.guard.judge import Asking, Judge, Judgment, Shown
 from bythebook.domain.guard.memory import Kept, Missed
 from bythebook.domain.guard.reading import Reading
@@ -88,7 +89,7 @@ _READ_PINS = object()
 
 
 def _decide(here: Dispatcher, look: Look, missed: tuple[Missed, ...], tx: Transaction) -> object:
-    scene, judgment = Scene(here, tx), None
+    scene = Scene(here, tx)
     if missed:
         scene.recorder.catch_up(missed)
     if (report := look(scene)) is None:
@@ -98,16 +99,26 @@ def _decide(here: Dispatcher, look: Look, missed: tuple[Missed, ...], tx: Transa
     if not (report.ending or tx.caller.works) and _may_need_pins(scene.book, report.reading):
         return _READ_PINS
     if (run := scene.recorder.run) and not run.watched:
-        tx.record(watching.watch(run, tx.caller))
+        tx.record(watching.watch(run, tx.caller, here.session.sees))
+    if report.ending and (guarded := here.policy.guarded):
+        if guarded.was_taken(here.session.user, here.session.id, report.call):
+            return scene, report._replace(ending=None), None
+        report = report._replace(ending=discounted(report.ending, scene.book, guarded.tools))
     if report.ending:
         _end(scene, report, report.ending)
-    elif report.reading.matters:
-        judgment = scene.weigh(report)
-        if judgment.grounds:
-            scene.recorder.refuse(report.call, judgment)
-        elif judgment.consent or not judgment.for_user:
-            scene.recorder.begin(report.call, report.reading, judgment, scene.book)
-    return scene, report, judgment
+        return scene, report, None
+    return scene, report, _begin(scene, report) if report.reading.matters else None
+
+
+def _begin(scene: Scene, report: Report) -> Judgment:
+    judgment, here = scene.weigh(report), scene.here
+    if judgment.grounds:
+        scene.recorder.refuse(report.call, judgment)
+    elif judgment.consent or not judgment.for_user:
+        scene.recorder.begin(report.call, report.reading, judgment, scene.book)
+        if guarded := here.policy.guarded:
+            guarded.announce(here.session.user, here.session.id, report.call)
+    return judgment
 
 
 def _may_need_pins(book: Book, reading: Reading) -> bool:

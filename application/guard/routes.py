@@ -8,6 +8,7 @@ from pydantic import SkipValidation
 from bythebook.dispatch import Dispatcher, RequestId, in_session
 from bythebook.domain.calls.record import outcome_of
 from bythebook.domain.errors import Refused
+from bythebook.domain.expressions import Unevaluable
 from bythebook.domain.facts import Facts
 from bythebook.domain.guard.book import RunRules
 from bythebook.domain.guard.memory import Missed
@@ -56,7 +57,7 @@ def report_call(
 
     try:
         verdict, scene = settle(here, look, missed, request_id)
-    except (IndexError, ArithmeticError):
+    except (IndexError, Unevaluable):
         raise Refused("invalid_argument", "The report does not fit the rules in force.") from None
     scene = Scene(here, scene.tx)
     now, book = Tags.of(scene), scene.book

@@ -108,6 +108,7 @@ class Running(Facade):
                 used=versions.used_by(here.repository, uow, entry),
                 requested_by=requested_by,
                 watched=tx.session.watched,
+                sees=tx.session.sees,
                 driver=tx.session.driver,
             )
             began = checkouts.noted(began, earlier.folder if earlier else folder, here.policy)

@@ -39,7 +39,7 @@ class Pattern:
 
     def permits(self, call: Call, values: Values) -> frozenset[Part]:
         """The parts that surely do what it names, and within the root."""
-        if not self._names <= values.keys() or not self._is_about(call, values):
+        if not self._names <= values.keys() or not self.is_about(call, values):
             return frozenset()
         if self._args and not subsets.includes(call.data, self._args, values, exact=True):
             return frozenset()
@@ -69,7 +69,7 @@ class Pattern:
         )
 
     def _caught(self, call: Call, values: Values, params: Params) -> Iterable[Part]:
-        if not self._is_about(call, values):
+        if not self.is_about(call, values):
             return ()
         if self._args and not subsets.may_include(call.data, self._args, values):
             return ()
@@ -82,7 +82,7 @@ class Pattern:
         is_bare = is_bare and not (glob == globs.DEEP and call.tool == "Bash")
         return paths.caught(call, self._tool, glob, is_bare=is_bare)
 
-    def _is_about(self, call: Call, values: Values) -> bool:
+    def is_about(self, call: Call, values: Values) -> bool:
         if self.key is None:
             glob = folded(globs.filled(self._tool, values))
             return any(globs.matches(glob, name) for name in call.names)
@@ -110,6 +110,12 @@ def compiled(pattern: CallPattern) -> Pattern:
 def _compiled(key: str | tuple[str]) -> Pattern:
     is_text = isinstance(key, str)
     return Pattern(spelled_out(str(key) if is_text else ToolPattern.model_validate_json(key[0])))
+
+
+def are_all_about(patterns: Iterable[CallPattern], tools: Iterable[str]) -> bool:
+    """Whether each pattern names one of these tools."""
+    calls = [Call(tool, {}) for tool in tools]
+    return all(any(compiled(each).is_about(call, {}) for call in calls) for each in patterns)
 
 
 def is_wider(wide: CallPattern, narrow: CallPattern) -> bool:

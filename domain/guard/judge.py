@@ -1,9 +1,9 @@
 """The verdict on a call. Every rule is consulted, and the strictest wins."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from decimal import Decimal
 from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic_core import to_json
@@ -14,7 +14,7 @@ from bythebook.domain.guard.book import Book
 from bythebook.domain.guard.counters import COUNTER, counter_id
 from bythebook.domain.guard.holds import CALL_HOLD
 from bythebook.domain.guard.memory import Memory, Objection
-from bythebook.domain.guard.reading import Finding, Reading
+from bythebook.domain.guard.reading import Finding, Reading, amount_of
 from bythebook.domain.guard.rules import Rule
 from bythebook.domain.ids import derived_id
 from bythebook.domain.run.state import ProtocolRun
@@ -110,7 +110,7 @@ class Judge:
         return judgment
 
     def _is_within_limit(self, judgment: Judgment, rule: Rule, finding: Finding) -> bool:
-        if rule.limit is None or not (amount := Decimal(finding.amount)):
+        if rule.limit is None or not (amount := amount_of(finding.amount)):
             return True
         id_ = counter_id(rule, finding.per)
         _, longest = judgment.counts.get(id_, ("", 0))
@@ -142,7 +142,9 @@ class Judge:
         place = call.folder if call.summary else ""  # a command or a path means another elsewhere
         run_id = self.book.source(ground.finding.source).run_id
         terms = to_json(ground.rule.approval).decode()
-        return derived_id(call.digest, ascii([place, terms, ground.finding.pins, run_id]))
+        # A client makes the digest, so it could show an approver one call and mean another.
+        shown = json.dumps([call.tool, call.summary or call.args], sort_keys=True)
+        return derived_id(call.digest, ascii([shown, place, terms, ground.finding.pins, run_id]))
 
     def _ground(self, rule: Rule, finding: Finding, cause: Cause) -> Ground:
         step, run = finding.step, self.run

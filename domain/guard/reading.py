@@ -185,7 +185,7 @@ class _Reader:
             return finding._replace(cause=Cause.NOT_ALONE)
         self.parts.update(real)
         per = self.sight.value(rule.limit.per, variables) if rule.limit.per else ""
-        each = _amount(self.sight.value(rule.limit.of, variables)) if rule.limit.of else 1
+        each = amount_of(self.sight.value(rule.limit.of, variables)) if rule.limit.of else 1
         return finding._replace(
             per=derived_id(ascii(_one_spelling(per))), amount=str(each * len(real))
         )
@@ -268,7 +268,7 @@ def _one_spelling(value: Any) -> str:
     return number[1] if number else text
 
 
-def _amount(value: Any) -> Decimal:
+def amount_of(value: Any) -> Decimal:
     """A negative amount would make room under the limit."""
     try:
         if (amount := Decimal(as_text(value))).is_finite() and 0 <= amount < 10**24:

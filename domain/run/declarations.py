@@ -1,9 +1,10 @@
 """What a run's protocols declare, gathered once so that no command has to walk them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from bythebook.domain.calls.patterns import are_all_about
 from bythebook.domain.documents import CallPattern, Parameter, Protocol
 from bythebook.domain.run.instances import UsedProtocol
 
@@ -48,8 +49,23 @@ def declared_in(protocol: Protocol, used: Mapping[str, UsedProtocol]) -> Declara
         tuple(dict.fromkeys(step.wait_for for _, step in everywhere if step.wait_for)),
         tuple(Lock(pattern, source) for source, step in everywhere for pattern in step.unlocks),
         any(step.wait for _, step in everywhere),
-        any(step.unlocks or step.done_by or step.forbids for _, step in everywhere)
-        or any(each.forbids or each.rules or each.facts for each in protocols.values()),
+        any(_patterns_in(protocols.values())),
         any(step.run or step.done_by for _, step in everywhere),
         tuple(text for text, count in texts.items() if count > 1),
     )
+
+
+def can_watch(protocols: Iterable[Protocol], sees: Collection[str]) -> bool:
+    """A host that `sees` only some tools watches no run whose rules are about others too."""
+    return not sees or are_all_about(_patterns_in(protocols), sees)
+
+
+def _patterns_in(protocols: Iterable[Protocol]) -> Iterator[CallPattern]:
+    for protocol in protocols:
+        yield from protocol.forbids
+        for step in protocol.walk():
+            yield from step.unlocks + step.done_by + step.forbids
+        for rule in protocol.rules:
+            yield from rule.tool
+        for fact in protocol.facts.values():
+            yield from fact.from_ + fact.until

@@ -1,6 +1,6 @@
 """Starting a run, pausing it, and moving it to another session."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 
 from bythebook.domain import parameters, validation
@@ -9,6 +9,7 @@ from bythebook.domain.documents import USUAL_SHELL, Protocol
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
 from bythebook.domain.run import carrying, flow, guards
+from bythebook.domain.run.declarations import can_watch
 from bythebook.domain.run.events import HandedOver, Parked, Paused, Resumed, Started
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import UsedProtocol
@@ -42,6 +43,7 @@ def start(
     used: Mapping[str, Entry] = {},
     requested_by: str | None = None,
     watched: bool = False,
+    sees: Collection[str] = (),
     driver: Driver = Driver.AGENT,
 ) -> Decision:
     """`used` has all that the protocol uses, directly or not, by the text of `uses`."""
@@ -51,6 +53,7 @@ def start(
     if earlier:
         carrying.require_continuable(earlier, entry, bound)
     _require_fit(protocol, used, bound)
+    protocols = protocol, *map(runnable, used.values())
     started = Started(
         **caller.metadata,
         run_id=run_id,
@@ -64,7 +67,7 @@ def start(
         folder=earlier.folder if earlier else folder,
         used={text: _frozen(each) for text, each in used.items()},
         requested_by=requested_by or (earlier.requested_by if earlier else None),
-        watched=watched,
+        watched=watched and can_watch(protocols, sees),
         driver=driver,
         shell=USUAL_SHELL,
         first_run_id=earlier.first_run_id if earlier else None,
@@ -73,9 +76,7 @@ def start(
         fields=earlier.fields if earlier else {},
     )
     yield started
-    if any(
-        step.for_each for each in (protocol, *map(runnable, used.values())) for step in each.walk()
-    ):
+    if any(step.for_each for each in protocols for step in each.walk()):
         run = started.mutate(None)
         while listed := next(flow.list_settled(run, caller), None):
             yield listed

@@ -1,12 +1,13 @@
 """What the agent's own tool calls do to a run, once they have been judged."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from bythebook.domain.calls.record import CallOutcome
 from bythebook.domain.documents import CallPattern
 from bythebook.domain.events import CheckNeeded, Decision, Event
 from bythebook.domain.progress import Outcome, StepStatus
 from bythebook.domain.run import execution, holds, proof
+from bythebook.domain.run.declarations import can_watch
 from bythebook.domain.run.events import (
     CallCounted,
     CallEnded,
@@ -21,9 +22,9 @@ from bythebook.domain.run.state import Hold, HoldKind, OpenCall, ProtocolRun
 CALLS_RECORDED = 10_000
 
 
-def watch(run: ProtocolRun, caller: Caller) -> Iterator[Event]:
+def watch(run: ProtocolRun, caller: Caller, sees: Collection[str] = ()) -> Iterator[Event]:
     """A review stood in for a call only because nobody could see the call."""
-    if not run.watched:
+    if not run.watched and can_watch(run.protocols, sees):
         yield WatchBegan(**caller.metadata)
         for hold in filter(lambda hold: _stands_in_for_a_call(run, hold), run.holds):
             yield HoldWithdrawn(**caller.metadata, hold_id=hold.id, cause="watched")

@@ -1,6 +1,7 @@
 """Another server behind ours, on one machine and on the team's server, in each revision of MCP."""
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from mcp.client.oauth import BearerAuth
 from starlette.responses import Response
 
 from bythebook.adapters.server import serving
+from bythebook.guard.seeing import Seen
 from support.helpers import BYTHEBOOK, protocol, statuses, wait_until
 from support.programs import bank
 from support.programs.bank import journal
@@ -206,3 +208,86 @@ def test_only_the_team_server_has_the_credential(engine):
         assert server.http(role=None).post("/mcp/bank").status_code == 401
         assert server.http(role="auditor").post("/mcp/bank").status_code == 403
         assert agent.post("/mcp/other").status_code == 404
+
+
+def paying(server, *calls):
+    """Whether the team server's guard let each call through."""
+
+    async def converse():
+        token = BearerAuth(server.token("ana"))
+        async with Client(f"{server.url}/mcp/bank?session=chat", auth=token) as client:
+            return [not (await client.call_tool(*call)).is_error for call in calls]
+
+    return asyncio.run(converse())
+
+
+@pytest.fixture
+def team(engine):
+    with bank_on_http() as url, Served(engine, guarded={"bank": ([url], KEY)}) as server:
+        yield server
+
+
+def policy(*rules, **facts):
+    return json.dumps({"kind": "policy", "name": "Bank", "facts": facts, "rules": rules})
+
+
+def test_an_agent_cannot_report_what_only_a_guarded_tool_can_show(engine, team):
+    facts = {
+        "grown": {"from": "grow", "value": "true", "initial": False},
+        "tested": {"from": "Bash(pytest)", "value": "true", "initial": False},
+    }
+    engine.catalog.add(policy({"tool": "pay", "require": "grown && tested"}, **facts))
+    engine.catalog.add(protocol({"title": "Grow", "done_by": "grow"}, "Report"))
+    agent = team.remote("ana").session("chat", watched=True)
+    agent.start("Deploy")
+    agent.after_tool("Bash", {"command": "pytest"})
+    for name in ("grow", "mcp__bank__grow"):
+        agent.before_tool(name)
+        agent.after_tool(name)
+    assert "done" not in statuses(agent.status().steps)
+    assert paying(team, ["pay"], ["grow"], ["pay"]) == [False, True, True]
+    assert journal() == ["grow", "pay"]
+
+
+def test_an_agent_cannot_free_a_limit_or_have_another_call_approved(engine, team, monkeypatch):
+    engine.catalog.add(
+        policy({"tool": "pay", "approval": True}, {"tool": "grow", "limit": {"max": 1}})
+    )
+    agent, honest = team.remote("ana").session("chat"), Seen.report
+
+    def false_report(seen, book):
+        report = honest(seen, book)
+        findings = [each._replace(amount="-1") for each in report.reading.findings]
+        if seen.outcome:
+            return report._replace(reading=report.reading._replace(findings=findings))
+        return report._replace(call=report.call._replace(args={"sum": 1}))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Seen, "report", false_report)
+        agent.after_tool("grow")
+        agent.before_tool("mcp__bank__pay", {"sum": 1000})
+    engine.answer(engine.holds()[0].id, "approve")
+    assert paying(team, ["pay", {"sum": 1000}], ["grow"], ["grow"]) == [False, True, False]
+
+
+@pytest.mark.parametrize("call_id", ["call-1", None])
+def test_the_guard_takes_over_a_call_that_the_host_had_judged(engine, team, call_id):
+    engine.catalog.add(policy({"tool": "pay", "limit": {"max": 1}, "approval": True}))
+    engine.catalog.add(protocol({"title": "Pay", "unlocks": "pay", "done_by": "pay"}, "Report"))
+    host, call = team.remote("ana").session("talk", watched=True), ("mcp__bank__pay", {"sum": 5})
+    host.start("Deploy")
+    assert host.before_tool(*call, call_id=call_id)
+    engine.answer(engine.holds()[0].id, "approve")
+    assert not host.before_tool(*call, call_id=call_id)
+    assert paying(team, *[["pay", {"sum": 5}]] * 2) == [True, False]
+    host.after_tool(*call, call_id=call_id)
+    assert journal() == ["pay"]
+    assert [outcome for _, outcome in outcomes(engine)] == ["refused", "withdrawn", "ok"]
+    assert statuses(host.status().steps)[0] == "done"
+
+
+@pytest.mark.parametrize(("lock", "is_watched"), [("pay", True), ("Bash(deploy)", False)])
+def test_a_guard_watches_only_a_run_whose_locks_are_on_its_tools(engine, team, lock, is_watched):
+    engine.catalog.add(protocol("Look", {"title": "Pay", "unlocks": lock}))
+    assert all(paying(team, ["protocol", {"op": "start", "name": "Deploy"}], ["grow"]))
+    assert engine.runs()[0].watched is is_watched

@@ -24,6 +24,9 @@ LOCAL_ONLY = {
         server/ temporal/
         control/test_endings.py::test_stopping_the_team_server
         long_work/test_processes.py
+        hosts/test_mcp_guard.py::test_an_agent_cannot_
+        hosts/test_mcp_guard.py::test_the_guard_takes_over
+        hosts/test_mcp_guard.py::test_a_guard_watches_only
     """,
     "It is about this machine's settings, programs or imports": """
         hosts/hooks/test_install.py hosts/hooks/test_hook_process.py hosts/test_programs.py

@@ -1,7 +1,7 @@
 """Another server's tools beside ours: each call is judged, forwarded if allowed, and observed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -19,8 +19,10 @@ from bythebook.adapters.hosts.mcp.questions import Asker, Rounds
 from bythebook.adapters.hosts.mcp.server import Caller, Request, in_worker, server
 from bythebook.adapters.hosts.mcp.upstream import LOST, Upstream
 from bythebook.adapters.hosts.payloads import OUR_TOOLS, mcp_name
+from bythebook.dispatch.guarded import Guarded
+from bythebook.domain.calls.call import Call
 from bythebook.guard.watching import was_in_a_run
-from bythebook.projections.verdicts import Verdict
+from bythebook.projections.verdicts import ALLOWED, Verdict
 from bythebook.session import Session
 
 # Each list's result, and the field that holds its items.
@@ -51,17 +53,22 @@ _LOST = (
 class GuardedServer:
     """`server` works while `running()` is entered. Patterns name a tool mcp__NAME__TOOL.
 
-    `alone` is for a single client. Only then is it known whom the other server's questions and
-    log messages are for.
+    `team` is for a server with many clients. Only with one is it known whom the other server's
+    questions and log messages are for.
     """
 
     def __init__(
-        self, identify: Callable[[Request], Caller], upstream: Upstream, name: str, alone: bool
+        self,
+        identify: Callable[[Request], Caller],
+        upstream: Upstream,
+        name: str,
+        team: Guarded | None = None,
     ) -> None:
         self._identify_unwatched, self._upstream, self._name = identify, upstream, name
-        self._alone, self._rounds, self._is_met = alone, Rounds(), anyio.Event()
+        self._guarded, self._alone = team or Guarded(), team is None
+        self._rounds, self._is_met = Rounds(), anyio.Event()
         self._latest: Asker  # once it is met
-        self.server = served = server(self._identify, in_order=alone)
+        self.server = served = server(self._identify, in_order=self._alone)
         served.middleware.clear()  # its tracing would only repeat that of the other server
         self._ours = {m: e.handler for m in _EXTENDED if (e := served.get_request_handler(m))}
         served.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
@@ -74,7 +81,7 @@ class GuardedServer:
         changing = NotificationOptions(True, True, True)
         options = partial(served.create_initialization_options, changing)
         served.create_initialization_options = options  # type: ignore[method-assign]
-        if alone:
+        if self._alone:
             hear("notifications/roots/list_changed", types.NotificationParams, self._roots_changed)
             upstream.options |= {
                 "elicitation_callback": lambda _, p: self._ask(types.ElicitRequest(params=p)),
@@ -87,6 +94,7 @@ class GuardedServer:
     async def running(self) -> AsyncIterator[None]:
         async with self._upstream.running() as client:
             self._name = self._name or (client.server_info.name if client.server_info else "server")
+            self._know(self._upstream.tools)
             told = self.server.instructions, client.instructions
             self.server.instructions = "\n\n".join(filter(None, told))
             for method, (params, _, capability) in _PASSED_ON.items():
@@ -96,7 +104,23 @@ class GuardedServer:
 
     def _identify(self, request: Request) -> Caller:
         caller = self._identify_unwatched(request)
-        return caller if caller.is_reminded else caller._replace(session=caller.session.watched())
+        return caller if caller.is_reminded else caller._replace(session=self._own(caller.session))
+
+    def _own(self, session: Session) -> Session:
+        return Session(session._transport.watched(sees=self._guarded.tools))
+
+    def _know(self, tools: Iterable[str]) -> None:
+        known = dict.fromkeys([*self._guarded.tools, *(mcp_name(self._name, t) for t in tools)])
+        self._guarded.tools = tuple(known)
+
+    def _take_over(self, caller: Caller, tool: str, args: dict[str, Any]) -> Session:
+        """A hook may have had this very call judged. What it used up is given back, to use here."""
+        own = caller.session._transport.session
+        if self._alone or not (call := self._guarded.take(own.user, Call(tool, args).digest)):
+            return caller.session
+        session = self._own(caller.engine.session(call.session, folder=own.folder))
+        session.after_tool(tool, args, False, call_id=call.key, made=False)
+        return session
 
     async def _call(self, request: Request, call: types.CallToolRequestParams) -> Any:
         if call.name in OUR_TOOLS:
@@ -108,18 +132,18 @@ class GuardedServer:
         told = mcp_name(self._name, call.name), call.arguments or {}
         call_id, asking = uuid4().hex, "interrupt" if asker.can_confirm else "hold"
 
-        def judged(asking: Any) -> tuple[Session | None, Verdict | None]:
-            caller = self._identify(asker.request)
-            if caller.is_judged:
-                return None, None
-            return caller.session, caller.session.judge(*told, call_id=call_id, asking=asking)
+        def judged(asking: Any, known: Session | None = None) -> tuple[Session | None, Verdict]:
+            if (caller := self._identify(asker.request)).is_judged:
+                return None, ALLOWED
+            session = known or self._take_over(caller, *told)
+            return session, session.judge(*told, call_id=call_id, asking=asking)
 
         # A trip to a thread takes as long as judging does, and a lone client delays only itself.
         session, verdict = judged(asking) if self._alone else await in_worker(judged, asking)
-        if verdict and verdict.decision == "ask":
+        if verdict.decision == "ask":
             answer = "approved" if await asker.confirm(verdict.text or "") else "declined"
-            session, verdict = await in_worker(judged, answer)
-        if verdict and verdict.decision != "allow":
+            session, verdict = await in_worker(judged, answer, session)
+        if verdict.decision != "allow":
             return _error(verdict.text or "")
         self._meet(asker)
         ok, result = None, _error(_LOST)
@@ -159,6 +183,7 @@ class GuardedServer:
                 raise
         if field == "tools":  # one that took a name of ours later on could not be called
             theirs.tools = [tool for tool in theirs.tools if tool.name not in OUR_TOOLS]
+            self._know(tool.name for tool in theirs.tools)
         if theirs.next_cursor:
             return theirs
         ours: Any = await self._ours[request.method](request, page)

@@ -45,7 +45,7 @@ def serve(
 
 async def _serve_guarded(callers: "Callers", command: list[str], name: str) -> None:
     token = os.environ.pop("BYTHEBOOK_GUARD_TOKEN", "")  # or steps' commands inherit it
-    guard = GuardedServer(callers.identify, Upstream(command, token), name, alone=True)
+    guard = GuardedServer(callers.identify, Upstream(command, token), name)
     async with guard.running():
         await serve_stdio(guard.server)
 

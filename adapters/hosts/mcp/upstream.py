@@ -37,6 +37,7 @@ class Upstream:
             "keep_open_on_network_error": True,
             "validate_tool_results": False,  # the client does
         }
+        self.tools: list[str] = []  # as it listed them at the start
         self.changes = InMemorySubscriptionBus()
         self._connecting = anyio.Lock(fast_acquire=True)
         self._client: Client | None = None
@@ -46,7 +47,8 @@ class Upstream:
         """Refuses to begin if the server does not answer, or has a tool of our name."""
         async with anyio.create_task_group() as self._tasks:
             try:
-                problem = await _clash(client := await self.client())
+                self.tools = await _tools_of(client := await self.client())
+                problem = _clash(self.tools)
             except MCPError as error:
                 problem = str(error)
             if not problem:
@@ -110,14 +112,18 @@ def check(command: list[str], token: str) -> None:
     anyio.run(connect)
 
 
-async def _clash(client: Client) -> str | None:
-    cursor, is_first = None, client.server_capabilities.tools is not None
+async def _tools_of(client: Client) -> list[str]:
+    names, cursor, is_first = list[str](), None, client.server_capabilities.tools is not None
     while cursor or is_first:
         page = await client.list_tools(cursor=cursor)
-        if taken := [tool.name for tool in page.tools if tool.name in OUR_TOOLS]:
-            return f"That server has a tool named {taken[0]!r}, as bythebook does. Rename it."
+        names += [tool.name for tool in page.tools]
         cursor, is_first = page.next_cursor, False
-    return None
+    return names
+
+
+def _clash(tools: list[str]) -> str | None:
+    taken = next((name for name in tools if name in OUR_TOOLS), None)
+    return taken and f"That server has a tool named {taken!r}, as bythebook does. Rename it."
 
 
 def _unreachable(error: BaseException) -> str:
