@@ -13,7 +13,7 @@ from langchain.agents.middleware import (
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import ToolRuntime
 from langchain_core.messages import RemoveMessage, ToolMessage
-from langchain_core.tools import StructuredTool, tool
+from langchain_core.tools import StructuredTool, ToolException, tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -116,6 +116,20 @@ def test_a_retry_by_later_middleware_does_not_repeat_a_locked_call(route, engine
     tools, middleware = [slow("pay"), slow("look")], [ByTheBook(engine), retries]
     run(route, create_agent(model, tools, middleware=middleware))
     assert entered == ["pay", "look", "look"]
+
+
+@pytest.mark.parametrize(("cause", "times"), [(TimeoutError(), 1), (KeyError(), 2)])
+def test_an_error_that_the_tool_handles_itself_is_judged_by_its_cause(engine, cause, times):
+    engine.catalog.add("kind: policy\nname: Once\nrules: [{tool: pay, limit: {max: 1}}]")
+    entered = []
+
+    def act():
+        entered.append("pay")
+        raise ToolException("It went wrong.") from cause
+
+    pay = StructuredTool.from_function(act, name="pay", description="Pays", handle_tool_error=True)
+    run("invoke", agent(engine, call("pay"), call("pay"), "Done.", tools=[pay]))
+    assert len(entered) == times
 
 
 def test_a_tool_that_returns_a_command_closes_its_step(engine):

@@ -22,7 +22,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command, interrupt
 
-from bythebook.adapters.hosts.endings import Ending, after_exit, after_failure
+from bythebook.adapters.hosts.endings import Ending, after_error, after_exit, after_failure
 from bythebook.adapters.hosts.frameworks.sessions import (
     Sessions,
     Source,
@@ -256,7 +256,8 @@ def _ending(use: ToolUse, returned: list[object], output: ToolOutput) -> Ending:
     if use.tool.startswith("Bash:"):
         return after_exit(artifact.get("exit_code"), text), text
     if message.status != "success":
-        return after_failure(text), text
+        raised = (after_error(each) for each in returned if isinstance(each, Exception))
+        return None if None in raised else after_failure(text), text
     reprs = (each for each in returned if str(each) == text)
     return True, artifact.get("structured_content") or next(reprs, text)
 
