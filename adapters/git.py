@@ -29,22 +29,19 @@ def origin_of(folder: str) -> str:
 
 
 def head_of(folder: str) -> str | None:
-    """Its commit. It runs no git either, and so cannot read a repository that uses reftable."""
+    """Its commit. A host may wait, so git is run only if the files do not say, as with reftable."""
+    if not (shared := locations.repository_around(folder)):
+        return None
     with suppress(OSError, ValueError):
-        if shared := locations.repository_around(folder):
-            head = (
-                Path(locations.git_folder_of(folder), HEAD)
-                .read_text()
-                .strip()
-                .removeprefix("ref: ")
-            )
-            if Path(shared, head).is_file():
-                head = Path(shared, head).read_text().strip()
-            elif not COMMIT.fullmatch(head):
-                packed = Path(shared, "packed-refs").read_text(errors="replace")
-                head = "".join(re.findall(rf"(?m)^(\w+) {re.escape(head)}$", packed))
-            return head if COMMIT.fullmatch(head) else None
-    return None
+        head = Path(locations.git_folder_of(folder), HEAD).read_text().strip().removeprefix("ref: ")
+        if Path(shared, head).is_file():
+            head = Path(shared, head).read_text().strip()
+        elif not COMMIT.fullmatch(head):
+            packed = Path(shared, "packed-refs").read_text(errors="replace")
+            head = "".join(re.findall(rf"(?m)^(\w+) {re.escape(head)}$", packed))
+        if COMMIT.fullmatch(head):
+            return head
+    return next(iter(_git(folder, "rev-parse", "--verify", HEAD, seconds=2)), None)
 
 
 def pinned(folder: str, pins: Sequence[str], with_tree: bool = False) -> str | None:
@@ -92,12 +89,12 @@ def source_of(path: str) -> SourceFile | None:
     return SourceFile(commit=head[0], path=head[1] + name, dirty=dirty)
 
 
-def _git(folder: str | Path, *arguments: str) -> list[str]:
+def _git(folder: str | Path, *arguments: str, seconds: int = 60) -> list[str]:
     """Its lines, or none if it fails. It takes no lock, so the user's own git never waits."""
     env = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
     command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
     try:
-        ran = subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=60)
+        ran = subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=seconds)
     except (OSError, subprocess.TimeoutExpired):
         return []
     return [] if ran.returncode else ran.stdout.decode(errors="backslashreplace").split("\n")

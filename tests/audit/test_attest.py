@@ -427,3 +427,10 @@ def test_work_of_a_run_that_stopped_unseen_does_not_count(start, session, engine
     approve(engine)
     finish(session)
     assert "Start a fresh run" in lacking()
+
+
+def test_git_is_asked_for_a_head_that_its_files_do_not_plainly_give(repo):
+    """So it is with reftable, which older gits cannot make."""
+    repo.git("symbolic-ref", "refs/heads/alias", "refs/heads/main")
+    repo.git("symbolic-ref", "HEAD", "refs/heads/alias")
+    assert git.pinned(str(repo.folder), ["HEAD"]).startswith(repo.head)
