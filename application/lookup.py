@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from bythebook.domain import limits
 from bythebook.domain.catalog.entries import ENTRY, ENTRY_ID, Entry, entry_id, name_key
 from bythebook.domain.errors import BrokenChain, Refused, stop_at
-from bythebook.domain.guard.holds import CALL_HOLD, is_asked
+from bythebook.domain.guard.holds import CALL_HOLD, CallHold, is_asked
 from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.run import approvals
 from bythebook.domain.run.guards import Caller
@@ -55,9 +56,7 @@ def no_such(what: str, given: str, listing: str = "") -> Refused:
 def asked_about(repository: Repository, given: str, approver: Caller) -> str:
     """The whole id of a run that has a hold for the approver, or had one that they answered."""
     run = repository.read(RUN, by_id(repository, RunRow, given, "run", "holds").id)
-    waiting = Query(HoldRow, [("status = ? AND id = run_id", HoldStatus.OPEN)])
-    calls = (repository.read(CALL_HOLD, row.id) for row in repository.store.select(waiting))
-    in_it = (is_asked(hold, approver) for hold in calls if hold.run_id == run.id)
+    in_it = (is_asked(hold, approver) for hold in held_calls(repository) if hold.run_id == run.id)
     if not (approvals.is_asked_about(run, approver) or any(in_it)):
         raise no_such("run", given, "holds")
     return run.id
@@ -79,6 +78,13 @@ def newest(repository: Repository, where: Sequence[tuple[Any, ...]], limit: int)
         Query(RunRow, where, "started_at DESC, id DESC", page_size(limit))
     )
     return repository.view(lambda uow: [view_of(uow, row.id) for row in rows])
+
+
+def held_calls(repository: Repository) -> Iterator[CallHold]:
+    waiting = Query(HoldRow, [("status = ? AND id = run_id", HoldStatus.OPEN)], None)
+    for row in repository.store.select(waiting):
+        with suppress(BrokenChain):  # one damaged hold must not hide the others
+            yield repository.read(CALL_HOLD, row.id)
 
 
 def held_runs(

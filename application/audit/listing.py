@@ -109,8 +109,9 @@ def page(
 ) -> RunPage:
     size = lookup.page_size(limit)
     last = None if after is None else lookup.by_id(repository, RunRow, after, "run")
-    rows = _Finder(repository, wanted, oldest_first).rows(last, size + 1)
-    items = list(map(_summary, rows[:size]))
+    finder = _Finder(repository, wanted, oldest_first)
+    rows = finder.rows(last, size + 1)
+    items = [_summary(row, row.id in finder.with_held_calls) for row in rows[:size]]
     return RunPage(items, items[-1].id if len(rows) > size else None)
 
 
@@ -176,12 +177,13 @@ def histories(
         progress("Reading runs", done, 0)
 
 
-def _summary(row: RunRow) -> RunSummary:
+def _summary(row: RunRow, has_held_call: bool) -> RunSummary:
     if row.status not in tuple(RunStatus):
         raise BrokenChain(row.id, 1, "its row in the run log has no valid status")
     return RunSummary.of(
         row,
         status=RunStatus(row.status),
+        held=row.held or (has_held_call and not row.ended_at),
         user=row.user_name,
         session=row.session_id,
         started_by=row.started_by or "",
@@ -217,6 +219,10 @@ class _Finder:
             ("started_at < ?", moment(wanted.until, "until")),
         )
         self._columns = _columns(repository, wanted)
+        # A call's hold is a stream of its own, so its run's row does not know of it.
+        self.with_held_calls = {it.run_id for it in lookup.held_calls(repository) if it.run_id}
+        if wanted.held is not None:
+            self._columns.append(_held(wanted.held, sorted(self.with_held_calls)))
         self._tags = _tags(wanted)
         self._lacks = [tags.DEVIATED] if wanted.deviated is False else []
         # Few runs are open or in one session, so those are best found first.
@@ -263,13 +269,19 @@ def _columns(repository: Repository, wanted: Filter) -> list[Condition]:
     conditions = _given(
         ("version = ?", version),
         ("status = ?", status),
-        ("held = ?", wanted.held),
         ("user_name = ?", wanted.owner),
         ("session_id = ?", None if session is None else limits.name(session, "session id")),
     )
     if wanted.protocol is not None:
         conditions.append(naming("protocol_id", repository, wanted.protocol))
     return conditions
+
+
+def _held(is_held: bool, also: list[str]) -> Condition:
+    if not also:
+        return "held = ?", is_held
+    among, *ids = _one_of("id", also)
+    return (f"{'' if is_held else 'NOT '}(held = ? OR ({among} AND ended_at IS NULL))", True, *ids)
 
 
 def _tags(wanted: Filter) -> list[str]:

@@ -178,3 +178,15 @@ def test_a_date_as_the_end_includes_its_day(engine, cli):
     day = run.started_at.astimezone().date()
     assert run.id[:8] in cli("runs", "--since", str(day), "--until", str(day))
     assert run.id[:8] not in cli("runs", "--until", f"{day}T00:00")
+
+
+def test_a_run_is_held_while_its_agent_waits_for_a_call_s_approval(engine):
+    def held(**wanted):
+        return [(run.id, run.held) for run in engine.audit.runs(**wanted).items]
+
+    engine.catalog.add(protocol(rules=[{"tool": "refund", "approval": True}]))
+    run = engine.session("chat").start("Deploy")
+    assert engine.session("chat").before_tool("refund")
+    assert (held(held=True), held(), held(held=False)) == ([(run.id, True)], [(run.id, True)], [])
+    engine.answer(engine.holds()[0].id, "approve")
+    assert (held(held=True), held(held=False)) == ([], [(run.id, False)])
