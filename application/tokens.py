@@ -8,6 +8,7 @@ from typing import Annotated
 from bythebook import lookup
 from bythebook.dispatch import Facade, Name, Text, Transaction, operation
 from bythebook.domain import limits, tokens
+from bythebook.domain.sign_ins import as_it_stands
 from bythebook.domain.tokens import TOKEN, Token
 from bythebook.persistence.store import Query
 from bythebook.projections.tables import TokenRow
@@ -27,6 +28,7 @@ class Tokens(Facade):
         label: Annotated[str, Text()] = "",
         expires: timedelta | None = tokens.LIFE,
         made_with: str | None = None,
+        by_single_sign_on: bool = False,
     ) -> tuple[str, Token]:
         """Returns the secret, which cannot be had again, and the token's record."""
         secret = f"btb_{secrets.token_hex(32)}"
@@ -34,11 +36,10 @@ class Tokens(Facade):
 
         def decide(tx: Transaction) -> Token:
             rights = person, role, reports_checks
-            issued = tokens.issue(
-                digest, *rights, label, tx.metadata, runs_commands, expires, made_with
-            )
+            ends = expires, made_with, by_single_sign_on
+            issued = tokens.issue(digest, *rights, label, tx.metadata, runs_commands, *ends)
             made = tx.uow.record(TOKEN, tokens.token_id(digest), issued)
-            return tokens.as_it_stands(made, tx.uow.get)
+            return as_it_stands(made, tx.uow.get)
 
         return secret, self._commit(decide).outcome
 
@@ -46,7 +47,7 @@ class Tokens(Facade):
         """Oldest first, the revoked ones too."""
         rows = self._here.repository.store.select(Query(TokenRow, order="created_at, id"))
         return self._here.repository.view(
-            lambda uow: [tokens.as_it_stands(uow.get(TOKEN, row.id), uow.get) for row in rows]
+            lambda uow: [as_it_stands(uow.get(TOKEN, row.id), uow.get) for row in rows]
         )
 
     def revoke(self, token_id: str) -> Token:
@@ -72,5 +73,5 @@ class Tokens(Facade):
     def live(self, token_id: str) -> Token | None:
         """The token with this whole id, unless it is revoked or has expired."""
         token = self._here.repository.load(TOKEN, token_id).state
-        token = token and tokens.as_it_stands(token, self._here.repository.read)
+        token = token and as_it_stands(token, self._here.repository.read)
         return token if token and token.lives(self._here.clock.now()) else None

@@ -1,17 +1,18 @@
 """Who is signed in to the pages, and the people whom a provider of single sign-on vouches for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, derived_id
 from bythebook.domain.groups import group_key
 from bythebook.domain.limits import NAME_CHARACTERS
-from bythebook.domain.tokens import Role
+from bythebook.domain.tokens import TOKEN, Role, Token
 
 LIFE = timedelta(hours=12)
+TRUSTED_FOR = timedelta(days=7)  # a provider does not tell us when somebody leaves
 
 _FIRST_TO_COUNT = (Role.OPERATOR, Role.APPROVER, Role.AUDITOR, Role.AGENT)
 
@@ -68,18 +69,24 @@ class Person(NamedTuple):
     issuer: str
     subject: str
     name: str  # in the log. It stays theirs, whatever the provider calls them or others later
-    role: Role  # these two are as at their last sign-in
+    role: Role | None  # these two are as at their last sign-in
     groups: tuple[str, ...]
+    seen_at: datetime
+
+    @property
+    def trusted_until(self) -> datetime:
+        """How long the tokens that they made for their agents work, unless they sign in again."""
+        return self.seen_at if self.role in (None, Role.AUDITOR) else self.seen_at + TRUSTED_FOR
 
 
 class People(NamedTuple):
     by_identity: dict[str, Person]
 
+    def named(self, name: str) -> list[Person]:
+        return [it for it in self.by_identity.values() if it.name.casefold() == name.casefold()]
+
     def groups_of(self, name: str) -> frozenset[str]:
-        named = (
-            each for each in self.by_identity.values() if each.name.casefold() == name.casefold()
-        )
-        return frozenset(group for person in named for group in person.groups)
+        return frozenset(group for person in self.named(name) for group in person.groups)
 
 
 PEOPLE = Aggregate("People", People, People({}))
@@ -87,16 +94,16 @@ PEOPLE_ID = derived_id("people")
 
 
 class Recognised(Event, topic="People.Recognised"):
-    """Somebody has come through single sign-on for the first time, or with other rights."""
+    """Somebody has come through single sign-on with these rights, or has lost them."""
 
     issuer: str
     subject: str
     person: str
-    role: Role
+    role: Role | None
     groups: tuple[str, ...] = ()
 
     def mutate(self, people: People) -> People:
-        person = Person(self.issuer, self.subject, self.person, self.role, self.groups)
+        person = Person(self.issuer, self.subject, self.person, self.role, self.groups, self.at)
         return People({**people.by_identity, identity(person): person})
 
 
@@ -114,16 +121,27 @@ def recognise(
     goes_by = {"*", name.casefold(), *(f"@{group}" for group in groups)}
     given = {role for role, to in grants if to.casefold() in goes_by} if grants else claims.roles
     role = next((each for each in _FIRST_TO_COUNT if each in given), None)
+    issuer, subject = claims.issuer, claims.subject
+    seen = Recognised(
+        **metadata, issuer=issuer, subject=subject, person=name, role=role, groups=groups
+    )
     if role is None:
         raise Refused(
             "forbidden",
             f"{name} has no role here. Whoever runs the server gives one, with `--oidc-role`.",
-        )
-    if known is None or (known.role, known.groups) != (role, groups):
-        issuer, subject = claims.issuer, claims.subject
-        yield Recognised(
-            **metadata, issuer=issuer, subject=subject, person=name, role=role, groups=groups
-        )
+        ).recording([seen] if known and known.role else [])
+    yield seen
+
+
+def as_it_stands(token: Token, get: Callable[[Aggregate[Any], str], Any]) -> Token:
+    """A token ends with whatever signed its maker in: another token, or a provider's word."""
+    ends, revoked_at = [token.expires_at], token.revoked_at
+    if token.made_with:
+        maker = as_it_stands(get(TOKEN, token.made_with), get)
+        ends, revoked_at = [*ends, maker.expires_at], revoked_at or maker.revoked_at
+    if token.by_single_sign_on:
+        ends += [each.trusted_until for each in get(PEOPLE, PEOPLE_ID).named(token.person)]
+    return token._replace(revoked_at=revoked_at, expires_at=min(filter(None, ends), default=None))
 
 
 def _free_name(people: People, claims: Claims) -> str:

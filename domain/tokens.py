@@ -1,7 +1,6 @@
 """Tokens: who may use the server, as whom, and for what. Only a digest of the secret is kept."""
 
 import hashlib
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
@@ -33,23 +32,13 @@ class Token(NamedTuple):
     runs_commands: bool = False  # its holder may also drive a run, and report its commands
     expires_at: datetime | None = None
     made_with: str | None = None  # the id of the token that signed its maker in
+    by_single_sign_on: bool = False
 
     def lives(self, now: datetime) -> bool:
         return self.revoked_at is None and (self.expires_at is None or now < self.expires_at)
 
 
 TOKEN = Aggregate("Token", Token)
-
-
-def as_it_stands(token: Token, get: Callable[[Aggregate[Token], str], Token]) -> Token:
-    """A token ends no later than the one that it was made with, and is revoked with it."""
-    if not token.made_with:
-        return token
-    maker = as_it_stands(get(TOKEN, token.made_with), get)
-    return token._replace(
-        revoked_at=token.revoked_at or maker.revoked_at,
-        expires_at=min(filter(None, [token.expires_at, maker.expires_at]), default=None),
-    )
 
 
 def digest_of(secret: str) -> str:
@@ -73,6 +62,7 @@ class Issued(Event, topic="Token.Issued"):
     runs_commands: bool = False
     expires_at: datetime | None = None
     made_with: str | None = None
+    by_single_sign_on: bool = False
 
     def mutate(self, _: None) -> Token:
         return Token(
@@ -87,6 +77,7 @@ class Issued(Event, topic="Token.Issued"):
             runs_commands=self.runs_commands,
             expires_at=self.expires_at,
             made_with=self.made_with,
+            by_single_sign_on=self.by_single_sign_on,
         )
 
 
@@ -107,6 +98,7 @@ def issue(
     runs_commands: bool = False,
     life: timedelta | None = LIFE,
     made_with: str | None = None,
+    by_single_sign_on: bool = False,
 ) -> Decision:
     if role not in tuple(Role):
         raise Refused("invalid_argument", f"A token's role is one of: {', '.join(Role)}.")
@@ -125,6 +117,7 @@ def issue(
         runs_commands=runs_commands,
         expires_at=metadata["at"] + life if life else None,
         made_with=made_with,
+        by_single_sign_on=by_single_sign_on,
     )
 
 

@@ -21,6 +21,7 @@ from bythebook.dispatch.policy import WORKERS as WORKERS
 from bythebook.dispatch.policy import CallerPolicy
 from bythebook.domain import tokens
 from bythebook.domain.errors import Refused
+from bythebook.domain.sign_ins import as_it_stands
 from bythebook.domain.tokens import TOKEN, Role, Token
 from bythebook.engine import Engine
 from bythebook.persistence import requests
@@ -136,7 +137,7 @@ class WhileTokenLives(Repository):
         self, command: Callable[[UnitOfWork], object], request: requests.Request | None = None
     ) -> UnitOfWork:
         def guarded(uow: UnitOfWork) -> None:
-            if not tokens.as_it_stands(uow.get(TOKEN, self._token_id), uow.get).lives(self._now):
+            if not as_it_stands(uow.get(TOKEN, self._token_id), uow.get).lives(self._now):
                 raise _unknown_token()
             command(uow)
 
@@ -148,8 +149,8 @@ class WhileTokenLives(Repository):
 def _unknown_token() -> Refused:
     return Refused(
         "unauthorized",
-        "The token is not known, has expired or was revoked. Make one on the Tokens page, or with "
-        "`bythebook token create --role ROLE --name NAME`.",
+        "The token is not known, has expired or was revoked. Sign in to renew or make one on the "
+        "Tokens page, or use `bythebook token create --role ROLE --name NAME`.",
     )
 
 

@@ -34,6 +34,7 @@ def create(
         label=label,
         expires=timedelta(days),
         made_with=visit.visitor.token_id,
+        by_single_sign_on=not (visit.visitor.token_id or visit.visitor.by_link),
     )
     return _show(visit, secret)
 

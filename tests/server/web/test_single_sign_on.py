@@ -144,9 +144,9 @@ def test_people_see_and_revoke_only_their_own_tokens_and_an_auditor_sees_all(
     server, issuer, engine, clock
 ):
     ana, bo, ida = (issuer.sign_in(server, name)[0] for name in ("ana", "bo", "ida"))
-    token = engine.tokens.find(secret_on(ana.post("/tokens", label="Laptop", days=7).raw))
+    token = engine.tokens.find(secret_on(ana.post("/tokens", label="Laptop", days=1).raw))
     assert (token.person, token.role, token.reports_checks) == ("ana@example.com", "agent", False)
-    assert (token.expires_at - token.created_at).days == 7
+    assert (token.expires_at - token.created_at).days == 1
     assert ana.post("/tokens", days=91).status == 422
     assert "Laptop" not in bo.get("/tokens").text
     assert all(each in ida.get("/tokens").text for each in ("Laptop", "bo@example.com agent"))
@@ -160,3 +160,25 @@ def test_people_see_and_revoke_only_their_own_tokens_and_an_auditor_sees_all(
 def test_serve_refuses_an_issuer_without_tls_and_a_role_that_is_none(cli):
     assert "https://" in cli("serve", "--oidc", "http://id.invalid", exits=2)
     assert "approver" in cli("serve", "--oidc-role", "admin=@it", exits=2)
+
+
+def test_a_token_works_for_a_week_after_its_person_last_signed_in(server, issuer, engine, clock):
+    secret = secret_on(issuer.sign_in(server, "ana")[0].post("/tokens").raw)
+    kept, _ = engine.tokens.create("ana@example.com", "agent")
+    for _ in range(2):
+        clock.advance(6 * 86400)
+        assert engine.tokens.find(secret)
+        issuer.sign_in(server, "ana")
+    clock.advance(7 * 86400)
+    assert (bool(engine.tokens.find(secret)), bool(engine.tokens.find(kept))) == (False, True)
+
+
+@pytest.mark.parametrize("roles", [[], ["auditor"]])
+def test_a_token_ends_when_its_person_is_found_to_have_lost_the_right(serve_with, issuer, roles):
+    server = serve_with()
+    secret = secret_on(issuer.sign_in(server, "ana", roles=["agent"])[0].post("/tokens").raw)
+    with Engine(server.url, token=secret) as agent:
+        agent.session("chat").set_plan(["Before"])
+        issuer.sign_in(server, "ana", roles=roles)
+        with refused("unauthorized"):
+            agent.session("chat").set_plan(["After"])
