@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from bythebook.domain.documents import Binding, Document
 from bythebook.domain.errors import Refused
-from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata
+from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, derived_id
 
 _STANDS = timedelta(days=1)
 
@@ -51,65 +51,79 @@ def require_proposal(caller: Approver, document: Document) -> None:
 class Request(NamedTuple):
     by: str
     act: str
+    about: str  # the control. A person has one request at a time about each
     lapses_at: datetime
 
-
-class Act(NamedTuple):
-    """What people want done to one control. Its stream's id comes from the words for that."""
-
-    requests: tuple[Request, ...] = ()  # each person's latest
-
-    def without(self, *people: str) -> "Act":
-        return Act(tuple(each for each in self.requests if not is_one_of(each.by, people)))
+    def __str__(self) -> str:
+        return f"{self.by} asks to {self.act}"
 
 
-ACT = Aggregate("Act", Act, Act())
+class Acts(NamedTuple):
+    """What people want done that takes two of them."""
+
+    requests: tuple[Request, ...] = ()
+
+    def waiting(self, now: datetime) -> list[Request]:
+        return [each for each in self.requests if now < each.lapses_at]
+
+    def without(self, about: str, now: datetime, *people: str) -> "Acts":
+        kept = (it for it in self.waiting(now) if it.about != about or not is_one_of(it.by, people))
+        return Acts(tuple(kept))
+
+
+ACT = Aggregate("Act", Acts, Acts())
+ACTS_ID = derived_id("acts")
 
 
 class Asked(Event, topic="Act.Asked"):
     """An operator wants to do something that takes two people. It is not done yet."""
 
     act: str
+    about: str = ""
     lapses_at: datetime
 
-    def mutate(self, known: Act) -> Act:
-        return Act((*known.without(self.by).requests, Request(self.by, self.act, self.lapses_at)))
+    def mutate(self, known: Acts) -> Acts:
+        request = Request(self.by, self.act, self.about, self.lapses_at)
+        return Acts((*known.without(self.about, self.at, self.by).requests, request))
 
 
 class Seconded(Event, topic="Act.Seconded"):
     """A second operator has asked for the same, and so it may be done, once."""
 
     act: str
+    about: str = ""
     asked_by: str
 
-    def mutate(self, known: Act) -> Act:
-        return known.without(self.by, self.asked_by)
+    def mutate(self, known: Acts) -> Acts:
+        return known.without(self.about, self.at, self.by, self.asked_by)
 
 
 class Withdrawn(Event, topic="Act.Withdrawn"):
     """The operator who asked has since given another command about the same thing."""
 
     act: str
+    about: str = ""
 
-    def mutate(self, known: Act) -> Act:
-        return known.without(self.by)
+    def mutate(self, known: Acts) -> Acts:
+        return known.without(self.about, self.at, self.by)
 
 
-def second(known: Act, act: str, caller: Approver) -> Decision:
+def second(known: Acts, act: str, about: str, caller: Approver) -> Decision:
     """The first to ask is refused, on the record. The next person to ask for the same does it."""
     person, now = caller.metadata["by"], caller.metadata["at"]
-    askers = [each.by for each in known.requests if each.act == act and now < each.lapses_at]
+    askers = [each.by for each in known.waiting(now) if (each.act, each.about) == (act, about)]
     if askers and not is_one_of(person, askers):
-        yield Seconded(**caller.metadata, act=act, asked_by=askers[0])
+        yield Seconded(**caller.metadata, act=act, about=about, asked_by=askers[0])
         return
+    asked = Asked(**caller.metadata, act=act, about=about, lapses_at=now + _STANDS)
     raise Refused(
         "four_eyes",
         f"Under four eyes it takes two people to {act}, so nothing has changed yet. Your request "
         "is recorded. It is done when another operator gives the same command, within a day.",
-    ).recording([] if askers else [Asked(**caller.metadata, act=act, lapses_at=now + _STANDS)])
+    ).recording([] if askers else [asked])
 
 
-def withdraw(known: Act, caller: Approver) -> Decision:
-    for each in known.requests:
-        if is_one_of(caller.metadata["by"], [each.by]):
-            yield Withdrawn(**caller.metadata, act=each.act)
+def withdraw(known: Acts, about: str, caller: Approver) -> Decision:
+    for each in known.waiting(caller.metadata["at"]):
+        if each.about == about and is_one_of(caller.metadata["by"], [each.by]):
+            yield Withdrawn(**caller.metadata, act=each.act, about=about)

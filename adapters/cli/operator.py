@@ -6,7 +6,7 @@ import click
 
 from bythebook.adapters.cli import completion, options, render
 from bythebook.adapters.cli.command import DEFAULT_SESSION, Invocation, command
-from bythebook.audit.listing import RunSummary, every
+from bythebook.audit.listing import every
 from bythebook.domain.errors import Refused
 from bythebook.domain.groups import group_key
 from bythebook.domain.run.state import Driver
@@ -16,14 +16,10 @@ from bythebook.projections.views import Run
 
 @command("holds")
 def holds(cli: Invocation) -> None:
-    """List the open holds, oldest first, with what each would let run, and the waiting runs."""
+    """List the open holds, oldest first, with what each would let run, and all else that waits."""
     found = cli.engine.holds()
     blocks = ["\n".join(render.hold_lines(hold)) for hold in found]
-    blocks += [
-        f"{one_line(run.name)}, run {run.id[:8]}, waits for somebody to {run.waits_for}.\n"
-        f"  bythebook status {run.id[:8]}"
-        for run in ([] if cli.as_json else _undriven(cli))
-    ]
+    blocks += [] if cli.as_json else _others_waiting(cli)
     cli.show(found, "\n\n".join(blocks) or "Nothing is waiting for a person.")
 
 
@@ -140,9 +136,16 @@ def group(cli: Invocation, name: str | None, add: tuple[str, ...], remove: tuple
     cli.show(shown, *(lines or [f"Nobody is in {'that' if name else 'any'} group."]))
 
 
-def _undriven(cli: Invocation) -> list[RunSummary]:
-    with suppress(Refused):  # an approver may not list runs
-        return [run for run in every(cli.engine.audit.runs, held=True) if run.waits_for]
+def _others_waiting(cli: Invocation) -> list[str]:
+    with suppress(Refused):  # an approver may list neither
+        runs = [
+            f"{one_line(run.name)}, run {run.id[:8]}, waits for somebody to {run.waits_for}.\n"
+            f"  bythebook status {run.id[:8]}"
+            for run in every(cli.engine.audit.runs, held=True)
+            if run.waits_for
+        ]
+        how = "It is done when another operator gives the same command."
+        return runs + [f"{one_line(str(each), 2000)}.\n  {how}" for each in cli.engine.requests()]
     return []
 
 

@@ -9,7 +9,7 @@ from bythebook.dispatch.transport import SessionContext
 from bythebook.domain import four_eyes, protocol_lock
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.events import CheckNeeded, Event, EventMetadata, derived_id
-from bythebook.domain.four_eyes import ACT
+from bythebook.domain.four_eyes import ACT, ACTS_ID
 from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.guard import keeping, standing
 from bythebook.domain.guard.memory import MEMORY, opening
@@ -64,11 +64,10 @@ class Transaction:
         A person has one request at a time `about` a thing that can be changed in several ways.
         """
         if self.caller.four_eyes:
-            id_ = derived_id("act", about or act)
-            self.uow.record(ACT, id_, four_eyes.second(self.uow.get(ACT, id_), act, self.caller))
+            self.uow.apply(ACT, ACTS_ID, four_eyes.second, act, about or act, self.caller)
 
     def withdraw_request(self, about: str) -> None:
-        self.uow.apply(ACT, derived_id("act", about), four_eyes.withdraw, self.caller)
+        self.uow.apply(ACT, ACTS_ID, four_eyes.withdraw, about, self.caller)
 
     def new_run_id(self) -> str:
         """It is the same when the command is decided again with the result of a check."""

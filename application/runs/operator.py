@@ -30,6 +30,7 @@ from bythebook.dispatch.policy import ANSWERERS, HOLD_READERS, RUN_READERS
 from bythebook.domain import groups, limits, roles
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Decision
+from bythebook.domain.four_eyes import ACT, ACTS_ID, Request
 from bythebook.domain.groups import GROUPS, GROUPS_ID
 from bythebook.domain.plan import rules
 from bythebook.domain.plan.state import PLAN, plan_id
@@ -75,6 +76,11 @@ class Operator(Facade):
     def holds(self) -> list[Hold]:
         """Those that are open, oldest first."""
         return [each.hold for each in options.open_holds(self._here)]
+
+    @operation("GET /requests", READERS, name="list_requests")
+    def requests(self) -> list[Request]:
+        """Under four eyes, what one operator has asked for and a second has yet to."""
+        return self._here.repository.read(ACT, ACTS_ID).waiting(self._here.clock.now())
 
     @operation("POST /holds/{hold_id}/answer", ANSWERERS, checks=True)
     def answer(

@@ -31,7 +31,7 @@ WHO_MAY = {
     (OPERATOR, AUDITOR): """
         metrics list_roles list_proposals get_proposal replay replay_session export stats
         export_session attest
-        refusals read_feed feed_end find_cursor stored_rows verify list_groups""",
+        refusals read_feed feed_end find_cursor stored_rows verify list_groups list_requests""",
     (OPERATOR,): """
         sweep set_role waive set_field hand_over give_feedback add retire accept reject erase
         erase_session cancel_run fail_run move change_group""",

@@ -1,8 +1,11 @@
 """Whoever proposed or started, with any of their tokens, cannot approve."""
 
+import json
+
 import pytest
 
 from bythebook.adapters.server.access import Principal
+from support.browsing import Visitor
 from support.helpers import events, protocol, refused, topics
 
 
@@ -200,3 +203,19 @@ def test_a_later_contrary_command_ends_ones_own_request(server, ask, think_again
     with refused("four_eyes"):
         ask(ben)
     ask(ana)
+
+
+def test_a_request_is_listed_as_waiting_until_it_is_seconded_or_lapses(server, cli, clock):
+    ana, ben = (server.remote(name, "operator") for name in ("ana", "ben"))
+    for group in "ab":
+        with refused("four_eyes"):
+            ana.change_group(group, add=["cy"])
+    ben.change_group("a", add=["cy"])
+    (request,) = ben.requests()
+    said, visitor = f"ana asks to {request.act}", Visitor(server)
+    assert "@b" in said
+    assert said in cli("holds")
+    assert said in visitor.get("/approvals").text
+    assert json.loads(visitor.get("/waiting").raw)["approvals"] == 1
+    clock.advance(86400)
+    assert ben.requests() == []

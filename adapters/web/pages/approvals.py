@@ -14,6 +14,7 @@ from bythebook.audit.listing import RunSummary, every
 from bythebook.catalog.catalog import proposal_ids
 from bythebook.domain.catalog.proposals import ProposalStatus
 from bythebook.domain.errors import Refused
+from bythebook.domain.four_eyes import Request, is_one_of
 from bythebook.domain.tokens import Role
 from bythebook.projections.views import Hold
 from bythebook.runs import options
@@ -45,8 +46,8 @@ _NEED_A_NOTE = {
 @router.get("/approvals")
 def inbox(visit: AsHoldReader, seen: str = "") -> Response:
     holds, damaged = found = options.inbox(visit.dispatcher)
-    handed = _handed_to(visit)
-    stamp = sha256(repr((found, handed)).encode()).hexdigest()
+    handed, requests = _handed_to(visit), _requests(visit)
+    stamp = sha256(repr((found, handed, requests)).encode()).hexdigest()
     if seen == stamp:
         return Response(status_code=204)
     return visit.render(
@@ -55,6 +56,7 @@ def inbox(visit: AsHoldReader, seen: str = "") -> Response:
         waiting=len(holds),
         damaged=damaged,
         handed=handed,
+        requests=requests,
         stamp=stamp,
     )
 
@@ -111,15 +113,22 @@ def waiting(visit: AsHoldReader) -> dict[str, int]:
     holds = options.inbox(visit.dispatcher).holds if visit.visitor.role is not Role.AUDITOR else []
     is_reader = visit.dispatcher.policy.sees_all_runs
     pending = proposal_ids(visit.dispatcher, ProposalStatus.PENDING) if is_reader else []
+    me = visit.visitor
+    asked = _requests(visit) if me.role is Role.OPERATOR else []
     return {
         "approvals": sum(each.hold.choices[0] not in each.barred for each in holds)
-        + len(_handed_to(visit)),
+        + len(_handed_to(visit))
+        + sum(not is_one_of(me.person, [each.by]) for each in asked),
         "proposals": len(pending),
     }
 
 
 def _show_call_hold(visit: Visit, hold_id: str, **given: object) -> Response:
     return visit.render("hold", asked=options.of_call(visit.dispatcher, hold_id), **given)
+
+
+def _requests(visit: Visit) -> list[Request]:
+    return visit.engine.requests() if visit.dispatcher.policy.sees_all_runs else []
 
 
 def _handed_to(visit: Visit) -> list[RunSummary]:
