@@ -1,29 +1,40 @@
 import argparse
+import math
 import os
 import shutil
 import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
-from functools import partial
+from pathlib import Path
 
 from chaos.conductor import conduct
 from chaos.judge import judge, reached, read_cases
-from chaos.stores import STORES
+from chaos.stores import PATIENCE, STORES
+from support.stores import in_memory
 
 parser = argparse.ArgumentParser(prog="make chaos", description=sys.modules["chaos"].__doc__)
 parser.add_argument("--store", choices=STORES, default="postgres")
 parser.add_argument("--runs", type=int, default=5_000, help="at least so many")
 parser.add_argument("--faults", type=int, default=50)
+parser.add_argument("--minutes", type=float, default=math.inf, help="then it stops, and is judged")
 parser.add_argument("--workers", type=int, default=8)
 parser.add_argument("--timeout", type=float, default=5, help="of the workers' engines")
 parser.add_argument("--seed", type=int, default=0, help="picks the faults, but not their moments")
 given = parser.parse_args()
 
-say, began = partial(print, flush=True), time.monotonic()
-os.chdir(folder := tempfile.mkdtemp(prefix="bythebook-chaos-"))
+began, broke_off = time.monotonic(), False
+os.environ["PYTHONPATH"] = str(Path(__file__).absolute().parents[1])  # for the guarded server
+os.chdir(folder := tempfile.mkdtemp(prefix="bythebook-chaos-", dir=in_memory()))
+os.environ |= {"XDG_STATE_HOME": folder, "PGCTLTIMEOUT": str(PATIENCE)}
 with STORES[given.store](given.timeout) as store:
-    faults = conduct(store, given.runs, given.faults, given.workers, given.seed, say)
+    size = given.runs, given.faults, given.minutes * 60
+    try:
+        conduct(store, *size, given.workers, given.seed, faults := Counter())
+    except AssertionError:  # a worker has crashed or hangs, and the judge may show why
+        traceback.print_exc()
+        broke_off = True
     harms = judge(store.db, cases := read_cases(store.db))
 
 
@@ -45,10 +56,10 @@ figures = {
     **{name: len(found) for name, found in harms.items()},
     "seconds": round(time.monotonic() - began),
 }
-say("", *(f"{name:<40}{figure:>9,}" for name, figure in figures.items()), sep="\n")
+print("", *(f"{name:<44}{figure:>9,}" for name, figure in figures.items()), sep="\n")
 found = {name: found[:5] for name, found in harms.items() if found}
 if missed := [name for name, times in {**situations, **faults}.items() if not times]:
     found["never reached"] = missed
-if found:
+if found or broke_off:
     sys.exit(f"{found}\nThe journal is in {folder}.")
 shutil.rmtree(folder)

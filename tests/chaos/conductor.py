@@ -1,9 +1,10 @@
 """Keeps the workers going, and spreads the faults evenly over their runs."""
 
+import math
 import multiprocessing
 import random
 import signal
-from collections import Counter
+import time
 from functools import partial
 
 from bythebook import Engine
@@ -14,11 +15,17 @@ from chaos.worker import AGENT, OPERATOR, work
 from support.helpers import wait_until
 
 _PRELOADED = [
+    "anyio._backends._asyncio",
+    "cel",
+    "httpcore2",
     "psycopg",
+    "bythebook.adapters.git",
+    "bythebook.adapters.shell",
     "bythebook.executor",
     "bythebook.adapters.remote.transport",
     "bythebook.adapters.store.postgres",
-    "bythebook.sessions.watching",
+    "bythebook.guard.watching",
+    "chaos.guarded",
     "chaos.worker",
 ]
 
@@ -30,12 +37,12 @@ class Workers:
         self._context = multiprocessing.get_context("forkserver")  # a new life begins at once
         self._context.set_forkserver_preload(_PRELOADED)
         places = [
-            (f"local{n}", store.urls[n % len(store.urls)], None)
-            if n % 4
-            else (f"remote{n}", server.url, tokens)
+            (f"local{n}", store.urls[n % len(store.urls)]) if n % 4 else (f"remote{n}", server.url)
             for n in range(size)
         ]
-        self._arguments = {place[0]: (*place, store.timeout) for place in places}
+        self._arguments = {
+            place[0]: (*place, server.url, tokens, store.timeout) for place in places
+        }
         self._processes = {name: self._start(name) for name in self._arguments}
 
     def __enter__(self):
@@ -52,12 +59,16 @@ class Workers:
         process.join()
 
     def trap(self, effect):
-        """The next worker to have that effect dies before it can record so."""
-        (trap := journal.TRAPS / effect).touch()
+        """The next process to have that effect dies before it can record so."""
+        trap = journal.TRAPS / effect
         self._wait_until(lambda: not trap.exists())
+        trap.touch()
 
-    def reach(self, runs):
-        while (before := journal.finished()) < runs:
+    def await_traps(self):
+        self._wait_until(lambda: not any(journal.TRAPS.iterdir()))
+
+    def reach(self, runs, deadline=math.inf):
+        while (before := journal.finished()) < runs and time.monotonic() < deadline:
             self._wait_until(lambda: journal.finished() > before)
 
     def finish(self):
@@ -66,7 +77,8 @@ class Workers:
         self._wait_until(lambda: all(each.exitcode == 0 for each in self._processes.values()))
 
     def _wait_until(self, condition):
-        wait_until(lambda: self._revive() or condition(), PATIENCE)
+        """It looks seldom, as that takes the processor from the workers."""
+        wait_until(lambda: self._revive() or condition() or time.sleep(0.04), PATIENCE)
 
     def _revive(self):
         for name, process in self._processes.items():
@@ -81,9 +93,12 @@ class Workers:
         return process
 
 
-def conduct(store, runs, faults, size, seed, report):
-    """Returns how many faults of each kind there were. Every kind comes up before any repeats."""
-    dice = random.Random(seed)
+def conduct(store, runs, faults, seconds, size, seed, dealt):
+    """Counts the faults of each kind in `dealt`. Every kind comes up before any repeats.
+
+    Where the runs are too slow for `seconds`, the faults are spread over that time instead.
+    """
+    dice, began = random.Random(seed), time.monotonic()
     journal.begin()
     with Engine(store.db, timeout=PATIENCE) as engine:
         protocols.add_to(engine.catalog)
@@ -99,14 +114,22 @@ def conduct(store, runs, faults, size, seed, report):
             "server killed": (server.kill, 2),
             **store.faults,
         }
-        weights, dealt = [weight for _, weight in menu.values()], Counter(dict.fromkeys(menu, 0))
+        weights = [weight for _, weight in menu.values()]
+        dealt.update(dict.fromkeys(menu, 0))
         for number, name in enumerate(
             [*menu, *dice.choices(list(menu), weights, k=faults)][:faults]
         ):
-            workers.reach(max(runs * (number + 1) // (faults + 1), journal.finished() + 1))
-            report(f"{journal.finished():>6} runs: {name}")
+            if time.monotonic() > began + seconds:
+                break
+            share = (number + 1) / (faults + 1)
+            if name not in traps:  # which may lie in wait together
+                workers.await_traps()
+                workers.reach(journal.finished() + 1)
+            workers.reach(int(runs * share), began + seconds * share)
+            print(f"{journal.finished():>6} runs: {name}", flush=True)
             menu[name][0]()
             dealt[name] += 1
-        workers.reach(max(runs, journal.finished() + size))
+        workers.await_traps()
+        workers.reach(journal.finished() + size)
+        workers.reach(runs, began + seconds)
         workers.finish()
-    return dealt

@@ -4,9 +4,7 @@ After a kill, the worker's next life begins the job again. It passes over what t
 acknowledged, and sends the rest with the same request ids.
 """
 
-import os
 import random
-import signal
 import threading
 import time
 import uuid
@@ -137,19 +135,19 @@ class Job:
         if self.session.before_tool(tool) is None:
             if tool == "refund":
                 journal.note(self.name, "did", tool, f"{run.id}/s2")
-                _spring_trap(tool)
+                journal.spring_trap(tool)
             self.session.after_tool(tool)
 
     def policed(self):
         """Its calls race, first with no run open and then in one. It never stops trying to wire."""
         self.session = self.agent.session(self.name, watched=True)
-        _race(self.spend, self.spend, self.spend, self.wire)
+        race(self.spend, self.spend, self.spend, self.wire)
         run = self._start()
         while not journal.noted(self.name, "wire"):
             for hold in self._holds_of_calls():
                 journal.note(self.name, "approving", hold.id)
                 unless_overtaken(self.operator.answer, hold.id, "approve")
-            _race(self.wire, self.wire, self.wire, self.spend)
+            race(self.wire, self.wire, self.wire, self.spend)
         self.wire()
         for hold in self._holds_of_calls():
             unless_overtaken(self.operator.answer, hold.id, "reject")
@@ -167,13 +165,16 @@ class Job:
     def _make(self, tool, args, ok):
         call_id = uuid.uuid4().hex
         if refusal := self.session.before_tool(tool, args, call_id=call_id):
-            if "has a limit" in refusal or "waits for approval" in refusal:
-                journal.note(self.name, "refused", tool)
+            self._note_refusal(tool, refusal)
             return
         if ok:
             journal.note(self.name, tool, *args.values())
-            _spring_trap(tool)
+            journal.spring_trap(tool)
         self.session.after_tool(tool, args, ok, call_id=call_id)
+
+    def _note_refusal(self, tool, said):
+        if "has a limit" in said or "waits for approval" in said:
+            journal.note(self.name, "refused", tool)
 
     def _holds_of_calls(self):
         return [h for h in self.operator.holds() if (h.kind, h.session) == ("call", self.name)]
@@ -232,15 +233,9 @@ class Job:
         unless_overtaken(self.operator.answer, hold.id, choice, request_id=hold.id)
 
 
-def _race(*calls):
+def race(*calls):
     with ThreadPoolExecutor(len(calls)) as pool:
         list(pool.map(lambda call: call(), calls))
-
-
-def _spring_trap(tool):
-    with suppress(FileNotFoundError):
-        (journal.TRAPS / tool).unlink()
-        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _belongs_to(process, job):

@@ -6,6 +6,7 @@ Each job has a file, to which its commands and its people add lines of words, in
     spend POT SUM               a call that has a limit had its effect
     wire                        so did one that needs an approval of its own
     refused TOOL                such a call was refused by its rule, and not by an outage
+    answered TOOL               an MCP client was told that such a call had worked
     acked TOPIC WORDS           the engine acknowledged a command that has those words
     approving HOLD [VALUE]      an approver saw that value, and is about to approve
     reconciling HOLD CHOICE     an operator has looked, and is about to answer
@@ -14,10 +15,13 @@ Each job has a file, to which its commands and its people add lines of words, in
     ended RUN STATUS            the job is over
 """
 
+import os
+import signal
+from contextlib import suppress
 from pathlib import Path
 
 JOBS = Path("jobs")
-TRAPS = Path("traps")  # whoever removes one kills the worker that it is in
+TRAPS = Path("traps")  # whoever removes one kills the worker or the server that it is in
 FINISHED = Path("finished")  # a letter for each job that is over: l if local, r if remote
 STOP = Path("stop")
 
@@ -36,6 +40,12 @@ def append(path, text):
 
 def note(job, *words):
     append(JOBS / job, " ".join(map(str, words)) + "\n")
+
+
+def spring_trap(name):
+    with suppress(FileNotFoundError):
+        (TRAPS / name).unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def lines(job):

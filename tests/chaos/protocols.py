@@ -15,6 +15,8 @@ TRAPS = {
 CALL_TRAPS = {
     "worker killed in a counted call": "spend",
     "worker killed in an approved call": "wire",
+    "guarded server killed before an effect": "till-before",
+    "guarded server killed after an effect": "till-after",
 }
 POT = 10  # the most that all sessions together may spend from each
 
@@ -64,6 +66,7 @@ KINDS = {
     "Cancelled": Kind([_does("one"), _does("two"), "Wait"], ["one", "two"], "cancelled"),
     "Retyped": Kind([_does("pay")], ["pay"]),
     "Policed": Kind(["Wire it"], []),
+    "Guarded": Kind(["Wire it"], []),
 }
 
 

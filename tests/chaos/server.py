@@ -1,5 +1,7 @@
-"""A real `bythebook serve`, which comes back at the same address after a kill."""
+"""A real `bythebook serve --guard`, which comes back at the same address after a kill."""
 
+import shlex
+import sys
 from pathlib import Path
 
 from chaos.stores import PATIENCE
@@ -7,6 +9,7 @@ from support.helpers import spawn, wait_until
 from support.postgres import free_port
 
 _LOG = Path("server.log")
+_TILL = "till=" + shlex.join([sys.executable, "-S", "-m", "chaos.till"])
 
 
 class Server:
@@ -16,7 +19,8 @@ class Server:
 
     def __enter__(self):
         with _LOG.open("a") as log:
-            self._process = spawn("serve", "--db", self._db, "--port", self._port, stdout=log)
+            options = "--db", self._db, "--port", self._port, "--guard", _TILL
+            self._process = spawn("serve", *options, stdout=log)
         self._lives += 1
         wait_until(self._is_up, PATIENCE)
         return self

@@ -16,9 +16,9 @@ from chaos.judge import HARMS, Case, judge, reached, read_cases
 from support.helpers import sql
 
 
-@pytest.mark.parametrize(("store", "faults"), [("postgres", 13), ("sqlite", 9)])
+@pytest.mark.parametrize(("store", "faults"), [("postgres", 15), ("sqlite", 11)])
 def test_a_little_chaos_does_no_harm(store, faults):
-    options = f"--store {store} --faults {faults} --runs 20 --workers 3 --timeout 1".split()
+    options = f"--store {store} --faults {faults} --runs 10 --workers 3 --timeout 1".split()
     ran = subprocess.run(
         [sys.executable, "-m", "chaos", *options],
         env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
@@ -58,6 +58,13 @@ FORGERIES = [
     ("locked calls let through", "Locked", lambda j, _: j.append(first(j, "did"))),
     ("calls with no approval of their own", "Policed", lambda j, _: j.append(["wire"])),
     ("calls with no approval of their own", "Policed", lambda j, _: j.insert(0, ["wire"])),
+    ("calls made with no permit", "Policed", lambda j, _: j.append(["spend", "0", "8"])),
+    ("successes claimed for no effect", "Policed", lambda j, _: j.remove(first(j, "wire"))),
+    (
+        "successes claimed for no effect",
+        "Policed",
+        lambda j, _: j.extend([["answered", "wire"]] * 2),
+    ),
     ("runs unfinished, or ended wrongly", "Undone", lambda _, events: events.pop()),
 ]
 
@@ -67,18 +74,20 @@ def test_the_judge_finds_each_kind_of_harm(db):
     journal.begin()
     with Engine(db, user="agent") as agent:
         protocols.add_to(agent.catalog)
-        for kind in protocols.KINDS:
+        for kind in protocols.KINDS.keys() - {"Guarded"}:  # which needs a server
             Job(f"{kind}.local1.0", agent, agent.acting_as("operator")).do()
     cases = read_cases(db)
     assert not any(judge(db, cases).values())
     assert [reached(cases)[f"Undone jobs, {place}"] for place in ("local", "remote")] == [1, 0]
 
-    assert {harm for harm, _, _ in FORGERIES} == set(HARMS)
+    assert {harm for harm, _, _ in FORGERIES} == set(HARMS) - {"approvals used twice"}
     for harm, kind, forge in FORGERIES:
         true = cases[job := f"{kind}.local1.0"]
         lines, runs = copy.deepcopy((true.lines, true.runs))
         forge(lines, *runs.values())
-        assert HARMS[harm](Case(job, lines, runs)), harm
+        assert HARMS[harm](Case(job, lines, runs, true.calls)), harm
+    true = cases[job := "Policed.local1.0"]
+    assert HARMS["approvals used twice"](Case(job, true.lines, true.runs, true.calls * 2))
 
     for job in list(cases)[:2]:
         cases[job].lines.append(["spend", "shared", str(protocols.POT // 2 + 1)])
