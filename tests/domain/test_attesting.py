@@ -1,0 +1,246 @@
+"""Whether a run vouches for a commit, and what a pass leaves open."""
+
+import pytest
+
+from bythebook.domain import attesting
+from bythebook.domain.attesting import Approved, Shown
+from bythebook.domain.checkouts import Checkout, pin
+from bythebook.domain.events import ERASED
+from bythebook.domain.run import carrying, ending, steps
+from support.guard import PAYS, Chat, policy, watched
+from support.rules import FAILED, OTHER_ID, PASSED, Run
+
+COMMIT, OTHER = "a" * 40, "b" * 40
+CLEAN, DIRTY = Checkout(commit=COMMIT, clean=True), Checkout(commit=COMMIT, clean=False)
+ELSEWHERE = Checkout(commit=OTHER, clean=True)
+PINS_HEAD = {"approval": {"pins": ["HEAD", "*.sql"]}}
+MAKE = {"run": "make"}
+
+
+def finished(run, began=CLEAN, ended=CLEAN):
+    run.work(*run.open_steps)
+    run.do(ending.finish, "All is well")
+    return run.state._replace(started_on=began, finished_on=ended)
+
+
+def lacking(*runs, unheeded=0, other_approver=False):
+    approved = attesting.approved_in([*runs], (), COMMIT)
+    return list(attesting.lacking([*runs], COMMIT, approved, unheeded, other_approver))
+
+
+def doubts(*runs):
+    approved = attesting.approved_in([*runs], (), COMMIT)
+    return list(attesting.not_proven([*runs], COMMIT, approved))
+
+
+def assert_says(found, *words):
+    """There is one sentence if any words are given, and otherwise none."""
+    assert len(found) == bool(words), found
+    assert [word for word in words if word not in found[0]] == []
+
+
+def shown_and_approved(lines, **fields):
+    run = Run(PINS_HEAD, "After", **fields)
+    run.go_on(works=True, checks={("s1", "pins"): PASSED._replace(output=lines)})
+    run.answer("approve")
+    return run
+
+
+def continued(first, began=CLEAN, checks=None):
+    """The run that finishes what the first began, and then the first."""
+    earlier = first.fail()._replace(started_on=began)
+    written = first.protocol.model_dump(by_alias=True, exclude_defaults=True)["steps"]
+    run = Run(*written, earlier=earlier)
+    run.do(carrying.carry_over, earlier, checks=checks, of=earlier.id)
+    return finished(run), earlier
+
+
+def test_a_run_that_was_done_on_a_clean_tree_leaves_nothing_to_say():
+    run = finished(Run())
+    assert lacking(run) == doubts(run) == []
+
+
+def test_it_must_be_done():
+    assert lacking(Run().fail()) == ["It is not done: it is failed."]
+
+
+@pytest.mark.parametrize("ended", [DIRTY, Checkout(commit=COMMIT), None])
+def test_its_tree_must_be_seen_to_be_clean_at_the_end(ended):
+    assert_says(lacking(finished(Run(), ended=ended)), "not clean")
+
+
+def test_each_deviation_counts_against_it():
+    run = Run()
+    for step in ("s1", "s2"):
+        run.do(steps.waive, step, "No time")
+    assert lacking(finished(run)) == ["It has 2 deviations, at s1, s2."]
+
+
+def test_so_does_a_call_that_went_against_a_rule():
+    assert_says(lacking(finished(Run()), unheeded=1), "1 call went against")
+
+
+@pytest.mark.parametrize(
+    ("began", "words"),
+    [
+        (Checkout(commit=COMMIT), []),
+        (DIRTY, [f"began at commit {COMMIT}, with uncommitted changes."]),
+        (ELSEWHERE, [f"began at commit {OTHER}, with a clean tree."]),
+        (Checkout(commit=OTHER), [f"began at commit {OTHER}."]),
+        (Checkout(commit=OTHER, reported=True), [f"{OTHER}, as its client reported."]),
+        (None, ["began at no known commit."]),
+    ],
+)
+def test_a_run_may_begin_elsewhere_and_the_reader_is_told(began, words):
+    run = finished(Run(), began)
+    assert lacking(run) == []
+    assert_says(doubts(run), *words)
+
+
+def test_the_reader_is_told_what_is_only_a_client_s_word_and_what_was_erased():
+    reported = Checkout(commit=COMMIT, clean=True, reported=True)
+    assert_says(doubts(finished(Run(), ended=reported)), "client's word")
+    assert_says(doubts(finished(Run())._replace(folder=ERASED)), "run 11111111. ", "erased")
+
+
+# Approvals
+
+
+@pytest.mark.parametrize(
+    ("line", "lacks", "doubt"),
+    [
+        (pin(COMMIT, True), [], []),
+        (pin(COMMIT, None), [], ["the tree was clean for step s1"]),
+        (pin(COMMIT, False), ["step s1", "uncommitted changes"], []),
+        (pin(OTHER, True), ["step s1", "does not show this commit"], []),
+        (ERASED, ["step s1", "erased"], []),
+    ],
+)
+def test_an_approval_that_pins_head_must_have_shown_this_commit(line, lacks, doubt):
+    run = finished(shown_and_approved(f"{line}\n1f  a.sql\n2e  b.sql"))
+    assert_says(lacking(run), *lacks)
+    assert_says(doubts(run), *doubt)
+
+
+def test_an_approval_shows_the_commit_and_what_is_known_of_the_tree():
+    assert pin(COMMIT, True) == f"{COMMIT}  HEAD"
+    assert "not looked for" in pin(COMMIT, None)
+
+
+def test_each_step_s_approval_is_listed_and_of_a_loop_only_the_last():
+    run = Run({"approval": True, "for_each": {"db": ["a", "b"]}}, {"approval": True})
+    for person in ("bob", "cy", "dee"):
+        run.answer("approve", by=person)
+        run.work(last := run.current[0])
+    found = attesting.approved_in([finished(run)], (), COMMIT)
+    assert [(each.by, each.shown) for each in found] == [(("cy",), None), (("dee",), None)]
+    assert found[-1].what == f"step {last}"
+
+
+def test_so_is_the_last_approval_of_each_rule_s_calls():
+    chat = Chat(policy({"tool": "pay", **PINS_HEAD}, {"tool": "ship", "approval": True}))
+    for tool, person in (("pay", "bob"), ("pay", "cy"), ("ship", "dee")):
+        chat.begin((tool, {"for": person}))
+        chat.answer("approve", by=person)
+    shown = [pin(OTHER, True), pin(COMMIT, True), None]
+    used = [hold._replace(pins=line) for hold, line in zip(chat.holds, shown, strict=True)]
+    assert attesting.approved_in([finished(Run())], used, COMMIT) == [
+        Approved("a call under Shop@1 rule 1", ("cy",), Shown.CLEAN),
+        Approved("a call under Shop@1 rule 2", ("dee",), None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("approvers", "is_enough"), [([], False), (["ana", "Ana"], False), (["ana", "bob"], True)]
+)
+def test_a_pipeline_may_demand_an_approver_who_took_no_part(approvers, is_enough):
+    run = Run(*[{"approval": True}] * len(approvers))
+    for person in approvers:
+        run.answer("approve", by=person)
+        run.work(run.current[0])
+    done = finished(run)
+    assert lacking(done) == []
+    assert (lacking(done, other_approver=True) == []) == is_enough
+
+
+# Locks
+
+
+def test_locks_must_have_been_watched():
+    assert_says(lacking(finished(Run(PAYS))), "not watched")
+    assert_says(lacking(finished(watched(PAYS).run)), "not watched")
+
+
+def test_no_call_is_due_from_a_step_that_was_left_out_or_that_the_engine_ran():
+    run = watched(PAYS | {"if": "It rains"}, PAYS | MAKE, "Plain").run
+    run.decide(False)
+    run.take_lease()
+    run.attempt("s2", PASSED)
+    assert lacking(finished(run)) == []
+
+
+def test_a_host_that_reported_calls_may_still_have_missed_some():
+    chat = watched(PAYS)
+    chat.make("pay")
+    run = finished(chat.run)
+    assert lacking(run) == []
+    assert_says(doubts(run), "It reported 1 call,")
+
+
+# Somebody's word in place of a command
+
+
+@pytest.mark.parametrize(
+    ("result", "words"), [(PASSED, []), (None, ["the command of step s1 succeeded"])]
+)
+def test_the_reader_is_told_of_a_command_that_was_only_said_to_be_done(result, words):
+    run = Run(MAKE)
+    if result:
+        run.take_lease()
+        run.attempt("s1", result)
+    else:
+        run.interrupt("s1")
+        run.answer("done", "I looked")
+    assert_says(doubts(finished(run)), *words)
+
+
+@pytest.mark.parametrize(("result", "words"), [(PASSED, []), (FAILED, ["condition of step s1"])])
+def test_and_of_a_condition_s_check_that_somebody_answered_for(result, words):
+    run = Run({"if": {"check": "test -e x"}}, {"if": "It rains"})
+    run.go_on(works=True, checks={("s1", "if"): result})
+    if run.holds:
+        run.answer("yes", "I looked")
+    run.work("s1")
+    run.decide(True)
+    assert_says(doubts(finished(run)), *words)
+
+
+# Runs that it continues
+
+
+@pytest.mark.parametrize(
+    ("began", "words"), [(CLEAN, []), (DIRTY, ["run 22222222, "]), (ELSEWHERE, ["run 22222222, "])]
+)
+def test_work_that_is_carried_over_must_have_begun_at_this_commit(began, words):
+    first = Run(MAKE, "After", id=OTHER_ID)
+    first.take_lease()
+    first.attempt("s1", PASSED)
+    runs = continued(first, began)
+    assert_says(lacking(*runs), *words)
+    assert_says(doubts(*runs), "carried over from run 22222222 was")
+
+
+def test_a_decision_is_work_too_and_a_run_that_did_nothing_does_not_count():
+    first = Run({"if": "It rains"}, id=OTHER_ID)
+    first.decide(True)
+    assert_says(lacking(*continued(first, ELSEWHERE)), "run 22222222, ")
+    idle = continued(Run(id=OTHER_ID), ELSEWHERE)
+    assert lacking(*idle) == doubts(*idle) == []
+
+
+@pytest.mark.parametrize(("commit", "words"), [(COMMIT, []), (OTHER, ["does not show this"])])
+def test_an_approval_that_is_carried_over_shows_what_it_showed_then(commit, words):
+    first = shown_and_approved(line := pin(commit, True), id=OTHER_ID)
+    first.work("s1")
+    runs = continued(first, checks={("s1", "pins"): PASSED._replace(output=line)})
+    assert_says(lacking(*runs), *words)
