@@ -2,35 +2,47 @@
 
 ARGS may name several parts, each by any piece of a path. Only their files are mutated.
 
-mutmut makes the mutants, in a copy of the package that can switch between them. Its own runner
-starts pytest for each one. These tests are pure and take no fixtures, so here they are just called.
+mutmut writes the mutants. Its own runner starts pytest for each one, and slows every call. These
+tests are pure and take no fixtures, so here a function is given its mutant's code and they are
+just called.
 """
 
-import cProfile
+import ast
 import difflib
+import gc
 import inspect
 import os
 import re
+import resource
 import shutil
 import signal
 import sys
+import time
 from collections import Counter, defaultdict
+from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import sha256
 from importlib import import_module
-from operator import attrgetter
+from itertools import takewhile
+from multiprocessing import Pipe
+from multiprocessing.context import ForkProcess
+from operator import attrgetter, eq
 from pathlib import Path
+from types import FunctionType
+from typing import NamedTuple
 
 import libcst as cst
 import pytest
 from mutmut.mutation.file_mutation import mutate_file_contents
-from mutmut.mutation.trampoline import set_mutant_under_test
 
 ROOT = Path(__file__).resolve().parents[1]
 COPY = ROOT / "build" / "mutants"
 TARGET = 0.98
 ENDLESS_SECONDS = 5  # of processor time in one test, so a busy machine kills no mutant
-DEAD = ("killed", "endless")
+MOST_MEMORY = 3 * 2**30
+CRASHES = (-signal.SIGABRT, -signal.SIGSEGV)
+DEAD, ALIVE = ("killed", "endless", "crashed"), ("survived", "untested")
+CACHED = set()  # the functions whose results are kept, which would hide a mutant
 
 
 class Preparation(cst.CSTTransformer):
@@ -45,43 +57,38 @@ class Preparation(cst.CSTTransformer):
 
     def leave_FunctionDef(self, _, function):  # noqa: N802
         """It would pass over decorated functions too, and some rules are properties."""
-        code = cst.Module([]).code_for_node
-        decorators = [code(each.decorator) for each in function.decorators]
-        if not decorators or {"classmethod", "staticmethod"} & set(decorators):
-            return function
-        name = function.name.value
-        uncached = (each.replace("cached_property", "property") for each in decorators)
-        kept = [each for each in uncached if "cache" not in each]  # a cache hides a mutant
-        applied = [cst.parse_statement(f"{name} = {each}({name})") for each in reversed(kept)]
-        return cst.FlattenSentinel([function.with_changes(decorators=[]), *applied])
+        return function.with_changes(decorators=[])
 
 
-def mutated(source):
-    """Making mutants is the slow part, so it is done again only for a file that has changed."""
-    prepared = cst.parse_module(source.read_text()).visit(Preparation()).code
-    made = COPY / "made" / sha256(prepared.encode()).hexdigest()
+def mutated(file):
+    """Making mutants is slow, so it is done again only for a file that has changed."""
+    made = COPY / "made" / sha256(file.read_bytes()).hexdigest()
     if not made.exists():
         made.parent.mkdir(exist_ok=True)
-        made.write_text(mutate_file_contents(str(copy_of(source)), prepared).code)
+        prepared = cst.parse_module(file.read_text()).visit(Preparation()).code
+        made.write_text(mutate_file_contents(str(file), prepared).code)
     return made.read_text()
 
 
-def copy_of(source):
-    return COPY / "bythebook" / source.relative_to(ROOT)
-
-
-def copy_package(parts):
-    """Returns the files that have mutants in them. The others are copied as they are."""
+def copy_package():
+    """In the copy no property is cached, as an object that tests share would hide a mutant."""
     shutil.rmtree(COPY / "bythebook", ignore_errors=True)
-    shutil.copytree(ROOT / "domain", copy_of(ROOT / "domain"), ignore=lambda *_: ["__pycache__"])
+    for source in sorted((ROOT / "domain").rglob("*.py")):
+        file = COPY / "bythebook" / source.relative_to(ROOT)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(source.read_text().replace("@cached_property", "@property"))
+        yield file
     (COPY / "bythebook" / "__init__.py").touch()
-    sources = sorted((ROOT / "domain").rglob("*.py"))
-    chosen = [each for each in sources if any(p in str(each.relative_to(ROOT)) for p in parts)]
-    if not chosen:
-        sys.exit(f"No path in domain/ has {' or '.join(parts)} in it. Try ARGS=run/holds.")
-    for source in chosen:
-        copy_of(source).write_text(mutated(source))
-    return [copy_of(source) for source in chosen]
+
+
+def module_of(file):
+    name = ".".join(file.relative_to(COPY).with_suffix("").parts)
+    return import_module(name.removesuffix(".__init__"))
+
+
+def clear_caches():
+    for cached in CACHED:
+        cached.cache_clear()
 
 
 def collected_tests():
@@ -98,15 +105,31 @@ def collected_tests():
     return tests
 
 
-def tests_by_function(tests):
-    """Also shows that every test passes on the copy while no mutant is on."""
-    callers = defaultdict(list)
+def tests_by_line(tests):
+    """With the time that each takes. It also shows that every test passes while no mutant is on."""
+    reached = defaultdict(dict)
     for test in tests:
-        with cProfile.Profile() as profile:
-            test()
-        for entry in profile.getstats():
-            callers[entry.code].append(test)
-    return callers
+        start, lines, end = time.process_time(), lines_run_by(test), time.process_time()
+        for line in lines:
+            reached[line][test] = end - start
+    return reached
+
+
+def lines_run_by(test):
+    lines = set()
+
+    def note(frame, *_):
+        lines.add((frame.f_code.co_filename, frame.f_lineno))
+        return note
+
+    clear_caches()
+    package = str(COPY)
+    sys.settrace(lambda frame, *_: note if frame.f_code.co_filename.startswith(package) else None)
+    try:
+        test()
+    finally:
+        sys.settrace(None)
+    return lines
 
 
 class Endless(BaseException):
@@ -115,8 +138,7 @@ class Endless(BaseException):
         raise cls
 
 
-def failure(test, mutant):
-    set_mutant_under_test(mutant)
+def failure(test):
     try:
         signal.setitimer(signal.ITIMER_VIRTUAL, ENDLESS_SECONDS)
         test()
@@ -127,30 +149,113 @@ def failure(test, mutant):
     return None
 
 
-def verdict(mutant, tests):
-    for test in tests:
-        if death := failure(test, mutant):
-            if failure(test, ""):
-                sys.exit(f"{test} fails with no mutant on, so a mutant has left something behind.")
-            tests.insert(0, tests.pop(tests.index(test)))  # it may well kill the next one too
-            return death
-    return "survived" if tests else "untested"
+class Mutant(NamedTuple):
+    name: str
+    function: FunctionType
+    before: list[str]
+    after: list[str]
+    tests: list  # those that reach the statement that it changes, the quickest first
+
+    def difference(self):
+        changed = list(difflib.unified_diff(self.before, self.after, n=0))[2:]
+        return [f"  {line[0]} {line[1:].strip()}" for line in changed if line[0] != "@"]
+
+    def compiled(self):
+        is_method, names = self.after[0].startswith(" "), dict(self.function.__globals__)
+        head = ["from __future__ import annotations", *["class Owner:"] * is_method]
+        exec("\n".join(head + self.after), names)
+        return names["Owner"].mutant if is_method else names["mutant"]
+
+    @contextmanager
+    def in_place(self):
+        parts = ("__code__", "__defaults__", "__kwdefaults__")
+
+        def put(values):
+            for part, value in zip(parts, values, strict=True):
+                setattr(self.function, part, value)
+            clear_caches()
+
+        own = attrgetter(*parts)(self.function)
+        put(attrgetter(*parts)(self.compiled()))
+        yield
+        put(own)
 
 
-def trials(file, callers):
-    """Yields each mutant's verdict, and the function before and after."""
-    name = ".".join(file.relative_to(COPY).with_suffix("").parts).removesuffix(".__init__")
-    module = import_module(name)
-    for function, number in re.findall(r"def (\w+__mutmut_)(\d+)\(", file.read_text()):
-        owner = attrgetter(function.split("ǁ")[1])(module) if "ǁ" in function else module
-        original, mutant = (getattr(owner, function + end) for end in ("orig", number))
-        yield verdict(f"{name}.{function}{number}", callers[original.__code__]), original, mutant
+def mutants_in(file, reached):
+    lines = (source := mutated(file)).split("\n")
+    nodes = {n.name: n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef)}
+
+    def written(node):
+        own = lines[node.lineno - 1 : node.end_lineno]
+        return [line.replace(node.name, "mutant") for line in own]
+
+    for stem, count in Counter(re.findall(r"def (\w+__mutmut_)\d+\(", source)).items():
+        name = re.sub("^x[_ǁ]|__mutmut_$", "", stem).replace("ǁ", ".")
+        function, start = defined(module_of(file), name)
+        before = written(original := nodes[stem + "orig"])
+        for number in range(1, count + 1):
+            after = written(nodes[f"{stem}{number}"])
+            first = original.lineno + len(list(takewhile(bool, map(eq, before, after))))
+            tests = {}
+            for line in statement_at(first, original):
+                tests |= reached[str(file), start + line - original.lineno]
+            where = f"{file.relative_to(COPY / 'bythebook')} {name} {number}"
+            yield Mutant(where, function, before, after, sorted(tests, key=tests.get))
 
 
-def difference(original, mutant):
-    before, after = (inspect.getsource(f).replace(f.__name__, "f") for f in (original, mutant))
-    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), n=0)
-    return [f"  {line[0]} {line[1:].strip()}" for line in list(lines)[2:] if line[0] != "@"]
+def defined(module, name):
+    """The function without its decorators, and the number of the line that has its `def`."""
+    found = module
+    for part in name.split("."):
+        found = vars(found)[part]
+    function = inspect.unwrap(getattr(found, "fget", found))
+    lines, start = inspect.getsourcelines(function)
+    return function, next(at for at, line in enumerate(lines, start) if re.match(" *def ", line))
+
+
+def statement_at(line, function):
+    statements = (node for node in ast.walk(function) if isinstance(node, ast.stmt))
+    *_, inmost = function, *(each for each in statements if each.lineno <= line <= each.end_lineno)
+    return range(inmost.lineno, inmost.end_lineno + 1)
+
+
+def verdict(mutant, kills):
+    """A test that has just killed one may well kill the next."""
+    tests = sorted(mutant.tests, key=lambda test: -kills.get(test, 0))
+    with mutant.in_place():
+        killer, death = next(((t, how) for t in tests if (how := failure(t))), (None, None))
+    if not killer:
+        return "survived" if tests else "untested"
+    if failure(killer):
+        return f"{killer} fails with no mutant on, so a mutant has left something behind."
+    kills[killer] = time.monotonic()
+    return death
+
+
+def judge(mutants, pipe):
+    resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
+    gc.freeze()
+    kills = {}
+    for mutant in mutants:
+        pipe.send(verdict(mutant, kills))
+
+
+def verdicts(mutants):
+    """From another process, as a mutant that lifts a limit may make a library abort."""
+    done = 0
+    while done < len(mutants):
+        ours, theirs = Pipe(duplex=False)
+        child = ForkProcess(target=judge, args=(mutants[done:], theirs), daemon=True)
+        child.start()
+        theirs.close()
+        with suppress(EOFError):
+            while True:
+                yield ours.recv()
+                done += 1
+        child.join()
+        if child.exitcode:
+            yield "crashed" if child.exitcode in CRASHES else f"Exit status {child.exitcode}."
+            done += 1
 
 
 def main(*parts):
@@ -160,14 +265,21 @@ def main(*parts):
     (COPY / "setup.cfg").write_text("[mutmut]\nsource_paths = bythebook\n")
     os.chdir(COPY)
     sys.path.insert(0, str(COPY))
-    files = copy_package(parts or ["domain"])
-    callers, counts = tests_by_function(collected_tests()), Counter()
-    for file in files:
-        for found, original, mutant in trials(file, callers):
+    files = list(copy_package())
+    chosen = [f for f in files if any(p in str(f.relative_to(COPY)) for p in parts or ["domain"])]
+    if not chosen:
+        sys.exit(f"No path in domain/ has {' or '.join(parts)} in it. Try ARGS=run/holds.")
+    members = (each for file in files for each in vars(module_of(file)).values())
+    CACHED.update(each for each in members if hasattr(each, "cache_clear"))
+    reached, counts = tests_by_line(collected_tests()), Counter()
+    for file in chosen:
+        mutants = list(mutants_in(file, reached))
+        for mutant, found in zip(mutants, verdicts(mutants), strict=True):
+            if found not in DEAD + ALIVE:
+                sys.exit(f"{mutant.name}: {found}")
             counts[found] += 1
             if found != "killed":
-                where = f"{file.relative_to(COPY / 'bythebook')} {mutant.__name__}"
-                print(f"{found}: {where}", *difference(original, mutant), sep="\n")
+                print(f"{found}: {mutant.name}", *mutant.difference(), sep="\n", flush=True)
     dead, total = sum(counts[each] for each in DEAD), counts.total()
     print(f"{dead} of {total} mutants died ({dead / max(total, 1):.1%}): {dict(counts)}")
     return not total or dead < TARGET * total

@@ -1,7 +1,11 @@
+import os
 import subprocess
 import sys
+import unittest
 from collections.abc import Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from tempfile import TemporaryFile
 
 import pytest
 from hypothesis import given, settings
@@ -64,6 +68,20 @@ def test_an_expression_gives_what_its_author_expects(text, expected):
     assert (value, type(value)) == (expected, type(expected))
 
 
+@contextmanager
+def silence():
+    """Nothing is logged, and the library writes nothing to the process's own stderr."""
+    stderr = os.dup(2)
+    with TemporaryFile() as written, unittest.TestCase().assertNoLogs():
+        os.dup2(written.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+        assert written.tell() == 0
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -82,13 +100,11 @@ def test_an_expression_gives_what_its_author_expects(text, expected):
         ("[0, 1].all(x, 1 / x > 0)", "divides by zero"),
     ],
 )
-def test_a_failure_gives_its_cause_and_keeps_the_data_to_itself(text, cause, caplog, capfd):
-    with pytest.raises(Unevaluable) as raised:
+def test_a_failure_gives_its_cause_and_keeps_the_data_to_itself(text, cause):
+    with silence(), pytest.raises(Unevaluable) as raised:
         compiled(text).holds(DATA)
     assert cause in str(raised.value)
     assert "Zoë" not in str(raised.value)
-    assert not caplog.records
-    assert not capfd.readouterr().err
 
 
 def test_names_are_the_free_variables():

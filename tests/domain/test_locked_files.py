@@ -1,6 +1,6 @@
 """The files and the arguments that a pattern catches and permits. No line is run."""
 
-import os
+import posixpath
 
 import pytest
 
@@ -64,16 +64,27 @@ def test_a_search_and_a_patch_are_caught():
     assert compiled("Edit(docs/**)").catches(patch) == {"1"}
 
 
-def test_a_link_is_followed_from_either_side(tmp_path):
-    (tmp_path / "app/policies").mkdir(parents=True)
-    (tmp_path / "app/NOTES").symlink_to("policies/a")
-    (tmp_path / "link").symlink_to("app")
+def linked(links):
+    """Stands for the file system, which has these links and no others."""
+
+    def resolve(path):
+        real = "/"
+        for name in path.split("/"):
+            real = posixpath.normpath(posixpath.join(real, name))
+            real = links.get(real, real)
+        return real
+
+    return resolve
+
+
+def test_a_link_is_followed_from_either_side():
+    resolve = linked({"/link": "/app", "/app/NOTES": "/app/policies/a"})
 
     def edit(path):
-        return Call("Edit", {"file_path": path}, f"{tmp_path}/link", resolve=os.path.realpath)
+        return Call("Edit", {"file_path": path}, "/link", resolve=resolve)
 
     assert compiled("Edit(policies/**)").catches(edit("NOTES"))
-    assert compiled("Edit(policies/**)").catches(edit(f"{tmp_path}/app/policies/b"))
+    assert compiled("Edit(policies/**)").catches(edit("/app/policies/b"))
     assert compiled("Edit(NOTES)").catches(edit("policies/a"))
     assert not compiled("Edit(./*)").permits(edit("NOTES"), {})
 
