@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bythebook import Refused
 from model.histories import policy
-from model.histories.protocols import WAIT, condition_label
+from model.histories.protocols import WAIT, condition_label, label_of
 from model.histories.world import CRASHED
 
 NOTE = "As it happened."
@@ -86,18 +86,29 @@ def _answer_truthfully(world, hold):
         choices = [each for each in choices if (each == "done") == is_done] or choices
     elif hold.kind == "blocked":
         choices = choices[::-1]
+    elif hold.kind == "condition" and "but said" in hold.reason:  # a retry would find the same
+        choices = ["yes", "no", "retry", "fail"]
     is_even = hold.kind in ("question", "condition", "blocked", "deviation", "redo", "repeat")
     choice = (world.dice.any if is_even else world.dice.mostly)(choices)
-    others = [by for by in ("ben", "cho") if by not in {each.by for each in hold.approvals}]
-    _answer(world, hold, choice, world.dice.mostly([others[0], "ben"]))
+    agreed = any(each.by == "ben" for each in (*hold.approvals, *hold.guidance))
+    _answer(world, hold, choice, world.dice.mostly(["cho" if agreed else "ben", "ben"]))
 
 
 def _answer(world, hold, choice, by):
     outputs = {name: world.dice.any("ab") for name in hold.asks_for} if choice == "done" else None
     label = world.journal.unclear if hold.kind == "condition" else condition_label(hold.reason)
+    if "but said" in hold.reason:
+        label = _changed_condition(world, hold)
     refusal = world.answer(hold, choice, by, outputs)
     if not refusal and choice in ("yes", "no"):
         world.journal.conditions[hold.run_id, label].append(choice == "yes")
+
+
+def _changed_condition(world, hold):
+    """An `until` belongs to a pass, whose id ends in its number."""
+    node = world.nodes[label_of(hold.reason.split('"')[1])]
+    is_until = node["repeat"] and "-" in hold.step_id.rpartition(".")[2]
+    return condition_label(node["repeat"]["until"] if is_until else node["if"])
 
 
 @move(1)
