@@ -39,6 +39,7 @@ ROOT = Path(__file__).resolve().parents[1]
 COPY = ROOT / "build" / "mutants"
 TARGET = 0.98
 ENDLESS_SECONDS = 5  # of processor time in one test, so a busy machine kills no mutant
+SLOW_SECONDS = 0.2
 MOST_MEMORY = 3 * 2**30
 CRASHES = (-signal.SIGABRT, -signal.SIGSEGV)
 DEAD, ALIVE = ("killed", "endless", "crashed"), ("survived", "untested")
@@ -154,7 +155,7 @@ class Mutant(NamedTuple):
     function: FunctionType
     before: list[str]
     after: list[str]
-    tests: list  # those that reach the statement that it changes, the quickest first
+    tests: dict  # those that reach the statement that it changes, and the time that each takes
 
     def difference(self):
         changed = list(difflib.unified_diff(self.before, self.after, n=0))[2:]
@@ -200,7 +201,7 @@ def mutants_in(file, reached):
             for line in statement_at(first, original):
                 tests |= reached[str(file), start + line - original.lineno]
             where = f"{file.relative_to(COPY / 'bythebook')} {name} {number}"
-            yield Mutant(where, function, before, after, sorted(tests, key=tests.get))
+            yield Mutant(where, function, before, after, tests)
 
 
 def defined(module, name):
@@ -220,8 +221,9 @@ def statement_at(line, function):
 
 
 def verdict(mutant, kills):
-    """A test that has just killed one may well kill the next."""
-    tests = sorted(mutant.tests, key=lambda test: -kills.get(test, 0))
+    """A test that has just killed one may well kill the next, but slow tests come last."""
+    times = mutant.tests
+    tests = sorted(times, key=lambda t: (max(times[t], SLOW_SECONDS), -kills.get(t, 0), times[t]))
     with mutant.in_place():
         killer, death = next(((t, how) for t in tests if (how := failure(t))), (None, None))
     if not killer:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bythebook.domain import erasure
 from bythebook.domain.documents import Approval
 from bythebook.domain.guard import holds
 from bythebook.domain.run.guards import Caller
@@ -268,3 +269,15 @@ def test_a_call_that_needs_no_approval_does_not_begin_the_count_of_tries_again()
     for call in (PAY, ("look", {}), PAY):
         chat.begin(call)
     assert list(chat.memory.waited.values()) == [2]
+
+
+def test_a_hold_cannot_be_erased_while_it_shows_its_call():
+    chat = held()
+    with refused("held", f"Hold {chat.holds[0].id[:8]} still"):
+        erasure.erase(chat.holds[0], "It was asked for", act())
+    assert erasure.erase(chat.answer("reject"), "It was asked for", act()).by == "ana"
+
+
+def test_it_is_the_clock_that_lets_a_hold_expire_whoever_looks():
+    (expired,) = holds.expire(held({"expires": 60}).holds[0], act("bob", 60))
+    assert (expired.by, expired.via) == ("system", "clock")

@@ -35,6 +35,13 @@ DATA = {
         ("0.1 + 0.2 <= 0.3", True),
         ("args.id == args.whole && args.half < 1 && args.whole in [7]", True),
         ("1 in [true]", False),
+        ("args.id == '7' && '7' == args.id && !(args.id != '7') && args.id != '8'", True),
+        ("'7' in [args.id] && args.id in ['7'] && 'True' in [true]", True),
+        ("args.name == 'zoë' || nothing == 'null' || false", False),
+        ("(true || false) && false", False),
+        ("18446744073709551615u + 1", 2**64),
+        ("{1: 'a', 'b': 2}", {"1": "a", "b": 2}),
+        ("[[1]].all(a, a.all(b, [b].all(c, c == 1)))", True),
         ("orders[args.id].total + orders[args.whole].total", 20),
         ("args.whole in orders && !(8 in orders)", True),
         ("{7: 'a'}[args.whole]", "a"),
@@ -95,6 +102,8 @@ def silence():
         ("true + 1 == 2", "wrong type"),
         ("'Z' in args.name", "wrong type"),
         ("args.id / 0 > 1", "divides by zero"),
+        ("(args.absent > 1 || true) && args.name > 1", "wrong type"),
+        ("args." + "a" * 100, "`args." + "a" * 74 + "…` is missing"),
         ("args.name", "neither true nor false"),
         ("[1].all(x, x)", "neither true nor false"),
         ("[0, 1].all(x, 1 / x > 0)", "divides by zero"),
@@ -119,7 +128,7 @@ def test_names_are_the_free_variables():
         ("args.a and args.b", "not CEL"),
         ("", "not CEL"),
         ("arg.a", "Did you mean `args`?"),
-        ("args.a == pending", "Put it in quotes"),
+        ("args.a == pending", "Put it in quotes if it is text, or use: args."),
         ("len(args.a) > 0", "no function len(_)"),
         ("args.a.startsWith()", "no function _.startsWith()"),
         ("args.a.matches('(?!x)')", "pattern of matches() is wrong"),
@@ -139,6 +148,24 @@ def test_a_problem_is_found_before_anything_runs(text, cause):
 
 def test_a_sound_expression_has_no_problem():
     assert problem("args.items.all(i, i.price < 5)", ["args"]) is None
+
+
+@pytest.mark.parametrize(
+    ("longest", "too_long"),
+    [
+        ("1".ljust(10_000), "1".ljust(10_001)),
+        ("1" + "+1" * 200, "1" + "+1" * 201),
+        ("[" * 32 + "]" * 32, "[" * 33 + "]" * 33),
+    ],
+    ids=["characters", "operators", "depth"],
+)
+def test_an_expression_may_reach_each_limit(longest, too_long):
+    assert problem(longest, []) is None
+    assert "too long or too deep" in problem(too_long, [])
+
+
+def test_a_problem_lists_twenty_names_at_most():
+    assert problem("zzz", [f"n{n:02}" for n in range(30)]).endswith("n18, n19.")
 
 
 def test_a_look_up_does_not_go_through_the_map():
@@ -176,6 +203,24 @@ def test_a_loop_can_cover_a_full_fact():
 def test_cost_is_bounded(text):
     with pytest.raises(Unevaluable, match="too costly"):
         compiled(text).value({"n": list(range(10_000)), "s": "a" * 100_000})
+
+
+def test_a_pattern_is_paid_for_once_and_a_match_by_the_length_of_its_text():
+    data = {"n": list(range(200)), "s": "a" * 1_000_000}
+    assert compiled("n.all(i, 'a'.matches('a'))").holds(data)
+    for text in ("n.all(i, 'a'.matches('a|' + string(i)))", f"s.matches('{'a' * 300}')"):
+        with pytest.raises(Unevaluable, match="too costly"):
+            compiled(text).holds(data)
+
+
+@pytest.mark.parametrize("around", [lambda it: [it], lambda it: {"a": it}])
+def test_data_may_be_nested_65_deep(around):
+    deepest = 1
+    for _ in range(65):
+        deepest = around(deepest)
+    assert compiled("x").value({"x": deepest}) == deepest
+    with pytest.raises(Unevaluable, match="nested too deeply"):
+        compiled("x").value({"x": around(deepest)})
 
 
 def test_data_that_the_library_cannot_hold_is_unevaluable():

@@ -42,3 +42,9 @@ def test_a_person_who_is_named_twice_joins_or_leaves_once():
         ("MemberRemoved", "cho"),
         ("MemberRemoved", "eve"),
     ]
+
+
+def test_a_change_is_put_in_the_same_words_in_any_order_and_case():
+    for add in (["eve", "Dee"], ["dee", "EVE"]):
+        words = groups.in_words(groups.change(TEAMS, "dba", add, ["ben"], ANA))
+        assert words == "add 'dee' to @dba, add 'eve' to @dba, remove 'ben' from @dba"

@@ -64,6 +64,20 @@ CAUGHT = {
     "* --prod": ["deploy --prod"],
     "./scripts/*": ["sh scripts/deploy now"],
     "./deploy *": ["./deploy --help", "sh deploy --help"],
+    "deploy *": ["$DEPLOY_BIN now", "${DEPLOY} now"],
+    "deploy-prod *": ["$DEPLOY_PROD now"],
+    "deploy-* now": ["deploy-eu now"],
+    "python3 pay.py": ["python pay.py", "python3.12 pay.py"],
+    "pip3 install *": ["pip install a"],
+    "node18 *": ["node18 a"],
+    "rm -Rf *": ["rm -fr a"],
+    "git checkout -- *": ["git checkout main"],
+    "git * prune": ["git remote prune"],
+    "git branch --delete *": ["git branch -D a", "git branch --del a"],
+    "deploy --prod *": ["deploy -p"],
+    "deploy --env prod *": ["deploy -eprod", "deploy --env=prod"],
+    "deploy --set a=1 *": ["deploy --set=a=1"],
+    "kill $(cat pid)": ["kill $(cat pid)"],
 }
 FREE = {
     "git push *": [
@@ -102,6 +116,17 @@ FREE = {
         "git add deploy.sh",
     ],
     "./scripts/*": ["ls scripts/a"],
+    "deploy *": ["$EDITOR a"],
+    "deploy --env prod *": ["deploy --env dev"],
+    "deploy --prod *": ["deploy --pr", "deploy -r"],
+    "deploy --dry-run *": ["deploy --dry"],
+    "curl -X *": ["curl -s -L u"],
+    "rm -f -r *": ["rm -r a", "rm -f a"],
+    "rm -r *": ["rm -X a"],
+    "tar -extract *": ["tar -e -X"],
+    "git push origin": ["$X push $Y", "frob $X push origin"],
+    "pay 7 now": ["$X 7 now"],
+    "rm build": ["rm old/build"],
 }
 
 
@@ -123,6 +148,33 @@ def test_a_value_stands_for_what_its_parameter_allows():
     assert caught == [True, True, True, False, False]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "caught", "free"),
+    [
+        ("deploy {{ env }}", ["eu", "$ENV"], ["us"]),
+        ("deploy --to {{ env }}", ["--to eu"], ["--to us"]),
+        ("deploy {{ env }}.yml", ["eu.yml"], ["us.yml", "eu"]),
+        ("deploy {{ env }}-*", ["eu-1"], ["eu"]),
+    ],
+)
+def test_so_it_does_beside_other_text_and_after_an_option(pattern, caught, free):
+    lock, params = compiled(f"Bash({pattern})"), {"env": Parameter(choices=("eu",))}
+    found = [each for each in caught + free if lock.catches(bash(f"deploy {each}"), params)]
+    assert found == caught
+
+
+def test_a_value_that_is_known_is_caught_in_an_option_too():
+    lock, values = compiled("Bash(deploy --{{ how }} --to {{ env }})"), {"how": "fast", "env": "eu"}
+    lines = ["deploy --to=eu --fast", "deploy --to=us --fast", "deploy --to=eu --slow"]
+    assert [line for line in lines if lock.catches_with(bash(line), values)] == lines[:1]
+
+
+def test_a_command_that_names_a_program_over_twenty_times_is_caught_unread():
+    lock = compiled("Bash(git push *)")
+    assert not lock.catches(bash("frob push" + " git" * 20))
+    assert lock.catches(bash("frob push" + " git" * 21))
+
+
 PERMITTED = {
     "git push *": ["git push | tail", "sudo -u ana timeout 9 git push", "git -C sub push"],
     "git push --force*": ["git push origin main --force", "cd sub && sh -c 'git push --force'"],
@@ -130,6 +182,9 @@ PERMITTED = {
     "make -C ../infra deploy": ["make -C ../infra deploy"],
     "deploy {{ env }}": ["deploy 'eu west'"],
     "./scripts/deploy": ["cd scripts && ./deploy", "bash /repo/scripts/deploy"],
+    "kill $(cat pid)": ["kill $(cat pid)"],
+    "psql -c DROP TABLE *": ["psql -c 'DROP TABLE a'"],
+    "*": ["ls"],
 }
 NOT_PERMITTED = {
     "git push *": [
@@ -141,6 +196,8 @@ NOT_PERMITTED = {
     "twine upload dist/*": ["twine upload dist/a other/b", "twine upload dist/../b"],
     "deploy {{ env }}": ["deploy eu west", "deploy $ENV", "deploy 'eu west' us", "deploy us"],
     "./scripts/deploy": ["cd sub && scripts/deploy"],
+    "git push --force-with-lease *": ["git push -f", "git push origin -- --force-with-lease"],
+    "deploy --env prod *": ["deploy --env dev prod"],
 }
 
 
@@ -191,6 +248,12 @@ def test_nothing_is_proven_outside_the_root():
     assert not pattern.proves(bash("cd && pytest"), {}, None)
 
 
+def test_a_script_s_path_begins_at_the_root_wherever_the_agent_is():
+    pattern = compiled("Bash(./check)")
+    assert pattern.proves(bash("../check", "/repo/sub"), {}, None)
+    assert not pattern.proves(bash("./check", "/repo/sub"), {}, None)
+
+
 def part(line):
     (found,) = compiled("Bash(pay *)").catches(call := bash(line))
     return call, found
@@ -236,6 +299,9 @@ def test_what_is_not_known_to_be_harmless_may_change_something():
         ("Edit(docs/**)", "Edit(docs/*)"),
         ("mcp__shop", "mcp__shop__refund"),
         ("Bash", "Bash(ls)"),
+        ("Bash(git *)", "Bash(git push:*)"),
+        ("Bash(git push origin *)", "Bash(git push origin main:*)"),
+        ("Bash(deploy {{ env }} *)", "Bash(deploy {{ env }} now)"),
     ],
 )
 def test_one_pattern_is_wider_than_another(wide, narrow):

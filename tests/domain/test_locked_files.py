@@ -47,6 +47,13 @@ def call(tool, **args):
         ("Read(*.pem)", "frob < a.pem", "cat src/*"),
         ("Read(~/.ssh/**)", "cat $HOME/.ssh/id", "cat .ssh/id"),
         ("Read(//etc/**)", "cat /etc/hosts", "cat etc/hosts"),
+        ("Read(~/.ssh/**)", "cat ~/.ssh/id", "cat ./~/.ssh/id"),
+        ("Read(keys)", "cat keys/a", "cat keys.txt"),
+        ("Read(keys/*)", "cat keys/a", "cat keys/old/a"),
+        ("Read(.env)", "cat app/.e*", "cat ?env"),
+        ("Read(secret)", "cat app/sec*", "cat app/*"),
+        ("Read(.env)", "cat .en[uv]", "cat *env"),
+        ("Edit(app/*/a)", "rm -r app", "rm -r app/old/b"),
     ],
 )
 def test_a_shell_line_is_caught_if_it_writes_or_reads_the_path_by_name(pattern, caught, free):
@@ -89,6 +96,12 @@ def test_a_link_is_followed_from_either_side():
     assert not compiled("Edit(./*)").permits(edit("NOTES"), {})
 
 
+def test_a_link_is_followed_as_far_as_the_first_star():
+    resolve = linked({"/repo/docs": "/site"})
+    edit = Call("Edit", {"file_path": "/site/a/b.md"}, "/repo", resolve=resolve)
+    assert compiled("Edit(docs/*/*.md)").catches(edit)
+
+
 def test_a_permit_covers_only_its_own_paths_of_a_line():
     line = call("Bash", command="rm docs/a docs/b; cd $X; rm docs/a")
     permit = compiled("Edit(docs/a)")
@@ -105,6 +118,12 @@ def test_a_permit_covers_only_its_own_paths_of_a_line():
         (["a", "b"], [["b"], "a", '["c", "a"]'], [["c"]]),
         ({"env": "prod"}, [{}, "x"], [{"env": "dev"}]),
         ("{{ order }}", ["78", 78, [1], None], []),
+        (77, ["#77"], ["#78"]),
+        ("7*", [77, 7.5, True], [87]),
+        ("prod", [""], []),
+        ([], [[], None], [["a"]]),
+        (None, [None, ""], ["a", 1]),
+        (["{{ order }}"], ["78"], []),
     ],
 )
 def test_an_argument_is_caught_unless_it_plainly_differs(wanted, caught, free):
@@ -119,6 +138,32 @@ def test_a_permit_needs_equal_lists_and_values():
     assert [ids for ids in given if permit.permits(call("pay", ids=ids), {"item": "1"})] == given[
         :2
     ]
+
+
+@pytest.mark.parametrize("given", [[["b"], ["a"]], [["a", "c"], ["b"]]])
+def test_those_lists_are_in_order_and_so_are_the_lists_in_them(given):
+    permit = compiled(ToolPattern(tool="pay", args={"ids": [["a"], ["b"]]}))
+    assert not permit.permits(call("pay", ids=given), {})
+
+
+def test_a_permit_covers_a_folder_s_files_and_each_file_of_a_patch():
+    assert compiled("Edit(docs/)").permits(call("Edit", file_path="docs/a/b"), {})
+    patch = call("apply_patch", input="*** Add File: a\n*** Add File: b\n")
+    assert compiled("Edit").permits(patch, {}) == compiled("Edit(**)").catches(patch) == {"0", "1"}
+
+
+def test_a_permit_s_path_begins_at_the_root_wherever_the_agent_is():
+    edit = Call("Edit", {"file_path": "docs/a"}, "/repo/sub", "/repo")
+    assert not compiled("Edit(docs/a)").permits(edit, {})
+
+
+def test_a_value_may_be_part_of_a_permitted_tool_s_name():
+    assert compiled("{{ verb }}_order").permits(call("get_order"), {"verb": "get"})
+
+
+def test_a_file_tool_s_other_arguments_are_not_looked_for_in_a_shell_line():
+    lock = compiled(ToolPattern(tool="Edit", args={"replace_all": True}))
+    assert not lock.catches(call("Bash", command="rm a"))
 
 
 def test_a_server_s_name_means_all_its_tools_however_a_host_spells_it():
