@@ -46,9 +46,9 @@ def shown_and_approved(lines, **fields):
     return run
 
 
-def continued(first, began=CLEAN, checks=None):
+def continued(first, began=CLEAN, stopped=CLEAN, checks=None):
     """The run that finishes what the first began, and then the first."""
-    earlier = first.fail()._replace(started_on=began)
+    earlier = first.fail()._replace(started_on=began, stopped_on=stopped)
     written = first.protocol.model_dump(by_alias=True, exclude_defaults=True)["steps"]
     run = Run(*written, earlier=earlier)
     run.do(carrying.carry_over, earlier, checks=checks, of=earlier.id)
@@ -83,10 +83,9 @@ def test_so_does_a_call_that_went_against_a_rule():
 @pytest.mark.parametrize(
     ("began", "words"),
     [
-        (Checkout(commit=COMMIT), []),
+        (Checkout(commit=COMMIT), [f"began at commit {COMMIT}."]),
         (DIRTY, [f"began at commit {COMMIT}, with uncommitted changes."]),
         (ELSEWHERE, [f"began at commit {OTHER}, with a clean tree."]),
-        (Checkout(commit=OTHER), [f"began at commit {OTHER}."]),
         (Checkout(commit=OTHER, reported=True), [f"{OTHER}, as its client reported."]),
         (None, ["began at no known commit."]),
     ],
@@ -219,15 +218,15 @@ def test_and_of_a_condition_s_check_that_somebody_answered_for(result, words):
 
 
 @pytest.mark.parametrize(
-    ("began", "words"), [(CLEAN, []), (DIRTY, ["run 22222222, "]), (ELSEWHERE, ["run 22222222, "])]
+    ("began", "stopped"), [(CLEAN, CLEAN), (DIRTY, CLEAN), (CLEAN, ELSEWHERE), (CLEAN, None)]
 )
-def test_work_that_is_carried_over_must_have_begun_at_this_commit(began, words):
+def test_work_that_is_carried_over_must_have_begun_and_stopped_at_this_commit(began, stopped):
     first = Run(MAKE, "After", id=OTHER_ID)
     first.take_lease()
     first.attempt("s1", PASSED)
-    runs = continued(first, began)
-    assert_says(lacking(*runs), *words)
-    assert_says(doubts(*runs), "carried over from run 22222222 was")
+    runs = continued(first, began, stopped)
+    assert_says(lacking(*runs), *[] if began == stopped else ["run 22222222, "])
+    assert_says(doubts(*runs), "the start and the stop of run 22222222.")
 
 
 def test_a_decision_is_work_too_and_a_run_that_did_nothing_does_not_count():
