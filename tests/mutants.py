@@ -141,7 +141,7 @@ class Endless(BaseException):
 
 def failure(test):
     try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, ENDLESS_SECONDS)
+        signal.setitimer(signal.ITIMER_VIRTUAL, ENDLESS_SECONDS, 1)  # again, if one is swallowed
         test()
     except (Exception, pytest.fail.Exception, Endless) as error:
         return "endless" if isinstance(error, Endless) else "killed"

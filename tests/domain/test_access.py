@@ -2,6 +2,8 @@
 
 from hashlib import sha256
 
+import pytest
+
 from bythebook.domain import roles, tokens
 from bythebook.domain.documents import Step
 from bythebook.domain.roles import NO_ROLES
@@ -43,3 +45,11 @@ def test_a_policy_is_for_one_role_s_commands():
 def test_a_token_that_runs_commands_also_reports_checks():
     token = after(None, tokens.issue("digest", "bob", "agent", False, "", ACT, runs_commands=True))
     assert (token.runs_commands, token.reports_checks) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("role", "weaker"), [("dba", ["allow", "ask"]), ("unknown", ["allow"]), ("ops", [])]
+)
+def test_a_role_is_weakened_by_any_policy_that_lets_more_through(role, weaker):
+    known = roles.Roles({"dba": "deny", "ops": "allow"})
+    assert [each for each in roles.RolePolicy if known.is_weakened_by(role, each)] == weaker

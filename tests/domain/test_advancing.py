@@ -7,7 +7,7 @@ import pytest
 from bythebook.domain.progress import Outcome
 from bythebook.domain.run import answers, ending, holds, steps
 from bythebook.domain.run.actions import next_action
-from bythebook.domain.run.advance import needs_roles
+from bythebook.domain.run.advance import is_at_rest, needs_roles
 from bythebook.domain.run.events import CallBegan, CallEnded, TaskLaunched
 from support.rules import ACT, PASSED, Run, at, document, names
 
@@ -213,3 +213,32 @@ def test_a_wait_keeps_what_is_known_of_its_step():
 
 def test_an_approval_that_expires_is_due_in_a_run_that_also_waits():
     assert Run({"approval": {"expires": 30}}, WAIT).due_at == at(31)
+
+
+def test_a_run_is_at_rest_at_a_plain_step_and_once_it_has_ended():
+    assert is_at_rest(Run(MAKE, WAIT).state)
+    assert is_at_rest(Run(WAIT).fail())
+
+
+@pytest.mark.parametrize(
+    "step", [PINNED, WAIT, {"role": "dba"}, {"if": "It rains"}, {"outputs": {"x": {}}}]
+)
+def test_it_is_not_at_a_step_that_may_move_by_itself(step):
+    assert not is_at_rest(Run(step).state)
+
+
+def test_nor_while_it_is_held_rolls_back_or_has_an_effect_to_account_for():
+    held, undoing, paying = Run(), Run({"undo": {"title": "Undo"}}, "Two"), Run(PAY)
+    held.do(holds.ask, "Which one?", None, False)
+    undoing.work("s1")
+    paying.happen(PAYING)
+    doubts = {"restored": True}, {"called_early": ("s1",)}, {"effects": {"mark": ("run", "s1")}}
+    runs = held.state, undoing.fail(), paying.state, *(Run().state._replace(**d) for d in doubts)
+    assert list(filter(is_at_rest, runs)) == []
+
+
+def test_an_approver_is_told_of_a_check_that_already_passes_and_the_log_has_it():
+    run = Run(CHECKED | {"approval": True})
+    run.go_on(works=True, checks={"s1": PASSED})
+    assert "already passes" in run.holds[0].reason
+    assert run.last("CheckRan", "step", "outcome") == ("s1", "succeeded")

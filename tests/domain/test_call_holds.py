@@ -7,7 +7,7 @@ from bythebook.domain.documents import Approval
 from bythebook.domain.guard import holds
 from bythebook.domain.run.guards import Caller
 from support.guard import Chat, policy, watched
-from support.rules import act, after, at, names, refused
+from support.rules import OTHER_ID, Run, act, after, at, names, refused
 
 PAY = "pay", {"sum": 5}
 
@@ -281,3 +281,38 @@ def test_a_hold_cannot_be_erased_while_it_shows_its_call():
 def test_it_is_the_clock_that_lets_a_hold_expire_whoever_looks():
     (expired,) = holds.expire(held({"expires": 60}).holds[0], act("bob", 60))
     assert (expired.by, expired.via) == ("system", "clock")
+
+
+def test_a_hold_that_has_closed_says_how():
+    chat = held({"expires": 60})
+    (hold,) = chat.holds
+    lapsed = after(hold, holds.expire(hold, act(seconds=60)))
+    for closed, how in ((lapsed, "expired"), (chat.answer("reject"), "reject, by bob")):
+        with refused("hold_closed", how):
+            list(holds.answer(closed, "approve", "", Caller(act("cy"))))
+
+
+def test_a_hold_knows_who_asked_for_its_run_and_who_took_part():
+    shop = policy({"tool": "pay", "approval": True})
+    chat = watched("One", "Two", catalog=[shop])
+    chat.run.state = chat.run.state._replace(askers=("ana", "bob"), worked_on_by=("cy",))
+    chat.begin(PAY)
+    (hold,) = chat.holds
+    assert (hold.askers, set(hold.involved)) == (("ana", "bob"), {"ana", "bob", "cy"})
+    assert chat.log[-1].holds == (hold.id,)
+
+
+def test_an_approval_under_one_run_s_rule_is_none_under_the_next_run_s():
+    rules = policy({"tool": "pay", "approval": True}).rules
+    chat = watched("One", rules=rules)
+    chat.begin(PAY)
+    chat.answer("approve")
+    chat.run = Run("One", id=OTHER_ID, rules=rules)
+    assert chat.cause(PAY) == "approval"
+
+
+def test_a_hold_that_has_lapsed_is_forgotten_when_the_user_writes():
+    chat = held({"expires": 60})
+    chat.seconds = 60
+    chat.recorder.hear_user()
+    assert chat.memory.asked == {}

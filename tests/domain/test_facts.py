@@ -2,9 +2,13 @@
 
 import pytest
 
+from bythebook.domain.events import ERASED
+from bythebook.domain.expressions import Unevaluable, compiled
 from bythebook.domain.facts import ENTRY_BYTES, MOST_ENTRIES, FactChange, Facts, by_name
+from bythebook.domain.guard.ending import Ending
 from bythebook.domain.guard.memory import Missed
-from support.guard import SECRET, Chat, policy, watched
+from bythebook.domain.guard.sight import as_text
+from support.guard import ORDER, SECRET, Chat, policy, watched
 from support.rules import at
 
 ORDERS = {"orders": {"from": ["get", "cancel"], "key": "args.id"}}
@@ -321,3 +325,132 @@ def test_a_call_touches_only_the_facts_that_name_it():
     chat.make(get(1), result=1)
     chat.make(EDIT, "unknown")
     assert chat.facts == {"tested": False, "orders": {"1": 1}}
+
+
+def seen_by(chat, text):
+    """What an expression makes of the policy's facts."""
+    (entry,) = chat.shelf.entries
+    try:
+        return compiled(text).value(chat.book.facts.of(entry.facts, entry.fact_ids))
+    except Unevaluable as error:
+        return "unknown" if "nobody knows" in str(error) else str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("1 in orders", "unknown"),
+        ("orders[2].open", True),
+        ("3 in orders", False),
+        ("size(orders)", "unknown"),
+        ("orders.exists(id, id == '2')", True),
+        ("orders.all(id, id == '2')", "unknown"),
+    ],
+)
+def test_an_entry_that_was_lost_is_not_taken_for_absent(text, value):
+    chat = with_two_orders()
+    chat.make(("cancel", {"id": 1}), "unknown")
+    assert seen_by(chat, text) == value
+
+
+def test_it_is_known_again_once_it_is_set():
+    chat = with_two_orders()
+    for id_ in (1, 2):
+        chat.make(get(id_), "unknown")
+    chat.make(get(1), result=1)
+    assert (seen_by(chat, "orders[1]"), seen_by(chat, "2 in orders")) == (1, "unknown")
+    chat.make(get(2), result=2)
+    assert seen_by(chat, "size(orders)") == 2
+
+
+def test_past_a_hundred_lost_entries_any_may_have_been():
+    changes = [FactChange(fact="a", key=str(n), how="unset") for n in range(101)]
+    assert len(Facts().after(changes[:100]).lost["a"]) == 100
+    assert Facts().after(changes).lost == {"a": None}
+
+
+def end_turn(chat):
+    chat.recorder.end_turn()
+
+
+def give_up(chat):
+    chat.recorder.end(chat.memory.open[0], Ending("unknown"))
+
+
+def disagree(chat):
+    chat.make(("look", {"again": True}), result=1)
+    chat.end(LOOK, result=2)
+
+
+@pytest.mark.parametrize("lose", [end_turn, give_up, disagree])
+def test_a_fact_that_is_unset_is_not_taken_for_null(lose):
+    chat = knowing()
+    chat.begin(LOOK)
+    lose(chat)
+    assert seen_by(chat, "it == null") == "unknown"
+
+
+def test_calls_that_disagree_lose_only_the_entry_of_the_fact_that_both_set():
+    facts = {name: {"from": name, "key": "args.id"} for name in ("get", "look")}
+    chat = Chat(policy(facts=facts))
+    first, second, other = get(1), ("get", {"id": 1, "again": True}), ("look", {"id": 1})
+    chat.make(get(2), result=2)
+    for call in (first, other):
+        chat.begin(call)
+    chat.make(second, result=0)
+    for call in (first, other):
+        chat.end(call, result=1)
+    assert chat.facts == {"get": {"2": 2}, "look": {"1": 1}}
+
+
+def test_a_result_that_says_it_is_an_error_sets_no_fact():
+    chat = knowing(value="1", initial=0)
+    chat.make(LOOK, result={"isError": True})
+    assert seen_by(chat, "it") == "unknown"
+
+
+def test_a_map_that_the_same_line_sets_is_not_known_to_lack_a_key():
+    fact = {"from": "Bash(look)", "key": "'k'", "value": "1"}
+    chat = Chat(policy({"tool": "Bash(pay)", "require": "!('k' in it)"}, facts={"it": fact}))
+    (ground,) = chat.weigh("look && pay")[2].grounds
+    assert "nobody knows" in ground.finding.why
+
+
+def test_a_protocol_s_fact_is_touched_only_by_calls_for_its_own_values():
+    fact = {"from": "Bash(check {{ order }})", "until": "Bash(amend {{ order }})", "value": "true"}
+    own = policy({"tool": "Bash(pay)", "require": "ok == true"}, facts={"ok": fact})
+    chat = watched("One", rules=own.rules, facts=own.facts, **ORDER)
+    lines = ("check 78", "check 77", "amend 78", "amend 77", "check 78; amend 77 && check 77")
+    causes = [chat.make(line) and chat.cause("pay") for line in (*lines, "check 77 && amend 78")]
+    assert causes == ["required", None, None, "required", None, None]
+
+
+def test_an_edit_that_plainly_failed_does_not_spoil_the_tests_beside_it():
+    chat = Chat(policy(facts=TESTED))
+    chat.begin("pytest")
+    chat.make(EDIT, "failed")
+    chat.end("pytest")
+    assert chat.facts == {"tested": True}
+
+
+def test_a_call_whose_text_was_erased_makes_a_client_s_copy_of_the_facts_old():
+    chat = knowing()
+    before = chat.memory
+    chat.begin(LOOK)
+    erased = chat.log[-1].model_copy(update={"key": ERASED}).mutate(before)
+    assert erased.revision > chat.memory.revision
+
+
+def test_a_secret_that_is_known_only_by_its_field_s_name_is_sealed_too():
+    def mask(fields):
+        return {name: "***" if name == "password" else each for name, each in fields.items()}
+
+    sight = knowing().sight(LOOK)
+    sight.mask = mask
+    assert sight.sealed("open sesame", "result.user.password").startswith("*** sealed:")
+    assert sight.sealed("ana", "result.password.owner") == "ana"
+    assert [sight.sealed(each, "password") for each in (7, ["a"], {"a": "b"})] == ["***"] * 3
+
+
+def test_a_value_has_one_text_whatever_the_order_of_its_keys():
+    assert as_text({"b": at(0).date(), "a": 1}) == '{"a": 1, "b": "2030-01-01"}'

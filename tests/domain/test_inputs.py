@@ -165,3 +165,15 @@ def test_a_long_description_of_a_missing_parameter_is_cut():
 
 def test_json_cannot_drive_a_terminal_and_means_the_same():
     assert printable_json('"é\x9b2J"') == '"é\\u009b2J"'
+
+
+def test_a_missing_parameter_is_asked_for_with_its_choices():
+    with refused("invalid_parameter", "env (one of: dev, live)"):
+        parameters.bind(document("One", params={"env": {"choices": ["dev", "live"]}}), {})
+
+
+def test_a_negative_number_that_was_read_from_a_result_is_no_option():
+    (spec,) = document({"outputs": {"sum": {"from": "result"}}}).steps[0].outputs.values()
+    assert parameters.checked("sum", spec, "-5.5") == "-5.5"
+    with refused("invalid_parameter", "starts with '-'"):
+        parameters.checked("sum", spec, "-f5")

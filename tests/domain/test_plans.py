@@ -12,11 +12,25 @@ from bythebook.domain.plan.events import (
     RestartNoticed,
     RunEnded,
     RunMovedAway,
+    RunParked,
 )
 from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import Plan
 from bythebook.domain.progress import Artifact, Progress, StepStatus, Update, step_status
-from support.rules import ACT, Run, act, after, at, drafts, marked, names, planned, refused
+from support.rules import (
+    ACT,
+    OTHER_ID,
+    RUN_ID,
+    Run,
+    act,
+    after,
+    at,
+    drafts,
+    marked,
+    names,
+    planned,
+    refused,
+)
 
 
 def inserted(plan, run_id, size=2, position=None):
@@ -266,3 +280,34 @@ def test_only_a_run_s_start_its_growth_and_its_end_matter_to_the_plan():
 def test_a_run_that_lands_just_before_an_ended_one_does_not_split_it():
     plan = inserted(ended(inserted(Plan(), "R"), 0), "S")
     assert [block.run_id for block in plan.blocks] == ["S", "R"]
+
+
+def with_two_parked():
+    plan = planned("a")
+    for run_id in (RUN_ID, OTHER_ID):
+        plan = RunParked(**ACT).mutate(inserted(plan, run_id))
+    assert (plan.parked, plan.run_id, layout(plan)) == ((RUN_ID, OTHER_ID), None, "a")
+    return plan
+
+
+def test_a_parked_run_is_found_by_the_start_of_its_id_or_as_the_latest():
+    plan = with_two_parked()
+    assert rules.parked_run(plan, None) == OTHER_ID
+    assert rules.parked_run(plan, "11111111-AA") == RUN_ID
+    with refused("no_run", "parked: 11111111, 22222222."):
+        rules.parked_run(plan, "3")
+    with refused("no_run", "parked: none."):
+        rules.parked_run(Plan(), None)
+
+
+def test_a_run_is_parked_until_it_is_resumed_ends_or_is_handed_over():
+    plan, run = with_two_parked(), Run()
+    assert list(rules.follow(plan, run.state, ACT)) == []
+    resumed = inserted(plan, RUN_ID)
+    for later in (
+        resumed,
+        after(plan, rules.let_go(plan, run.state, ACT)),
+        after(plan, rules.follow(plan, run.fail(), ACT)),
+    ):
+        assert later.parked == (OTHER_ID,)
+    assert names(rules.let_go(resumed, run.state, ACT)) == ["RunMovedAway"]

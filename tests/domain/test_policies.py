@@ -2,7 +2,13 @@
 
 import pytest
 
+from bythebook.domain.calls.call import Call
+from bythebook.domain.facts import fact_ids
+from bythebook.domain.guard.counters import Counted, Counter, counter_id
+from bythebook.domain.guard.memory import hold_id
+from bythebook.domain.ids import memory_id
 from support.guard import Chat, policy, said
+from support.rules import act
 
 NEVER = {"tool": "pay", "require": "false"}
 ONCE = {"tool": "pay", "limit": {"max": 1}}
@@ -262,3 +268,70 @@ def test_a_line_counts_for_each_command_that_may_have_had_its_effect(line, outco
 def test_a_line_that_may_repeat_a_counted_call_is_refused():
     chat = Chat(policy({"tool": "Bash(pay *)", "limit": {"max": 3}}))
     assert chat.cause("while true; do pay; done") == "not_alone"
+
+
+def test_a_session_s_stream_opens_once_and_numbers_its_calls_and_holds():
+    chat = Chat(policy({"tool": "pay", "approval": True}, {"tool": "look", "require": "true"}))
+    chat.begin(("look", {}))
+    assert said(chat.log[0])[0] == "Opened"
+    chat.begin(("look", {}))
+    assert (len(chat.log), [call.number for call in chat.memory.open]) == (1, [1, 2])
+    for amount in (1, 2):
+        chat.begin(pay(sum=amount))
+    assert chat.memory.holds == 2
+
+
+def test_a_call_that_was_made_regardless_names_what_was_against_it():
+    chat = Chat(policy(NEVER))
+    chat.end(pay())
+    assert [each.cause for each in chat.log[-2].ignored] == ["forbidden"]
+
+
+def test_a_large_amount_counts_like_any_other():
+    chat = Chat(policy({"tool": "pay", "limit": {"max": 10**12, "of": "args.sum"}}))
+    assert let_through(chat, pay(sum=10**12), pay(sum=1)) == [True, False]
+
+
+def test_a_counter_keeps_only_the_calls_in_its_window_and_one_for_all_before():
+    counter = Counter()
+    for second in range(0, 50, 10):
+        counter = Counted(**act(seconds=second), call=str(second), amount="1", within=15).mutate(
+            counter
+        )
+    assert (counter.calls, counter.total) == (("20", "30", "40"), 5)
+
+
+def test_a_call_is_counted_with_the_longest_window_of_its_limits():
+    chat = Chat(policy(*({"tool": "pay", "limit": {"max": 9, "within": w}} for w in (60, 10))))
+    chat.begin(pay())
+    assert [event.within for event in chat.logged("Counter")] == [60]
+    unending = Chat(policy(ONCE))
+    unending.begin(pay())
+    assert [event.within for event in unending.logged("Counter")] == [None]
+
+
+def test_what_is_given_back_is_the_very_call_that_was_counted():
+    chat = Chat(policy(ONCE))
+    chat.begin(pay())
+    (counted,) = chat.logged("Counter")
+    chat.end(pay(), "failed")
+    assert [event.call for event in chat.logged("Counter")] == [counted.call]
+
+
+def test_a_call_does_not_meet_the_rules_of_other_tools():
+    (entry,) = Chat(policy(NEVER, {"tool": "ship", "require": "false"})).shelf.entries
+    assert entry.index.find(Call("ship", {})) == [1]
+
+
+def test_the_session_is_looked_up_only_for_a_rule_that_reads_it():
+    sight = Chat().sight(pay(sum=1))
+    sight.session = lambda: pytest.fail("It was looked up.")
+    assert sight.holds("args.sum == 1", {})
+
+
+def test_the_ids_of_stored_streams_never_change():
+    (entry,) = Chat(policy(ONCE)).shelf.entries
+    assert memory_id("ana", "chat") == "4984c113-a9ff-88a0-a442-bfe6a5a9f2ed"
+    assert hold_id("ana", "chat", 0) == "e2c57b19-a684-845b-affb-cacb9b0a1d11"
+    assert counter_id(entry.rules[0], "") == "dd836a02-956e-8bfd-ad92-042c0ff4ebda"
+    assert fact_ids("shop", policy(facts={"it": {"from": "look"}}).facts) == {"it": "it 413d4016"}

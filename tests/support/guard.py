@@ -64,15 +64,18 @@ class Chat:
         self.run, self.earlier, self.log = run, {}, []
         self.seconds, self.pinned, self.witness = 0, "as it was", "host"
 
+    def _run(self, run_id):
+        return self.run if self.run and self.run.id == run_id else self.earlier[run_id]
+
     def get(self, kind, stream_id):
         if kind is RUN:
-            return (self.earlier.get(stream_id) or self.run).state
+            return self._run(stream_id).state
         return self.streams.get((kind.name, stream_id), kind.empty)
 
     def record(self, kind, stream_id, events):
         self.log += (events := list(events))
         if kind is RUN:
-            (self.earlier.get(stream_id) or self.run).happen(*events)
+            self._run(stream_id).happen(*events)
         else:
             self.streams[kind.name, stream_id] = after(self.get(kind, stream_id), events)
         return self.get(kind, stream_id)
