@@ -1,6 +1,7 @@
 """Trying a document's `examples` on the judge itself, each in a session of its own."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, cast
 
@@ -20,7 +21,7 @@ from bythebook.domain.guard.rules import Shelf
 from bythebook.domain.guard.sight import Sight
 from bythebook.domain.progress import Evidence
 from bythebook.domain.roles import NO_ROLES
-from bythebook.domain.run import flow, starting, steps
+from bythebook.domain.run import execution, flow, starting, steps
 from bythebook.domain.run.advance import advance
 from bythebook.domain.run.events import HoldAnswered, HoldOpened, WaitEnded
 from bythebook.domain.run.guards import Caller
@@ -93,7 +94,7 @@ class _Trial:
             if causes <= {Cause.APPROVAL}:
                 begun = recorder.begin(shown, read, Judgment(counts=judgment.counts), known)
                 recorder.end(begun, ending.read(sight, outcome_of(told.ok), told.result))
-                self._advance()
+                self._close_proven()
         waits = (
             Cause.HELD if run and any(h.kind is HoldKind.CONFIRMATION for h in run.holds) else None
         )
@@ -145,6 +146,15 @@ class _Trial:
     def _answered(self, holds: Iterable[str]) -> Iterator[Event]:
         metadata = self.caller.metadata
         return (HoldAnswered(**metadata, hold_id=id_, choice="approve", note="") for id_ in holds)
+
+    def _close_proven(self) -> None:
+        """As the engine does after a call, but for a step whose check it would have to run."""
+        if (run := self._advance()) is None or run.holds:
+            return
+        for step in (each for each in run.last_proven if not run.spec(each).check):
+            with suppress(Refused):  # it lacks an output that only the agent can give
+                self.record(RUN, _RUN_ID, execution.close_executed(run, step, self.caller))
+        self._advance()
 
     def _advance(self) -> ProtocolRun | None:
         run: ProtocolRun | None = self.states.get(_RUN_ID)

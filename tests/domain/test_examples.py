@@ -105,3 +105,51 @@ def test_examples_wait_for_the_protocols_that_are_used():
     assert outcomes(written, calls=["Bash(pay)"]) == list(OUTCOMES)
     assert outcomes(written, used, calls=["Bash(pay)"]) == ["refused"]
     assert outcomes(written, used, calls=["Bash(pay)"], step=1) == ["allowed"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "call", "outcome"),
+    [
+        ({"tool": "pay", "require": "now.getFullYear() == 2030"}, "pay", "allowed"),
+        ({"tool": "pay", "limit": {"max": 1, "within": 60}}, "pay", "allowed"),
+        ({"tool": "pay", "approval": {"pins": ["*.sql"]}}, "pay", "asked"),
+        ({"tool": "Edit(docs/a)", "require": "false"}, "Edit(/project/docs/a)", "refused"),
+        ({"tool": "Edit(docs/a)", "require": "false"}, "Edit(/other/docs/a)", "allowed"),
+    ],
+)
+def test_an_example_has_a_clock_and_a_folder_of_its_own(rule, call, outcome):
+    assert outcomes(lambda **more: policy(rule, **more), calls=[call]) == [outcome]
+
+
+def test_a_step_that_pins_files_is_approved_though_none_is_read():
+    def written(**more):
+        return document(PAYS | {"approval": {"pins": ["*.sql"]}}, **more)
+
+    assert "allowed" in outcomes(written, calls=["Bash(pay)"], step=1)
+
+
+def test_a_call_that_only_waits_for_its_step_s_approval_is_asked():
+    def written(**more):
+        return document(PAYS | {"approval": True}, **more)
+
+    assert outcomes(written, calls=["Bash(pay)"], step=1) == ["allowed", "asked"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "outcome"),
+    [({}, "allowed"), ({"check": "true"}, "refused"), ({"outputs": {"fee": {}}}, "refused")],
+)
+def test_an_example_s_call_closes_a_step_that_needs_no_more_than_its_result(keys, outcome):
+    def written(**more):
+        look = {"done_by": ["look"], "outputs": {"fee": {"from": "result.fee"}}} | keys
+        return document(look, {"unlocks": ["Bash(pay {{ fee }})"]}, **more)
+
+    assert outcomes(written, calls=[LOOK, "Bash(pay 9)"], step=1) == [outcome]
+
+
+def test_every_example_that_fails_is_named_with_only_its_first_rule():
+    written = [{"step": step, "calls": ["Bash(pay)"], "expect": "allowed"} for step in (9, 1)]
+    first, second = examples.findings(document("One", PAYS, PAYS, examples=written))
+    assert first.cause == "Example 1 cannot be tried"
+    assert second.cause.endswith("is refused by `unlocks` 1 (locked)")
+    assert second.fix == "Correct the rule, or the example."
