@@ -92,7 +92,7 @@ def test_run_wait_follows_it_to_its_end(runner_of, work, monkeypatch):
     with spawn("run", "Deploy", "--wait", "--db", runner_of.url) as job:
         runner_of.engine.answer(wait_until(runner_of.engine.holds)[0].id, "approve", by="ben")
         printed = job.communicate(timeout=60)[0]
-    assert (job.returncode, "Ship" in printed) == (0, True), printed
+    assert (job.returncode, "2 done (proven)" in printed) == (0, True), printed
     assert (work / "ran").read_text() == "build\nship\n"
 
 
