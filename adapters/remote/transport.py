@@ -1,6 +1,7 @@
 """Sending operations to a server. Checks are run here, where the work is, and secrets stay here."""
 
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -96,10 +97,9 @@ class HttpTransport(Transport):
                     operation, partial(send, _target(path, context)), fields
                 )
             else:
-                answer = page = send(_target(path, context, _query(fields)))
-                while operation.order and page["next"]:
-                    page = send(_target(path, context, _query(fields | {"after": page["next"]})))
-                    answer["items"] += page["items"]
+                # The server would make the whole list again for each page of it.
+                whole = {"limit": sys.maxsize} if operation.order else {}
+                answer = send(_target(path, context, _query(fields | whole)))
             key = operation.reply_key
             return _reader(operation).validate_python(answer[key] if key else answer)
         except (KeyError, TypeError, ValueError):

@@ -19,7 +19,6 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.lazy import cached_property
 from bythebook.domain.plan.gate import DEFAULT_CAP
 from bythebook.domain.run.state import Driver
-from bythebook.lookup import LARGEST_PAGE
 
 T = TypeVar("T")
 
@@ -31,7 +30,7 @@ class Page(BaseModel, Generic[T]):
 
 class Paging(BaseModel):
     after: str | None = Field(default=None, description="The `next` of the page before.")
-    limit: int = Field(default=50, ge=1, le=LARGEST_PAGE)
+    limit: int = Field(default=50, ge=1)
 
     def page(self, items: Iterable[Any], key: Callable[[Any], str]) -> dict[str, Any]:
         """A page begins after a key, not at a count, so items that leave make none be missed."""
