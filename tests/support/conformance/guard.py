@@ -50,7 +50,7 @@ class Guarded(Rig):
         async def connected():
             upstream = Upstream(["unused"])
             upstream._target = Server("my-bank", on_list_tools=list_tools, on_call_tool=pay)
-            guard = GuardedServer(Callers(self.engine, "chat").identify, upstream, "", alone=True)
+            guard = GuardedServer(Callers(self.engine, "chat").identify, upstream, "")
             async with guard.running(), Client(guard.server, **options) as client:
                 self.waiting = asyncio.ensure_future(conversation(client))
                 with suppress(asyncio.CancelledError):
