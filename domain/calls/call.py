@@ -129,6 +129,11 @@ class Call:
         flags = (self.args.get(key) for key in ("run_in_background", "is_background"))
         return self.line.rstrip().endswith("&") or any(str(f).lower() == "true" for f in flags)
 
+    @property
+    def is_chain(self) -> bool:
+        """Only `&&` joins its commands, so each runs only if all before it succeeded."""
+        return bool(self.line) and not re.search(r"[;|&\n(`]", re.sub("&&|>&", "", self.line))
+
     def may_say(self, word: str) -> bool:
         """False only if no command has the word, and told without reading the line."""
         return self._unquoted is None or word in self._unquoted

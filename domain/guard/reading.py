@@ -143,11 +143,24 @@ class _Reader:
         changed: dict[str, Any] = {}
         for name, touch in touches.items():
             fact = source.rules.facts[name]
-            if touch.resets - parts:
+            if self._is_set_before(source, fact, touch, parts):
+                changed[name] = expressions.compiled(fact.value).value({})
+            elif touch.resets - parts:
                 changed[name] = {} if fact.key else fact.initial
             elif touch.sets - parts and not would_stay(fact, known.get(name)):
                 changed[name] = unknown(fact)
         return changed
+
+    def _is_set_before(self, source: Source, fact: Fact, touch: _Touch, parts: Parts) -> bool:
+        """As in `pytest && git push`, which pushes only once the tests have passed."""
+        call, values = self.call, source.values or {}
+        if not (touch.sets and call.is_chain and _is_constant(fact)) or fact.if_:
+            return False
+        sets = [*map(call.place_of, touch.sets)]
+        is_fresh = all(call.place_of(each) <= min(sets) for each in touch.resets - parts)
+        is_first = max(sets) < min(map(call.place_of, parts)) and not touch.sets & touch.resets
+        is_proven = any(compiled(each).proves(call, values, None) for each in fact.from_)
+        return is_fresh and is_first and is_proven and len(parts) == 1
 
     def _against_data(
         self, finding: Finding, rule: Rule, parts: Parts, variables: dict[str, Any]
@@ -255,8 +268,11 @@ def _is_as_strict(own: Approval, asked: Approval) -> bool:
 
 def would_stay(fact: Fact, value: Any) -> bool:
     """Whether the fact already has the one value that a call can give it."""
-    expression = expressions.compiled(fact.value)
-    return not (fact.key or expression.names) and expression.value({}) == value
+    return _is_constant(fact) and expressions.compiled(fact.value).value({}) == value
+
+
+def _is_constant(fact: Fact) -> bool:
+    return not (fact.key or expressions.compiled(fact.value).names)
 
 
 def _one_spelling(value: Any) -> str:

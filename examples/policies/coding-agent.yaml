@@ -6,19 +6,31 @@ facts:
     from: [Bash(pytest *), Bash(npm test *), Bash(npm run test *), Bash(make test *), Bash(make * test), Bash(go test *)]
     value: 'true'
     initial: false
-    until: [Edit(**), Bash(git merge *), Bash(git rebase *), Bash(git pull *), Bash(git stash pop *)]
+    until:
+      - Edit(**)
+      - Bash(git merge *)
+      - Bash(git rebase *)
+      - Bash(git pull *)
+      - Bash(git checkout *)
+      - Bash(git switch *)
+      - Bash(git stash *)
+      - Bash(git restore *)
+      - Bash(git reset *)
+      - Bash(git revert *)
+      - Bash(git cherry-pick *)
+      - Bash(git apply *)
 rules:
   - tool: [Bash(git push --force *), Bash(git push --mirror *)]
     require: 'false'
     else: Never overwrite what is on the remote. Push a new commit, or use --force-with-lease.
   - tool: Bash(git push *)
-    require: '!args.command.matches("push[^;&|]* [+]")'
+    require: '!args.command.matches("push[^;&|]* [+][^ ]")'
     else: A + before a branch forces the push. Leave it out.
   - tool: Bash(git push *)
     require: tested
     else: Run the tests after your last edit, with no pipe after them. Then push.
   - tool: [Bash(git commit --no-verify *), Bash(git push --no-verify *)]
-    if: args.command.matches(' (--no-verify|-[am]?n[am]?)( |$)') && !args.command.contains('push -n')
+    if: args.command.matches(' --no-v|commit[^;&|]* -[a-z]*n')
     require: 'false'
     else: The hooks must run. Fix what they report.
   - tool: [Read(.env), Read(*.pem), Read(~/.ssh/**), Read(~/.aws/**)]
@@ -35,6 +47,9 @@ examples:
   - {calls: [Bash(pytest -q), Bash(git push origin +main)], expect: refused}
   - {calls: [Bash(pytest -q), 'Bash(git push -u origin "$BRANCH")'], expect: allowed}
   - {calls: [Bash(sed -i s/a/b/ app.py && pytest > out.log), Bash(git push)], expect: allowed}
-  - {calls: [Bash(git commit -nm wip)], expect: refused}
+  - {calls: [Bash(pytest -q && git commit -am "Add push + pull" && git push)], expect: allowed}
+  - {calls: [Bash(pytest -q; git push)], expect: refused}
+  - {calls: [Bash(pytest -q), Bash(git checkout old), Bash(git push)], expect: refused}
+  - {calls: [Bash(git commit -qnam wip)], expect: refused}
   - {calls: [Bash(cat .env)], expect: refused}
   - {calls: [Bash(git clean -fdx)], expect: asked}

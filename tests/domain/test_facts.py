@@ -182,6 +182,25 @@ def test_what_the_rest_of_a_line_changes_is_taken_as_changed():
 
 
 @pytest.mark.parametrize(
+    ("line", "is_allowed"),
+    [
+        ("pytest && git push", True),
+        ("sed -i s/a/b/ a.py && pytest > log 2>&1 && git commit -am x && git push", True),
+        ("pytest && sed -i s/a/b/ a.py && git push", False),
+        ("git push && pytest", False),
+        ("git push && pytest && git push", False),
+        ("! pytest && git push", False),
+        ("pytest --help && git push", False),
+        ("cd ../other && pytest && git push", False),
+        *((f"pytest {joint} git push", False) for joint in (";", "||", "|", "&", "\n")),
+        ("set -o pipefail && pytest | git push", False),
+    ],
+)
+def test_a_command_counts_for_those_that_run_only_once_it_has_succeeded(line, is_allowed):
+    assert (Chat(policy(PUSH, facts=TESTED)).cause(line) is None) is is_allowed
+
+
+@pytest.mark.parametrize(
     ("fact", "known", "cause"),
     [
         ({"from": "Bash(look)", "value": "args.command"}, "look", "unevaluable"),
