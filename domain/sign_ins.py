@@ -94,7 +94,7 @@ PEOPLE_ID = derived_id("people")
 
 
 class Recognised(Event, topic="People.Recognised"):
-    """Somebody has come through single sign-on with these rights, or has lost them."""
+    """Somebody has come through single sign-on, with these rights or with none."""
 
     issuer: str
     subject: str
