@@ -38,7 +38,6 @@ from mutmut.mutation.file_mutation import mutate_file_contents
 ROOT = Path(__file__).resolve().parents[1]
 COPY = ROOT / "build" / "mutants"
 TARGET = 0.98
-ENDLESS_SECONDS = 5  # of processor time in one test, so a busy machine kills no mutant
 SLOW_SECONDS = 0.2
 MOST_MEMORY = 3 * 2**30
 CRASHES = (-signal.SIGABRT, -signal.SIGSEGV)
@@ -139,9 +138,10 @@ class Endless(BaseException):
         raise cls
 
 
-def failure(test):
+def failure(test, usual_seconds):
+    """The limit is on processor time, so a busy machine kills no mutant."""
     try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, ENDLESS_SECONDS, 1)  # again, if one is swallowed
+        signal.setitimer(signal.ITIMER_VIRTUAL, 1 + 2 * usual_seconds, 1)  # one may be swallowed
         test()
     except (Exception, pytest.fail.Exception, Endless) as error:
         return "endless" if isinstance(error, Endless) else "killed"
@@ -225,10 +225,11 @@ def verdict(mutant, kills):
     times = mutant.tests
     tests = sorted(times, key=lambda t: (max(times[t], SLOW_SECONDS), -kills.get(t, 0), times[t]))
     with mutant.in_place():
-        killer, death = next(((t, how) for t in tests if (how := failure(t))), (None, None))
+        deaths = ((test, how) for test in tests if (how := failure(test, times[test])))
+        killer, death = next(deaths, (None, None))
     if not killer:
         return "survived" if tests else "untested"
-    if failure(killer):
+    if failure(killer, times[killer]):
         return f"{killer} fails with no mutant on, so a mutant has left something behind."
     kills[killer] = time.monotonic()
     return death
