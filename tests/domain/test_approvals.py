@@ -3,11 +3,12 @@
 import pytest
 
 from bythebook.domain.progress import Outcome
-from bythebook.domain.run import answers, holds, starting, steps
+from bythebook.domain.run import answers, approvals, holds, starting, steps
 from bythebook.domain.run.events import FieldSet
-from bythebook.domain.run.guards import Result
+from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.state import Answer
-from support.rules import ACT, FAILED, PASSED, RUN_ID, Run, at, names, needing, refused
+from support.guard import PAYS, watched
+from support.rules import ACT, FAILED, PASSED, RUN_ID, Run, act, at, names, needing, refused
 
 APPROVED, MAKE, GROUP = {"approval": True}, {"run": "make"}, {"parallel": "g"}
 DBA = {"run": "psql", "role": "dba"}
@@ -308,3 +309,46 @@ def test_getting_past_a_step_takes_as_many_people_as_approving_it(second):
         run.do(steps.waive, "s1", "Still moot", by="Ben")
     run.answer("skip", by="cho") if second == "skip" else run.do(steps.waive, "s1", "So", by="cho")
     assert (run.progress[0].skip_cause, run.holds) == ("waived", ())
+
+
+def test_a_hurried_caller_reads_the_pins_and_runs_no_check():
+    with needing(RUN_ID, "s1", "pins"):
+        Run(PINNED).go_on(works=True, hurried=True)
+    run = Run(APPROVED | {"check": "test -e x"})
+    run.go_on(works=True, hurried=True)
+    run.go_on(works=True, checks={"s1": FAILED})
+    assert [hold.reason for hold in run.holds] == ['Step s1 "No. 1" needs approval.']
+
+
+def test_an_approver_is_told_if_the_step_s_call_has_been_made_meanwhile():
+    chat = watched(PAYS | APPROVED)
+    (hold,) = chat.run.holds
+    assert approvals.reason_of(chat.run.state, hold) == hold.reason
+    chat.end("pay")
+    assert "already been made" in approvals.reason_of(chat.run.state, hold)
+    assert approvals.reason_of(chat.run.state, hold._replace(kind="review")) == hold.reason
+
+
+def test_a_run_is_shown_to_those_whom_it_asks_and_those_who_have_answered():
+    def asked():
+        return [p for p in ("bob", "cy") if approvals.is_asked_about(run.state, Caller(act(p)))]
+
+    run = Run(approval(by=["bob"]))
+    assert asked() == ["bob"]
+    run.answer("approve")
+    assert asked() == ["bob"]
+    run.do(holds.ask, "Which one?", None, False)
+    assert asked() == ["bob", "cy"]
+
+
+def test_an_answer_that_comes_too_late_is_told_so():
+    run = Run(approval(expires=60))
+    run.go_on(60)
+    with refused("hold_closed", "expired"):
+        run.answer("approve", hold=run.past_holds[0])
+
+
+def test_a_first_waiver_is_shown_to_whoever_is_asked_next():
+    run = Run(approval(count=2))
+    run.do(steps.waive, "s1", "No need", by="bob")
+    assert run.holds[0].guidance == ((None, "Would waive it: No need", "bob", "cli", run.now),)

@@ -6,7 +6,7 @@ from bythebook.domain.events import ERASED
 from bythebook.domain.progress import Carried, Evidence, SkipCause
 from bythebook.domain.run import carrying, redo, steps
 from bythebook.domain.run.guards import Caller
-from support.rules import ACT, OTHER_ID, PASSED, RUN_ID, Run, document, needing
+from support.rules import ACT, FAILED, OTHER_ID, PASSED, RUN_ID, Run, Unchecked, document, needing
 
 MAKE, ASKED = {"run": "make"}, {"if": "It rains"}
 GIVE, USE = {"title": "Give", "outputs": {"file": {}}}, {"title": "Use {{ file }}"}
@@ -409,3 +409,90 @@ def test_an_open_run_is_told_that_its_interrupted_step_was_answered_for_elsewher
     assert told(unanswered) == told(answered._replace(inherited_from=None)) == []
     first.fail()
     assert told(answered) == []
+
+
+NO = FAILED._replace(exit_code=1)
+CHECKED = {"check": "test -e x"}
+
+
+def test_all_the_checks_that_are_needed_are_asked_for_at_once():
+    first = First(CHECKED, CHECKED, CHECKED)
+    for step in ("s1", "s2", "s3"):
+        first.mark(step, checks={step: PASSED})
+    with pytest.raises(Unchecked) as caught:
+        first.continued()
+    (need,) = caught.value.args
+    assert [each.step for each in (need, *need.more)] == ["s1", "s2", "s3"]
+
+
+@pytest.mark.parametrize(("now", "stands"), [(NO, True), (PASSED, False), (None, False)])
+def test_a_check_that_left_a_step_out_must_say_so_again(now, stands):
+    first = First({"if": CHECKED}, "After")
+    first.go_on(works=True, checks={("s1", "if"): NO})
+    with needing(OTHER_ID, "s1", "if"):
+        first.continued()
+    assert bool(first.continued(checks={("s1", "if"): now}).rulings) == stands
+
+
+def test_so_must_one_that_ended_a_loop():
+    first = First({"repeat": {"until": CHECKED, "max": 3}}, "After")
+    first.work(*first.current)
+    point = first.undecided.id
+    first.go_on(works=True, checks={(point, "until"): PASSED})
+    with needing(OTHER_ID, point, "until"):
+        first.continued()
+
+
+@pytest.mark.parametrize(
+    ("condition", "given", "stands"),
+    [
+        ({"value": "size", "is": ["big"]}, {"default": "big"}, True),
+        ({"expr": "size == 'big' && now.getSeconds() < 1"}, {"default": "big"}, False),
+    ],
+)
+def test_an_answer_that_the_engine_gave_stands_only_if_it_would_give_it_again(
+    condition, given, stands
+):
+    first = First({"if": condition}, "After", params={"size": given})
+    first.state = first.state._replace(
+        rulings=tuple(each._replace(holds=True) for each in first.rulings)
+    )
+    run = first.continued()
+    assert run.rulings[0].reason.startswith("Carried over") == stands
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "stands"),
+    [(False, None, False), (True, None, False), (True, "in_progress", True), (True, "done", True)],
+)
+def test_after_a_step_that_is_to_be_done_again_an_answer_stands_only_if_work_rests_on_it(
+    answer, status, stands
+):
+    first = First("One", "Two", ASKED, "After")
+    first.work("s1", "s2")
+    first.decide(answer)
+    if status:
+        first.mark("s3", status)
+    run = first.continued({"title": "One"} | EDITED, "Two", ASKED, "After")
+    assert bool(run.rulings) == stands
+
+
+def test_a_step_that_is_new_does_not_put_an_answer_in_doubt():
+    first = First(ASKED | {"title": "Cover"}, "After")
+    first.decide(False)
+    assert first.continued("New", ASKED | {"title": "Cover"}, "After").rulings
+
+
+def test_a_step_whose_approval_pinned_files_is_carried_over_only_while_they_are_the_same():
+    def reading(digests):
+        return {("s1", "pins"): PASSED._replace(output=digests)}
+
+    first = First({"approval": {"pins": ["*.sql"]}}, "After")
+    first.go_on(works=True, checks=reading("a.sql 1"))
+    first.answer("approve")
+    first.work("s1")
+    second = first.continued(checks=reading("a.sql 1"))
+    for run, id_ in ((first, RUN_ID), (second, "33333333")):
+        found = (reading("a.sql 1"), reading("a.sql 2"), {("s1", "pins"): None})
+        statuses = [run.continued(checks=each, id=id_).statuses[0] for each in found]
+        assert statuses == ["done", "pending", "pending"]

@@ -5,7 +5,8 @@ import pytest
 from bythebook.domain.progress import Evidence, Outcome
 from bythebook.domain.run import holds, steps
 from bythebook.domain.run.guards import Result
-from support.rules import FAILED, PASSED, Run, names, needing, refused
+from support.guard import watched
+from support.rules import FAILED, PASSED, Run, document, names, needing, refused
 
 ENV = {"params": {"env": {"default": "live"}}}
 LIVE, DEV = ({"if": {"value": "env", "is": [env]}} for env in ("live", "dev"))
@@ -222,3 +223,30 @@ def test_two_steps_that_are_written_alike_are_no_group():
     run = Run(*[{"title": "Same"} | ASKED] * 2)
     run.decide(True)
     assert run.current == ["s1"]
+
+
+@pytest.mark.parametrize(("total", "answer"), [("7", True), ("8", False)])
+def test_an_expression_reads_the_step_s_values_and_the_time(total, answer):
+    text = "total == 7 && now.getFullYear() == 2030"
+    run = Run(
+        {"steps": [{"title": "Pay", "if": {"expr": text}}], "for_each": {"total": [total]}}, "After"
+    )
+    assert run.rulings[0][1:4] == (answer, "proven", f"`{text}` is {str(answer).lower()}.")
+
+
+def test_one_that_cannot_be_evaluated_is_put_to_a_person():
+    run = Run({"if": {"expr": "1 / 0 > 1"}})
+    assert run.held == [("condition", "s1")]
+    assert all(words in run.holds[0].reason for words in ("divides by zero", "1 / 0 > 1"))
+
+
+@pytest.mark.parametrize("is_used", [False, True])
+def test_it_reads_the_facts_of_its_own_protocol(is_used):
+    steps, facts = ["One", {"if": {"expr": "fee > 5"}}], {"fee": {"from": ["look"]}}
+    if is_used:
+        chat = watched({"uses": "Sub"}, used={"Sub": document(*steps, name="Sub", facts=facts)})
+    else:
+        chat = watched(*steps, facts=facts)
+    chat.make(("look", {}), result=9)
+    chat.run.work(*chat.run.current)
+    assert [each.holds for each in chat.run.rulings] == [True]

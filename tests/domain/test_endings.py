@@ -2,6 +2,7 @@
 
 import pytest
 
+from bythebook.domain.checkouts import Checkout
 from bythebook.domain.progress import Progress
 from bythebook.domain.run import answers, ending, holds, steps
 from support.rules import FAILED, PASSED, Run, names, refused
@@ -115,3 +116,20 @@ def test_an_ended_run_is_final(command):
     run.do(ending.cancel, "No time")
     with refused("run_closed", "Run 11111111 has ended as cancelled"):
         run.do(*command)
+
+
+@pytest.mark.parametrize(
+    ("first", "end"),
+    [({}, "finish"), ({}, "cancel"), ({}, "fail"), ({"undo": {"title": "U"}}, "fail")],
+)
+def test_a_run_keeps_the_commit_at_which_its_work_stopped(first, end):
+    def noting(state, caller):
+        events = getattr(ending, end)(state, "That is all", caller)
+        return [event.model_copy(update={"checkout": seen}) for event in events]
+
+    run, seen = Run(first), Checkout(commit="a" * 40)
+    assert run.history[0].model_copy(update={"checkout": seen}).mutate(None).started_on == seen
+    run.work("s1")
+    run.do(noting)
+    run.work(*run.current)
+    assert (run.finished_on if end == "finish" else run.stopped_on, run.running) == (seen, False)

@@ -4,6 +4,7 @@ import pytest
 
 from bythebook.domain.plan import gate
 from bythebook.domain.run import ending, execution, starting
+from bythebook.domain.run.state import Driver
 from support.rules import EMPTY_PLAN, FAILED, Run, names, refused
 
 MAKE = {"run": "make"}
@@ -89,3 +90,36 @@ def test_each_turn_that_ends_with_the_run_open_is_logged_once():
 
 def test_a_turn_that_ends_with_nothing_to_do_is_logged_as_waiting():
     assert end_turn(paused()) == end_turn(Run({"approval": True})) == ["waiting"]
+
+
+def parked():
+    run = Run(start={"driver": Driver.SERVER})
+    run.do(starting.pause, "The user said so")
+    run.do(starting.park, "another run")
+    assert (run.parked, run.driver) == (True, "server")
+    return run
+
+
+def test_a_run_is_parked_until_it_is_resumed_ends_or_is_handed_over():
+    resumed, failed, moved = parked(), parked(), parked()
+    resumed.do(starting.resume)
+    failed.fail()
+    moved.do(starting.hand_over, "bob", "other")
+    assert (resumed.parked, failed.parked, moved.parked) == (False, False, False)
+    assert moved.driver == "agent"
+
+
+def test_a_run_whose_work_is_under_way_does_not_make_way():
+    run = Run({"run": "make"})
+    run.interrupt("s1")
+    with refused("run_active", "cannot make way"):
+        run.do(starting.park, "another run")
+
+
+def test_whoever_had_a_run_took_part_in_it_only_if_it_moved_meanwhile():
+    run = Run()
+    for person in ("bob", "cy", "dee"):
+        run.do(starting.hand_over, person, "chat")
+        if person == "cy":
+            run.work("s1")
+    assert run.involved == ("ana", "cy", "dee")

@@ -1,0 +1,419 @@
+"""What earlier runs did to the world is not repeated unasked, though the protocol was edited."""
+
+import pytest
+
+from bythebook.domain.progress import Outcome, SkipCause
+from bythebook.domain.run import carrying, effects, ending, rollback, steps
+from bythebook.domain.run.events import Continued, Restored
+from support.guard import PAYS, PAYS_ONCE, watched
+from support.rules import ACT, FAILED, OTHER_ID, PASSED, RUN_ID, Run, document, refused
+
+THIRD_ID = "33333333-cccc-8ccc-accc-cccccccccccc"
+PAY, SHIP = {"title": "Pay", "run": "pay"}, {"title": "Ship", "run": "ship"}
+EDITED = {"description": "In other words"}
+UNDO = {"undo": {"title": "Refund"}}
+RAINS = {"if": "It rains"}
+
+
+def first_run(*titled, **fields):
+    return Run(*titled, id=OTHER_ID, **fields)
+
+
+def execute(run, result=PASSED):
+    """Runs the current step's command, and returns its idempotency key."""
+    (step,) = run.current
+    run.take_lease()
+    run.attempt(step, result)
+    key = run.progress_of(step).execution.id
+    if result is PASSED:
+        run.mark(step)
+    if run.lease:  # a hold would have ended it
+        run.crash()
+    run.epoch = None
+    return key
+
+
+def do_all(run):
+    return [execute(run) for _ in list(run.open_steps)]
+
+
+def continuing(first, *titled, id=RUN_ID, others=(), **fields):
+    """The first run is cancelled if it is still open."""
+    if first.running:
+        first.do(ending.cancel, "Not now")
+    run, earlier = Run(*titled, id=id, earlier=first.state, **fields), first.state
+
+    def take_over(state, caller):
+        yield from (events := list(carrying.carry_over(state, earlier, caller, others)))
+        for event in events:
+            state = event.mutate(state)
+        yield from effects.left_by(earlier, state, caller)
+
+    run.do(take_over)
+    return run
+
+
+def rolled_back(run):
+    run.fail()
+    while run.running:
+        run.work(*run.current)
+    return run
+
+
+def is_repeat(run):
+    return [hold.kind for hold in run.holds] == ["repeat"]
+
+
+@pytest.mark.parametrize(
+    ("edited", "is_asked"),
+    [
+        (PAY | EDITED, True),
+        (PAY | {"title": "Settle"}, True),
+        (PAY | {"run": "pay --now"}, True),
+        (PAY | {"idempotent": True}, False),
+        (SHIP, False),
+    ],
+)
+def test_a_step_that_was_done_is_known_again_by_its_title_or_its_command(edited, is_asked):
+    execute(first := first_run(PAY, "After"))
+    assert is_repeat(continuing(first, edited)) == is_asked
+
+
+def test_the_hold_names_the_run_and_is_asked_once():
+    execute(first := first_run(PAY))
+    run = continuing(first, PAY | EDITED)
+    assert run.holds[0].reason == (
+        'Step s1 "Pay" may be a repeat. It was done in run 22222222, or may have been, and not '
+        "undone there. Answer done to go on without it."
+    )
+    run.answer("retry", "It was refunded")
+    assert (run.holds, run.current) == ((), ["s1"])
+
+
+def test_its_approver_is_told_before_anybody_is_asked_about_the_repeat():
+    execute(first := first_run(PAY))
+    run = continuing(first, PAY | {"approval": True})
+    assert run.held == [("confirmation", "s1")]
+    assert "It was done in run 22222222" in run.holds[0].reason
+    run.answer("approve")
+    assert is_repeat(run)
+
+
+@pytest.mark.parametrize(
+    ("result", "is_asked"),
+    [
+        *((FAILED._replace(exit_code=code), False) for code in (None, 1, 125, 128)),
+        *((FAILED._replace(exit_code=code), True) for code in (-9, 124, 129)),
+        (FAILED._replace(outcome=Outcome.NOT_BEGUN), False),
+        (FAILED._replace(outcome=Outcome.TIMED_OUT), True),
+    ],
+)
+def test_a_command_that_was_cut_short_may_have_had_its_effect(result, is_asked):
+    first = first_run(PAY)
+    execute(first, result)
+    assert effects.may_have_happened(first.fail(), "s1") == is_asked
+
+
+@pytest.mark.parametrize(
+    ("status", "cause", "is_asked"),
+    [
+        ("done", None, True),
+        ("skipped", SkipCause.ALREADY_DONE, True),
+        ("skipped", SkipCause.NOT_APPLICABLE, False),
+    ],
+)
+def test_what_was_done_by_hand_is_not_repeated_by_a_command(status, cause, is_asked):
+    first = first_run("Pay", "After")
+    first.mark("s1", status, cause=cause)
+    assert is_repeat(continuing(first, PAY)) == is_asked
+
+
+def test_a_command_that_was_waived_or_is_harmless_leaves_nothing():
+    first = first_run(PAY | {"idempotent": True}, SHIP)
+    execute(first)
+    first.do(steps.waive, "s2", "Not needed")
+    assert list(effects.standing(first.state)) == []
+
+
+def test_an_effect_is_known_two_runs_later_whether_or_not_it_was_carried_over():
+    for between in (PAY, SHIP):
+        execute(first := first_run(PAY, "After"))
+        second = continuing(first, between, "After")
+        assert bool(second.effects) == (between is SHIP)
+        third = continuing(second, PAY | EDITED, id=THIRD_ID)
+        assert "done in run 22222222" in third.holds[0].reason
+        assert (third.first_run_id, third.carried_from) == (OTHER_ID, RUN_ID)
+
+
+def test_each_item_of_a_loop_is_an_effect_of_its_own():
+    execute(first := first_run(PAY | {"for_each": {"to": ["a", "b"]}}))
+    run = continuing(first, PAY | {"for_each": {"to": ["b", "a"]}})
+    assert run.holds == ()
+    execute(run)
+    assert is_repeat(run)
+
+
+def test_a_step_of_a_rollback_is_not_taken_for_one_of_the_work():
+    recovery = [{"title": "Pay"}]
+    first = rolled_back(first_run("One", on_failure=recovery))
+    assert continuing(first, PAY).holds == ()
+
+
+def test_a_run_is_continued_only_once():
+    (first := first_run()).fail()
+    first.happen(Continued(**ACT, run_id=RUN_ID))
+    with refused("cannot_continue", "Run 22222222 was already continued by run 11111111,"):
+        Run(earlier=first.state)
+
+
+# Undos
+
+
+def test_what_was_undone_is_done_again_unasked_and_under_a_new_key():
+    first = first_run(PAY | UNDO, "After")
+    key = execute(first)
+    run = continuing(rolled_back(first), PAY | UNDO)
+    assert (run.holds, run.undos_inherited) == ((), ())
+    assert execute(run) != key
+
+
+def test_so_is_what_a_later_run_took_as_done_and_then_undid():
+    key = execute(first := first_run(PAY, "After"))
+    second = continuing(first, PAY | UNDO, "After")
+    second.answer("done", "It was paid")
+    third = continuing(rolled_back(second), PAY | {"title": "Settle"}, id=THIRD_ID)
+    assert third.holds == ()
+    assert execute(third) != key
+
+
+def test_but_a_later_run_that_repeated_it_undoes_only_its_own():
+    execute(first := first_run(PAY, "After"))
+    second = continuing(first, PAY | UNDO, "After")
+    second.answer("retry", "Pay again")
+    execute(second)
+    assert is_repeat(continuing(rolled_back(second), PAY, id=THIRD_ID))
+
+
+def test_an_undo_that_is_left_is_owed_until_a_later_run_takes_it_on():
+    execute(first := first_run(PAY | UNDO, "After"))
+    second = continuing(first, SHIP)
+    third = continuing(second, SHIP, id=THIRD_ID)
+    for run in (second, third):
+        owed = rollback.still_inherited(run.state)
+        assert [each.title for each in owed] == ["Refund (of run 22222222)"]
+    carried = continuing(first, PAY | UNDO, "After")
+    assert rollback.still_inherited(carried.fail()) == []
+    cancelled = continuing(first, PAY | UNDO, "After")
+    cancelled.do(ending.cancel, "Not now")
+    assert rollback.still_inherited(cancelled.state) == []
+
+
+def test_an_undo_that_was_given_up_is_owed_too():
+    execute(first := first_run(PAY | UNDO, "After"))
+    first.fail()
+    assert first.give_up().left == ("s1u",)
+    assert len(continuing(first, SHIP).undos_inherited) == 1
+
+
+# Idempotency keys
+
+
+def keys_after_an_edit(before, after, **fields):
+    """For each command of the second run, which of the first's has its key, if any."""
+    first = first_run(*before, **fields)
+    old = do_all(first)
+    new = do_all(continuing(first, *after, **fields))
+    return [old.index(key) if key in old else None for key in new]
+
+
+def harmless(title, command, **more):
+    return {"title": title, "run": command, "idempotent": True, **more}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kept"),
+    [
+        (["A a", "B b"], ["B x", "A y"], [1, 0]),
+        (["A a", "B b"], ["X b", "Y a"], [1, 0]),
+        (["A a"], ["X x", "Y y"], [None, None]),
+        (["A a", "A b"], ["X x", "A y", "A z"], [None, 0, 1]),
+        (["A a", "B a"], ["X x", "Y a", "Z a"], [None, 0, 1]),
+        (["A a"], ["X a", "Y a"], [0, None]),
+    ],
+)
+def test_a_command_keeps_its_key_by_its_title_or_its_text(before, after, kept):
+    written = ([harmless(*each.split()) for each in listed] for listed in (before, after))
+    assert keys_after_an_edit(*written) == kept
+
+
+def test_each_pass_keeps_the_key_of_its_own_item_though_that_comes_twice():
+    before = harmless("A", "a", for_each={"to": ["x", "y", "x"]})
+    after = harmless("A", "b", for_each={"to": ["y", "x", "x", "z"]})
+    assert keys_after_an_edit([before], [after]) == [1, 0, 2, None]
+    assert keys_after_an_edit([before], [after | {"title": "B", "run": "a"}]) == [1, 0, 2, None]
+
+
+def test_a_used_protocol_s_command_keeps_its_key_only_for_the_same_arguments():
+    def call(title, name):
+        return {"title": title, "uses": "Sub", "with": {"name": name}}
+
+    def sub(title):
+        return {"Sub": document(harmless(title, "a"), name="Sub", params={"name": {}})}
+
+    first = first_run(call("One", "x"), call("Two", "y"), used=sub("A"))
+    old = do_all(first)
+    new = do_all(continuing(first, call("1", "x"), call("Two", "z"), used=sub("B")))
+    assert (new[0], new[1] in old) == (old[0], False)
+
+
+def test_a_key_outlasts_a_run_that_never_came_to_its_step():
+    key = execute(first := first_run(harmless("A", "a")))
+    third = continuing(continuing(first, "Other"), harmless("A", "b"), id=THIRD_ID)
+    assert execute(third) == key
+
+
+# Conditions
+
+
+def answered_again(first, answer, *titled):
+    run = continuing(first, *titled)
+    run.decide(answer, "I looked again")
+    return run
+
+
+@pytest.mark.parametrize(("then", "now"), [("yes", "no"), ("no", "yes")])
+def test_only_a_person_overturns_an_answer_that_an_earlier_run_acted_on(then, now):
+    first = first_run(RAINS | {"title": "Cover"}, "Two", "Three")
+    first.decide(then == "yes")
+    first.work(*first.current)
+    reworded = {"title": "Cover", "if": "It pours"}
+    assert answered_again(first, then == "yes", reworded).holds == ()
+    run = answered_again(first, now == "yes", reworded)
+    assert run.held == [("condition", "s1")]
+    assert f"says {now}, but said {then} in run 22222222, " in run.holds[0].reason
+    assert run.holds[0].reason.endswith("I looked again")
+
+
+def reject(run):
+    run.answer("reject", "No")
+
+
+@pytest.mark.parametrize(
+    ("step", "act", "is_held"),
+    [
+        ({}, lambda run: None, False),
+        ({}, lambda run: run.mark("s1", "in_progress"), True),
+        ({}, lambda run: run.mark("s1", "skipped", cause=SkipCause.ALREADY_DONE), True),
+        (UNDO, lambda run: (run.work("s1"), rolled_back(run)), False),
+        ({"approval": True}, reject, True),
+        ({"approval": True}, lambda run: run.answer("approve"), False),
+    ],
+)
+def test_it_acted_on_it_if_it_left_work_or_was_refused(step, act, is_held):
+    first = first_run(RAINS | {"title": "Cover"} | step, "After")
+    first.decide(True)
+    act(first)
+    assert bool(answered_again(first, False, {"title": "Cover", "if": "It pours"}).holds) == is_held
+
+
+def test_a_condition_is_known_again_by_its_place_and_another_is_not_taken_for_it():
+    first = first_run("One", RAINS | {"title": "Cover"}, "After")
+    first.work("s1")
+    first.decide(True)
+    first.work("s2")
+    assert answered_again(first, False, "One", RAINS | {"title": "Hide"}).holds
+    assert not answered_again(first, False, RAINS | {"title": "Hide"}).holds
+
+
+def test_a_loop_that_had_not_ended_may_end_and_one_that_had_is_not_taken_up_again():
+    for has_ended in (False, True):
+        first = first_run({"title": "Try", "repeat": {"until": "It works", "max": 3}}, "After")
+        first.work(*first.current)
+        first.decide(has_ended)
+        run = continuing(first, {"title": "Try", "repeat": {"until": "It is up", "max": 3}})
+        run.work(*run.current)
+        run.decide(not has_ended)
+        assert bool(run.holds) == has_ended
+
+
+# Other runs, copies of the store and early calls
+
+
+def paying_protocol(*more):
+    return document(PAY | UNDO, *more, name="Sub", params={"order": {}})
+
+
+def by_itself(order):
+    """A run of the used protocol alone, which has paid."""
+    other = Run(PAY | UNDO, "After", id=THIRD_ID, name="Sub", params={"order": {}}, given=order)
+    execute(other)
+    return other
+
+
+@pytest.mark.parametrize(("order", "is_asked"), [("7", True), ("8", False)])
+@pytest.mark.parametrize("loop", [{}, {"for_each": {"shop": ["a"]}}])
+def test_another_run_may_have_done_a_part_of_the_work(order, is_asked, loop):
+    call = {"uses": "Sub", "with": {"order": "7"}} | loop
+    run = Run(call, used={"Sub": paying_protocol()})
+    run.do(carrying.done_meanwhile, [by_itself({"order": order}).state])
+    assert is_repeat(run) == is_asked
+    assert all("run 33333333" in hold.reason for hold in run.holds)
+
+
+def test_a_run_of_the_whole_may_have_done_a_part_inside_a_loop():
+    call = {"uses": "Sub", "with": {"order": "{{ each }}"}, "for_each": {"each": ["7", "8"]}}
+    execute(whole := first_run(call, used={"Sub": paying_protocol()}))
+    for order in ("7", "8"):
+        run = Run(PAY, name="Sub", params={"order": {}}, given={"order": order})
+        run.do(carrying.done_meanwhile, [whole.state])
+        assert is_repeat(run) == (order == "7")
+
+
+def test_what_another_run_has_undone_since_is_not_carried_over():
+    call, used = {"uses": "Sub", "with": {"order": "7"}}, {"Sub": paying_protocol()}
+    first = first_run("One", call, "After", used=used)
+    first.work("s1")
+    execute(first)
+    other = rolled_back(by_itself({"order": "7"})).state
+    run = continuing(first, "One", call, "After", used=used, others=[other])
+    assert run.to_do == ["Pay", "After"]
+
+
+def test_in_a_copy_of_the_store_each_effect_is_asked_about_until_one_was_not_reached():
+    run = Run("One", PAY, SHIP, PAY)
+    run.happen(Restored(**ACT))
+    run.work("s1")
+    assert "This store is a copy" in run.holds[0].reason
+    run.answer("done", "It was paid")
+    assert run.held == [("repeat", "s3")]
+    run.answer("retry", "It was not shipped")
+    execute(run)
+    assert (run.holds, run.restored) == ((), False)
+
+
+@pytest.mark.parametrize(("step", "held"), [(PAYS_ONCE, [("repeat", "s2")]), (PAYS, [])])
+def test_a_step_whose_one_call_was_made_ahead_of_its_lock_is_asked_about_once(step, held):
+    chat = watched("One", step)
+    chat.end("pay")
+    chat.run.work("s1")
+    assert chat.run.held == held
+    for hold in chat.run.holds:
+        assert "ahead of its lock" in hold.reason
+        chat.run.answer("retry", "Pay again")
+    assert chat.run.holds == ()
+
+
+@pytest.mark.parametrize(
+    ("edited", "choice", "is_asked_again"),
+    [([PAY], "retry", False), ([PAY, PAY], "retry", False), ([PAY, PAY], "done", True)],
+)
+def test_an_interruption_that_was_answered_for_is_asked_again_only_if_no_step_was_closed(
+    edited, choice, is_asked_again
+):
+    first = first_run({"steps": [PAY]})
+    first.interrupt("s1.1")
+    run = continuing(first, "New", *edited)
+    run.do(carrying.inherit, [(first.state, "s1.1")])
+    run.answer(choice, "I looked")
+    run.work("s1")
+    assert is_repeat(run) == is_asked_again
