@@ -443,22 +443,12 @@ def test_so_must_one_that_ended_a_loop():
         first.continued()
 
 
-@pytest.mark.parametrize(
-    ("condition", "given", "stands"),
-    [
-        ({"value": "size", "is": ["big"]}, {"default": "big"}, True),
-        ({"expr": "size == 'big' && now.getSeconds() < 1"}, {"default": "big"}, False),
-    ],
-)
-def test_an_answer_that_the_engine_gave_stands_only_if_it_would_give_it_again(
-    condition, given, stands
-):
-    first = First({"if": condition}, "After", params={"size": given})
-    first.state = first.state._replace(
-        rulings=tuple(each._replace(holds=True) for each in first.rulings)
-    )
-    run = first.continued()
-    assert run.rulings[0].reason.startswith("Carried over") == stands
+@pytest.mark.parametrize(("text", "stands"), [("now == now", True), ("now.getHours() == 1", False)])
+def test_an_answer_that_the_engine_gave_stands_only_if_it_would_give_it_again(text, stands):
+    first = First("One", {"if": {"expr": text}})
+    first.go_on(60 * 60)
+    first.work("s1")
+    assert first.continued().rulings[0].reason.startswith("Carried over") == stands
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from bythebook.domain import limits, parameters, patterns
 from bythebook.domain.documents import Parameter
 from bythebook.domain.errors import BrokenChain, Refused
-from bythebook.domain.text import one_line, printable, printable_json, quoted
+from bythebook.domain.text import encodable, one_line, printable, printable_json, quoted
 from support.rules import document, refused
 
 PROTOCOL = document(
@@ -177,3 +177,7 @@ def test_a_negative_number_that_was_read_from_a_result_is_no_option():
     assert parameters.checked("sum", spec, "-5.5") == "-5.5"
     with refused("invalid_parameter", "starts with '-'"):
         parameters.checked("sum", spec, "-f5")
+
+
+def test_half_a_character_is_replaced_so_that_the_text_can_be_stored():
+    assert encodable("é\udc80") == "é?"

@@ -64,6 +64,7 @@ CAUGHT = {
     "* --prod": ["deploy --prod"],
     "./scripts/*": ["sh scripts/deploy now"],
     "./deploy *": ["./deploy --help", "sh deploy --help"],
+    "pay now": ["frob 'xargs pay now'", "frob 'su ana pay now'", "frob 'sudo -i pay now'"],
     "deploy *": ["$DEPLOY_BIN now", "${DEPLOY} now"],
     "deploy-prod *": ["$DEPLOY_PROD now"],
     "deploy-* now": ["deploy-eu now"],
@@ -117,6 +118,10 @@ FREE = {
     ],
     "./scripts/*": ["ls scripts/a"],
     "deploy *": ["$EDITOR a"],
+    "pay now": [
+        *("node -e 'pay now'", "python -c 'pay now'", "find . -delete -name 'pay now'"),
+        *("frob 'say \"pay now\"'", 'frob "it\'s time to pay now"'),
+    ],
     "deploy --env prod *": ["deploy --env dev"],
     "deploy --prod *": ["deploy --pr", "deploy -r"],
     "deploy --dry-run *": ["deploy --dry"],
@@ -229,6 +234,12 @@ def test_a_permit_covers_no_more_than_its_author_wrote(pattern, line):
         ("pay --dry-run=false", False, True),
         ("pay --version 1.2 -h host -n 4", False, True),
         ("git push -n", True, False),
+        ("git push -vn", False, False),
+        ("git push -Fn", False, False),
+        ("git push --dry-run", True, False),
+        ("pay --dry-run false", False, False),
+        ("pay -version", False, False),
+        ("pay -V", False, False),
     ],
 )
 def test_a_command_that_may_be_idle_proves_nothing(line, is_idle, proves):
@@ -267,7 +278,8 @@ def test_each_occurrence_is_a_part():
     ("line", "is_plain"),
     [
         *((line, True) for line in ("a && pay", "(cd x; pay) && echo ok", "pay || exit 1")),
-        *((line, True) for line in ("echo y | sudo pay", "sh -c pay")),
+        *((line, True) for line in ("echo y | sudo pay", "sh -c pay", "pay && true && :")),
+        *((line, False) for line in ("sh -c pay; a", "pay && a | true")),
         *(
             (line, False)
             for line in ("pay && cat a", "pay; a", "pay | a", "! pay", "timeout 9 pay")

@@ -2,7 +2,9 @@
 
 import pytest
 
-from bythebook.domain.run import answers, execution, steps
+from bythebook.domain.progress import SkipCause
+from bythebook.domain.run import answers, execution, outputs, steps
+from support.guard import watched
 from support.rules import PASSED, Run, needing, refused
 
 GIVE = {"title": "Give", "outputs": {"file": {}}}
@@ -211,3 +213,34 @@ def test_a_secret_or_an_erased_parameter_is_not_shown():
     run = Run(given={"env": "live"}, params={"env": {}, "key": {"secret": True}})
     assert run.fill("{{ env }} {{ key }} {{ end }}") == "live [secret] {{ end }}"
     assert run.state._replace(params={}).fill("{{ env }}") == "[erased]"
+
+
+def test_an_output_that_is_read_from_a_call_comes_from_nowhere_else():
+    look = {"done_by": ["look"], "outputs": {"fee": {"from": "result"}}}
+    chat = watched(look)
+    with refused("invalid_output", "fee can only be read"):
+        chat.run.mark("s1", "skipped", cause=SkipCause.ALREADY_DONE)
+    chat.make(("look", {}), result=9)
+    with refused("invalid_output", "fee can only be read"):
+        chat.run.mark("s1", outputs={"fee": "1"})
+    chat.run.mark("s1")
+    assert chat.run.values() == {"fee": "9"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "written", "value"),
+    [
+        ({"default": "a"}, {}, "a"),
+        ({}, {"x": "b"}, "b"),
+        ({}, {}, ""),
+        ({"default": "a"}, {outputs.UNREAD: "It is too large"}, ""),
+    ],
+)
+def test_empty_text_leaves_an_output_to_its_command_or_to_a_default_that_may_stand(
+    spec, written, value
+):
+    run = Run({"run": "make", "outputs": {"x": spec}})
+    run.take_lease()
+    run.attempt("s1", PASSED._replace(outputs=written))
+    run.mark("s1", outputs={"x": ""})
+    assert run.values() == {"x": value}

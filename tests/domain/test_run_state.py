@@ -4,6 +4,7 @@ import pytest
 
 from bythebook.domain.attachments import Attachment
 from bythebook.domain.run import holds, starting, steps
+from bythebook.domain.run.state import Driver
 from support.rules import Run, document, refused
 
 GROUP = {"parallel": "g"}
@@ -124,3 +125,34 @@ def test_work_on_a_step_ends_a_pause(status):
     run.do(starting.pause, "The user is at lunch")
     run.mark("s1", status)
     assert run.paused is None
+
+
+def test_a_run_says_what_somebody_must_do_if_it_will_not_move_by_itself():
+    def left(*titled):
+        return Run(*titled, start={"driver": Driver.EXECUTOR})
+
+    failing, undoing, driven, ended = Run(), Run({"undo": {"title": "Undo"}}, "Two"), left(), left()
+    failing.mark("s1", "failed")
+    undoing.work("s1")
+    undoing.fail()
+    driven.take_lease()
+    ended.fail()
+    assert [run.waits_for for run in (failing, undoing)] == ["fail it", "roll it back"]
+    assert left().waits_for == Run().state._replace(parked=True).waits_for == "resume it"
+    assert failing.state._replace(driver=Driver.SERVER).waits_for is None
+    at_ease = Run(), driven, ended, left({"approval": True}), left({"wait": 60})
+    assert {run.waits_for for run in at_ease} == {None}
+
+
+def test_a_run_knows_its_protocols_and_where_each_lock_comes_from():
+    run = Run({"uses": "Sub"}, used={"Sub": document({"unlocks": ["pay"]}, name="Sub")})
+    assert run.protocol_ids == [run.protocol_id, run.used["Sub"].protocol_id]
+    assert run.declared.locks == (("pay", "Sub"),)
+
+
+def test_whoever_does_a_step_by_hand_has_worked_on_the_run_once():
+    run = Run()
+    for step in ("s1", "s2"):
+        run.do(holds.need_person, [step])
+        run.answer("done", "I did it")
+    assert run.worked_on_by == ("bob",)

@@ -46,6 +46,7 @@ def test_a_sound_command_has_none(command):
     ("command", "shell", "hidden"),
     [
         ("cd x && pytest 2>&1 | tee log", "sh", ("pytest", "tee")),
+        ("set -e; pytest | tee log", "sh", ("pytest", "tee")),
         ("! curl x | grep -q error", "sh", ("curl", "grep")),
         ("curl x | grep -qv error", "sh", ("curl", "grep")),
         ("curl x | jq --tab --sort-keys .", "sh", ("curl", "jq")),
@@ -69,6 +70,7 @@ def test_a_pipe_that_hides_a_failure_is_named(command, shell, hidden):
         "set -eo pipefail; pytest | tee log",
         "echo $(ls | head -1)",
         "echo 'a | b' || c",
+        "bash -o pipefail -c 'pytest | tee log'",
     ],
 )
 def test_other_pipes_are_left_alone(command):

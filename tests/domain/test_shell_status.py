@@ -44,6 +44,9 @@ def test_the_status_is_that_of_the_last_chain(line, letters):
         ("a && set -o pipefail; b | c", "c"),
         ("set -o pipefail; if x; then set +o pipefail; fi; a | b", "b"),
         ("bash -o pipefail -c 'a | b'", "ab"),
+        ("set -o pipefail; (a | b)", "ab"),
+        ("x -o pipefail; a | b", "b"),
+        ("x && set -o pipefail && y; a | b", "b"),
         ("set -o pipefail; a | b", "ab"),
         ("a && set -o pipefail && b | c", "abc"),
         ("set -o pipefail; a || b && c | d", "cd"),
@@ -59,6 +62,8 @@ def test_an_option_counts_only_where_it_is_surely_on(line, letters):
     [
         ("a || exit 1; b", "ab"),
         ("a || exit 255; b", "ab"),
+        ("a || exit 1 && b; c", "ac"),
+        ("a || exit 1001; b", ""),
         ("a || exit 0; b", ""),
         ("a || builtin exit 0; b", ""),
         ("a || time command exit 0; b", ""),

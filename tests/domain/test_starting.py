@@ -5,12 +5,22 @@ from itertools import pairwise
 import pytest
 
 from bythebook.domain import protocol_lock
-from bythebook.domain.documents import Skill
+from bythebook.domain.documents import USUAL_SHELL, Skill
 from bythebook.domain.events import ERASED
 from bythebook.domain.progress import Artifact, Carried, SkipCause, StepStatus, Update
 from bythebook.domain.protocol_lock import ProtocolLock
-from bythebook.domain.run import answers, carrying, ending, execution, holds, starting, steps
+from bythebook.domain.run import (
+    answers,
+    carrying,
+    ending,
+    execution,
+    holds,
+    starting,
+    steps,
+    watching,
+)
 from bythebook.domain.run.events import CallBegan, ReconciledElsewhere
+from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import Answer, StepRef
 from support.rules import (
     ACT,
@@ -19,6 +29,7 @@ from support.rules import (
     PASSED,
     RUN_ID,
     Run,
+    act,
     after,
     document,
     entry_of,
@@ -341,3 +352,35 @@ def test_an_answer_in_a_later_run_is_guidance_on_that_step_s_own_hold():
     told = first._replace(guidance=(Answer(None, note, "ana", "cli", ACT["at"]),))
     assert run.holds == (told, second)
     assert protocol_lock.interrupted_in(run.state) == ["s2"]
+
+
+def test_only_those_whom_a_protocol_names_start_it():
+    protocols = [document("One"), document("One", name="Pay", started_by=["bob", "@ops"])]
+    starting.require_starter(protocols, Caller(act("bob")))
+    with refused("forbidden", 'ana may not start "Pay"', "bob, @ops"):
+        starting.require_starter(protocols, Caller(act("ana")))
+
+
+@pytest.mark.parametrize(
+    ("sees", "is_watched"), [((), True), (("pay",), False), (("pay", "ship"), True)]
+)
+def test_a_host_that_sees_only_some_tools_watches_only_a_run_about_those(sees, is_watched):
+    steps = {"unlocks": ["pay"]}, {"done_by": ["ship"]}
+    assert Run(*steps, start={"watched": True, "sees": sees}).watched == is_watched
+    run = Run(*steps)
+    run.do(lambda state, caller: watching.watch(state, caller=caller, sees=sees))
+    assert run.watched == is_watched
+
+
+def test_a_run_that_continues_another_has_its_values_its_folder_and_its_people():
+    first = Run(params={"env": {}}, given={"env": "eu"}, start={"requested_by": "bob"})
+    kept = {"folder": "/other", "fields": {"ticket": "7"}, "worked_on_by": ("cy",)}
+    earlier = first.fail()._replace(askers=("dee",), **kept)
+    run = Run(params={"env": {}}, id=OTHER_ID, earlier=earlier)
+    assert (run.params, run.folder, run.fields) == ({"env": "eu"}, "/other", {"ticket": "7"})
+    assert (run.requested_by, set(run.involved)) == ("bob", {"ana", "bob", "cy", "dee"})
+    assert run.askers == ("ana", "bob", "dee")
+
+
+def test_a_run_keeps_the_shell_that_was_usual_when_it_began():
+    assert Run().shell == USUAL_SHELL
