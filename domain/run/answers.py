@@ -154,9 +154,12 @@ def allowed(run: ProtocolRun, hold: Hold, choice: str | None, caller: Caller) ->
             f"A {hold.kind} hold is answered with one of: {', '.join(choices)}. "
             "A note with no choice is kept as guidance.",
         )
-    if choice in ("approve", "reject", "skip") or (hold.kind, choice) in _OVERRIDES:
-        is_about_the_step = choice == "skip" or hold.kind is HoldKind.CONFIRMATION
-        approvals.require_approver(run, hold.step_id if is_about_the_step else None, caller)
+    may_repeat = choice == "retry" and hold.kind is HoldKind.INTERRUPTED
+    reuses_approval = may_repeat and hold.step_id and run.spec(hold.step_id).approval
+    if choice == "skip" or hold.kind is HoldKind.CONFIRMATION or reuses_approval:
+        approvals.require_approver(run, hold.step_id, caller)
+    elif choice in ("approve", "reject") or (hold.kind, choice) in _OVERRIDES:
+        approvals.require_approver(run, None, caller)
     if choice == "approve":
         approvals.require_new_approver(hold.approvals, caller)
     approvals.waivers_short(run, _got_past(run, hold, choice), "", caller)

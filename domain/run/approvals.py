@@ -96,7 +96,7 @@ def require_entitled(
     if not caller.is_among(approval.by):
         raise Refused(
             "not_an_approver",
-            f"{person} may not approve, reject, skip or waive this. These may: "
+            f"{person} may not approve, reject, skip, waive or retry this. These may: "
             f"{', '.join(approval.by)}.",
         )
 

@@ -194,6 +194,16 @@ def test_a_command_with_no_known_outcome_holds_the_run(outcome):
     )
 
 
+def test_an_approved_step_is_tried_again_only_by_somebody_who_may_approve_it():
+    run = Run(MAKE | {"approval": {"by": ["ben"]}})
+    run.answer("approve", by="ben")
+    run.interrupt("s1")
+    with refused("not_an_approver", "retry"):
+        run.answer("retry", by="lea")
+    run.answer("retry", by="ben")
+    assert run.progress[0].execution is None
+
+
 def test_an_interrupted_step_is_done_or_run_again_as_a_person_says():
     run = Run(MAKE)
     run.interrupt("s1")
