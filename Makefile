@@ -30,7 +30,7 @@ golden: | $(UV)
 	PYTHONPATH=tests $(RUN) python -m golden $(ARGS)
 
 # The rest are too slow for CI, which runs a short version of soak and chaos.
-BENCH ?= release remote policy flow calls shell hook mcp_guard text peers growth history_page search memory startup
+BENCH ?= release remote interfaces crowd policy flow calls shell hook mcp_guard text peers growth history_page search memory startup
 bench: | $(UV)
 	for name in $(BENCH); do $(RUN) --group bench python benchmarks/$$name.py $(ARGS) || exit; done
 
@@ -38,6 +38,7 @@ HISTORIES ?= 300
 soak: | $(UV)
 	BYTHEBOOK_TEST_SOAK=$(HISTORIES) $(RUN) pytest -rP \
 	  tests/model tests/faults/test_every_operation.py $(ARGS)
+	$(RUN) pytest -n auto -m slow $(ARGS)
 
 chaos: | $(UV)
 	PYTHONPATH=tests $(RUN) python -m chaos $(ARGS)

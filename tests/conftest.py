@@ -44,10 +44,13 @@ def pytest_make_collect_report(collector):
     return report
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     items[:] = [it for it in items if not (needs_no_postgres(it) or remotely.needs_no_server(it))]
     for item in items:
         remotely.expect_differences(item)
+        if remotely.is_slow(item):
+            item.add_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True)

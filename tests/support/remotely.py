@@ -65,6 +65,13 @@ LOCAL_ONLY = {
         audit/test_erase.py::test_a_reader_that_pins
     """,
 }
+# These start a host or a process, which CI has no time to do twice. `make soak` runs their twins.
+SLOW = """
+    hosts/test_scenarios.py hosts/test_framework_locks.py hosts/test_history.py hosts/test_mcp
+    hosts/hooks/test_relay.py hosts/hooks/test_identity.py
+    hosts/hooks/test_locks.py::test_a_guard_does_not_judge_again
+    audit/test_events.py::test_the_example_projection cli/test_stumbles.py::test_a_closed_pipe
+"""
 # These should hold through a server, and do not. Their twins run, and must fail.
 DIFFERENCES = {}
 
@@ -83,6 +90,10 @@ def needs_no_server(item):
         item.callspec.params.get("db") == "postgres"
         or item.nodeid.startswith(beginnings(" ".join(LOCAL_ONLY.values())))
     )
+
+
+def is_slow(item):
+    return is_remote(item) and item.nodeid.startswith(beginnings(SLOW))
 
 
 def expect_differences(item):
