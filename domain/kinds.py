@@ -10,6 +10,7 @@ from bythebook.domain.events import Aggregate
 from bythebook.domain.four_eyes import ACT
 from bythebook.domain.groups import GROUPS
 from bythebook.domain.guard.counters import COUNTER
+from bythebook.domain.guard.handovers import HANDOVER
 from bythebook.domain.guard.holds import CALL_HOLD
 from bythebook.domain.guard.memory import MEMORY
 from bythebook.domain.guard.standing import STANDING
@@ -38,6 +39,7 @@ KINDS: dict[str, Aggregate[Any]] = {
         MEMORY,
         CALL_HOLD,
         COUNTER,
+        HANDOVER,
         ENTRY,
         SUB_AGENTS,
         PROTOCOL_LOCK,

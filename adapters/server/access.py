@@ -15,7 +15,6 @@ from bythebook.adapters.server.problems import OUR_RELEASE
 from bythebook.adapters.server.settings import Settings
 from bythebook.commands.reports import CheckReport, Reports
 from bythebook.dispatch.dispatcher import Dispatcher, local
-from bythebook.dispatch.guarded import Guarded
 from bythebook.dispatch.policy import READERS as READERS
 from bythebook.dispatch.policy import WORKERS as WORKERS
 from bythebook.dispatch.policy import CallerPolicy
@@ -59,7 +58,7 @@ class Access:
         self.sign_ins = SignIns(engine.acting_as("server", "web")._transport)
         engine._transport.steps.unset = ("BYTHEBOOK_DB", "BYTHEBOOK_NOTIFY", "BYTHEBOOK_WEBHOOKS")
         self.guesses = Guesses(lambda: [t.id for t in engine.tokens.list() if not t.revoked_at])
-        self.guarded = Guarded()
+        self.guarded: set[str] = set()  # the tools of the servers that it guards
         self._seen: dict[str, Principal] = {}  # by the digests of their tokens
 
     def authenticate(self, secret: str) -> Principal:
@@ -120,7 +119,7 @@ class Access:
             Reports(reports) if reports is not None and principal.reports_checks else None,
             may_execute=principal.runs_commands,
             groups=frozenset(principal.groups),
-            guarded=self.guarded if self.settings.guarded and channel != "mcp" else None,
+            guarded=() if channel == "mcp" else tuple(self.guarded),
         )
         dispatcher = local(self.engine._transport)
         return replace(dispatcher, user=principal.person, channel=channel, policy=policy, **changes)

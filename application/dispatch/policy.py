@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from bythebook.commands.reports import Reports
-from bythebook.dispatch.guarded import Guarded
 from bythebook.domain.checkouts import Checkout
 from bythebook.domain.errors import Refused
 from bythebook.domain.tokens import Role
@@ -28,7 +27,7 @@ class CallerPolicy(NamedTuple):
     groups: frozenset[str] = frozenset()  # that a provider of single sign-on puts the caller in
     checkouts: Mapping[str, Checkout] = {}  # what the caller says that its folders are at
     rehearses: bool = False  # nothing is real, so the caller stands in for whoever may start a run
-    guarded: Guarded | None = None  # the tools of which only the server's own guard can tell
+    guarded: tuple[str, ...] = ()  # the tools of which only the server's own guard can tell
 
     @property
     def remote(self) -> bool:

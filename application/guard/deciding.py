@@ -10,6 +10,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.guard import book
 from bythebook.domain.guard.book import Book
 from bythebook.domain.guard.ending import Ending
+from bythebook.domain.guard.handovers import HANDOVER, Announced, handover_id, waiting
 from bythebook.domain.guard.hearsay import discounted
 from bythebook.domain.guard.judge import Asking, Judge, Judgment, Shown
 from bythebook.domain.guard.memory import Kept, Missed
@@ -101,9 +102,9 @@ def _decide(here: Dispatcher, look: Look, missed: tuple[Missed, ...], tx: Transa
     if (run := scene.recorder.run) and not run.watched:
         tx.record(watching.watch(run, tx.caller, here.session.sees))
     if report.ending and (guarded := here.policy.guarded):
-        if guarded.was_taken(here.session.user, here.session.id, report.call):
-            return scene, report._replace(ending=None), None
-        report = report._replace(ending=discounted(report.ending, scene.book, guarded.tools))
+        if report.call.tool in guarded and not scene.recorder.memory.open_call(report.call.key):
+            return scene, report._replace(ending=None), None  # the guard has recorded it
+        report = report._replace(ending=discounted(report.ending, scene.book, guarded))
     if report.ending:
         _end(scene, report, report.ending)
         return scene, report, None
@@ -111,14 +112,31 @@ def _decide(here: Dispatcher, look: Look, missed: tuple[Missed, ...], tx: Transa
 
 
 def _begin(scene: Scene, report: Report) -> Judgment:
-    judgment, here = scene.weigh(report), scene.here
+    judgment, recorder, call = scene.weigh(report), scene.recorder, report.call
     if judgment.grounds:
-        scene.recorder.refuse(report.call, judgment)
+        recorder.refuse(call, judgment)
     elif judgment.consent or not judgment.for_user:
-        scene.recorder.begin(report.call, report.reading, judgment, scene.book)
-        if guarded := here.policy.guarded:
-            guarded.announce(here.session.user, here.session.id, report.call)
+        number = recorder.begin(call, report.reading, judgment, scene.book).number
+        if call.tool in scene.here.policy.guarded:
+            announced = Announced(**scene.tx.metadata, calls=recorder.id, number=number)
+            scene.tx.uow.record(HANDOVER, handover_id(recorder.user, call.digest), [announced])
     return judgment
+
+
+def take_over(here: Dispatcher, digest: str) -> str | None:
+    """The session of a host that has begun this very call, which gives back what it used up."""
+
+    def withdraw(tx: Transaction) -> str | None:
+        if not (found := waiting(tx.uow, here.session.user, digest)):
+            return None
+        memory, call = found
+        Recorder(tx.uow, memory.user, memory.session, None, tx.caller).end(
+            call, Ending("withdrawn")
+        )
+        return memory.session
+
+    session: str | None = here.commit(withdraw, hurried=True).outcome
+    return session
 
 
 def _may_need_pins(book: Book, reading: Reading) -> bool:

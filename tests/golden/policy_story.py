@@ -1,8 +1,9 @@
 """The part of the golden history in which a policy judges calls."""
 
+from dataclasses import replace
 from unittest.mock import patch
 
-from bythebook import StoreUnavailable
+from bythebook import Session, StoreUnavailable
 from bythebook.guard import deciding
 from support.helpers import policy, protocol
 
@@ -38,6 +39,9 @@ def tell(engine, clock, folder):
     desk.cancel("Not today")
     assert desk.before_tool("get_order", {"id": "8"}) is None
     desk.new_turn()
+
+    here = desk._transport  # as on a server that guards the tool
+    Session(replace(here, policy=here.policy._replace(guarded=("get_order",)))).judge("get_order")
 
     with patch.object(deciding, "settle", side_effect=StoreUnavailable("It is away.")):
         assert desk.before_tool("give_back", order)

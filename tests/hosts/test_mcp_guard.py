@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 
 import httpx2
 import mcp_types as types
+import psutil
 import pytest
 import uvicorn
 from mcp import Client, MCPError, StdioServerParameters
@@ -184,6 +185,20 @@ def test_a_server_that_dies_leaves_the_outcome_unknown_and_is_started_again(mode
     assert statuses(engine.runs()[0].steps) != ["done"]
 
 
+def test_a_server_that_died_while_idle_leaves_no_call_in_doubt(engine, db):
+    engine.catalog.add(policy({"tool": "pay", "limit": {"max": 1}}))
+
+    async def converse():
+        async with on_stdio(engine, db) as client:
+            *_, idle = (p for p in psutil.Process().children(True) if p.cmdline() == BANK)
+            idle.kill()
+            await until(lambda: not idle.is_running())
+            assert text_of(await client.call_tool("pay")) == "Done"
+
+    asyncio.run(converse())
+    assert journal() == ["pay"]
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [
@@ -279,7 +294,8 @@ def test_the_guard_takes_over_a_call_that_the_host_had_judged(engine, team, call
     assert host.before_tool(*call, call_id=call_id)
     engine.answer(engine.holds()[0].id, "approve")
     assert not host.before_tool(*call, call_id=call_id)
-    assert paying(team, *[["pay", {"sum": 5}]] * 2) == [True, False]
+    with Served(engine, guarded=team.app.state.access.settings.guarded) as another:
+        assert paying(another, *[["pay", {"sum": 5}]] * 2) == [True, False]
     host.after_tool(*call, call_id=call_id)
     assert journal() == ["pay"]
     assert [outcome for _, outcome in outcomes(engine)] == ["refused", "withdrawn", "ok"]

@@ -19,8 +19,10 @@ from bythebook.adapters.hosts.mcp.questions import Asker, Rounds
 from bythebook.adapters.hosts.mcp.server import Caller, Request, in_worker, server
 from bythebook.adapters.hosts.mcp.upstream import LOST, Upstream
 from bythebook.adapters.hosts.payloads import OUR_TOOLS, mcp_name
-from bythebook.dispatch.guarded import Guarded
+from bythebook.dispatch import local
 from bythebook.domain.calls.call import Call
+from bythebook.domain.errors import StoreUnavailable
+from bythebook.guard.deciding import take_over
 from bythebook.guard.watching import was_in_a_run
 from bythebook.projections.verdicts import ALLOWED, Verdict
 from bythebook.session import Session
@@ -53,8 +55,8 @@ _LOST = (
 class GuardedServer:
     """`server` works while `running()` is entered. Patterns name a tool mcp__NAME__TOOL.
 
-    `team` is for a server with many clients. Only with one is it known whom the other server's
-    questions and log messages are for.
+    `team` is for a server with many clients, and gathers the tools of all its guards. Only with
+    one client is it known whom the other server's questions and log messages are for.
     """
 
     def __init__(
@@ -62,10 +64,10 @@ class GuardedServer:
         identify: Callable[[Request], Caller],
         upstream: Upstream,
         name: str,
-        team: Guarded | None = None,
+        team: set[str] | None = None,
     ) -> None:
         self._identify_unwatched, self._upstream, self._name = identify, upstream, name
-        self._guarded, self._alone = team or Guarded(), team is None
+        self._tools, self._alone = set() if team is None else team, team is None
         self._rounds, self._is_met = Rounds(), anyio.Event()
         self._latest: Asker  # once it is met
         self.server = served = server(self._identify, in_order=self._alone)
@@ -107,20 +109,18 @@ class GuardedServer:
         return caller if caller.is_reminded else caller._replace(session=self._own(caller.session))
 
     def _own(self, session: Session) -> Session:
-        return Session(session._transport.watched(sees=self._guarded.tools))
+        return Session(session._transport.watched(sees=tuple(sorted(self._tools))))
 
     def _know(self, tools: Iterable[str]) -> None:
-        known = dict.fromkeys([*self._guarded.tools, *(mcp_name(self._name, t) for t in tools)])
-        self._guarded.tools = tuple(known)
+        self._tools.update([mcp_name(self._name, each) for each in tools])
 
     def _take_over(self, caller: Caller, tool: str, args: dict[str, Any]) -> Session:
-        """A hook may have had this very call judged. What it used up is given back, to use here."""
-        own = caller.session._transport.session
-        if self._alone or not (call := self._guarded.take(own.user, Call(tool, args).digest)):
-            return caller.session
-        session = self._own(caller.engine.session(call.session, folder=own.folder))
-        session.after_tool(tool, args, False, call_id=call.key, made=False)
-        return session
+        """On the team's server, a call that a hook announced is judged in the hook's session."""
+        here = caller.session._transport
+        with suppress(StoreUnavailable):  # judging says so
+            if not self._alone and (id_ := take_over(local(here), Call(tool, args).digest)):
+                return self._own(caller.engine.session(id_, folder=here.session.folder))
+        return caller.session
 
     async def _call(self, request: Request, call: types.CallToolRequestParams) -> Any:
         if call.name in OUR_TOOLS:
@@ -146,15 +146,19 @@ class GuardedServer:
         if verdict.decision != "allow":
             return _error(verdict.text or "")
         self._meet(asker)
-        ok, result = None, _error(_LOST)
+        ok: bool | None = False
+        result = _error(_LOST)
         try:
+            if verdict.rule:  # a connection that was lost while idle must not leave it in doubt
+                client = await self._upstream.live_client()
+            ok = None
             with self._upstream.watching(client):
                 result = await client.call_tool(
                     call.name, call.arguments, None, _progress(asker), meta=_meta(call)
                 )
             ok = not result.is_error or endings.after_failure(result.content)
         except MCPError as error:
-            ok = False if error.code in _NEVER_BEGUN else None
+            ok = False if error.code in _NEVER_BEGUN else ok
             if not isinstance(error, LOST):
                 raise
         finally:

@@ -22,6 +22,7 @@ from bythebook.domain.errors import Refused
 
 LOST = (ConnectionClosedError, SessionNotFoundError)
 _CONNECT_SECONDS = 120  # npx or uvx may have to download it
+_PING_SECONDS = 5
 
 
 class Upstream:
@@ -67,6 +68,13 @@ class Upstream:
                     raise MCPError(types.INTERNAL_ERROR, _unreachable(error)) from None
             assert self._client
             return self._client
+
+    async def live_client(self) -> Client:
+        """One that has only now been answered, if only with an error, or else a new one."""
+        with suppress(MCPError), self.watching(client := await self.client()):
+            with anyio.move_on_after(_PING_SECONDS):
+                await client.session.send_ping()
+        return await self.client()
 
     @contextmanager
     def watching(self, client: Client) -> Iterator[None]:
