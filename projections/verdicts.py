@@ -75,6 +75,8 @@ def without_store(tool: str, grounds: list[Ground], cause: Exception) -> Verdict
 
 
 def unjudged(cause: Exception) -> Verdict:
+    if isinstance(cause, Refused) and cause.code == "too_large":
+        return Verdict("deny", f"Refused: {cause}")
     text = "Refused: the rules for this session cannot be read, so only reading is allowed."
     return Verdict("deny", f"{text} {_why_away(cause)} Tell the user, and try again later.")
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from bythebook.adapters import files
@@ -13,13 +14,13 @@ from bythebook.domain.text import one_line
 Record = dict[str, Any]  # a message, an item, or a line of a host's transcript
 
 _LISTS = ("messages", "input", "output")  # where a request or a response has them
+_MOST_MIB = 256
 _SPACE = re.compile(r"\s*")
 
 
 def conversations(path: str) -> list[list[Record]]:
     """A file is one conversation, unless it holds several lists of messages."""
-    with files.explaining_errors():
-        content = files.read_bytes(path)
+    content = _content(path)
     values = list(_values(path, content.decode(json.detect_encoding(content), "replace")))
     if len(values) == 1 and isinstance(values[0], list):
         values = values[0]
@@ -27,6 +28,15 @@ def conversations(path: str) -> list[list[Record]]:
     if values and not any("role" in r or "type" in r for each in found for r in each):
         raise _unreadable(path, "It has no message with a `role` or a `type`.")
     return found
+
+
+def _content(path: str) -> bytes:
+    with files.explaining_errors(), files.reading(path) as file:
+        pieces = list(islice(iter(lambda: file.read(2**20), b""), _MOST_MIB + 1))
+    if len(pieces) > _MOST_MIB:
+        cause = f"{one_line(path)} is larger than {_MOST_MIB} MiB."
+        raise Refused("too_large", f"{cause} Split it into several files.")
+    return b"".join(pieces)
 
 
 def _values(path: str, text: str) -> Iterator[object]:

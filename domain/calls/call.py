@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from bythebook.domain.calls.globs import ANY
@@ -25,7 +26,8 @@ KINDS = {
 }
 # A here-document's body, up to the delimiter that was named last on its line.
 _BODY = re.compile(
-    r"""(?m)^(.*(?<!<)<<-?[ \t]*['"\\]?([^\W\d][\w.-]*).*\n)(?s:.*?)(^\s?\t*\2(?=$|[)'"])|\Z)"""
+    r"""(?m)^(?=.*\n)(.*(?<!<)<<-?[ \t]*['"\\]?([^\W\d][\w.-]*).*\n)"""
+    r"""(?s:.*?)(^\s?\t*\2(?=$|[)'"])|\Z)"""
 )
 
 
@@ -179,8 +181,8 @@ class Call:
     def real(self, path: str) -> str:
         """A glob is followed as far as it is literal."""
         head = path if ANY not in path else path.partition(ANY)[0].rpartition("/")[0]
-        if self.resolve and head and "\0" not in head and len(head) < 4096:
-            path = self.resolve(head) + path[len(head) :]
+        if head and "\0" not in head and len(head) < 4096:
+            path = self._resolved(head) + path[len(head) :]
         return posixpath.normpath(path)
 
     def is_within_root(self, folder: str) -> bool:
@@ -196,6 +198,11 @@ class Call:
         twin, roots_twin = self.twin(real), self.twin(root)
         is_shared = f"{twin}/".startswith(f"{roots_twin}/")
         return root + twin.removeprefix(roots_twin) if is_shared else real
+
+    @cached_property
+    def _resolved(self) -> Callable[[str], str]:
+        """Each pattern asks about each file."""
+        return cache(self.resolve or str)
 
     @cached_property
     def _unquoted(self) -> str | None:

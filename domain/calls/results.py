@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from bythebook.domain.text import maybe_json
 
+_DEEPEST = 50
 _STRUCTURED = ("structuredContent", "structured_content")
 _FAILED = ("isError", "is_error")
 _ENVELOPE = {*_STRUCTURED, *_FAILED, "content", "meta", "_meta", "resultType", "result_type"}
@@ -33,20 +34,21 @@ def is_error(result: object) -> bool:
     return isinstance(found, dict) and any(found.get(key) is True for key in _FAILED)
 
 
-def plain(value: object, depth: int = 50) -> object:
-    """Whatever is nested deeper than that is left out, so a cycle ends."""
+def plain(value: object, within: tuple[int, ...] = ()) -> object:
+    """What is nested too deeply is left out, and so is what holds itself."""
     if type(value) in (str, int, float, bool):
         return value
     if isinstance(value, Enum):
         return value.value
+    goes_on, within = len(within) < _DEEPEST and id(value) not in within, (*within, id(value))
     if isinstance(value, BaseModel):
         value = value.model_dump(by_alias=True) | dict(value)
     elif is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, Mapping):
-        return {str(key): plain(each, depth - 1) for key, each in value.items()} if depth else None
+        return {str(key): plain(each, within) for key, each in value.items()} if goes_on else None
     if isinstance(value, list | tuple):
-        return [plain(each, depth - 1) for each in value] if depth else None
+        return [plain(each, within) for each in value] if goes_on else None
     if isinstance(value, Decimal) and value.is_finite():
         return int(value) if value == int(value) else float(value)
     return to_jsonable_python(value, fallback=str, bytes_mode="hex")

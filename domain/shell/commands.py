@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from bythebook.domain.errors import Refused
 from bythebook.domain.lazy import cached_property
+from bythebook.domain.limits import SHELL_LINE_BYTES, SHELL_LINE_WORDS
 from bythebook.domain.shell import programs, status
 from bythebook.domain.shell.grammar import Unreadable
 from bythebook.domain.shell.syntax import Pipeline, Script, Stage, Statement, Words, pipelines, read
@@ -86,12 +88,16 @@ class Command:
 
 @lru_cache(maxsize=8)  # a call is read before it is made, and again after
 def commands_in(line: str) -> list[Command]:
-    """In the order in which they begin."""
+    """In the order in which they begin. A host makes the call if its verdict is slow to come."""
+    if len(line.encode(errors="replace")) > SHELL_LINE_BYTES:
+        raise _too_large(f"{SHELL_LINE_BYTES // 1024} KiB")
     reader = _Reader(budget=5 * len(line) + 10_000)
     try:
         reader.text(line, Place(is_plain=True, repeats=False, proven=True, blamed=True))
     except RecursionError:
-        return [Command(s, Place(), [[Form(s.words)]], [], [""]) for s in _guessed(line, ["?"])]
+        stages = _guessed(line, ["?"])
+        _Reader(0).count(sum(len(stage.words) for stage in stages))
+        return [Command(s, Place(), [[Form(s.words)]], [], [""]) for s in stages]
     return reader.commands
 
 
@@ -104,6 +110,7 @@ class _Reader:
     def __init__(self, budget: int) -> None:
         self.commands: list[Command] = []
         self._budget = budget  # in characters, so that no line costs more than its length allows
+        self._words = 0
         self._folders = [""]
         self._values: dict[str, list[str]] = {}
         self._proven: set[Stage] = set()
@@ -120,6 +127,12 @@ class _Reader:
         self._proven.update(status.proven_by_success(script, pipefail) if place.proven else ())
         self._blamed.update(status.blamed_for_failure(script) if place.blamed else ())
         self._script(script, place)
+
+    def count(self, words: int) -> None:
+        """Each pattern is tried on each."""
+        self._words += words
+        if self._words > SHELL_LINE_WORDS:
+            raise _too_large(f"{SHELL_LINE_WORDS:,} words")
 
     def _script(self, script: Script, place: Place) -> None:
         for statement in script:
@@ -167,6 +180,7 @@ class _Reader:
             for words in (() if target.startswith("/dev/") else self._spellings([target]))
             for path in moved(folders, words)
         ]
+        self.count(len(redirects) + sum(len(forms[0].words) for forms in spellings))
         self.commands.append(Command(stage, place, spellings, redirects, folders))
         inner = [forms[-1] for forms in spellings]
         self._folders = moved(folders, [inner[0].folder]) if inner[0].folder else folders
@@ -215,6 +229,13 @@ class _Reader:
         self._budget -= characters
         if self._budget < 0:
             raise RecursionError
+
+
+def _too_large(limit: str) -> Refused:
+    return Refused(
+        "too_large",
+        f"A command of more than {limit} cannot be judged. Split it into several calls.",
+    )
 
 
 def _few(folders: list[str]) -> list[str]:

@@ -8,11 +8,17 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from bythebook.domain.limits import SHELL_LINE_BYTES, SHELL_LINE_WORDS
+
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
 _MOST_MENDS = 20
-_MOST_DOLLARS = 500  # for each, the grammar reads its line of a here-document again
+# The grammar's time can grow with the square of a line: it reads the rest again for each stray
+# `)`, and tries every grouping of a pipeline that is unfinished.
+_MOST_PASSES, _MOST_PIPES = 200, 4_000
+_MOST_NODES = 6 * SHELL_LINE_WORDS
+_CHUNK = 64
 _ONE_LINE = {"command", "file_redirect", "redirected_statement"}
 _LINE_END = re.compile(rb"(?<!\\)\n")
 
@@ -24,10 +30,11 @@ class Unreadable(Exception):
 def parse(line: str) -> Node:
     from tree_sitter import Parser
 
-    if "<<" in line and any(each.count("$") > _MOST_DOLLARS for each in line.split("\n")):
-        raise Unreadable("a line of a here-document is too long")
     source = line.encode(errors="replace") + b"\n"
+    allowance = iter(range(_MOST_PASSES * len(source) // _CHUNK))
     for _ in range(_MOST_MENDS):
+        if len(source) > _MOST_PASSES and not _is_affordable(source, allowance):
+            raise Unreadable("it is too intricate to read")
         root = Parser(_bash()).parse(source).root_node
         if not (mends := sorted(set(_mends(root, source)), reverse=True)):
             break
@@ -56,6 +63,19 @@ def _bash() -> Language:
     from tree_sitter import Language
 
     return Language(tree_sitter_bash.language())
+
+
+def _is_affordable(source: bytes, allowance: Iterator[int]) -> bool:
+    """It counts the chunks that are read, and not time, so that every machine says the same."""
+    from tree_sitter import Parser
+
+    def chunk(at: int, _: object) -> bytes:
+        return b"" if next(allowance, None) is None else source[at : at + _CHUNK]
+
+    if len(source) > SHELL_LINE_BYTES + 1 or source.count(b"|") > _MOST_PIPES:
+        return False
+    nodes = Parser(_bash()).parse(chunk).root_node.descendant_count
+    return nodes <= _MOST_NODES and next(allowance, None) is not None
 
 
 def _mends(root: Node, source: bytes) -> Iterator[tuple[int, int, bytes]]:

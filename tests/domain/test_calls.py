@@ -211,10 +211,17 @@ class Link:
     next: object = None
 
 
-def test_what_holds_itself_is_cut_off_fifty_levels_down():
+def test_what_holds_itself_is_cut_off_where_it_comes_again():
     listed, mapped, link = [], {}, Link()
     listed.append(listed)
     mapped["next"], link.next = mapped, link
+    assert results.plain([listed, listed]) == [[None], [None]]
+    assert results.plain(mapped) == results.plain(link) == {"next": None}
+
+
+def test_data_is_cut_off_fifty_levels_down():
+    listed, mapped = [], {}
+    for _ in range(60):
+        listed, mapped = [listed], {"next": mapped}
     assert str(results.plain(listed)) == "[" * 50 + "None" + "]" * 50
-    for value in (mapped, link):
-        assert str(results.plain(value)) == "{'next': " * 50 + "None" + "}" * 50
+    assert str(results.plain(mapped)) == "{'next': " * 50 + "None" + "}" * 50

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from bythebook.domain.shell.commands import commands_in
+from support.helpers import refused
 
 
 def commands(line):
@@ -142,19 +143,6 @@ def test_a_long_line_is_not_too_costly_for_being_long():
 
 
 @pytest.mark.parametrize(
-    ("line", "is_read"),
-    [
-        ("cat <<END\n" + "$ " * 500 + "\n$\nEND", True),
-        ("cat <<END\n" + "$ " * 501 + "\nEND", False),
-        ("echo" + " $a" * 501, True),
-    ],
-    ids=["500", "501", "no here-document"],
-)
-def test_a_here_document_s_line_is_read_with_up_to_500_dollars(line, is_read):
-    assert commands_in(line)[0].place.is_plain == is_read
-
-
-@pytest.mark.parametrize(
     ("line", "spellings"),
     [
         ("A=x=1; pay $A", [["x=1"]]),
@@ -237,3 +225,33 @@ def test_a_command_names_these_files_and_with_a_question_mark_may(line, files):
 @pytest.mark.parametrize("line", ["sh -c ls", "frob --help", "/usr/bin/cat a", "< a"])
 def test_a_shell_a_call_for_help_and_an_installed_reader_change_nothing(line):
     assert commands_in(line)[0].only_reads
+
+
+@pytest.mark.parametrize(
+    ("most", "more", "limit"),
+    [
+        ("é" * (64 * 1024), "a", "128 KiB"),
+        ("a " * 9_999 + "> b", " c", "10,000 words"),
+        ("a " * 7_990 + "; " + "$(" * 1000 + "a" + ")" * 1000, " b" * 9, "10,000 words"),
+    ],
+    ids=["bytes", "words", "nested"],
+)
+def test_a_line_is_read_up_to_its_limits(most, more, limit):
+    assert commands_in(most)
+    with refused("too_large", limit):
+        commands_in(most + more)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_read"),
+    [
+        ("$a" * 200, True),
+        ("$a " * 3_000, False),
+        ("|" * 4_000, True),
+        ("|" * 4_001, False),
+        ("a $b\n" * 1_000, True),
+    ],
+    ids=range(5),
+)
+def test_what_the_grammar_would_be_slow_to_read_is_guessed_at(body, is_read):
+    assert commands(f"cat <<END\n{body}\nEND")[0] == ("cat" if is_read else "? cat END")

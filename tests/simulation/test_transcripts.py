@@ -191,6 +191,13 @@ def test_what_is_no_conversation_is_refused(simulate, cli, text, cause):
     assert cause in cli("simulate", "shop.yaml", "--calls", "a", exits=1)
 
 
+def test_an_exit_code_of_any_length_is_read(simulate):
+    call, end = claude_code([("Bash", {"command": "pytest"}, "Exit code " + "9" * 5000)])
+    end["message"]["content"][0]["is_error"] = True
+    push = claude_code([("Bash", {"command": "git push"}, "")])
+    assert simulate(lines("a", [call, end, *push])) == [("a", 2, 4)]
+
+
 def test_a_policy_needs_calls_and_calls_need_a_policy(simulate, cli):
     assert "--calls FILE" in cli("simulate", "shop.yaml", exits=1)
     Path("a.md").write_text("# Tea\n\n1. Boil\n2. Pour\n")
