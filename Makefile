@@ -4,8 +4,8 @@ RUN := $(UV) run --all-extras
 # The tests start many processes, each of which would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format docs golden bench soak chaos mutants adherence test-postgres test-programs \
-  test-old-docs
+.PHONY: demo test lint format docs golden bench soak chaos fuzz mutants adherence test-postgres \
+  test-programs test-old-docs
 
 demo: | $(UV)
 	$(UV) run --no-dev python examples/demo.py
@@ -42,6 +42,10 @@ soak: | $(UV)
 
 chaos: | $(UV)
 	PYTHONPATH=tests $(RUN) python -m chaos $(ARGS)
+
+READERS ?= shell transcripts
+fuzz: | $(UV)
+	for name in $(READERS); do PYTHONPATH=tests $(RUN) --group fuzz python -m fuzz $$name $(ARGS) || exit; done
 
 # The oldest and the newest that we support, from conda-forge. It needs micromamba.
 POSTGRES ?= 13 18
