@@ -26,7 +26,7 @@ from bythebook.domain.plan.events import PlannedStep
 from bythebook.domain.plan.rules import Draft
 from bythebook.domain.plan.state import PLAN
 from bythebook.domain.progress import OPEN, SkipCause, StepStatus, Update, step_status
-from bythebook.domain.run import steps
+from bythebook.domain.run import guards, steps
 from bythebook.domain.run.state import RUN, ProtocolRun
 from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id
 from bythebook.persistence.unit_of_work import UnitOfWork
@@ -229,7 +229,15 @@ def step_at(tx: Transaction, index: int | str) -> tuple[ProtocolRun, str] | int:
     if isinstance(place, int):
         return place
     run = tx.uow.get(RUN, place.run_id)
+    if not run.running:
+        guards.require_running(run, _where_the_open_run_is(tx))
     return run, run.step_at(place.number)
+
+
+def _where_the_open_run_is(tx: Transaction) -> str:
+    if (run := tx.state.run) and (step := next(run.open_steps, None)):
+        return f" The open run is at {guards.label(run, step, tx.caller)}."
+    return ""
 
 
 def _step_view(tx: Transaction, index: int | str) -> Step:

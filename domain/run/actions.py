@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from bythebook.domain.run.state import HoldKind, ProtocolRun
+from bythebook.domain.run.state import ProtocolRun
 
 
 class ActionKind(StrEnum):
@@ -38,7 +38,7 @@ def next_action(run: ProtocolRun) -> Action:
 
 
 def _for_steps(run: ProtocolRun, current: list[str]) -> Action:
-    if unasked := tuple(step for step in current if _lacks_approval(run, step)):
+    if unasked := tuple(filter(run.lacks_approval, current)):
         return Action(ActionKind.DECIDE, unasked)
     ready = tuple(step for step in current if not run.waits_until(step))
     if commands := tuple(step for step in ready if run.spec(step).run):
@@ -46,10 +46,6 @@ def _for_steps(run: ProtocolRun, current: list[str]) -> Action:
     if checks := tuple(step for step in ready if _needs_only_its_check(run, step)):
         return Action(ActionKind.VERIFY, checks)
     return Action(ActionKind.ASK_PERSON, ready) if ready else Action(ActionKind.SLEEP, (*current,))
-
-
-def _lacks_approval(run: ProtocolRun, step: str) -> bool:
-    return bool(run.spec(step).approval) and not run.is_granted(step, HoldKind.CONFIRMATION)
 
 
 def _needs_only_its_check(run: ProtocolRun, step: str) -> bool:

@@ -94,7 +94,7 @@ def _needs(run: ProtocolRun, step: str, roles: Roles, caller: Caller) -> Iterato
     if all(need.field in run.declared.fields for need in unset):  # an output is shown to approvers
         yield from approvals.asked_for(run, step, roles, caller)
     # An answer of done closes the step, so it must not come before the step's approval.
-    if not spec.approval or run.is_granted(step, HoldKind.CONFIRMATION):
+    if not run.lacks_approval(step):
         yield from effects.asked_for(run, step)
 
 
@@ -105,7 +105,7 @@ def _close_unasked(run: ProtocolRun, caller: Caller) -> Decision:
     now = caller.metadata["at"]
     for step in run.current:
         spec, progress = run.spec(step), run.progress_of(step)
-        if spec.approval and not run.is_granted(step, HoldKind.CONFIRMATION):
+        if run.lacks_approval(step):
             continue
         if spec.wait and progress.wait_until is None:
             yield WaitBegan(**caller.metadata, step=step, until=now + timedelta(seconds=spec.wait))

@@ -55,6 +55,7 @@ def answer(
     caller: Caller,
     outputs_given: Mapping[str, object] = {},
 ) -> Decision:
+    approvals.require_standing(run, hold, caller)
     approvals.require_open(hold.id, hold.status, hold.answer, hold.expired)
     if choice is None and note.strip():
         yield GuidanceGiven(**caller.metadata, hold_id=hold.id, note=note)
@@ -215,10 +216,13 @@ def _close(
         outputs.required(run, step, given, caller) if needs_outputs else outputs.written(run, step)
     )
     evidence = Evidence.CLAIMED
+    if not _is_given_up(run, step) and (
+        need := proof.missing(run, step, caller, values)
+        or approvals.pins_to_read(run, step, caller)
+    ):
+        yield need
+        return
     if run.spec(step).check and not _is_given_up(run, step):
-        if need := proof.missing(run, step, caller, values):
-            yield need
-            return
         evidence, ran = proof.require(run, step, caller, answered.note, values)
         yield from ran
     yield answered

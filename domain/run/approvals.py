@@ -18,6 +18,7 @@ from bythebook.domain.run.instances import Point, PointKind
 from bythebook.domain.run.state import APPROVALS, Answer, Hold, HoldKind, HoldStatus, ProtocolRun
 
 _ANYBODY = Approval()
+_AFTER_APPROVAL = (HoldKind.MANUAL, HoldKind.REPEAT)  # as an answer of done closes their step
 _UNREAD = ""  # the pins of a hold that waits until they can be read
 
 
@@ -34,7 +35,9 @@ def needed(run: ProtocolRun, hold: Hold) -> int:
 def asked_for(run: ProtocolRun, step: str, roles: Roles, caller: Caller) -> Iterator[HoldRequest]:
     spec = run.spec(step)
     if _is_unasked(run, step):
-        if any(need not in caller.checks for need in _looks_at(run, step)):
+        is_urgent = caller.hurried and _was_asked(run, step)  # a refused call must say why
+        looks = (need for need in _looks_at(run, step) if need.of == "pins" or not is_urgent)
+        if any(need not in caller.checks for need in looks):
             return  # only whoever does the run has its files, so the asking is left to them
         yield _request(run, step, caller)
     if roles.policy_for(spec) is RolePolicy.ASK and not run.is_granted(step, HoldKind.PERMISSION):
@@ -58,6 +61,27 @@ def lapse(run: ProtocolRun, caller: Caller) -> Decision:
         for hold in run.granted.get(step, ()):
             if cause := _change_under(run, hold, caller):
                 yield ApprovalVoided(**caller.metadata, hold_id=hold.id, step=step, cause=cause)
+                yield from (
+                    HoldWithdrawn(**caller.metadata, hold_id=each.id, cause=cause)
+                    for each in run.holds
+                    if each.step_id == step and each.kind in _AFTER_APPROVAL
+                )
+
+
+def pins_to_read(run: ProtocolRun, step: str, caller: Caller) -> CheckNeeded | None:
+    """Before a person closes a step. Once they are read, `lapse` sees to any change."""
+    is_pinned = terms(run, step).pins and run.is_granted(step, HoldKind.CONFIRMATION)
+    if not (is_pinned and _has_yet_to_run(run, step)):
+        return None
+    if (need := _pins_of(run, step)) not in caller.checks:
+        return need
+    if _pins(run, step, caller) is None:
+        raise Refused(
+            "held",
+            f"The pins of {guards.label(run, step, caller)} cannot be read here, so its approval "
+            "may no longer stand. Answer on the machine that has them, or waive the step.",
+        )
+    return None
 
 
 def checked_ahead(run: ProtocolRun, step: str, caller: Caller) -> Result | None:
@@ -140,6 +164,17 @@ def require_new_approver(approvals: Iterable[Answer], caller: Caller) -> None:
         )
 
 
+def require_standing(run: ProtocolRun, hold: Hold, caller: Caller) -> None:
+    """Says why the hold of a person's step has gone, if that is for want of an approval."""
+    step = hold.step_id
+    if hold.kind is HoldKind.MANUAL and step in run.current and run.lacks_approval(step):
+        raise Refused(
+            "hold_closed",
+            f"The approval of {guards.label(run, step, caller)} is void, as what it covers has "
+            "changed. The step must be approved again. Resume the run to see its hold.",
+        )
+
+
 def require_open(hold_id: str, status: HoldStatus, answer: Answer | None, expired: bool) -> None:
     if answer:
         what = f"was already answered: {answer.choice}, by {answer.by}"
@@ -163,9 +198,11 @@ def _require_new_waiver(run: ProtocolRun, step: str, caller: Caller) -> None:
 
 def _is_unasked(run: ProtocolRun, step: str) -> bool:
     is_held = any((hold.kind, hold.step_id) == (HoldKind.CONFIRMATION, step) for hold in run.holds)
-    return bool(run.spec(step).approval) and not (
-        is_held or run.is_granted(step, HoldKind.CONFIRMATION)
-    )
+    return run.lacks_approval(step) and not is_held
+
+
+def _was_asked(run: ProtocolRun, step: str) -> bool:
+    return any((h.kind, h.step_id) == (HoldKind.CONFIRMATION, step) for h in run.past_holds)
 
 
 def _looks_at(run: ProtocolRun, step: str) -> Iterator[CheckNeeded]:
@@ -190,7 +227,10 @@ def _request(run: ProtocolRun, step: str, caller: Caller) -> HoldRequest:
             f"({run.fill(', '.join(rules.pins), step)}): {why}. Answer resolved to try again."
         )
         return HoldRequest(HoldKind.WAITING, step, reason, pins=_UNREAD)
-    reason = f"{named(run, step)} needs approval."
+    again = " again, as what it covers has changed" * _was_asked(run, step)
+    reason = f"{named(run, step)} needs approval{again}."
+    if any(need not in caller.checks for need in _looks_at(run, step)):
+        reason += " Its check was not run, so it may have been done already."
     if checked_ahead(run, step, caller):
         reason += " Its check already passes, so it may have been done without one."
     reason = f"{reason} {effects.doubt(run, step)}".strip()
@@ -214,10 +254,12 @@ def _change_under(
         return "fields"
     if hold.folder != run.folder:
         return "folder"
-    was_read = hold.kind is HoldKind.CONFIRMATION and _pins_of(run, hold.step_id) in caller.checks
-    return (
-        "pins" if was_read and hold.pins != (_pins(run, hold.step_id, caller) or _UNREAD) else None
-    )
+    if hold.kind is not HoldKind.CONFIRMATION or _pins_of(run, hold.step_id) not in caller.checks:
+        return None
+    pins = _pins(run, hold.step_id, caller)
+    if pins is None and not caller.works:
+        return None  # whoever answers a hold may be on another machine
+    return "pins" if hold.pins != (pins or _UNREAD) else None
 
 
 def _pins_of(run: ProtocolRun, step: str) -> CheckNeeded:

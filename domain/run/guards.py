@@ -7,7 +7,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Event, EventMetadata
 from bythebook.domain.progress import Evidence, Outcome
 from bythebook.domain.run.events import AttemptRefused, CheckRan
-from bythebook.domain.run.state import HoldKind, ProtocolRun
+from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
 
 LOGGED_REPEATS = 3  # of one refusal, until a step closes: a looping agent must not fill the store
@@ -80,11 +80,10 @@ def label(run: ProtocolRun, step: str, caller: Caller) -> str:
     return f'step {caller.position + run.number(step) - 1} "{title}"'
 
 
-def require_running(run: ProtocolRun) -> None:
+def require_running(run: ProtocolRun, advice: str = "") -> None:
     if not run.running:
-        raise Refused(
-            "run_closed", f"Run {run.id[:8]} has ended as {run.status}, and its record is final."
-        )
+        ended = f"Run {run.id[:8]} has ended as {run.status}, and its record is final."
+        raise Refused("run_closed", ended + advice)
 
 
 def require_control(run: ProtocolRun, caller: Caller) -> None:
@@ -139,7 +138,7 @@ def require_turn(run: ProtocolRun, step: str, attempted: str, caller: Caller) ->
     require_no_hold(run, step, attempted, caller)
     if step not in run.current:
         code, message = "out_of_order", _what_comes_first(run, step, caller)
-    elif run.spec(step).approval and not run.is_granted(step, HoldKind.CONFIRMATION):
+    elif run.lacks_approval(step):
         code, message = "held", f"First, {label(run, step, caller)} needs approval."
     elif (until := run.waits_until(step)) and attempted != "failed":
         moment = until.isoformat(timespec="seconds")

@@ -449,6 +449,9 @@ class ProtocolRun(NamedTuple):
         """An answer is kept for its step, and not asked for again."""
         return any(hold.kind is kind for hold in self.granted.get(step, ()))
 
+    def lacks_approval(self, step: str) -> bool:
+        return bool(self.spec(step).approval) and not self.is_granted(step, HoldKind.CONFIRMATION)
+
     def approvers_of(self, step: str) -> tuple[str, ...]:
         if carried := self.progress_of(step).carried:
             return carried.approved_by

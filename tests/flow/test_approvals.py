@@ -81,3 +81,39 @@ def test_a_job_can_wait_through_a_hold(engine, client, clock, monkeypatch):
 
 def test_what_a_client_says_of_a_command_is_only_reported(drive, strongest):
     assert drive(says("a")).steps[0].evidence == strongest
+
+
+@pytest.fixture
+def by_hand(drive, engine, client):
+    """The hold of a person's step, whose approval pins a file."""
+    Path("wheel").write_text("approved")
+    run = drive({"title": "Upload", "approval": {"pins": ["wheel"]}, "check": "test -e sent"})
+    engine.answer(run.holds[0].id, "approve", by="bo")
+    return client.executor.resume(run.id).holds[0]
+
+
+@pytest.mark.parametrize("change", ["pins", "fields"])
+def test_a_person_cannot_answer_done_once_the_approval_is_void(by_hand, engine, client, change):
+    Path("sent").touch()
+    if change == "pins":
+        Path("wheel").write_text("rebuilt")
+    else:
+        engine.set_field(by_hand.run_id, "index", "another")
+    with refused("hold_closed", "approved again"):
+        client.answer(by_hand.id, "done", note="Uploaded")
+    run = client.executor.resume(by_hand.run_id)
+    assert (held(run), run.steps[0].approved_by) == ([("confirmation", "s1")], ())
+    assert "already passes" in run.holds[0].reason
+    engine.answer(run.holds[0].id, "approve", by="bo")
+    client.answer(client.executor.resume(run.id).holds[0].id, "done", note="Uploaded")
+    assert client.executor.resume(run.id).status == "done"
+
+
+def test_whoever_cannot_read_the_pins_neither_closes_the_step_nor_voids_it(by_hand, engine, client):
+    Path("sent").touch()
+    Path("wheel").rename("aside")
+    with refused("held", "cannot be read"):
+        client.answer(by_hand.id, "done", note="Uploaded")
+    Path("aside").rename("wheel")
+    client.answer(by_hand.id, "done", note="Uploaded")
+    assert engine.run(by_hand.run_id).steps[0].approved_by == ("bo",)

@@ -184,3 +184,28 @@ def test_a_call_that_was_only_observed_is_not_asked_for_again(start, session, en
     )
     engine.answer(engine.holds()[0].id, "done", by="bo")
     assert session.finish("It was out already").status == "done"
+
+
+def test_a_call_whose_approval_is_void_is_told_why_and_the_approver_is_asked(
+    start, session, engine
+):
+    Path("wheel").write_text("approved")
+    run = start(PUBLISH | {"approval": {"pins": ["wheel"]}, "check": "touch checked; false"})
+    engine.answer(run.holds[0].id, "approve", by="bo")
+    Path("checked").unlink()
+    Path("wheel").write_text("rebuilt")
+    assert "again, as what it covers has changed" in session.before_tool("publish", {})
+    (hold,) = engine.holds()
+    assert ("check was not run" in hold.reason, Path("checked").exists()) == (True, False)
+    engine.answer(hold.id, "approve", by="bo")
+    assert session.before_tool("publish", {}) is None
+
+
+def test_a_step_of_an_ended_run_points_to_the_open_run(start, session):
+    start("Build", "Ship")
+    session.update(1, "done", "Built")
+    session.update(2, "failed", "It is down")
+    session.fail("Again")
+    session.start("Deploy")
+    with refused("run_closed", 'The open run is at step 3 "Build"'):
+        session.update(1, "done", "Built")
