@@ -5,6 +5,7 @@ Throughout, `runs` has the run that is asked about, and then those that it conti
 
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from bythebook.domain.checkouts import HEAD, Checkout, pin
@@ -13,7 +14,7 @@ from bythebook.domain.events import ERASED
 from bythebook.domain.four_eyes import is_one_of
 from bythebook.domain.guard.holds import CallHold
 from bythebook.domain.progress import Evidence, SkipCause, StepStatus
-from bythebook.domain.run import approvals, execution
+from bythebook.domain.run import approvals, contents, execution
 from bythebook.domain.run.state import HoldKind, ProtocolRun, RunStatus
 from bythebook.domain.text import counted
 
@@ -83,6 +84,11 @@ def lacking(
             "Its tree was not clean: when it finished, there were uncommitted changes, or files "
             "that git was told not to look at."
         )
+    elif outdated := _outdated(run, run.finished_on.content):
+        yield (
+            f"Its files changed after this was proven: {contents.listed(run, outdated)}. Prove "
+            "what is committed, and have git ignore what the steps make."
+        )
     yield from (
         f"It carries over work from run {each.id[:8]}, which was not seen both to begin and to "
         "stop at this commit with a clean tree. Start a fresh run."
@@ -107,9 +113,7 @@ def lacking(
 def not_proven(runs: list[ProtocolRun], commit: str, approved: list[Approved]) -> Iterator[str]:
     """What a reader might take a pass to mean, and the record does not show."""
     run = runs[0]
-    if not _is_at(run.started_on, commit):
-        start = run.started_on or "no known commit"
-        yield f"That every step was done on this commit. The run began at {start}."
+    yield from _maybe_elsewhere(run, commit)
     for each in _carried_from(runs):
         yield f"That the tree did not change between the start and the stop of run {each.id[:8]}."
     yield from _only_said(runs)
@@ -124,6 +128,36 @@ def not_proven(runs: list[ProtocolRun], commit: str, approved: list[Approved]) -
     for each in runs:
         if each.folder == ERASED:
             yield f"What was written in run {each.id[:8]}. Its text has been erased."
+
+
+def _outdated(run: ProtocolRun, content: str | None) -> list[str]:
+    """The steps that had to be proven on the commit's content, and were not.
+
+    Those are the last one, and any since the folder first held that content: a later step must
+    not hide that a change was tested and then taken back. Post-checks, and what follows the last
+    approval that pins HEAD, may look only at the outside world, so they count only if alone.
+    """
+    proven = contents.proven_on(run)
+    approved = filter(run.approvers_of, run.step_ids)
+    pinned = [step for step in approved if HEAD in approvals.terms(run, step).pins]
+    early = set(takewhile(lambda step: step not in pinned[-1:], run.step_ids))
+    steps = [step for step in proven if step in early] or list(proven)
+    began_so = run.started_on is not None and run.started_on.content == content
+    since = dropwhile(lambda step: not began_so and content not in proven[step], steps)
+    return [step for step in list(since) or steps[-1:] if proven[step][-1] != content]
+
+
+def _maybe_elsewhere(run: ProtocolRun, commit: str) -> Iterator[str]:
+    """What was proven on other content, or done before the folder was seen to hold this."""
+    content, proven = run.finished_on.content if run.finished_on else None, contents.proven_on(run)
+    if steps := contents.proven_elsewhere(run, content):
+        names = contents.listed(run, steps)
+        yield f"That what was proven on other content holds for this commit: {names}."
+    early = takewhile(lambda step: content not in proven.get(step, ()), run.step_ids)
+    unseen = [s for s in early if s not in proven and run.progress_of(s).status is StepStatus.DONE]
+    if unseen and not _is_at(run.started_on, commit):
+        names, start = contents.listed(run, unseen), run.started_on or "no known commit"
+        yield f"That this was done on the commit: {names}. The run began at {start}."
 
 
 def _only_said(runs: list[ProtocolRun]) -> Iterator[str]:

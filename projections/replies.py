@@ -6,6 +6,7 @@ from bythebook.domain.calls.patterns import describe
 from bythebook.domain.documents import Protocol
 from bythebook.domain.plan import focus
 from bythebook.domain.progress import OPEN
+from bythebook.domain.run import contents
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
 from bythebook.projections import guidance, paging, todo, views
@@ -24,6 +25,7 @@ def started(now: SessionState, run: ProtocolRun) -> list[str]:
         "Steps, now in your todo list:",
         *guidance.step_lines(now, run, whole=True),
         *guidance.post_check_lines(run, whole=True),
+        *filter(None, [contents.warning(run, run.started_on.content if run.started_on else None)]),
         *fallbacks(run.protocol, run.fill),
         *_locks(run),
         *guidance.parked_lines(now.plan),

@@ -36,7 +36,8 @@ def step_line(step: Step) -> str:
     line = f"[{_MARKS[step.status]}] {step.index}. {one_line(step.text, 500)}"
     if step.step_id not in (None, f"s{step.index}", f"p{step.index}"):
         line += f" [{step.step_id}]"
-    how = ", ".join(filter(None, [step.status, step.skip_cause or step.evidence]))
+    carried = step.carried_from and "carried over"
+    how = ", ".join(filter(None, [step.status, step.skip_cause or step.evidence, carried]))
     return (
         line if step.status is StepStatus.PENDING else f"{line}  ({how}{after(step.skipped_after)})"
     )

@@ -10,7 +10,7 @@ from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision, Event
 from bythebook.domain.progress import Outcome
 from bythebook.domain.roles import RolePolicy, Roles
-from bythebook.domain.run import effects, guards, outputs
+from bythebook.domain.run import contents, effects, guards, outputs
 from bythebook.domain.run.events import ApprovalVoided, HoldWithdrawn, WaiverGiven
 from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.holds import HoldRequest, named
@@ -233,7 +233,9 @@ def _request(run: ProtocolRun, step: str, caller: Caller) -> HoldRequest:
         reason += " Its check was not run, so it may have been done already."
     if checked_ahead(run, step, caller):
         reason += " Its check already passes, so it may have been done without one."
-    reason = f"{reason} {effects.doubt(run, step)}".strip()
+    read = caller.checks.get(_pins_of(run, step))
+    stale = contents.warning(run, read.content if read else None)
+    reason = " ".join(filter(None, [reason, effects.doubt(run, step), stale]))
     expires_at = caller.metadata["at"] + timedelta(seconds=rules.expires) if rules.expires else None
     return HoldRequest(HoldKind.CONFIRMATION, step, reason, pins=pins, expires_at=expires_at)
 

@@ -226,6 +226,7 @@ def _step(
             summary=before.summary,
             artifacts=before.artifacts,
             outputs=given,
+            ran_on=earlier.ran_on.get(twin),
             carried=before.carried
             or Carried(
                 run_id=earlier.id,

@@ -177,6 +177,7 @@ def end_command(run: ProtocolRun, step: str, result: Result, caller: Caller) -> 
         output=result.output,
         outputs={k: v for k, v in result.outputs.items() if k in kept},
         evidence=result.evidence,
+        content=result.content,
     )
     yield ended
     if was_stopped:

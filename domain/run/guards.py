@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from bythebook.domain.checkouts import ObjectId
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Event, EventMetadata
 from bythebook.domain.progress import Evidence, Outcome
@@ -22,6 +23,7 @@ class Result(NamedTuple):
     output: str
     evidence: Evidence = Evidence.PROVEN
     outputs: Mapping[str, str] = {}
+    content: ObjectId | None = None  # of its git folder, afterwards
 
     @property
     def summary(self) -> str:

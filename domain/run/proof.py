@@ -33,7 +33,7 @@ def missing(
 
 
 def check_ran(step: str, result: Result, caller: Caller) -> CheckRan:
-    outcome, exit_code, seconds, output, evidence, _ = result
+    outcome, exit_code, seconds, output, evidence, _, content = result
     return CheckRan(
         **caller.metadata,
         step=step,
@@ -42,6 +42,7 @@ def check_ran(step: str, result: Result, caller: Caller) -> CheckRan:
         seconds=seconds,
         evidence=evidence,
         output=output,
+        content=content,
     )
 
 

@@ -218,6 +218,8 @@ class ProtocolRun(NamedTuple):
     report: str | None = None
     reason: str | None = None
     checks_run: dict[str, int] = {}  # noqa: RUF012 (how many results each step has in the log)
+    ran_on: dict[str, str] = {}  # noqa: RUF012 (the folder's content after each step's command)
+    checked_on: dict[str, str] = {}  # noqa: RUF012 (and after its check)
     granted: dict[str, tuple[Hold, ...]] = {}  # noqa: RUF012 (each step's answers in force)
     waivers: tuple[tuple[str, str], ...] = ()  # a step and a person, where it takes several
     lists: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (each loop's items)

@@ -81,7 +81,7 @@ def test_a_run_vouches_only_for_the_commit_at_which_it_finished(
     assert "did not finish at it" in lacking(first)
     assert "No run" in lacking(repo.commit())
     assert last in engine.audit.log(run.id)[-1].summary
-    assert f"every step was done on this commit. The run began at commit {first}" in doubts(last)
+    assert f'the commit: Step s1 "One". The run began at commit {first}' in doubts(last)
     is_reported = "client's word" in doubts(last)
     assert run.finished_on.reported == is_reported == (strongest == "reported")
 

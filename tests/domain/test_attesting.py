@@ -1,11 +1,14 @@
 """Whether a run vouches for a commit, and what a pass leaves open."""
 
+import re
+
 import pytest
 
 from bythebook.domain import attesting
 from bythebook.domain.attesting import Approved, Shown
 from bythebook.domain.checkouts import Checkout, pin
 from bythebook.domain.events import ERASED
+from bythebook.domain.progress import StepStatus, Update
 from bythebook.domain.run import carrying, ending, steps
 from support.guard import PAYS, Chat, policy, watched
 from support.rules import FAILED, OTHER_ID, PASSED, Run
@@ -100,6 +103,54 @@ def test_the_reader_is_told_what_is_only_a_client_s_word_and_what_was_erased():
     reported = Checkout(commit=COMMIT, clean=True, reported=True)
     assert_says(doubts(finished(Run(), ended=reported)), "client's word")
     assert_says(doubts(finished(Run())._replace(folder=ERASED)), "run 11111111. ", "erased")
+
+
+# What the steps were proven on
+
+THIS, OLD = "c" * 40, "d" * 40
+CHECKED = {"check": "pytest"}
+
+
+def proven(*seen, began=OLD, pinned=None):
+    """A run with a check for each content. The step with the number `pinned` is approved."""
+    run = Run(*(CHECKED | (PINS_HEAD if n == pinned else {}) for n, _ in enumerate(seen, 1)))
+    for number, content in enumerate(seen, 1):
+        step, result = f"s{number}", PASSED._replace(content=content)
+        if number == pinned:
+            read = result._replace(output=pin(COMMIT, True))
+            run.go_on(works=True, checks={(step, "pins"): read, (step, "check"): FAILED})
+            run.answer("approve")
+        done = Update(StepStatus.DONE, "It passes")
+        run.do(steps.update, step, done, checks={(step, "check"): result})
+    start = Checkout(commit=OTHER, clean=True, content=began)
+    return finished(run, start, Checkout(commit=COMMIT, clean=True, content=THIS))
+
+
+def ids_in(sentences):
+    return re.findall(r"Step (s\d)", " ".join(sentences))
+
+
+@pytest.mark.parametrize(
+    ("seen", "how", "outdated", "elsewhere"),
+    [
+        ([THIS, THIS], {}, [], []),
+        ([OLD, THIS], {}, [], ["s1"]),
+        ([OLD, OLD], {}, ["s2"], ["s1", "s2"]),
+        ([THIS, OLD, THIS], {}, ["s2"], ["s2"]),
+        ([OLD, THIS], {"began": THIS}, ["s1"], ["s1"]),
+        ([OLD, THIS, THIS], {"pinned": 2}, ["s1"], ["s1"]),
+        ([THIS, OLD], {"pinned": 2}, [], ["s2"]),
+        ([OLD], {"pinned": 1}, ["s1"], ["s1"]),
+    ],
+)
+def test_the_commit_must_hold_what_was_proven(seen, how, outdated, elsewhere):
+    run = proven(*seen, **how)
+    assert (ids_in(lacking(run)), ids_in(doubts(run))) == (outdated, elsewhere)
+
+
+def test_the_approver_is_told_which_steps_were_proven_on_other_content():
+    (hold,) = proven(OLD, THIS, THIS, pinned=3).past_holds
+    assert ids_in([hold.reason.partition("as they are now")[2]]) == ["s1"]
 
 
 # Approvals

@@ -70,11 +70,14 @@ class CommandEnded(Event, topic="ProtocolRun.CommandEnded"):
     output: FreeText
     outputs: Annotated[dict[str, str], Erasable({})] = Field(default={})
     evidence: Evidence = Evidence.PROVEN
+    content: str | None = None  # the git tree that the folder then held
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         progress = run.progress_of(self.step)
         if progress.execution is None:
             return run
+        if self.content and self.outcome is Outcome.SUCCEEDED:
+            run = run._replace(ran_on=run.ran_on | {self.step: self.content})
         code = self.exit_code or 0
         ended = progress.execution._replace(
             outcome=self.outcome,

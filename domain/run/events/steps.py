@@ -117,6 +117,7 @@ class StepClosed(Event, topic="ProtocolRun.StepClosed"):
     outputs: Annotated[dict[str, str], Erasable({})] = Field(default={})
     decided_by: str | None = None  # the instance whose condition or list left this one out
     carried: Carried | None = None
+    ran_on: str | None = None  # the git tree after its command, if it is carried over
     untouched: bool = False  # it failed before anybody could begin it
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
@@ -143,6 +144,8 @@ class StepClosed(Event, topic="ProtocolRun.StepClosed"):
             run = keep_outputs_seen(run, self.step)
         if self.outputs or self.evidence is Evidence.REPORTED:  # the run goes on by their word
             run = run.with_worker(self.by)
+        if self.ran_on:
+            run = run._replace(ran_on=run.ran_on | {self.step: self.ran_on})
         if run.holds:
             run = withdraw(run, [hold for hold in run.holds if hold.step_id == self.step])
         if self.skip_cause in _DEVIATIONS and not self.decided_by:
@@ -185,6 +188,7 @@ class CheckRan(Event, topic="ProtocolRun.CheckRan"):
     seconds: float
     evidence: Evidence
     output: FreeText
+    content: str | None = None  # the git tree that the folder then held
 
     @property
     def refusal(self) -> str:
@@ -194,7 +198,8 @@ class CheckRan(Event, topic="ProtocolRun.CheckRan"):
         count = run.checks_run.get(self.step, 0) + 1
         run = run._replace(checks_run={**run.checks_run, self.step: count})
         if self.outcome is Outcome.SUCCEEDED:
-            return run
+            seen = {self.step: self.content} if self.content else {}
+            return run._replace(checked_on=run.checked_on | seen)
         return run._replace(refusals=(*run.refusals, self.refusal))
 
 
