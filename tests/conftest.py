@@ -25,6 +25,7 @@ settings.load_profile("ci")
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and likewise under nohup
 
 # The hosts' libraries are huge, and the garbage collector would go through them again and again.
 gc.set_threshold(50_000)

@@ -102,7 +102,7 @@ def test_a_protocol_that_is_not_the_catalogs_is_found(engine, db, run):
     assert "not version 1 of its catalog entry" in finding.problem
 
     forge(db, "state", b"Ship it", b"Skip it", run.protocol_id, 1)
-    assert (run.id, 1) in found(engine.audit.verify()), "the content hash still gives it away"
+    assert (run.id, 1) in found(engine.audit.verify(run.id)), "the content hash gives it away"
 
 
 def test_a_forged_chain_that_makes_no_sense_is_a_finding(engine, db, run):

@@ -94,6 +94,7 @@ def test_a_commit_whose_outcome_cannot_be_learned_says_so(proxy, server, db):
         proxy.cut(ANSWER, then=server.stop)
         with pytest.raises(StoreUnavailable, match="may have been recorded"):
             session.update(1, "done", "seen", request_id="one")
+        wait_until(lambda: proxy.cuts)
         server.start()
         wait_until(lambda: succeeds(lambda: session.update(1, "done", "seen", request_id="one")))
     assert topics(db).count("StepClosed") == 1

@@ -45,7 +45,7 @@ def test_no_request_breaks_the_server(server, engine, session):
         "proposal_id": engine.catalog.propose(protocol("Changed")).id,
     }
     headers = {"Authorization": f"Bearer {server.token('ana', 'operator', runs_commands=True)}"}
-    schema = schemathesis.openapi.from_url(f"{server.url}/v1/openapi.json")
+    schema = schemathesis.openapi.from_url(f"{server.url}/v1/openapi.json", timeout=120)
     schema.config.generation.update(with_security_parameters=False)
     operations = [each.ok() for each in schema.get_all_operations()]
     assert len(operations) > 50

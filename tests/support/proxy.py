@@ -18,6 +18,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=128)
         self.port = self._listener.getsockname()[1]
         self._planned = deque()
+        self._losing = threading.Lock()
         self.cuts = Counter()
 
     def __enter__(self):
@@ -40,7 +41,8 @@ class Proxy:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                threading.Thread(target=self._relay, args=(client,), daemon=True).start()
+                with self._losing:  # a client that has tired of waiting must not look meanwhile
+                    threading.Thread(target=self._relay, args=(client,), daemon=True).start()
 
     def _relay(self, client):
         with suppress(OSError), client, socket.create_connection(self._server) as server:
@@ -58,8 +60,9 @@ class Proxy:
                 other[source].sendall(data)
 
     def _lose(self, what, then, commit, server):
-        if what == ANSWER:
-            server.sendall(commit)
-            server.recv(1 << 20)
+        with self._losing:
+            if what == ANSWER:
+                server.sendall(commit)
+                server.recv(1 << 20)
+            then()
         self.cuts[what] += 1
-        then()
