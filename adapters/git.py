@@ -2,12 +2,14 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Sequence
 from configparser import ConfigParser, Error
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from bythebook.adapters import files, locations
 from bythebook.domain.catalog.entries import SourceFile
@@ -16,6 +18,8 @@ from bythebook.domain.checkouts import COMMIT, HEAD, Checkout, pin
 # A git hook sets these, and they would lead away from the folder that is asked about.
 _REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _STATUS = ("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=normal")
+_UNKNOWN = "0" * 40  # no commit has this content
+_HASHING_SECONDS = 5  # a host may be waiting, and a file that git does not ignore may be huge
 
 
 def origin_of(folder: str) -> str:
@@ -49,11 +53,54 @@ def pinned(folder: str, pins: Sequence[str], with_tree: bool = False) -> str | N
     digests = files.digest_files(folder, [each for each in pins if each != HEAD])
     if digests is None or HEAD not in pins:
         return digests
-    at = checkout_of(folder, with_tree)
+    at = _commit_of(folder, with_tree)
     return f"{pin(at.commit, at.clean)}\n{digests}".rstrip("\n") if at else None
 
 
 def checkout_of(folder: str, with_tree: bool) -> Checkout | None:
+    at = _commit_of(folder, with_tree)
+    return at.model_copy(update={"content": content_of(folder)}) if at and with_tree else at
+
+
+def content_of(folder: str) -> str | None:
+    """The tree that a commit of all its files would have. None outside a repository.
+
+    Git works on a copy of the index, and writes its objects aside.
+    """
+    if not (shared := locations.repository_around(folder)):
+        return None
+    with suppress(OSError, subprocess.SubprocessError), TemporaryDirectory() as aside:
+        with suppress(FileNotFoundError):
+            shutil.copy2(Path(locations.git_folder_of(folder), "index"), aside)
+        git = partial(
+            _output,
+            folder,
+            "-c",
+            "core.splitIndex=false",
+            "-c",
+            f"core.hooksPath={os.devnull}",
+            seconds=_HASHING_SECONDS,
+            GIT_INDEX_FILE=f"{aside}/index",
+            GIT_OBJECT_DIRECTORY=aside,
+            GIT_ALTERNATE_OBJECT_DIRECTORIES=str(Path(shared, "objects").absolute()),
+        )
+        if changed := git("ls-files", "-zmo", "--exclude-standard", ":/"):
+            git(
+                "update-index",
+                "--info-only",
+                "--add",
+                "--remove",
+                "--replace",
+                "-z",
+                "--stdin",
+                given=changed,
+            )
+        if not _hides_files(folder):
+            return git("write-tree", "--missing-ok").decode().strip()
+    return _UNKNOWN
+
+
+def _commit_of(folder: str, with_tree: bool) -> Checkout | None:
     """Only the tree takes git itself. A file that it neither tracks nor ignores is a change."""
     if not (with_tree and locations.repository_around(folder)):
         return Checkout(commit=head) if (head := head_of(folder)) else None
@@ -63,7 +110,7 @@ def checkout_of(folder: str, with_tree: bool) -> Checkout | None:
     return (
         Checkout(commit=commit, clean=is_clean)
         if COMMIT.fullmatch(commit)
-        else checkout_of(folder, with_tree=False)
+        else _commit_of(folder, with_tree=False)
     )
 
 
@@ -90,11 +137,20 @@ def source_of(path: str) -> SourceFile | None:
 
 
 def _git(folder: str | Path, *arguments: str, seconds: int = 60) -> list[str]:
-    """Its lines, or none if it fails. It takes no lock, so the user's own git never waits."""
-    env = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
-    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
+    """Its lines, or none if it fails."""
     try:
-        ran = subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=seconds)
-    except (OSError, subprocess.TimeoutExpired):
+        output = _output(folder, *arguments, seconds=seconds)
+    except (OSError, subprocess.SubprocessError):
         return []
-    return [] if ran.returncode else ran.stdout.decode(errors="backslashreplace").split("\n")
+    return output.decode(errors="backslashreplace").split("\n")
+
+
+def _output(
+    folder: str | Path, *arguments: str, seconds: int, given: bytes = b"", **variables: str
+) -> bytes:
+    """It takes no lock, so the user's own git never waits."""
+    env = {name: value for name, value in os.environ.items() if name not in _REDIRECTS} | variables
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
+    return subprocess.run(
+        command, cwd=folder, env=env, input=given, capture_output=True, timeout=seconds, check=True
+    ).stdout

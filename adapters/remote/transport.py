@@ -136,6 +136,7 @@ class HttpTransport(Transport):
             timed_out=result.outcome is Outcome.TIMED_OUT,
             seconds=result.seconds,
             output=result.output,
+            content=result.content,
         )
 
 

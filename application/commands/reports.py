@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from bythebook.commands.orders import CheckId, CheckOrder
 from bythebook.commands.runner import CommandResult
 from bythebook.domain import limits
+from bythebook.domain.checkouts import ObjectId
 from bythebook.domain.documents import Value
 from bythebook.domain.errors import Refused
 from bythebook.domain.lazy import cached_property
@@ -24,6 +25,7 @@ class CheckReport(Value):
     timed_out: bool = False
     seconds: float = 0
     output: str = ""
+    content: ObjectId | None = None  # of the client's git folder, afterwards
 
 
 @dataclass
@@ -42,7 +44,8 @@ class Reports:
             self.wanted = order
             raise unreported(order)
         outcome = CommandResult(report.exit_code, timed_out=report.timed_out).outcome
-        return of_command(Result(outcome, report.exit_code, report.seconds, report.output))
+        result = Result(outcome, report.exit_code, report.seconds, report.output)
+        return of_command(result._replace(content=report.content))
 
 
 def unreported(order: CheckOrder) -> Refused:

@@ -13,6 +13,7 @@ from bythebook.commands.orders import CheckOrder, CommandOrder
 from bythebook.commands.runner import Command, CommandResult, Processes, Runner
 from bythebook.commands.transcript import Transcript
 from bythebook.domain import parameters
+from bythebook.domain.checkouts import HEAD
 from bythebook.domain.documents import Parameter
 from bythebook.domain.errors import Refused
 from bythebook.domain.lazy import cached_property
@@ -60,7 +61,8 @@ class StepRunner:
             digests = wiring.git.pinned(folder, order.id.pins, with_tree=True)
             if digests is None:
                 return Result(Outcome.FAILED, 1, 0, "")
-            return Result(Outcome.SUCCEEDED, 0, 0, digests)
+            content = wiring.git.content_of(folder) if HEAD in order.id.pins else None
+            return Result(Outcome.SUCCEEDED, 0, 0, digests, content=content)
         command = CommandOrder(
             text=order.id.command,
             folder=folder,
@@ -105,7 +107,12 @@ class StepRunner:
             transcript.write(f"\n[{unread}]")
             outputs[UNREAD] = unread
         seconds = round(time.monotonic() - began, 3)
-        return Result(ended.outcome, ended.exit_code, seconds, transcript.close(), outputs=outputs)
+        result = Result(
+            ended.outcome, ended.exit_code, seconds, transcript.close(), outputs=outputs
+        )
+        if ended.outcome is not Outcome.SUCCEEDED:
+            return result
+        return result._replace(content=wiring.git.content_of(order.folder))
 
     def side_by_side(
         self, jobs: Sequence[Job], must_end: Callable[[], bool], cancel: threading.Event

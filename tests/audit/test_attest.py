@@ -434,3 +434,71 @@ def test_git_is_asked_for_a_head_that_its_files_do_not_plainly_give(repo):
     repo.git("symbolic-ref", "refs/heads/alias", "refs/heads/main")
     repo.git("symbolic-ref", "HEAD", "refs/heads/alias")
     assert git.pinned(str(repo.folder), ["HEAD"]).startswith(repo.head)
+
+
+TEST = {"title": "Test", "check": "true"}
+BUILD = {"title": "Build", "run": "true"}
+
+
+def test_what_is_tested_and_then_committed_is_vouched_for(start, session, repo, doubts):
+    start(TEST)
+    (repo.folder / "code").write_text("bumped")
+    session.update(1, "done", "They pass")
+    repo.git("commit", "-am", "Bump")
+    finish(session)
+    assert "Step" not in doubts()
+
+
+@pytest.mark.parametrize("hides", [False, True])
+def test_a_fix_that_was_tested_and_taken_back_is_not(start, session, repo, lacking, hides):
+    start(TEST, {"title": "Look", "check": "true"})
+    repo.git("update-index", "--assume-unchanged" if hides else "--no-assume-unchanged", "code")
+    (repo.folder / "code").write_text("fixed")
+    session.update(1, "done", "They pass")
+    repo.git("update-index", "--no-assume-unchanged", "code")
+    repo.git("stash")
+    finish(session)
+    assert 'changed after this was proven: Step s1 "Test".' in lacking()
+
+
+def test_a_commit_after_the_tests_is_shown_to_the_approver_and_no_later_check_hides_it(
+    start, session, repo, engine, lacking
+):
+    start(TEST, PINNED | {"check": "true"}, post_checks=[{"title": "Up", "check": "true"}])
+    session.update(1, "done", "They pass")
+    assert "Not proven" not in approve(engine).reason
+    repo.commit()
+    session.resume()
+    assert 'as they are now: Step s1 "Test".' in approve(engine).reason
+    finish(session)
+    assert 'Step s1 "Test"' in lacking()
+
+
+def test_agent_and_approver_are_told_of_a_build_that_is_carried_over_a_commit(
+    engine, session, repo, monkeypatch, strongest
+):
+    engine.catalog.add(protocol(TEST | BUILD, PINNED))
+    monkeypatch.chdir(repo.folder)
+    earlier = engine.executor.run("Deploy")
+    engine.answer(earlier.holds[0].id, "reject", by="ben")
+    repo.commit()
+    reply = session.call("protocol", {"op": "start", "name": "Deploy", "from_run": earlier.id})
+    stale = 'Not proven on the files as they are now: Step s1 "Build" (carried over).'
+    assert stale in (reply.text.splitlines() if strongest == "proven" else reply.text)
+    assert stale in engine.holds()[0].reason
+
+
+def test_content_is_the_tree_of_the_commit_to_come_and_nothing_is_written(repo):
+    (inner := repo.folder / "a b").mkdir()
+    (repo.folder / "code").unlink()
+    (repo.folder / ".gitignore").write_text("built")
+    (repo.folder / "built").touch()
+    (inner / "ü").touch(0o755)
+    (inner / "link").symlink_to("ü")
+    before = {file: file.read_bytes() for file in repo.folder.glob(".git/**/*") if file.is_file()}
+    content = git.content_of(str(inner))
+    assert before == {f: f.read_bytes() for f in repo.folder.glob(".git/**/*") if f.is_file()}
+    repo.git("add", "-A")
+    repo.git("commit", "-m", "All")
+    assert content == repo.git("rev-parse", "HEAD^{tree}") == git.content_of(str(inner))
+    assert git.content_of(str(repo.folder.parent)) is None
