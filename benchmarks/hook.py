@@ -123,7 +123,8 @@ with ExitStack() as stack:
             columns[name] = ratios(session)
     with session_on(sqlite) as session:
         columns["SQLite, MCP server gone"] = ratios(session)
-        columns["SQLite, no run"] = ratios(engine.session("idle"), has_run=False)
+        with mcp_server():
+            columns["SQLite, no run"] = ratios(engine.session("idle"), has_run=False)
 
     print(f"| {HOST.title} | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
     for what in columns["SQLite"]:

@@ -87,7 +87,7 @@ class HttpTransport(Transport):
             repeatable=operation.repeatable,
         )
         context = _context(self.session, _working_folder(), self.opened_at) if self.session else ""
-        if operation.checkout:
+        if operation.checkout(given) if callable(operation.checkout) else operation.checkout:
             folder = str(Path(_working_folder(), self.session.folder or ""))
             if checkout := wiring.git.checkout_of(folder, with_tree=True):
                 fields["checkouts"] = {folder: checkout}

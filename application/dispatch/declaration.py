@@ -38,7 +38,7 @@ class Operation:
     key: str = "text"  # under which a reply is sent that is one plain value
     order: Callable[[Any], str] | None = None  # of a list that is sent a page at a time
     checks: bool = False  # it may need a check, which the server then orders from the client
-    checkout: bool = False  # a client tells of its git folder
+    checkout: bool | Callable[[Arguments], bool] = False  # a client tells of its git folder
     commands: bool = False  # a server that runs commands may run one before it answers
     slow: bool = False  # the server may read all of its store before it answers
     drives: bool = False  # only a token that may run commands may use it

@@ -53,7 +53,12 @@ def has_only_policies(here: Dispatcher) -> int:
     return int(has("=") and not has("<>") and not here.look().plan.size)
 
 
-@in_session("POST /call", checks=True, files=True)
+def _starts_or_ends_a_run(given: Mapping[str, Any]) -> bool:
+    op = isinstance(arguments := given.get("arguments"), Mapping) and arguments.get("op")
+    return op in ("start", "finish", "cancel", "fail")
+
+
+@in_session("POST /call", checks=True, files=True, checkout=_starts_or_ends_a_run)
 def call_tool_with_reports(
     dispatcher: Dispatcher, tool: str, arguments: Any = None, request_id: RequestId = None
 ) -> ToolResult:

@@ -69,6 +69,14 @@ def approve(engine, by="ben"):
     return engine.acting_as(by).answer(engine.holds()[0].id, "approve")
 
 
+def test_a_run_that_a_model_drives_with_its_tools_vouches_too(engine, session, repo, lacking):
+    engine.catalog.add(protocol("One"))
+    assert session.call("protocol", {"op": "start", "name": "Deploy"}).ok
+    session.update(1, "done", "Did it")
+    assert session.call("protocol", {"op": "finish", "report": "All is well"}).ok
+    assert (engine.runs()[0].started_on.commit, lacking()) == (repo.head, "")
+
+
 def test_a_run_vouches_only_for_the_commit_at_which_it_finished(
     start, session, repo, lacking, doubts, engine, strongest
 ):
