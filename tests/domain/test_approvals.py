@@ -352,3 +352,50 @@ def test_a_first_waiver_is_shown_to_whoever_is_asked_next():
     run = Run(approval(count=2))
     run.do(steps.waive, "s1", "No need", by="bob")
     assert run.holds[0].guidance == ((None, "Would waive it: No need", "bob", "cli", run.now),)
+
+
+UNTOLD = {"if": {"check": "test -e x"}}
+
+
+def unanswered(*titled):
+    """A run whose first condition's check has said neither yes nor no."""
+    run = Run(*titled)
+    run.go_on(works=True, checks={(run.undecided.id, "if"): FAILED})
+    return run
+
+
+def test_an_answer_that_leaves_out_an_approval_takes_those_who_would_give_it():
+    step = UNTOLD | approval(by=["bob", "cy"], count=2)
+    run = unanswered(step, "After")
+    with refused("not_an_approver", "bob, cy"):
+        answers.allowed(run.state, run.holds[0], "no", Caller(act("eve")))
+    assert names(run.answer("no", by="bob")) == ["WaiverGiven"]
+    run.answer("no", by="cy")
+    assert run.to_do == ["After"]
+    for choice in ("yes", "retry"):
+        assert names(unanswered(step).answer(choice, by="eve"))[0] == "HoldAnswered"
+
+
+def test_so_does_a_yes_that_leaves_out_another_option():
+    options = [{"title": "Wait"} | UNTOLD, {"title": "Pay"} | approval(by=["bob"])]
+    with refused("not_an_approver"):
+        unanswered({"one_of": options}).answer("yes", by="eve")
+
+
+def test_an_answer_to_a_plain_question_takes_nobody_in_particular():
+    run = Run({"if": "It rains"} | approval(by=["bob"]))
+    run.do(holds.need_person, [])
+    run.answer("no", by="eve")
+    assert run.to_do == []
+
+
+def test_an_approval_that_cannot_be_asked_for_names_the_step_s_own_pins():
+    run = Run({"for_each": {"db": ["shop"]}} | approval(pins=["{{ db }}.sql"]))
+    run.go_on(works=True, checks={(run.current[0], "pins"): FAILED})
+    assert "(shop.sql)" in run.holds[0].reason
+
+
+def test_a_step_is_named_to_its_approver_though_its_check_already_passes():
+    run = Run(APPROVED | {"check": "test -e x"})
+    run.go_on(works=True, checks={"s1": PASSED})
+    assert run.holds[0].reason.startswith('Step s1 "No. 1" needs approval. Its check')

@@ -8,7 +8,7 @@ from bythebook.domain import attesting
 from bythebook.domain.attesting import Approved, Shown
 from bythebook.domain.checkouts import Checkout, pin
 from bythebook.domain.events import ERASED
-from bythebook.domain.progress import StepStatus, Update
+from bythebook.domain.progress import SkipCause, StepStatus, Update
 from bythebook.domain.run import carrying, ending, steps
 from support.guard import PAYS, Chat, policy, watched
 from support.rules import FAILED, OTHER_ID, PASSED, Run
@@ -294,3 +294,10 @@ def test_an_approval_that_is_carried_over_shows_what_it_showed_then(commit, word
     first.work("s1")
     runs = continued(first, checks={("s1", "pins"): PASSED._replace(output=line)})
     assert_says(lacking(*runs), *words)
+
+
+def test_a_command_that_was_skipped_as_already_done_is_only_somebody_s_word_too():
+    run = Run(MAKE | {"check": "test -e x"}, MAKE | {"if": "It rains"})
+    run.mark("s1", "skipped", cause=SkipCause.ALREADY_DONE, checks={"s1": PASSED})
+    run.decide(False)
+    assert_says(doubts(finished(run)), "the command of step s1 succeeded")

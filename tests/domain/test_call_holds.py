@@ -5,6 +5,7 @@ import pytest
 from bythebook.domain import erasure
 from bythebook.domain.documents import Approval
 from bythebook.domain.guard import holds
+from bythebook.domain.guard.judge import Judge
 from bythebook.domain.run.guards import Caller
 from support.guard import Chat, policy, watched
 from support.rules import OTHER_ID, Run, act, after, at, names, refused
@@ -316,3 +317,31 @@ def test_a_hold_that_has_lapsed_is_forgotten_when_the_user_writes():
     chat.seconds = 60
     chat.recorder.hear_user()
     assert chat.memory.asked == {}
+
+
+def test_an_approval_is_for_the_call_that_was_both_shown_and_digested():
+    def cause(**changes):
+        shown, read, _ = chat.weigh(call)
+        judge = Judge(chat, chat.book, chat.memory, None, at(0))
+        return [g.objection.cause for g in judge.weigh(shown._replace(**changes), read).grounds]
+
+    chat, call = asking(True), ("pay", {"sum": 5, "to": "bob"})
+    chat.begin(call)
+    chat.answer("approve")
+    assert cause(args={"to": "bob", "sum": 5}) == []
+    assert cause(args={"sum": 500}) == cause(digest="another") == ["approval"]
+
+
+def test_a_rule_whose_pins_cannot_be_read_says_so():
+    chat = asking({"pins": ["*.sql"]})
+    chat.pinned = None
+    assert [g.finding.why for g in chat.weigh(PAY)[2].grounds] == ["its pins cannot be read"]
+
+
+def test_a_run_knows_who_approved_its_calls():
+    chat = watched("One", catalog=[policy({"tool": "pay", "approval": True})])
+    for _ in range(2):
+        chat.begin(PAY)
+        chat.answer("approve")
+        chat.make(PAY)
+    assert chat.run.call_approvers == ("bob",)

@@ -486,3 +486,37 @@ def test_a_step_whose_approval_pinned_files_is_carried_over_only_while_they_are_
         found = (reading("a.sql 1"), reading("a.sql 2"), {("s1", "pins"): None})
         statuses = [run.continued(checks=each, id=id_).statuses[0] for each in found]
         assert statuses == ["done", "pending", "pending"]
+
+
+def test_an_answer_stands_only_for_a_question_that_reads_the_same():
+    loop = {"for_each": {"db": ["a"]}, "steps": [{"title": "Do", "if": "Is {{ db }} up?"}]}
+    first = First(loop, "After")
+    first.decide(False)
+    assert first.continued().to_do == ["After"]
+
+
+def test_a_pass_that_a_condition_led_to_is_kept_whatever_it_would_say_now():
+    first = First({"repeat": {"until": {"expr": "now.getHours() == 0"}, "max": 3}}, "After")
+    first.go_on(60 * 60)
+    first.work(*first.current)
+    run = first.continued()
+    assert [each.holds for each in run.rulings] == [False]
+
+
+@pytest.mark.parametrize("change", [{"folder": "/other"}, {"fields": {"ticket": "8"}}])
+def test_an_approved_step_is_not_carried_over_if_its_folder_or_a_field_has_changed(change):
+    first = First("One", {"approval": True}, "After")
+    first.state = first.state._replace(fields={"ticket": "7"})
+    first.work("s1")
+    first.answer("approve")
+    first.work("s2")
+    first.state = first.state._replace(**change)
+    assert first.continued().statuses[1] == "pending"
+
+
+def test_an_answer_stays_in_doubt_past_a_step_that_is_new():
+    cover = ASKED | {"title": "Cover"}
+    first = First("One", cover, "After")
+    first.work("s1")
+    first.decide(False)
+    assert not first.continued({"title": "One"} | EDITED, "New", cover, "After").rulings

@@ -97,3 +97,10 @@ def test_a_remark_may_come_after_the_end_and_changes_no_outcome():
 def test_a_remark_is_not_blank():
     with refused("invalid_argument", "not blank"):
         Run().do(lambda _, caller: steps.note(" ", caller))
+
+
+def test_a_skip_with_no_cause_is_put_to_an_operator_as_what_it_is():
+    run = Run(strict=True)
+    with refused("held"):
+        run.mark("s1", "skipped")
+    assert "with no cause" in run.holds[0].reason

@@ -3,7 +3,7 @@
 import pytest
 
 from bythebook.domain.progress import Outcome, SkipCause
-from bythebook.domain.run import carrying, effects, ending, rollback, steps
+from bythebook.domain.run import carrying, effects, ending, holds, marks, redo, rollback, steps
 from bythebook.domain.run.events import Continued, Restored
 from support.guard import PAYS, PAYS_ONCE, watched
 from support.rules import ACT, FAILED, OTHER_ID, PASSED, RUN_ID, Run, document, refused
@@ -417,3 +417,81 @@ def test_an_interruption_that_was_answered_for_is_asked_again_only_if_no_step_wa
     run.answer(choice, "I looked")
     run.work("s1")
     assert is_repeat(run) == is_asked_again
+
+
+def test_a_person_s_answer_to_the_question_is_confirmed_once_before_it_overturns_another():
+    first = first_run(RAINS | {"title": "Cover"}, "After")
+    first.decide(True)
+    first.work("s1")
+    run = continuing(first, {"title": "Cover", "if": "It pours"}, "After")
+    run.do(holds.need_person, [])
+    run.answer("no", "It is dry")
+    assert run.held == [("condition", "s1")]
+    run.answer("no", "It is dry")
+    assert run.to_do == ["After"]
+
+
+def test_every_effect_is_handed_on_and_every_key_but_that_of_what_was_undone():
+    first = first_run(PAY, SHIP, harmless("Mail", "mail") | UNDO, "After")
+    paid, _, mailed = (execute(first) for _ in range(3))
+    run = continuing(rolled_back(first), harmless("Mail", "mail"), PAY | EDITED, SHIP | EDITED)
+    assert execute(run) not in (mailed, "")
+    run.answer("retry", "Pay again")
+    assert execute(run) == paid
+    assert is_repeat(run)
+
+
+def test_a_step_that_has_no_key_to_keep_gets_one_of_its_own():
+    execute(first := first_run(PAY))
+    keys = do_all(continuing(first, harmless("A", "a"), harmless("B", "b")))
+    assert len(set(keys)) == 2
+
+
+def test_a_step_that_is_done_again_in_its_run_gets_a_new_key():
+    key = execute(first := first_run(harmless("A", "a")))
+    run = continuing(first, harmless("A", "b"), "After")
+    assert execute(run) == key
+    run.do(redo.redo, "s1", "Once more")
+    assert execute(run) != key
+
+
+def test_an_undo_that_is_owed_is_named_with_its_step_s_item():
+    step = PAY | {"for_each": {"to": ["bob"]}, "undo": {"title": "Refund {{ to }}"}}
+    execute(first := first_run(step, "After"))
+    (owed,) = continuing(first, SHIP).undos_inherited
+    assert owed.title == "Refund bob (of run 22222222)"
+
+
+def test_an_undo_that_was_already_done_reverses_its_step_and_nothing_else():
+    first = first_run(PAY | UNDO, SHIP, "After", on_failure=[{"title": "Tell"}])
+    execute(first)
+    execute(first)
+    first.fail()
+    first.mark("s1u", "skipped", cause=SkipCause.ALREADY_DONE)
+    first.work(*first.current)
+    assert rollback.reversed_steps(first.state) == {"s1", "s1u"}
+
+
+def test_namesakes_under_a_heading_keep_their_own_keys():
+    def under(*commands):
+        return {"title": "All", "steps": [harmless("A", each) for each in commands]}
+
+    assert keys_after_an_edit([under("a", "b")], [harmless("New", "n"), under("x", "y")]) == [
+        None,
+        0,
+        1,
+    ]
+
+
+def test_the_marks_of_a_step_never_change_as_they_are_stored():
+    run = Run({"undo": PAY}, "Two")
+    run.work("s1")
+    state = run.fail()
+    stored = marks.likely(state, "s1u") + marks.of_key(state, "s1u")
+    assert [each[:8] for each in stored] == [
+        "3a5fb406",
+        "e589482f",
+        "7f0b9772",
+        "d2ed4c3e",
+        "32b82765",
+    ]

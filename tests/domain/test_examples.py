@@ -113,6 +113,7 @@ def test_examples_wait_for_the_protocols_that_are_used():
         ({"tool": "pay", "require": "now.getFullYear() == 2030"}, "pay", "allowed"),
         ({"tool": "pay", "limit": {"max": 1, "within": 60}}, "pay", "allowed"),
         ({"tool": "pay", "approval": {"pins": ["*.sql"]}}, "pay", "asked"),
+        ({"tool": "pay", "approval": "user"}, "pay", "asked"),
         ({"tool": "Edit(docs/a)", "require": "false"}, "Edit(/project/docs/a)", "refused"),
         ({"tool": "Edit(docs/a)", "require": "false"}, "Edit(/other/docs/a)", "allowed"),
     ],
@@ -153,3 +154,18 @@ def test_every_example_that_fails_is_named_with_only_its_first_rule():
     assert first.cause == "Example 1 cannot be tried"
     assert second.cause.endswith("is refused by `unlocks` 1 (locked)")
     assert second.fix == "Correct the rule, or the example."
+
+
+def test_a_call_that_waits_for_a_delay_is_refused_and_not_asked():
+    def written(**more):
+        return document({"done_by": ["look"]}, PAYS | {"wait": 60}, **more)
+
+    assert outcomes(written, calls=["look", "Bash(pay)"], step=1) == ["refused"]
+
+
+def test_a_call_that_waits_for_two_approvals_is_asked():
+    def written(**more):
+        rules = policy({"tool": "Bash(pay *)", "approval": True}).rules
+        return document({"done_by": ["look"]}, PAYS | {"approval": True}, rules=rules, **more)
+
+    assert outcomes(written, calls=["look", "Bash(pay)"], step=1) == ["asked"]

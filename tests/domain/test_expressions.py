@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from tempfile import TemporaryFile
+from unittest.mock import Mock, patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bythebook.domain.expressions import Unevaluable, compiled, problem
+from bythebook.domain.expressions import Unevaluable, compiled, evaluation, problem
+from bythebook.domain.expressions.evaluation import Evaluation
 
 BIG = 10**24 + 1
 DATA = {
@@ -126,6 +128,7 @@ def test_names_are_the_free_variables():
     [
         ("args.a = 1", "not CEL at 1:8"),
         ("args.a and args.b", "not CEL"),
+        ("'" + "a" * 100, "aaa). Write it like"),
         ("", "not CEL"),
         ("arg.a", "Did you mean `args`?"),
         ("args.a == pending", "Put it in quotes if it is text, or use: args."),
@@ -180,6 +183,7 @@ def test_a_look_up_does_not_go_through_the_map():
 
     rule = "args.id in m && m[args.id].x == 7 && has(m.a) && size(m) > 1 && [1].all(i, i in (m))"
     assert compiled(rule).holds(DATA | {"m": Endless()})
+    assert compiled("m != null && null != m").holds({"m": Endless()})
 
 
 def test_a_loop_can_cover_a_full_fact():
@@ -264,3 +268,24 @@ print(cel.evaluate("1 + 1"))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == (["False", "1", "a", "2"], "")
+
+
+def test_a_library_that_is_not_installed_is_named():
+    with patch.dict(sys.modules), patch("importlib.util.find_spec", return_value=None):
+        sys.modules.pop("cel.cel", None)
+        with pytest.raises(ModuleNotFoundError, match="Install common-expression") as raised:
+            evaluation._library.__wrapped__()
+    assert raised.value.name == "cel.cel"
+
+
+class PanicException(BaseException):
+    """As the library raises when its own code fails."""
+
+
+@pytest.mark.parametrize(
+    ("raised", "seen"), [(PanicException, Unevaluable), (GeneratorExit, GeneratorExit)]
+)
+def test_a_panic_in_the_library_is_unevaluable_and_no_other_interruption_is(raised, seen):
+    with pytest.raises(BaseException) as caught:  # noqa: PT011
+        Evaluation([], {}).run(Mock(**{"execute.side_effect": raised}))
+    assert caught.type is seen

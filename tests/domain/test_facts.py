@@ -473,3 +473,45 @@ def test_a_secret_that_is_known_only_by_its_field_s_name_is_sealed_too():
 
 def test_a_value_has_one_text_whatever_the_order_of_its_keys():
     assert as_text({"b": at(0).date(), "a": 1}) == '{"a": 1, "b": "2030-01-01"}'
+
+
+def test_a_result_is_kept_whole_though_an_expression_could_not_give_it():
+    chat = knowing()
+    chat.make(LOOK, result={"ratio": float("inf")})
+    assert chat.facts == {"it": {"ratio": float("inf")}}
+
+
+def test_a_key_may_be_as_long_as_an_entry():
+    chat = Chat(policy(facts=ORDERS))
+    chat.make(get("x" * ENTRY_BYTES), result=1)
+    assert list(chat.facts["orders"].values()) == [1]
+
+
+def test_the_seal_of_a_secret_never_changes_as_it_is_stored():
+    sealed = knowing().sight(LOOK).sealed(SECRET, "result")
+    assert sealed == "*** sealed:8d00a6fc-6c37-8ee9-aacb-0d9d08253626"
+
+
+def test_a_fact_that_was_erased_is_not_taken_for_null():
+    chat = knowing()
+    chat.begin(LOOK)
+    before = chat.memory
+    chat.end(LOOK, result=1)
+    erased = chat.log[-1].model_copy(update={"changes": (), "entries": None}).mutate(before)
+    assert list(erased.facts.lost.values()) == [None]
+
+
+def test_a_policy_s_fact_is_set_during_a_run_with_facts_of_its_own():
+    own = policy(facts={"mine": {"from": "get"}})
+    chat = watched("One", catalog=[policy(facts={"it": {"from": "look"}})], facts=own.facts)
+    chat.make(LOOK, result=1)
+    assert chat.facts == {"it": 1}
+
+
+def test_a_line_that_sets_a_fact_to_what_it_is_leaves_it_known():
+    assert after_testing().cause("pytest; git push") is None
+
+
+def test_a_command_is_not_let_through_by_the_fact_that_it_sets_itself():
+    rule = {"tool": "Bash(pytest *)", "require": "tested"}
+    assert Chat(policy(rule, facts=TESTED)).cause("cd a && pytest") == "required"

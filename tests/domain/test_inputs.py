@@ -181,3 +181,7 @@ def test_a_negative_number_that_was_read_from_a_result_is_no_option():
 
 def test_half_a_character_is_replaced_so_that_the_text_can_be_stored():
     assert encodable("é\udc80") == "é?"
+
+
+def test_a_pattern_is_read_to_its_last_character_for_its_size():
+    assert patterns.is_too_large("(?:aa)".rjust(patterns.LARGEST - 3, "a") + "{9}")

@@ -106,3 +106,36 @@ def test_its_rules_are_kept_too_unless_the_same_protocol_runs_again(name, cause)
     assert [chat.cause(("ship", {"id": id_})) for id_ in ("77", "78")] == [None, "required"]
     chat.run = Run("One", id=OTHER_ID, name=name)
     assert chat.cause(("ship", {"id": "78"})) == cause
+
+
+def test_what_is_kept_says_which_run_it_is_of():
+    chat = watched(APPROVED, locks="run")
+    run_id = chat.run.id
+    chat.follow(reject)
+    for _ in ("whole", "only what was refused"):
+        assert {each.run_id for each in chat.book.runs.sources} == {run_id}
+        chat.recorder.hear_user()
+
+
+def test_a_refused_call_stays_locked_only_for_what_its_parameter_allows():
+    step = {"unlocks": ["Bash(pay {{ env }})"], "approval": True}
+    params = {"env": {"choices": ["eu", "us"], "default": "eu"}}
+    chat = watched(step, locks="run", params=params)
+    chat.follow(reject)
+    chat.recorder.hear_user()
+    assert [chat.cause(line) for line in ("pay us", "pay mars")] == ["no_run", None]
+
+
+def test_the_kept_rules_of_a_protocol_that_observes_only_observe():
+    chat = watched("One", mode="observe", rules=policy({"tool": "pay", "require": "false"}).rules)
+    chat.follow(cancel)
+    judgment = chat.weigh(("pay", {}))[2]
+    assert (len(judgment.grounds), len(judgment.observed)) == (0, 1)
+
+
+def test_a_grant_opens_only_its_own_call_of_those_that_were_refused():
+    chat = watched(APPROVED | {"unlocks": ["Bash(pay *)", "Bash(mail)"]}, locks="run")
+    chat.follow(reject)
+    chat.run = Run(APPROVED, id=OTHER_ID, locks="run")
+    chat.follow(lambda run: run.answer("approve"))
+    assert [kept.refused for kept in chat.memory.kept.values()] == [("Bash(mail)",)]

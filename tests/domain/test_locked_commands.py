@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from bythebook.domain.calls.call import Call
 from bythebook.domain.calls.patterns import compiled, is_wider
-from bythebook.domain.documents import Parameter
+from bythebook.domain.documents import Parameter, ToolPattern
 
 
 def bash(line, cwd="/repo"):
@@ -64,6 +65,10 @@ CAUGHT = {
     "* --prod": ["deploy --prod"],
     "./scripts/*": ["sh scripts/deploy now"],
     "./deploy *": ["./deploy --help", "sh deploy --help"],
+    "pay *": ['frob "pay what\'s due"'],
+    "echo it's": ['echo "it\'s"'],
+    "git branch --del*": ["git branch -a --del"],
+    "git push --force-with-lease*": ["git push --force-w"],
     "pay now": ["frob 'xargs pay now'", "frob 'su ana pay now'", "frob 'sudo -i pay now'"],
     "deploy *": ["$DEPLOY_BIN now", "${DEPLOY} now"],
     "deploy-prod *": ["$DEPLOY_PROD now"],
@@ -73,7 +78,7 @@ CAUGHT = {
     "node18 *": ["node18 a"],
     "rm -Rf *": ["rm -fr a"],
     "git checkout -- *": ["git checkout main"],
-    "git * prune": ["git remote prune"],
+    "git * prune": ["git remote prune", "git remote prune origin"],
     "git branch --delete *": ["git branch -D a", "git branch --del a"],
     "deploy --prod *": ["deploy -p"],
     "deploy --env prod *": ["deploy -eprod", "deploy --env=prod"],
@@ -158,6 +163,7 @@ def test_a_value_stands_for_what_its_parameter_allows():
     [
         ("deploy {{ env }}", ["eu", "$ENV"], ["us"]),
         ("deploy --to {{ env }}", ["--to eu"], ["--to us"]),
+        ("deploy v{{ env }} *", ["x v$ENV"], ["x vus"]),
         ("deploy {{ env }}.yml", ["eu.yml"], ["us.yml", "eu"]),
         ("deploy {{ env }}-*", ["eu-1"], ["eu"]),
     ],
@@ -188,6 +194,7 @@ PERMITTED = {
     "deploy {{ env }}": ["deploy 'eu west'"],
     "./scripts/deploy": ["cd scripts && ./deploy", "bash /repo/scripts/deploy"],
     "kill $(cat pid)": ["kill $(cat pid)"],
+    "git push -f *": ["git push origin -f"],
     "psql -c DROP TABLE *": ["psql -c 'DROP TABLE a'"],
     "*": ["ls"],
 }
@@ -203,6 +210,7 @@ NOT_PERMITTED = {
     "./scripts/deploy": ["cd sub && scripts/deploy"],
     "git push --force-with-lease *": ["git push -f", "git push origin -- --force-with-lease"],
     "deploy --env prod *": ["deploy --env dev prod"],
+    "git push -f --tags *": ["git push origin --tags -fu"],
 }
 
 
@@ -330,3 +338,18 @@ def test_the_manual_s_table_is_true():
         call = bash(line.replace("\\|", "|"))
         found = lock.catches(call), lock.permits(call, {}), lock.proves(call, {}, None)
         assert ["yes" if each else "no" for each in found] == said, line
+
+
+def test_a_value_that_its_pattern_takes_too_long_over_is_caught():
+    lock, params = compiled("Bash(deploy v{{ n }} *)"), {"n": Parameter(pattern="1")}
+    assert lock.catches(bash("deploy x v$N"), params)
+    with patch("bythebook.domain.patterns.matches", side_effect=TimeoutError):
+        assert lock.catches(bash("deploy v2"), params)
+
+
+def test_neither_of_two_spellings_of_one_pattern_is_wider_whatever_result_is_wanted():
+    assert not is_wider("Bash(git push *)", "Bash(git push:*)")
+    assert not is_wider("Bash(git push:*)", "Bash(git push *)")
+    assert is_wider("Bash(git push *)", "Bash(git push main:*)")
+    assert not is_wider("pay", ToolPattern(tool="pay", result={"ok": "{{ x }}"}))
+    assert is_wider(ToolPattern(tool="pay*", result={"ok": "{{ x }}"}), "pay")

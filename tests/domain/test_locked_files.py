@@ -191,3 +191,16 @@ def test_the_same_call_has_the_same_digest():
 def test_a_summary_leaves_out_what_a_here_document_holds():
     line = "cat <<A <<-'B' > f\none\nA\nB two\n\tB\ngit push <<< a\nls"
     assert call("Bash", command=line).summary == "cat <<A <<-'B' > f\n...\n\tB\ngit push <<< a\nls"
+
+
+def test_with_no_folder_known_an_absolute_pattern_is_not_looked_for_in_any():
+    edit = Call("Edit", {"file_path": "/srv/etc/hosts"})
+    assert compiled("Edit(etc/hosts)").catches(edit)
+    assert not compiled("Edit(/etc/hosts)").catches(edit)
+
+
+def test_the_file_system_is_never_asked_about_a_star():
+    asked = []
+    edit = Call("Edit", {"file_path": "a"}, "/repo", resolve=lambda p: asked.append(p) or p)
+    compiled("Edit(docs/*/b/*.md)").catches(edit)
+    assert set(asked) == {"/repo", "/repo/docs", "/repo/a"}

@@ -477,3 +477,32 @@ def test_the_book_s_tag_moves_with_whatever_a_reading_depends_on():
     assert len(set(tags)) == 5
     chat.make("ls")
     assert chat.book.runs.tag == tags[-1]
+
+
+def test_a_protocol_s_rule_is_about_the_calls_for_its_own_values():
+    own = policy({"tool": "Bash(pay {{ order }})", "require": "order != 77"})
+    chat = watched("One", rules=own.rules, **ORDER)
+    assert [chat.cause(line) for line in ("pay 77", "pay 78")] == ["required", None]
+
+
+def test_the_book_has_its_run_s_folder_and_says_which_run_brings_each_rule():
+    used = {"Sub": document(NO_PAYING, name="Sub", forbids=["drop"])}
+    runs = watched({"uses": "Sub"}, used=used).book.runs
+    assert (runs.folder, {each.run_id for each in runs.sources}) == ("/srv", {runs.run_id})
+
+
+def test_runs_of_one_version_share_its_compiled_rules_and_other_versions_do_not():
+    first, second, other = (watched(s).book.runs.sources[-1].rules for s in (PAYS, PAYS, PAYS_ONCE))
+    assert first is second
+    assert first is not other
+
+
+def test_a_heading_s_own_approval_is_what_its_lock_asks_for():
+    heading = PAYS | {"approval": {"count": 2}, "steps": [{"title": "Pay"}]}
+    pay = document(heading)
+    assert [each.count for each in rules.lock_of(pay.steps[0], pay, pay).terms] == [2]
+
+
+def test_each_part_of_a_line_uses_its_own_key():
+    chat = watched(PAYS | GROUP, {"unlocks": ["Bash(ship)"]} | GROUP)
+    assert chat.verdict("pay && ship") == ("permit", "s1", "s2")

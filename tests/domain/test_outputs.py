@@ -4,8 +4,9 @@ import pytest
 
 from bythebook.domain.progress import SkipCause
 from bythebook.domain.run import answers, execution, outputs, steps
+from bythebook.domain.run.events import OutputSupplied
 from support.guard import watched
-from support.rules import PASSED, Run, needing, refused
+from support.rules import PASSED, Run, act, needing, refused
 
 GIVE = {"title": "Give", "outputs": {"file": {}}}
 MAYBE = {"title": "Give", "outputs": {"file": {"default": "none"}}}
@@ -244,3 +245,11 @@ def test_empty_text_leaves_an_output_to_its_command_or_to_a_default_that_may_sta
     run.attempt("s1", PASSED._replace(outputs=written))
     run.mark("s1", outputs={"x": ""})
     assert run.values() == {"x": value}
+
+
+def test_whoever_gives_an_output_has_worked_on_the_run():
+    run = Run("One", {"outputs": {"x": {}}})
+    run.mark("s1", by="bob")
+    run.mark("s2", outputs={"x": "1"}, by="cy")
+    run.happen(OutputSupplied(**act("dee"), step="s2", name="x", value="2"))
+    assert run.worked_on_by == ("cy", "dee")

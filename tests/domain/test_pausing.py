@@ -3,6 +3,7 @@
 import pytest
 
 from bythebook.domain.plan import gate
+from bythebook.domain.progress import Progress
 from bythebook.domain.run import ending, execution, starting
 from bythebook.domain.run.state import Driver
 from support.rules import EMPTY_PLAN, FAILED, Run, names, refused
@@ -110,10 +111,12 @@ def test_a_run_is_parked_until_it_is_resumed_ends_or_is_handed_over():
 
 
 def test_a_run_whose_work_is_under_way_does_not_make_way():
-    run = Run({"run": "make"})
-    run.interrupt("s1")
-    with refused("run_active", "cannot make way"):
-        run.do(starting.park, "another run")
+    cut_off, waiting = Run({"run": "make"}), Run()
+    cut_off.interrupt("s1")
+    waiting.state = waiting.with_progress("s1", Progress(waits=("a task",)))
+    for run in (cut_off, waiting):
+        with refused("run_active", "cannot make way"):
+            run.do(starting.park, "another run")
 
 
 def test_whoever_had_a_run_took_part_in_it_only_if_it_moved_meanwhile():

@@ -335,3 +335,16 @@ def test_the_ids_of_stored_streams_never_change():
     assert hold_id("ana", "chat", 0) == "e2c57b19-a684-845b-affb-cacb9b0a1d11"
     assert counter_id(entry.rules[0], "") == "dd836a02-956e-8bfd-ad92-042c0ff4ebda"
     assert fact_ids("shop", policy(facts={"it": {"from": "look"}}).facts) == {"it": "it 413d4016"}
+
+
+@pytest.mark.parametrize(("length", "is_one"), [(200, True), (201, False)])
+def test_an_id_is_read_as_a_number_up_to_200_characters(length, is_one):
+    chat = Chat(policy({"tool": "pay", "limit": {"max": 1, "per": "args.id"}}))
+    assert let_through(chat, pay(id=7), pay(id="7".zfill(length))) == [True, not is_one]
+
+
+def test_a_failure_behind_an_unknown_wrapper_counts_whatever_other_limits_say():
+    rules = ({"tool": f"Bash({name} *)", "limit": {"max": 1}} for name in ("pay", "frob"))
+    chat = Chat(policy(*rules))
+    chat.make("frob pay", "failed")
+    assert chat.cause("pay") == "limit"

@@ -1,15 +1,19 @@
 """What a host's reports of tool calls add to a run, and which of them close a step."""
 
+from datetime import date
+
 import pytest
 
+from bythebook.domain.errors import Refused
 from bythebook.domain.guard.recording import MOST_OPEN
-from bythebook.domain.progress import Evidence, Execution, Outcome
-from bythebook.domain.run import holds, watching
+from bythebook.domain.progress import Evidence, Execution, Outcome, SkipCause
+from bythebook.domain.run import holds, steps, watching
+from bythebook.domain.run.events import CallCounted
 from bythebook.domain.run.guards import Result
 from bythebook.domain.run.state import OpenCall
 from bythebook.domain.run.watching import CALLS_RECORDED
-from support.guard import GROUP, ORDER, PAYS, PAYS_ONCE, SECRET, SEES, policy, said, watched
-from support.rules import FAILED, PASSED, Run, document, names, needing, refused
+from support.guard import GROUP, ORDER, PAYS, PAYS_ONCE, SECRET, SEES, Chat, policy, said, watched
+from support.rules import ACT, FAILED, PASSED, Run, document, names, needing, refused
 
 NAMING = ("rules", "holds")
 
@@ -412,3 +416,44 @@ def test_a_call_belongs_to_the_step_whose_key_it_used_unless_a_rule_was_against_
     assert chat.run.last("CallRefused", "would_refuse")
     chat.end("pay all")
     assert chat.run.last("CallBegan", "step", "unlocked") == ("s1", False)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "why"),
+    [({}, ""), ({"on": date(2030, 1, 1)}, 'its result must have {"on": "2030-01-01"}')],
+)
+def test_a_call_that_did_not_prove_its_step_is_told_what_result_was_wanted(wanted, why):
+    chat = watched({"done_by": [{"tool": "pay", "result": wanted}]})
+    chat.make(("pay", {}), result={"isError": True})
+    assert chat.ending.unproven == {"s1": why}
+
+
+@pytest.mark.parametrize(("outcome", "unsure"), [("ok", ()), ("failed", ()), ("unknown", ("s1",))])
+def test_a_run_knows_which_steps_its_last_call_left_in_doubt(outcome, unsure):
+    chat = watched(PAYS_ONCE, "After")
+    chat.make("pay", outcome)
+    assert chat.run.last_unsure == unsure
+    assert CallCounted(**ACT).mutate(chat.run.state).last_unsure == ()
+
+
+def test_a_call_s_end_proves_and_interrupts_nothing_once_its_step_has_closed():
+    for then in (Chat.end, lambda it: it.recorder.end_turn()):
+        chat = watched(PAYS_ONCE, "After")
+        chat.begin()
+        chat.run.do(steps.waive, "s1", "It is paid")
+        then(chat)
+        assert (chat.run.last_proven, chat.run.holds) == ((), ())
+
+
+def test_a_call_that_is_made_while_the_run_is_held_is_no_sign_of_work_on_its_step():
+    chat = watched({"approval": True}, forbids=["drop"])
+    chat.end("ls")
+    assert chat.run.called_at is None
+
+
+@pytest.mark.parametrize(("is_watched", "words"), [(False, "reports none"), (True, "none was")])
+def test_a_review_of_a_call_that_was_not_seen_says_whether_it_could_have_been(is_watched, words):
+    run = Run(SEES, start={"watched": is_watched})
+    with pytest.raises(Refused):
+        run.mark("s1", "skipped", cause=SkipCause.ALREADY_DONE)
+    assert words in run.holds[0].reason

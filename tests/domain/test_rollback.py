@@ -4,6 +4,7 @@ import pytest
 
 from bythebook.domain.run import answers, ending, holds, rollback, steps
 from bythebook.domain.run.events import CallEnded
+from bythebook.domain.run.guards import Caller
 from support.rules import ACT, FAILED, PASSED, Run, document, names, refused
 
 MAKE, CHECKED, GROUP = {"run": "make"}, {"check": "test -e x"}, {"parallel": "g"}
@@ -276,3 +277,48 @@ def test_an_undo_that_is_waived_was_not_done():
     run.fail()
     run.do(steps.waive, "s1u", "It is harmless")
     assert (run.rollback, run.deviations[0][:2]) == ("failed", ("waived", "s1u"))
+
+
+def test_the_rest_of_an_undo_that_has_failed_is_set_aside_with_its_holds():
+    parts = [{"title": "Stop"}, {"title": "Drop"}]
+    run = Run({"undo": {"title": "Undo", "steps": parts}}, "Two", on_failure=[{"title": "Tell"}])
+    run.work("s1")
+    run.fail()
+    first, second, _ = run.open_steps
+    run.do(holds.need_person, [first])
+    run.happen(ending.failure(run.state, None, "It is stuck", Caller(ACT)))
+    assert (run.left, run.holds, run.to_do) == ((first,), (), ["Tell"])
+    aside = run.progress_of(second)
+    assert (aside.since, aside.validation) == (ACT["at"], "Set aside: It is stuck")
+
+
+@pytest.mark.parametrize("trace", [{"summary": "Half done"}, {"artifacts": ("a.log",)}])
+def test_any_trace_of_work_on_a_step_by_hand_makes_its_undo_owed(trace):
+    run = Run({"undo": {"title": "Undo"}})
+    state = run.state.with_progress("s1", run.progress_of("s1")._replace(**trace))
+    assert rollback.undos_owed(state) == ("s1",)
+
+
+def test_what_ends_a_rollback_is_named_with_the_run():
+    run = Run({"undo": {"title": "Undo"}}, "Two")
+    run.work("s1")
+    run.fail()
+    with refused("rolling_back", "`fail 11111111 --give-up`"):
+        run.fail()
+    with refused("reason_required", "Giving up"):
+        run.give_up(" ")
+
+
+@pytest.mark.parametrize(("choice", "how"), [("retry", "done"), ("skip", "failed")])
+def test_an_undo_whose_loop_needed_a_pass_more_is_done_and_one_that_gave_up_is_not(choice, how):
+    undo = {"title": "Undo", "repeat": {"until": "It is gone", "max": 1}}
+    run = Run({"undo": undo}, "Two")
+    run.work("s1")
+    run.fail()
+    run.work(*run.current)
+    run.decide(False)
+    run.answer(choice, "I looked")
+    if run.running:
+        run.work(*run.current)
+        run.decide(True)
+    assert run.rollback == how

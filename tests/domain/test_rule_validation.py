@@ -7,6 +7,7 @@ import pytest
 from bythebook.domain import validation
 from bythebook.domain.limits import NOTE_BYTES
 from support.guard import policy
+from support.rules import document
 from support.validating import assert_one_fault, faults, protocol, step
 
 NEVER = {"tool": "pay", "require": "false"}
@@ -29,12 +30,12 @@ def in_a_protocol(shop, *steps):
     return protocol(*steps or [step()], rules=shop.rules, facts=shop.facts, where=shop.where)
 
 
-def graded(document):
-    return [(each.at, each.severity) for each in validation.findings(document)]
+def graded(checked):
+    return [(each.at, each.severity) for each in validation.findings(checked)]
 
 
 @pytest.mark.parametrize(
-    ("document", "where", "words"),
+    ("checked", "where", "words"),
     [
         (policy(), "rules", "has no rules. List at least one"),
         (rule(tool=[]), "rules.0", "about no call. Name a tool"),
@@ -47,6 +48,13 @@ def graded(document):
         (rule(tool="Bash({{ x }})"), "rules.0.tool.0.tool", "test the value with `if`"),
         (rule(tool=[LOOK | {"result": {"a": 1}}]), "rules.0.tool.0.result", "`tool` cannot have"),
         (rule(tool=[LOOK | {"if": "true"}]), "rules.0.tool.0.if", "have `if`. Remove it."),
+        (
+            protocol(step(), forbids=[LOOK | {"if": "true"}]),
+            "forbids.0.if",
+            "`forbids` cannot have",
+        ),
+        (policy(NEVER | {"tool": " "}, facts={"it": {"from": "look"}}), "rules.0.tool.0", "blank"),
+        (fact("now", value="now"), "facts.now", "would hide"),
         (fact(until="Bash()"), "facts.it.until.0", "matches nothing"),
         (fact(**{"from": "get_{{ x }}"}), "facts.it.from.0.tool", "test the value with `if`"),
         (fact(**{"from": []}), "facts.it.from", "No call sets the fact. Name a tool"),
@@ -73,14 +81,15 @@ def graded(document):
             "it has none. Add `done_by`",
         ),
         (protocol(step(), started_by=[" "]), "started_by.0", "a person"),
+        (protocol(step(), params={"x": {"from": "1"}}), "params.x.from", "has `from`. Remove it."),
     ],
 )
-def test_a_fault_is_found_at_its_key(document, where, words):
-    assert_one_fault(document, where, words)
+def test_a_fault_is_found_at_its_key(checked, where, words):
+    assert_one_fault(checked, where, words)
 
 
 @pytest.mark.parametrize(
-    "document",
+    "checked",
     [
         rule(require=None, approval=True),
         rule(require=None, limit={"max": 3}),
@@ -90,6 +99,8 @@ def test_a_fault_is_found_at_its_key(document, where, words):
         fact(key="args.id", value="result.total", **{"if": "size(it) < 9 && now > now"}),
         policy(NEVER, where="session.user == 'ana' && 'session.team' != session.repo"),
         in_a_protocol(rule(require="env == 'dev'")),
+        protocol(step(), params={"session": {}}, where="session.user == 'ana'"),
+        protocol(step(**{"if": {"expr": "session.size() > 1"}}), params={"session": {}}),
         protocol(step(done_by=[LOOK | {"result": {"a": 1}, "if": "result.env == env"}])),
         protocol(step(**{"if": {"expr": "env == 'dev' && now.getHours() < 9"}})),
         in_a_protocol(rule(require="fee > 1"), step(uses="Not yet known")),
@@ -97,12 +108,12 @@ def test_a_fault_is_found_at_its_key(document, where, words):
         protocol(step(), examples=example(step=1, params={"env": "dev"})),
     ],
 )
-def test_a_sound_document_has_none(document):
-    assert faults(document) == []
+def test_a_sound_document_has_none(checked):
+    assert faults(checked) == []
 
 
 @pytest.mark.parametrize(
-    ("document", "where"),
+    ("checked", "where"),
     [
         (policy(NEVER, where="args.a"), "where"),
         (policy(NEVER, where="it", facts={"it": {"from": "look"}}), "where"),
@@ -119,8 +130,8 @@ def test_a_sound_document_has_none(document):
         ),
     ],
 )
-def test_an_expression_may_read_only_what_is_known_where_it_stands(document, where):
-    assert_one_fault(document, where, "Nothing defines")
+def test_an_expression_may_read_only_what_is_known_where_it_stands(checked, where):
+    assert_one_fault(checked, where, "Nothing defines")
 
 
 def test_an_expression_is_told_of_other_faults_in_its_names():
@@ -167,3 +178,25 @@ def test_a_thousand_rules_are_the_most_and_a_large_fact_is_too_large_too():
     assert (graded(most), graded(too_many)) == ([], [(("rules",), "too_large")])
     assert_one_fault(too_many, "rules", "1,001 rules; the limit is 1,000. Split")
     assert graded(fact(initial="a" * NOTE_BYTES)) == [(("facts", "it", "initial"), "too_large")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "fix"),
+    [
+        ("args.all(k, v, true)", "item.price > 0)", "Correct it."),
+        ("args.a.matches('(?!x)')", "wrong or too large", "with no look-around."),
+    ],
+)
+def test_what_is_wrong_with_an_expression_has_a_cause_and_a_fix(text, cause, fix):
+    (found,) = validation.findings(rule(require=text))
+    assert found.at == ("rules", 0, "require")
+    assert (found.cause.endswith(cause), found.fix.endswith(fix)) == (True, True)
+
+
+def test_locks_may_stand_for_what_only_a_step_forbids():
+    assert graded(protocol(step(forbids=["pay"]), locks="always")) == []
+
+
+def test_a_used_protocol_with_no_parameters_is_said_to_have_none():
+    call, used = step(**{"uses": "Sub", "with": {"x": "1"}}), document("In", name="Sub")
+    assert_one_fault(protocol(call), "steps.0.with.x", "parameters are: none.", Sub=used)

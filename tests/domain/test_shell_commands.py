@@ -88,6 +88,7 @@ def test_a_line_has_just_these_commands(line, found):
         "sudo -i <<< 'pay now'",
         "su ana -c sh <<< 'pay now'",
         "su ana -c 'pay now'",
+        "ssh shop 'frob -x' <<< 'pay now'",
         "env -S'pay now'",
         "watch -n 1 'pay now'",
         'X=now; sh -c "pay $X"',
@@ -255,3 +256,8 @@ def test_a_line_is_read_up_to_its_limits(most, more, limit):
 )
 def test_what_the_grammar_would_be_slow_to_read_is_guessed_at(body, is_read):
     assert commands(f"cat <<END\n{body}\nEND")[0] == ("cat" if is_read else "? cat END")
+
+
+def test_a_script_inherits_the_input_of_the_command_that_runs_it():
+    patch = named("su ana -c 'patch -p1' <<< '+++ b/a'", "patch")
+    assert ("a", "Edit", True) in patch.files()

@@ -82,3 +82,7 @@ def test_bash_has_pipefail_and_syntax_of_its_own():
     assert bash_only("[[ -f a ]]") == "[["
     assert bash_only(f"a=({'b' * 50})") == "(" + "b" * 39
     assert bash_only("[ -f a ] && echo '[['") is None
+
+
+def test_a_here_document_that_is_beyond_the_grammar_is_said_to_be():
+    assert "too long" in syntax_error("cat <<END\n" + "$ " * 501 + "\nEND")

@@ -45,6 +45,7 @@ def test_the_status_is_that_of_the_last_chain(line, letters):
         ("set -o pipefail; if x; then set +o pipefail; fi; a | b", "b"),
         ("bash -o pipefail -c 'a | b'", "ab"),
         ("set -o pipefail; (a | b)", "ab"),
+        ("eval 'a | b #' pipefail", "b"),
         ("x -o pipefail; a | b", "b"),
         ("x && set -o pipefail && y; a | b", "b"),
         ("set -o pipefail; a | b", "ab"),
