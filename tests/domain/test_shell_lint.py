@@ -85,4 +85,4 @@ def test_bash_has_pipefail_and_syntax_of_its_own():
 
 
 def test_a_here_document_that_is_beyond_the_grammar_is_said_to_be():
-    assert "too long" in syntax_error("cat <<END\n" + "$ " * 501 + "\nEND")
+    assert "too intricate" in syntax_error("cat <<END\n" + "|" * 4_001 + "\nEND")
