@@ -399,3 +399,71 @@ def test_a_step_is_named_to_its_approver_though_its_check_already_passes():
     run = Run(APPROVED | {"check": "test -e x"})
     run.go_on(works=True, checks={"s1": PASSED})
     assert run.holds[0].reason.startswith('Step s1 "No. 1" needs approval. Its check')
+
+
+def waiting_for_a_person():
+    run = approved_as("a.sql 1", PINNED, "After")
+    run.do(holds.need_person, ["s1"])
+    return run
+
+
+def test_the_pins_are_read_again_before_a_person_closes_the_step():
+    run = waiting_for_a_person()
+    with needing(RUN_ID, "s1", "pins"):
+        run.answer("done", "I did it")
+    with refused("held", 'The pins of step 1 "No. 1" cannot be read here'):
+        run.answer("done", "I did it", checks={("s1", "pins"): None})
+    run.go_on(checks={("s1", "pins"): None})
+    run.answer("done", "I did it", checks=reading("a.sql 1")["checks"])
+    assert run.to_do == ["After"]
+
+
+def test_they_are_not_once_its_command_has_begun():
+    run = approved_as("a.sql 1", PINNED | MAKE, "After")
+    run.interrupt("s1")
+    run.go_on(**reading("a.sql 2"))
+    run.answer("done", "It went through")
+    assert (run.to_do, run.approvers_of("s1")) == (["After"], ("bob",))
+
+
+def test_a_person_s_hold_goes_with_the_approval_and_they_are_told_why():
+    run = waiting_for_a_person()
+    (manual,) = run.holds
+    run.go_on(**reading("a.sql 2"))
+    assert run.held == [("confirmation", "s1")]
+    assert run.last("HoldWithdrawn", "hold_id", "cause") == (manual.id, "pins")
+    assert "needs approval again" in run.holds[0].reason
+    with refused("hold_closed", 'The approval of step 1 "No. 1" is void'):
+        run.answer("done", "I did it", hold=run.hold(manual.id))
+
+
+def test_any_other_hold_on_the_step_stays():
+    run = approved_as("a.sql 1", PINNED)
+    run.do(holds.ask, "Which one?", None, False)
+    run.go_on(**reading("a.sql 2"))
+    assert run.held == [("waiting", "s1"), ("confirmation", "s1")]
+
+
+def test_a_hurried_caller_asks_again_at_once_and_says_that_the_check_was_not_run():
+    run, terms = Run(PINNED | {"check": "test -e x"}), reading("a.sql 1")
+    run.go_on(hurried=True, **terms)
+    assert run.holds == ()
+    run.go_on(works=True, checks=terms["checks"] | {"s1": FAILED})
+    run.answer("approve")
+    run.go_on(hurried=True, **reading("a.sql 2"))
+    (hold,) = run.holds
+    assert hold.reason.startswith("Step s1")
+    assert "Its check was not run" in hold.reason
+
+
+def test_only_a_step_s_approver_has_it_run_again_after_an_interruption():
+    def interrupted():
+        run = Run(approval(by=["bob"]) | MAKE)
+        run.answer("approve")
+        run.interrupt("s1")
+        return run
+
+    with refused("not_an_approver"):
+        interrupted().answer("retry", by="eve")
+    assert "RerunAllowed" in names(interrupted().answer("retry", by="bob"))
+    assert "StepClosed" in names(interrupted().answer("done", "I looked", by="eve"))

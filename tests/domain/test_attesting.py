@@ -301,3 +301,12 @@ def test_a_command_that_was_skipped_as_already_done_is_only_somebody_s_word_too(
     run.mark("s1", "skipped", cause=SkipCause.ALREADY_DONE, checks={"s1": PASSED})
     run.decide(False)
     assert_says(doubts(finished(run)), "the command of step s1 succeeded")
+
+
+def test_a_step_by_hand_is_in_doubt_only_until_the_folder_is_seen_to_hold_the_commit():
+    run = Run("One", {"if": "It rains"}, CHECKED, "After")
+    run.work("s1")
+    run.decide(False)
+    run.mark("s3", checks={"s3": PASSED._replace(content=THIS)})
+    done = finished(run, ELSEWHERE, Checkout(commit=COMMIT, clean=True, content=THIS))
+    assert ids_in(doubts(done)) == ["s1"]

@@ -31,3 +31,7 @@ def test_it_must_be_the_same_user_s_and_the_very_same_call():
 def test_only_the_last_sixteen_are_kept():
     kept = announcing(17).get(HANDOVER, handover_id("ana", "digest"))
     assert [number for _, number in kept] == list(range(2, 18))
+
+
+def test_the_id_of_its_stream_never_changes():
+    assert handover_id("ana", "digest") == "043bbd3f-ddaa-89e4-a9af-7f36b7da7657"
