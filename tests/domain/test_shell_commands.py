@@ -5,7 +5,7 @@ import re
 import pytest
 
 from bythebook.domain.shell.commands import commands_in
-from support.helpers import refused
+from support.rules import refused
 
 
 def commands(line):
