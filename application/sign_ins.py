@@ -39,7 +39,10 @@ class SignIns(Facade):
         """The sign-in with this secret, unless it has ended."""
         found = self._here.repository.load(SIGN_IN, _id_of(secret)).state
         lives = found and not found.has_ended and self._here.clock.now() < found.ends_at
-        return found if lives else None
+        if not (found and lives):
+            return None
+        people = self._here.repository.read(PEOPLE, PEOPLE_ID)
+        return found if people.still_vouch_for(found) else None
 
     def end(self, secret: str) -> None:
         if found := self.find(secret):

@@ -88,6 +88,12 @@ class People(NamedTuple):
     def groups_of(self, name: str) -> frozenset[str]:
         return frozenset(group for person in self.named(name) for group in person.groups)
 
+    def still_vouch_for(self, sign_in: SignIn) -> bool:
+        """One that the provider gave ends once a later one shows other rights."""
+        is_theirs = sign_in.role and not sign_in.token_id
+        known = self.named(sign_in.person) if is_theirs else []
+        return all((each.role, each.groups) == (sign_in.role, sign_in.groups) for each in known)
+
 
 PEOPLE = Aggregate("People", People, People({}))
 PEOPLE_ID = derived_id("people")

@@ -162,6 +162,15 @@ def test_serve_refuses_an_issuer_without_tls_and_a_role_that_is_none(cli):
     assert "approver" in cli("serve", "--oidc-role", "admin=@it", exits=2)
 
 
+@pytest.mark.parametrize(
+    ("roles", "lives"), [(["approver"], True), (["agent"], False), ([], False)]
+)
+def test_a_sign_in_ends_when_a_later_one_shows_other_rights(serve_with, issuer, roles, lives):
+    first, _ = issuer.sign_in(server := serve_with(), "ana", roles=["approver"])
+    issuer.sign_in(server, "ana", roles=roles)
+    assert (first.get("/approvals").path == "/approvals") is lives
+
+
 def test_a_token_works_for_a_week_after_its_person_last_signed_in(server, issuer, engine, clock):
     secret = secret_on(issuer.sign_in(server, "ana")[0].post("/tokens").raw)
     kept, _ = engine.tokens.create("ana@example.com", "agent")
