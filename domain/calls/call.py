@@ -133,8 +133,8 @@ class Call:
 
     @property
     def is_chain(self) -> bool:
-        """Only `&&` joins its commands, so each runs only if all before it succeeded."""
-        return bool(self.line) and not re.search(r"[;|&\n(`]", re.sub("&&|>&", "", self.line))
+        """If its success would prove a command, then what follows runs only once that succeeded."""
+        return bool(self.line) and "||" not in self.line and "pipefail" not in self.line
 
     def may_say(self, word: str) -> bool:
         """False only if no command has the word, and told without reading the line."""

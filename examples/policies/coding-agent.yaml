@@ -28,9 +28,12 @@ rules:
     else: A + before a branch forces the push. Leave it out.
   - tool: Bash(git push *)
     require: tested
-    else: Run the tests after your last edit, with no pipe after them. Then push.
-  - tool: [Bash(git commit --no-verify *), Bash(git push --no-verify *)]
-    if: args.command.matches(' --no-v|commit[^;&|]* -[a-z]*n')
+    else: Run the tests after your last edit, as a call of their own with no pipe. Then push.
+  - tool: Bash(git commit --no-verify *)
+    require: 'false'
+    else: The hooks must run. Fix what they report.
+  - tool: Bash(git push --no-verify *)
+    if: args.command.contains('--no-v')  # here, -n is only a dry run
     require: 'false'
     else: The hooks must run. Fix what they report.
   - tool: [Read(.env), Read(*.pem), Read(~/.ssh/**), Read(~/.aws/**)]
@@ -51,5 +54,6 @@ examples:
   - {calls: [Bash(pytest -q; git push)], expect: refused}
   - {calls: [Bash(pytest -q), Bash(git checkout old), Bash(git push)], expect: refused}
   - {calls: [Bash(git commit -qnam wip)], expect: refused}
+  - {calls: [Bash(git commit -am "Q&A" -n)], expect: refused}
   - {calls: [Bash(cat .env)], expect: refused}
   - {calls: [Bash(git clean -fdx)], expect: asked}

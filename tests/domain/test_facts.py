@@ -186,6 +186,13 @@ def test_what_the_rest_of_a_line_changes_is_taken_as_changed():
     [
         ("pytest && git push", True),
         ("sed -i s/a/b/ a.py && pytest > log 2>&1 && git commit -am x && git push", True),
+        ("pytest && git push origin $(git branch --show-current) 2>&1 | tail -3", True),
+        ('cd api; pytest && git commit -m "$(cat <<END\nA; b\nEND\n)" && git push', True),
+        ("pytest || { git push; exit 1; }", False),
+        ("pytest && echo passed; git push", False),
+        ("pytest | tail && git push", False),
+        ("pytest > >(git push)", False),
+        ("if pytest; then true; else git push; exit 1; fi", False),
         ("pytest && sed -i s/a/b/ a.py && git push", False),
         ("git push && pytest", False),
         ("git push && pytest && git push", False),
