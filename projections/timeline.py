@@ -75,6 +75,7 @@ _CAUSES = {
     "fields": "a field changed",
     "folder": "the folder changed",
     "pins": "a pinned file changed",
+    "retry": "the step is to be tried again",
     "expired": "it expired",
     "watched": "the host now reports calls",
     "ended": "the call's end was seen",

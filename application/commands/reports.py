@@ -25,7 +25,7 @@ class CheckReport(Value):
     timed_out: bool = False
     seconds: float = 0
     output: str = ""
-    content: ObjectId | None = None  # of the client's git folder, afterwards
+    content: ObjectId | None = None  # of the client's git folder
 
 
 @dataclass

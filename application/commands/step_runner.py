@@ -71,10 +71,19 @@ class StepRunner:
             timeout=order.timeout,
             shell=order.id.shell,
         )
+        content = wiring.git.content_of(folder)  # first, as it says nothing of an edit meanwhile
         with self.in_hand.doing(cancel):
-            return self.run(command, None, cancel)
+            return self._run(command, None, cancel)._replace(content=content)
 
     def run(
+        self, order: CommandOrder, show: Show | None, cancel: threading.Event, prompts: bool = False
+    ) -> Result:
+        result = self._run(order, show, cancel, prompts)
+        if result.outcome is not Outcome.SUCCEEDED:
+            return result
+        return result._replace(content=wiring.git.content_of(order.folder))
+
+    def _run(
         self, order: CommandOrder, show: Show | None, cancel: threading.Event, prompts: bool = False
     ) -> Result:
         runner = self.require_ready({})
@@ -107,12 +116,7 @@ class StepRunner:
             transcript.write(f"\n[{unread}]")
             outputs[UNREAD] = unread
         seconds = round(time.monotonic() - began, 3)
-        result = Result(
-            ended.outcome, ended.exit_code, seconds, transcript.close(), outputs=outputs
-        )
-        if ended.outcome is not Outcome.SUCCEEDED:
-            return result
-        return result._replace(content=wiring.git.content_of(order.folder))
+        return Result(ended.outcome, ended.exit_code, seconds, transcript.close(), outputs=outputs)
 
     def side_by_side(
         self, jobs: Sequence[Job], must_end: Callable[[], bool], cancel: threading.Event

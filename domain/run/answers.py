@@ -262,6 +262,7 @@ def _settle(
         events.append(steps.waived(step, words, caller))
     elif step and (choice == "retry" or execution.could_not_begin(run, hold)):
         events.append(RerunAllowed(**caller.metadata, step=step))
+        events += approvals.renewed(run, step, caller) if hold.kind is HoldKind.INTERRUPTED else ()
     yield from events
     if choice in ("reject", "fail") and not (step and _is_given_up(run, step)):
         after = reduce(lambda run, event: event.mutate(run), events, run)

@@ -84,6 +84,13 @@ def pins_to_read(run: ProtocolRun, step: str, caller: Caller) -> CheckNeeded | N
     return None
 
 
+def renewed(run: ProtocolRun, step: str, caller: Caller) -> Iterator[Event]:
+    """One person cannot have a step made again that took several to approve."""
+    for hold in run.granted.get(step, ()):
+        if needed(run, hold) > 1:
+            yield ApprovalVoided(**caller.metadata, hold_id=hold.id, step=step, cause="retry")
+
+
 def checked_ahead(run: ProtocolRun, step: str, caller: Caller) -> Result | None:
     """The step's check, if it passes before anybody has been asked to approve the step."""
     need = CheckNeeded(run.id, step)
@@ -227,7 +234,7 @@ def _request(run: ProtocolRun, step: str, caller: Caller) -> HoldRequest:
             f"({run.fill(', '.join(rules.pins), step)}): {why}. Answer resolved to try again."
         )
         return HoldRequest(HoldKind.WAITING, step, reason, pins=_UNREAD)
-    again = " again, as what it covers has changed" * _was_asked(run, step)
+    again = " again, as the last one no longer covers it" * _was_asked(run, step)
     reason = f"{named(run, step)} needs approval{again}."
     if any(need not in caller.checks for need in _looks_at(run, step)):
         reason += " Its check was not run, so it may have been done already."

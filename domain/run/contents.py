@@ -24,7 +24,8 @@ def proven_elsewhere(run: ProtocolRun, content: str | None) -> list[str]:
 
 
 def warning(run: ProtocolRun, now: str | None) -> str:
-    """For whoever is about to build on those steps."""
+    """For whoever is about to build on those steps. With no `now`, the last that was seen."""
+    now = now or next((seen[-1] for seen in reversed(proven_on(run).values())), None)
     steps = proven_elsewhere(run, now) if now else []
     return f"Not proven on the files as they are now: {listed(run, steps)}." if steps else ""
 

@@ -23,7 +23,7 @@ class Result(NamedTuple):
     output: str
     evidence: Evidence = Evidence.PROVEN
     outputs: Mapping[str, str] = {}
-    content: ObjectId | None = None  # of its git folder, afterwards
+    content: ObjectId | None = None  # of its git folder, before a check or after a command
 
     @property
     def summary(self) -> str:

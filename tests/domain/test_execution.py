@@ -204,6 +204,15 @@ def test_an_approved_step_is_tried_again_only_by_somebody_who_may_approve_it():
     assert run.progress[0].execution is None
 
 
+def test_a_step_that_took_two_approvers_takes_two_to_be_tried_again():
+    run = Run(MAKE | {"approval": {"count": 2}})
+    for person in ("ben", "cho"):
+        run.answer("approve", by=person)
+    run.interrupt("s1")
+    run.answer("retry", by="lea")
+    assert [hold.kind for hold in run.state.holds] == ["confirmation"]
+
+
 def test_an_interrupted_step_is_done_or_run_again_as_a_person_says():
     run = Run(MAKE)
     run.interrupt("s1")

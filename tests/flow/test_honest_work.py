@@ -194,7 +194,7 @@ def test_a_call_whose_approval_is_void_is_told_why_and_the_approver_is_asked(
     engine.answer(run.holds[0].id, "approve", by="bo")
     Path("checked").unlink()
     Path("wheel").write_text("rebuilt")
-    assert "again, as what it covers has changed" in session.before_tool("publish", {})
+    assert "again, as the last one no longer covers it" in session.before_tool("publish", {})
     (hold,) = engine.holds()
     assert ("check was not run" in hold.reason, Path("checked").exists()) == (True, False)
     engine.answer(hold.id, "approve", by="bo")

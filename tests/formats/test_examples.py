@@ -83,6 +83,7 @@ def rehearse(tmp_path):
             environment = {
                 "PATH": os.environ["PATH"],
                 "HOME": str(tmp_path),
+                "BYTHEBOOK_OUTPUT": str(tmp_path / "output"),
                 **{f"PARAM_{name.upper()}": value for name, value in (values | changes).items()},
             }
             shell = ["/bin/sh"] if protocol.shell == "sh" else ["bash", "-eo", "pipefail"]
@@ -94,7 +95,10 @@ def rehearse(tmp_path):
         assert passes(f"set -e\n{setup}")
         for number, step in enumerate(protocol.steps + protocol.post_checks, 1):
             work = step.run or (by_hand or {}).get(number)
-            if work not in (None, "true"):
+            if step.outputs:
+                assert passes(work), step.title
+                values |= [(tmp_path / "output").read_text().strip().split("=")]
+            elif work not in (None, "true"):
                 assert not passes(step.check), step.title
                 assert passes(work), step.title
             assert step.check is None or passes(step.check), step.title
@@ -121,7 +125,9 @@ def test_a_release_is_tagged(rehearse):
     assert passes("git commit -q --allow-empty -m Later; touch stray")
     assert not passes(protocol.steps[1].check)
     assert not passes(protocol.post_checks[0].check)
-    assert passes("git tag v2.0.0")
+    assert passes(protocol.steps[3].run, version="1.2.4")
+    assert not passes(protocol.steps[3].check, version="1.2.4"), "HEAD was never tested"
+    assert passes("git tag --delete v1.2.4; git tag v2.0.0")
     for version in ("1.2.3", "2.0.0", "3.0.0"):  # published, local, and never made
         assert passes(protocol.steps[3].undo.run, version=version)
     assert passes('test "$(git tag)" = v1.2.3')

@@ -101,11 +101,11 @@ class HoldWithdrawn(Event, topic="ProtocolRun.HoldWithdrawn"):
 
 
 class ApprovalVoided(Event, topic="ProtocolRun.ApprovalVoided"):
-    """What the approval covered has changed, and the step has not run."""
+    """What the approval covered has changed before the step ran, or it is to run again."""
 
     hold_id: str
     step: str
-    cause: Literal["fields", "folder", "pins"]
+    cause: Literal["fields", "folder", "pins", "retry"]
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         rest = tuple(hold for hold in run.granted.get(self.step, ()) if hold.id != self.hold_id)
