@@ -95,7 +95,7 @@ def rehearse(tmp_path):
         assert passes(f"set -e\n{setup}")
         for number, step in enumerate(protocol.steps + protocol.post_checks, 1):
             work = step.run or (by_hand or {}).get(number)
-            if step.outputs:
+            if "BYTHEBOOK_OUTPUT" in (work or ""):
                 assert passes(work), step.title
                 values |= [(tmp_path / "output").read_text().strip().split("=")]
             elif work not in (None, "true"):
