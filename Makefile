@@ -10,8 +10,13 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: | $(UV)
 	$(UV) run --no-dev python examples/demo.py
 
-test: | $(UV)
+test: | .venv/compiled
 	$(RUN) pytest -n auto --dist worksteal $(ARGS)
+
+# Otherwise each worker of a first run would compile the same libraries and tests.
+.venv/compiled: | $(UV)
+	$(RUN) pytest --collect-only -qqq --disable-warnings
+	touch $@
 
 lint: | $(UV)
 	$(RUN) ruff check

@@ -73,17 +73,17 @@ class StepRunner:
         )
         content = wiring.git.content_of(folder)  # first, as it says nothing of an edit meanwhile
         with self.in_hand.doing(cancel):
-            return self._run(command, None, cancel)._replace(content=content)
+            return self._result_of(command, None, cancel)._replace(content=content)
 
     def run(
         self, order: CommandOrder, show: Show | None, cancel: threading.Event, prompts: bool = False
     ) -> Result:
-        result = self._run(order, show, cancel, prompts)
+        result = self._result_of(order, show, cancel, prompts)
         if result.outcome is not Outcome.SUCCEEDED:
             return result
         return result._replace(content=wiring.git.content_of(order.folder))
 
-    def _run(
+    def _result_of(
         self, order: CommandOrder, show: Show | None, cancel: threading.Event, prompts: bool = False
     ) -> Result:
         runner = self.require_ready({})

@@ -32,7 +32,11 @@ def test_one_that_is_open_or_whose_command_failed_was_proven_on_nothing(result, 
     assert (run.statuses, contents.proven_on(run.state)) == ([status], {})
 
 
-def test_a_warning_names_ten_steps_at_most_and_needs_to_know_what_is_there_now():
+def test_with_no_look_at_the_folder_a_warning_goes_by_the_last_step():
+    assert contents.warning(executed(MAKE, MAKE | CHECKED).state, None).count("Step") == 2
+
+
+def test_a_warning_names_ten_steps_at_most():
     ten, twelve = (executed(*[MAKE] * n).state for n in (10, 12))
     assert contents.warning(ten, NEW).endswith('"No. 9", Step s10 "No. 10".')
     assert contents.warning(twelve, NEW).endswith('Step s10 "No. 10" and 2 more.')

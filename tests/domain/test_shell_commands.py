@@ -195,7 +195,7 @@ def test_xargs_is_given_the_words_of_its_input_and_more_that_are_not_known():
         ("cd a; cd b; cd c; pay", {"", "a", "b", "c", "a/b", "a/c", "b/c", "a/b/c"}),
         ("cd a; cd b; cd c; cd /d; pay", {"", "$_", "/d"}),
     ],
-    ids=lambda each: str(each)[:30],
+    ids=lambda each: each[:30] if isinstance(each, str) else "",
 )
 def test_a_command_may_run_in_these_folders(line, folders):
     assert set(commands_in(line)[-1].folders) == folders

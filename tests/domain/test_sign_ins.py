@@ -37,6 +37,21 @@ def test_a_sign_in_lasts_until_its_person_signs_out():
     assert sign_ins.sign_in_id("digest") == "03e07fb2-14b1-83bb-a677-61c8561232ac"
 
 
+@pytest.mark.parametrize(
+    ("changes", "lives"),
+    [
+        ({}, True),
+        ({"role": "approver"}, False),
+        ({"groups": ("ops",)}, False),
+        ({"role": "approver", "token_id": "t"}, True),
+        ({"role": None}, True),
+    ],
+)
+def test_a_sign_in_from_the_provider_lasts_while_its_rights_are_the_person_s(changes, lives):
+    given = Began(**ACT, person="Ana", role="operator", groups=("dba", "ops"), ends_at=at(9))
+    assert signed_in().still_vouch_for(given.mutate(None)._replace(**changes)) is lives
+
+
 def test_a_person_has_what_the_provider_says():
     people = signed_in()
     assert people.named("ANA") == [Person(ISSUER, "1", "Ana", "operator", ("dba", "ops"), at(0))]
