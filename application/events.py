@@ -20,7 +20,7 @@ from bythebook.domain import (
 from bythebook.domain import events as stream
 from bythebook.domain.catalog import entries, proposals
 from bythebook.domain.events import Event as Event
-from bythebook.domain.guard import counters, memory, standing
+from bythebook.domain.guard import counters, handovers, memory, standing
 from bythebook.domain.guard import holds as call_holds
 from bythebook.domain.plan import events as plan
 from bythebook.domain.run.events import *  # noqa: F403
@@ -48,6 +48,7 @@ CallHoldExpired = call_holds.Expired
 CallHoldUsed = call_holds.Used
 CounterCounted = counters.Counted
 CounterGivenBack = counters.GivenBack
+HandoverAnnounced = handovers.Announced
 EntryPublished = entries.Published
 EntryRestored = entries.Restored
 EntryRetired = entries.Retired
