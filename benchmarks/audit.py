@@ -28,7 +28,7 @@ from bythebook.audit.archive import events_of
 from bythebook.domain import chain
 from bythebook.domain.plan.state import plan_id
 from bythebook.persistence.store import ChainedEvent
-from bythebook.projections.tables import RunRow
+from bythebook.projections.tables import RunRow, TagRow
 from support.postgres import Postgres
 
 STEPS = 16  # with its start, its finish and its plan's two events, a run is 20 events
@@ -54,7 +54,7 @@ def fill(db: str, events: int) -> None:
             session.update(step.index, "done", NOTE)
         run = session.finish(NOTE)
         archive = wiring.archive_of(store)
-        (row,) = archive.rows(RunRow)
+        (row,), tags = archive.rows(RunRow), list(archive.rows(TagRow))
         of_run, of_plan = (list(events_of(archive, id_)) for id_ in (run.id, plan_id("ana", "0")))
         runs = events // EVENTS_IN_A_RUN
         for first in range(1, runs, 500):
@@ -69,6 +69,7 @@ def fill(db: str, events: int) -> None:
                 clones += cloned(of_run, id_, changes)
                 clones += cloned(of_plan, plan_id("ana", str(number)), changes)
                 rows.append(row._replace(id=id_, session_id=str(number), started_at=began))
+                rows += [TagRow(f"{id_} {each.tag}", id_, each.tag, began) for each in tags]
             archive.add_events(clones)
             archive.add_rows(rows)
     if "://" in db:  # as autovacuum would have by now, in a store that grew by use

@@ -1,12 +1,14 @@
-"""What reading a shell line costs: the common call, and lines of 20 KB in several shapes."""
+"""What reading a shell line costs: the common call, and lines of 100 KB in several shapes."""
 
 import os
 import shlex
 import time
+from contextlib import suppress
 from itertools import count
 
 from measuring import RATIOS, medians, print_ratio
 
+from bythebook import Refused
 from bythebook.domain.calls.call import Call
 from bythebook.domain.calls.patterns import compiled
 
@@ -34,8 +36,9 @@ def judge(line: str, *patterns) -> None:
     call = Call(
         "Bash", {"command": f": {next(numbers)}; {line}"}, "/repo", resolve=os.path.realpath
     )
-    for pattern in patterns:
-        pattern.catches(call)
+    with suppress(Refused):  # a line of too many words is refused, which is a verdict too
+        for pattern in patterns:
+            pattern.catches(call)
 
 
 def common() -> None:
@@ -58,8 +61,8 @@ def long(shape: str, start: str, piece: str, end: str) -> None:
         line = start + piece * (size // len(piece)) + end
         return lambda: cpu(lambda: judge(line, COMMAND, PATH))
 
-    taken = medians({"long": sampler(20_000), "short": sampler(2_000)}, 3)
-    print_ratio(f"20 KB of {shape}, to 2 KB", taken["long"], taken["short"], "15")
+    taken = medians({"long": sampler(100_000), "short": sampler(10_000)}, 3)
+    print_ratio(f"100 KB of {shape}, to 10 KB", taken["long"], taken["short"], "15")
 
 
 if __name__ == "__main__":

@@ -87,9 +87,9 @@ def schemas() -> int:
 async def _over_mcp(engine) -> int:
     from mcp import Client
 
-    from bythebook.adapters.hosts.mcp.stdio import Callers
+    from bythebook.adapters.hosts.mcp.server import Caller, server
 
-    async with Client(Callers(engine, "mcp").server) as client:
+    async with Client(server(lambda _: Caller(engine, engine.session("mcp")))) as client:
         results = [await client.call_tool(*call) for call in CALLS]
     assert not any(result.is_error for result in results)
     return sum(len(part.text) for result in results for part in result.content)

@@ -12,7 +12,7 @@ NOTE_BYTES = 64 * 1024
 NAME_CHARACTERS = 200
 OUTPUT_BYTES = 16 * 1024
 SHELL_LINE_BYTES = 128 * 1024  # Linux passes no longer one to a shell
-SHELL_LINE_WORDS = 10_000
+SHELL_LINE_WORDS = 30_000
 
 FIELD_NAME = re.compile(r"[\w.-]{1,200}")
 

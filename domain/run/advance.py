@@ -67,7 +67,8 @@ def _hold(run: ProtocolRun, roles: Roles, caller: Caller) -> Decision:
     too late. A hold ends the lease, so it does wait for the commands that are running.
     """
     current = run.current
-    needs = [need for step in current for need in _needs(run, step, roles, caller)]
+    asked = {hold.step_id for hold in run.holds if hold.kind is HoldKind.CONFIRMATION}
+    needs = [need for step in current for need in _needs(run, step, step in asked, roles, caller)]
     if needs and not (run.lease and any(map(run.in_doubt, current))):
         for step in (need.step for need in needs if need.kind is HoldKind.CONFIRMATION):
             if step and (passed := approvals.checked_ahead(run, step, caller)):
@@ -75,7 +76,9 @@ def _hold(run: ProtocolRun, roles: Roles, caller: Caller) -> Decision:
         yield from holds.opened(run, needs, caller)
 
 
-def _needs(run: ProtocolRun, step: str, roles: Roles, caller: Caller) -> Iterator[HoldRequest]:
+def _needs(
+    run: ProtocolRun, step: str, is_asked: bool, roles: Roles, caller: Caller
+) -> Iterator[HoldRequest]:
     spec, attempt = run.spec(step), run.progress_of(step).execution
     if attempt and attempt.in_doubt:
         call_is_running = attempt.outcome is None and not spec.run
@@ -92,7 +95,7 @@ def _needs(run: ProtocolRun, step: str, roles: Roles, caller: Caller) -> Iterato
     unset = list(outputs.holds_for_unset(run, Point(PointKind.DO, step)))
     yield from unset
     if all(need.field in run.declared.fields for need in unset):  # an output is shown to approvers
-        yield from approvals.asked_for(run, step, roles, caller)
+        yield from approvals.asked_for(run, step, is_asked, roles, caller)
     # An answer of done closes the step, so it must not come before the step's approval.
     if not run.lacks_approval(step):
         yield from effects.asked_for(run, step)

@@ -32,9 +32,11 @@ def needed(run: ProtocolRun, hold: Hold) -> int:
     return terms(run, hold.step_id).count or 1 if hold.kind is HoldKind.CONFIRMATION else 1
 
 
-def asked_for(run: ProtocolRun, step: str, roles: Roles, caller: Caller) -> Iterator[HoldRequest]:
+def asked_for(
+    run: ProtocolRun, step: str, is_asked: bool, roles: Roles, caller: Caller
+) -> Iterator[HoldRequest]:
     spec = run.spec(step)
-    if _is_unasked(run, step):
+    if spec.approval and not (is_asked or run.is_granted(step, HoldKind.CONFIRMATION)):
         is_urgent = caller.hurried and _was_asked(run, step)  # a refused call must say why
         looks = (need for need in _looks_at(run, step) if need.of == "pins" or not is_urgent)
         if any(need not in caller.checks for need in looks):

@@ -232,8 +232,8 @@ def test_a_shell_a_call_for_help_and_an_installed_reader_change_nothing(line):
     ("most", "more", "limit"),
     [
         ("é" * (64 * 1024), "a", "128 KiB"),
-        ("a " * 9_999 + "> b", " c", "10,000 words"),
-        ("a " * 7_990 + "; " + "$(" * 1000 + "a" + ")" * 1000, " b" * 9, "10,000 words"),
+        ("a " * 29_999 + "> b", " c", "30,000 words"),
+        ("a " * 27_990 + "; " + "$(" * 1000 + "a" + ")" * 1000, " b" * 9, "30,000 words"),
     ],
     ids=["bytes", "words", "nested"],
 )

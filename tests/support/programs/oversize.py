@@ -57,9 +57,9 @@ def document(text):
 
 CASES = {  # what is done, and what the refusal says
     "a long shell line": (shell("a" * 10_000_000), "more than 128 KiB cannot be judged"),
-    "many words": (shell("rm " + "a " * 11_000), "more than 10,000 words cannot be judged"),
-    "many commands": (shell("a;" * 20_000), "more than 10,000 words cannot be judged"),
-    "an unfinished pipeline": (shell("a|" * 15_000), "more than 10,000 words cannot be judged"),
+    "many words": (shell("rm " + "a " * 31_000), "more than 30,000 words cannot be judged"),
+    "many commands": (shell("a;" * 60_000), "more than 30,000 words cannot be judged"),
+    "an unfinished pipeline": (shell("a|" * 45_000), "more than 30,000 words cannot be judged"),
     "stray brackets": (shell(")" * 120_000), "Locked."),
     "an unfinished here-document": (shell("cat <<" + "a" * 120_000), "Locked."),
     "variables in a here-document": (shell("cat <<E\n" + "$a" * 60_000 + "\nE"), "Locked."),
