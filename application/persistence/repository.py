@@ -7,6 +7,7 @@ read or a refusal, is confirmed against the same heads before it is given.
 
 import os
 import random
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -30,6 +31,7 @@ from bythebook.projections.tables import Row, rows_of
 T = TypeVar("T")
 
 CACHED_STREAMS = 4096
+_CROWDED = "Other writers keep changing this record first. Try again."
 
 
 class Repository:
@@ -42,6 +44,7 @@ class Repository:
 
     def forget(self) -> None:
         self._cache: LRUCache[str, Stream[Any]] = LRUCache(CACHED_STREAMS)
+        self._turn = threading.RLock()
 
     def load(self, kind: Aggregate[State], stream_id: str) -> Stream[State]:
         """One stream, as it is now."""
@@ -61,8 +64,28 @@ class Repository:
         self, command: Callable[[UnitOfWork], object], request: Request | None = None
     ) -> UnitOfWork:
         """Commits what `command` decides. It may be called again, so it must do nothing else."""
-        confirmed: Mapping[str, Stream[Any]] = {}
         deadline = time.monotonic() + self._timeout
+        if uow := self._settle(command, request, deadline, has_turn=False):
+            return uow
+        # If all who lose a race tried again at once, a crowd on one limit would starve itself.
+        if not self._turn.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            raise StoreUnavailable(_CROWDED)
+        try:
+            uow = self._settle(command, request, deadline, has_turn=True)
+        finally:
+            self._turn.release()
+        assert uow
+        return uow
+
+    def _settle(
+        self,
+        command: Callable[[UnitOfWork], object],
+        request: Request | None,
+        deadline: float,
+        has_turn: bool,
+    ) -> UnitOfWork | None:
+        """None if it loses a race without having the turn."""
+        confirmed: Mapping[str, Stream[Any]] = {}
         for attempt in count():
             uow, error = self._decide(command, confirmed)
             if (error or uow.awaited) and request and (first := self.first_result(request)):
@@ -72,11 +95,13 @@ class Repository:
             else:
                 settled = all(confirmed.get(s.id) is s for s in uow.seen.values())
             if not settled:
-                confirmed = self._catch_up(uow.seen.values())
+                before, confirmed = confirmed, self._catch_up(uow.seen.values())
                 if request and (first := self.first_result(request)):
                     return first
-                unmoved = all(confirmed[s.id] is s for s in uow.seen.values())
-                settled = unmoved and not uow.events
+                moved = [s.id for s in uow.seen.values() if confirmed[s.id] is not s]
+                if not (has_turn or before.keys().isdisjoint(moved)):
+                    return None
+                settled = not (moved or uow.events)
             if settled:
                 if error:
                     raise error
@@ -201,5 +226,5 @@ def _give_way(attempt: int, deadline: float) -> None:
     if attempt < 4:
         return
     if time.monotonic() > deadline:
-        raise StoreUnavailable("Other writers keep changing this record first. Try again.")
+        raise StoreUnavailable(_CROWDED)
     time.sleep(random.uniform(0, min(0.001 * attempt, 0.05)))

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from unittest.mock import Mock
@@ -183,6 +184,22 @@ def test_racing_sessions_cannot_pass_a_limit(publish, client):
     with ThreadPoolExecutor(6) as pool:
         refusals = list(pool.map(lambda n: client.session(f"s{n}").before_tool("pay"), range(12)))
     assert refusals.count(None) == 3
+
+
+def test_a_crowd_on_one_limit_takes_turns(publish, engine, monkeypatch):
+    publish({"tool": "pay", "limit": {"max": 1000}})
+    store, crowd, tries = engine._repository.store, 60, []
+    insert = store.insert_events
+
+    def slowly(*given, **named):
+        tries.append(time.sleep(0.01))
+        insert(*given, **named)
+
+    monkeypatch.setattr(store, "insert_events", slowly)
+    with ThreadPoolExecutor(crowd) as pool:
+        sessions = [engine.session(f"s{n}") for n in range(crowd)]
+        assert not any(pool.map(lambda each: each.before_tool("pay"), sessions))
+    assert len(tries) <= 6 * crowd
 
 
 def test_an_approval_is_of_one_exact_call_and_passes_it_once(publish, session, engine):
