@@ -41,7 +41,7 @@ bench: | $(UV)
 
 HISTORIES ?= 300
 soak: | $(UV)
-	BYTHEBOOK_TEST_SOAK=$(HISTORIES) $(RUN) pytest -rP \
+	BYTHEBOOK_TEST_SOAK=$(HISTORIES) $(RUN) pytest -rP --timeout 0 \
 	  tests/model tests/faults/test_every_operation.py $(ARGS)
 	$(RUN) pytest -n auto -m slow $(ARGS)
 

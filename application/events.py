@@ -40,6 +40,7 @@ CallsAsked = memory.Asked
 CallsFactsUnset = memory.FactsUnset
 CallsJudgedAway = memory.JudgedAway
 CallsLocksKept = memory.LocksKept
+CallsUserAsked = memory.UserAsked
 CallsUserWrote = memory.UserWrote
 CallsRefused = memory.CallRefused
 CallHoldOpened = call_holds.Opened

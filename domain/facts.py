@@ -32,7 +32,7 @@ class FactChange(Value):
 
 
 def fact_ids(entry_id: str, facts: Mapping[str, Fact]) -> dict[str, str]:
-    """A fact outlasts a new version of its document, unless that changes what it means."""
+    """Of a run's facts. A policy's also say, after an "@", since when they have been kept up."""
     return {
         name: f"{name} {derived_id(entry_id, fact.model_dump_json(exclude_defaults=True))[:8]}"
         for name, fact in facts.items()
@@ -69,12 +69,15 @@ class Facts(NamedTuple):
     maps: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     sealed: bool = False
     lost: dict[str, list[str] | None] = {}  # noqa: RUF012 (a fact's unset keys; with none, it all)
+    latest: dict[str, str] = {}  # noqa: RUF012 (the id under which each was last changed)
 
     def of(self, specs: Mapping[str, Fact], ids: Mapping[str, str]) -> dict[str, Any]:
         """The values by their names. `ids` has the id under which each name is kept."""
         return {name: self._value(spec, ids[name]) for name, spec in specs.items()}
 
     def _value(self, spec: Fact, id_: str) -> Any:
+        if self.latest.get(_whichever(id_), id_) != id_:  # calls changed it under another meaning
+            return unknown(spec)
         if not spec.key:
             return unknown(spec) if id_ in self.lost else self.single.get(id_, spec.initial)
         entries = self.maps.get(id_, {})
@@ -90,8 +93,14 @@ class Facts(NamedTuple):
 
     def _with(self, change: FactChange) -> "Facts":
         single, maps, id_ = dict(self.single), dict(self.maps), change.fact
-        lost = dict(self.lost)
+        lost, latest = dict(self.lost), dict(self.latest)
         keys = lost.pop(id_, [])
+        if (old := latest.pop(_whichever(id_), id_)) != id_:
+            keys = None
+            for part in (single, maps, lost):
+                part.pop(old, None)
+        if change.how != "reset":
+            latest[_whichever(id_)] = id_
         if change.key is None:
             keys = None if change.how == "unset" else []
             maps.pop(id_, None)
@@ -107,7 +116,11 @@ class Facts(NamedTuple):
                 keys = [key for key in (*keys, change.key) if key not in entries]
         if keys != []:
             lost[id_] = keys if keys and len(keys) <= _MOST_LOST else None
-        return Facts(single, maps, self.sealed or change.sealed, lost)
+        return Facts(single, maps, self.sealed or change.sealed, lost, latest)
+
+
+def _whichever(id_: str) -> str:
+    return id_.partition("@")[0]
 
 
 def by_name(*kept: Facts) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from decimal import Decimal
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _JSON_BEGINS = re.compile(r'\s*[{["\d\-tfnNI]')  # an exception costs far more than this
@@ -33,6 +34,14 @@ def quoted(text: str) -> str:
 def encodable(text: str) -> str:
     """The text with `?` for each half of a surrogate pair, which UTF-8 cannot hold."""
     return text.encode(errors="replace").decode()
+
+
+def as_number(value: object) -> Decimal | None:
+    """The finite number that the value is, or that a tool would read it as."""
+    with suppress(ArithmeticError):
+        if type(value) in (str, int, float) and (number := Decimal(str(value))).is_finite():
+            return number
+    return None
 
 
 def maybe_json(value: object) -> object:

@@ -60,8 +60,10 @@ async def call_own(session: AsyncSession, function: Callable, call) -> str:
         return refusal
     try:
         ok, result = True, await asyncio.to_thread(function, **arguments)
-    except Exception as error:
-        ok, result = False, {"error": str(error)}
+    except (
+        Exception
+    ) as error:  # it may have acted first. Give False for errors that show it did not
+        ok, result = None, {"error": str(error)}
     news = await session.after_tool(name, arguments, ok, result, call_id=call.id)
     return "\n\n".join(filter(None, [json.dumps(result), news]))
 

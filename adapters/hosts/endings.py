@@ -8,6 +8,8 @@ _CUT_OFF = re.compile(
     r"(?i)timed?.?out|deadline|interrupt|abort|killed|disconnect|broken.?pipe|bad gateway|"
     r"(connection|transport|socket|session).{0,20}(error|closed|reset|lost|hang|terminated)|"
     r"(read|write|network|protocol)error|cancell?(ation|ed)error|fetch failed|ECONNRESET|"
+    r"(lost|closed|dropped) (the )?connection|unexpected.?eof|eof.?error|premature.?close|"
+    r"incomplete.?read|badstatusline|(payload|chunkedencoding|decoding|jsondecode)error|"
     r"Error executing tool [\w.-]+:? *(['\"]|$)"  # with no reason, which is how MCP hides a crash
 )
 _TIMED_OUT, _SIGNALLED = 124, 128  # exit codes, of `timeout` and of a shell

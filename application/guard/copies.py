@@ -70,7 +70,8 @@ class Copy:
     def missed(self) -> tuple[Missed, ...]:
         """The verdicts that the store has yet to be told of."""
         book, tags = self.held
-        own = self._read() if book.has_facts or not tags.shelf else self._noted
+        is_shared = book.has_facts or not tags.shelf or "missed" in self._noted
+        own = self._read() if is_shared else self._noted
         return tuple(map(Missed.model_validate_json, own.get("missed", "").splitlines()))
 
     def miss(self, verdict: Missed | None) -> None:
@@ -80,7 +81,8 @@ class Copy:
             len(lines) < _MOST_MISSED or not all(f in str(lines) for f in verdict.facts)
         ):
             lines.append(verdict.model_dump_json())
-        self._note(missed="\n".join(lines))
+        # A memo that is gone says nothing, so another process would tell the store again.
+        self._note(missed="\n".join(lines), told="" if verdict else "yes")
 
     def mark_free(self, key: str) -> None:
         self.free[key] = None

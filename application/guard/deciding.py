@@ -108,14 +108,17 @@ def _decide(here: Dispatcher, look: Look, missed: tuple[Missed, ...], tx: Transa
     if report.ending:
         _end(scene, report, report.ending)
         return scene, report, None
-    return scene, report, _begin(scene, report) if report.reading.matters else None
+    is_judged = report.reading.matters or report.call.digest in scene.recorder.memory.in_question
+    return scene, report, _begin(scene, report) if is_judged else None
 
 
 def _begin(scene: Scene, report: Report) -> Judgment:
     judgment, recorder, call = scene.weigh(report), scene.recorder, report.call
     if judgment.grounds:
         recorder.refuse(call, judgment)
-    elif judgment.consent or not judgment.for_user:
+    elif judgment.for_user and not judgment.consent:
+        recorder.ask_user(call)
+    else:
         number = recorder.begin(call, report.reading, judgment, scene.book).number
         if call.tool in scene.here.policy.guarded:
             announced = Announced(**scene.tx.metadata, calls=recorder.id, number=number)

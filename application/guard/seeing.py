@@ -66,7 +66,7 @@ class Seen:
         read = Reading() if has_begun else reading.read(sight)
         if self.outcome:
             end = ending.read(sight, self.outcome, self.result)
-        is_recorded = read.matters or (end and book.runs.run_id)
+        is_recorded = read.matters or read.spared or (end and book.runs.run_id)
         shown = self._shown(sight, read) if is_recorded else Shown("", key=self.key if end else "")
         return Report(shown, read, end, self.asking, self.was_free, self.dry)
 
@@ -111,7 +111,7 @@ class Seen:
 
     def _shown(self, sight: Sight, read: Reading) -> Shown:
         call, book, transport = sight.call, sight.book, self.transport
-        is_asked = any(each.rule_in(book).approval for each in read.findings)
+        is_asked = any(each.rule_in(book).approval for each in read.findings + read.spared)
         most = _SHOWN_FOR_APPROVAL if is_asked else _RECORDED
         args = call.args if is_asked or (read.matters and not call.summary) else {}
         texts = (call.tool, call.summary, call.cwd or "" if is_asked else "")

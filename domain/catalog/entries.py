@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from bythebook.domain.documents import Document, Value, content_hash
+from bythebook.domain.documents import Document, Policy, Value, content_hash
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import Aggregate, Decision, Event, EventMetadata, FreeText, derived_id
 
@@ -57,6 +57,8 @@ class Entry(NamedTuple):
     added_via: str
     origin: Origin = FIRST_HAND
     retired: Act | None = None
+    # When each of a policy's facts last changed its meaning, or began to see calls again.
+    facts_since: dict[str, str] = {}  # noqa: RUF012
 
     @property
     def kind(self) -> str:
@@ -98,7 +100,7 @@ class Published(Event, topic="Entry.Published"):
     synced: bool = False
     source: SourceFile | None = None
 
-    def mutate(self, _: Entry | None) -> Entry:
+    def mutate(self, before: Entry | None) -> Entry:
         return Entry(
             self.entry_id,
             self.owner,
@@ -109,7 +111,18 @@ class Published(Event, topic="Entry.Published"):
             self.at,
             self.via,
             Origin(self.proposal_id, self.proposed_by, self.synced, self.source),
+            facts_since=self._facts_since(before),
         )
+
+    def _facts_since(self, before: Entry | None) -> dict[str, str]:
+        """A fact goes on if it means what it did, and has missed no call in between."""
+        if not isinstance(new := self.document, Policy):
+            return {}
+        since = dict.fromkeys(new.facts, str(self.version))
+        if before and isinstance(old := before.document, Policy) and old.where == new.where:
+            same = (name for name, fact in new.facts.items() if old.facts.get(name) == fact)
+            since |= {name: before.facts_since[name] for name in same}
+        return since
 
 
 class Retired(Event, topic="Entry.Retired"):
@@ -118,7 +131,9 @@ class Retired(Event, topic="Entry.Retired"):
     reason: FreeText = ""
 
     def mutate(self, entry: Entry) -> Entry:
-        return entry._replace(retired=Act(self.by, self.at, self.via, self.reason))
+        since = {name: f"{each}+" for name, each in entry.facts_since.items()}  # they miss calls
+        act = Act(self.by, self.at, self.via, self.reason)
+        return entry._replace(retired=act, facts_since=since)
 
 
 class Restored(Event, topic="Entry.Restored"):

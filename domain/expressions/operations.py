@@ -11,9 +11,10 @@ from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pydantic_core import SchemaError, SchemaValidator, core_schema
+from pydantic_core import SchemaError, SchemaValidator, ValidationError, core_schema
 
 from bythebook.domain.expressions.evaluation import Evaluation, Unevaluable, entry
+from bythebook.domain.text import as_number
 
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -22,6 +23,8 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "/": operator.truediv,
     "%": operator.mod,
 }
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_FLAG = SchemaValidator(core_schema.bool_schema())  # it reads 1, "yes" and "on" as a tool would
 
 
 def read(_: Evaluation, subject: Any) -> Any:
@@ -36,12 +39,27 @@ def contains(evaluation: Evaluation, subject: Any, item: Any) -> bool:
     return any(equals(evaluation, each, item) for each in subject)
 
 
-def equals(evaluation: Evaluation, left: Any, right: Any) -> bool:
+def equals(_: Evaluation, left: Any, right: Any) -> bool:
     """A model sends "7" and "true" as readily as 7 and true, and a tool takes them alike."""
     kinds = {type(left), type(right)}
-    if str in kinds and not kinds.isdisjoint((int, float, bool)):
-        return string(evaluation, left).lower() == string(evaluation, right).lower()
-    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+    if bool in kinds:
+        try:
+            return bool(_FLAG.validate_python(left) == _FLAG.validate_python(right))
+        except ValidationError:
+            return False
+    if str in kinds and not kinds.isdisjoint((int, float)):
+        return (number := as_number(left)) is not None and number == as_number(right)
+    return bool(left == right)
+
+
+def in_order(sign: str, evaluation: Evaluation, left: Any, right: Any) -> bool:
+    """Money often comes as text, and as text "100" is less than "30.50"."""
+    numbers = as_number(evaluation.sent(left) if type(left) is str else left), as_number(right)
+    if None not in numbers:
+        left, right = numbers
+    elif numbers != (None, None) or type(left) is not type(right) or type(left) in (float, list):
+        raise TypeError
+    return bool(_ORDERS[sign](left, right))
 
 
 def has(_: Evaluation, subject: Any, key: Any) -> bool:
@@ -55,6 +73,8 @@ def has(_: Evaluation, subject: Any, key: Any) -> bool:
 
 
 def calculate(signs: Sequence[str], _: Evaluation, total: Any, *operands: Any) -> Any:
+    if all(type(each) is str and as_number(each) is not None for each in (total, *operands)):
+        raise TypeError  # joined, "30.50" and "100" would pass for a small amount
     for sign, operand in zip(signs, operands, strict=True):
         total = _calculated(total, sign, operand)
     return total

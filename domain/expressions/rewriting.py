@@ -102,13 +102,17 @@ class Rewriter:
             right = self._sum()
             if sign == "in":
                 left = self._site(start, operations.contains, right, left)
-            elif sign in ("==", "!=") and (left.source or right.source):
+            elif not (left.source or right.source):
+                left = _code(f"{self._value(left)} {sign} {self._value(right)}")
+            elif sign in ("==", "!="):
                 data, other = (left, right) if left.source else (right, left)
                 site = Site(data.source, operations.equals, data.variable)
                 same = self._call(site, data, self._value(other))
                 left = _code(f"({'!' * (sign == '!=')}{same})")
             else:
-                left = _code(f"{self._value(left)} {sign} {self._value(right)}")
+                order = partial(operations.in_order, sign)
+                site = Site(left.source or right.source, order, left.variable)
+                left = _code(self._call(site, left, self._value(right)))
         return left
 
     def _sum(self, level: int = 0) -> Operand:

@@ -12,7 +12,7 @@ from bythebook.domain.calls.record import Cause, Consent, RuleId
 from bythebook.domain.events import Aggregate, CheckNeeded, Event, State
 from bythebook.domain.guard.book import Book
 from bythebook.domain.guard.counters import COUNTER, counter_id
-from bythebook.domain.guard.holds import CALL_HOLD
+from bythebook.domain.guard.holds import CALL_HOLD, CallHold
 from bythebook.domain.guard.memory import Memory, Objection
 from bythebook.domain.guard.reading import Finding, Reading, amount_of
 from bythebook.domain.guard.rules import Rule
@@ -89,7 +89,11 @@ class Judge:
         if asking == "approved" and call.key != call.digest and call.key in self.memory.consented:
             asking = "hold"
         judgment, needing_approval = Judgment(), list[Ground]()
-        for finding in reading.findings:
+        findings, pending = reading.findings, self._pending(call)
+        # Once a person has been asked, nothing that makes an `if` false answers for them.
+        if pending or self.memory.in_question.get(call.digest) == ():
+            findings += reading.spared
+        for finding in findings:
             source = self.book.source(finding.source).rules
             rule = source.rules[finding.rule]
             judgment.rules += [rule.id] * (rule.id not in judgment.rules)
@@ -102,12 +106,27 @@ class Judge:
                 grounds.append(self._ground(rule, finding, Cause.APPROVAL))
         judgment.grounds.sort(key=lambda each: each.objection.cause not in FINAL)
         if needing_approval and not judgment.grounds:
+            if rejected := next((hold for hold in pending if hold.is_rejected), None):
+                judgment.grounds = [
+                    about(needing_approval[0], cause=Cause.REJECTED, hold_id=rejected.id)
+                ]
+                return judgment
             subjects = {self._subject(call, each): each for each in reversed(needing_approval)}
             for subject, ground in reversed(subjects.items()):
                 self._seek_approval(judgment, subject, ground, asking)
-            if rejected := [g for g in judgment.grounds if g.objection.cause is Cause.REJECTED]:
-                judgment.grounds, judgment.unasked = rejected, {}
+            if declined := [g for g in judgment.grounds if g.objection.cause is Cause.REJECTED]:
+                judgment.grounds, judgment.unasked = declined, {}
         return judgment
+
+    def _pending(self, call: Shown) -> list[CallHold]:
+        """The call's holds that are open or were rejected, under whichever terms."""
+        ids = self.memory.in_question.get(call.digest, ())
+        return [
+            hold
+            for hold in (self.streams.get(CALL_HOLD, id_) for id_ in ids)
+            if (hold.is_rejected or not hold.answer) and not hold.is_spent(self.now)
+            if hold.folder == call.folder or not call.summary
+        ]
 
     def _is_within_limit(self, judgment: Judgment, rule: Rule, finding: Finding) -> bool:
         if rule.limit is None or not (amount := amount_of(finding.amount)):

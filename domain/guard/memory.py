@@ -85,6 +85,8 @@ class Memory(NamedTuple):
     revision: int = 0  # it changes whenever what a rule would see of the facts does
     holds: int = 0
     asked: dict[str, str] = {}  # noqa: RUF012 (the hold that is about each subject)
+    # The calls that a person has been asked about, with their holds. A host's own prompt has none.
+    in_question: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     waited: dict[str, int] = {}  # noqa: RUF012 (this turn's tries at each call that waits for a person)
     consented: tuple[str, ...] = ()  # the latest calls that the user approved in the host
     kept: dict[str, Kept] = {}  # noqa: RUF012 (by run)
@@ -93,6 +95,10 @@ class Memory(NamedTuple):
     def open_call(self, key: str) -> OpenCall | None:
         """The latest, as a like call that a crash cut off may still be open."""
         return next((call for call in reversed(self.open) if call.key == key), None)
+
+    def asking(self, digest: str, holds: tuple[str, ...] = ()) -> "Memory":
+        holds = tuple(dict.fromkeys(self.in_question.get(digest, ()) + holds))
+        return self._replace(in_question=self.in_question | {digest: holds})
 
     def as_seen(self, facts: Facts) -> Facts:
         """A call that is under way may already have had its effect."""
@@ -213,6 +219,8 @@ class CallRefused(Event, topic="Calls.Refused"):
         waited = dict(memory.waited)
         tries = waited.pop(self.digest, 0) + 1
         memory = memory._replace(tallies=_tallied(memory, self.observed, "would_refuse"))
+        if self.objections[0].cause in (Cause.APPROVAL, Cause.REJECTED):
+            memory = memory.asking(self.digest, self.holds)
         return memory._replace(
             calls=memory.calls + 1,
             waited=waited | ({self.digest: tries} if self.objections[0].cause in _WAITING else {}),
@@ -229,6 +237,15 @@ class Asked(Event, topic="Calls.Asked"):
     def mutate(self, memory: Memory) -> Memory:
         asked = memory.asked | {self.subject: self.hold_id}
         return memory._replace(holds=memory.holds + 1, asked=asked)
+
+
+class UserAsked(Event, topic="Calls.UserAsked"):
+    """The host has paused, to ask its user about one exact call."""
+
+    digest: FreeText
+
+    def mutate(self, memory: Memory) -> Memory:
+        return memory.asking(self.digest)
 
 
 class FactsUnset(Event, topic="Calls.FactsUnset"):
@@ -269,7 +286,12 @@ class UserWrote(Event, topic="Calls.UserWrote"):
 
     def mutate(self, memory: Memory) -> Memory:
         asked = {s: id_ for s, id_ in memory.asked.items() if id_ not in self.over}
-        return memory._replace(asked=asked, waited={})
+        in_question = {
+            digest: left
+            for digest, holds in memory.in_question.items()
+            if (left := tuple(each for each in holds if each not in self.over))
+        }
+        return memory._replace(asked=asked, in_question=in_question, waited={})
 
 
 def _tallied(memory: Memory, objections: tuple[Objection, ...], count: str) -> dict[str, Tally]:

@@ -1,6 +1,5 @@
 """Holding a call that is about to be made against every rule. No secret is in what comes of it."""
 
-import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from bythebook.domain.guard.book import Book, Key, Source
 from bythebook.domain.guard.rules import NEVER, Rule
 from bythebook.domain.guard.sight import Sight, as_text
 from bythebook.domain.ids import derived_id
+from bythebook.domain.text import as_number
 
 Parts = frozenset[Part]
 
@@ -44,6 +44,7 @@ class Reading(NamedTuple):
     resets: tuple[str, ...] = ()
     fails_plainly: bool = True
     matters: bool = False  # something is about it, so its beginning is recorded
+    spared: tuple[Finding, ...] = ()  # these would ask a person, but for their `if`
 
 
 class _Touch(NamedTuple):
@@ -73,6 +74,7 @@ class _Reader:
         self.keys: dict[int, None] = {}
         self.parts: set[Part] = set()  # whose effect matters
         self.is_wrapped = False
+        self.spared: list[Finding] = []
         self.proving = [caught([p.pattern], self.call, p.values) for p in self.runs.proofs]
 
     def read(self) -> Reading:
@@ -96,6 +98,7 @@ class _Reader:
             tuple(resets),
             all(map(self.call.failed_plainly, self.parts)) and not self.is_wrapped,
             bool(findings or sets or resets or caught(self.runs.done_by, self.call, None)),
+            tuple(self.spared),
         )
 
     def _touch(self, source: Source, fact: Fact) -> _Touch:
@@ -121,6 +124,8 @@ class _Reader:
             variables = known | self._changed_beside(source, touches, parts, known)
             if rule.if_ is None or self.sight.may_hold(rule.if_, variables):
                 yield self._against_data(finding, rule, parts, variables)
+            elif rule.approval:
+                self.spared.append(finding)
 
     def _catches(self, source: Source, rule: Rule, pattern: Pattern) -> Parts:
         if source.values is not None:
@@ -280,15 +285,12 @@ def _one_spelling(value: Any) -> str:
     if isinstance(value, list):
         return str([*map(_one_spelling, value)])
     text = as_text(value).strip().casefold()
-    number = re.fullmatch(r"\+?0*(\d+)(?:\.0*)?", text) if len(text) <= 200 else None
-    return number[1] if number else text
+    number = as_number(text) if len(text) <= 200 and "e" not in text else None
+    return str(int(number)) if number is not None and number == int(number) else text
 
 
 def amount_of(value: Any) -> Decimal:
     """A negative amount would make room under the limit."""
-    try:
-        if (amount := Decimal(as_text(value))).is_finite() and 0 <= amount < 10**24:
-            return amount
-    except ArithmeticError:
-        pass
+    if (amount := as_number(as_text(value))) is not None and 0 <= amount < 10**24:
+        return amount
     raise Unevaluable("`of` must give a number that is not negative")

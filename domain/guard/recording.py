@@ -89,6 +89,10 @@ class Recorder:
             )
         )
 
+    def ask_user(self, call: Shown) -> None:
+        if call.digest not in self.memory.in_question:
+            self.remember(memory.UserAsked(**self.metadata, digest=call.digest))
+
     def begin(self, call: Shown, reading: Reading, judgment: Judgment, book: Book) -> OpenCall:
         """If the judgment has grounds, the host has made the call in spite of them."""
         if len(self.memory.open) >= MOST_OPEN:
@@ -171,9 +175,13 @@ class Recorder:
                 self.remember(
                     memory.LocksKept(**self.metadata, run_id=run_id, refused=kept.refused)
                 )
-        asked = (self.streams.get(CALL_HOLD, id_) for id_ in known.asked.values())
-        over = tuple(h.id for h in asked if h.is_rejected or h.is_spent(self.metadata["at"]))
-        if over or known.waited:
+        asked = [self.streams.get(CALL_HOLD, id_) for id_ in known.asked.values()]
+        rejected = {hold.id for hold in asked if hold.is_rejected}
+        # A rejection also ends the approvals that the same call has under other terms.
+        beside = {id_ for ids in known.in_question.values() if rejected & {*ids} for id_ in ids}
+        ended = rejected | {hold.id for hold in asked if hold.answer and hold.id in beside}
+        over = tuple(h.id for h in asked if h.id in ended or h.is_spent(self.metadata["at"]))
+        if over or known.waited or () in known.in_question.values():
             self.remember(memory.UserWrote(**self.metadata, over=over))
 
     def _ask(self, call: Shown, subject: str, ground: Ground) -> str:

@@ -111,7 +111,8 @@ def standing(entry: Entry, used: Iterable[Entry] = ()) -> Iterator[Rules]:
     """A policy whole, and of a protocol the locks that outlive its runs."""
     top = entry.document
     if isinstance(top, Policy):
-        yield declared(Version(entry.id, entry.version, top))
+        ids = {name: f"{name} {entry.id[:8]}@{since}" for name, since in entry.facts_since.items()}
+        yield declared(Version(entry.id, entry.version, top)).model_copy(update={"fact_ids": ids})
     if not isinstance(top, Protocol):
         return
     for each in (entry, *used):

@@ -345,3 +345,59 @@ def test_a_run_knows_who_approved_its_calls():
         chat.answer("approve")
         chat.make(PAY)
     assert chat.run.call_approvers == ("bob",)
+
+
+def asking_about_strangers(terms):
+    rule = {"tool": "pay", "if": "!known", "approval": terms}
+    return Chat(policy(rule, facts={"known": {"from": "look", "value": "true", "initial": False}}))
+
+
+@pytest.mark.parametrize(
+    ("choice", "cause", "next_turn"),
+    [(None, "approval", "approval"), ("reject", "rejected", None), ("approve", None, None)],
+)
+def test_a_question_stands_when_its_rule_would_no_longer_ask(choice, cause, next_turn):
+    chat = asking_about_strangers(True)
+    assert not chat.begin(PAY)
+    if choice:
+        chat.answer(choice)
+    chat.make(("look", {}))
+    assert (chat.cause(PAY), chat.cause(("pay", {"sum": 6}))) == (cause, None)
+    chat.recorder.hear_user()
+    assert chat.cause(PAY) == next_turn
+
+
+@pytest.mark.parametrize("how", ["interrupt", "declined"])
+def test_so_does_a_question_in_the_host_until_the_user_writes(how):
+    chat = asking_about_strangers("user")
+    if how == "declined":
+        chat.begin(PAY, asking=how)
+    else:
+        for _ in range(2):
+            chat.recorder.ask_user(chat.weigh(PAY)[0])
+        assert names(chat.log) == ["Opened", "UserAsked"]
+    chat.make(("look", {}))
+    assert chat.weigh(PAY, asking="interrupt")[2].decision == "ask"
+    assert chat.cause(PAY, asking="declined") == "rejected"
+    chat.recorder.hear_user()
+    assert chat.weigh(PAY, asking="interrupt")[2].decision == "allow"
+
+
+def test_a_rejection_outweighs_an_approval_under_other_terms():
+    chat = held()
+    chat.answer("approve")
+    chat.publish(policy({"tool": "pay", "approval": {"count": 2}}))
+    chat.begin(PAY)
+    rejected = chat.answer("reject")
+    chat.publish(policy({"tool": "pay", "approval": True}))
+    assert not chat.begin(PAY)
+    assert [(e.cause, e.hold_id) for e in chat.log[-1].objections] == [("rejected", rejected.id)]
+    chat.recorder.hear_user()
+    assert (chat.cause(PAY), chat.memory.in_question) == ("approval", {})
+
+
+def test_a_command_that_was_rejected_in_one_folder_is_asked_about_in_another():
+    chat = asking(True, tool="Bash(pay *)")
+    chat.begin("pay 5")
+    chat.answer("reject")
+    assert (chat.cause("pay 5"), chat.cause("pay 5", cwd="/srv/a")) == ("rejected", "approval")

@@ -235,15 +235,61 @@ def test_a_secret_is_not_kept_and_still_compares():
     assert causes == [None, "required"]
 
 
-@pytest.mark.parametrize(
-    ("name", "change", "is_kept"),
-    [("Shop", {}, True), ("Shop", {"value": "result + 1"}, False), ("Bank", {}, False)],
-)
-def test_a_fact_outlasts_a_new_version_unless_that_changes_what_it_means(name, change, is_kept):
+def test_a_fact_outlasts_a_new_version_but_is_of_one_policy_and_session():
     (chat := knowing()).make(LOOK, result=1)
-    later = policy(PUSH, name=name, facts={"it": {"from": "look"} | change})
-    assert Chat(later, streams=chat.streams).facts == {"it": 1 if is_kept else None}
+    chat.publish(later := policy(PUSH, facts={"it": {"from": "look"}}))
+    assert chat.facts == {"it": 1}
     assert Chat(later, id="other", streams=chat.streams).facts == {"it": None}
+    assert Chat(later.model_copy(update={"name": "Bank"}), streams=chat.streams).facts == {
+        "it": None
+    }
+
+
+def mailing(*sources, **keys):
+    private = {"from": list(sources), "value": "true", "initial": False, "until": "forget"}
+    return policy({"tool": "mail", "require": "!private"}, facts={"private": private}, **keys)
+
+
+@pytest.mark.parametrize(
+    ("before", "cause"), [([], None), (["look"], "unevaluable"), (["look", "forget"], None)]
+)
+def test_a_fact_that_calls_have_set_is_unknown_once_its_meaning_changes(before, cause):
+    chat, mail = Chat(mailing("look")), ("mail", {})
+    for tool in before:
+        chat.make((tool, {}))
+    chat.publish(mailing("look", "peek"))
+    assert chat.cause(mail) == cause
+    chat.make(("peek", {}))
+    assert (chat.cause(mail), len(chat.memory.facts.single)) == ("required", 1)
+    chat.make(("forget", {}))
+    assert (chat.cause(mail), chat.memory.facts) == (None, Facts())
+
+
+def test_a_map_whose_meaning_has_changed_knows_only_its_new_entries():
+    chat = with_two_orders()
+    rule = {"tool": "pay", "require": "!(args.id in orders)"}
+    chat.publish(policy(rule, facts={"orders": {"from": "get", "key": "args.id"}}))
+    chat.make(get(3), result={})
+    causes = [chat.cause(("pay", {"id": n})) for n in (1, 3, 4)]
+    assert causes == ["unevaluable", "required", "unevaluable"]
+    assert list(chat.memory.facts.maps.values()) == [{"3": {}}]
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        None,
+        policy(PUSH, facts={"tested": {"from": "x"}}),
+        policy(PUSH, facts=TESTED, where="false"),
+    ],
+)
+def test_a_fact_that_may_have_missed_a_call_is_not_revived(between):
+    chat = after_testing()
+    chat.publish(between)
+    chat.publish(policy(PUSH, facts=TESTED))
+    assert chat.cause("git push") == "unevaluable"
+    chat.make("pytest")
+    assert chat.cause("git push") is None
 
 
 def test_a_protocol_s_facts_are_kept_in_its_run_and_a_policy_s_in_the_session():

@@ -377,3 +377,16 @@ def test_an_edit_in_an_outage_is_not_lost_on_a_fact(engine, cut_off):
     assert session.explain("push").decision == "allow"
     assert cut().before_tool("edit") is None
     assert session.before_tool("push")
+
+
+def test_a_verdict_in_an_outage_is_recorded_once_by_two_engines(engine, reopen):
+    engine.catalog.add(policy({"tool": "book", "limit": {"max": 9}}))
+    session = engine.session("chat")
+    assert session.before_tool("look") is None
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine._repository.store, "heads", _away)
+        patch.setattr(engine._repository.store, "insert_events", _away)
+        assert session.before_tool("book")
+    for each in (reopen().session("chat"), session):
+        assert each.before_tool("look") is None
+    assert [call.cause for call in engine.audit.calls(session="chat")] == ["store_away"]

@@ -11,6 +11,7 @@ SHOP = policy(
     {"tool": "give_back", "require": "args.id in orders", "else": "Look it up."},
     {"tool": "give_back", "limit": {"max": 1, "per": "args.id", "within": "1d"}},
     {"tool": "give_back", "approval": {"expires": "1h"}},
+    {"tool": "write", "approval": "user"},
     facts={"orders": {"from": "get_order", "key": "args.id"}},
 )
 TESTED = protocol(
@@ -38,6 +39,7 @@ def tell(engine, clock, folder):
     desk.after_tool("test")
     desk.cancel("Not today")
     assert desk.before_tool("get_order", {"id": "8"}) is None
+    assert desk.judge("write", asking="interrupt").decision == "ask"
     desk.new_turn()
 
     here = desk._transport  # as on a server that guards the tool

@@ -1,6 +1,8 @@
 """What is particular to LangChain. The rest is in test_scenarios.py."""
 
 from concurrent.futures import ThreadPoolExecutor
+from http.client import IncompleteRead
+from json import JSONDecodeError
 
 import pytest
 from langchain.agents import create_agent
@@ -118,7 +120,16 @@ def test_a_retry_by_later_middleware_does_not_repeat_a_locked_call(route, engine
     assert entered == ["pay", "look", "look"]
 
 
-@pytest.mark.parametrize(("cause", "times"), [(TimeoutError(), 1), (KeyError(), 2)])
+@pytest.mark.parametrize(
+    ("cause", "times"),
+    [
+        (TimeoutError(), 1),
+        (IncompleteRead(b"{"), 1),
+        (JSONDecodeError("No value", "", 0), 1),
+        (OSError("server closed the connection unexpectedly"), 1),
+        (KeyError(), 2),
+    ],
+)
 def test_an_error_that_the_tool_handles_itself_is_judged_by_its_cause(engine, cause, times):
     engine.catalog.add("kind: policy\nname: Once\nrules: [{tool: pay, limit: {max: 1}}]")
     entered = []
@@ -157,6 +168,20 @@ def test_other_middleware_can_interrupt_our_tools(engine, session):
     assert statuses(session.todo()) == ["pending"]
     run("invoke", reviewed, given=Command(resume={"decisions": [{"type": "approve"}]}))
     assert statuses(session.runs()) == ["done"]
+
+
+def test_the_user_s_no_holds_although_the_rule_would_no_longer_ask(engine, session):
+    engine.catalog.add(
+        "kind: policy\nname: Ask\nfacts: {known: {from: look}}\n"
+        "rules: [{tool: pay, if: known == null, approval: user}]"
+    )
+    entered = []
+    pay = StructuredTool.from_function(lambda: entered.append(1), name="pay", description="Pays")
+    paying = agent(engine, call("pay"), "No.", tools=[pay], checkpointer=InMemorySaver())
+    assert run("invoke", paying)["__interrupt__"]
+    session.after_tool("look", result=1)
+    run("invoke", paying, given=Command(resume={"decisions": [{"type": "reject"}]}))
+    assert (entered, engine.audit.calls(session=session.id)[-1].cause) == ([], "rejected")
 
 
 def test_a_call_replayed_from_a_checkpoint_happens_once(engine, session):

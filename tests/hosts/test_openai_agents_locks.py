@@ -19,6 +19,7 @@ from agents import (
     ShellTool,
     WebSearchTool,
     function_tool,
+    handoff,
 )
 from agents.mcp import MCPServerStdio
 from agents.testing import ScriptedModel, assistant_message, function_call
@@ -176,6 +177,15 @@ def test_other_agents_are_bound_too_but_only_in_our_runs(how, begin):
     helper.model = agent(named("pay", "3")).model
     asyncio.run(Runner.run(helper, "Pay"))
     assert entered == ["pay"]
+
+
+@pytest.mark.parametrize("target", [lambda agent: agent, handoff])
+def test_a_handoff_is_a_call_and_its_refusal_ends_the_run(target, begin, engine):
+    helper = agent(name="helper")
+    operator = agent(named("transfer_to_helper", "1"), handoffs=[target(helper)])
+    with refused("call_refused"):
+        run("run", begin("Look", forbids="transfer_to_helper"), operator)
+    assert (outcomes(engine), len(helper.model.calls)) == (["refused"], 0)
 
 
 def test_a_run_that_was_restored_without_us_is_refused_while_there_are_rules(begin):

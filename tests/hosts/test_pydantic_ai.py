@@ -3,12 +3,14 @@
 import asyncio
 import json
 from contextlib import suppress
+from decimal import Decimal
 from itertools import pairwise
+from uuid import UUID, uuid4
 
 import httpx2
 import pytest
 from anthropic import AsyncAnthropic
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, SecretStr
 from pydantic_ai import (
     Agent,
     DeferredToolRequests,
@@ -163,6 +165,27 @@ def test_patterns_match_the_fields_of_models(engine, session):
         agent(session, start("Greet"), call("echo", text="hi"), finish(), "Done.", tools=[echo]),
     )
     assert statuses(session.runs()) == ["done"]
+
+
+def test_an_approval_is_of_the_values_that_a_model_holds(engine, session):
+    class Payment(BaseModel):
+        amount: Decimal
+        account: SecretStr
+        memo: str = Field("", exclude=True)
+        tags: set[str] = Field(default_factory=set)
+        key: UUID = Field(default_factory=uuid4)
+
+    def pay(payment: Payment) -> None:
+        paid.append(payment.account.get_secret_value() + payment.memo)
+
+    rule = "{tool: pay, require: args.amount + size(args.tags) <= 50, approval: true}"
+    engine.catalog.add(f"kind: policy\nname: Ask\nrules: [{rule}]")
+    paid, asked = [], {"amount": 9.5, "account": "A"}
+    run("run", agent(session, call("pay", **asked), "It waits.", tools=[pay]))
+    engine.answer(engine.holds()[0].id, "approve", by="ben")
+    tries = [call("pay", **asked | other) for other in ({"account": "B"}, {"memo": "!"}, {})]
+    run("run", agent(session, *tries, "Paid.", tools=[pay]))
+    assert paid == ["A"]
 
 
 def test_a_pause_for_a_deferred_tool_is_neither_a_stop_nor_a_new_turn(engine, db):

@@ -1,6 +1,8 @@
 """Putting the judge to the test with no engine, store or clock."""
 
 from bythebook.domain.calls.call import Call
+from bythebook.domain.catalog import entries
+from bythebook.domain.catalog.entries import Retired
 from bythebook.domain.documents import Policy
 from bythebook.domain.guard import book, ending, holds, keeping, reading, rules
 from bythebook.domain.guard.book import Book
@@ -58,11 +60,22 @@ class Chat:
     """
 
     def __init__(self, *catalog, run=None, id="chat", streams=None):
-        standing = (each for document in catalog for each in rules.standing(entry_of(document)))
-        self.shelf, self.id = rules.Shelf(entries=tuple(standing)), id
+        self.entries, self.id = list(map(entry_of, catalog)), id
+        self._shelve()
         self.streams = {} if streams is None else streams
         self.run, self.earlier, self.log = run, {}, []
         self.seconds, self.pinned, self.witness = 0, "as it was", "host"
+
+    def _shelve(self):
+        standing = (each for entry in self.entries for each in rules.standing(entry))
+        self.shelf = rules.Shelf(entries=tuple(standing))
+
+    def publish(self, document):
+        """A new version of the catalog's one entry. With none, it is retired."""
+        (entry,) = self.entries
+        events = entries.publish(entry, document, None, act()) if document else [Retired(**act())]
+        self.entries = [after(entry, events)]
+        self._shelve()
 
     def _run(self, run_id):
         return self.run if self.run and self.run.id == run_id else self.earlier[run_id]

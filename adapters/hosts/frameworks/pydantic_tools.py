@@ -1,17 +1,17 @@
 """The calls of a pydantic-ai run: of its tools, its external tools and its output functions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import partial
 from typing import Any
 
 import pydantic_ai as ai
+from pydantic import BaseModel, RootModel
 from pydantic_ai import AbstractToolset, RunContext, ToolsetTool
 from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.exceptions import SkipModelRequest
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolReturnPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
-from pydantic_core import to_jsonable_python
 
 from bythebook.adapters.hosts.endings import Ending, after_failure
 from bythebook.adapters.hosts.frameworks.sessions import admit_remote_tools
@@ -154,5 +154,30 @@ def _as_declared(arguments: dict[str, Any], tool: ToolsetTool[Any]) -> object:
     """A function whose one parameter is an object is offered with that object's fields."""
     declared = tool.tool_def.parameters_json_schema.get("properties")
     if declared and len(arguments) == 1 and not arguments.keys() & declared.keys():
-        return to_jsonable_python(*arguments.values(), fallback=str, bytes_mode="base64")
-    return to_jsonable_python(arguments, fallback=str, bytes_mode="base64")
+        return _whole(*arguments.values())
+    return _whole(arguments)
+
+
+def _whole(value: Any) -> Any:
+    """A model's own JSON hides its secrets, and two calls that differ must not look alike.
+
+    A default that is made anew each time is left out, or no call would be the approved one.
+    """
+    if isinstance(value, RootModel):
+        return _whole(value.root)
+    if isinstance(value, BaseModel):
+        known, given = type(value).model_fields, value.model_fields_set
+        made = {name for name in known.keys() - given if known[name].default_factory}
+        value = {
+            getattr(known.get(name), "alias", None) or name: each
+            for name, each in value
+            if not (each and name in made)
+        }
+    elif is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: _whole(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [*map(_whole, value)]
+        return sorted(items, key=str) if isinstance(value, set | frozenset) else items
+    return _whole(value.get_secret_value()) if hasattr(value, "get_secret_value") else value

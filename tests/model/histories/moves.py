@@ -90,7 +90,8 @@ def _answer_truthfully(world, hold):
         choices = ["yes", "no", "retry", "fail"]
     is_even = hold.kind in ("question", "condition", "blocked", "deviation", "redo", "repeat")
     choice = (world.dice.any if is_even else world.dice.mostly)(choices)
-    agreed = any(each.by == "ben" for each in (*hold.approvals, *hold.guidance))
+    so_far = hold.approvals if choice == "approve" else (*hold.approvals, *hold.guidance)
+    agreed = any(each.by == "ben" for each in so_far)
     _answer(world, hold, choice, world.dice.mostly(["cho" if agreed else "ben", "ben"]))
 
 

@@ -3,7 +3,7 @@
 from copy import copy
 from typing import Any
 
-from agents import Agent, FunctionTool, Handoff, RunContextWrapper
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper, handoff
 from agents.sandbox import SandboxAgent
 
 from bythebook.adapters.hosts.frameworks.openai_agents.conversation import Instructions
@@ -39,17 +39,19 @@ class Equipment:
             self._copies[id(agent)] = fitted = agent.clone(
                 instructions=Instructions(agent, self._session)
             )
-            self._watch(fitted, tells=True)
-            fitted.tools += map(self._offer, ours)
             fitted.handoffs = [
                 self.fit(target) if isinstance(target, Agent) else self._leading_to_a_copy(target)
                 for target in agent.handoffs
             ]
+            self._watch(fitted, tells=True)
+            fitted.tools += map(self._offer, ours)
         return self._copies[id(agent)]
 
     def _watch(self, agent: Agent[Any], tells: bool) -> None:
         agent.tools = [t if isinstance(t, _OurTool) else watched(t, tells) for t in agent.tools]
         agent.mcp_servers = [watched(server, tells) for server in agent.mcp_servers]
+        offered = (handoff(each) if isinstance(each, Agent) else each for each in agent.handoffs)
+        agent.handoffs = [watched(each, tells=False) for each in offered]
         if isinstance(agent, SandboxAgent):
             agent.capabilities = [watched(each, tells) for each in agent.capabilities]
         for tool in agent.tools:
@@ -65,11 +67,11 @@ class Equipment:
             reference = getattr(target, "_agent_ref", None)
             self._bind(reference() if reference else target)
 
-    def _leading_to_a_copy(self, handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
+    def _leading_to_a_copy(self, given: Handoff[Any, Any]) -> Handoff[Any, Any]:
         async def invoke(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
-            return await in_thread(self.fit, await handoff.on_invoke_handoff(context, arguments))
+            return await in_thread(self.fit, await given.on_invoke_handoff(context, arguments))
 
-        redirected = copy(handoff)
+        redirected = copy(given)
         redirected.on_invoke_handoff = invoke
         return redirected
 

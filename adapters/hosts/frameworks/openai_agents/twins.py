@@ -9,7 +9,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import agents
 from agents import ShellResult, ToolGuardrailFunctionOutput
@@ -28,6 +28,7 @@ from bythebook.adapters.hosts.frameworks.openai_agents.conversation import (
 from bythebook.adapters.hosts.frameworks.uses import ToolUse, settled
 from bythebook.adapters.hosts.payloads import fields, mcp_name, translated
 from bythebook.aio import in_thread
+from bythebook.domain.errors import Refused
 from bythebook.domain.text import maybe_json
 
 # The tools that a sandbox agent is given as its run begins.
@@ -60,6 +61,10 @@ def watched(given: Any, tells: bool) -> Any:
         case agents.CustomTool():
             twin.on_invoke_tool = lambda context, text: _TEXT.make(
                 tool.name, {"input": text}, lambda: tool.on_invoke_tool(context, text), tells
+            )
+        case agents.Handoff():
+            twin.on_invoke_handoff = lambda context, given: _HANDOFF.make(
+                tool.tool_name, given, lambda: tool.on_invoke_handoff(context, given), tells
             )
         case _:
             return tool
@@ -192,6 +197,12 @@ def _edit_extended(result: ApplyPatchResult | str | None, text: str) -> ApplyPat
     return replace(whole, output=f"{whole.output or ''}\n\n{text}")
 
 
+def _end_the_run(refusal: str) -> NoReturn:
+    """A handoff can give only an agent, so there is no way to tell the model."""
+    raise Refused("call_refused", refusal)
+
+
+_HANDOFF = _Kind(_end_the_run, lambda _: (True, None), lambda agent, _: agent)
 _TEXT = _Kind(str, lambda result: (True, result), "{}\n\n{}".format)
 _SHELL = _Kind(str, _shell_outcome, _shell_extended)
 _EDIT = _Kind(
