@@ -14,6 +14,7 @@ from bythebook.domain.run import (
     execution,
     flow,
     guards,
+    marks,
     outputs,
     proof,
     rollback,
@@ -21,6 +22,7 @@ from bythebook.domain.run import (
 )
 from bythebook.domain.run.events import (
     ApprovalGiven,
+    EffectsInherited,
     FieldSet,
     FolderSet,
     GuidanceGiven,
@@ -71,6 +73,12 @@ def answer(
     )
     answered = HoldAnswered(**caller.metadata, hold_id=hold.id, choice=choice, note=note)
     step = hold.step_id if hold.step_id and run.can_close(hold.step_id) else None
+    if step and hold.inherited_from and (step not in run.current or run.lacks_approval(step)):
+        # The answer is about the earlier run. This step still needs its turn and its approval.
+        if choice == "done":
+            marked = dict.fromkeys(marks.likely(run, step), hold.inherited_from)
+            yield EffectsInherited(**caller.metadata, effects=marked)
+        step = None
     if short := approvals.waivers_short(run, _got_past(run, hold, choice), words, caller):
         yield from short
     elif hold.kind in (HoldKind.DEVIATION, HoldKind.REDO):

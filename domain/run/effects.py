@@ -116,11 +116,11 @@ def _was_taken_as_done(run: ProtocolRun, step: str) -> bool:
 
 
 def _was_asked(run: ProtocolRun, step: str, origin: StepRef | None) -> bool:
-    """An inherited hold that matched no step closed none, so its answer of done is asked again."""
+    """If an inherited hold was answered done and the step is still open, that is asked again."""
     holds = (*run.holds, *run.past_holds)
     for hold in (each for each in holds if origin and each.inherited_from == origin):
         is_done = hold.answer is not None and hold.answer.choice == "done"
-        if hold.step_id == step or not (hold.step_id or is_done):
+        if hold.step_id in (step, None) and not is_done:
             return True
     own = (*run.holds, *run.granted.get(step, ()))
     return any((hold.kind, hold.step_id) == (HoldKind.REPEAT, step) for hold in own)
