@@ -81,13 +81,18 @@ def is_copied(dispatcher: Dispatcher, run: ProtocolRun) -> bool:
 def alongside(
     dispatcher: Dispatcher, earlier: ProtocolRun, new: ProtocolRun
 ) -> Iterator[ProtocolRun]:
-    """The runs with a protocol in common with a new one, that were open since the earlier began."""
-    repository = dispatcher.repository
-    since = ("ended_at IS NULL OR ended_at >= ?", earlier.started_at)
+    """The runs with a protocol in common with a new one, that were open since the earlier began.
+
+    Those of its own work count from the first on, as 0.2.0 could continue one run several times.
+    """
+    repository, first = dispatcher.repository, dispatcher.read_run(earlier.first_run_id)
+    since = ("ended_at IS NULL OR ended_at >= ?", first.started_at)
     for id_ in new.protocol_ids:
         for shared in (("protocol_id = ?", id_), (tags.HAS, tags.uses(id_))):
             for row in repository.store.select(Query(RunRow, [shared, since], "started_at, id")):
-                if run := repository.load(RUN, row.id).state:
+                run = repository.load(RUN, row.id).state
+                is_recent = not row.ended_at or row.ended_at >= earlier.started_at
+                if run and (is_recent or run.first_run_id == first.id):
                     yield run
 
 

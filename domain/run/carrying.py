@@ -1,7 +1,7 @@
 """What a new run takes from earlier ones: steps that were done, and steps that were interrupted."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from bythebook.domain.catalog.entries import Entry
@@ -35,12 +35,7 @@ Frame = tuple[str, Mapping[str, str], list[str]]  # a protocol, its parameters a
 
 
 def require_continuable(earlier: ProtocolRun, entry: Entry, params: Mapping[str, str]) -> None:
-    if later := earlier.continued_by:
-        raise Refused(
-            "cannot_continue",
-            f"Run {earlier.id[:8]} was already continued by run {later[:8]}, which alone knows "
-            "what has been done since. Go on from that one.",
-        )
+    _require_latest(earlier, earlier.continued_by)
     if earlier.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
         problem = f"it is {earlier.status}, not failed or cancelled"
     elif earlier.protocol_id != entry.id:
@@ -57,8 +52,17 @@ def require_continuable(earlier: ProtocolRun, entry: Entry, params: Mapping[str,
     )
 
 
+def _require_latest(earlier: ProtocolRun, later: str | None) -> None:
+    if later:
+        raise Refused(
+            "cannot_continue",
+            f"Run {earlier.id[:8]} was already continued by run {later[:8]}, which alone knows "
+            "what has been done since. Go on from that one.",
+        )
+
+
 def carry_over(
-    run: ProtocolRun, earlier: ProtocolRun, caller: Caller, others: Iterable[ProtocolRun] = ()
+    run: ProtocolRun, earlier: ProtocolRun, caller: Caller, others: Sequence[ProtocolRun] = ()
 ) -> Decision:
     """What the earlier run did and decided stands, unless it has changed or no longer passes.
 
@@ -66,7 +70,11 @@ def carry_over(
     what came after it built on it. Nor does anything that uses an output that is to be given anew,
     or that is inside what is undecided.
     """
-    theirs = _marked(run, others, lambda it: ((s, StepRef(it.id, s)) for s in rollback.undone(it)))
+    for other in others:  # before 0.3.0, only the later run recorded a continuation
+        _require_latest(earlier, other.id if other.carried_from == earlier.id else None)
+    line = _forerunners(run, others)
+    apart = (other for other in others if other.id not in line)
+    theirs = _marked(run, apart, lambda it: ((s, StepRef(it.id, s)) for s in rollback.undone(it)))
     undone = rollback.undone(earlier)
     undone |= {s for s in earlier.instances if theirs and theirs.keys() & marks.likely(earlier, s)}
     found = list(_carried(run, earlier, undone, caller))
@@ -130,10 +138,26 @@ def inherit(
     yield from holds.opened(run, needs, caller)
 
 
-def done_meanwhile(run: ProtocolRun, others: Iterable[ProtocolRun], caller: Caller) -> Decision:
-    """Other runs may have done some of this work, with its protocol by itself or as a part."""
-    if marked := _marked(run, others, effects.standing):
+def done_meanwhile(run: ProtocolRun, others: Sequence[ProtocolRun], caller: Caller) -> Decision:
+    """Other runs may have done some of this work, with its protocol by itself or as a part.
+
+    A forerunner has handed on all its effects, but before 0.3.0 only those that were carried over.
+    """
+    line = _forerunners(run, others)
+    told = {run.carried_from, *(id_ for id_, each in line.items() if each.continued_by)}
+    known = {ref for each in line.values() for ref in effects.carried_into(each)}
+    marked = _marked(run, (each for each in others if each.id not in told), effects.standing)
+    if marked := {mark: first for mark, first in marked.items() if first not in known}:
         yield EffectsInherited(**caller.metadata, effects=marked)
+
+
+def _forerunners(run: ProtocolRun, others: Iterable[ProtocolRun]) -> dict[str, ProtocolRun]:
+    """The run that it continues, the one that that continues, and so on."""
+    by_id, line = {each.id: each for each in others}, {}
+    while run.carried_from in by_id:
+        run = by_id[run.carried_from]
+        line[run.id] = run
+    return line
 
 
 def _marked(
@@ -146,7 +170,6 @@ def _marked(
     return {
         mark: first
         for other in others
-        if other.first_run_id != run.first_run_id
         for step, first in steps_of(other)
         for items in _placed(other, step, ours)
         for mark in marks.likely(other, step, items)

@@ -42,7 +42,7 @@ def may_have_happened(run: ProtocolRun, step: str) -> bool:
 
 def left_by(earlier: ProtocolRun, run: ProtocolRun, caller: Caller) -> Iterator[Event]:
     """What the run that this one continues has left, but for the steps that are carried over."""
-    carried = {(p.carried.run_id, p.carried.step) for p in run.progress.values() if p.carried}
+    carried = carried_into(run)
     undone, keys = rollback.reversed_steps(earlier), dict(earlier.execution_ids)
     for step in earlier.step_ids:
         if step in undone:  # with its old key, doing it again would do nothing
@@ -61,6 +61,10 @@ def left_by(earlier: ProtocolRun, run: ProtocolRun, caller: Caller) -> Iterator[
     undos = (*rollback.still_inherited(earlier), *rollback.bequeathed(earlier))
     if marked or keys or undos:
         yield EffectsInherited(**caller.metadata, effects=marked, execution_ids=keys, undos=undos)
+
+
+def carried_into(run: ProtocolRun) -> set[StepRef]:
+    return {StepRef(p.carried.run_id, p.carried.step) for p in run.progress.values() if p.carried}
 
 
 def standing(run: ProtocolRun) -> Iterator[tuple[str, StepRef]]:
