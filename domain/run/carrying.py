@@ -76,7 +76,7 @@ def carry_over(
     apart = (other for other in others if other.id not in line)
     theirs = _marked(run, apart, lambda it: ((s, StepRef(it.id, s)) for s in rollback.undone(it)))
     undone = rollback.undone(earlier)
-    undone |= {s for s in earlier.instances if theirs and theirs.keys() & marks.likely(earlier, s)}
+    undone |= {s for s in earlier.instances if theirs and theirs.keys() & marks.sought(earlier, s)}
     found = list(_carried(run, earlier, undone, caller))
     needs = list(dict.fromkeys(each for each in found if isinstance(each, CheckNeeded)))
     yield from [needs[0]._replace(more=tuple(needs[1:]))] if needs else found
@@ -132,7 +132,7 @@ def inherit(
         origin = StepRef(earlier.id, step)
         if (same := _same_step(earlier, step, run)) is None:
             reason += " It matches no step here, so an answer closes none."
-            marked = dict.fromkeys(marks.likely(earlier, step), origin)  # one may yet come to
+            marked = dict.fromkeys(marks.left(earlier, step), origin)  # one may yet come to
             yield EffectsInherited(**caller.metadata, effects=marked)
         needs.append(holds.HoldRequest(HoldKind.INTERRUPTED, same, reason, inherited_from=origin))
     yield from holds.opened(run, needs, caller)
@@ -172,7 +172,7 @@ def _marked(
         for other in others
         for step, first in steps_of(other)
         for items in _placed(other, step, ours)
-        for mark in marks.likely(other, step, items)
+        for mark in marks.left(other, step, items)
     }
 
 

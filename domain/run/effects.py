@@ -56,7 +56,7 @@ def left_by(earlier: ProtocolRun, run: ProtocolRun, caller: Caller) -> Iterator[
     marked = {mark: first for mark, first in earlier.effects.items() if first not in settled}
     for step, first in standing(earlier):
         if first not in carried:
-            marked |= dict.fromkeys(marks.likely(earlier, step), first)
+            marked |= dict.fromkeys(marks.left(earlier, step), first)
     marked |= _answers_acted_on(earlier)
     undos = (*rollback.still_inherited(earlier), *rollback.bequeathed(earlier))
     if marked or keys or undos:

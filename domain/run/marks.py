@@ -1,8 +1,12 @@
 """How a step is known again in another run, whose protocol may have been edited."""
 
+from itertools import combinations
+
 from bythebook.domain.events import derived_id
 from bythebook.domain.run.instances import Instance, Point
 from bythebook.domain.run.state import ProtocolRun, StepRef
+
+_OTHERS = ""  # in place of the items of further loops. No item is empty
 
 
 def likely(run: ProtocolRun, step: str, items: list[str] | None = None) -> list[str]:
@@ -10,8 +14,22 @@ def likely(run: ProtocolRun, step: str, items: list[str] | None = None) -> list[
     spec = run.spec(step)
     items = items_around(run, step) if items is None else items
     side = "rollback" * run.instances[step].in_rollback
-    signs = filter(None, (spec.title, spec.run, spec.unlocks))
+    signs = filter(None, (spec.title, "".join((spec.run or "").split()), spec.unlocks))
     return [derived_id(side + ascii([sign, items])) for sign in signs]
+
+
+def left(run: ProtocolRun, step: str, items: list[str] | None = None) -> list[str]:
+    """The marks that its effect leaves, also for a version that has it in fewer loops."""
+    items = items_around(run, step) if items is None else items
+    places = (items, *([*some, _OTHERS] for some in _fewer(items)))
+    return [mark for each in places for mark in likely(run, step, each)]
+
+
+def sought(run: ProtocolRun, step: str) -> list[str]:
+    """The marks that it would have left in a version that had it in as many loops, or not."""
+    items = items_around(run, step)
+    places = (items, [*items, _OTHERS], *_fewer(items))
+    return [mark for each in places for mark in likely(run, step, each)]
 
 
 def items_around(run: ProtocolRun, step: str) -> list[str]:
@@ -50,13 +68,17 @@ def of_answer(run: ProtocolRun, point: Point, holds: bool) -> list[str]:
 
 def origin(run: ProtocolRun, step: str) -> StepRef | None:
     """Where another run left an effect that this step would repeat."""
-    return next(filter(None, map(run.effects.get, likely(run, step))), None)
+    return next(filter(None, map(run.effects.get, sought(run, step))), None)
 
 
 def done_before(run: ProtocolRun, step: str) -> str:
     if first := origin(run, step):
         return f" It was done in run {first.run_id[:8]}, or may have been, and not undone there."
     return ""
+
+
+def _fewer(items: list[str]) -> list[list[str]]:
+    return [list(some) for count in range(len(items)) for some in combinations(items, count)]
 
 
 def _among_its_like(run: ProtocolRun, each: Instance) -> tuple[str, int]:
