@@ -3,6 +3,7 @@
 What comes next is decided here, where the store is. Each operation can safely be sent twice.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, NamedTuple
@@ -103,6 +104,11 @@ class Standing(NamedTuple):
     @property
     def is_idle(self) -> bool:
         return self.held or self.action in (ActionKind.WAIT, ActionKind.SLEEP)
+
+    def is_past(self, steps: Iterable[str]) -> bool:
+        """The run is to fail, or can go on without these steps, as a rollback does."""
+        goes_on = not (self.is_idle or self.interrupted) and self.due.keys().isdisjoint(steps)
+        return self.action is ActionKind.FAIL or goes_on
 
 
 class Taken(NamedTuple):

@@ -131,7 +131,13 @@ class Worker:
         self._steps.require_ready(now.secrets)
         prompts = self._watcher.at_terminal and len(now.due) == 1
         jobs = [partial(self._execute, step, each, prompts) for step, each in now.due.items()]
-        self._steps.side_by_side(jobs, lambda: self.cancelled or self._is_stopped(), self._cancel)
+        try:
+            self._steps.side_by_side(
+                jobs, lambda: self.cancelled or self._is_stopped(), self._cancel
+            )
+        except Refused:  # which no longer matters if a member's failure has ended its group
+            if len(jobs) == 1 or not self.look().is_past(now.due):
+                raise
 
     def _execute(self, step: str, now: StepStanding, prompts: bool) -> None:
         claim = partial(work.claim, replace(self._transport, cancel=self._cancel), self._run_id)

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from bythebook.commands import step_runner
+from bythebook.domain.run import execution
 from support.flow import held, says, trace
 from support.helpers import protocol, wait_until
 
@@ -125,3 +127,34 @@ def test_the_log_says_which_post_checks_were_only_vouched_for(start, session, en
     assert (
         engine.audit.log(run.id)[-1].detail == 'Fine\nOnly vouched for by finishing: p1 "It is up"'
     )
+
+
+GROUP = {"parallel": "together"}
+
+
+@pytest.fixture
+def one_by_one(monkeypatch):
+    """Each member of a group asks to begin, unaware of how the one before has just ended."""
+    knowing = execution.has_attempt_left
+
+    def unaware(run, step):
+        return not run.progress_of(step).execution or knowing(run, step)
+
+    monkeypatch.setattr(step_runner, "PARALLEL_COMMANDS", 1)
+    monkeypatch.setattr(execution, "has_attempt_left", unaware)
+
+
+def test_a_failure_that_keeps_its_sibling_from_starting_begins_the_rollback(drive, one_by_one):
+    run = drive(FAILS | GROUP, says("b") | GROUP, on_failure=[says("sorry")])
+    assert (run.status, run.rollback, trace()) == ("failed", "done", ["sorry"])
+
+
+def test_so_does_one_whose_sibling_s_check_fails(drive, one_by_one):
+    run = drive(undone("a", check="false") | GROUP, FAILS | GROUP)
+    assert (run.status, run.rollback, trace()) == ("failed", "done", ["a", "undo a"])
+
+
+def test_the_rollback_goes_on_past_an_undo_that_fails_in_a_group(drive, one_by_one):
+    undo = {"title": "Undo", "steps": [FAILS | GROUP, says("never") | GROUP]}
+    run = drive(says("a", undo=undo), FAILS, on_failure=[says("sorry")])
+    assert (run.status, run.rollback, trace()) == ("failed", "failed", ["a", "sorry"])
