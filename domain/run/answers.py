@@ -181,6 +181,8 @@ def _got_past(run: ProtocolRun, hold: Hold, choice: str) -> list[str]:
         left_out = ruled_out(run, run.undecided, choice == "yes")
         return [step for kind, step in left_out if kind is PointKind.DO]
     step = hold.step_id
+    if step and choice == "skip" and run.undecided == Point(PointKind.NO_OPTION, step):
+        return [each for each in run.step_ids if run.is_within(each, step)]
     return [step] if choice == "skip" and step and run.can_close(step) else []
 
 

@@ -382,6 +382,23 @@ def test_so_does_a_yes_that_leaves_out_another_option():
         unanswered({"one_of": options}).answer("yes", by="eve")
 
 
+def test_so_does_going_on_with_none_of_the_options():
+    options = [
+        {"title": "Live", "if": "It is live"} | approval(by=["bob", "cy"], count=2),
+        {"title": "Test", "if": "It is a test", "steps": [{"title": "In"} | approval(by=["dee"])]},
+    ]
+    run = Run({"one_of": options}, {"title": "After"} | approval(by=["eve"]))
+    run.decide(False)
+    run.decide(False)
+    with refused("not_an_approver", "bob, cy"):
+        run.answer("skip", by="eve")
+    for person in ("bob", "cy"):
+        assert names(run.answer("skip", by=person)) == ["WaiverGiven"]
+    assert [said.by for said in run.holds[0].guidance] == ["bob", "cy"]
+    run.answer("skip", by="dee")
+    assert run.held == [("confirmation", "s2")]
+
+
 def test_an_answer_to_a_plain_question_takes_nobody_in_particular():
     run = Run({"if": "It rains"} | approval(by=["bob"]))
     run.do(holds.need_person, [])

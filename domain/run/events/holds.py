@@ -157,7 +157,8 @@ def withdraw(run: ProtocolRun, holds: Iterable[Hold]) -> ProtocolRun:
 
 
 def with_guidance(run: ProtocolRun, step: str, said: Answer) -> ProtocolRun:
-    about_it = (h.id for h in run.holds if h.step_id == step or h.kind is HoldKind.CONDITION)
+    over_several = (HoldKind.CONDITION, HoldKind.BLOCKED)
+    about_it = (h.id for h in run.holds if h.step_id == step or h.kind in over_several)
     for hold_id in about_it:
         run = _amend(run, hold_id, lambda h: h._replace(guidance=(*h.guidance, said)))
     return run
