@@ -64,6 +64,13 @@ def run(
     Steps with a command are executed. For the others, and for approvals, you are asked. With no
     terminal the run is held and the exit code is 3: answer the hold, then resume. Or use --wait.
     """
+    old = cli.engine.run(from_run).folder if from_run and folder else None
+    if folder and old is not None and Path(old).resolve() != Path(folder).resolve():
+        raise click.UsageError(
+            f"--from goes on in {old}, where its steps were done and checked. Leave out --folder, "
+            "or leave out --from to start afresh. If that folder is gone, the new run is held: "
+            "then use `bythebook move RUN FOLDER`."
+        )
     if dry_run:
         preview = _preview(cli, name, params)
         preview.folder = str(Path(folder or "").absolute())

@@ -116,3 +116,13 @@ def test_help_explains_a_dozen_commands_first_and_then_names_them_all():
     assert len(first.splitlines()) == 12
     names = {name for section in COMMANDS.values() for name in section}
     assert {line.split()[0] for line in first.splitlines()} < names <= set(rest.split())
+
+
+def test_a_continuation_is_refused_another_folder(cli, engine):
+    engine.catalog.add(protocol({"title": "Ship", "run": "test -e ok"}))
+    first = engine.executor.run("Deploy")
+    Path("ok").touch()
+    said = cli("run", "Deploy", "--from", first.id, "--folder", "new", exits=2)
+    assert "Leave out --folder" in said
+    assert len(engine.runs()) == 1
+    cli("run", "Deploy", "--from", first.id, "--folder", ".")
