@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from bythebook.commands.step_runner import StepRunner
 from bythebook.dispatch import Dispatcher, Transaction
@@ -11,10 +12,10 @@ from bythebook.domain.errors import Refused, StoreUnavailable
 from bythebook.domain.events import by_the_system
 from bythebook.domain.ids import copy_mark
 from bythebook.domain.protocol_lock import PROTOCOL_LOCK, lock_id_of
-from bythebook.domain.run import watching
+from bythebook.domain.run import carrying, watching
 from bythebook.domain.run.events import Restored
 from bythebook.domain.run.guards import Caller, Leased
-from bythebook.domain.run.state import RUN, OpenCall, ProtocolRun, RunStatus
+from bythebook.domain.run.state import RUN, Hold, OpenCall, ProtocolRun, RunStatus
 from bythebook.guard import holds as call_holds
 from bythebook.persistence.store import Query
 from bythebook.persistence.unit_of_work import UnitOfWork
@@ -127,9 +128,8 @@ def interrupted(
     locks = [uow.get(PROTOCOL_LOCK, lock_id_of(each)) for each in ids]
     for ref in dict.fromkeys(ref for lock in locks for ref in lock.interrupted_steps):
         yield uow.get(RUN, ref.run_id), ref.step_id
-    shared = (" OR ".join(["protocol_ids LIKE ?"] * len(ids)), *(f"%{each}%" for each in ids))
-    wanted = Query(AttentionRow, [("at_work = ? OR interrupted = ?", True, True), shared], None)
-    for row in sorted(repository.store.select(wanted)) if new.declared.has_effects else ():
+    in_doubt = ("at_work = ? OR interrupted = ?", True, True)
+    for row in _sharing(dispatcher, new, in_doubt) if new.declared.has_effects else ():
         run = repository.load(RUN, row.id).state
         assert run
         if run.lease and dispatcher.is_deserted(run.lease):
@@ -138,6 +138,20 @@ def interrupted(
             run = uow.get(RUN, row.id)
             steps = protocol_lock.interrupted_in(run, _orphans(dispatcher, run))
             yield from ((run, step) for step in steps)
+
+
+def tell_twins(dispatcher: Dispatcher, tx: Transaction, hold: Hold) -> None:
+    for row in _sharing(dispatcher, tx.run, ("interrupted = ?", True)):
+        twin = tx.uow.get(RUN, row.id)
+        tx.uow.record(RUN, row.id, carrying.tell_twin(twin, tx.run, hold, tx.caller))
+
+
+def _sharing(
+    dispatcher: Dispatcher, run: ProtocolRun, where: tuple[Any, ...]
+) -> list[AttentionRow]:
+    ids = run.protocol_ids
+    shared = (" OR ".join(["protocol_ids LIKE ?"] * len(ids)), *(f"%{each}%" for each in ids))
+    return sorted(dispatcher.repository.store.select(Query(AttentionRow, [where, shared], None)))
 
 
 def _orphans(dispatcher: Dispatcher, run: ProtocolRun) -> list[OpenCall]:

@@ -37,7 +37,7 @@ from bythebook.domain.plan.state import PLAN, plan_id
 from bythebook.domain.roles import ROLES, ROLES_ID, RolePolicy
 from bythebook.domain.run import answers, ending, starting, steps
 from bythebook.domain.run.events import HoldAnswered
-from bythebook.domain.run.state import RUN
+from bythebook.domain.run.state import RUN, HoldKind
 from bythebook.domain.scratchpad import SCRATCHPAD, scratchpad_id, write
 from bythebook.guard import holds as call_holds
 from bythebook.projections.tables import HoldRow
@@ -102,7 +102,9 @@ class Operator(Facade):
             if (hold := tx.run.hold(row.id)) is None:
                 raise Refused("no_such_hold", f"Run {row.run_id[:8]} has no hold {row.id[:8]}.")
             rule = checkouts.noting(answers.answer, self._here.policy)
-            tx.record(rule(tx.run, hold, choice, note or "", tx.approver, outputs or {}))
+            run = tx.record(rule(tx.run, hold, choice, note or "", tx.approver, outputs or {}))
+            if hold.kind is HoldKind.INTERRUPTED:
+                attention.tell_twins(self._here, tx, run.hold(hold.id) or hold)
 
         run = self._commit(decide, request_id, run_id=self._here.run_id(row.run_id)).run
         answered = run.hold(row.id)

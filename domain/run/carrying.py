@@ -23,9 +23,11 @@ from bythebook.domain.run import (
 from bythebook.domain.run.events import (
     ConditionDecided,
     EffectsInherited,
+    GuidanceGiven,
     ReconciledElsewhere,
     StepClosed,
 )
+from bythebook.domain.run.events.execution import answered_in
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import Instance, InstanceKind, Point, PointKind
 from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, Ruling, RunStatus, StepRef
@@ -123,11 +125,12 @@ def inherit(
         )
         if is_unknown or not _placed(earlier, step, ours):
             continue
-        state = "is still open" if earlier.running else "ended"
+        state = "ended before anybody"
+        if earlier.running:
+            state = "was open when this one began. Nobody had then"
         reason = (
-            f"{holds.named(earlier, step)} was interrupted in run {earlier.id[:8]}, which {state}"
-            f"{', and nobody has' if earlier.running else ' before anybody'} said whether it took "
-            "effect."
+            f"{holds.named(earlier, step)} was interrupted in run {earlier.id[:8]}, which {state} "
+            "said whether it took effect."
         )
         origin = StepRef(earlier.id, step)
         if (same := _same_step(earlier, step, run)) is None:
@@ -181,6 +184,15 @@ def report_back(earlier: ProtocolRun, run: ProtocolRun, hold: Hold, caller: Call
     if earlier.running and hold.inherited_from and hold.answer and hold.answer.choice:
         step, choice = hold.inherited_from.step_id, hold.answer.choice
         yield ReconciledElsewhere(**caller.metadata, step=step, run_id=run.id, choice=choice)
+
+
+def tell_twin(twin: ProtocolRun, run: ProtocolRun, hold: Hold, caller: Caller) -> Decision:
+    """So must whoever answers for a later run that is held for the same interrupted step."""
+    origin = hold.inherited_from or (run.id, hold.step_id)
+    for each in twin.holds:
+        if hold.answer and hold.answer.choice and each.inherited_from == origin:
+            note = answered_in(run.id, hold.answer.choice)
+            yield GuidanceGiven(**caller.metadata, hold_id=each.id, note=note)
 
 
 def _frames(run: ProtocolRun, instances: Iterable[Instance]) -> Iterator[Frame]:

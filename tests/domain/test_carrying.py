@@ -350,7 +350,7 @@ def interrupted(step, *titled, **fields):
 def test_the_hold_for_an_interrupted_step_says_whether_its_run_is_open():
     first = interrupted("s1", MAKE)
     reason = inheriting(first, "s1", MAKE).holds[0].reason
-    assert reason.endswith("is still open, and nobody has said whether it took effect.")
+    assert reason.endswith("when this one began. Nobody had then said whether it took effect.")
     first.fail()
     assert "which ended before anybody said" in inheriting(first, "s1", MAKE).holds[0].reason
 
@@ -360,6 +360,41 @@ def test_an_interrupted_step_that_matches_none_still_holds_the_run():
     assert run.held == [("interrupted", None)]
     assert run.holds[0].reason.startswith("Step s1")
     assert run.holds[0].reason.endswith("so an answer closes none.")
+
+
+def test_done_for_an_interrupted_step_does_not_stand_in_for_the_new_run_s_approval():
+    run = inheriting(interrupted("s1", MAKE), "s1", MAKE | {"approval": {"by": ["dee"]}})
+    run.answer("done", hold=run.holds[-1])
+    assert run.held == [("confirmation", "s1")]
+    run.answer("approve", by="dee")
+    assert run.held == [("repeat", "s1")]
+    assert "in run 22222222" in run.holds[0].reason
+    run.answer("done")
+    assert (run.statuses, run.approvers_of("s1")) == (["done"], ("dee",))
+
+
+def test_done_closes_an_interrupted_step_that_the_new_run_has_approved():
+    run = inheriting(interrupted("s1", MAKE), "s1", MAKE | {"approval": True})
+    run.answer("approve")
+    run.answer("done")
+    assert run.statuses == ["done"]
+
+
+@pytest.mark.parametrize(("choice", "held"), [("done", [("repeat", "s2")]), ("retry", [])])
+def test_an_interrupted_step_is_not_closed_ahead_of_its_turn(choice, held):
+    step = {"title": "Make"} | MAKE
+    run = inheriting(interrupted("s1", step), "s1", "Before", step)
+    run.answer(choice)
+    assert (run.to_do, run.held) == (["Before", "Make"], [])
+    run.work("s1")
+    assert run.held == held
+
+
+def test_nor_is_it_failed_ahead_of_its_turn():
+    step = {"title": "Make"} | MAKE
+    run = inheriting(interrupted("s1", step), "s1", "Before", step)
+    run.answer("fail")
+    assert (run.status, run.statuses) == ("failed", ["skipped", "skipped"])
 
 
 def test_an_interrupted_pass_is_matched_by_its_item():
@@ -392,6 +427,21 @@ def test_an_erased_run_holds_the_next_only_if_it_had_no_parameters_to_tell_it_by
     first = interrupted("s1", MAKE, params={"key": key})
     first.state = first.state._replace(folder=ERASED, params={})
     assert len(inheriting(first, "s1", MAKE, params={"key": key}).holds) == holds
+
+
+def test_a_run_is_told_of_an_answer_only_if_it_is_held_for_that_step():
+    first = interrupted("s1", MAKE)
+    twin, unanswered = inheriting(first, "s1", MAKE), first.holds[0]
+    first.answer("retry")
+    answered = first.past_holds[0]
+
+    def told(hold):
+        events = carrying.tell_twin(twin.state, first.state, hold, Caller(ACT))
+        return [(event.hold_id, event.note) for event in events]
+
+    note = "Run 22222222 was held for this too, and was answered: retry."
+    assert told(answered) == [(twin.holds[0].id, note)]
+    assert told(unanswered) == told(answered._replace(step_id="s2")) == []
 
 
 def test_an_open_run_is_told_that_its_interrupted_step_was_answered_for_elsewhere():

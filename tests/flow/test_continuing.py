@@ -448,3 +448,37 @@ def test_a_pass_is_held_for_what_its_protocol_did_alone_meanwhile(pay_alone, dri
     failed = drive(MAIL, SETTLE_EACH)
     pay_alone()
     assert (held(go_on(failed)), trace()) == ([("repeat", "s2-1.1")], ["pay"])
+
+
+def test_done_for_an_earlier_run_s_command_does_not_close_a_step_whose_pins_have_changed(
+    db, engine, client
+):
+    engine.catalog.add(protocol(PAY))
+    with Engine(db, runner=lambda _: CommandResult(None)) as lost:
+        lost.cancel(lost.executor.run("Deploy").id, "Start again")
+    Path("sum").write_text("10")
+    engine.catalog.add(protocol(PAY | {"approval": {"pins": ["sum"]}}))
+    run = client.executor.run("Deploy")
+    asked = {hold.kind: hold.id for hold in run.holds}
+    engine.answer(asked["confirmation"], "approve", by="bo")
+    Path("sum").write_text("1000")
+    client.answer(asked["interrupted"], "done")
+    run = client.executor.resume(run.id)
+    assert held(run) == [("confirmation", "s1")]
+    engine.answer(run.holds[0].id, "approve", by="bo")
+    assert (held(client.executor.resume(run.id)), trace()) == (REPEAT, [])
+
+
+@pytest.mark.parametrize("answered", [0, 1])
+def test_each_run_that_is_held_for_one_command_is_told_of_an_answer(db, engine, client, answered):
+    engine.catalog.add(protocol(PAY))
+    with Engine(db, runner=lambda _: CommandResult(None)) as lost:
+        runs = [lost.executor.run("Deploy") for _ in range(3)]
+    client.answer(runs[answered].holds[0].id, "retry")
+    assert client.executor.resume(runs[answered].id).status == "done"
+    (hold,) = client.executor.resume(runs[2].id).holds
+    (said,) = hold.guidance
+    assert (
+        said.note == f"Run {runs[answered].id[:8]} was held for this too, and was answered: retry."
+    )
+    assert trace() == ["pay"]

@@ -123,7 +123,7 @@ class ReconciledElsewhere(Event, topic="ProtocolRun.ReconciledElsewhere"):
     choice: str
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        note = f"Run {self.run_id[:8]} was held for this too, and was answered: {self.choice}."
+        note = answered_in(self.run_id, self.choice)
         run = with_guidance(run, self.step, Answer(None, note, self.by, self.via, self.at))
         return run._replace(reconciled=(*run.reconciled, self.step))
 
@@ -157,3 +157,7 @@ class Restored(Event, topic="ProtocolRun.Restored"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         return run._replace(restored=True)
+
+
+def answered_in(run_id: str, choice: str) -> str:
+    return f"Run {run_id[:8]} was held for this too, and was answered: {choice}."
