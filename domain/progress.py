@@ -90,7 +90,7 @@ class Execution(NamedTuple):
     outcome: Outcome | None = None  # with none, the attempt has no completion record
     outputs: dict[str, str] = {}  # noqa: RUF012 (as the command wrote them, and not yet checked)
     evidence: Evidence = Evidence.PROVEN
-    cut_short: bool = False  # a signal ended it, so its failure says nothing of its effect
+    cut_short: bool = False  # a signal ended an attempt, so a failure says nothing of the effect
 
     @property
     def in_doubt(self) -> bool:

@@ -79,6 +79,43 @@ def test_a_step_that_was_done_is_known_again_by_its_title_or_its_command(edited,
     assert is_repeat(continuing(first, edited)) == is_asked
 
 
+def test_a_command_is_known_again_whatever_its_white_space():
+    execute(first := first_run(PAY | {"run": "pay >> ledger"}))
+    assert is_repeat(continuing(first, {"title": "Settle", "run": "pay  >>ledger\n"}))
+
+
+def looped(step, **lists):
+    for name, items in lists.items():
+        step = {"title": f"Each {name}", "for_each": {name: list(items)}, "steps": [step]}
+    return step
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_asked"),
+    [
+        ({}, {"who": "a"}, True),
+        ({"who": "a"}, {}, True),
+        ({"who": "a"}, {"who": "a", "day": "m"}, True),
+        ({"who": "a", "day": "m"}, {"day": "m"}, True),
+        ({"who": "a"}, {"who": "b"}, False),
+        ({"who": "a"}, {"who": "b", "day": "m"}, False),
+        ({"who": "a", "day": "m"}, {"who": "b", "day": "m"}, False),
+    ],
+)
+def test_a_step_is_known_again_in_a_loop_more_or_less_but_not_for_another_item(old, new, is_asked):
+    execute(first := first_run(looped(PAY, **old), "After"))
+    assert is_repeat(continuing(first, looped(PAY | EDITED, **new))) == is_asked
+
+
+def test_an_attempt_that_was_killed_is_not_forgotten_for_a_later_one_that_plainly_failed():
+    first = first_run(step := PAY | {"retries": 1})
+    first.take_lease()
+    first.attempt("s1", FAILED._replace(exit_code=137))
+    first.attempt("s1", FAILED)
+    first.fail()
+    assert is_repeat(continuing(first, step))
+
+
 def test_the_hold_names_the_run_and_is_asked_once():
     execute(first := first_run(PAY))
     run = continuing(first, PAY | EDITED)
@@ -495,3 +532,9 @@ def test_the_marks_of_a_step_never_change_as_they_are_stored():
         "d2ed4c3e",
         "32b82765",
     ]
+
+
+def test_a_continuation_is_seen_though_the_run_that_it_continues_does_not_name_it():
+    second = continuing(first := first_run(PAY), PAY)
+    with refused("cannot_continue", "already continued by run 11111111"):
+        continuing(first, PAY, id=THIRD_ID, others=[first.state, second.state])

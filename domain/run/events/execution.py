@@ -52,10 +52,14 @@ class CommandStarted(Event, topic="ProtocolRun.CommandStarted"):
     deadline: datetime | None = None
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        progress = run.progress_of(self.step)._replace(
+        before = run.progress_of(self.step)
+        cut_short = before.execution is not None and before.execution.cut_short
+        progress = before._replace(
             status=StepStatus.IN_PROGRESS,
             since=self.at,
-            execution=Execution(self.execution_id, self.attempt, self.deadline),
+            execution=Execution(
+                self.execution_id, self.attempt, self.deadline, cut_short=cut_short
+            ),
         )
         return run.with_begun(self.step, progress)
 
@@ -79,11 +83,12 @@ class CommandEnded(Event, topic="ProtocolRun.CommandEnded"):
         if self.content and self.outcome is Outcome.SUCCEEDED:
             run = run._replace(ran_on=run.ran_on | {self.step: self.content})
         code = self.exit_code or 0
+        was_killed = code < 0 or code > 128 or code == 124  # the last is that of timeout(1)
         ended = progress.execution._replace(
             outcome=self.outcome,
             outputs=self.outputs,
             evidence=self.evidence,
-            cut_short=code < 0 or code > 128 or code == 124,  # the last is that of timeout(1)
+            cut_short=progress.execution.cut_short or was_killed,
         )
         had_no_effect = self.outcome is Outcome.NOT_BEGUN and ended.attempt == 1
         had_no_effect &= self.step not in run.reruns
