@@ -71,7 +71,6 @@ def command_order(run: ProtocolRun, step: str, timeout: float | None) -> Command
 
 def check_order(run: ProtocolRun, need: CheckNeeded) -> CheckOrder:
     step, protocol = need.step, run.protocol_of(run.instances[need.step])
-    pins = approvals.terms(run, step).pins if need.of == "pins" else ()
     return CheckOrder(
         id=CheckId(
             run_id=run.id,
@@ -80,7 +79,7 @@ def check_order(run: ProtocolRun, need: CheckNeeded) -> CheckOrder:
             command=_command_for(run, need),
             of=need.of,
             shell=protocol.shell or run.shell,
-            pins=tuple(run.fill(pattern, step) for pattern in pins),
+            pins=approvals.patterns(run, step) if need.of == "pins" else (),
         ),
         folder=run.folder,
         env=_environment(run, run.values(step) | dict(need.outputs)),

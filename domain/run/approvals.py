@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Literal
 
 from bythebook.domain import four_eyes
+from bythebook.domain.checkouts import HEAD
 from bythebook.domain.documents import Approval
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision, Event
@@ -25,6 +26,12 @@ _UNREAD = ""  # the pins of a hold that waits until they can be read
 def terms(run: ProtocolRun, step: str | None) -> Approval:
     approval = run.spec(step).approval if step else False
     return approval if isinstance(approval, Approval) else _ANYBODY
+
+
+def patterns(run: ProtocolRun, step: str) -> tuple[str, ...]:
+    """Its pins, filled in. The brackets match the file HEAD, and show it by the same name."""
+    filled = (run.fill(pattern, step) for pattern in terms(run, step).pins)
+    return tuple("[H]EAD" if run.head_is_a_file and each == HEAD else each for each in filled)
 
 
 def needed(run: ProtocolRun, hold: Hold) -> int:

@@ -202,6 +202,7 @@ class ProtocolRun(NamedTuple):
     watched: bool  # the agent's host reports its tool calls
     driver: Driver = Driver.AGENT
     shell: Shell = "sh"  # of the protocols that name none
+    head_is_a_file: bool = False  # among its pins, as it began before that named the commit
     status: RunStatus = RunStatus.RUNNING
     closed_steps: int = 0  # kept, so that a step costs the same in a long run
     failed_step: str | None = None

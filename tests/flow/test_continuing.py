@@ -451,14 +451,15 @@ def test_a_pass_is_held_for_what_its_protocol_did_alone_meanwhile(pay_alone, dri
 
 
 def test_done_for_an_earlier_run_s_command_does_not_close_a_step_whose_pins_have_changed(
-    db, engine, client
+    db, engine, client, session
 ):
     engine.catalog.add(protocol(PAY))
     with Engine(db, runner=lambda _: CommandResult(None)) as lost:
         lost.cancel(lost.executor.run("Deploy").id, "Start again")
     Path("sum").write_text("10")
     engine.catalog.add(protocol(PAY | {"approval": {"pins": ["sum"]}}))
-    run = client.executor.run("Deploy")
+    session.start("Deploy")
+    run = session.resume()
     asked = {hold.kind: hold.id for hold in run.holds}
     engine.answer(asked["confirmation"], "approve", by="bo")
     Path("sum").write_text("1000")

@@ -11,6 +11,7 @@ import pytest
 
 from bythebook import Engine, Refused
 from bythebook.adapters.store.schema import FORMAT
+from support.flow import held, says, trace
 from support.helpers import protocol, refused, sql
 
 PRELUDE = """
@@ -144,3 +145,93 @@ def test_what_a_release_began_is_not_repeated_and_can_be_rolled_back(db, in_rele
         assert engine.executor.resume(hold.run_id).rollback == "done"
         assert Path("ledger").read_text() == "took a\ntook b\nfreed b\nfreed a\n"
         assert engine.audit.verify().ok
+
+
+CONTINUES_ONE_RUN_TWICE = """
+engine = Engine(sys.argv[1])
+engine.catalog.add(sys.argv[2])
+first = engine.executor.run("Deploy")
+engine.cancel(first.id, "Later")
+for choice in sys.argv[3:]:
+    run = engine.executor.run("Deploy", from_run=first.id)
+    if choice == "cancel":
+        engine.cancel(run.id, "Later")
+    else:
+        engine.answer(run.holds[0].id, choice, by="ben")
+        engine.executor.resume(run.id)
+"""
+GUARDED = protocol(
+    says("save", undo=says("unsave")),
+    {"title": "Agree", "run": "true", "approval": True},
+    says("pay"),
+)
+
+
+def continued(engine, run):
+    """Its continuation, as far as that goes with an approval."""
+    run = engine.executor.run("Deploy", from_run=run.id)
+    if held(run) == [("confirmation", "s2")]:
+        engine.answer(run.holds[0].id, "approve", by="ben")
+    return engine.executor.resume(run.id)
+
+
+@pytest.mark.parametrize("released", ["0.2.0"], indirect=True)
+@pytest.mark.parametrize("choices", [("approve", "cancel"), ("cancel", "approve")])
+def test_what_another_continuation_did_in_a_release_is_not_repeated(db, in_release, choices):
+    assert in_release(CONTINUES_ONE_RUN_TWICE, db, GUARDED, *choices) == 0
+    with Engine(db) as engine:
+        cancelled, first = (run for run in engine.runs() if run.status == "cancelled")
+        with refused("cannot_continue"):
+            continued(engine, first)
+        assert (held(continued(engine, cancelled)), trace()) == (
+            [("repeat", "s2")],
+            ["save", "pay"],
+        )
+
+
+@pytest.mark.parametrize("released", ["0.2.0"], indirect=True)
+@pytest.mark.parametrize("status", ["cancelled", "failed"])
+def test_what_a_continuation_undid_in_a_release_is_not_carried_over(db, in_release, status):
+    assert in_release(CONTINUES_ONE_RUN_TWICE, db, GUARDED, "reject", "cancel") == 0
+    with Engine(db) as engine:
+        run = continued(engine, next(run for run in engine.runs() if run.status == status))
+        assert run.steps[0].carried_from is None
+        if status == "cancelled":  # it took the step for done, so a person must say
+            engine.answer(run.holds[0].id, "retry")
+            engine.executor.resume(run.id)
+        assert trace()[:3] == ["save", "unsave", "save"]
+
+
+DROPS_A_STEP = """
+engine, run = Engine(sys.argv[1]), None
+for document in sys.argv[2:]:
+    engine.catalog.add(document)
+    run = engine.executor.run("Deploy", from_run=run and run.id)
+"""
+
+
+@pytest.mark.parametrize("released", ["0.2.0"], indirect=True)
+def test_an_effect_is_remembered_through_a_release_s_run_that_lacked_its_step(db, in_release):
+    fails = {"title": "Break", "run": "false"}
+    whole = protocol(says("pay"), fails)
+    assert in_release(DROPS_A_STEP, db, whole, protocol(fails)) == 0
+    with Engine(db) as engine:
+        engine.catalog.add(whole)
+        assert (held(continued(engine, engine.runs()[0])), trace()) == ([("repeat", "s1")], ["pay"])
+
+
+IS_APPROVED = """
+engine = Engine(sys.argv[1])
+engine.catalog.add(sys.argv[2])
+engine.answer(engine.executor.run("Deploy").holds[0].id, "approve", by="ben")
+"""
+
+
+@pytest.mark.parametrize("released", ["0.2.0"], indirect=True)
+@pytest.mark.parametrize(("now", "holds"), [("old", []), ("new", [("confirmation", "s1")])])
+def test_a_release_s_run_still_pins_the_file_named_head(db, in_release, now, holds):
+    Path("HEAD").write_text("old")
+    assert in_release(IS_APPROVED, db, protocol(says("ship", approval={"pins": ["HEAD"]}))) == 0
+    Path("HEAD").write_text(now)
+    with Engine(db) as engine:
+        assert held(engine.executor.resume(engine.runs()[0].id)) == holds

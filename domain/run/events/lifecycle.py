@@ -43,10 +43,12 @@ class Started(Event, topic="ProtocolRun.Started"):
     driver: Driver = Driver.AGENT
     checkout: Checkout | None = None
     shell: Shell = "sh"  # of the protocols that name none
+    head_is_a_file: bool = False  # among its pins, as until version 3
 
     @classmethod
     def upcast(cls, fields: dict[str, Any], schema_version: int) -> dict[str, Any]:
         """Until version 3, the beginning of the session's id said who drives the run."""
+        fields = fields | {"head_is_a_file": True}
         if not fields["session"].startswith("executor-"):
             return fields
         is_the_servers = fields["session"].startswith("executor-server-")
@@ -84,6 +86,7 @@ class Started(Event, topic="ProtocolRun.Started"):
             driver=self.driver,
             started_on=self.checkout,
             shell=self.shell,
+            head_is_a_file=self.head_is_a_file,
         )
         layout = Layout(run)
         run = layout.insert([*layout.listed("steps"), *layout.listed("post_checks")])
