@@ -42,7 +42,7 @@ def may_have_happened(run: ProtocolRun, step: str) -> bool:
 
 def left_by(earlier: ProtocolRun, run: ProtocolRun, caller: Caller) -> Iterator[Event]:
     """What the run that this one continues has left, but for the steps that are carried over."""
-    carried = {(p.carried.run_id, p.carried.step) for p in run.progress.values() if p.carried}
+    carried = carried_into(run)
     undone, keys = rollback.reversed_steps(earlier), dict(earlier.execution_ids)
     for step in earlier.step_ids:
         if step in undone:  # with its old key, doing it again would do nothing
@@ -56,11 +56,15 @@ def left_by(earlier: ProtocolRun, run: ProtocolRun, caller: Caller) -> Iterator[
     marked = {mark: first for mark, first in earlier.effects.items() if first not in settled}
     for step, first in standing(earlier):
         if first not in carried:
-            marked |= dict.fromkeys(marks.likely(earlier, step), first)
+            marked |= dict.fromkeys(marks.left(earlier, step), first)
     marked |= _answers_acted_on(earlier)
     undos = (*rollback.still_inherited(earlier), *rollback.bequeathed(earlier))
     if marked or keys or undos:
         yield EffectsInherited(**caller.metadata, effects=marked, execution_ids=keys, undos=undos)
+
+
+def carried_into(run: ProtocolRun) -> set[StepRef]:
+    return {StepRef(p.carried.run_id, p.carried.step) for p in run.progress.values() if p.carried}
 
 
 def standing(run: ProtocolRun) -> Iterator[tuple[str, StepRef]]:
@@ -116,11 +120,11 @@ def _was_taken_as_done(run: ProtocolRun, step: str) -> bool:
 
 
 def _was_asked(run: ProtocolRun, step: str, origin: StepRef | None) -> bool:
-    """An inherited hold that matched no step closed none, so its answer of done is asked again."""
+    """If an inherited hold was answered done and the step is still open, that is asked again."""
     holds = (*run.holds, *run.past_holds)
     for hold in (each for each in holds if origin and each.inherited_from == origin):
         is_done = hold.answer is not None and hold.answer.choice == "done"
-        if hold.step_id == step or not (hold.step_id or is_done):
+        if hold.step_id in (step, None) and not is_done:
             return True
     own = (*run.holds, *run.granted.get(step, ()))
     return any((hold.kind, hold.step_id) == (HoldKind.REPEAT, step) for hold in own)

@@ -52,10 +52,14 @@ class CommandStarted(Event, topic="ProtocolRun.CommandStarted"):
     deadline: datetime | None = None
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        progress = run.progress_of(self.step)._replace(
+        before = run.progress_of(self.step)
+        cut_short = before.execution is not None and before.execution.cut_short
+        progress = before._replace(
             status=StepStatus.IN_PROGRESS,
             since=self.at,
-            execution=Execution(self.execution_id, self.attempt, self.deadline),
+            execution=Execution(
+                self.execution_id, self.attempt, self.deadline, cut_short=cut_short
+            ),
         )
         return run.with_begun(self.step, progress)
 
@@ -79,11 +83,12 @@ class CommandEnded(Event, topic="ProtocolRun.CommandEnded"):
         if self.content and self.outcome is Outcome.SUCCEEDED:
             run = run._replace(ran_on=run.ran_on | {self.step: self.content})
         code = self.exit_code or 0
+        was_killed = code < 0 or code > 128 or code == 124  # the last is that of timeout(1)
         ended = progress.execution._replace(
             outcome=self.outcome,
             outputs=self.outputs,
             evidence=self.evidence,
-            cut_short=code < 0 or code > 128 or code == 124,  # the last is that of timeout(1)
+            cut_short=progress.execution.cut_short or was_killed,
         )
         had_no_effect = self.outcome is Outcome.NOT_BEGUN and ended.attempt == 1
         had_no_effect &= self.step not in run.reruns
@@ -123,7 +128,7 @@ class ReconciledElsewhere(Event, topic="ProtocolRun.ReconciledElsewhere"):
     choice: str
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
-        note = f"Run {self.run_id[:8]} was held for this too, and was answered: {self.choice}."
+        note = answered_in(self.run_id, self.choice)
         run = with_guidance(run, self.step, Answer(None, note, self.by, self.via, self.at))
         return run._replace(reconciled=(*run.reconciled, self.step))
 
@@ -157,3 +162,7 @@ class Restored(Event, topic="ProtocolRun.Restored"):
 
     def mutate(self, run: ProtocolRun) -> ProtocolRun:
         return run._replace(restored=True)
+
+
+def answered_in(run_id: str, choice: str) -> str:
+    return f"Run {run_id[:8]} was held for this too, and was answered: {choice}."
