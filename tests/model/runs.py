@@ -9,6 +9,7 @@ CHOICES = {
     "permission": ("approve", "skip", "reject"),
     "review": ("approve", "skip", "reject"),
     "interrupted": ("done", "retry", "fail"),
+    "repeat": ("done", "retry", "fail"),
     "waiting": ("resolved", "fail"),
     "manual": ("done", "skip", "fail"),
 }
@@ -50,7 +51,12 @@ class Step:
     command: str | None = None  # "succeeded", "failed" or "in doubt"
     executions: int = 0
     reconciled: bool = False  # a later run answered for it while its own was open
+    said_done: bool = False  # in an earlier run, by an answer that came too soon to close it
     passed: set[str] = field(default_factory=set)
+
+    @property
+    def unapproved(self):
+        return "approval" in self.keys and "confirmation" not in self.passed
 
     def close(self, status, note=None, cause=None, proven=False):
         self.status, self.note, self.cause, self.proven = status, note, cause, proven
@@ -107,6 +113,8 @@ class Run:
                 waited = key == "wait_for" and self.field_is_set
                 if key in step.keys and kind not in step.passed and not waited:
                     self.hold(kind, step)
+            if step.said_done and not (step.unapproved or "repeat" in step.passed):
+                self.hold("repeat", step)
 
     def require_free(self):
         require(not self.failed, "step_failed")
@@ -165,6 +173,9 @@ class Run:
     def answer(self, hold, choice, note, check_passes):
         require(choice in CHOICES[hold.kind], "unknown_choice")
         step = hold.step if hold.step and hold.step.status in OPEN else None
+        if step and hold.inherited and (step not in self.current or step.unapproved):
+            step.said_done |= choice == "done"
+            step = None
         checked = bool(step) and choice == "done" and "check" in step.keys
         require(check_passes or not checked, "check_failed")
         self.holds.remove(hold)
@@ -197,6 +208,8 @@ class Run:
         self.holds = [hold for hold in self.holds if hold.kind not in APPROVALS]
         for step in self.current:
             if step.command is None:
+                if step.passed & APPROVALS and Hold("repeat", step) in self.holds:
+                    self.holds.remove(Hold("repeat", step))
                 step.passed -= APPROVALS
         self.wake()
 
@@ -233,6 +246,7 @@ class Run:
         if self.shape != earlier.shape:
             return
         for step, old in zip(self.steps, earlier.steps, strict=True):
+            step.said_done = old.said_done
             skipped, checked = old.cause == "already_done", "check" in step.keys
             did = old.status == "done" or skipped or old.command == "succeeded"
             if did and (check_passes if checked else old.status != "failed"):
