@@ -44,6 +44,22 @@ def as_number(value: object) -> Decimal | None:
     return None
 
 
+def as_text(value: object) -> str:
+    """7, 7.0 and "7" are one, as a model sends any of them."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
+
+
+def one_spelling(value: object) -> str:
+    """A tool may take 100, "0100" and " 100.0" for one id, so limits and facts must too."""
+    if isinstance(value, list):
+        return str([*map(one_spelling, value)])
+    text = as_text(value).strip().casefold()
+    number = as_number(text) if len(text) <= 200 and "e" not in text else None
+    return str(int(number)) if number is not None and number == int(number) else text
+
+
 def maybe_json(value: object) -> object:
     """The data that the value spells if it is JSON text, and otherwise the value itself."""
     if isinstance(value, bytes) or (isinstance(value, str) and _JSON_BEGINS.match(value)):

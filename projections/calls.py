@@ -29,6 +29,7 @@ class Call(View):
     cause: str | None = None
     rules: tuple[RuleId, ...] = ()  # all that were about it
     holds: tuple[str, ...] = ()  # the approvals that it used, or waits for
+    approved_by: tuple[str, ...] = ()
     # The rest are known only in a session's list.
     run_id: str | None = None
     consent: Consent | None = None
@@ -109,7 +110,7 @@ def _in_run(it: CallBegan | CallEnded | CallRefused) -> Call:
     call.rules, call.holds = it.rules, it.holds
     call.rule, call.would_refuse = next(iter(it.rules), None), it.would_refuse
     if isinstance(it, CallBegan):
-        call.despite_lock = it.despite_lock
+        call.despite_lock, call.approved_by = it.despite_lock, it.approved_by
     else:
         call.outcome, call.cause = "refused", it.cause
     return call
@@ -120,6 +121,7 @@ def _in_session(it: memory.Began | memory.CallRefused) -> Call:
     if isinstance(it, memory.Began):
         against = it.ignored + it.observed
         call.despite_lock, call.consent = bool(it.ignored), it.consent
+        call.approved_by = it.approved_by
     else:
         against, call.outcome = it.objections, "refused"
     call.holds = it.holds

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from bythebook.domain.calls.patterns import describe
 from bythebook.domain.calls.record import Cause, Consent, RuleId
 from bythebook.domain.errors import Refused
+from bythebook.domain.facts import NOBODY_KNOWS
 from bythebook.domain.guard.judge import FINAL, Ground, Judgment, Shown
 from bythebook.domain.run.state import ProtocolRun
 from bythebook.domain.text import one_line
@@ -118,9 +119,11 @@ def _by_a_rule(tool: str, ground: Ground) -> str:
             return advice or f"{name} requires this first: {one_line(rule.require or '', 400)}"
         case Cause.UNEVALUABLE:
             why = one_line(finding.why, 300).rstrip(".")
-            if advice and "args" not in why:  # a fact is unset, which its author has words for
-                return advice
-            return f"{advice or 'Check the arguments.'} ({rule.id} cannot be evaluated: {why}.)"
+            is_missing = "is missing" in why and not ("args" in why or "unset" in why)
+            if advice and (is_missing or NOBODY_KNOWS in why):
+                return advice  # a fact has yet to be set, which its author has words for
+            otherwise = "Check the arguments." if "args" in why else "Tell the user."
+            return f"{advice or otherwise} ({rule.id} cannot be evaluated: {why}.)"
         case Cause.LIMIT if advice and not rule.require:
             return advice
         case Cause.LIMIT if limit:

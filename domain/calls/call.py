@@ -6,7 +6,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from bythebook.domain.calls.globs import ANY
 from bythebook.domain.calls.results import plain
 from bythebook.domain.lazy import cached_property
 from bythebook.domain.shell import programs
-from bythebook.domain.shell.commands import Command, commands_in
+from bythebook.domain.shell.commands import Command, commands_in, moved
 
 Part = str  # "2" is a line's third command, "2.0" a path that it names, and "0" any other call
 WHOLE: Part = "0"
@@ -24,6 +24,8 @@ KINDS = {
     **dict.fromkeys(("Write", "MultiEdit", "NotebookEdit", "apply_patch"), "Edit"),
     **dict.fromkeys(("Grep", "Glob"), "Read"),
 }
+# What people call a shell tool of their own.
+_SHELL = re.compile(r"(?i)((run|exec|execute)_)?(bash|shell|terminal)(_command)?|run_command")
 # A here-document's body, up to the delimiter that was named last on its line.
 _BODY = re.compile(
     r"""(?m)^(?=.*\n)(.*(?<!<)<<-?[ \t]*['"\\]?([^\W\d][\w.-]*).*\n)"""
@@ -59,6 +61,8 @@ class Call:
         kind, _, alias = self.tool.partition(":")
         if alias and KINDS.get(kind, kind) in ("Bash", "Edit", "Read"):
             self.tool, self.alias = kind, alias
+        elif self.tool != "Bash" and "command" in self.args and _SHELL.fullmatch(self.tool):
+            self.tool, self.alias = "Bash", self.tool
 
     @property
     def kind(self) -> str:
@@ -156,6 +160,23 @@ class Call:
     def may_repeat(self, part: Part) -> bool:
         command = self.commands.get(part.partition(".")[0])
         return bool(command and command.place.repeats)
+
+    def elsewhere(self, parts: frozenset[Part]) -> "Call | None":
+        """If these commands may run outside the root, the same call with its root there."""
+        commands = (self.commands[part] for part in parts if part in self.commands)
+        folders = [f for each in commands for f in moved(each.folders, [each.forms[-1].folder])]
+        if all(map(self.is_within_root, folders)):
+            return None
+        is_sure = len(folders) == 1 and "$" not in folders[0]
+        root = self.real(self.absolute(folders[0])) if is_sure else f"{NOWHERE}-else"
+        return replace(self, cwd=self.cwd or self.base, root=root)
+
+    def prints_only(self, parts: frozenset[Part]) -> bool:
+        """Whether the call's output is what these parts print, and all of that."""
+        return all(
+            not command.stage.is_diverted if part in parts else command.is_silent
+            for part, command in self.commands.items()
+        )
 
     def place_of(self, part: Part) -> int:
         """Which of the line's commands it belongs to."""

@@ -197,6 +197,10 @@ def is_about_files(pattern: CallPattern) -> bool:
     return spelled_out(pattern).tool in ("Edit", "Read")
 
 
+def is_about_commands(pattern: CallPattern) -> bool:
+    return spelled_out(pattern).tool == "Bash"
+
+
 def _kind(name: str) -> str:
     """`Write` means every tool that edits, while `Grep` means only itself."""
     return "Edit" if KINDS.get(name) == "Edit" else name

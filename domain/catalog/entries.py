@@ -59,6 +59,7 @@ class Entry(NamedTuple):
     retired: Act | None = None
     # When each of a policy's facts last changed its meaning, or began to see calls again.
     facts_since: dict[str, str] = {}  # noqa: RUF012
+    gaps: int = 0  # how often it has stopped asking for an approval, so a held call could be made
 
     @property
     def kind(self) -> str:
@@ -112,6 +113,7 @@ class Published(Event, topic="Entry.Published"):
             self.via,
             Origin(self.proposal_id, self.proposed_by, self.synced, self.source),
             facts_since=self._facts_since(before),
+            gaps=before.gaps + _stops_asking(before.document, self.document) if before else 0,
         )
 
     def _facts_since(self, before: Entry | None) -> dict[str, str]:
@@ -125,6 +127,13 @@ class Published(Event, topic="Entry.Published"):
         return since
 
 
+def _stops_asking(old: Document, new: Document) -> bool:
+    if not (isinstance(old, Policy) and isinstance(new, Policy)):
+        return False
+    before, now = ([t for r in each.rules if r.approval for t in r.tool] for each in (old, new))
+    return new.mode == "observe" or new.where != old.where or any(t not in now for t in before)
+
+
 class Retired(Event, topic="Entry.Retired"):
     """The entry can no longer be found or started."""
 
@@ -133,7 +142,7 @@ class Retired(Event, topic="Entry.Retired"):
     def mutate(self, entry: Entry) -> Entry:
         since = {name: f"{each}+" for name, each in entry.facts_since.items()}  # they miss calls
         act = Act(self.by, self.at, self.via, self.reason)
-        return entry._replace(retired=act, facts_since=since)
+        return entry._replace(retired=act, facts_since=since, gaps=entry.gaps + 1)
 
 
 class Restored(Event, topic="Entry.Restored"):

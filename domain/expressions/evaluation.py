@@ -19,7 +19,10 @@ _DEEPEST = 64  # the library reads data by recursion, on a stack that nothing gu
 # The library would round a number that needs more than 64 bits, so that one crosses as a map, under
 # a key that JSON cannot have.
 _EXACT, _DIGITS = range(-(2**63), 2**64), -(2**63)
-_WRONG_TYPE = "has a value of the wrong type. Convert it with string(), double() or timestamp()."
+_WRONG_TYPE = (
+    "has a value of the wrong type. Convert it with string(), double() or timestamp(), which takes "
+    "a whole time such as 2027-01-31T09:00:00Z."
+)
 
 _current: ContextVar["Evaluation"] = ContextVar("evaluation")
 

@@ -13,7 +13,8 @@ from bythebook.domain.expressions import Unevaluable
 from bythebook.domain.facts import ENTRY_BYTES, FactChange
 from bythebook.domain.guard.book import Proof, Source
 from bythebook.domain.guard.reading import caught, would_stay
-from bythebook.domain.guard.sight import Sight, as_text
+from bythebook.domain.guard.sight import Sight
+from bythebook.domain.text import as_text
 
 
 class Ending(NamedTuple):
@@ -66,6 +67,7 @@ def _outputs(sight: Sight, proof: Proof) -> dict[str, str]:
         raise Unevaluable(
             f"its result must have {json.dumps(wanted, default=str)}" if wanted else ""
         )
+    sight = sight.of_parts(caught([pattern], call, proof.values))
     variables = sight.variables(sight.book.runs.sources[proof.source]) | proof.values
     if isinstance(pattern, ToolPattern) and pattern.if_ and not sight.holds(pattern.if_, variables):
         raise Unevaluable(f"this must hold: {pattern.if_}")
@@ -79,7 +81,7 @@ def _changes(sight: Sight, source: Source, name: str, outcome: CallOutcome) -> I
     """Where it is not known what the fact now is, it is unset."""
     call, values = sight.call, source.values or {}
     fact, id_ = source.rules.facts[name], source.rules.fact_ids[name]
-    if not caught(fact.from_, call, values):
+    if not (parts := caught(fact.from_, call, values)):
         return
     variables, change = sight.variables(source), FactChange(fact=id_, how="unset")
     is_proven = outcome == "ok" and any(
@@ -87,27 +89,29 @@ def _changes(sight: Sight, source: Source, name: str, outcome: CallOutcome) -> I
     )
     if not is_proven and would_stay(fact, variables.get(name)):
         return
+    sight, why = sight.of_parts(parts), ""
     try:
         if outcome == "ok" and fact.if_ and not sight.holds(fact.if_, variables):
             return
-    except Unevaluable:
-        is_proven = False
+    except Unevaluable as error:
+        is_proven, why = False, str(error)
     try:
         if fact.key:
             key = _key(sight.value(fact.key, variables))
             change = change.model_copy(update={"key": sight.sealed(key, fact.key)})
         if is_proven:
             value = sight.data if fact.value == "result" else sight.value(fact.value, variables)
-            if len(json.dumps(value, default=str)) <= ENTRY_BYTES:
-                kept = sight.sealed(value, fact.value)
-                sealed = kept != value or bool(fact.key and change.key != key)
-                builds_on = name in expressions.compiled(fact.value).names
-                change = FactChange(
-                    fact=id_, key=change.key, value=kept, builds_on=builds_on, sealed=sealed
-                )
-    except Unevaluable:
-        pass
-    yield change
+            if len(json.dumps(value, default=str)) > ENTRY_BYTES:
+                raise Unevaluable("its value is over 64 KiB. Its `value` must keep less")
+            kept = sight.sealed(value, fact.value)
+            sealed = kept != value or bool(fact.key and change.key != key)
+            builds_on = name in expressions.compiled(fact.value).names
+            change = FactChange(
+                fact=id_, key=change.key, value=kept, builds_on=builds_on, sealed=sealed
+            )
+    except Unevaluable as error:
+        why = str(error)
+    yield change.model_copy(update={"why": why}) if why else change
 
 
 def _key(value: Any) -> str:

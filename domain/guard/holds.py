@@ -19,6 +19,8 @@ from bythebook.domain.run import approvals
 from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.state import CHOICES, Answer, HoldKind, HoldStatus
 
+_REJECTED_FOR = 24 * 60 * 60  # seconds, at most. Some hosts never tell that the user has written
+
 
 class CallHold(NamedTuple):
     id: str
@@ -49,7 +51,8 @@ class CallHold(NamedTuple):
     def expires_at(self) -> datetime | None:
         """Once it is approved, the call has as long again in which to be made."""
         since = self.answer.at if self.answer else self.opened_at
-        return since + timedelta(seconds=self.approval.expires) if self.approval.expires else None
+        seconds = self.approval.expires or _REJECTED_FOR * self.is_rejected
+        return since + timedelta(seconds=seconds) if seconds else None
 
     @property
     def is_rejected(self) -> bool:

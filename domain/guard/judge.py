@@ -159,11 +159,12 @@ class Judge:
     def _subject(self, call: Shown, ground: Ground) -> str:
         """Rules that ask the same people share a hold. Other terms, files or runs need another."""
         place = call.folder if call.summary else ""  # a command or a path means another elsewhere
-        run_id = self.book.source(ground.finding.source).run_id
+        source = self.book.source(ground.finding.source)
+        since = source.run_id or source.rules.gaps or None
         terms = to_json(ground.rule.approval).decode()
         # A client makes the digest, so it could show an approver one call and mean another.
         shown = json.dumps([call.tool, call.summary or call.args], sort_keys=True)
-        return derived_id(call.digest, ascii([shown, place, terms, ground.finding.pins, run_id]))
+        return derived_id(call.digest, ascii([shown, place, terms, ground.finding.pins, since]))
 
     def _ground(self, rule: Rule, finding: Finding, cause: Cause) -> Ground:
         step, run = finding.step, self.run

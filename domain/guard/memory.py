@@ -139,6 +139,7 @@ class Began(Event, topic="Calls.Began"):
     observed: tuple[Objection, ...] = ()  # of rules that only observe
     ignored: tuple[Objection, ...] = ()  # the host made the call in spite of these
     approvals: tuple[str, ...] = ()  # the holds that it has used up
+    approved_by: tuple[str, ...] = ()
     consent: Consent | None = None
     in_run: InRun | None = None
     uses: tuple[Use, ...] = ()

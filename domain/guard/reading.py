@@ -6,18 +6,21 @@ from typing import Any, NamedTuple
 
 from bythebook.domain import expressions
 from bythebook.domain.calls.call import Call, Part
-from bythebook.domain.calls.patterns import Pattern, compiled
+from bythebook.domain.calls.patterns import Pattern, compiled, is_about_commands
 from bythebook.domain.calls.record import Cause
 from bythebook.domain.documents import Approval, CallPattern, Fact
 from bythebook.domain.expressions import Unevaluable
 from bythebook.domain.facts import unknown
 from bythebook.domain.guard.book import Book, Key, Source
 from bythebook.domain.guard.rules import NEVER, Rule
-from bythebook.domain.guard.sight import Sight, as_text
+from bythebook.domain.guard.sight import Sight
 from bythebook.domain.ids import derived_id
-from bythebook.domain.text import as_number
+from bythebook.domain.text import as_number, as_text, one_spelling
 
 Parts = frozenset[Part]
+
+_ELSEWHERE = "it is about the project's folder, and this command may run in another"
+_JOIN = ". There, join the command that sets it to this one with &&"
 
 
 class Finding(NamedTuple):
@@ -82,7 +85,7 @@ class _Reader:
         sets: dict[str, None] = {}
         resets: dict[str, None] = {}
         for place, source in self.sight.sources():
-            touches = {n: self._touch(source, fact) for n, fact in source.rules.facts.items()}
+            touches = {n: _touch(self.call, source, f) for n, f in source.rules.facts.items()}
             for name, touch in touches.items():
                 sets |= {source.rules.fact_ids[name]: None} if touch.sets else {}
                 resets |= {source.rules.fact_ids[name]: None} if touch.resets else {}
@@ -99,11 +102,6 @@ class _Reader:
             all(map(self.call.failed_plainly, self.parts)) and not self.is_wrapped,
             bool(findings or sets or resets or caught(self.runs.done_by, self.call, None)),
             tuple(self.spared),
-        )
-
-    def _touch(self, source: Source, fact: Fact) -> _Touch:
-        return _Touch(
-            *(caught(each, self.call, source.values) for each in (fact.from_, fact.until))
         )
 
     def _findings(
@@ -148,24 +146,17 @@ class _Reader:
         changed: dict[str, Any] = {}
         for name, touch in touches.items():
             fact = source.rules.facts[name]
-            if self._is_set_before(source, fact, touch, parts):
+            there = all(map(is_about_commands, fact.from_)) and self.call.elsewhere(parts)
+            touch = _touch(there, source, fact) if there else touch
+            if _is_set_before(there or self.call, source, fact, touch, parts):
                 changed[name] = expressions.compiled(fact.value).value({})
+            elif there:
+                changed[name] = unknown(name, fact, _ELSEWHERE + _JOIN * _is_constant(fact))
             elif touch.resets - parts:
                 changed[name] = {} if fact.key else fact.initial
             elif touch.sets - parts and not would_stay(fact, known.get(name)):
-                changed[name] = unknown(fact)
+                changed[name] = unknown(name, fact)
         return changed
-
-    def _is_set_before(self, source: Source, fact: Fact, touch: _Touch, parts: Parts) -> bool:
-        """As in `pytest && git push`, which pushes only once the tests have passed."""
-        call, values = self.call, source.values or {}
-        if not (touch.sets and call.is_chain and _is_constant(fact)) or fact.if_:
-            return False
-        sets = [*map(call.place_of, touch.sets)]
-        is_fresh = all(call.place_of(each) <= min(sets) for each in touch.resets - parts)
-        is_first = max(sets) < min(map(call.place_of, parts)) and not touch.sets & touch.resets
-        is_proven = any(compiled(each).proves(call, values, None) for each in fact.from_)
-        return is_fresh and is_first and is_proven and len(parts) == 1
 
     def _against_data(
         self, finding: Finding, rule: Rule, parts: Parts, variables: dict[str, Any]
@@ -204,8 +195,10 @@ class _Reader:
         self.parts.update(real)
         per = self.sight.value(rule.limit.per, variables) if rule.limit.per else ""
         each = amount_of(self.sight.value(rule.limit.of, variables)) if rule.limit.of else 1
+        if "session.id" in (rule.limit.per or ""):  # two users' sessions may have one name
+            per = [self.sight.book.user, per]
         return finding._replace(
-            per=derived_id(ascii(_one_spelling(per))), amount=str(each * len(real))
+            per=derived_id(ascii(one_spelling(per))), amount=str(each * len(real))
         )
 
     def _against_lock(self, rule: Rule, parts: Parts) -> tuple[Cause | None, str | None]:
@@ -257,6 +250,21 @@ class _Reader:
         return frozenset().union(*(parts for proof, parts in proofs if proof.step == step))
 
 
+def _touch(call: Call, source: Source, fact: Fact) -> _Touch:
+    return _Touch(*(caught(each, call, source.values) for each in (fact.from_, fact.until)))
+
+
+def _is_set_before(call: Call, source: Source, fact: Fact, touch: _Touch, parts: Parts) -> bool:
+    """As in `pytest && git push`, which pushes only once the tests have passed."""
+    if not (touch.sets and call.is_chain and _is_constant(fact)) or fact.if_:
+        return False
+    sets = [*map(call.place_of, touch.sets)]
+    is_fresh = all(call.place_of(each) <= min(sets) for each in touch.resets - parts)
+    is_first = max(sets) < min(map(call.place_of, parts)) and not touch.sets & touch.resets
+    is_proven = any(compiled(each).proves(call, source.values or {}, None) for each in fact.from_)
+    return is_fresh and is_first and is_proven and len(parts) == 1
+
+
 def _fits(key: Key, rule: Rule) -> bool:
     assert rule.lock
     if key.entry_id == rule.id.entry_id:
@@ -278,15 +286,6 @@ def would_stay(fact: Fact, value: Any) -> bool:
 
 def _is_constant(fact: Fact) -> bool:
     return not (fact.key or expressions.compiled(fact.value).names)
-
-
-def _one_spelling(value: Any) -> str:
-    """A tool may take 100, "0100" and " 100.0" for one id, so a limit must too."""
-    if isinstance(value, list):
-        return str([*map(_one_spelling, value)])
-    text = as_text(value).strip().casefold()
-    number = as_number(text) if len(text) <= 200 and "e" not in text else None
-    return str(int(number)) if number is not None and number == int(number) else text
 
 
 def amount_of(value: Any) -> Decimal:

@@ -115,6 +115,7 @@ class Recorder:
             observed=_objections(judgment.observed),
             ignored=_objections(judgment.grounds),
             approvals=tuple(judgment.approvals),
+            approved_by=self._approvers(judgment),
             consent=judgment.consent,
             in_run=in_run,
             uses=tuple([Use(counter=c, amount=n) for c, (n, _) in judgment.counts.items()]),
@@ -216,7 +217,6 @@ class Recorder:
         keys = [] if against else [book.runs.keys[at].step for at in reading.keys]
         may_prove = [] if against else [book.runs.proofs[at].step for at in reading.may_prove]
         locked = [pattern for each in against if each.rule.lock for pattern in each.rule.tool]
-        used = [self.streams.get(CALL_HOLD, id_) for id_ in judgment.approvals]
         began = run_events.CallBegan(
             **self.metadata,
             **_text(call),
@@ -230,13 +230,17 @@ class Recorder:
             while_held=bool(run.holds),
             rules=_by_weight(judgment),
             holds=tuple(judgment.approvals),
-            approved_by=tuple(dict.fromkeys(by for hold in used for by in hold.approvers)),
+            approved_by=self._approvers(judgment),
             would_refuse=bool(judgment.observed),
             despite_lock=bool(judgment.grounds),
             ahead_of=watching.steps_unlocking(run, locked) if locked else (),
             witness=call.witness,
         )
         return InRun(run_id=run.id, number=self.streams.record(RUN, run.id, [began]).calls)
+
+    def _approvers(self, judgment: Judgment) -> tuple[str, ...]:
+        used = [self.streams.get(CALL_HOLD, id_) for id_ in judgment.approvals]
+        return tuple(dict.fromkeys([by for hold in used for by in hold.approvers]))
 
     def _changes(self, call: OpenCall, ending: Ending) -> list[FactChange]:
         """Tests that began before an edit had ended say nothing of the files as they are now."""

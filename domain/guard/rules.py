@@ -64,6 +64,7 @@ class Rules(Value):
     params: dict[str, Parameter] = {}  # noqa: RUF012 (what a placeholder may stand for)
     where: str | None = None
     observes: bool = False
+    gaps: int = 0  # an approval from before the latest may be for a call that was since made
 
     @cached_property
     def index(self) -> Index:
@@ -112,7 +113,8 @@ def standing(entry: Entry, used: Iterable[Entry] = ()) -> Iterator[Rules]:
     top = entry.document
     if isinstance(top, Policy):
         ids = {name: f"{name} {entry.id[:8]}@{since}" for name, since in entry.facts_since.items()}
-        yield declared(Version(entry.id, entry.version, top)).model_copy(update={"fact_ids": ids})
+        own = declared(Version(entry.id, entry.version, top))
+        yield own.model_copy(update={"fact_ids": ids, "gaps": entry.gaps})
     if not isinstance(top, Protocol):
         return
     for each in (entry, *used):

@@ -1,15 +1,14 @@
 """A call as it is seen where it is made, with its data whole and its files at hand."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from bythebook.domain import expressions
 from bythebook.domain.calls import results
-from bythebook.domain.calls.call import Call
+from bythebook.domain.calls.call import Call, Part
 from bythebook.domain.expressions import Unevaluable
 from bythebook.domain.facts import Facts
 from bythebook.domain.guard.book import Book, Source
@@ -30,7 +29,16 @@ class Sight:
 
     @cached_property
     def data(self) -> Any:
+        if isinstance(self.result, Unevaluable):
+            raise self.result
         return results.data(self.result)
+
+    def of_parts(self, parts: frozenset[Part]) -> "Sight":
+        """With a result only if it is that of these parts alone."""
+        if self.call.prints_only(parts):
+            return self
+        why = "its command must be alone in its line, with its output left as it is"
+        return replace(self, result=Unevaluable(why))
 
     def sources(self) -> Iterator[tuple[int, Source]]:
         """Those that may be about the call, each with its place in the book."""
@@ -82,13 +90,6 @@ class Sight:
         known = {**variables, "args": self.call.args, "now": self.now}
         known |= {"session": self.session()} if "session" in expression.names else {}
         return known | ({"result": self.data} if "result" in expression.names else {})
-
-
-def as_text(value: Any) -> str:
-    """7, 7.0 and "7" are one, as a model sends any of them."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
 
 
 def _seal(secret: str) -> str:

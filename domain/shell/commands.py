@@ -21,6 +21,7 @@ _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?:\[[@*]\]|:?[-=]([^{}]*))?\}")
 _BRACES = re.compile(r"([^{}\s$]*)\{([^{}\s,]*,[^{}\s]*)\}([^{}\s]*)")
 _LOOPS = {"while_statement", "for_statement", "c_style_for_statement", "function_definition"}
 _REPEATERS = {"xargs", "parallel", "find", "watch", "retry", "repeat"}
+_SETTING_UP = {"", "cd", "export", "set", "source", "."}
 _MAY_GIVE_UP = {"timeout", "gtimeout", "ssh", *_REPEATERS}  # and fail after the deed is done
 
 
@@ -72,6 +73,12 @@ class Command:
         inner = self.forms[-1]
         reads = inner.script is not None or self.only_asks or programs.only_reads(inner.words)
         return reads and not any(is_written for _, is_written in self.redirects)
+
+    @property
+    def is_silent(self) -> bool:
+        """It adds nothing of its own to its line's output, and takes nothing away."""
+        is_quiet = self.forms[-1].script is not None or program(self.stage.words) in _SETTING_UP
+        return is_quiet and not self.stage.is_diverted
 
     def files(self) -> Iterator[tuple[str, str, bool]]:
         """As `programs.files` has them."""

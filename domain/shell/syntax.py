@@ -38,6 +38,7 @@ class Stage:
     assigned: list[str] = field(default_factory=list)  # as NAME=value
     input: str | None = None  # from a here-document or a here-string
     redirects: list[tuple[str, bool]] = field(default_factory=list)  # a file, and if it is written
+    is_diverted: bool = False  # its standard output goes to a file
     body: Script = field(default_factory=list)  # of a group, a branch, a loop or a function
     substitutions: Script = field(default_factory=list)
 
@@ -138,6 +139,7 @@ def _redirect(chain: list[Pipeline], stage: Stage, node: Node) -> None:
             stage.input = _unquoted(target)
         elif not re.match(r"\d*[<>]&\s*[\d-]", text(node)):
             stage.redirects.append((_unquoted(target), not re.match(r"\d*<", text(node))))
+            stage.is_diverted |= bool(re.match(r"[1&]?>", text(node)))
         for word in words:
             _add_word(stage, word)
         return

@@ -401,3 +401,43 @@ def test_a_command_that_was_rejected_in_one_folder_is_asked_about_in_another():
     chat.begin("pay 5")
     chat.answer("reject")
     assert (chat.cause("pay 5"), chat.cause("pay 5", cwd="/srv/a")) == ("rejected", "approval")
+
+
+ASKS = {"tool": "pay", "approval": True}
+
+
+@pytest.mark.parametrize(
+    ("between", "passes"),
+    [
+        (policy(ASKS, {"tool": "drop", "require": "false"}), True),
+        (policy(ASKS | {"tool": ["wipe", "pay"]}), True),
+        (None, False),
+        (policy(ASKS, mode="observe"), False),
+        (policy(ASKS, where="session.user == 'bob'"), False),
+        (policy({"tool": "pay", "require": "true"}), False),
+    ],
+)
+def test_an_approval_ends_if_its_call_could_be_made_without_it(between, passes):
+    chat = held()
+    chat.answer("approve")
+    chat.publish(between)
+    if not passes:
+        chat.publish(policy(ASKS))
+    assert chat.begin(PAY) is passes
+    if not passes:
+        chat.answer("approve")
+        assert chat.begin(PAY)
+
+
+def test_a_rejection_ends_after_a_day_if_the_user_is_never_heard():
+    chat = held()
+    chat.answer("reject")
+    causes = [chat.cause(PAY) for chat.seconds in (86_399, 86_400)]
+    assert causes == ["rejected", "approval"]
+
+
+def test_a_session_s_log_names_who_approved_a_call():
+    chat = held()
+    chat.answer("approve", "cy")
+    chat.begin(PAY)
+    assert chat.logged("Calls")[-1].approved_by == ("cy",)

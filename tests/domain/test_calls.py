@@ -225,3 +225,19 @@ def test_data_is_cut_off_fifty_levels_down():
         listed, mapped = [listed], {"next": mapped}
     assert str(results.plain(listed)) == "[" * 50 + "None" + "]" * 50
     assert str(results.plain(mapped)) == "{'next': " * 50 + "None" + "}" * 50
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "is_shell"),
+    [
+        *((name, {"command": "ls"}, True) for name in ("bash", "Shell", "run_command")),
+        *((name, {"command": "ls"}, True) for name in ("execute_bash", "run_shell_command")),
+        ("bash", {"restart": True}, False),
+        ("str_replace_editor", {"command": "ls"}, False),
+        ("mcp__ssh__run_command", {"command": "ls"}, False),
+    ],
+)
+def test_a_shell_tool_of_one_s_own_is_known_by_its_name(tool, args, is_shell):
+    call = Call(tool, args)
+    assert bool(compiled("Bash(ls)").catches(call)) is is_shell
+    assert compiled(tool).catches(call)

@@ -40,7 +40,7 @@ def test_a_retired_entry_comes_back_when_it_is_added_again():
     gone = retired(entry := entry_of(FIRST))
     assert gone.retired == Act("bob", at(5), "cli", "Obsolete")
     assert list(entries.retire(gone, "Again", ACT)) == []
-    assert entry_of(FIRST, gone) == entry
+    assert entry_of(FIRST, gone) == entry._replace(gaps=1)
     assert entry_of(SECOND, gone).retired is None
 
 

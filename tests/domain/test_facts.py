@@ -7,7 +7,7 @@ from bythebook.domain.expressions import Unevaluable, compiled
 from bythebook.domain.facts import ENTRY_BYTES, MOST_ENTRIES, FactChange, Facts, by_name
 from bythebook.domain.guard.ending import Ending
 from bythebook.domain.guard.memory import Missed
-from bythebook.domain.guard.sight import as_text
+from bythebook.domain.text import as_text
 from support.guard import ORDER, SECRET, Chat, policy, watched
 from support.rules import at
 
@@ -198,7 +198,11 @@ def test_what_the_rest_of_a_line_changes_is_taken_as_changed():
         ("git push && pytest && git push", False),
         ("! pytest && git push", False),
         ("pytest --help && git push", False),
-        ("cd ../other && pytest && git push", False),
+        ("cd ../other && pytest && git push", True),
+        ("cd ../other && pytest && touch a.py && git push", False),
+        ("cd ../other && pytest && cd ../third && git push", False),
+        ("pytest && git -C ../other push", False),
+        ('cd "$DIR" && pytest && git push', False),
         *((f"pytest {joint} git push", False) for joint in (";", "||", "|", "&", "\n")),
         ("set -o pipefail && pytest | git push", False),
     ],
@@ -568,3 +572,99 @@ def test_a_line_that_sets_a_fact_to_what_it_is_leaves_it_known():
 def test_a_command_is_not_let_through_by_the_fact_that_it_sets_itself():
     rule = {"tool": "Bash(pytest *)", "require": "tested"}
     assert Chat(policy(rule, facts=TESTED)).cause("cd a && pytest") == "required"
+
+
+def why(chat, call):
+    return [each.finding.why for each in chat.weigh(call)[2].grounds]
+
+
+def test_what_a_command_found_in_the_project_says_nothing_of_another_folder():
+    chat = after_testing()
+    assert why(chat, "cd api && git push") == []
+    for line in ("cd ../lib && git push", "git -C ../lib push", "cd ../lib; git push"):
+        (reason,) = why(chat, line)
+        assert reason.startswith("`tested` is unset, as it is about the project's folder")
+        assert reason.endswith("with &&")
+    assert chat.cause("git push", cwd="/lib") == "unevaluable"
+
+
+def test_what_a_tool_found_holds_in_any_folder():
+    facts = {"tested": {"from": ["Bash(pytest *)", "ci"], "value": "true"}}
+    chat = Chat(policy(PUSH, facts=facts))
+    chat.make(("ci", {}))
+    assert chat.cause("cd ../lib && git push") is None
+
+
+@pytest.mark.parametrize(
+    ("line", "is_its_own"),
+    [
+        ("git branch", True),
+        ("cd api && export A=1 && git branch 2>/dev/null", True),
+        ("set -e && source env && . env && bash -c 'git branch'", True),
+        ("git branch && git status", False),
+        ("echo start; git branch", False),
+        ("git branch > name", False),
+        ("git branch &>/dev/null", False),
+        ("bash -c 'git branch' 1>> name", False),
+    ],
+)
+def test_a_line_s_output_is_a_command_s_result_only_if_it_is_all_its_own(line, is_its_own):
+    facts = {
+        "branch": {"from": "Bash(git branch)"},
+        "looked": {"from": "Bash(git branch)", "value": "true"},
+    }
+    chat = Chat(policy({"tool": "commit", "require": "branch != 'main'"}, facts=facts))
+    chat.make(line, result="topic")
+    assert chat.facts == {"branch": "topic" if is_its_own else None, "looked": True}
+    assert ("must be alone" in "".join(why(chat, ("commit", {})))) is not is_its_own
+
+
+@pytest.mark.parametrize(("line", "closes"), [("count", True), ("count && ls", False)])
+def test_nor_is_it_a_step_s_output_otherwise(line, closes):
+    chat = watched({"done_by": ["Bash(count)"], "outputs": {"n": {"from": "result"}}})
+    chat.make(line, result="7")
+    assert bool(chat.ending.proves) is closes
+
+
+@pytest.mark.parametrize(
+    ("kept", "asked", "cause"),
+    [
+        (7, "7", "required"),
+        (7, 8, None),
+        *((7, other, "unevaluable") for other in ("007", " 7", "7.0")),
+        ("007", 7, "unevaluable"),
+        ("acc_1", "ACC_1", "unevaluable"),
+    ],
+)
+def test_a_key_in_another_spelling_is_neither_there_nor_absent(kept, asked, cause):
+    chat = Chat(policy({"tool": "pay", "require": "!(args.id in orders)"}, facts=ORDERS))
+    chat.make(get(kept))
+    assert chat.cause(("pay", {"id": asked})) == cause
+
+
+@pytest.mark.parametrize(("outcome", "left"), [("ok", {"01": 0}), ("unknown", {})])
+def test_a_call_under_another_spelling_leaves_no_stale_entry(outcome, left):
+    chat = Chat(policy({"tool": "pay", "require": "!(args.id in orders)"}, facts=ORDERS))
+    chat.make(get(1), result=1)
+    chat.make(("cancel", {"id": "01"}), outcome, 0)
+    assert (chat.facts["orders"], chat.cause(("pay", {"id": "001"}))) == (left, "unevaluable")
+    chat.make(get(1), result=2)
+    assert chat.facts["orders"] == {"1": 2}
+
+
+@pytest.mark.parametrize(
+    ("fact", "outcome", "result", "reason"),
+    [
+        ({}, "ok", "x" * ENTRY_BYTES, "its value is over 64 KiB"),
+        ({"value": "result.idd"}, "ok", {}, "`result.idd` is missing"),
+        ({"if": "result.ok"}, "ok", {}, "`result.ok` is missing"),
+        ({}, "unknown", {}, "nobody knows"),
+    ],
+    ids=lambda each: str(each)[:9],
+)
+@pytest.mark.parametrize("key", [{}, {"key": "1"}])
+def test_a_refusal_says_which_fact_is_unset_and_why(key, fact, outcome, result, reason):
+    facts = {"it": {"from": "look"} | key | fact}
+    chat = Chat(policy({"tool": "pay", "require": "size(it) > 0"}, facts=facts))
+    chat.make(LOOK, outcome, result)
+    assert why(chat, ("pay", {}))[0].startswith(f"`it` is unset, as {reason}")

@@ -610,3 +610,19 @@ def test_another_work_tree_is_locked_too_and_proves_nothing(engine, client, tmp_
     assert make(session, *sh(f"cd {tree} && echo x > ci/jobs/a.yml"))
     assert make(session, *sh(f"cd {tree} && ship"))
     assert make(session, *sh("ship")) is None
+
+
+def test_a_limit_for_each_session_is_not_shared_by_two_users_namesakes(publish, engine):
+    publish({"tool": "mail", "limit": {"max": 1, "per": "session.id"}})
+    chats = [
+        engine.acting_as(user).session("mcp-1", watched=True) for user in ("ann", "bob", "ann")
+    ]
+    assert [make(chat, "mail") is None for chat in chats] == [True, True, False]
+
+
+def test_the_agent_hears_why_a_look_up_did_not_help(publish, session):
+    publish({"tool": "pay", "require": "args.id in orders", "else": "Look it up."}, facts=ORDERS)
+    make(session, "get_order", {"id": 1}, ok=None)
+    assert make(session, "pay", {"id": 1}) == "Refused: Look it up."
+    make(session, "get_order", {"id": 1}, result="an event " * 8000)
+    assert "`orders` is unset, as its value is over 64 KiB" in make(session, "pay", {"id": 1})
