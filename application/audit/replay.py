@@ -147,11 +147,13 @@ class Provenance(View):
     current_version: int
     diff: str  # unified, from the version that ran to the current one
     source: SourceFile | None = None
+    owner: str | None = None  # of a personal protocol, which may have a shared namesake
 
     @property
     def headline(self) -> str:
         how = f"proposed by {self.proposed_by} and accepted" if self.proposed_by else "added"
-        return f"Version {self.version}, {how} by {self.added_by} via {self.added_via}"
+        whose = f" of {self.owner}'s personal protocol" if self.owner else ""
+        return f"Version {self.version}{whose}, {how} by {self.added_by} via {self.added_via}"
 
 
 def provenance(archive: Archive, run: ProtocolRun) -> Provenance:

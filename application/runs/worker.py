@@ -25,7 +25,7 @@ from bythebook.runs.work import Standing, StepStanding
 
 _LONGEST_BACKOFF = 60.0
 _RESULT_KEPT = timedelta(minutes=5)
-_OVERTAKEN = ("lease_lost", "run_closed")
+_OVERTAKEN = ("lease_lost", "run_closed", "held")
 
 
 class Watcher:

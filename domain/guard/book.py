@@ -12,7 +12,7 @@ from bythebook.domain.guard.memory import Kept, Memory
 from bythebook.domain.guard.rules import Rules, Shelf, Version
 from bythebook.domain.ids import derived_id
 from bythebook.domain.progress import Outcome
-from bythebook.domain.run import approvals
+from bythebook.domain.run import approvals, execution
 from bythebook.domain.run.instances import PointKind
 from bythebook.domain.run.state import HoldKind, ProtocolRun
 
@@ -177,10 +177,13 @@ def _around(run: ProtocolRun) -> Iterable[str]:
 
 def _keys(run: ProtocolRun, step: str, parts: dict[str, _Compiled]) -> Iterator[Key]:
     spec, is_ready = run.spec(step), can_work_on(run, step) and run.paused is None
+    attempt = run.progress_of(step).execution
+    has_run = attempt is not None and attempt.outcome not in (Outcome.FAILED, Outcome.NOT_BEGUN)
     for each in run.covering(step):
         holder, protocol = run.definition_of(each), run.protocol_of(each)
         for pattern in holder.unlocks:
             lock = rules.lock_of(holder, protocol, run.protocol)
+            is_spent = has_run and execution.is_its_command(run, step, pattern)
             yield Key(
                 step,
                 pattern,
@@ -189,12 +192,12 @@ def _keys(run: ProtocolRun, step: str, parts: dict[str, _Compiled]) -> Iterator[
                 standing=lock.standing and run.protocol.mode == "enforce",
                 approved=bool(spec.approval),
                 terms=approvals.terms(run, step),
-                unusable=None if is_ready else Cause.HELD,
+                unusable=Cause.REPEAT if is_spent else None if is_ready else Cause.HELD,
             )
 
 
 def _proofs(run: ProtocolRun, step: str, parts: dict[str, _Compiled]) -> Iterator[Proof]:
-    spec, execution = run.spec(step), run.progress_of(step).execution
+    spec, attempt = run.spec(step), run.progress_of(step).execution
     for pattern in spec.done_by:
         yield Proof(
             step,
@@ -203,7 +206,7 @@ def _proofs(run: ProtocolRun, step: str, parts: dict[str, _Compiled]) -> Iterato
             {name: each.from_ for name, each in spec.outputs.items() if each.from_},
             list(parts).index(run.instances[step].source),
             due=can_work_on(run, step),
-            spent=execution is not None and execution.outcome is not Outcome.FAILED,
+            spent=attempt is not None and attempt.outcome is not Outcome.FAILED,
         )
 
 

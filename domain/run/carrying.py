@@ -69,8 +69,8 @@ def carry_over(
     """What the earlier run did and decided stands, unless it has changed or no longer passes.
 
     Nothing stands from the first step that was undone, by that run or by one of the others since:
-    what came after it built on it. Nor does anything that uses an output that is to be given anew,
-    or that is inside what is undecided.
+    what came after it built on it. Nor does anything that rests on a step which is to be done
+    anew, or that is inside what is undecided.
     """
     for other in others:  # before 0.3.0, only the later run recorded a continuation
         _require_latest(earlier, other.id if other.carried_from == earlier.id else None)
@@ -97,7 +97,7 @@ def _carried(run: ProtocolRun, earlier: ProtocolRun, undone: set[str], caller: C
         if twin and any(each.id in undone for each in earlier.lineage(twin)):
             return
         carried: Iterable[Event | CheckNeeded] = ()
-        if twin and not left.affects(run, point):
+        if twin and not left.affects(run, point) and not left.may_alter(earlier, twin, point):
             if point.kind is PointKind.DO:
                 carried = _step(run, point.id, earlier, twin, caller)
             elif not _differ(earlier.values(twin), _fixed_values(run, point.id)):
@@ -125,13 +125,15 @@ def inherit(
         )
         if is_unknown or not _placed(earlier, step, ours):
             continue
-        state = "ended before anybody"
+        state, way_on = "ended before anybody", "--from"
         if earlier.running:
-            state = "was open when this one began. Nobody had then"
+            state, way_on = "was open when this one began. Nobody had then", "resume"
         reason = (
             f"{holds.named(earlier, step)} was interrupted in run {earlier.id[:8]}, which {state} "
             "said whether it took effect."
         )
+        if not run.carried_from:
+            reason += f" This run does all its other steps anew, where {way_on} would not."
         origin = StepRef(earlier.id, step)
         if (same := _same_step(earlier, step, run)) is None:
             reason += " It matches no step here, so an answer closes none."
@@ -376,12 +378,14 @@ class _Left:
         self._outputs: set[str] = set()
         self._undecided: set[str | None] = set()
         self._unfinished: set[str] = set()
+        self._has_work = False
 
     def add(self, run: ProtocolRun, point: Point) -> None:
         instance = run.instances[point.id]
         self._unfinished.update(each.id for each in run.lineage(point.id))
         if point.kind is PointKind.DO:
             self._outputs.update(run.spec(point.id).outputs)
+            self._has_work = True
         else:  # whether a later option is taken depends on this one
             self._undecided.add(instance.parent if instance.is_option else instance.id)
 
@@ -394,6 +398,19 @@ class _Left:
             or any(each.id in self._undecided for each in run.lineage(point.id))
             or any(use.is_to(name) for name in self._outputs for use in outputs.uses(run, point))
         )
+
+    def may_alter(self, earlier: ProtocolRun, twin: str, point: Point) -> bool:
+        """Whether it may change what a step was approved for, or what a script could read."""
+        if point.kind is PointKind.DO:
+            spec = earlier.spec(twin)
+            if self._has_work and approvals.terms(earlier, twin).pins:
+                return True
+            sees_all = bool(spec.run or spec.check or spec.approval)
+        else:
+            sees_all = point.kind is PointKind.IF and isinstance(
+                earlier.spec(twin).if_, CheckCondition
+            )
+        return sees_all and bool(self._outputs and self._outputs & earlier.values(twin).keys())
 
 
 class _Twins:

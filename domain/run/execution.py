@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
+from bythebook.domain.calls.call import Call
+from bythebook.domain.calls.patterns import compiled
+from bythebook.domain.documents import CallPattern
 from bythebook.domain.errors import Refused
 from bythebook.domain.events import CheckNeeded, Decision, by_the_system, derived_id
 from bythebook.domain.progress import Evidence, Execution, Outcome, StepStatus
@@ -49,7 +52,33 @@ def require_command(run: ProtocolRun, caller: Caller) -> None:
 def take_lease(run: ProtocolRun, lease_id: str, process: str, caller: Caller) -> Decision:
     guards.require_control(run, caller)
     guards.require_no_hold(run, None, "execute", caller)
+    if needs := [_made_by_agent(run, s) for s in run.current if _may_have_been_made(run, s)]:
+        yield from holds.opened(run, needs, caller)
+        return
     yield LeaseTaken(**caller.metadata, lease_id=lease_id, epoch=run.epoch + 1, process=process)
+
+
+def is_its_command(run: ProtocolRun, step: str, pattern: CallPattern) -> bool:
+    """Whether the pattern lets an agent do what the step's command does, which is for once."""
+    spec = run.spec(step)
+    is_once = bool(spec.run and not spec.idempotent)
+    return is_once and bool(compiled(pattern).catches(Call("Bash", {"command": spec.run})))
+
+
+def _may_have_been_made(run: ProtocolRun, step: str) -> bool:
+    """With `done_by`, the call would have left a record of its own."""
+    if not run.unlocked_calls.get(step) or run.progress_of(step).execution:
+        return False
+    is_asked = run.is_granted(step, HoldKind.REPEAT)
+    return not is_asked and any(is_its_command(run, step, each) for each in run.unlocks(step))
+
+
+def _made_by_agent(run: ProtocolRun, step: str) -> holds.HoldRequest:
+    reason = (
+        f"{holds.named(run, step)} may be a repeat. The agent has made a call like its command. "
+        "Answer done to go on without it."
+    )
+    return holds.HoldRequest(HoldKind.REPEAT, step, reason)
 
 
 def end_lease(run: ProtocolRun, lease_id: str, survivors: Survivors, caller: Caller) -> Decision:

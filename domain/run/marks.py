@@ -22,7 +22,7 @@ def left(run: ProtocolRun, step: str, items: list[str] | None = None) -> list[st
     """The marks that its effect leaves, also for a version that has it in fewer loops."""
     items = items_around(run, step) if items is None else items
     places = (items, *([*some, _OTHERS] for some in _fewer(items)))
-    return [mark for each in places for mark in likely(run, step, each)]
+    return [mark for each in places for mark in likely(run, step, each)] + _with_values(run, step)
 
 
 def sought(run: ProtocolRun, step: str) -> list[str]:
@@ -72,9 +72,18 @@ def origin(run: ProtocolRun, step: str) -> StepRef | None:
 
 
 def done_before(run: ProtocolRun, step: str) -> str:
-    if first := origin(run, step):
-        return f" It was done in run {first.run_id[:8]}, or may have been, and not undone there."
-    return ""
+    if not (first := origin(run, step)):
+        return ""
+    is_same = run.effects.keys() >= {*_with_values(run, step)}
+    doubt = "" if is_same else " That may have been for other values, so read its log first."
+    return f" It was done in run {first.run_id[:8]}, or may have been, and not undone there.{doubt}"
+
+
+def _with_values(run: ProtocolRun, step: str) -> list[str]:
+    """An edit may give a used protocol other arguments, and leave its steps as they were."""
+    frame = run.instances[step].frame
+    given = sorted(run.arguments_of(frame).items()) if frame else []
+    return [derived_id(ascii(["with", run.spec(step).title, given]))] if given else []
 
 
 def _fewer(items: list[str]) -> list[list[str]]:

@@ -154,3 +154,13 @@ def test_following_a_log_reads_only_what_is_new(engine, session, reopen, monkeyp
     session.finish("all told")
     engine.audit.erase(run.id, "asked to")
     assert follower.log(run.id, since=len(seen)) == engine.audit.log(run.id)[len(seen) :]
+
+
+def test_a_personal_protocol_is_told_from_its_shared_namesake(engine):
+    engine.catalog.add(protocol("Ship"))
+    shared = engine.session("one").start(name := engine.catalog.list()[0].name)
+    dan = engine.acting_as("dan")
+    dan.catalog.add(protocol("Just ship"), personal=True)
+    runs = shared, dan.session("two").start(name)
+    headlines = [engine.audit.provenance(each.id).headline.split(",")[0] for each in runs]
+    assert headlines == ["Version 1", "Version 1 of dan's personal protocol"]

@@ -350,9 +350,12 @@ def interrupted(step, *titled, **fields):
 def test_the_hold_for_an_interrupted_step_says_whether_its_run_is_open():
     first = interrupted("s1", MAKE)
     reason = inheriting(first, "s1", MAKE).holds[0].reason
-    assert reason.endswith("when this one began. Nobody had then said whether it took effect.")
+    assert "when this one began. Nobody had then said whether it took effect." in reason
+    assert reason.endswith("anew, where resume would not.")
     first.fail()
-    assert "which ended before anybody said" in inheriting(first, "s1", MAKE).holds[0].reason
+    reason = inheriting(first, "s1", MAKE).holds[0].reason
+    assert "which ended before anybody said" in reason
+    assert reason.endswith("anew, where --from would not.")
 
 
 def test_an_interrupted_step_that_matches_none_still_holds_the_run():
@@ -570,3 +573,45 @@ def test_an_answer_stays_in_doubt_past_a_step_that_is_new():
     first.work("s1")
     first.decide(False)
     assert not first.continued({"title": "One"} | EDITED, "New", cover, "After").rulings
+
+
+def test_an_approval_of_files_is_not_carried_past_a_step_that_may_rewrite_them():
+    same = {("s2", "pins"): PASSED._replace(output="a.sql 1")}
+    review = {"title": "Review", "approval": {"pins": ["*.sql"]}}
+    first = First("Plan", review, "Tell")
+    first.mark("s1")
+    first.go_on(works=True, checks=same)
+    first.answer("approve")
+    first.work("s2", "s3")
+    assert first.continued(checks=same).to_do == []
+    run = first.continued({"title": "Plan"} | EDITED, review, "Tell", checks=same)
+    assert run.to_do == ["Plan", "Review"]
+
+
+@pytest.mark.parametrize(
+    ("later", "is_carried"),
+    [({}, True), ({"approval": True}, False), ({"check": "sh limit"}, False), (MAKE, False)],
+)
+def test_whatever_could_read_a_value_is_done_again_with_the_step_that_gave_it(later, is_carried):
+    later = {"title": "Later"} | later
+    first, passes = First(GIVE, later), {"s2": PASSED}
+    first.give("s1", "10")
+    if first.holds:
+        first.answer("approve")
+    if "run" in later:
+        first.take_lease()
+        first.attempt("s2", PASSED)
+    first.mark("s2", checks=passes)
+    assert first.continued(checks=passes).to_do == []
+    assert ("Later" not in first.continued(GIVE | EDITED, later, checks=passes).to_do) is is_carried
+    other = {"title": "New", "outputs": {"other": {}}}
+    assert first.continued(other, GIVE, later, checks=passes).to_do == ["New"]
+
+
+def test_so_is_a_condition_that_a_script_decided():
+    guarded = {"title": "Pay", "if": {"check": "sh limit"}}
+    first = First(GIVE, guarded)
+    first.mark("s1", outputs={"file": "10"}, works=True, checks={("s2", "if"): PASSED})
+    first.work("s2")
+    assert len(first.continued().rulings) == 1
+    assert first.continued(GIVE | EDITED, guarded).rulings == ()

@@ -3,7 +3,17 @@
 import pytest
 
 from bythebook.domain.progress import Outcome, SkipCause
-from bythebook.domain.run import carrying, effects, ending, holds, marks, redo, rollback, steps
+from bythebook.domain.run import (
+    carrying,
+    effects,
+    ending,
+    execution,
+    holds,
+    marks,
+    redo,
+    rollback,
+    steps,
+)
 from bythebook.domain.run.events import Continued, Restored
 from support.guard import PAYS, PAYS_ONCE, watched
 from support.rules import ACT, FAILED, OTHER_ID, PASSED, RUN_ID, Run, document, refused
@@ -538,3 +548,52 @@ def test_a_continuation_is_seen_though_the_run_that_it_continues_does_not_name_i
     second = continuing(first := first_run(PAY), PAY)
     with refused("cannot_continue", "already continued by run 11111111"):
         continuing(first, PAY, id=THIRD_ID, others=[first.state, second.state])
+
+
+@pytest.mark.parametrize(("who", "warns"), [("ann", False), ("zoe", True)])
+def test_a_hold_says_when_the_earlier_effect_may_have_been_for_other_values(who, warns):
+    def paying(name, **edits):
+        used = {"Sub": document(PAY | edits, name="Sub", params={"who": {}})}
+        return {"title": "Use", "uses": "Sub", "with": {"who": name}}, used
+
+    step, used = paying("ann")
+    first = first_run(step, SHIP, used=used)
+    execute(first)
+    step, used = paying(who, **EDITED)
+    (hold,) = continuing(first, step, SHIP, used=used).holds
+    assert ("for other values" in hold.reason) is warns
+
+
+@pytest.mark.parametrize(
+    ("step", "call", "is_held"),
+    [
+        (PAY | PAYS, "pay", True),
+        (PAY | PAYS, None, False),
+        (PAY | PAYS | {"idempotent": True}, "pay", False),
+        (SHIP | PAYS, "pay", False),
+    ],
+)
+def test_a_command_is_held_if_the_agent_has_made_it_as_a_call(step, call, is_held):
+    chat = watched(step)
+    assert not call or chat.make(call)
+    chat.run.do(execution.take_lease, "lease", "host", epoch=None)
+    assert (chat.run.held, chat.run.lease is None) == ([("repeat", "s1")] * is_held, is_held)
+    if is_held:
+        chat.run.answer("retry")
+        chat.run.take_lease()
+
+
+@pytest.mark.parametrize(
+    ("step", "result", "cause"),
+    [
+        (PAY, PASSED, "repeat"),
+        (PAY | {"retries": 1}, FAILED, "permit"),
+        (PAY | {"idempotent": True}, PASSED, "permit"),
+        (SHIP, PASSED, "permit"),
+    ],
+)
+def test_a_call_is_refused_if_the_engine_has_run_it_as_the_step_s_command(step, result, cause):
+    chat = watched(step | PAYS)
+    chat.run.take_lease()
+    chat.run.attempt("s1", result)
+    assert chat.cause("pay") == cause

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from bythebook.commands import step_runner
 from support.flow import held, says, trace
 from support.helpers import protocol, refused
 
@@ -117,3 +118,16 @@ def test_whoever_cannot_read_the_pins_neither_closes_the_step_nor_voids_it(by_ha
     Path("aside").rename("wheel")
     client.answer(by_hand.id, "done", note="Uploaded")
     assert engine.run(by_hand.run_id).steps[0].approved_by == ("bo",)
+
+
+def test_a_sibling_that_changes_a_pinned_file_leaves_the_run_held(drive, engine, monkeypatch):
+    monkeypatch.setattr(step_runner, "PARALLEL_COMMANDS", 2)
+    Path("plan.sql").write_text("x")
+    run = drive(
+        {"title": "Change", "run": "echo y >> plan.sql", "parallel": "g"},
+        {"title": "Be slow", "run": "sleep 0.5", "parallel": "g"},
+        says("applied", approval={"pins": ["plan.sql"]}, parallel="g"),
+    )
+    engine.answer(run.holds[0].id, "approve", by="ben")
+    assert [hold.kind for hold in engine.executor.resume(run.id).holds] == ["confirmation"]
+    assert trace() == []
