@@ -5,7 +5,7 @@ Throughout, `runs` has the run that is asked about, and then those that it conti
 
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
-from itertools import dropwhile, takewhile
+from itertools import accumulate, dropwhile, takewhile
 from typing import NamedTuple
 
 from bythebook.domain.checkouts import HEAD, Checkout, pin
@@ -116,6 +116,9 @@ def not_proven(runs: list[ProtocolRun], commit: str, approved: list[Approved]) -
     yield from _maybe_elsewhere(run, commit)
     for each in _carried_from(runs):
         yield f"That the tree did not change between the start and the stop of run {each.id[:8]}."
+    if early := _done_early(runs):
+        names = contents.listed(run, early)
+        yield f"That the steps were done in their order. This came before its turn: {names}."
     yield from _only_said(runs)
     if run.finished_on and run.finished_on.reported:
         yield "That the work was done on this commit, and watched. That is its client's word."
@@ -158,6 +161,16 @@ def _maybe_elsewhere(run: ProtocolRun, commit: str) -> Iterator[str]:
     if unseen and not _is_at(run.started_on, commit):
         names, start = contents.listed(run, unseen), run.started_on or "no known commit"
         yield f"That this was done on the commit: {names}. The run began at {start}."
+
+
+def _done_early(runs: list[ProtocolRun]) -> list[str]:
+    """The steps that were carried over from before one that now precedes them."""
+    run, ages = runs[0], {each.id: -age for age, each in enumerate(runs)}
+    done = [step for step in run.step_ids if run.progress_of(step).status is StepStatus.DONE]
+    origins = (_where_done(runs, step) for step in done)
+    times = [(ages[where.id], where.numbers.get(there, 0)) for where, there in origins]
+    timed = zip(done, times, accumulate(times, max), strict=True)
+    return [step for step, time, latest in timed if time < latest and run.progress[step].carried]
 
 
 def _only_said(runs: list[ProtocolRun]) -> Iterator[str]:

@@ -158,6 +158,8 @@ def _by_a_lock(now: SessionState, tool: str, ground: Ground, executes: bool) -> 
         why = _at_a_step(now, run, objection.step, objection.cause)
     else:
         why = f'{"is in no open step of" if rule.lock else "is forbidden throughout"} "{name}".'
+    if objection.cause is Cause.UNAPPROVED:  # the step's own call would be refused again
+        return f"{_named(tool)} {why} A person must make the call, and waive the step. {_TELL}"
     holds, next_call = guidance.hold_lines(run)[:1], guidance.next_call(now, executes)
     return " ".join([f"{_named(tool)} {why}", *holds, next_call])
 

@@ -120,10 +120,10 @@ def are_all_about(patterns: Iterable[CallPattern], tools: Iterable[str]) -> bool
 
 def is_wider(wide: CallPattern, narrow: CallPattern) -> bool:
     """Whether the first permits all that the second does, and more."""
-    return _covers(wide, narrow) and not _covers(narrow, wide)
+    return covers(wide, narrow) and not covers(narrow, wide)
 
 
-def _covers(pattern: CallPattern, other: CallPattern) -> bool:
+def covers(pattern: CallPattern, other: CallPattern) -> bool:
     """The other is taken for a call, with its stars as plain text."""
     written = spelled_out(other).model_dump_json()
     sample = json.loads(

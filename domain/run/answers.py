@@ -221,6 +221,8 @@ def _close(
     run.progress_of(step).require_settled()
     if hold.kind is HoldKind.MANUAL:
         Update(StepStatus.DONE, answered.note).require_validation()
+    else:
+        outputs.require_stated(run, step, given, caller)
     needs_outputs = given or hold.kind is HoldKind.MANUAL or run.spec(step).check
     values = (
         outputs.required(run, step, given, caller) if needs_outputs else outputs.written(run, step)

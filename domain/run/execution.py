@@ -277,8 +277,13 @@ def close_executed(run: ProtocolRun, step: str, caller: Caller) -> Decision:
 
 
 def _execution_id(run: ProtocolRun, step: str) -> str:
-    """It serves as an idempotency key, so a continuation keeps it. A redo does not."""
-    is_kept = run.execution_ids and run.instances[step].name == step
+    """It serves as an idempotency key, so it is new only where somebody has allowed a repeat."""
+    is_idempotent = run.spec(step).idempotent
+    if is_idempotent and any(each.name != each.id for each in run.lineage(step)):
+        for other, progress in run.progress.items():
+            if progress.execution and marks.are_one(run, step, other):
+                return progress.execution.id
+    is_kept = run.execution_ids and (is_idempotent or run.instances[step].name == step)
     return (marks.key_kept(run, step) if is_kept else "") or derived_id("execution", run.id, step)
 
 

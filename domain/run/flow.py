@@ -128,16 +128,30 @@ def answer_of(check: Result) -> bool | None:
 def found(
     run: ProtocolRun, point: Point, answer: bool, evidence: Evidence, reason: str, caller: Caller
 ) -> Decision:
-    """Only a person may overturn an answer that an earlier run acted on."""
+    """Only a person may overturn an answer that an earlier run acted on, or that asked somebody."""
     contrary = marks.of_answer(run, point, not answer) if run.effects else ()
-    if not (first := next(filter(None, map(run.effects.get, contrary)), None)):
-        return decided(run, point, answer, evidence, reason, caller)
     now, then = ("yes", "no") if answer else ("no", "yes")
-    problem = (
-        f"has a condition that says {now}, but said {then} in run {first.run_id[:8]}, whose own "
-        f"work may have changed it. If it did, answer {then}, and otherwise {now}.\n{reason}"
-    )
+    if first := next(filter(None, map(run.effects.get, contrary)), None):
+        when = (
+            f"in run {first.run_id[:8]}, whose own work may have changed it. If it did, answer "
+            f"{then}, and otherwise {now}"
+        )
+    elif evidence is Evidence.CLAIMED and _drops_an_approval(run, point, answer):
+        when = "before the run went back. The new answer leaves out a step that needs approval"
+    else:
+        return decided(run, point, answer, evidence, reason, caller)
+    problem = f"has a condition that says {now}, but said {then} {when}.\n{reason}"
     return _hold(run, HoldKind.CONDITION, point.id, problem, caller)
+
+
+def _drops_an_approval(run: ProtocolRun, point: Point, answer: bool) -> bool:
+    """Going back, and then saying otherwise, must be no way round an approver."""
+    name = run.instances[point.id].name
+    before = (r for r in run.rulings if r.point.kind is point.kind and r.holds != answer)
+    left_out = (step for kind, step in ruled_out(run, point, answer) if kind is PointKind.DO)
+    return any(run.spec(step).approval for step in left_out) and any(
+        run.instances[each.point.id].name == name for each in before
+    )
 
 
 def _left_out(

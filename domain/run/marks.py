@@ -14,22 +14,23 @@ def likely(run: ProtocolRun, step: str, items: list[str] | None = None) -> list[
     spec = run.spec(step)
     items = items_around(run, step) if items is None else items
     side = "rollback" * run.instances[step].in_rollback
-    signs = filter(None, (spec.title, "".join((spec.run or "").split()), spec.unlocks))
-    return [derived_id(side + ascii([sign, items])) for sign in signs]
+    signs = filter(None, (_unspaced(spec.title), _unspaced(spec.run or ""), spec.unlocks))
+    return [derived_id(side + ascii([sign, sorted(items)])) for sign in signs]
 
 
 def left(run: ProtocolRun, step: str, items: list[str] | None = None) -> list[str]:
     """The marks that its effect leaves, also for a version that has it in fewer loops."""
     items = items_around(run, step) if items is None else items
     places = (items, *([*some, _OTHERS] for some in _fewer(items)))
-    return [mark for each in places for mark in likely(run, step, each)] + _with_values(run, step)
+    found = [mark for each in places for mark in likely(run, step, each)]
+    return found + _as_shown(run, step) + _with_values(run, step)
 
 
 def sought(run: ProtocolRun, step: str) -> list[str]:
     """The marks that it would have left in a version that had it in as many loops, or not."""
     items = items_around(run, step)
     places = (items, [*items, _OTHERS], *_fewer(items))
-    return [mark for each in places for mark in likely(run, step, each)]
+    return [mark for each in places for mark in likely(run, step, each)] + _as_shown(run, step)
 
 
 def items_around(run: ProtocolRun, step: str) -> list[str]:
@@ -43,6 +44,13 @@ def certain(run: ProtocolRun, step: str) -> list[str]:
     by_titles = [instance.in_rollback, *(_among_its_like(run, each) for each in lineage)]
     by_place = [instance.name, run.spec(step).run, *(each.item for each in lineage)]
     return [derived_id(ascii([each, given])) for each in (by_titles, by_place)]
+
+
+def are_one(run: ProtocolRun, step: str, other: str) -> bool:
+    """Whether two instances in a run are of one step, for the same items and arguments."""
+    is_alike = run.instances[step].path == run.instances[other].path
+    is_alike = is_alike and items_around(run, step) == items_around(run, other)
+    return is_alike and certain(run, step)[0] == certain(run, other)[0]
 
 
 def of_key(run: ProtocolRun, step: str) -> list[str]:
@@ -77,6 +85,17 @@ def done_before(run: ProtocolRun, step: str) -> str:
     is_same = run.effects.keys() >= {*_with_values(run, step)}
     doubt = "" if is_same else " That may have been for other values, so read its log first."
     return f" It was done in run {first.run_id[:8]}, or may have been, and not undone there.{doubt}"
+
+
+def _unspaced(text: str) -> str:
+    return "".join(text.split())
+
+
+def _as_shown(run: ProtocolRun, step: str) -> list[str]:
+    """Its title with the values in it, if that tells its loops' items apart."""
+    title, side = run.title(step), run.instances[step].in_rollback
+    is_its_own = all(item in title for item in items_around(run, step))
+    return [derived_id(ascii(["shown", side, _unspaced(title)]))] * is_its_own
 
 
 def _with_values(run: ProtocolRun, step: str) -> list[str]:

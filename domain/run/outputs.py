@@ -45,6 +45,19 @@ def required(
     return values
 
 
+def require_stated(
+    run: ProtocolRun, step: str, given: Mapping[str, object], caller: Caller
+) -> None:
+    """The step was done unseen, so a default would stand in for what it really gave."""
+    specs, known = run.spec(step).outputs, {*given, *written(run, step)}
+    if lost := [name for name in specs if specs[name].default is not None and name not in known]:
+        raise Refused(
+            "outputs_required",
+            f"Nobody saw what {guards.label(run, step, caller)} gave for: {', '.join(lost)}. Give "
+            "each with --output NAME=VALUE, even if that is its default.",
+        )
+
+
 def written(run: ProtocolRun, step: str) -> dict[str, str]:
     """The valid outputs that the step's command wrote."""
     return {name: value for name, value, problem in _read(run, step) if problem is None}

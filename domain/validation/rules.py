@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from bythebook.domain import expressions, limits
-from bythebook.domain.calls.patterns import is_wider, problem
+from bythebook.domain.calls.patterns import covers, is_wider, problem
 from bythebook.domain.documents import (
     Approval,
     Binding,
@@ -22,6 +22,7 @@ from bythebook.domain.validation.finding import Finding, KeyPath, located_steps
 
 RULES = 1_000
 
+_MOST_PAIRS = 1_000  # of patterns that are compared for a warning
 _WORDS_OF_CEL = ("true", "false", "null", "in")
 _NOT_OF_A_SESSION = re.compile(r"""(?<![\w./'"])session\.(?!(?:id|user|folder|repo)\b)(\w+)""")
 _CALL = re.compile(r"(?s)[^\s()]+(\(.*\))?")
@@ -47,6 +48,7 @@ def findings(document: Policy | Protocol, names: Collection[str] | None) -> Iter
     if isinstance(document, Protocol):
         for at, step in located_steps(document):
             yield from _locks(step, at, document.forbids + step.forbids)
+        yield from _never_opened(document)
 
 
 def located_patterns(document: Binding) -> Iterator[tuple[KeyPath, CallPattern]]:
@@ -99,6 +101,18 @@ def _locks(step: Step, at: KeyPath, forbidden: tuple[CallPattern, ...]) -> Itera
     for name in (name for name, spec in step.outputs.items() if spec.from_ and not step.done_by):
         cause = "`from` reads the result of the step's `done_by` call, and it has none"
         yield Finding((*at, "outputs", name, "from"), cause, "Add `done_by`, or remove `from`.")
+
+
+def _never_opened(protocol: Protocol) -> Iterator[Finding]:
+    steps = [each for each in located_steps(protocol) if each[1].unlocks]
+    approved = [lock for _, step in steps if step.is_behind_approval for lock in step.unlocks]
+    others = [(at, step) for at, step in steps if not step.is_behind_approval and not step.steps]
+    for at, step in others if len(others) * len(approved) <= _MOST_PAIRS else ():
+        for number, key in enumerate(step.unlocks):
+            if any(covers(lock, key) for lock in approved):
+                cause = "A step with `approval` locks this call too, so it is refused here"
+                fix = "Give this step an approval, or narrow the other's `unlocks`."
+                yield Finding((*at, "unlocks", number), cause, fix, "warning")
 
 
 def _fact(name: str, fact: Fact, names: Collection[str]) -> Iterator[Finding]:

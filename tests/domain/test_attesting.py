@@ -310,3 +310,23 @@ def test_a_step_by_hand_is_in_doubt_only_until_the_folder_is_seen_to_hold_the_co
     run.mark("s3", checks={"s3": PASSED._replace(content=THIS)})
     done = finished(run, ELSEWHERE, Checkout(commit=COMMIT, clean=True, content=THIS))
     assert ids_in(doubts(done)) == ["s1"]
+
+
+@pytest.mark.parametrize(
+    ("now", "early"),
+    [
+        (("Test", "Migrate", "Tell"), None),
+        (("Migrate", "Test", "Tell"), "Test"),
+        (("Test", "Back up", "Migrate"), "Migrate"),
+    ],
+)
+def test_a_step_that_was_carried_over_from_before_its_turn_is_named(now, early):
+    first = Run("Test", "Migrate", "Tell", id=OTHER_ID)
+    first.work("s1", "s2")
+    earlier = first.fail()._replace(started_on=CLEAN, stopped_on=CLEAN)
+    run = Run(*now, earlier=earlier)
+    run.do(carrying.carry_over, earlier, of=earlier.id)
+    found = [each for each in doubts(finished(run), earlier) if "in their order" in each]
+    assert_says(
+        found, *[f'turn: Step s{now.index(early) + 1} "{early}" (carried over).'] if early else ()
+    )

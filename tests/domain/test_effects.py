@@ -494,12 +494,34 @@ def test_a_step_that_has_no_key_to_keep_gets_one_of_its_own():
     assert len(set(keys)) == 2
 
 
-def test_a_step_that_is_done_again_in_its_run_gets_a_new_key():
-    key = execute(first := first_run(harmless("A", "a")))
-    run = continuing(first, harmless("A", "b"), "After")
-    assert execute(run) == key
-    run.do(redo.redo, "s1", "Once more")
+@pytest.mark.parametrize("is_continued", [False, True])
+def test_a_step_that_is_done_again_unasked_keeps_its_key(is_continued):
+    run = first_run(harmless("A", "a"), harmless("B", "b"), "After")
+    keys = [execute(run), execute(run)]
+    if is_continued:
+        run = continuing(run, harmless("A", "a"), harmless("B", "b"), "After")
+    for step in ("s1", "s1r1"):
+        run.do(redo.redo, step, "Once more")
+        assert [execute(run), execute(run)] == keys
+
+
+def test_one_that_an_operator_has_agreed_to_repeat_gets_a_new_one():
+    key = execute(first := first_run(PAY))
+    run = continuing(first, PAY, "After")
+    with refused("held"):
+        run.do(redo.redo, "s1", "Once more")
+    run.answer("approve")
     assert execute(run) != key
+
+
+def test_so_does_another_item_in_the_same_place():
+    give = {"title": "List", "outputs": {"names": {}}}
+    run = Run(give, harmless("A", "a") | {"for_each": {"to": "names"}}, "After")
+    run.mark("s1", outputs={"names": "ann"})
+    key = execute(run)
+    run.do(redo.redo, "s1", "Another list")
+    run.mark("s1r1", outputs={"names": "zoe, ann"})
+    assert [execute(run) == key for _ in range(2)] == [False, True]
 
 
 def test_an_undo_that_is_owed_is_named_with_its_step_s_item():
@@ -597,3 +619,46 @@ def test_a_call_is_refused_if_the_engine_has_run_it_as_the_step_s_command(step, 
     chat.run.take_lease()
     chat.run.attempt("s1", result)
     assert chat.cause("pay") == cause
+
+
+def paying(variable="p", title="Pay {{ p }}", run="pay", names=("ann", "bob")):
+    return {"title": title, "run": run, "for_each": {variable: list(names)}}
+
+
+def nested(outer, inner):
+    return {"title": "All", "for_each": outer, "steps": [PAY | {"for_each": inner}]}
+
+
+@pytest.mark.parametrize(
+    ("before", "now"),
+    [
+        ([nested({"a": ["eu"]}, {"p": ["ann"]})], nested({"p": ["ann"]}, {"a": ["eu"]})),
+        ([paying(title="Pay  them")], paying(title="Pay them", run="send")),
+        ([paying()], paying("who", "Pay {{who}}", "send")),
+        ([PAY | {"title": "Pay ann"}], paying(run="send")),
+    ],
+)
+def test_a_step_is_known_again_though_its_loops_are_written_otherwise(before, now):
+    do_all(first := first_run(*before))
+    assert [kind for kind, _ in continuing(first, now).held] == ["repeat"]
+
+
+def test_a_title_that_does_not_name_its_item_holds_no_other_item():
+    do_all(first := first_run(paying(title="Pay")))
+    assert continuing(first, paying(title="Pay", names=["zoe"])).held == []
+
+
+@pytest.mark.parametrize("kind", ["repeat", "interrupted"])
+@pytest.mark.parametrize(("given", "kept"), [("42", "42"), ("", "")])
+def test_a_default_does_not_stand_in_for_what_unseen_work_gave(kind, given, kept):
+    step = PAY | {"outputs": {"id": {"default": ""}}}
+    run = first_run(step, "After")
+    run.interrupt("s1")
+    if kind == "repeat":
+        run.answer("retry")
+        execute(run)
+        run = continuing(run, step | EDITED, "After")
+    with refused("outputs_required", "gave for: id."):
+        run.answer("done")
+    run.answer("done", outputs={"id": given})
+    assert run.values()["id"] == kept

@@ -352,3 +352,45 @@ def test_an_output_that_was_taken_back_does_not_return_with_another_redo():
     run.work("s2")
     back(run, "s2")
     assert run.values() == {}
+
+
+@pytest.mark.parametrize("answer", ["yes", "no"])
+def test_an_answer_that_would_drop_an_approval_after_going_back_is_its_approver_s(answer):
+    run = Run("One", ASKED | {"approval": {"by": ["cy"]}}, "After")
+    run.work("s1")
+    run.decide(True)
+    back(run, "s1")
+    run.work("s1r1")
+    run.decide(False)
+    assert [kind for kind, _ in run.held] == ["condition"]
+    with refused("not_an_approver"):
+        run.answer("no")
+    run.answer(answer, by="cy")
+    assert [kind for kind, _ in run.held] == ["confirmation"] * (answer == "yes")
+
+
+@pytest.mark.parametrize(
+    ("step", "first", "second"),
+    [(ASKED, True, False), (ASKED | APPROVED, False, False), (ASKED | APPROVED, False, True)],
+)
+def test_any_other_answer_may_change(step, first, second):
+    run = Run("One", step, "After")
+    run.work("s1")
+    run.decide(first)
+    back(run, "s1")
+    run.work("s1r1")
+    run.decide(second)
+    assert run.rulings[-1].holds is second
+    assert len(run.rulings) == 2
+
+
+def test_so_may_one_that_follows_from_a_new_value_or_is_to_another_question():
+    proven = APPROVED | {"if": {"expr": "file == 'big'"}}
+    run = Run(ASKED, GIVE, proven, ASKED | APPROVED, "After")
+    run.decide(True)
+    run.work("s1")
+    give(run, "s2", "big")
+    back(run, "s2")
+    give(run, "s2r1", "small")
+    run.decide(False)
+    assert run.to_do == ["After"]

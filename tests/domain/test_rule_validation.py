@@ -200,3 +200,13 @@ def test_locks_may_stand_for_what_only_a_step_forbids():
 def test_a_used_protocol_with_no_parameters_is_said_to_have_none():
     call, used = step(**{"uses": "Sub", "with": {"x": "1"}}), document("In", name="Sub")
     assert_one_fault(protocol(call), "steps.0.with.x", "parameters are: none.", Sub=used)
+
+
+def test_a_key_that_an_approved_step_s_lock_keeps_from_ever_working_is_worth_a_warning():
+    wide, narrow = {"unlocks": ["Bash(helm *)"]}, {"unlocks": ["Bash(helm rollback *)"]}
+    undo = {"title": "Undo"} | narrow
+    (found,) = validation.findings(protocol(step(approval=True, undo=undo, **wide)))
+    assert (found.at, found.severity) == (("steps", 0, "undo", "unlocks", 0), "warning")
+    assert graded(protocol(step(undo=undo, **wide))) == []
+    assert graded(protocol(step(approval=True, undo=undo | {"approval": True}, **wide))) == []
+    assert graded(protocol(step(approval=True, undo=undo | wide, **narrow))) == []

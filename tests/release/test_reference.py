@@ -110,6 +110,8 @@ def error_codes():
             yield from texts_of(next((a for a in node.args if last_name(a) != "self"), None))
         elif isinstance(node, ast.Assign) and last_name(node.targets[0]) == "code":
             yield from texts_of(node.value)
+        elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "(code, message)":
+            yield from texts_of(node.value.elts[0])
 
 
 def last_name(node):
@@ -127,7 +129,7 @@ def texts_of(node):
 def test_every_error_code_is_explained():
     page = (ROOT / PAGE).read_text().partition("## Error codes")[2]
     codes = set(error_codes())
-    assert {"outputs_required", "command_failed", "store_unavailable"} <= codes
+    assert {"outputs_required", "command_failed", "store_unavailable", "waiting"} <= codes
     assert sorted(codes - set(re.findall(r"`([a-z_]+)`", page))) == []
 
 
