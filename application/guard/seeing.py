@@ -46,6 +46,9 @@ class Seen:
         self.tool, self.data = str(self.tool), args if isinstance(args, dict) else {}
         if self.outcome == "ok" and results.is_error(self.result):
             self.outcome = "failed"
+        elif self.outcome == "ok" and Call(self.tool, self.data).is_guessed:
+            code = results.exit_code(self.result)
+            self.outcome = "ok" if not code else "failed" if code in range(124) else "unknown"
 
     @cached_property
     def digest(self) -> str:
@@ -92,7 +95,10 @@ class Seen:
             lambda: self._session(book, folder),
             lambda value: secrets.now().mask_data(value),
             lambda text: secrets.now().found_in(text),
-            lambda pins: wiring.git.pinned(folder, pins) if folder and self.is_here else None,
+            lambda pins, at: (
+                wiring.git.pinned(at or folder, pins) if folder and self.is_here else None
+            ),
+            twin=wiring.locations.in_main_checkout if self.is_here else str,
         )
 
     @cached_property

@@ -25,7 +25,9 @@ KINDS = {
     **dict.fromkeys(("Grep", "Glob"), "Read"),
 }
 # What people call a shell tool of their own.
-_SHELL = re.compile(r"(?i)((run|exec|execute)_)?(bash|shell|terminal)(_command)?|run_command")
+_SHELL = re.compile(r"(?i)((run|exec|execute)_)?(bash|shell|terminal)(_command|_cmd)?")
+_RUNS = ("run_command", "exec_command", "execute_command")
+_FOLDERS = ("cwd", "workdir", "working_dir", "working_directory", "directory")
 # A here-document's body, up to the delimiter that was named last on its line.
 _BODY = re.compile(
     r"""(?m)^(?=.*\n)(.*(?<!<)<<-?[ \t]*['"\\]?([^\W\d][\w.-]*).*\n)"""
@@ -56,13 +58,20 @@ class Call:
     resolve: Callable[[str], str] | None = None  # from an absolute path to the real one
     twin: Callable[[str], str] | None = None  # from a linked work tree's path to the main one's
     alias: str = ""  # a host's own name for a tool of ours, which it gives as "Bash:exec_command"
+    is_guessed: bool = False  # it is taken for a shell only by its name
 
     def __post_init__(self) -> None:
         kind, _, alias = self.tool.partition(":")
         if alias and KINDS.get(kind, kind) in ("Bash", "Edit", "Read"):
             self.tool, self.alias = kind, alias
-        elif self.tool != "Bash" and "command" in self.args and _SHELL.fullmatch(self.tool):
-            self.tool, self.alias = "Bash", self.tool
+        elif (
+            self.tool != "Bash"
+            and self._given_line
+            and (self.tool in _RUNS or _SHELL.fullmatch(self.tool))
+        ):
+            self.tool, self.alias, self.is_guessed = "Bash", self.tool, True
+            if folder := next(filter(None, map(self.args.get, _FOLDERS)), None):
+                self.cwd = self.absolute(str(folder))
 
     @property
     def kind(self) -> str:
@@ -83,7 +92,7 @@ class Call:
 
     @cached_property
     def line(self) -> str:
-        given = self.args.get("command") if self.tool == "Bash" else None
+        given = self._given_line if self.tool == "Bash" else None
         return shlex.join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
 
     @property
@@ -139,6 +148,11 @@ class Call:
     def is_chain(self) -> bool:
         """If its success would prove a command, then what follows runs only once that succeeded."""
         return bool(self.line) and "||" not in self.line and "pipefail" not in self.line
+
+    @property
+    def is_in_turn(self) -> bool:
+        """Nothing in its line is sent to the background."""
+        return "&" not in self.line.replace("&&", "").replace(">&", "")
 
     def may_say(self, word: str) -> bool:
         """False only if no command has the word, and told without reading the line."""
@@ -219,6 +233,10 @@ class Call:
         twin, roots_twin = self.twin(real), self.twin(root)
         is_shared = f"{twin}/".startswith(f"{roots_twin}/")
         return root + twin.removeprefix(roots_twin) if is_shared else real
+
+    @property
+    def _given_line(self) -> object:
+        return self.args.get("command") or self.args.get("cmd")
 
     @cached_property
     def _resolved(self) -> Callable[[str], str]:

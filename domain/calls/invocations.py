@@ -84,6 +84,8 @@ class Invocation:
                 paths = (call.real(call.absolute(each)) for each in moved(folders, [path]))
                 names = paths if file else [posixpath.basename(path)]
                 is_it = all(globs.matches(file or head, n) for n in names) and self._is(rest, words)
+                if "-C" not in rest:  # or else the pattern itself says where
+                    folders += moved(command.folders, [command.forms[-1].folder])
                 if is_it and command.place.is_plain and all(map(call.is_within_root, folders)):
                     yield part
 

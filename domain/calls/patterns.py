@@ -63,6 +63,8 @@ class Pattern:
             return False
         if not self._command:  # a search, or a path in a shell line, is no sure read or edit
             return self._tool not in ("Edit", "Read") or call.tool not in ("Bash", "Grep", "Glob")
+        if call.is_guessed and results.exit_code(result) != 0:  # it may return though it failed
+            return False
         return any(
             command.place.proven and not _idling(command) - {*self._command.words}
             for command in map(call.commands.__getitem__, parts)

@@ -10,7 +10,10 @@ from pydantic_core import to_jsonable_python
 
 from bythebook.domain.text import maybe_json
 
+EXITED_0 = {"exit_code": 0}
+
 _DEEPEST = 50
+_EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
 _STRUCTURED = ("structuredContent", "structured_content")
 _FAILED = ("isError", "is_error")
 _ENVELOPE = {*_STRUCTURED, *_FAILED, "content", "meta", "_meta", "resultType", "result_type"}
@@ -32,6 +35,14 @@ def is_error(result: object) -> bool:
     """Whether the result says that the call failed, although its host says that it did not."""
     found = plain(maybe_json(result))
     return isinstance(found, dict) and any(found.get(key) is True for key in _FAILED)
+
+
+def exit_code(result: object) -> object:
+    """That which a shell tool gives among its data, if any."""
+    found = data(result)
+    return (
+        next((found[k] for k in _EXIT_CODES if k in found), None) if type(found) is dict else None
+    )
 
 
 def plain(value: object, within: tuple[int, ...] = ()) -> object:

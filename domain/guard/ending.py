@@ -42,7 +42,7 @@ def read(sight: Sight, outcome: CallOutcome, result: object) -> Ending:
         for change in _changes(sight, source, name, outcome)
     )
     after_reset = (
-        source.rules.fact_ids[name]
+        sight.fact_ids(source)[name]
         for _, source in (sight.sources() if sight.call.line else ())
         for name, fact in source.rules.facts.items()
         if _resets_first(sight.call, fact, source.values)
@@ -55,8 +55,7 @@ def _resets_first(call: Call, fact: Fact, values: dict[str, str] | None) -> bool
     """As in `sed -i ... && pytest > log`, whose edits are over when its tests have passed."""
     sets, resets = caught(fact.from_, call, values), caught(fact.until, call, values)
     first = min(map(call.place_of, sets), default=-1)
-    is_in_turn = "&" not in call.line.replace("&&", "").replace(">&", "")
-    return is_in_turn and not sets & resets and all(call.place_of(p) <= first for p in resets)
+    return call.is_in_turn and not sets & resets and all(call.place_of(p) <= first for p in resets)
 
 
 def _outputs(sight: Sight, proof: Proof) -> dict[str, str]:
@@ -71,7 +70,10 @@ def _outputs(sight: Sight, proof: Proof) -> dict[str, str]:
     variables = sight.variables(sight.book.runs.sources[proof.source]) | proof.values
     if isinstance(pattern, ToolPattern) and pattern.if_ and not sight.holds(pattern.if_, variables):
         raise Unevaluable(f"this must hold: {pattern.if_}")
-    outputs = {name: as_text(sight.value(text, variables)) for name, text in proof.outputs.items()}
+    values = {name: sight.value(text, variables) for name, text in proof.outputs.items()}
+    if null := [name for name, value in values.items() if value is None]:
+        raise Unevaluable(f"its result has no value for {null[0]}")
+    outputs = {name: as_text(value) for name, value in values.items()}
     if any(sight.holds_secret(value) for value in outputs.values()):
         raise Unevaluable("an output would hold a secret")
     return outputs
@@ -80,7 +82,7 @@ def _outputs(sight: Sight, proof: Proof) -> dict[str, str]:
 def _changes(sight: Sight, source: Source, name: str, outcome: CallOutcome) -> Iterator[FactChange]:
     """Where it is not known what the fact now is, it is unset."""
     call, values = sight.call, source.values or {}
-    fact, id_ = source.rules.facts[name], source.rules.fact_ids[name]
+    fact, id_ = source.rules.facts[name], sight.fact_ids(source)[name]
     if not (parts := caught(fact.from_, call, values)):
         return
     variables, change = sight.variables(source), FactChange(fact=id_, how="unset")

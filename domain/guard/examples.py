@@ -86,7 +86,7 @@ class _Trial:
             memory, run = recorder.memory, recorder.run
             known = Book("example", self.shelf, book.of_runs(run, (), memory), memory.facts)
             sight = Sight(
-                call, known, now, lambda: _SESSION, lambda it: it, lambda _: False, lambda _: ""
+                call, known, now, lambda: _SESSION, lambda it: it, lambda _: False, lambda *_: ""
             )
             read = reading.read(sight)
             judgment = Judge(self, known, memory, run, now).weigh(shown, read)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from bythebook.domain import expressions
 from bythebook.domain.calls.call import Call, Part
-from bythebook.domain.calls.patterns import Pattern, compiled, is_about_commands
+from bythebook.domain.calls.patterns import Pattern, compiled
 from bythebook.domain.calls.record import Cause
+from bythebook.domain.calls.results import EXITED_0
 from bythebook.domain.documents import Approval, CallPattern, Fact
 from bythebook.domain.expressions import Unevaluable
 from bythebook.domain.facts import unknown
@@ -67,7 +68,7 @@ def caught(patterns: Iterable[CallPattern], call: Call, values: dict[str, str] |
         part
         for pattern in map(compiled, patterns)
         for part in pattern.catches_with(call, values or {})
-        if not call.is_idle(part) or pattern.proves(call, values or {}, None)
+        if not call.is_idle(part) or pattern.proves(call, values or {}, EXITED_0)
     )
 
 
@@ -87,8 +88,8 @@ class _Reader:
         for place, source in self.sight.sources():
             touches = {n: _touch(self.call, source, f) for n, f in source.rules.facts.items()}
             for name, touch in touches.items():
-                sets |= {source.rules.fact_ids[name]: None} if touch.sets else {}
-                resets |= {source.rules.fact_ids[name]: None} if touch.resets else {}
+                sets |= {self.sight.fact_ids(source)[name]: None} if touch.sets else {}
+                resets |= {self.sight.fact_ids(source)[name]: None} if touch.resets else {}
                 self.parts |= touch.sets | touch.resets
             findings += self._findings(place, source, touches) if source.in_force else ()
         proofs = zip(self.runs.proofs, self.proving, strict=True)
@@ -146,13 +147,13 @@ class _Reader:
         changed: dict[str, Any] = {}
         for name, touch in touches.items():
             fact = source.rules.facts[name]
-            there = all(map(is_about_commands, fact.from_)) and self.call.elsewhere(parts)
+            there = name in source.rules.facts_of_commands and self.call.elsewhere(parts)
             touch = _touch(there, source, fact) if there else touch
             if _is_set_before(there or self.call, source, fact, touch, parts):
                 changed[name] = expressions.compiled(fact.value).value({})
             elif there:
-                changed[name] = unknown(name, fact, _ELSEWHERE + _JOIN * _is_constant(fact))
-            elif touch.resets - parts:
+                changed[name] = unknown(name, fact, _ELSEWHERE + _JOIN * _can_be_joined(fact))
+            elif _ahead_of(self.call, parts, touch.resets):
                 changed[name] = {} if fact.key else fact.initial
             elif touch.sets - parts and not would_stay(fact, known.get(name)):
                 changed[name] = unknown(name, fact)
@@ -176,10 +177,18 @@ class _Reader:
         if isinstance(rule.approval, Approval) and rule.approval.pins:
             if any(map(self.call.changes_before, parts)):
                 return finding._replace(cause=Cause.NOT_ALONE)
-            if (pins := self.sight.pins(rule.approval.pins)) is None:
+            if (pins := self._pinned(rule.approval.pins, parts)) is None:
                 return finding._replace(cause=Cause.UNEVALUABLE, why="its pins cannot be read")
             finding = finding._replace(pins=pins)
         return finding
+
+    def _pinned(self, patterns: tuple[str, ...], parts: Parts) -> str | None:
+        """A command that runs outside the project is approved for what is there too."""
+        own, there = self.sight.pins(patterns, None), self.call.elsewhere(parts)
+        if own is None or there is None:
+            return own
+        theirs = there.root and self.sight.pins(patterns, there.root)
+        return None if theirs is None else f"{own}\nWhere it runs:\n{theirs}"
 
     def _counted(
         self, finding: Finding, rule: Rule, parts: Parts, variables: dict[str, Any]
@@ -256,13 +265,32 @@ def _touch(call: Call, source: Source, fact: Fact) -> _Touch:
 
 def _is_set_before(call: Call, source: Source, fact: Fact, touch: _Touch, parts: Parts) -> bool:
     """As in `pytest && git push`, which pushes only once the tests have passed."""
-    if not (touch.sets and call.is_chain and _is_constant(fact)) or fact.if_:
+    if not (touch.sets and call.is_chain and _can_be_joined(fact)):
         return False
     sets = [*map(call.place_of, touch.sets)]
-    is_fresh = all(call.place_of(each) <= min(sets) for each in touch.resets - parts)
+    is_fresh = all(
+        call.place_of(each) <= min(sets) for each in _ahead_of(call, parts, touch.resets)
+    )
     is_first = max(sets) < min(map(call.place_of, parts)) and not touch.sets & touch.resets
-    is_proven = any(compiled(each).proves(call, source.values or {}, None) for each in fact.from_)
+    is_proven = any(
+        compiled(each).proves(call, source.values or {}, EXITED_0) for each in fact.from_
+    )
     return is_fresh and is_first and is_proven and len(parts) == 1
+
+
+def _ahead_of(call: Call, parts: Parts, others: Parts) -> Parts:
+    """What a command itself changes, or a later one, comes too late to matter to it."""
+    if (
+        len(parts) > 1
+        or not (call.commands and call.is_in_turn)
+        or any(map(call.may_repeat, parts))
+    ):
+        return others - parts
+    return frozenset(each for each in others if call.place_of(each) < call.place_of(*parts))
+
+
+def _can_be_joined(fact: Fact) -> bool:
+    return _is_constant(fact) and not fact.if_
 
 
 def _fits(key: Key, rule: Rule) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from bythebook.domain import documents
 from bythebook.domain.calls.call import Call
-from bythebook.domain.calls.patterns import Pattern, compiled
+from bythebook.domain.calls.patterns import Pattern, compiled, is_about_commands
 from bythebook.domain.calls.record import RuleId
 from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.documents import (
@@ -69,6 +69,11 @@ class Rules(Value):
     @cached_property
     def index(self) -> Index:
         return Index([each.key for each in rule.patterns] for rule in self.rules)
+
+    @cached_property
+    def facts_of_commands(self) -> set[str]:
+        """Those that only commands set, so that they are about a folder."""
+        return {n for n, fact in self.facts.items() if all(map(is_about_commands, fact.from_))}
 
     @cached_property
     def keys(self) -> set[str | None]:

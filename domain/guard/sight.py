@@ -24,14 +24,17 @@ class Sight:
     session: Callable[[], Mapping[str, str]]  # asked only if an expression uses it
     mask: Callable[[Any], Any]
     holds_secret: Callable[[str], bool]  # surely, where `mask` also guesses
-    pins: Callable[[tuple[str, ...]], str | None]
+    pins: Callable[[tuple[str, ...], str | None], str | None]  # in a folder, or in the root
     result: object = None
+    twin: Callable[[str], str] = str  # from a linked work tree's folder to the main one's
 
     @cached_property
     def data(self) -> Any:
         if isinstance(self.result, Unevaluable):
             raise self.result
-        return results.data(self.result)
+        data = results.data(self.result)
+        # Only some hosts drop a command's last line break, as `$(...)` does.
+        return data.rstrip("\r\n") if self.call.tool == "Bash" and isinstance(data, str) else data
 
     def of_parts(self, parts: frozenset[Part]) -> "Sight":
         """With a result only if it is that of these parts alone."""
@@ -46,8 +49,16 @@ class Sight:
         yield from enumerate(own)
         for place in self.book.shelf.index.find(self.call):
             source = Source(self.book.shelf.entries[place])
-            if source.rules.where is None or self.may_hold(source.rules.where, {}):
+            if source.rules.where is None or self._binds(source.rules.where):
                 yield len(own) + place, source
+
+    def fact_ids(self, source: Source) -> dict[str, str]:
+        """What commands found in one work tree is unknown in another. A run has only one."""
+        rules = source.rules
+        if source.run_id or not rules.facts_of_commands or not self._linked_tree:
+            return rules.fact_ids
+        here = {n: f"{rules.fact_ids[n]} {self._linked_tree}" for n in rules.facts_of_commands}
+        return rules.fact_ids | here
 
     def facts_of(self, source: Source) -> Facts | None:
         return self.book.runs.facts if source.run_id and self.book.facts else self.book.facts
@@ -57,7 +68,7 @@ class Sight:
         rules, facts = source.rules, self.facts_of(source)
         if facts and facts.sealed and rules.facts:
             facts = Facts(*(_replaced(part, self._secrets) for part in facts))
-        known = facts.of(rules.facts, rules.fact_ids) if facts and rules.facts else {}
+        known = facts.of(rules.facts, self.fact_ids(source)) if facts and rules.facts else {}
         return (source.values or {}) | known
 
     def value(self, text: str, variables: Mapping[str, Any]) -> Any:
@@ -78,6 +89,19 @@ class Sight:
         """With a digest after each text that masking changes, so that it can still be compared."""
         name = "".join(re.findall(r"\w+", source)[-1:])  # `result.password` gives a password
         return _sealed(value, *self.mask({name: value}).values())
+
+    def _binds(self, where: str) -> bool:
+        """A session that moves to a work tree is still in its project."""
+        if self.may_hold(where, {}):
+            return True
+        known = self.session()
+        main = {**known, "folder": self.twin(known["folder"])} if "folder" in known else known
+        return main != known and replace(self, session=lambda: main).may_hold(where, {})
+
+    @cached_property
+    def _linked_tree(self) -> str:
+        root = self.call.real(self.call.base)
+        return "" if self.twin(root) == root else derived_id(ascii(root))[:8]
 
     @cached_property
     def _secrets(self) -> dict[str, str]:

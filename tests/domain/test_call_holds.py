@@ -441,3 +441,11 @@ def test_a_session_s_log_names_who_approved_a_call():
     chat.answer("approve", "cy")
     chat.begin(PAY)
     assert chat.logged("Calls")[-1].approved_by == ("cy",)
+
+
+@pytest.mark.parametrize(("line", "pins"), [("cd api && pay", 1), ("cd ../other && pay", 2)])
+def test_a_command_that_runs_elsewhere_is_pinned_there_too(line, pins):
+    chat = asking({"pins": ["HEAD"]}, tool="Bash(pay)")
+    chat.begin(line)
+    assert chat.holds[0].pins.count("HEAD") == pins
+    assert chat.holds[0].pins.endswith("/other") is (pins == 2)

@@ -232,6 +232,7 @@ def test_data_is_cut_off_fifty_levels_down():
     [
         *((name, {"command": "ls"}, True) for name in ("bash", "Shell", "run_command")),
         *((name, {"command": "ls"}, True) for name in ("execute_bash", "run_shell_command")),
+        ("execute_command", {"cmd": "ls"}, True),
         ("bash", {"restart": True}, False),
         ("str_replace_editor", {"command": "ls"}, False),
         ("mcp__ssh__run_command", {"command": "ls"}, False),

@@ -1,5 +1,7 @@
 """What a session remembers of its calls. A fact may be unknown, and is never stale."""
 
+from dataclasses import replace
+
 import pytest
 
 from bythebook.domain.events import ERASED
@@ -668,3 +670,105 @@ def test_a_refusal_says_which_fact_is_unset_and_why(key, fact, outcome, result, 
     chat = Chat(policy({"tool": "pay", "require": "size(it) > 0"}, facts=facts))
     chat.make(LOOK, outcome, result)
     assert why(chat, ("pay", {}))[0].startswith(f"`it` is unset, as {reason}")
+
+
+def in_a_work_tree(chat, root):
+    plain = Chat.sight
+
+    def sight(call, known=None, cwd=None):
+        seen = plain(chat, call, known)
+        seen.call.root = seen.call.cwd = root
+        seen.twin = lambda folder: "/srv"
+        return seen
+
+    chat.sight = sight
+
+
+def test_what_commands_found_in_one_work_tree_is_unknown_in_another():
+    chat, causes = after_testing(), []
+    for root in ("/one", "/two", "/srv"):
+        in_a_work_tree(chat, root)
+        causes.append(chat.cause("git push"))
+        chat.make("pytest")
+        causes.append(chat.cause("git push"))
+    assert causes == ["unevaluable", None] * 3
+
+
+def test_what_a_tool_found_is_known_in_each():
+    chat = Chat(policy({"tool": "pay", "require": "args.id in orders"}, facts=ORDERS))
+    chat.make(get(1))
+    in_a_work_tree(chat, "/one")
+    assert chat.cause(("pay", {"id": 1})) is None
+
+
+@pytest.mark.parametrize(("where", "binds"), [("/srv", True), ("/one", True), ("/other", False)])
+def test_a_policy_for_a_project_binds_in_its_work_trees(where, binds):
+    chat = Chat(policy({"tool": "pay", "require": "false"}, where=f"session.folder == '{where}'"))
+    sight = replace(chat.sight(("pay", {})), session=lambda: {"folder": "/one"})
+    assert bool([*replace(sight, twin=lambda _: "/srv").sources()]) is binds
+
+
+@pytest.mark.parametrize(
+    ("line", "is_allowed"),
+    [
+        ("ship api", True),
+        ("ship api | tee log && touch a.py", True),
+        ("touch a.py && ship", False),
+        ("ship & touch a.py", False),
+        ("ship; touch a.py; ship", False),
+        ("for n in 1 2; do ship; touch a.py; done", False),
+    ],
+)
+def test_only_what_may_come_before_a_command_sets_its_fact_back(line, is_allowed):
+    chat = Chat(policy({"tool": "Bash(ship *)", "require": "tested"}, facts=TESTED))
+    chat.make("pytest")
+    assert (chat.cause(line) is None) is is_allowed
+
+
+def test_a_fact_with_a_condition_is_not_said_to_be_set_by_joining():
+    chat = Chat(policy(PUSH, facts={"tested": TESTED["tested"] | {"if": "true"}}))
+    assert "&&" not in why(chat, "cd ../lib && pytest && git push")[0]
+
+
+@pytest.mark.parametrize(("call", "kept"), [("look", " main"), (LOOK, " main\r\n")])
+def test_a_command_s_result_is_without_its_last_line_break(call, kept):
+    chat = knowing(**{"from": ["look", "Bash(look)"]})
+    chat.make(call, result=" main\r\n")
+    assert chat.facts == {"it": kept}
+
+
+def test_a_null_is_no_value_for_an_output():
+    chat = watched({"done_by": ["look"], "outputs": {"payee": {"from": "result.payee"}}})
+    chat.make(LOOK, result={"payee": None})
+    assert chat.ending.unproven == {"s1": "its result has no value for payee"}
+
+
+@pytest.mark.parametrize(
+    ("args", "result", "holds"),
+    [
+        *(({}, {key: 0}, True) for key in ("exit_code", "exitCode", "returncode", "return_code")),
+        ({"cwd": "api"}, '{"exit_code": 0}', True),
+        ({"cwd": "../other"}, {"exit_code": 0}, False),
+        ({}, {"exit_code": 1}, False),
+        ({}, "1 failed", False),
+    ],
+)
+def test_a_shell_tool_of_one_s_own_proves_only_by_an_exit_code_in_the_root(args, result, holds):
+    chat = Chat(policy(PUSH, facts=TESTED))
+    assert chat.cause(("shell", {"cmd": "pytest && git push"})) is None
+    chat.make(("shell", {"cmd": "pytest"} | args), result=result)
+    assert (chat.cause("git push") is None) is holds
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "holds"),
+    [
+        ("make * test", "make -C api test", True),
+        ("make * test", "make -C ../other test", False),
+        ("make -C ../other test", "make -C ../other test", True),
+    ],
+)
+def test_a_command_that_moves_itself_out_of_the_project_sets_nothing(pattern, line, holds):
+    chat = knowing(value="true", **{"from": f"Bash({pattern})"})
+    chat.make(line)
+    assert bool(chat.facts["it"]) is holds

@@ -626,3 +626,12 @@ def test_the_agent_hears_why_a_look_up_did_not_help(publish, session):
     assert make(session, "pay", {"id": 1}) == "Refused: Look it up."
     make(session, "get_order", {"id": 1}, result="an event " * 8000)
     assert "`orders` is unset, as its value is over 64 KiB" in make(session, "pay", {"id": 1})
+
+
+@pytest.mark.parametrize(("code", "outcome"), [(0, "ok"), (1, "failed"), (137, "unknown")])
+def test_a_shell_tool_of_one_s_own_ends_as_its_exit_code_says(
+    publish, session, engine, code, outcome
+):
+    publish(PUSH, facts=TESTED)
+    make(session, "run_command", {"command": "pytest"}, result={"exit_code": code})
+    assert engine.audit.calls(session=session.id)[0].outcome == outcome

@@ -128,7 +128,7 @@ class Chat:
             lambda: {"id": self.id, "user": "ana"},
             masked,
             lambda text: SECRET in text,
-            lambda pins: self.pinned and f"{pins} {self.pinned}",
+            lambda pins, at: self.pinned and f"{pins} {self.pinned}{at or ''}",
         )
 
     def weigh(self, call, asking="hold", cwd="/srv", call_id=None):

@@ -62,6 +62,7 @@ def _answer(event: Event, options: dict[str, str]) -> Reply:
         if event.host.tells_of_failures:
             return {}
     if event.kind == "after_tool" and event.call_id:
+        event = identity.where_it_began(event)
         identity.call_memo(event).forget()
     previous = _begin(event) if event.kind == "start" else ""
 

@@ -36,6 +36,12 @@ def call_memo(event: Event) -> Memo:
     return _call_memo(event.call_id, event.arguments)
 
 
+def where_it_began(event: Event) -> Event:
+    """After a call, Claude Code gives the folder in which the line has left its shell."""
+    cwd = call_memo(event).read().get("cwd")
+    return Event(event.host, event.fields | {"cwd": cwd}) if cwd else event
+
+
 def announce_call(event: Event, **more: str) -> None:
     if not event.call_id:
         announce_session(event)

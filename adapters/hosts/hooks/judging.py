@@ -48,7 +48,9 @@ def before(session: Session, event: Event, question: HookQuestion) -> Reply:
     path = "" if (call := Call(tool, args)).kind == "Bash" else call.summary
     began = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")[:-3]
     store = locations.whole(question.store)
-    identity.announce_call(event, tool=tool, path=path, began=began, judged_in=store)
+    identity.announce_call(
+        event, tool=tool, path=path, began=began, judged_in=store, cwd=event.text("cwd")
+    )
     return event.ask(verdict.text or "") if verdict.decision == "ask" else {}
 
 

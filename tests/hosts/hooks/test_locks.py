@@ -216,3 +216,16 @@ def test_and_while_the_server_is_but_not_once_the_run_is_over(hook, begin, engin
     monkeypatch.setattr("bythebook.adapters.hosts.hooks.answers._STORE_SECONDS", 0.05)
     assert hook("PreToolUse", "--db", server.url, **shell("pay 7")) == {}
     assert is_denied(hook("PreToolUse", "--db", server.url, session_id="other", **shell("pay 7")))
+
+
+@pytest.mark.parametrize(
+    ("line", "before", "after", "status"),
+    [("cd .. && pay", "api", ".", "done"), ("pay && cd -", "..", ".", "pending")],
+)
+def test_a_line_is_read_from_the_folder_in_which_it_began(
+    hook, begin, engine, line, before, after, status
+):
+    run = begin({"title": "Pay", "done_by": "Bash(pay *)"}, "Tell")
+    for name, folder in (("PreToolUse", before), ("PostToolUse", after)):
+        hook(name, **shell(line, tool_use_id="t1", cwd=str(Path(folder).resolve())))
+    assert engine.run(run.id).steps[0].status == status
