@@ -25,7 +25,7 @@ def _store_from(folder: str) -> str | None:
     """A project's store is kept in its git folder, if it has one, which `git clean` spares."""
     marks = [os.path.join(each, PROJECT_FOLDER) for each in (folder, in_main_checkout(folder))]
     home = marks[0]
-    if (tree := _nearest(folder, ".git", os.path.exists)) and (git := repository_around(folder)):
+    if (tree := work_tree_of(folder)) and (git := repository_around(folder)):
         home = os.path.normpath(os.path.join(git, "bythebook", os.path.relpath(folder, tree)))
     for each in (*marks, home):
         if os.path.exists(store := os.path.join(each, STORE_FILE)):
@@ -48,9 +48,13 @@ def _nearest(folder: str, name: str, exists: Callable[[str], bool]) -> str | Non
     return folder
 
 
+def work_tree_of(folder: str) -> str | None:
+    return _nearest(folder, ".git", os.path.exists)
+
+
 def in_main_checkout(folder: str) -> str:
     """The folder's twin, if it is in a linked worktree. A bare repository stands in for one."""
-    tree = _nearest(folder, ".git", os.path.exists)
+    tree = work_tree_of(folder)
     if not tree or not (repository := _repository_of(tree)):
         return folder
     main = os.path.dirname(repository) if os.path.basename(repository) == ".git" else repository
@@ -59,7 +63,7 @@ def in_main_checkout(folder: str) -> str:
 
 def repository_around(folder: str) -> str | None:
     """The git folder that has the settings of the work tree, or submodule, that a folder is in."""
-    if (tree := _nearest(folder, ".git", os.path.exists)) is None:
+    if (tree := work_tree_of(folder)) is None:
         return None
     if os.path.isdir(own := os.path.join(tree, ".git")):
         return own
@@ -70,7 +74,7 @@ def repository_around(folder: str) -> str | None:
 
 def git_folder_of(folder: str) -> str:
     """The one that has the HEAD of that work tree. A linked one shares all else."""
-    own = os.path.join(tree := _nearest(folder, ".git", os.path.exists) or folder, ".git")
+    own = os.path.join(tree := work_tree_of(folder) or folder, ".git")
     return own if os.path.isdir(own) else os.path.join(tree, _line(own).removeprefix("gitdir: "))
 
 

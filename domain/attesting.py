@@ -106,7 +106,8 @@ def lacking(
         if shown in _FALLS_SHORT:
             yield f"The approval of {what} pins HEAD, and {_FALLS_SHORT[shown]}."
     involved = [who for each in runs for who in each.involved]
-    if other_approver and all(is_one_of(who, involved) for each in approved for who in each.by):
+    deciding = [each for each in approved if each.shown] or approved
+    if other_approver and all(is_one_of(who, involved) for each in deciding for who in each.by):
         yield "It has no approver other than those who asked for it or worked on it."
 
 
@@ -161,6 +162,16 @@ def _maybe_elsewhere(run: ProtocolRun, commit: str) -> Iterator[str]:
     if unseen and not _is_at(run.started_on, commit):
         names, start = contents.listed(run, unseen), run.started_on or "no known commit"
         yield f"That this was done on the commit: {names}. The run began at {start}."
+
+
+def claimed(run: ProtocolRun) -> Iterator[str]:
+    """What never had more behind it than somebody's word."""
+    said = [step for step in run.step_ids if run.progress_of(step).evidence is Evidence.CLAIMED]
+    left_out = [s for s in said if run.progress_of(s).skip_cause is SkipCause.NOT_APPLICABLE]
+    if done := [step for step in said if step not in left_out and not run.spec(step).run]:
+        yield f"That this was done: {contents.listed(run, done)}. Somebody said so."
+    if left_out:
+        yield f"That this did not apply: {contents.listed(run, left_out)}. Somebody said so."
 
 
 def _done_early(runs: list[ProtocolRun]) -> list[str]:

@@ -94,7 +94,7 @@ class Facts(NamedTuple):
 
     def _value(self, name: str, spec: Fact, id_: str) -> Any:
         if self.latest.get(_whichever(id_), id_) != id_:  # calls changed it under another meaning
-            return unknown(name, spec)
+            return unknown(name, spec, "it was last set in another work tree or policy version")
         why, lost = self.why.get(id_, ""), self.lost.get(id_, [])
         if spec.key:
             return _Entries(name, why, self.maps.get(id_, {}), self.spellings.get(id_, {}), lost)

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _JSON_BEGINS = re.compile(r'\s*[{["\d\-tfnNI]')  # an exception costs far more than this
+_UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 _C1_CONTROL = re.compile(r"[\x7f-\x9f]")
 
 
@@ -56,6 +57,7 @@ def one_spelling(value: object) -> str:
     if isinstance(value, list):
         return str([*map(one_spelling, value)])
     text = as_text(value).strip().casefold()
+    text = text.replace("-", "") if _UUID.fullmatch(text) else text
     number = as_number(text) if len(text) <= 200 and "e" not in text else None
     return str(int(number)) if number is not None and number == int(number) else text
 

@@ -75,6 +75,9 @@ def call_lines(found: list[Call]) -> list[str]:
 def _row(call: Call) -> tuple[object, ...]:
     marks = ", would refuse" * call.would_refuse + ", in spite of it" * call.despite_lock
     marks += f", approved by {' and '.join(call.approved_by)}" * bool(call.approved_by)
+    marks += {"approved": ", the user agreed", "prompt": ", after a prompt"}.get(
+        call.consent or "", ""
+    )
     marks += {"approval": ", held", "rejected": ", rejected"}.get(call.cause or "", "")
     text = call.summary or (json.dumps(call.args, ensure_ascii=False) if call.args else "")
     return (

@@ -12,6 +12,7 @@ from bythebook.audit.verifying import Verifier
 from bythebook.catalog import versions
 from bythebook.dispatch import Dispatcher
 from bythebook.domain import attesting
+from bythebook.domain.catalog.entries import Entry
 from bythebook.domain.checkouts import COMMIT
 from bythebook.domain.errors import BrokenChain, Refused
 from bythebook.domain.run.starting import runnable
@@ -41,7 +42,7 @@ def attest(here: Dispatcher, name: str, commit: str, other_approver: bool) -> At
     tried = []
     for row in here.repository.store.select(Query(RunRow, where, "started_at DESC, id")):
         try:
-            tried.append(_of_run(here, row.id, entry.id, commit, other_approver))
+            tried.append(_of_run(here, row.id, entry, commit, other_approver))
         except BrokenChain as broken:
             tried.append(Attestation(False, row.id, [f"Its record is not intact: {broken}"]))
         if tried[-1].ok:
@@ -51,7 +52,7 @@ def attest(here: Dispatcher, name: str, commit: str, other_approver: bool) -> At
 
 
 def _of_run(
-    here: Dispatcher, run_id: str, entry_id: str, commit: str, other_approver: bool
+    here: Dispatcher, run_id: str, entry: Entry, commit: str, other_approver: bool
 ) -> Attestation:
     """The tables only led here. All that is said of the run comes from its events."""
     archive: Archive = wiring.archive_of(here.repository.store)
@@ -62,7 +63,7 @@ def _of_run(
         for finding in Verifier(archive).verify(each.id).findings:
             raise BrokenChain(finding.stream_id, finding.version, finding.problem)
     ended = run.finished_on if run.status is RunStatus.DONE else run.started_on
-    if run.protocol_id != entry_id or not ended or ended.commit != commit:
+    if run.protocol_id != entry.id or not ended or ended.commit != commit:
         return Attestation(False, run_id, ["It began at this commit, but did not finish at it."])
 
     calls = [call for each in runs[::-1] for call in judged.of_run(archive, each.id).values()]
@@ -81,7 +82,9 @@ def _of_run(
     if lacking := list(attesting.lacking(runs, commit, approved, unheeded, other_approver)):
         return Attestation(False, run_id, lacking)
 
-    doubts = list(attesting.not_proven(runs, commit, approved))
+    doubts = [*attesting.not_proven(runs, commit, approved), *attesting.claimed(run)]
+    if entry.owner:
+        doubts.append(f"That it is the team's protocol. It is {entry.owner}'s personal one.")
     predicate = {
         "protocol": {"name": run.protocol.name, "version": run.version, "hash": run.content_hash},
         "run": {"id": run.id, "events": len(rows), "link": rows[-1].link.hex()},

@@ -79,6 +79,7 @@ class Seen:
         call = Call(self.tool, self.data, cwd, folder)
         if self.is_here:
             call.home, call.resolve = os.environ.get("HOME"), os.path.realpath
+            call.tree_of = wiring.locations.work_tree_of
             call.twin = cache(wiring.locations.in_main_checkout) if call.kind in _ON_FILES else None
         is_elsewhere = cwd != folder and not f"{call.real(cwd or '')}/".startswith(
             f"{call.real(folder or '')}/"

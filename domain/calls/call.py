@@ -57,6 +57,7 @@ class Call:
     home: str | None = None
     resolve: Callable[[str], str] | None = None  # from an absolute path to the real one
     twin: Callable[[str], str] | None = None  # from a linked work tree's path to the main one's
+    tree_of: Callable[[str], str | None] | None = None  # the top of a folder's git work tree
     alias: str = ""  # a host's own name for a tool of ours, which it gives as "Bash:exec_command"
     is_guessed: bool = False  # it is taken for a shell only by its name
 
@@ -176,10 +177,10 @@ class Call:
         return bool(command and command.place.repeats)
 
     def elsewhere(self, parts: frozenset[Part]) -> "Call | None":
-        """If these commands may run outside the root, the same call with its root there."""
+        """If these commands may run outside the root's repository, the call with its root there."""
         commands = (self.commands[part] for part in parts if part in self.commands)
         folders = [f for each in commands for f in moved(each.folders, [each.forms[-1].folder])]
-        if all(map(self.is_within_root, folders)):
+        if all(self.is_within_root(each) and not self._is_nested(each) for each in folders):
             return None
         is_sure = len(folders) == 1 and "$" not in folders[0]
         root = self.real(self.absolute(folders[0])) if is_sure else f"{NOWHERE}-else"
@@ -233,6 +234,11 @@ class Call:
         twin, roots_twin = self.twin(real), self.twin(root)
         is_shared = f"{twin}/".startswith(f"{roots_twin}/")
         return root + twin.removeprefix(roots_twin) if is_shared else real
+
+    def _is_nested(self, folder: str) -> bool:
+        """As a submodule is."""
+        real, root = self.real(self.absolute(folder)), self.real(self.base)
+        return bool(self.tree_of and real != root and self.tree_of(real) != self.tree_of(root))
 
     @property
     def _given_line(self) -> object:

@@ -200,7 +200,9 @@ def is_about_files(pattern: CallPattern) -> bool:
 
 
 def is_about_commands(pattern: CallPattern) -> bool:
-    return spelled_out(pattern).tool == "Bash"
+    """Those of the project, as `git -C` says where by itself."""
+    wanted = spelled_out(pattern)
+    return wanted.tool == "Bash" and " -C " not in str(wanted.args.get("command"))
 
 
 def _kind(name: str) -> str:

@@ -89,6 +89,7 @@ def _changes(sight: Sight, source: Source, name: str, outcome: CallOutcome) -> I
     is_proven = outcome == "ok" and any(
         compiled(p).proves(call, values, sight.result) for p in fact.from_
     )
+    is_proven &= not (name in source.rules.facts_of_commands and call.elsewhere(parts))
     if not is_proven and would_stay(fact, variables.get(name)):
         return
     sight, why = sight.of_parts(parts), ""

@@ -20,7 +20,7 @@ from bythebook.domain.text import as_number, as_text, one_spelling
 
 Parts = frozenset[Part]
 
-_ELSEWHERE = "it is about the project's folder, and this command may run in another"
+_ELSEWHERE = "it is about the project's repository, and this command may run in another"
 _JOIN = ". There, join the command that sets it to this one with &&"
 
 
@@ -195,8 +195,10 @@ class _Reader:
     ) -> Finding:
         assert rule.limit
         # Behind an unknown wrapper, neither a dry run nor a failure is surely the command's own.
+        # A script may ignore a dry run.
         sure = frozenset().union(*(each.permits(self.call, {}) for each in rule.patterns))
-        idle = {part for part in sure if part in self.call.commands and self.call.is_idle(part)}
+        installed = (part for part, each in self.call.commands.items() if not each.is_script)
+        idle = {part for part in installed if part in sure and self.call.is_idle(part)}
         real = parts - idle
         self.is_wrapped |= bool(self.call.commands) and not parts <= sure
         if any(map(self.call.may_repeat, real)):

@@ -32,7 +32,8 @@ from bythebook.domain.run.guards import Caller
 from bythebook.domain.run.instances import Instance, InstanceKind, Point, PointKind
 from bythebook.domain.run.state import Hold, HoldKind, ProtocolRun, Ruling, RunStatus, StepRef
 
-Key = tuple[bool, tuple[tuple[str, int, int], ...]]  # what stays of an instance in another version
+Rank = tuple[int, int]  # which of its namesakes a step is, and of how many
+Key = tuple[bool, tuple[tuple[str, Rank, int], ...]]  # what stays of an instance in another version
 Frame = tuple[str, Mapping[str, str], list[str]]  # a protocol, its parameters and its loops' items
 
 
@@ -414,10 +415,13 @@ class _Left:
 
 
 class _Twins:
-    """Finds an instance in an earlier run by the titles that lead to it, as numbers may move."""
+    """Finds an instance in an earlier run by the titles that lead to it, as numbers may move.
+
+    Once a namesake has come or gone, nobody knows which of them is which.
+    """
 
     def __init__(self, earlier: ProtocolRun) -> None:
-        self._namesakes: dict[tuple[str, str, tuple[str | int, ...]], list[int]] = {}
+        self._namesakes: dict[tuple[str, str, tuple[str | int, ...]], list[Rank]] = {}
         forward = (each.id for each in earlier.instances.values() if not each.in_rollback)
         self._ids = {self._key(earlier, id_): id_ for id_ in forward}  # a redo replaces the first
 
@@ -426,17 +430,18 @@ class _Twins:
 
     def _key(self, run: ProtocolRun, step: str) -> Key:
         return run.instances[step].only_verifies, tuple(
-            (run.definition_of(each).title, self._namesakes_before(run, each), each.pass_number)
+            (run.definition_of(each).title, self._rank(run, each), each.pass_number)
             for each in run.lineage(step)
         )
 
-    def _namesakes_before(self, run: ProtocolRun, instance: Instance) -> int:
+    def _rank(self, run: ProtocolRun, instance: Instance) -> Rank:
         *holder, number = instance.path
         place = (run.id, instance.source, (*holder,))
         if place not in self._namesakes:
-            seen: Counter[str] = Counter()
-            counts = self._namesakes[place] = []
-            for sibling in run.siblings_of(instance):
-                counts.append(seen[sibling.title])
-                seen[sibling.title] += 1
+            titles = [sibling.title for sibling in run.siblings_of(instance)]
+            seen, total = Counter[str](), Counter(titles)
+            ranks = self._namesakes[place] = []
+            for title in titles:
+                ranks.append((seen[title], total[title]))
+                seen[title] += 1
         return self._namesakes[place][int(number)]

@@ -277,13 +277,18 @@ def close_executed(run: ProtocolRun, step: str, caller: Caller) -> Decision:
 
 
 def _execution_id(run: ProtocolRun, step: str) -> str:
-    """It serves as an idempotency key, so it is new only where somebody has allowed a repeat."""
+    """It serves as an idempotency key, so it is new only for other work or an allowed repeat."""
     is_idempotent = run.spec(step).idempotent
     if is_idempotent and any(each.name != each.id for each in run.lineage(step)):
         for other, progress in run.progress.items():
             if progress.execution and marks.are_one(run, step, other):
                 return progress.execution.id
-    is_kept = run.execution_ids and (is_idempotent or run.instances[step].name == step)
+    # A step that was carried over has had no attempt in this run.
+    is_first = run.instances[step].name == step
+    carried = (other for other, progress in run.progress.items() if progress.carried)
+    is_kept = run.execution_ids and (
+        is_first or (is_idempotent and any(marks.are_one(run, step, each) for each in carried))
+    )
     return (marks.key_kept(run, step) if is_kept else "") or derived_id("execution", run.id, step)
 
 

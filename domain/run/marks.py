@@ -47,9 +47,11 @@ def certain(run: ProtocolRun, step: str) -> list[str]:
 
 
 def are_one(run: ProtocolRun, step: str, other: str) -> bool:
-    """Whether two instances in a run are of one step, for the same items and arguments."""
-    is_alike = run.instances[step].path == run.instances[other].path
-    is_alike = is_alike and items_around(run, step) == items_around(run, other)
+    """Whether two instances in a run are of one step, and do the same work."""
+    if run.instances[step].path != run.instances[other].path:
+        return False
+    own = dict.fromkeys(run.spec(step).outputs, "")
+    is_alike = run.values(step) | own == run.values(other) | own
     return is_alike and certain(run, step)[0] == certain(run, other)[0]
 
 

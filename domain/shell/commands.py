@@ -62,10 +62,16 @@ class Command:
     @cached_property
     def only_asks(self) -> bool:
         """As `twine upload --help` does. A script may ignore the option, and do its work."""
-        written = " ".join(self.stage.words[:2]), " ".join(self.forms[-1].words)
-        is_script = re.match(r"(\w*sh|source|\.|python\S*|node) [^-]", written[0])
-        is_bare = re.fullmatch(r"((?!run )[a-zA-Z][\w-]* )+--(help|version)", written[1])
-        return bool(is_bare and not is_script) and written[1].split() == [*self.forms[-1].words]
+        written = " ".join(self.forms[-1].words)
+        is_bare = re.fullmatch(r"((?!run )[a-zA-Z][\w-]* )+--(help|version)", written)
+        return bool(is_bare) and not self.is_script and written.split() == [*self.forms[-1].words]
+
+    @property
+    def is_script(self) -> bool:
+        """It runs the project's own code, of whose options nothing is known."""
+        written, inner = " ".join(self.stage.words[:2]), " ".join(self.forms[-1].words[:2])
+        is_interpreted = re.match(r"(\w*sh|source|\.|python\S*|node) [^-]", written)
+        return bool(is_interpreted or re.match(r"(?!/)\S*/|(npm|pnpm|yarn|bun) run$", inner))
 
     @property
     def only_reads(self) -> bool:

@@ -19,6 +19,9 @@ facts:
       - Bash(git revert *)
       - Bash(git cherry-pick *)
       - Bash(git apply *)
+      - Bash(black *)  # a formatter may name no file
+      - Bash(ruff format *)
+      - Bash(prettier --write *)
 rules:
   - tool: [Bash(git push --force *), Bash(git push --mirror *)]
     require: 'false'
@@ -53,6 +56,7 @@ examples:
   - {calls: [Bash(pytest -q && git commit -am "Add push + pull" && git push)], expect: allowed}
   - {calls: [Bash(pytest -q; git push)], expect: refused}
   - {calls: [Bash(pytest -q), Bash(git checkout old), Bash(git push)], expect: refused}
+  - {calls: [Bash(pytest -q), Bash(ruff format src), Bash(git push)], expect: refused}
   - {calls: [Bash(git commit -qnam wip)], expect: refused}
   - {calls: [Bash(git commit -am "Q&A" -n)], expect: refused}
   - {calls: [Bash(cat .env)], expect: refused}

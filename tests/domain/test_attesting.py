@@ -330,3 +330,20 @@ def test_a_step_that_was_carried_over_from_before_its_turn_is_named(now, early):
     assert_says(
         found, *[f'turn: Step s{now.index(early) + 1} "{early}" (carried over).'] if early else ()
     )
+
+
+def test_what_rests_on_somebody_s_word_is_named():
+    run = Run("Review", {"title": "Test", "if": "It changed"}, {"title": "Look", "check": "true"})
+    run.work("s1")
+    run.decide(False)
+    run.mark("s3", checks={"s3": PASSED})
+    assert list(attesting.claimed(run.state)) == [
+        'That this was done: Step s1 "Review". Somebody said so.',
+        'That this did not apply: Step s2 "Test". Somebody said so.',
+    ]
+
+
+@pytest.mark.parametrize(("pinned_by", "lacks"), [("ana", True), ("bob", False)])
+def test_the_other_approver_must_be_of_the_commit_if_anybody_is(pinned_by, lacks):
+    approved = [Approved("step s1", ("bob",), None), Approved("step s2", (pinned_by,), Shown.CLEAN)]
+    assert bool(list(attesting.lacking([finished(Run())], COMMIT, approved, 0, True))) is lacks

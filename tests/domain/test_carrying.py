@@ -615,3 +615,16 @@ def test_so_is_a_condition_that_a_script_decided():
     first.work("s2")
     assert len(first.continued().rulings) == 1
     assert first.continued(GIVE | EDITED, guarded).rulings == ()
+
+
+@pytest.mark.parametrize(
+    ("now", "left"),
+    [
+        (("Stage", "Sign", "Ship"), ["Sign", "Ship"]),
+        (("Sign", "Sign", "Stage", "Sign", "Ship"), ["Sign", "Sign", "Sign", "Ship"]),
+    ],
+)
+def test_no_step_is_taken_for_its_namesake_once_one_has_come_or_gone(now, left):
+    first = First("Sign", "Stage", "Sign", "Ship")
+    first.work("s1", "s2")
+    assert first.continued(*now).to_do == left

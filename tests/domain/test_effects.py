@@ -514,14 +514,18 @@ def test_one_that_an_operator_has_agreed_to_repeat_gets_a_new_one():
     assert execute(run) != key
 
 
-def test_so_does_another_item_in_the_same_place():
-    give = {"title": "List", "outputs": {"names": {}}}
-    run = Run(give, harmless("A", "a") | {"for_each": {"to": "names"}}, "After")
+@pytest.mark.parametrize("loop", [{}, {"for_each": {"to": "names"}}])
+@pytest.mark.parametrize("is_continued", [False, True])
+@pytest.mark.parametrize(("names", "is_kept"), [("ann", True), ("zoe", False)])
+def test_so_does_one_that_has_other_values(loop, is_continued, names, is_kept):
+    titled = {"title": "List", "outputs": {"names": {}}}, harmless("A", "a") | loop, "After"
+    run = first_run(*titled)
     run.mark("s1", outputs={"names": "ann"})
     key = execute(run)
+    run = continuing(run, *titled) if is_continued else run
     run.do(redo.redo, "s1", "Another list")
-    run.mark("s1r1", outputs={"names": "zoe, ann"})
-    assert [execute(run) == key for _ in range(2)] == [False, True]
+    run.mark("s1r1", outputs={"names": names})
+    assert (execute(run) == key) is is_kept
 
 
 def test_an_undo_that_is_owed_is_named_with_its_step_s_item():

@@ -585,7 +585,7 @@ def test_what_a_command_found_in_the_project_says_nothing_of_another_folder():
     assert why(chat, "cd api && git push") == []
     for line in ("cd ../lib && git push", "git -C ../lib push", "cd ../lib; git push"):
         (reason,) = why(chat, line)
-        assert reason.startswith("`tested` is unset, as it is about the project's folder")
+        assert reason.startswith("`tested` is unset, as it is about the project's repository")
         assert reason.endswith("with &&")
     assert chat.cause("git push", cwd="/lib") == "unevaluable"
 
@@ -772,3 +772,19 @@ def test_a_command_that_moves_itself_out_of_the_project_sets_nothing(pattern, li
     chat = knowing(value="true", **{"from": f"Bash({pattern})"})
     chat.make(line)
     assert bool(chat.facts["it"]) is holds
+
+
+def test_a_repository_inside_the_project_is_another_place():
+    chat, plain = Chat(policy(PUSH, facts=TESTED)), Chat.sight
+
+    def sight(*given, **named):
+        seen = plain(chat, *given, **named)
+        seen.call.tree_of = lambda folder: "/srv/lib" if folder.startswith("/srv/lib") else "/srv"
+        return seen
+
+    chat.sight = sight
+    chat.make("cd lib && pytest")
+    assert chat.cause("git push")
+    chat.make("cd api && pytest")
+    lines = "git push", "cd lib && git push", "cd lib && pytest && git push"
+    assert [chat.cause(line) for line in lines] == [None, "unevaluable", None]

@@ -348,3 +348,23 @@ def test_a_failure_behind_an_unknown_wrapper_counts_whatever_other_limits_say():
     chat = Chat(policy(*rules))
     chat.make("frob pay", "failed")
     assert chat.cause("pay") == "limit"
+
+
+@pytest.mark.parametrize(
+    ("command", "counts"),
+    [
+        *((each, True) for each in ("./pay.sh", "bash pay.sh", "bin/pay", "npm run pay")),
+        *((each, False) for each in ("pay", "/usr/bin/pay", "npm publish")),
+    ],
+)
+def test_a_dry_run_of_a_script_counts_as_the_script_may_ignore_it(command, counts):
+    chat = Chat(
+        policy({"tool": f"Bash({command.removeprefix('/usr/bin/')} *)", "limit": {"max": 1}})
+    )
+    assert let_through(chat, f"{command} --dry-run", command) == [True, not counts]
+
+
+def test_a_uuid_is_one_id_with_or_without_its_hyphens():
+    chat = Chat(policy({"tool": "pay", "limit": {"max": 1, "per": "args.id"}}))
+    ids = "0190a8f2-7b3c-4d5e-8f60-1a2b3c4d5e6f", "0190A8F27B3C4D5E8F601A2B3C4D5E6F", "a-b", "ab"
+    assert let_through(chat, *(pay(id=each) for each in ids)) == [True, False, True, True]

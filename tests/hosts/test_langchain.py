@@ -242,3 +242,16 @@ def test_a_strict_schema_makes_the_model_fill_in_everything(engine, session):
     strictly("protocol", op="start", name="Deploy", params='{"v": "1"}')
     strictly("todo", op="update", index=1, status="done", validation="seen", outputs='{"x": "a"}')
     strictly("protocol", op="finish", report="Tagged")
+
+
+def test_a_call_is_judged_as_its_function_receives_it(engine, session):
+    def voucher(amount: int = 500) -> str:
+        """Gives a voucher."""
+        given.append(amount)
+        return "Given."
+
+    rule = "if: has(args.amount) && args.amount > 100 && !has(args.dry_run), approval: true"
+    engine.catalog.add(f"kind: policy\nname: Ask\nrules: [{{tool: voucher, {rule}}}]")
+    given, tries = [], [call("voucher", **each) for each in ({}, {"dry_run": True}, {"amount": 5})]
+    run("invoke", agent(session, *tries, "Done.", tools=[voucher]))
+    assert (given, [hold.args for hold in engine.holds()]) == ([5], [{"amount": 500}])

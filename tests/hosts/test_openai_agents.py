@@ -137,3 +137,16 @@ def test_a_missing_session_and_a_taken_name_are_explained(book, engine):
         run("run", ByTheBook(engine), agent(), previous_response_id="response_1")
     with refused("tool_name_taken", "'todo'"):
         run("run", book, agent(tools=[function_tool(lambda: "", name_override="todo")]))
+
+
+def test_a_call_is_judged_as_its_function_receives_it(engine, book):
+    def voucher(amount: int = 500) -> str:
+        """Gives a voucher."""
+        given.append(amount)
+        return "Given."
+
+    rule = "if: has(args.amount) && args.amount > 100 && !has(args.dry_run), approval: true"
+    engine.catalog.add(f"kind: policy\nname: Ask\nrules: [{{tool: voucher, {rule}}}]")
+    given, tries = [], [call("voucher", **each) for each in ({}, {"dry_run": True}, {"amount": 5})]
+    run("run", book, agent(*tries, "Done.", tools=[function_tool(voucher, strict_mode=False)]))
+    assert (given, [hold.args for hold in engine.holds()]) == ([5], [{"amount": 500}])

@@ -31,7 +31,7 @@ from bythebook.adapters.hosts.frameworks.sessions import (
     tools_beside,
 )
 from bythebook.adapters.hosts.frameworks.turnstile import Turnstile
-from bythebook.adapters.hosts.frameworks.uses import ToolUse, settled
+from bythebook.adapters.hosts.frameworks.uses import ToolUse, as_received, settled
 from bythebook.adapters.hosts.payloads import fields, items, mcp_name, translated
 from bythebook.aio import in_thread
 from bythebook.projections.repeats import is_news
@@ -153,7 +153,10 @@ def _translated(request: ToolCallRequest) -> tuple[str, object]:
     if server := fields(about.get("server")).get("name"):
         name = mcp_name(server, name)
     kind = KINDS.get(getattr(tool and tool.args_schema, "__name__", ""))
-    name, args = translated(kind, name, request.tool_call["args"])
+    given: object = request.tool_call["args"]
+    if tool and isinstance(tool.args_schema, type) and not kind:  # a function, and not a server's
+        given = as_received(given, tool.args)
+    name, args = translated(kind, name, given)
     if kind in ("Grep", "Glob"):  # their "/" is the folder that they search
         args["path"] = str(args.get("path", "")).lstrip("/")
     return name, args

@@ -1,7 +1,7 @@
 """One use of an agent's own tool, which its session hears of before and after."""
 
 from asyncio import CancelledError
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from inspect import isawaitable
@@ -10,7 +10,10 @@ from typing import Any
 from anyio import CancelScope
 
 from bythebook.adapters.hosts.endings import Ending, after_error
+from bythebook.adapters.hosts.payloads import fields
 from bythebook.aio import in_thread
+from bythebook.domain.calls.call import DRY_RUN
+from bythebook.domain.text import maybe_json
 from bythebook.projections.verdicts import Verdict
 from bythebook.session import Session
 
@@ -59,6 +62,15 @@ class ToolUse:
     async def _tell(self, method: Callable[..., Any], *more: object, **named: object) -> Any:
         named |= {"call_id": self.id, "cwd": self.cwd}
         return await self.wait(method, self.tool, self.arguments, *more, **named)
+
+
+def as_received(arguments: object, declared: Mapping[str, object]) -> object:
+    """A function gets its defaults, and never hears of a dry run for which it has no parameter."""
+    if not isinstance(given := maybe_json(arguments), dict):
+        return arguments
+    defaults = {name: fields(each).get("default") for name, each in declared.items()}
+    heard = {name: each for name, each in given.items() if name in declared or name not in DRY_RUN}
+    return {name: each for name, each in defaults.items() if each is not None} | heard
 
 
 def asks_the_user(session: Session, tool: str, arguments: object) -> bool:

@@ -27,7 +27,7 @@ from bythebook.adapters.hosts.frameworks.sessions import (
     order_matters,
     warn_of_escape,
 )
-from bythebook.adapters.hosts.frameworks.uses import ToolUse, asks_the_user, settled
+from bythebook.adapters.hosts.frameworks.uses import ToolUse, as_received, asks_the_user, settled
 from bythebook.aio import in_thread
 from bythebook.projections.repeats import is_news, is_reminded_of_the_run
 from bythebook.session import Session
@@ -130,7 +130,7 @@ class Conversation:
             if isinstance(twin, agents.FunctionTool) and (
                 found := getattr(twin, "_watching", None)
             ):
-                given = (call.arguments for call in calls if call.name == twin.name)
+                given = (received(agent, c.name, c.arguments) for c in calls if c.name == twin.name)
                 asks = any(asks_the_user(self.session, twin.name, each) for each in given)
                 twin.needs_approval = asks or found[0].needs_approval
 
@@ -173,3 +173,11 @@ def texts_of(items: Iterable[Any]) -> Iterator[str]:
 async def _filtered(data: CallModelData[Any], config: RunConfig) -> ModelInputData:
     theirs = config.call_model_input_filter
     return await settled(theirs(data)) if theirs else data.model_data
+
+
+def received(agent: Any, name: str, arguments: object) -> object:
+    """The arguments as the agent's function of that name gets them."""
+    for tool in getattr(agent, "tools", ()):
+        if isinstance(tool, agents.FunctionTool) and tool.name == name:
+            return as_received(arguments, tool.params_json_schema.get("properties", {}))
+    return arguments

@@ -20,6 +20,7 @@ from bythebook.adapters.hosts.frameworks.openai_agents.conversation import (
     Instructions,
     Items,
     message,
+    received,
 )
 from bythebook.adapters.hosts.frameworks.openai_agents.equipment import Equipment
 from bythebook.adapters.hosts.frameworks.sessions import Sessions, Source, warn_of_escape
@@ -180,4 +181,4 @@ class Turn:
             if answer:
                 self.conversation.approved.add(call_id)
             elif answer is False:
-                record_a_no(self.session, name, item.arguments)
+                record_a_no(self.session, name, received(item.agent, name, item.arguments))

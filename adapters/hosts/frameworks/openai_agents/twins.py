@@ -23,6 +23,7 @@ from bythebook.adapters.hosts.endings import Ending, after_exit, after_failure
 from bythebook.adapters.hosts.frameworks.openai_agents.conversation import (
     CURRENT,
     Conversation,
+    received,
     texts_of,
 )
 from bythebook.adapters.hosts.frameworks.uses import ToolUse, settled
@@ -118,7 +119,8 @@ def _observing(invoke: Any) -> Any:
 
 
 def _use(conversation: Conversation, asked: Any) -> ToolUse:
-    name, given = asked.tool_name, maybe_json(asked.tool_arguments)
+    name = asked.tool_name
+    given = maybe_json(received(asked.agent, name, asked.tool_arguments))
     tool, args = translated(KINDS.get(name), name, given)
     return ToolUse(conversation.session, tool, args, asked.tool_call_id, args.get("workdir"))
 
