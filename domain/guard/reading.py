@@ -9,6 +9,7 @@ from bythebook.domain.calls.call import Call, Part
 from bythebook.domain.calls.patterns import Pattern, compiled
 from bythebook.domain.calls.record import Cause
 from bythebook.domain.calls.results import EXITED_0
+from bythebook.domain.checkouts import HEAD
 from bythebook.domain.documents import Approval, CallPattern, Fact
 from bythebook.domain.expressions import Unevaluable
 from bythebook.domain.facts import unknown
@@ -242,6 +243,8 @@ class _Reader:
         call, pattern = self.call, compiled(key.pattern)
         if part not in pattern.permits(call, key.values):
             return Cause.OTHER_VALUES if part in pattern.catches(call) else Cause.LOCKED
+        if HEAD in key.terms.pins and call.elsewhere(frozenset([part])):  # as in a submodule
+            return Cause.OTHER_VALUES
         if rule.lock.approved and not key.approved:
             return Cause.UNAPPROVED
         closing = self._closing(key.step)

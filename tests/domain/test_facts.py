@@ -775,14 +775,7 @@ def test_a_command_that_moves_itself_out_of_the_project_sets_nothing(pattern, li
 
 
 def test_a_repository_inside_the_project_is_another_place():
-    chat, plain = Chat(policy(PUSH, facts=TESTED)), Chat.sight
-
-    def sight(*given, **named):
-        seen = plain(chat, *given, **named)
-        seen.call.tree_of = lambda folder: "/srv/lib" if folder.startswith("/srv/lib") else "/srv"
-        return seen
-
-    chat.sight = sight
+    chat = Chat(policy(PUSH, facts=TESTED))
     chat.make("cd lib && pytest")
     assert chat.cause("git push")
     chat.make("cd api && pytest")

@@ -9,7 +9,7 @@ from bythebook.domain.guard.book import Book, RunRules
 from bythebook.domain.guard.judge import without_store
 from bythebook.domain.run import starting
 from support.guard import GROUP, ORDER, PAYS, PAYS_ONCE, Chat, policy, watched
-from support.rules import ACT, Run, after, document, entry_of
+from support.rules import ACT, PASSED, Run, after, document, entry_of
 
 NO_PAYING = {"forbids": ["Bash(pay *)"]}
 PAYS_ORDER = {"unlocks": ["Bash(pay {{ order }})"]}
@@ -506,3 +506,11 @@ def test_a_heading_s_own_approval_is_what_its_lock_asks_for():
 def test_each_part_of_a_line_uses_its_own_key():
     chat = watched(PAYS | GROUP, {"unlocks": ["Bash(ship)"]} | GROUP)
     assert chat.verdict("pay && ship") == ("permit", "s1", "s2")
+
+
+@pytest.mark.parametrize(("pin", "cause"), [("HEAD", "other_values"), ("a.sql", "permit")])
+def test_an_approval_of_the_project_s_commit_opens_nothing_in_a_submodule(pin, cause):
+    chat = watched(PAYS | {"approval": {"pins": [pin]}})
+    chat.run.go_on(works=True, checks={("s1", "pins"): PASSED})
+    chat.run.answer("approve")
+    assert [chat.cause(f"cd {each} && pay") for each in ("api", "lib")] == ["permit", cause]

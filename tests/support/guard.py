@@ -16,6 +16,7 @@ from bythebook.domain.run.state import RUN
 from support.rules import Run, act, after, entry_of
 
 SECRET = "hunter2"
+SUBMODULE = "/srv/lib"
 PAYS = {"unlocks": ["Bash(pay *)"]}
 SEES = {"done_by": ["Bash(pay *)"]}
 PAYS_ONCE = PAYS | SEES
@@ -43,6 +44,10 @@ def said(event, *unsaid):
     """What an event says, apart from its defaults and who recorded it."""
     fields = event.model_dump(exclude_defaults=True, exclude={"at", "by", "via", *unsaid})
     return type(event).__name__, fields
+
+
+def tree_of(folder):
+    return SUBMODULE if folder.startswith(SUBMODULE) else "/srv"
 
 
 def masked(value):
@@ -122,7 +127,7 @@ class Chat:
     def sight(self, call, known=None, cwd="/srv"):
         tool, args = ("Bash", {"command": call}) if isinstance(call, str) else call
         return Sight(
-            Call(tool, args, cwd, "/srv"),
+            Call(tool, args, cwd, "/srv", tree_of=tree_of),
             known or self.book,
             self.recorder.metadata["at"],
             lambda: {"id": self.id, "user": "ana"},
