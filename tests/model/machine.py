@@ -41,7 +41,7 @@ class Machine(RuleBasedStateMachine):
         self.system = System(db, faults)
         self.seen = seen  # how often each command had each outcome
         self.numbers = count()
-        self.unaudited = 0
+        self.unaudited, self.has_gone_back = 0, False
         self.repeatable = []
         self.offer_ids = ["never made"]
 
@@ -145,9 +145,17 @@ class Machine(RuleBasedStateMachine):
     def start(self, how, who, entry, after, old):
         session, entry = self.world.sessions[who], self.world.entries[entry]
         earlier = None if old is None else self.a_run(old)
+        if earlier and not self.is_last_word(earlier):
+            earlier = None
         modelled = lambda: self.world.start(session, entry, after, earlier, how[2])
         options = {"after": after, "from_run": earlier and earlier.id}
         self.in_session("start", how, session, modelled, entry.name, **options)
+
+    def is_last_word(self, run):
+        """What other runs did meanwhile holds a continuation. The histories test that."""
+        later = self.world.runs[self.world.runs.index(run) + 1 :]
+        others = (each for each in self.world.runs if each.entry is run.entry and each is not run)
+        return not any(self.has_gone_back or each in later or each.running for each in others)
 
     @rule(how=HOW, who=EITHER, titles=st.lists(st.sampled_from("AB"), max_size=3))
     def set_plan(self, how, who, titles):
@@ -164,7 +172,8 @@ class Machine(RuleBasedStateMachine):
         current = session.run.current if session.run else []
         index = offset + (session.plan.index(current[0]) + 1 if current else 1)
         modelled = lambda: session.update(index, status, note, how[2])
-        self.in_session("update", how, session, modelled, index, status, note)
+        cause = "already_done" if status == "skipped" else None
+        self.in_session("update", how, session, modelled, index, status, note, cause=cause)
 
     @rule(how=HOW, who=EITHER, review=st.booleans())
     def ask(self, how, who, review):
@@ -429,6 +438,7 @@ class Machine(RuleBasedStateMachine):
     def restart_with_the_clock_off(self, number, days):
         self.system.restart(number)
         self.system.clock.advance(days * 86400)
+        self.has_gone_back |= days < 0
 
     @rule(number=EITHER, wiped=st.booleans())
     def rebuild(self, number, wiped):

@@ -95,6 +95,8 @@ def a_waiver_takes_as_many_people_as_the_approval(world, run):
         if step.skip_cause == "waived" and isinstance(terms, dict) and "count" in terms:
             answers = world.journal.of(Answer, run.id, step.step_id)
             skips = {each.by for each in answers if each.choice == "skip"}
+            # Whoever would leave it out by answering a condition has agreed too.
+            skips |= {a.by for a in world.journal.of(Answer, run.id) if a.hold.kind == "condition"}
             waives = f"waive({run.id!r}, {step.step_id!r}" in "".join(world.story)
             assert len(skips) + waives >= terms["count"], "One person got past the step."
 
