@@ -2,13 +2,13 @@
 
 import pytest
 
-from bythebook.domain.progress import Outcome
+from bythebook.domain.progress import Outcome, StepStatus, Update
 from bythebook.domain.run import answers, approvals, holds, starting, steps
-from bythebook.domain.run.events import FieldSet
+from bythebook.domain.run.events import FieldSet, Started
 from bythebook.domain.run.guards import Caller, Result
 from bythebook.domain.run.state import Answer
 from support.guard import PAYS, watched
-from support.rules import ACT, FAILED, PASSED, RUN_ID, Run, act, at, names, needing, refused
+from support.rules import ACT, FAILED, PASSED, RUN_ID, Run, act, after, at, names, needing, refused
 
 APPROVED, MAKE, GROUP = {"approval": True}, {"run": "make"}, {"parallel": "g"}
 DBA = {"run": "psql", "role": "dba"}
@@ -484,3 +484,36 @@ def test_only_a_step_s_approver_has_it_run_again_after_an_interruption():
         interrupted().answer("retry", by="eve")
     assert "RerunAllowed" in names(interrupted().answer("retry", by="bob"))
     assert "StepClosed" in names(interrupted().answer("done", "I looked", by="eve"))
+
+
+@pytest.mark.parametrize(("version", "head"), [(3, "HEAD"), (2, "[H]EAD")])
+def test_pins_are_filled_in_and_head_is_a_file_in_a_run_of_an_earlier_release(version, head):
+    step = approval(pins=["HEAD", "{{ db }}.sql"]) | {"for_each": {"db": ["shop"]}}
+    started, *rest = Run(step).history
+    fields = dict(started) if version == 3 else Started.upcast(dict(started), version)
+    run = after(None, [Started(**fields), *rest])
+    assert approvals.patterns(run, *run.current) == (head, "shop.sql")
+
+
+@pytest.mark.parametrize("choice", ["approve", "reject", "skip"])
+def test_under_four_eyes_nobody_answers_a_review_of_their_own_work(choice):
+    run = Run("One")
+    run.do(steps.update, "s1", Update(StepStatus.IN_PROGRESS, "", needs_approval="Is it right?"))
+    with refused("four_eyes"):
+        run.answer(choice, by="ana", four_eyes=True)
+
+
+def test_an_approver_is_told_of_a_step_that_was_proven_on_other_files():
+    run = Run({"check": "pytest"}, PINNED)
+    run.mark("s1", checks={"s1": PASSED._replace(content="a" * 40)})
+    run.go_on(works=True, checks={("s2", "pins"): PASSED._replace(output="1", content="b" * 40)})
+    assert run.holds[0].reason.endswith('as they are now: Step s1 "No. 1".')
+
+
+def test_a_check_is_run_for_an_approver_only_before_they_are_asked():
+    run, failing = Run(APPROVED | {"check": "true"}), {"s1": FAILED}
+    run.go_on(works=True, checks=failing)
+    run.go_on(works=True)
+    run.answer("approve")
+    run.go_on(works=True)
+    assert (names(run.history).count("HoldOpened"), run.holds) == (1, ())

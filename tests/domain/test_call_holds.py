@@ -1,10 +1,12 @@
 """The approval of one exact call."""
 
+from dataclasses import replace
+
 import pytest
 
 from bythebook.domain import erasure
 from bythebook.domain.documents import Approval
-from bythebook.domain.guard import holds
+from bythebook.domain.guard import holds, reading
 from bythebook.domain.guard.judge import Judge
 from bythebook.domain.run.guards import Caller
 from support.guard import Chat, policy, watched
@@ -449,3 +451,25 @@ def test_a_command_that_runs_elsewhere_is_pinned_there_too(line, pins):
     chat.begin(line)
     assert chat.holds[0].pins.count("HEAD") == pins
     assert chat.holds[0].pins.endswith("/other") is (pins == 2)
+
+
+def test_one_whose_folder_is_not_known_cannot_be_pinned():
+    chat = asking({"pins": ["HEAD"]}, tool="Bash(pay)")
+    sight = replace(chat.sight('cd "$DIR" && pay'), pins=lambda _, at: None if at else "here")
+    assert [each.why for each in reading.read(sight).findings] == ["its pins cannot be read"]
+
+
+def test_each_gap_ends_the_approvals_from_before_it():
+    chat = held()
+    for between in (None, policy(ASKS, mode="observe")):
+        chat.answer("approve")
+        chat.publish(between)
+        chat.publish(policy(ASKS))
+        assert not chat.begin(PAY)
+
+
+def test_a_question_about_a_tool_stands_in_any_folder():
+    chat = held()
+    chat.answer("reject")
+    chat.publish(policy(ASKS | {"if": "false"}))
+    assert chat.cause(PAY, cwd="/other") == "rejected"

@@ -628,3 +628,19 @@ def test_no_step_is_taken_for_its_namesake_once_one_has_come_or_gone(now, left):
     first = First("Sign", "Stage", "Sign", "Ship")
     first.work("s1", "s2")
     assert first.continued(*now).to_do == left
+
+
+def test_a_condition_in_words_stands_though_a_value_that_it_does_not_use_is_given_anew():
+    first = First(GIVE, ASKED, "After")
+    first.give("s1", "10")
+    first.decide(True)
+    first.work("s2")
+    assert len(first.continued(GIVE | EDITED, ASKED, "After").rulings) == 1
+
+
+def test_a_step_that_never_saw_a_value_stands_though_that_is_given_anew():
+    checked, again = {"title": "Look", "check": "true"}, GIVE | {"title": "Give it"}
+    first, passes = First(checked, GIVE), {"s1": PASSED}
+    first.mark("s1", checks=passes)
+    first.give("s2", "10")
+    assert first.continued(again, checked, checks=passes).to_do == ["Give it"]

@@ -159,3 +159,7 @@ def test_an_acceptance_keeps_its_reason():
     proposal = proposed(None)
     accepted = after(proposal, proposals.accept(proposal, None, None, BOB, "Tried it"))
     assert accepted.verdict.reason == "Tried it"
+
+
+def test_a_protocol_s_new_version_is_no_gap_in_a_policy_s_asking():
+    assert entry_of(FIRST.model_copy(update={"description": "New"}), entry_of(FIRST)).gaps == 0

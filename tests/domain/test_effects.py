@@ -666,3 +666,23 @@ def test_a_default_does_not_stand_in_for_what_unseen_work_gave(kind, given, kept
         run.answer("done")
     run.answer("done", outputs={"id": given})
     assert run.values()["id"] == kept
+
+
+def test_a_step_that_gives_outputs_keeps_its_key_too():
+    run = first_run(harmless("A", "a") | {"outputs": {"id": {"default": "1"}}}, "After")
+    key = execute(run)
+    run.do(redo.redo, "s1", "Once more")
+    assert execute(run) == key
+
+
+def test_a_step_with_done_by_that_plainly_failed_is_executed_with_no_hold():
+    chat = watched(PAY | PAYS_ONCE)
+    chat.make("pay", "failed")
+    chat.run.take_lease()
+    assert chat.run.held == []
+
+
+def test_steps_by_hand_are_not_known_by_the_command_that_they_both_lack():
+    first = first_run({"title": "Pay"} | PAYS, "After")
+    first.work("s1")
+    assert continuing(first, {"title": "Mail", "unlocks": ["mail"]}).held == []

@@ -307,3 +307,9 @@ def test_a_panic_in_the_library_is_unevaluable_and_no_other_interruption_is(rais
     with pytest.raises(BaseException) as caught:  # noqa: PT011
         Evaluation([], {}).run(Mock(**{"execute.side_effect": raised}))
     assert caught.type is seen
+
+
+def test_texts_are_joined_unless_all_of_them_are_numbers():
+    assert compiled("args.a + args.b").value({"args": {"a": "30", "b": " EUR"}}) == "30 EUR"
+    with pytest.raises(Unevaluable, match="wrong type"):
+        compiled("args.a + args.b").value({"args": {"a": "30", "b": "100"}})

@@ -205,6 +205,7 @@ def test_what_the_rest_of_a_line_changes_is_taken_as_changed():
         ("cd ../other && pytest && cd ../third && git push", False),
         ("pytest && git -C ../other push", False),
         ('cd "$DIR" && pytest && git push', False),
+        ("cd ../other; pytest && git push", False),
         *((f"pytest {joint} git push", False) for joint in (";", "||", "|", "&", "\n")),
         ("set -o pipefail && pytest | git push", False),
     ],
@@ -607,6 +608,7 @@ def test_what_a_tool_found_holds_in_any_folder():
         ("echo start; git branch", False),
         ("git branch > name", False),
         ("git branch &>/dev/null", False),
+        ("git branch > name 2> errors", False),
         ("bash -c 'git branch' 1>> name", False),
     ],
 )
@@ -672,6 +674,42 @@ def test_a_refusal_says_which_fact_is_unset_and_why(key, fact, outcome, result, 
     assert why(chat, ("pay", {}))[0].startswith(f"`it` is unset, as {reason}")
 
 
+def test_so_does_one_for_a_single_entry():
+    chat = Chat(policy({"tool": "pay", "require": "args.id in orders"}, facts=ORDERS))
+    assert chat.cause(("pay", {"id": 1})) == "required"
+    chat.make(get(1), result="x" * ENTRY_BYTES)
+    chat.make(get(2))
+    reasons = [why(chat, ("pay", {"id": id_}))[0] for id_ in (1, "02")]
+    assert reasons[0].startswith("`orders` is unset, as its value is over")
+    assert reasons[1].startswith("`orders` has this key with other zeros")
+
+
+@pytest.mark.parametrize(("key", "require"), [({"key": "1"}, "!(1 in it)"), ({}, "it == null")])
+@pytest.mark.parametrize(
+    ("line", "reason"), [("look && pay", "nobody knows"), ("cd ../lib && pay", "it is about")]
+)
+def test_and_one_for_a_fact_that_its_own_line_leaves_unknown(key, require, line, reason):
+    facts = {"it": {"from": "Bash(look)"} | key}
+    chat = Chat(policy({"tool": "Bash(pay)", "require": require}, facts=facts))
+    assert why(chat, line)[0].startswith(f"`it` is unset, as {reason}")
+
+
+def test_a_map_that_is_set_back_forgets_its_spellings():
+    facts = {"orders": ORDERS["orders"] | {"until": "wipe"}}
+    chat = Chat(policy({"tool": "pay", "require": "!(args.id in orders)"}, facts=facts))
+    chat.make(get(1))
+    chat.make(("wipe", {}))
+    assert chat.cause(("pay", {"id": "01"})) is None
+
+
+def test_calls_that_overlap_under_two_spellings_are_about_one_entry():
+    chat = Chat(policy(facts=ORDERS))
+    chat.begin(get("01"))
+    chat.make(get(1), result="new")
+    chat.end(get("01"), result="old")
+    assert chat.facts == {"orders": {}}
+
+
 def in_a_work_tree(chat, root):
     plain = Chat.sight
 
@@ -705,13 +743,14 @@ def test_what_a_tool_found_is_known_in_each():
 def test_a_policy_for_a_project_binds_in_its_work_trees(where, binds):
     chat = Chat(policy({"tool": "pay", "require": "false"}, where=f"session.folder == '{where}'"))
     sight = replace(chat.sight(("pay", {})), session=lambda: {"folder": "/one"})
-    assert bool([*replace(sight, twin=lambda _: "/srv").sources()]) is binds
+    assert bool([*replace(sight, twin={"/one": "/srv"}.get).sources()]) is binds
 
 
 @pytest.mark.parametrize(
     ("line", "is_allowed"),
     [
         ("ship api", True),
+        ("ship ./a.py", True),
         ("ship api | tee log && touch a.py", True),
         ("touch a.py && ship", False),
         ("ship & touch a.py", False),
@@ -730,10 +769,10 @@ def test_a_fact_with_a_condition_is_not_said_to_be_set_by_joining():
     assert "&&" not in why(chat, "cd ../lib && pytest && git push")[0]
 
 
-@pytest.mark.parametrize(("call", "kept"), [("look", " main"), (LOOK, " main\r\n")])
+@pytest.mark.parametrize(("call", "kept"), [("look", "mainX "), (LOOK, "mainX \r\n")])
 def test_a_command_s_result_is_without_its_last_line_break(call, kept):
     chat = knowing(**{"from": ["look", "Bash(look)"]})
-    chat.make(call, result=" main\r\n")
+    chat.make(call, result="mainX \r\n")
     assert chat.facts == {"it": kept}
 
 
@@ -750,7 +789,8 @@ def test_a_null_is_no_value_for_an_output():
         ({"cwd": "api"}, '{"exit_code": 0}', True),
         ({"cwd": "../other"}, {"exit_code": 0}, False),
         ({}, {"exit_code": 1}, False),
-        ({}, "1 failed", False),
+        ({}, "1 failed, with no exit_code", False),
+        ({}, {"stdout": "1 failed"}, False),
     ],
 )
 def test_a_shell_tool_of_one_s_own_proves_only_by_an_exit_code_in_the_root(args, result, holds):
@@ -781,3 +821,10 @@ def test_a_repository_inside_the_project_is_another_place():
     chat.make("cd api && pytest")
     lines = "git push", "cd lib && git push", "cd lib && pytest && git push"
     assert [chat.cause(line) for line in lines] == [None, "unevaluable", None]
+
+
+def test_a_run_s_facts_are_the_same_in_any_work_tree():
+    chat = watched("One", rules=policy(PUSH).rules, facts=policy(facts=TESTED).facts)
+    chat.make("pytest")
+    in_a_work_tree(chat, "/one")
+    assert chat.cause("git push") is None

@@ -4,6 +4,7 @@ import pytest
 
 from bythebook.domain.calls.call import Call
 from bythebook.domain.facts import fact_ids
+from bythebook.domain.guard import reading
 from bythebook.domain.guard.counters import Counted, Counter, counter_id
 from bythebook.domain.guard.memory import hold_id
 from bythebook.domain.ids import memory_id
@@ -368,3 +369,16 @@ def test_a_uuid_is_one_id_with_or_without_its_hyphens():
     chat = Chat(policy({"tool": "pay", "limit": {"max": 1, "per": "args.id"}}))
     ids = "0190a8f2-7b3c-4d5e-8f60-1a2b3c4d5e6f", "0190A8F27B3C4D5E8F601A2B3C4D5E6F", "a-b", "ab"
     assert let_through(chat, *(pay(id=each) for each in ids)) == [True, False, True, True]
+
+
+@pytest.mark.parametrize(("per", "counters"), [("session.id", 4), ("args.id", 1)])
+def test_a_count_for_each_session_is_for_each_user_too(per, counters):
+    shop = policy({"tool": "pay", "limit": {"max": 1, "per": per}})
+    chats = [Chat(shop, id=each) for each in ("one", "two")]
+    sights = [c.sight(pay(id=1), c.book._replace(user=u)) for c in chats for u in ("ann", "bob")]
+    assert len({reading.read(each).findings[0].per for each in sights}) == counters
+
+
+def test_an_id_that_looks_like_a_power_of_ten_is_only_itself():
+    chat = Chat(policy({"tool": "pay", "limit": {"max": 1, "per": "args.id"}}))
+    assert let_through(chat, pay(id="1e2"), pay(id=100)) == [True, True]

@@ -207,6 +207,7 @@ def test_a_key_that_an_approved_step_s_lock_keeps_from_ever_working_is_worth_a_w
     undo = {"title": "Undo"} | narrow
     (found,) = validation.findings(protocol(step(approval=True, undo=undo, **wide)))
     assert (found.at, found.severity) == (("steps", 0, "undo", "unlocks", 0), "warning")
+    assert ("locks this call too" in found.cause, "narrow the other" in found.fix) == (True, True)
     assert graded(protocol(step(undo=undo, **wide))) == []
     assert graded(protocol(step(approval=True, undo=undo | {"approval": True}, **wide))) == []
     assert graded(protocol(step(approval=True, undo=undo | wide, **narrow))) == []
