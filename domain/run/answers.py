@@ -76,7 +76,7 @@ def answer(
     if step and hold.inherited_from and (step not in run.current or run.lacks_approval(step)):
         # The answer is about the earlier run. This step still needs its turn and its approval.
         if choice == "done":
-            marked = dict.fromkeys(marks.likely(run, step), hold.inherited_from)
+            marked = dict.fromkeys(marks.left(run, step), hold.inherited_from)
             yield EffectsInherited(**caller.metadata, effects=marked)
         step = None
     if short := approvals.waivers_short(run, _got_past(run, hold, choice), words, caller):

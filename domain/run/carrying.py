@@ -401,10 +401,10 @@ class _Left:
         )
 
     def may_alter(self, earlier: ProtocolRun, twin: str, point: Point) -> bool:
-        """Whether it may change what a step was approved for, or what a script could read."""
+        """Whether it may change what a step was approved for, waited for or could read."""
         if point.kind is PointKind.DO:
             spec = earlier.spec(twin)
-            if self._has_work and approvals.terms(earlier, twin).pins:
+            if self._has_work and (spec.wait or approvals.terms(earlier, twin).pins):
                 return True
             sees_all = bool(spec.run or spec.check or spec.approval)
         else:

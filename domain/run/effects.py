@@ -49,6 +49,7 @@ def left_by(earlier: ProtocolRun, run: ProtocolRun, caller: Caller) -> Iterator[
             keys |= dict.fromkeys(marks.of_key(earlier, step), "")
         elif attempt := earlier.progress_of(step).execution:
             keys |= dict.fromkeys(marks.of_key(earlier, step), attempt.id)
+            keys |= marks.keyed_values(earlier, step, attempt.id)
     spent = {marks.key_kept(earlier, step) for step in undone}
     keys |= {mark: "" for mark, key in keys.items() if key in spent}  # under its other marks
     taken_as_done = (step for step in undone if _was_taken_as_done(earlier, step))

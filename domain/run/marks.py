@@ -5,6 +5,7 @@ from itertools import combinations
 from bythebook.domain.events import derived_id
 from bythebook.domain.run.instances import Instance, Point
 from bythebook.domain.run.state import ProtocolRun, StepRef
+from bythebook.domain.validation import references
 
 _OTHERS = ""  # in place of the items of further loops. No item is empty
 
@@ -50,9 +51,9 @@ def are_one(run: ProtocolRun, step: str, other: str) -> bool:
     """Whether two instances in a run are of one step, and do the same work."""
     if run.instances[step].path != run.instances[other].path:
         return False
-    own = dict.fromkeys(run.spec(step).outputs, "")
-    is_alike = run.values(step) | own == run.values(other) | own
-    return is_alike and certain(run, step)[0] == certain(run, other)[0]
+    return (
+        _named(run, step) == _named(run, other) and certain(run, step)[0] == certain(run, other)[0]
+    )
 
 
 def of_key(run: ProtocolRun, step: str) -> list[str]:
@@ -67,8 +68,16 @@ def of_key(run: ProtocolRun, step: str) -> list[str]:
 
 
 def key_kept(run: ProtocolRun, step: str) -> str:
-    """The idempotency key that an earlier run left for it, if any."""
-    return next((run.execution_ids[m] for m in of_key(run, step) if m in run.execution_ids), "")
+    """The idempotency key that an earlier run left for it, unless that was for other values."""
+    kept = run.execution_ids
+    key = next((kept[mark] for mark in of_key(run, step) if mark in kept), "")
+    is_same = all(kept.get(mark, now) == now for mark, now in keyed_values(run, step, key).items())
+    return key if is_same else ""
+
+
+def keyed_values(run: ProtocolRun, step: str, key: str) -> dict[str, str]:
+    """Digests of the values that the step names, to be kept beside its key."""
+    return {derived_id(key, name): derived_id(value) for name, value in _named(run, step)}
 
 
 def of_answer(run: ProtocolRun, point: Point, holds: bool) -> list[str]:
@@ -101,10 +110,16 @@ def _as_shown(run: ProtocolRun, step: str) -> list[str]:
 
 
 def _with_values(run: ProtocolRun, step: str) -> list[str]:
-    """An edit may give a used protocol other arguments, and leave its steps as they were."""
+    """A step that is known again may yet be other work, by its arguments, values or command."""
     frame = run.instances[step].frame
     given = sorted(run.arguments_of(frame).items()) if frame else []
-    return [derived_id(ascii(["with", run.spec(step).title, given]))] if given else []
+    return [derived_id(ascii([given, _named(run, step), _unspaced(run.spec(step).run or "")]))]
+
+
+def _named(run: ProtocolRun, step: str) -> list[tuple[str, str]]:
+    """The values that its text or its command names. What a script reads cannot be seen."""
+    uses = list(references.before_step(run.spec(step), ()))
+    return sorted(it for it in run.values(step).items() if any(use.is_to(it[0]) for use in uses))
 
 
 def _fewer(items: list[str]) -> list[list[str]]:

@@ -644,3 +644,12 @@ def test_a_step_that_never_saw_a_value_stands_though_that_is_given_anew():
     first.mark("s1", checks=passes)
     first.give("s2", "10")
     assert first.continued(again, checked, checks=passes).to_do == ["Give it"]
+
+
+def test_a_wait_is_not_carried_past_a_step_that_is_done_afresh():
+    soak = {"title": "Soak", "wait": 60}
+    first = First("Canary", soak, "All")
+    first.work("s1")
+    first.go_on(60)
+    assert first.continued().to_do == ["All"]
+    assert "Soak" in first.continued({"title": "Canary"} | EDITED, soak, "All").to_do

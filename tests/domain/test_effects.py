@@ -518,7 +518,11 @@ def test_one_that_an_operator_has_agreed_to_repeat_gets_a_new_one():
 @pytest.mark.parametrize("is_continued", [False, True])
 @pytest.mark.parametrize(("names", "is_kept"), [("ann", True), ("zoe", False)])
 def test_so_does_one_that_has_other_values(loop, is_continued, names, is_kept):
-    titled = {"title": "List", "outputs": {"names": {}}}, harmless("A", "a") | loop, "After"
+    titled = (
+        {"title": "List", "outputs": {"names": {}}},
+        harmless("A", "a $PARAM_NAMES") | loop,
+        "After",
+    )
     run = first_run(*titled)
     run.mark("s1", outputs={"names": "ann"})
     key = execute(run)
@@ -686,3 +690,29 @@ def test_steps_by_hand_are_not_known_by_the_command_that_they_both_lack():
     first = first_run({"title": "Pay"} | PAYS, "After")
     first.work("s1")
     assert continuing(first, {"title": "Mail", "unlocks": ["mail"]}).held == []
+
+
+def continued_with(to, step, note="first"):
+    """The first run gave ann, and did the step. This one gives its values anew."""
+    give = {"title": "Find", "outputs": {"to": {}, "note": {}}}
+    first = first_run(give, step, "After")
+    first.mark("s1", outputs={"to": "ann", "note": "first"})
+    key = execute(first)
+    run = continuing(first, give | EDITED, step, "After")
+    run.mark("s1", outputs={"to": to, "note": note})
+    return run, key
+
+
+@pytest.mark.parametrize(
+    ("to", "note", "is_kept"),
+    [("ann", "first", True), ("ann", "other", True), ("bob", "first", False)],
+)
+def test_a_continuation_keeps_a_key_only_for_the_values_that_its_step_names(to, note, is_kept):
+    run, key = continued_with(to, harmless("Pay {{ to }}", "pay"), note)
+    assert (execute(run) == key) is is_kept
+
+
+@pytest.mark.parametrize(("to", "warns"), [("ann", False), ("bob", True)])
+def test_a_hold_says_so_too_when_a_value_that_its_step_names_has_changed(to, warns):
+    run, _ = continued_with(to, PAY | {"run": "pay $PARAM_TO"}, "other")
+    assert ("for other values" in run.holds[0].reason) is warns
