@@ -322,3 +322,20 @@ def test_an_undo_whose_loop_needed_a_pass_more_is_done_and_one_that_gave_up_is_n
         run.work(*run.current)
         run.decide(True)
     assert run.rollback == how
+
+
+@pytest.mark.parametrize("was_interrupted", [False, True])
+def test_a_loop_that_is_failed_at_its_last_pass_is_left_and_that_pass_stays_done(was_interrupted):
+    run = Run("One", on_failure=[{"title": "Tell", "repeat": {"until": "Heard", "max": 1}} | MAKE])
+    run.fail()
+    (step,) = run.current
+    if was_interrupted:
+        run.interrupt(step)
+        run.answer("done")
+    else:
+        run.take_lease()
+        run.attempt(step, PASSED)
+        run.mark(step)
+    run.decide(False)
+    run.answer("fail", epoch=None)
+    assert (run.status, run.rollback, run.progress_of(step).status) == ("failed", "failed", "done")

@@ -158,7 +158,8 @@ class UndoLeft(Event, topic="ProtocolRun.UndoLeft"):
         """The rest of that undo may build on the step, but its passes for other items do not."""
         around = (e.id for e in run.lineage(self.step) if e.begins_rollback or e.item is not None)
         part = next(around, self.step)
-        rest = {p.id for p in run.agenda if run.is_within(p.id, part) and not run.in_doubt(p.id)}
+        unsettled = {step for step in run.open_steps if run.in_doubt(step)}
+        rest = {p.id for p in run.agenda if run.is_within(p.id, part)} - unsettled
         run = set_aside(run, rest & run.numbers.keys(), self.at, f"Set aside: {self.reason}")
         return withdraw(run, [hold for hold in run.holds if hold.step_id in rest])._replace(
             agenda=tuple(point for point in run.agenda if point.id not in rest),
