@@ -54,8 +54,8 @@ def verdict(
 def begun(call: Shown, consent: Consent | None) -> Verdict:
     if consent != "prompt":
         return ALLOWED
-    what = one_line(call.summary or describe_call(call), 400)
-    return Verdict("ask", f"This needs your approval: {what}", asks=True)
+    what = call.summary or describe_call(call)  # whole, as some hosts show nothing else
+    return Verdict("ask", f"This needs your approval: {one_line(what, 10 * len(what))}", asks=True)
 
 
 def describe_call(call: Shown) -> str:

@@ -89,11 +89,8 @@ class Judge:
         if asking == "approved" and call.key != call.digest and call.key in self.memory.consented:
             asking = "hold"
         judgment, needing_approval = Judgment(), list[Ground]()
-        findings, pending = reading.findings, self._pending(call)
-        # Once a person has been asked, nothing that makes an `if` false answers for them.
-        if pending or self.memory.in_question.get(call.digest) == ():
-            findings += reading.spared
-        for finding in findings:
+        pending = self._pending(call)
+        for finding in (*reading.findings, *self._still_asked(call, reading, pending)):
             source = self.book.source(finding.source).rules
             rule = source.rules[finding.rule]
             judgment.rules += [rule.id] * (rule.id not in judgment.rules)
@@ -117,6 +114,13 @@ class Judge:
             if declined := [g for g in judgment.grounds if g.objection.cause is Cause.REJECTED]:
                 judgment.grounds, judgment.unasked = declined, {}
         return judgment
+
+    def _still_asked(self, call: Shown, reading: Reading, pending: list[CallHold]) -> list[Finding]:
+        """Once a person has been asked, nothing that makes an `if` false answers for them."""
+        asked = [hold.terms for hold in pending]
+        asked += ["user"] if self.memory.in_question.get(call.digest) == () else []
+        is_rejected = any(hold.is_rejected for hold in pending)
+        return [f for f in reading.spared if is_rejected or f.rule_in(self.book).terms in asked]
 
     def _pending(self, call: Shown) -> list[CallHold]:
         """The call's holds that are open or were rejected, under whichever terms."""

@@ -6,7 +6,6 @@ from typing import Any
 
 from bythebook.domain.calls.patterns import is_about_files
 from bythebook.domain.calls.record import Cause, RuleId
-from bythebook.domain.documents import Approval
 from bythebook.domain.events import Event, EventMetadata
 from bythebook.domain.facts import FactChange
 from bythebook.domain.guard import counters, holds, memory
@@ -186,10 +185,7 @@ class Recorder:
             self.remember(memory.UserWrote(**self.metadata, over=over))
 
     def _ask(self, call: Shown, subject: str, ground: Ground) -> str:
-        id_, terms = (
-            memory.hold_id(self.user, self.session, self.memory.holds),
-            ground.rule.approval,
-        )
+        id_ = memory.hold_id(self.user, self.session, self.memory.holds)
         opened = holds.Opened(
             **self.metadata,
             hold_id=id_,
@@ -197,7 +193,7 @@ class Recorder:
             session=self.session,
             run_id=self.run_id,
             rule=ground.rule.id,
-            terms=Approval() if isinstance(terms, bool) else terms,
+            terms=ground.rule.terms,
             tool=call.tool,
             summary=call.summary,
             args=call.args,

@@ -41,6 +41,10 @@ class Rule(documents.Rule):
     def patterns(self) -> tuple[Pattern, ...]:
         return tuple(map(compiled, self.tool))
 
+    @property
+    def terms(self) -> Approval | Literal["user"]:
+        return Approval() if isinstance(self.approval, bool) else self.approval
+
 
 class Index:
     """Finds what may be about a call, at a cost that does not grow with what is not."""

@@ -3,7 +3,7 @@ name: Coding agent
 description: Keeps a coding agent from the mistakes that cannot be taken back.
 facts:
   tested:
-    from: [Bash(pytest *), Bash(npm test *), Bash(npm run test *), Bash(make test *), Bash(make * test), Bash(go test *)]
+    from: [Bash(pytest *), Bash(npm test *), Bash(npm run test*), Bash(make test *), Bash(make * test), Bash(go test *)]
     value: 'true'
     initial: false
     until:

@@ -473,3 +473,15 @@ def test_a_question_about_a_tool_stands_in_any_folder():
     chat.answer("reject")
     chat.publish(policy(ASKS | {"if": "false"}))
     assert chat.cause(PAY, cwd="/other") == "rejected"
+
+
+@pytest.mark.parametrize("first", ["user", True])
+def test_a_question_under_one_rule_wakes_no_other_whose_if_is_false(first):
+    lead = {"tool": "pay", "if": "args.sum > 150", "approval": {"by": ["lead"]}}
+    chat = Chat(policy({"tool": "pay", "approval": first}, lead))
+    if first == "user":
+        chat.recorder.ask_user(chat.weigh(PAY)[0])
+    else:
+        assert [chat.begin(PAY), chat.begin(PAY), len(chat.holds)] == [False, False, 1]
+        chat.answer("approve")
+    assert chat.begin(PAY, asking="approved")

@@ -635,3 +635,9 @@ def test_a_shell_tool_of_one_s_own_ends_as_its_exit_code_says(
     publish(PUSH, facts=TESTED)
     make(session, "run_command", {"command": "pytest"}, result={"exit_code": code})
     assert engine.audit.calls(session=session.id)[0].outcome == outcome
+
+
+def test_the_user_is_asked_about_every_argument(publish, session):
+    publish({"tool": "save", "approval": "user"})
+    args = {"content": "word " * 500, "path": "/prod/config"}
+    assert session.judge("save", args, asking="interrupt").text.endswith("path='/prod/config')")

@@ -18,6 +18,7 @@ from bythebook.adapters.hosts.payloads import fields, translated, words
 from bythebook.adapters.processes import LocalProcesses
 from bythebook.domain.calls.call import Call
 from bythebook.domain.errors import StoreUnavailable
+from bythebook.domain.text import one_line
 from bythebook.engine import Engine
 from bythebook.guard.watching import Seen, by_the_copy
 from bythebook.session import Session
@@ -51,7 +52,7 @@ def before(session: Session, event: Event, question: HookQuestion) -> Reply:
     identity.announce_call(
         event, tool=tool, path=path, began=began, judged_in=store, cwd=event.text("cwd")
     )
-    return event.ask(verdict.text or "") if verdict.decision == "ask" else {}
+    return event.ask(one_line(verdict.text or "", 400)) if verdict.decision == "ask" else {}
 
 
 def before_with_no_store(engine: Engine, event: Event, question: HookQuestion) -> str | None:
