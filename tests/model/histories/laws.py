@@ -97,6 +97,9 @@ def a_wait_is_over_first(world, step, node):
 def only_a_branch_that_was_chosen_is_worked_on(world, step, node):
     if world.run.carried_from and any(each["repeat"] for each in node.lineage):
         return  # it may be at an earlier pass than the latest answers were for
+    answers = world.journal.of(Answer, step.run_id) if world.run.carried_from else ()
+    if any(each.hold.kind == "condition" for each in answers):
+        return  # a person may keep an earlier run's answer, whatever the values now say
     values = {}
     for each in (*step.within, step):
         values |= values_in(each.text)
