@@ -43,7 +43,7 @@ def fill(engine, db, runs):
         env = chance.choices(["staging", "production"], [3, 1])[0]
         approvers = [f"approver-{chance.randrange(3)}"] * (env == "production")
         held, deviations = status == "running", int(chance.random() < 0.05)
-        how = who[0], None, held, False, "".join(approvers), deviations
+        how = who[0], None, held, False, "".join(approvers), deviations, False, "agent", None
         rows.append(run := RunRow(*what, *who, started, started + timedelta(minutes=5), *how))
         found_by = [tags.user(who[0]), tags.param("env", env), tags.param("ticket", str(number))]
         found_by += [*map(tags.approver, approvers), *[tags.DEVIATED] * deviations]

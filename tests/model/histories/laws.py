@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from model.histories.protocols import WAIT, condition_label, label_of, values_in
 from model.histories.reading import Reading
+from model.histories.world import Answer
 
 OF_WORK = []  # (world, step, node), just before a step's command or locked call really happens
 OF_A_VIEW = []  # (world, before, run), whenever the run is read
