@@ -230,7 +230,7 @@ def _fact(name):
     fact = {
         "from": FACTS[name].split()[0].split(","),
         "key": _key(name),
-        "if": "" if name.startswith(CHECKS) else "result != false",
+        "if": "" if name.startswith(CHECKS) else "type(result) != bool || result",  # 0 equals false
         "until": UNTIL.get(name, "").split(),
     }
     return {key: value for key, value in fact.items() if value}
