@@ -45,7 +45,7 @@ def judge_refusal(world, tool, node, has_its_value):
         world.reached["law", f"a call is refused {why}"] += 1
     else:
         may_be_kept = world.session_id in world.journal.not_surely_heard
-        has_asked = world.nodes["Main"]["locks"] == "run" and world.runs and _asks_within(node)
+        has_asked = world.runs and _asks_within(node)  # a rejection keeps a heading's lock too
         assert may_be_kept or has_asked, "A call was refused that nothing locks."
 
 
