@@ -208,8 +208,9 @@ class Run:
         self.holds = [hold for hold in self.holds if hold.kind not in APPROVALS]
         for step in self.current:
             if step.command is None:
-                if step.passed & APPROVALS and Hold("repeat", step) in self.holds:
-                    self.holds.remove(Hold("repeat", step))
+                if step.passed & APPROVALS:  # so nobody may say that the step is done
+                    closing = Hold("repeat", step), Hold("manual", step)
+                    self.holds = [hold for hold in self.holds if hold not in closing]
                 step.passed -= APPROVALS
         self.wake()
 
