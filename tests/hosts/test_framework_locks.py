@@ -112,7 +112,7 @@ def test_a_call_that_fails_or_finds_otherwise_closes_no_step(turn, engine, enter
     give_up = call("protocol", op="fail", reason="It cannot be refunded")
     turn(start(), check("broken"), check("13"), refund(), give_up, "No.")
     assert entered == ["check broken", "check 13"]
-    raised = "unknown" if "[loop" in request.node.name else "failed"  # the example cannot tell
+    raised = "unknown" if "loop" in request.node.name else "failed"  # the example cannot tell
     assert [outcome for _, outcome in outcomes(engine)] == [raised, "ok", "refused"]
 
 

@@ -263,7 +263,8 @@ def what_took_effect_is_undone_latest_first_or_said_to_be_left(world, run):
     }
     assert run.rollback == "failed" or set(owed) <= undone, "An undo is missing."
     ran = [each.label for each in commands]
-    undone = [world.nodes[label].parent for label in ran if label in owed]
+    # After a redo, a step that was only marked failed is undone too, and so twice.
+    undone = [world.nodes[label].parent for label in ran if label in owed and ran.count(label) == 1]
     order = [ran.index(n.label) for n in undone if ran.count(n.label) == 1 and not n["parallel"]]
     world.reached["law", "two undos are in reverse"] += len(set(order)) > 1
     assert order == sorted(order, reverse=True), "The undos are out of order."
