@@ -155,7 +155,7 @@ class Machine(RuleBasedStateMachine):
         """What other runs did meanwhile holds a continuation. The histories test that."""
         later = self.world.runs[self.world.runs.index(run) + 1 :]
         others = (each for each in self.world.runs if each.entry is run.entry and each is not run)
-        return not any(self.has_gone_back or each in later or each.running for each in others)
+        return not any(self.has_gone_back or run.had_company or each in later for each in others)
 
     @rule(how=HOW, who=EITHER, titles=st.lists(st.sampled_from("AB"), max_size=3))
     def set_plan(self, how, who, titles):

@@ -80,7 +80,7 @@ class Run:
             for number, keys in enumerate(self.shape.steps, 1)
         ]
         self.status, self.last_words, self.erased = "running", None, False
-        self.holds, self.field_is_set = [], False
+        self.holds, self.field_is_set, self.had_company = [], False, False
 
     @property
     def running(self):

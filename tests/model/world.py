@@ -125,7 +125,10 @@ class World:
         require(after is None or after <= len(session.plan), "no_such_step")
         claims = [run for run in self.runs if run.entry is entry and run.shape.exclusive]
         require(not any(run.running for run in claims), "exclusive")
+        beside = [each for each in self.runs if each.entry is entry and each.running]
         self.runs.append(run := Run(entry, session))
+        for each in [run, *beside] if beside else ():
+            each.had_company = True
         session.place(run, after)
         if earlier:
             run.carry_over(earlier, check_passes)
