@@ -30,7 +30,11 @@ def judge_permit(world, tool, node, has_its_value):
         assert due, "A locked call was made outside its step."
         assert has_its_value, "A locked call was made for another value."
         world.reached["law", "a locked call is let through"] += 1
-        if node["parallel"] or not any(world.node(step)["parallel"] for step in due):
+        # A heading's call is no second attempt at the step inside it.
+        tried = world.node(due[0]) is not node and world.journal.attempts(
+            due[0].run_id, due[0].step_id
+        )
+        if not tried and (node["parallel"] or not any(world.node(s)["parallel"] for s in due)):
             laws.judge_work(world, due[0])
     is_work = has_its_value and tool.startswith("act")
     return next((step for step in due if world.node(step) is node and is_work), None)
