@@ -22,7 +22,7 @@ def follow(
         asked = (hold for hold in run.past_holds if _was_refused(run, hold))
         refused = tuple(each for hold in asked for each in _lapsing_locks(run, hold.step_id))
         yield LocksKept(**metadata, run_id=run.id, whole=True, refused=refused)
-    approved = (s for s in run.granted if run.approvers_of(s) and run.is_open(s))
+    approved = (s for s in run.granted if _is_approved(run, s))
     granted = [each for step in approved for each in _lapsing_locks(run, step)]
     for run_id, kept in memory.kept.items():
         if (left := tuple(each for each in kept.refused if each not in granted)) != kept.refused:
@@ -32,6 +32,11 @@ def follow(
 def _has_left(before: ProtocolRun, run: ProtocolRun) -> bool:
     has_stopped = before.running and run.status in (RunStatus.CANCELLED, RunStatus.FAILED)
     return has_stopped or (before.user, before.session) != (run.user, run.session)
+
+
+def _is_approved(run: ProtocolRun, step: str) -> bool:
+    """A role's permission is no answer to the question that was refused."""
+    return run.is_open(step) and run.is_granted(step, HoldKind.CONFIRMATION)
 
 
 def _was_refused(run: ProtocolRun, hold: Hold) -> bool:

@@ -139,3 +139,13 @@ def test_a_grant_opens_only_its_own_call_of_those_that_were_refused():
     chat.run = Run(APPROVED, id=OTHER_ID, locks="run")
     chat.follow(lambda run: run.answer("approve"))
     assert [kept.refused for kept in chat.memory.kept.values()] == [("Bash(mail)",)]
+
+
+def test_a_role_s_permission_does_not_stand_for_the_approval_that_was_refused():
+    chat = watched(APPROVED, locks="run")
+    chat.follow(reject)
+    chat.recorder.hear_user()
+    chat.run = Run(APPROVED | {"run": "make", "role": "ops"}, id=OTHER_ID, locks="run")
+    (permission,) = (hold for hold in chat.run.holds if hold.kind == "permission")
+    chat.follow(lambda run: run.answer("approve", hold=permission))
+    assert chat.memory.kept
